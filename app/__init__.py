@@ -1,0 +1,1 @@
+"""The product's rules and I/O, a package for each domain."""

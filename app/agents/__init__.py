@@ -1,0 +1,1 @@
+"""Calling an agent as a task's owner."""

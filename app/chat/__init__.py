@@ -1,0 +1,1 @@
+"""Publishing scheduled tasks as threads in CAIPE's chat."""

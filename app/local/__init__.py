@@ -1,0 +1,1 @@
+"""Temporal, MongoDB and the service on one machine, for development and tests."""

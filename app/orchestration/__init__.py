@@ -1,0 +1,1 @@
+"""Keeping Temporal in step with MongoDB."""

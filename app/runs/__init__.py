@@ -1,0 +1,1 @@
+"""Runs, from admission through their attempts to an outcome."""

@@ -1,0 +1,1 @@
+"""When cron and interval tasks are due."""

@@ -1,0 +1,1 @@
+"""Webhook secrets, kept under envelope encryption."""

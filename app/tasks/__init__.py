@@ -1,0 +1,1 @@
+"""Task definitions: what runs, for whom, and on which trigger."""

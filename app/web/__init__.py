@@ -1,0 +1,1 @@
+"""The HTTP application that the domains' routes are mounted on."""

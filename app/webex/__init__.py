@@ -1,0 +1,1 @@
+"""Follow-ups that arrive as replies in Webex threads."""
