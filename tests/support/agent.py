@@ -85,8 +85,9 @@ class _Played(Response):
     async def __call__(self, scope, receive, send):
         async with asyncio.TaskGroup() as group:
             playing = group.create_task(self._play(Wire(send)))
-            await receive()  # the request has been read, so this is the end of the exchange
-            playing.cancel()
+            leaving = group.create_task(receive())  # the request has been read, so only a disconnect can follow
+            playing.add_done_callback(lambda _: leaving.cancel())
+            leaving.add_done_callback(lambda _: playing.cancel())
 
     async def _play(self, wire):
         try:
