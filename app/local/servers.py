@@ -1,0 +1,150 @@
+"""Provides Temporal and MongoDB: from an address in the environment, a program on PATH, or the `local` extra."""
+
+import asyncio
+import contextlib
+import json
+import os
+import shutil
+import sys
+import sysconfig
+from collections.abc import AsyncIterator, Callable, Mapping
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+from types import MappingProxyType
+
+import platformdirs
+
+from app.errors import CannotStart
+from app.local.processes import LOOPBACK, Process, free_port, require_free_port
+
+Progress = Callable[[str], None]
+
+# The server starts 30 scheduled workflows a second unless told otherwise.
+DYNAMIC_CONFIG: Mapping[str, object] = MappingProxyType({"worker.schedulerNamespaceStartWorkflowRPS": 500})
+
+
+def silently(message: str) -> None:
+    """The progress callback of a caller that shows none."""
+
+
+@dataclass(frozen=True)
+class Servers:
+    temporal_address: str
+    mongodb_uri: str
+    temporal_ui_url: str | None
+    temporal: Process | None
+    """None when the environment names the server. The same goes for `mongodb`."""
+    mongodb: Process | None
+
+
+@contextlib.asynccontextmanager
+async def local_servers(
+    folder: Path,
+    *,
+    temporal_port: int | None = None,
+    mongodb_port: int | None = None,
+    ui_port: int | None = None,
+    dynamic_config: Mapping[str, object] = DYNAMIC_CONFIG,
+    progress: Progress = silently,
+    environ: Mapping[str, str] = os.environ,
+) -> AsyncIterator[Servers]:
+    """Run the servers that `environ` does not name, by default on free ports and without the Web UI."""
+    temporal = mongodb = None
+    ui_url = environ.get("TEMPORAL_UI_URL") or None
+    async with contextlib.AsyncExitStack() as running:
+        if not (uri := environ.get("MONGODB_URI")):
+            mongodb = await mongodb_process(folder, port=mongodb_port or free_port(), progress=progress)
+            progress("Starting MongoDB")
+            await running.enter_async_context(mongodb)
+            uri = f"mongodb://{LOOPBACK}:{mongodb.port}"
+        if not (address := environ.get("TEMPORAL_ADDRESS")):
+            temporal = await temporal_process(
+                folder,
+                port=temporal_port or free_port(),
+                ui_port=ui_port,
+                dynamic_config=dynamic_config,
+                progress=progress,
+            )
+            progress("Starting Temporal")
+            await running.enter_async_context(temporal)
+            address = f"{LOOPBACK}:{temporal.port}"
+            ui_url = f"http://{LOOPBACK}:{ui_port}" if ui_port else None
+        yield Servers(address, uri, ui_url, temporal, mongodb)
+
+
+async def temporal_process(
+    folder: Path,
+    *,
+    port: int,
+    ui_port: int | None = None,
+    dynamic_config: Mapping[str, object] = DYNAMIC_CONFIG,
+    progress: Progress = silently,
+) -> Process:
+    """Temporal's development server, not yet started. `dynamic_config` adds to the defaults."""
+    if ui_port is not None:
+        require_free_port(ui_port, "Temporal's Web UI")
+    program = (
+        shutil.which("temporal")
+        or shutil.which("temporal", path=sysconfig.get_path("scripts"))
+        or await _from_conda_forge("temporal", "temporalio-cli>=1.6", "TEMPORAL_ADDRESS", progress)
+    )
+    data = _made(folder / "temporal")
+    command = [program, "server", "start-dev", "--ip", LOOPBACK, "--port", str(port), "--log-level", "warn"]
+    command += ["--db-filename", str(data / "temporal.db"), "--sqlite-pragma", "journal_mode=wal"]
+    for key, value in {**DYNAMIC_CONFIG, **dynamic_config}.items():
+        command += ["--dynamic-config-value", f"{key}={json.dumps(value)}"]
+    if ui_port is None:
+        command += ["--headless"]
+    else:
+        command += ["--ui-port", str(ui_port)]
+        if await _has_option(program, no_news := "--ui-disable-news-fetch"):  # releases without it have no news feed
+            command += [no_news]
+    env = {**os.environ, "TEMPORAL_VERSION_CHECK_DISABLED": "true"}
+    return Process("Temporal", command, log=folder / "logs" / "temporal.log", env=env, port=port)
+
+
+async def mongodb_process(folder: Path, *, port: int, progress: Progress = silently) -> Process:
+    """A standalone MongoDB server, not yet started."""
+    program = shutil.which("mongod")
+    if program is None and find_spec("secantus"):
+        progress("No mongod on PATH: using SecantusDB, a MongoDB-compatible server")
+        # Each server has a folder of its own, as neither reads the other's files.
+        command = [sys.executable, "-P", "-m", "secantus", "--standalone", "--host", LOOPBACK]
+        command += ["--storage-path", str(_made(folder / "secantus"))]
+    else:
+        # A release reads only its own and the previous release's files, so the series is fixed.
+        program = program or await _from_conda_forge("mongod", "mongodb=8.0", "MONGODB_URI", progress)
+        command = [program, "--bind_ip", LOOPBACK, "--nounixsocket", "--dbpath", str(_made(folder / "mongodb"))]
+        command += ["--quiet", "--setParameter", "diagnosticDataCollectionEnabled=false"]
+    return Process("MongoDB", [*command, "--port", str(port)], log=folder / "logs" / "mongodb.log", port=port)
+
+
+async def _from_conda_forge(program: str, spec: str, setting: str, progress: Progress) -> str:
+    alternatives = f"put `{program}` on PATH, or set {setting}"
+    if not find_spec("rattler"):
+        raise CannotStart(
+            f"`{program}` was not found. Install this package with its `local` extra (pip install '.[local]' in a "
+            f"clone), {alternatives}"
+        )
+    from app.local import conda  # needs the extra
+
+    prefix = platformdirs.user_cache_path("autonomous-agents") / "programs" / program
+    try:
+        await conda.install(spec, prefix, progress=progress)
+    except CannotStart as error:
+        raise CannotStart(f"{str(error).rstrip('.')}. Try again, {alternatives}") from error
+    return str(prefix / "bin" / program)
+
+
+async def _has_option(temporal: str, option: str) -> bool:
+    child = await asyncio.create_subprocess_exec(
+        temporal, "server", "start-dev", "--help", stdout=asyncio.subprocess.PIPE
+    )
+    usage, _ = await child.communicate()
+    return option.encode() in usage
+
+
+def _made(folder: Path) -> Path:
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
