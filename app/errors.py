@@ -1,8 +1,8 @@
 """Refusals. Each carries its HTTP status, and its text is safe to show to the caller."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
-from typing import ClassVar
+from typing import Any, ClassVar
 
 
 class Refusal(Exception):
@@ -54,3 +54,14 @@ class Unavailable(Refusal):
 
 class CannotStart(Exception):
     """The process cannot start. The text is one line that names the setting or the cause."""
+
+
+def explain(problems: Sequence[Mapping[str, Any]], spell: Callable[[str], str] = str) -> str:
+    """Pydantic's findings as one line. It leaves out the values, since any of them may be a secret."""
+
+    def sentence(problem: Mapping[str, Any]) -> str:
+        field = spell(".".join(str(part)[:80] for part in problem["loc"]))
+        reason = problem["msg"].removeprefix("Value error, ")[:400]
+        return f"{field}: {reason}" if field else reason
+
+    return "; ".join(map(sentence, problems[:5]))

@@ -1,0 +1,50 @@
+"""Grouping of concurrent requests, so that a busy process pays for a round trip once a group."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Generic, TypeVar
+
+from app.background import Background
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+LARGEST_BATCH = 256
+
+
+class Batcher(Generic[Item, Result]):
+    """Handles one batch at a time. What arrives meanwhile forms the next, so a lone item never waits."""
+
+    def __init__(
+        self, handle: Callable[[list[Item]], Awaitable[Sequence[Result | Exception]]], background: Background
+    ) -> None:
+        self._handle = handle
+        self._background = background
+        self._waiting: dict[asyncio.Future[Result], Item] = {}
+        self._busy = False
+
+    async def submit(self, item: Item) -> Result:
+        answer: asyncio.Future[Result] = asyncio.get_running_loop().create_future()
+        self._waiting[answer] = item
+        if not self._busy:
+            self._busy = True
+            self._background.start(self._drain())
+        try:
+            return await answer
+        finally:
+            self._waiting.pop(answer, None)  # a caller that gave up takes its item with it
+
+    async def _drain(self) -> None:
+        while answers := list(self._waiting)[:LARGEST_BATCH]:
+            try:
+                results = await self._handle([self._waiting.pop(answer) for answer in answers])
+            except Exception as error:
+                results = [error] * len(answers)
+            for answer, result in zip(answers, results, strict=True):
+                if answer.done():
+                    continue
+                if isinstance(result, Exception):
+                    answer.set_exception(result)
+                else:
+                    answer.set_result(result)
+        self._busy = False

@@ -1,0 +1,147 @@
+"""The MongoDB connection and its collections.
+
+Only this module knows Motor. The collections are typed as PyMongo's async ones, so the type checker holds the rest of
+the code to the calls that both have.
+"""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager
+from typing import Any, TypeVar, cast
+
+import pymongo
+import structlog
+from motor.motor_asyncio import AsyncIOMotorClient
+from pymongo import IndexModel, WriteConcern
+from pymongo.asynchronous.collection import AsyncCollection
+from pymongo.collation import Collation
+from pymongo.errors import (
+    BulkWriteError,
+    ConfigurationError,
+    ConnectionFailure,
+    InvalidName,
+    OperationFailure,
+    PyMongoError,
+    WriteConcernError,
+)
+
+from app.errors import CannotStart
+from app.settings import Settings
+
+T = TypeVar("T")
+Document = dict[str, Any]
+Collection = AsyncCollection[Document]
+log = structlog.get_logger()
+
+ANY_CASE = Collation("en", strength=2)
+OUTAGE = (ConnectionFailure, WriteConcernError)  # the write may or may not have happened
+DUPLICATE_KEY = 11000
+INDEX_OPTIONS_CONFLICT = 85
+
+
+class Database:
+    def __init__(self, client: "pymongo.AsyncMongoClient[Document]", settings: Settings) -> None:
+        self._database = client[settings.mongodb_database]
+        self.tasks = self._database[settings.mongodb_tasks_collection]
+        self.runs = self._database[settings.mongodb_collection]
+        self.trigger_instances = self._database[settings.mongodb_trigger_instances_collection]
+        self.webex_threads = self._database[settings.mongodb_webex_thread_map_collection]
+        self.deletions = self._database["autonomous_deletions"]
+        self.slot_demand = self._database["autonomous_slot_demand"]
+        self.housekeeping = self._database["autonomous_housekeeping"]
+        chat = client[settings.chat_history_database or settings.mongodb_database]
+        self.conversations = chat[settings.chat_history_conversations_collection]
+        self.messages = chat[settings.chat_history_messages_collection]
+
+    async def ping(self) -> None:
+        await self._database.command("ping")
+
+
+@asynccontextmanager
+async def open_database(settings: Settings) -> AsyncIterator[Database]:
+    try:
+        client: Any = AsyncIOMotorClient(
+            settings.mongodb_uri.get_secret_value(),
+            appname="autonomous-agents",
+            tz_aware=True,
+            # What we acknowledge must survive a crash or a failover, whatever the URI asks for.
+            w="majority",
+            journal=True,
+            readPreference="primary",
+            serverSelectionTimeoutMS=2000,
+            connectTimeoutMS=2000,
+            socketTimeoutMS=10_000,
+        )
+    except (ConfigurationError, ValueError):
+        raise CannotStart("MONGODB_URI: not a usable mongodb:// or mongodb+srv:// address") from None
+    try:
+        yield await _reach(client, settings)
+    finally:
+        client.close()
+
+
+async def _reach(client: Any, settings: Settings) -> Database:
+    try:
+        database = Database(client, settings)
+    except InvalidName as error:
+        raise CannotStart(f"MONGODB_DATABASE or a collection's name: {error}") from None
+    for attempt in range(settings.mongodb_connect_max_attempts):
+        await asyncio.sleep(settings.mongodb_connect_retry_delay_seconds if attempt else 0)
+        try:
+            await database.tasks.find_one({}, ["_id"])
+            return database
+        except OperationFailure as error:
+            raise CannotStart(f"MONGODB_URI: MongoDB refused us (code {error.code}); check the credentials") from None
+        except PyMongoError:
+            continue
+    raise CannotStart(f"MONGODB_URI: MongoDB did not answer in {settings.mongodb_connect_max_attempts} attempts")
+
+
+def unjournaled(collection: Collection) -> Collection:
+    """For writes that are safe to lose, or that a later journaled write carries to disk."""
+    return collection.with_options(write_concern=WriteConcern(w=1, j=False))
+
+
+async def aggregate(collection: Collection, pipeline: Sequence[Document]) -> list[Document]:
+    """The one call whose form differs between the two drivers: Motor's is not awaited."""
+    return cast(list[Document], await cast(Any, collection).aggregate(pipeline).to_list(None))
+
+
+async def insert_new(collection: Collection, documents: Sequence[Document]) -> set[int]:
+    """Inserts the documents whose `_id` is free, and returns the positions of the others."""
+    try:
+        if documents:
+            await collection.insert_many(documents, ordered=False)
+    except BulkWriteError as error:
+        refusals = error.details["writeErrors"]
+        if error.details["writeConcernErrors"] or any(refusal["code"] != DUPLICATE_KEY for refusal in refusals):
+            raise
+        return {refusal["index"] for refusal in refusals}
+    return set()
+
+
+async def create_indexes(collection: Collection, *indexes: IndexModel) -> None:
+    with pymongo.timeout(3600):  # the first start on a large database takes longer than a request may
+        await collection.create_indexes(list(indexes))
+
+
+async def expire(collection: Collection, field: str, seconds: int) -> None:
+    """Has MongoDB remove documents `seconds` after the date in `field`, replacing any earlier period."""
+    index = IndexModel(field, expireAfterSeconds=seconds)
+    try:
+        await create_indexes(collection, index)
+    except OperationFailure as error:
+        if error.code != INDEX_OPTIONS_CONFLICT:
+            raise
+        await collection.drop_index([(field, 1)])  # collMod would need a role that readWrite lacks
+        await create_indexes(collection, index)
+
+
+async def through_outages(operation: Callable[[], Awaitable[T]]) -> T:
+    """Repeats an idempotent operation until MongoDB is back."""
+    while True:
+        try:
+            return await operation()
+        except OUTAGE as error:
+            log.warning("waiting_for_mongodb", error=type(error).__name__)
+            await asyncio.sleep(0.5)

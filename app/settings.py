@@ -1,0 +1,173 @@
+"""Every setting, read from the environment and from `.env`. docs/configuration.md describes them."""
+
+import json
+import logging
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    AliasChoices,
+    AnyHttpUrl,
+    BeforeValidator,
+    Field,
+    PositiveInt,
+    SecretStr,
+    TypeAdapter,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from app.errors import CannotStart, explain
+
+# A payload is stored in its run's document, beside the results, and MongoDB's documents end at 16 MiB.
+LARGEST_PAYLOAD_BYTES = 10 * 2**20
+
+
+def _split(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    return json.loads(value) if value.startswith("[") else [item for item in value.split(",") if item.strip()]
+
+
+def _http_url(value: str) -> str:
+    try:
+        TypeAdapter(AnyHttpUrl).validate_python(value)
+    except ValidationError:
+        raise ValueError("must be an http:// or https:// URL") from None
+    return value
+
+
+Names = Annotated[list[str], NoDecode, BeforeValidator(_split)]
+Url = Annotated[str, AfterValidator(_http_url)]
+Port = Annotated[int, Field(ge=1, le=65535)]
+Seconds = Annotated[float, Field(gt=0, le=366 * 86400)]
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_file=".env", env_file_encoding="utf-8-sig", extra="ignore", frozen=True, str_strip_whitespace=True
+    )
+
+    host: str = "0.0.0.0"
+    port: Port = 8002
+    public_port: Port | None = None
+    metrics_port: Port | None = None
+    log_level: str = "INFO"
+    cors_origins: Names = Field([], validation_alias=AliasChoices("cors_origins", "autonomous_cors_origins"))
+
+    auth_mode: Literal["oidc", "proxy", "local"] = "oidc"
+    oidc_issuer: Url | None = None
+    oidc_audience: str | None = None
+    oidc_groups_claim: str = "groups"
+    oidc_admin_groups: Names = []
+    oidc_eligible_groups: Names = []
+    local_token: SecretStr | None = Field(None, min_length=32)
+
+    mongodb_uri: SecretStr
+    mongodb_database: str
+    mongodb_collection: str = "autonomous_runs"
+    mongodb_tasks_collection: str = "autonomous_tasks"
+    mongodb_trigger_instances_collection: str = "trigger_instances"
+    mongodb_webex_thread_map_collection: str = "webex_thread_map"
+    mongodb_connect_max_attempts: PositiveInt = 3
+    mongodb_connect_retry_delay_seconds: float = Field(2, ge=0, le=3600)
+    trigger_instance_ttl_days: int = Field(7, ge=1, le=3650)
+    webex_thread_map_ttl_days: int = Field(30, ge=1, le=3650)
+
+    temporal_address: str = Field("localhost:7233", pattern=r"^[\w.\-\[\]:]+:\d{1,5}$")
+    temporal_namespace: str = "default"
+    temporal_task_queue: str = Field("autonomous-agents", pattern=r"^[\w.\-]{1,200}$")
+    temporal_ui_url: Url | None = None
+    reconcile_interval_seconds: int = Field(10, ge=1, le=3600)
+
+    scheduling_enabled: bool = True
+    minimum_schedule_interval_seconds: PositiveInt = 1800
+
+    dispatch_wait_seconds: Seconds = 900
+    retry_backoff_seconds: Seconds = 2
+    lease_seconds: float = Field(12, ge=2, le=3600)
+    worker_drain_seconds: float = Field(600, ge=0, le=86400)
+
+    dynamic_agents_url: Url | None = None
+    dynamic_agents_timeout_seconds: Seconds = 300
+    dynamic_agents_preflight_timeout_seconds: Seconds = 10
+    dynamic_agents_system_email: str = "autonomous@system"
+    dynamic_agents_oauth2_token_url: Url | None = None
+    dynamic_agents_oauth2_client_id: str | None = None
+    dynamic_agents_oauth2_client_secret: SecretStr | None = None
+    dynamic_agents_oauth2_audience: str = "caipe-platform"
+    dynamic_agents_oauth2_scope: str | None = None
+
+    credential_kms_cmk_id: str | None = None
+    credential_kms_region: str | None = None
+    credential_key_file: Path | None = None
+    credential_cache_seconds: Seconds = 300
+
+    webhook_secret: SecretStr | None = None
+    webhook_providers_file: Path | None = None
+    webhook_replay_window_seconds: int = Field(0, ge=0)
+    enabled_webhook_providers: Annotated[list[str] | None, NoDecode, BeforeValidator(_split)] = Field(None, min_length=1)
+    webhook_max_payload_bytes: int = Field(2**20, ge=1, le=LARGEST_PAYLOAD_BYTES)
+    webhook_max_pending_per_task: PositiveInt = 100
+    webhook_max_pending_per_owner: PositiveInt = 500
+    webhook_max_pending_global: PositiveInt = 5000
+    webhook_max_pending_payload_bytes_global: PositiveInt = 64 * 2**20
+    webhook_max_concurrent_per_owner: PositiveInt = 20
+    webhook_max_concurrent_global: PositiveInt = 100
+
+    chat_history_publish_enabled: bool = False
+    chat_history_owner_email: str = "autonomous@system"
+    chat_history_database: str | None = None
+    chat_history_conversations_collection: str = "conversations"
+    chat_history_messages_collection: str = "messages"
+
+    webex_bot_token: SecretStr | None = None
+    webex_webhook_secret: SecretStr | None = None
+    webex_bot_public_url: Url | None = None
+    webex_api_base: Url = "https://webexapis.com/v1"
+    webex_http_timeout_seconds: Seconds = 15
+
+    @model_validator(mode="before")
+    @classmethod
+    def _blank_means_unset(cls, values: dict[str, object]) -> dict[str, object]:
+        """Helm renders every key, so an empty one must mean the default."""
+        return {name: value for name, value in values.items() if str(value).strip()}
+
+    @field_validator("log_level")
+    @classmethod
+    def _known_level(cls, level: str) -> str:
+        return level.upper() if level.upper() in logging.getLevelNamesMapping() else "INFO"
+
+    @field_validator("cors_origins")
+    @classmethod
+    def _named_origins(cls, origins: list[str]) -> list[str]:
+        if "*" in origins:
+            raise ValueError("* would let any site act as a signed-in user; name the origins")
+        return origins
+
+    @model_validator(mode="after")
+    def _settings_agree(self) -> Self:
+        exchange = [f"dynamic_agents_oauth2_{part}" for part in ("token_url", "client_id", "client_secret")]
+        needs = dict.fromkeys(exchange, exchange) | {
+            "oidc_issuer": ["oidc_audience"],
+            "webex_bot_token": ["webex_bot_public_url"],
+        }
+        for name, companions in needs.items():
+            for companion in companions:
+                if getattr(self, name) and not getattr(self, companion):
+                    raise ValueError(f"{companion.upper()} is required when {name.upper()} is set")
+        if self.credential_kms_cmk_id and self.credential_key_file:
+            raise ValueError("set CREDENTIAL_KMS_CMK_ID or CREDENTIAL_KEY_FILE, not both")
+        if self.public_port == self.port:
+            raise ValueError("PUBLIC_PORT must differ from PORT")
+        return self
+
+
+def load_settings() -> Settings:
+    try:
+        return Settings()
+    except ValidationError as error:
+        raise CannotStart(explain(error.errors(), spell=str.upper)) from None
