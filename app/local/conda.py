@@ -1,61 +1,49 @@
-"""Installs a conda-forge package into the user's cache, once."""
+"""Installs a conda package: `python -m app.local.conda SPEC PREFIX`.
 
+It runs as a process of its own, so that a download can be interrupted and rattler's threads end with it.
+"""
+
+import argparse
 import asyncio
 import fcntl
-from collections.abc import Callable
+import os
 from pathlib import Path
 
 import rattler
 from rattler.exceptions import GatewayError, InstallerError, IoError, SolverError
 
-from app.errors import CannotStart
 
-
-async def install(
-    spec: str,
-    prefix: Path,
-    *,
-    progress: Callable[[str], None],
-    channel: str = "conda-forge",
-    platform: str | None = None,
-) -> None:
-    """Return at once if `prefix` is complete. An installation that was interrupted is finished."""
-    complete = prefix / ".complete"
-    if complete.exists():
-        return
-    prefix.parent.mkdir(parents=True, exist_ok=True)
-    with (prefix.parent / f"{prefix.name}.lock").open("w") as lock:
-        await _acquire(lock.fileno())
-        if complete.exists():
-            return
-        progress(f"Installing {spec} from {channel} into {prefix} (first time only)")
-        try:
-            await _solve_and_link(spec, prefix, channel, platform, progress)
-        except (GatewayError, InstallerError, IoError, SolverError) as error:
-            raise CannotStart(f"Could not install {spec} from {channel}: {' '.join(str(error).split())}") from error
-        complete.touch()
-
-
-async def _acquire(lock: int) -> None:
-    """Polls, because a thread that blocks on the lock could not be cancelled."""
-    while True:
-        try:
-            return fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            await asyncio.sleep(0.2)
-
-
-async def _solve_and_link(
-    spec: str, prefix: Path, channel: str, platform: str | None, progress: Callable[[str], None]
-) -> None:
-    subdir = rattler.Subdir(platform) if platform else rattler.Subdir.current()
+async def install(spec: str, prefix: Path, *, channel: str, platform: rattler.Subdir) -> None:
+    """Bring `prefix` up to `spec`, which also finishes an installation that was interrupted."""
     records = await rattler.solve(
         [channel],
         [spec],
         gateway=rattler.Gateway(cache_dir=prefix.parent / "index"),
-        platforms=[subdir, "noarch"],
+        platforms=[platform, "noarch"],
         virtual_packages=rattler.VirtualPackage.detect(),
     )
-    progress(f"Downloading {sum(record.size or 0 for record in records) / 1e6:.0f} MB")
-    # rattler draws its bars only on a terminal.
-    await rattler.install(records, prefix, cache_dir=prefix.parent / "packages", platform=subdir, show_progress=True)
+    await rattler.install(records, prefix, cache_dir=prefix.parent / "packages", platform=platform, show_progress=False)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("spec")
+    parser.add_argument("prefix", type=Path)
+    parser.add_argument("--channel", default="conda-forge")
+    parser.add_argument("--platform", type=rattler.Subdir, default=rattler.Subdir.current())
+    options = parser.parse_args()
+
+    options.prefix.parent.mkdir(parents=True, exist_ok=True)
+    with (options.prefix.parent / "install.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        try:
+            asyncio.run(install(options.spec, options.prefix, channel=options.channel, platform=options.platform))
+        except (GatewayError, InstallerError, IoError, SolverError) as error:
+            print(" ".join(str(error).split()), flush=True)
+            return 1
+    return 0
+
+
+if __name__ == "__main__":
+    # rattler's threads can crash an interpreter that shuts down in the usual way.
+    os._exit(main())

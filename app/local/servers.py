@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import itertools
 import json
 import os
 import shutil
@@ -19,6 +20,7 @@ from app.errors import CannotStart
 from app.local.processes import LOOPBACK, Process, free_port, require_free_port
 
 Progress = Callable[[str], None]
+REPORT_SECONDS = 5
 
 # The server starts 30 scheduled workflows a second unless told otherwise.
 DYNAMIC_CONFIG: Mapping[str, object] = MappingProxyType({"worker.schedulerNamespaceStartWorkflowRPS": 500})
@@ -121,20 +123,31 @@ async def mongodb_process(folder: Path, *, port: int, progress: Progress = silen
 
 
 async def _from_conda_forge(program: str, spec: str, setting: str, progress: Progress) -> str:
-    alternatives = f"put `{program}` on PATH, or set {setting}"
+    """Install the program into the user's cache unless it is there, and return its path."""
+    prefix = platformdirs.user_cache_path("autonomous-agents") / "programs" / program
+    complete = prefix / ".complete"
+    if not complete.exists():
+        await _install(spec, prefix, progress, alternatives=f"put `{program}` on PATH, or set {setting}")
+        complete.touch()
+    return str(prefix / "bin" / program)
+
+
+async def _install(spec: str, prefix: Path, progress: Progress, *, alternatives: str) -> None:
     if not find_spec("rattler"):
         raise CannotStart(
-            f"`{program}` was not found. Install this package with its `local` extra (pip install '.[local]' in a "
+            f"`{prefix.name}` was not found. Install this package with its `local` extra (pip install '.[local]' in a "
             f"clone), {alternatives}"
         )
-    from app.local import conda  # needs the extra
-
-    prefix = platformdirs.user_cache_path("autonomous-agents") / "programs" / program
-    try:
-        await conda.install(spec, prefix, progress=progress)
-    except CannotStart as error:
-        raise CannotStart(f"{str(error).rstrip('.')}. Try again, {alternatives}") from error
-    return str(prefix / "bin" / program)
+    progress(f"Installing {spec} from conda-forge into {prefix} (first time only)")
+    command = [sys.executable, "-P", "-m", "app.local.conda", spec, str(prefix)]
+    async with Process(f"Installing {spec}", command, log=prefix.parent / "install.log") as installer:
+        ended = asyncio.ensure_future(installer.wait())
+        for seconds in itertools.count(REPORT_SECONDS, REPORT_SECONDS):
+            if (await asyncio.wait([ended], timeout=REPORT_SECONDS))[0]:
+                break
+            progress(f"Still installing {spec} ({seconds} s)")
+        if ended.result() != 0:
+            raise CannotStart(f"{await installer.describe_exit()}. Try again, {alternatives}")
 
 
 async def _has_option(temporal: str, option: str) -> bool:
