@@ -1,0 +1,54 @@
+"""Server-sent events in bounded memory. The usual libraries hold a line of any length."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+MAX_EVENT_BYTES = 4 * 1024 * 1024  # kept of one event: enough to fill a transcript even if all of it is \u escapes
+ENDLESS_EVENT_BYTES = 64 * 1024 * 1024  # read of one event before giving up on its end
+
+
+class EndlessEvent(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class ServerEvent:
+    name: str
+    data: str
+    cut: bool = False  # `data` is only the beginning
+
+
+class EventParser:
+    def __init__(self) -> None:
+        self._frame = bytearray()
+        self._frame_size = 0
+        self._at_line_start = True
+        self._after_carriage_return = False
+
+    def feed(self, chunk: bytes) -> Iterator[ServerEvent]:
+        """The events that this chunk completes."""
+        rest = chunk.removeprefix(b"\n") if self._after_carriage_return else chunk
+        self._after_carriage_return = chunk.endswith(b"\r")
+        # Bytes split at CR and LF alone. Text would also split at U+2028, which JSON leaves unescaped.
+        for piece in rest.splitlines(keepends=True):
+            if self._at_line_start and piece[0] in b"\r\n":
+                yield from self._end_frame()
+                continue
+            self._at_line_start = piece[-1] in b"\r\n"
+            self._frame += piece[: MAX_EVENT_BYTES - len(self._frame)]
+            self._frame_size += len(piece)
+            if self._frame_size > ENDLESS_EVENT_BYTES:
+                raise EndlessEvent
+
+    def _end_frame(self) -> Iterator[ServerEvent]:
+        name, data = b"", []
+        for line in bytes(self._frame).splitlines():
+            field, _, value = line.partition(b":")
+            if field == b"event":
+                name = value.strip()
+            elif field == b"data":
+                data.append(value.removeprefix(b" "))
+        cut = self._frame_size > MAX_EVENT_BYTES
+        self._frame, self._frame_size = bytearray(), 0
+        if name or data:
+            yield ServerEvent(name.decode(errors="replace"), b"\n".join(data).decode(errors="replace"), cut)

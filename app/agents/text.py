@@ -1,0 +1,34 @@
+"""An agent's words, made small enough to keep and safe to store."""
+
+from io import StringIO
+
+CUT_MARK = "… [cut: too long to keep]"
+
+
+class BoundedText:
+    """Text that arrives in fragments. It keeps the first `limit` bytes of UTF-8, and says so if there were more."""
+
+    def __init__(self, limit: int, text: str = "") -> None:
+        self.size = 0
+        self.cut = False
+        self._limit = limit
+        self._kept = StringIO()
+        self.append(text)
+
+    def append(self, fragment: str) -> None:
+        if self.cut:
+            return
+        room = self._limit - self.size
+        encoded = fragment.encode(errors="surrogatepass")
+        self.cut = len(encoded) > room
+        self._kept.write(encoded[:room].decode(errors="ignore") if self.cut else fragment)
+        self.size += min(len(encoded), room)
+
+    def __str__(self) -> str:
+        # JSON can carry half of a surrogate pair and BSON cannot. This joins the halves that met and replaces the rest.
+        text = self._kept.getvalue().encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
+        return text + CUT_MARK if self.cut else text
+
+
+def shorten(text: str, limit: int) -> str:
+    return str(BoundedText(limit, text))

@@ -1,0 +1,161 @@
+"""What an agent said and did in one turn, whichever protocol it spoke, in the shapes that CAIPE stores."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+import bson
+
+from app.agents.text import BoundedText, shorten
+
+MAX_TEXT_BYTES = 512 * 1024
+MAX_EVENTS = 1000
+MAX_EVENTS_BYTES = 512 * 1024  # the event that reaches this is still kept
+MAX_PART_BYTES = 32 * 1024
+MAX_NAME_BYTES = 200
+
+NO_TEXT = "(dynamic agent returned no text content)"
+EVENTS_LEFT_OUT = "Some of this run's events were too many or too large to keep."
+
+_PROSE = "streaming_result"  # CAIPE's name for text that is not the final result
+
+
+def final_event(text: str) -> dict[str, Any]:
+    """The entry that ends a run's events and repeats its response."""
+    return _artifact_update("final_result", "final_result", text)
+
+
+def _artifact_update(
+    artifact_id: str, name: str, text: str, description: str = "", **metadata: object
+) -> dict[str, Any]:
+    artifact = {
+        "artifactId": artifact_id,
+        "name": name,
+        **({"description": description} if description else {}),
+        "parts": [{"kind": "text", "text": text}] if text else [],
+        "metadata": {**metadata, "source": "dynamic_agents"},
+    }
+    return {"kind": "artifact-update", "artifact": artifact}
+
+
+@dataclass(frozen=True)
+class _Event:
+    artifact_id: str
+    name: str
+    description: str
+    part: BoundedText
+    metadata: dict[str, object] = field(default_factory=dict)
+
+    def stored(self) -> dict[str, Any]:
+        return _artifact_update(self.artifact_id, self.name, str(self.part), self.description, **self.metadata)
+
+
+class Transcript:
+    """Collects a turn within fixed limits. It can be read at any time, and what it gives can always be stored.
+
+    The answer is what the main agent says after the last tool call starts. What it says earlier is narration, which
+    is kept among the events, as is whatever sub-agents say.
+    """
+
+    def __init__(self) -> None:
+        self._everything_said = BoundedText(MAX_TEXT_BYTES)
+        self._since_last_tool = BoundedText(MAX_TEXT_BYTES)  # its own limit, so narration cannot crowd out the answer
+        self._finished = False
+        self._events: list[_Event] = []
+        self._events_size = 0
+        self._events_left_out = False
+        self._tool_names: dict[str, str] = {}
+        self._sub_agent_passages: dict[str, BoundedText] = {}
+
+    @property
+    def text(self) -> str:
+        """The answer of a finished turn; without one, all that the main agent has said. Empty if that is blank."""
+        text = str(self._response())
+        return text if text.strip() else ""
+
+    @property
+    def tool_events(self) -> list[dict[str, Any]]:
+        """The run's events in order of arrival, without the final entry."""
+        events = [event.stored() for event in self._events]
+        if self._events_left_out:
+            events.append(_artifact_update("truncated", _PROSE, EVENTS_LEFT_OUT, "Events left out"))
+        return events
+
+    @property
+    def truncated(self) -> bool:
+        """Whether anything is missing from `text` or `tool_events`."""
+        return self._response().cut or self._events_left_out or any(event.part.cut for event in self._events)
+
+    def say(self, fragment: str) -> None:
+        if fragment and self._everything_said.size and not self._since_last_tool.size:
+            self._everything_said.append("\n\n")  # a tool call came between
+        self._everything_said.append(fragment)
+        self._since_last_tool.append(fragment)
+
+    def sub_agent_says(self, sub_agent: str, fragment: str) -> None:
+        """Sub-agents speak at once, so each has a passage of its own, which grows until the next tool call."""
+        sub_agent = shorten(sub_agent, MAX_NAME_BYTES)
+        passage = self._sub_agent_passages.get(sub_agent)
+        if passage is None:
+            passage = BoundedText(MAX_PART_BYTES, fragment)
+            if self._keep_prose("Sub-agent text", passage, sub_agent=sub_agent):
+                self._sub_agent_passages[sub_agent] = passage
+        elif self._events_size < MAX_EVENTS_BYTES:
+            before = passage.size
+            passage.append(fragment)
+            self._events_size += passage.size - before
+        else:
+            self.note_omission()
+
+    def start_tool(self, call_id: str, name: str, arguments: object) -> None:
+        if (narration := str(self._since_last_tool)).strip():
+            self._keep_prose("Narration", BoundedText(MAX_PART_BYTES, narration))
+        self._since_last_tool = BoundedText(MAX_TEXT_BYTES)
+        self._sub_agent_passages.clear()
+
+        call_id, name = shorten(call_id, MAX_NAME_BYTES), shorten(name, MAX_NAME_BYTES)
+        metadata: dict[str, object] = {"tool_call_id": call_id, "tool_name": name}
+        part = _indented_json(arguments)
+        if self._keep(_Event(call_id, "tool_notification_start", f"Tool call started: {name}", part, metadata)):
+            self._tool_names[call_id] = name
+
+    def end_tool(self, call_id: str, output: str, *, failed: bool = False) -> None:
+        call_id = shorten(call_id, MAX_NAME_BYTES)
+        name = self._tool_names.get(call_id, "")
+        metadata: dict[str, object] = {"tool_call_id": call_id, "tool_name": name, "error": failed}
+        part = BoundedText(MAX_PART_BYTES, output)
+        self._keep(_Event(call_id, "tool_notification_end", f"Tool call completed: {name}", part, metadata))
+
+    def note_omission(self) -> None:
+        """Something that the agent sent is not among the events."""
+        self._events_left_out = True
+
+    def finish(self) -> None:
+        """The agent ended its turn, so its last words are its answer."""
+        self._finished = True
+
+    def _response(self) -> BoundedText:
+        answered = self._finished and str(self._since_last_tool).strip()
+        return self._since_last_tool if answered else self._everything_said
+
+    def _keep_prose(self, description: str, passage: BoundedText, **metadata: object) -> bool:
+        return self._keep(_Event(f"text-{len(self._events)}", _PROSE, description, passage, metadata))
+
+    def _keep(self, event: _Event) -> bool:
+        # The last place is for the entry that says that events were left out.
+        if len(self._events) >= MAX_EVENTS - 1 or self._events_size >= MAX_EVENTS_BYTES:
+            self.note_omission()
+            return False
+        self._events.append(event)
+        self._events_size += len(bson.encode(event.stored()))
+        return True
+
+
+def _indented_json(value: object) -> BoundedText:
+    """Encoded piece by piece, because indentation makes a deeply nested value many times larger."""
+    text = BoundedText(MAX_PART_BYTES)
+    for piece in json.JSONEncoder(indent=2, ensure_ascii=False).iterencode(value):
+        text.append(piece)
+        if text.cut:
+            break
+    return text
