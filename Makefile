@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install dev test lint format constraints
+.PHONY: install dev test test-deployment lint format constraints
 
 install: .venv/installed
 
@@ -16,6 +16,10 @@ dev: install
 
 test: install
 	$(BIN)/pytest
+
+# Needs helm and docker-compose on PATH.
+test-deployment: install
+	$(BIN)/pytest tests/deployment
 
 lint: install
 	$(BIN)/ruff check .
