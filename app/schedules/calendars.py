@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import date, datetime, timedelta
 from functools import cache
 from itertools import product
+from types import MappingProxyType
 from zoneinfo import ZoneInfo
 
 from temporalio.client import ScheduleCalendarSpec, ScheduleRange, ScheduleSpec
@@ -23,6 +24,8 @@ from app.schedules.zones import Spell, spells
 # A fixed span, so that a spec does not change with the date. Temporal's calendars end with 2100.
 FIRST_YEAR = 2026
 LAST_YEAR = 2100
+
+_SHORT_MONTHS = MappingProxyType({2: 29, 4: 30, 6: 30, 9: 30, 11: 30})
 
 _Row = tuple[int, ...]
 _Block = tuple[tuple[int, ...], ...]
@@ -65,7 +68,7 @@ def _ordinary_blocks(expression: Expression, zone: ZoneInfo) -> Iterator[_Block]
     for time, moves in moves_by_time.items():
         times_by_dates[utc_dates(*moves)].append(time)
     for dates, utc_times in times_by_dates.items():
-        for date_block, time_block in product(_blocks(dates), _blocks(utc_times)):
+        for date_block, time_block in product(_blocks(_padded(dates)), _blocks(utc_times)):
             yield *date_block, *time_block, times.seconds
 
 
@@ -86,6 +89,14 @@ def _seasons(zone: ZoneInfo) -> Mapping[int, set[tuple[int, int]]]:
         ordinals = range(to_moment(spell.start).toordinal(), to_moment(spell.end - 1).toordinal() + 1)
         seasons[spell.offset].update((day.month, day.day) for day in map(date.fromordinal, ordinals))
     return dict(seasons)
+
+
+def _padded(dates: frozenset[_Row]) -> Iterator[_Row]:
+    """Adds dates that do not exist, such as 31 April, so that short months can share a calendar with long ones."""
+    yield from dates
+    for month, day, weekday in dates:
+        if day == _SHORT_MONTHS.get(month):
+            yield from ((month, later, weekday) for later in range(day + 1, 32))
 
 
 def _blocks(rows: Iterable[_Row]) -> list[_Block]:
