@@ -84,9 +84,13 @@ class _Entry(_Section):
     ping: _Ping | None = None
     dedup_header: _HeaderName | None = None
 
+    @property
+    def always_timestamped(self) -> bool:
+        return "{timestamp}" in self.payload_template
+
     @model_validator(mode="after")
     def _can_fill_its_template(self) -> Self:
-        if "{timestamp}" in self.payload_template and self.timestamp is None:
+        if self.always_timestamped and self.timestamp is None:
             raise ValueError("payload_template has {timestamp}, so it needs a timestamp section")
         return self
 
@@ -123,7 +127,7 @@ def _provider(name: str, entry: _Entry, built_in: Provider | None) -> Provider:
         separator="," if listed else None,
         algorithm=signature.algorithm,
         encoding="base64" if signature.scheme == "raw_base64" else signature.encoding,
-        template=entry.payload_template,
+        template=Hmac.template if entry.always_timestamped else entry.payload_template,
         timestamp=_timestamp(name, entry),
     )
     base = built_in or Provider(name=name, scheme=scheme)
@@ -148,7 +152,7 @@ def _timestamp(name: str, entry: _Entry) -> Timestamp | None:
         template=bound or entry.payload_template,
         tolerance_seconds=given.tolerance_seconds,
     )
-    if given.required or "{timestamp}" in entry.payload_template:
+    if given.required or entry.always_timestamped:
         return timestamp
     # CAIPE's stock file gives GitHub a timestamp, which GitHub never sends.
     return replace(timestamp, required="never" if name == "github" else "with_tolerance")

@@ -1,0 +1,142 @@
+import json
+from decimal import Decimal
+from urllib.parse import urlencode
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from app.webhooks.payload import MISSING, Payload, context_block
+
+FORM = "application/x-www-form-urlencoded"
+
+texts = st.text() | st.text('"\\/u{}[],:\n\x00\x7fé😀')
+json_values = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | texts,
+    lambda inner: st.lists(inner, max_size=4) | st.dictionaries(texts, inner, max_size=4),
+    max_leaves=12,
+)
+
+
+def block(body, content_type=""):
+    return context_block(Payload(body, content_type), source=None, event=None)
+
+
+def caipe_block(data):
+    return json.dumps({"source": None, "event": None, "data": data}, indent=2)
+
+
+def test_the_context_names_source_and_event_before_the_data():
+    context = context_block(Payload(b'{"b":[1],"a":{}}'), source="github", event='is"sués')
+    assert context == json.dumps({"source": "github", "event": 'is"sués', "data": {"b": [1], "a": {}}}, indent=2)
+
+
+@settings(derandomize=True, deadline=None, max_examples=200)
+@given(json_values, st.booleans(), st.sampled_from([None, 4, "\t"]))
+def test_ordinary_json_reads_and_prints_as_it_does_in_caipe(value, ensure_ascii, indent):
+    body = json.dumps(value, ensure_ascii=ensure_ascii, indent=indent).encode()
+    assert Payload(body).data == value
+    assert block(body) == caipe_block(value)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        rb'{"url":"https:\/\/example.com\/a","path":"C:\\/x\\u0041"}',
+        rb'{"\u003cb\u003e":"\u0026 \u00E9 \u000a \u0022 \u005c \uD83D\uDE00 \" \u0041"}',
+        b'\xef\xbb\xbf{"a": 1}\r\n',
+        rb'{"$where": "\u0000", "a.b": 123456789012345678901234567890}',
+    ],
+)
+def test_a_senders_own_escapes_print_as_they_do_in_caipe(body):
+    assert Payload(body).data == json.loads(body)
+    assert block(body) == caipe_block(json.loads(body))
+
+
+@pytest.mark.parametrize(
+    "number", ["1e999", "1e-999", "1.10000000000000000001", pytest.param("9" * 5000, id="5000 digits")]
+)
+@pytest.mark.parametrize("beside", ['"a"', r'"\ud800"'])
+def test_a_number_that_python_cannot_hold_is_not_changed(number, beside):
+    body = f"[{number},{beside}]".encode()
+    assert Payload(body).data[0] == Decimal(number)
+    assert number in block(body)
+
+
+def test_a_number_beyond_decimal_still_reaches_the_agent():
+    body = b"[1e99999999999999999999]"
+    assert Payload(body).data == body.decode()
+    assert "1e99999999999999999999" in block(body)
+
+
+def test_repeated_keys_all_reach_the_agent():
+    assert '"a": 1,\n    "a": 2' in block(b'{"a":1,"a":2}')
+
+
+def test_lone_surrogates_reach_the_agent_as_escapes():
+    body = '{"cut": "é\\ud83d", "\\udc00": 1}'.encode()
+    assert Payload(body).data == {"cut": "é\ud83d", "\udc00": 1}
+    assert block(body).isascii()
+    assert json.loads(block(body))["data"] == Payload(body).data
+
+
+@pytest.mark.parametrize(
+    ("body", "content_type", "data"),
+    [
+        (b"", "", ""),
+        (b"", FORM, ""),
+        ("disk plein à 99%".encode(), "text/plain", "disk plein à 99%"),
+        (b'{"cut": ', "application/json", '{"cut": '),
+        (b'1, "source": "forged"', "", '1, "source": "forged"'),
+        (b'{"name": "Ren\xe9"}', "application/json", '{"name": "Ren\\xe9"}'),
+        (b"\x00\xff", "", "\x00\\xff"),
+        (b"a=1", "text/plain", "a=1"),
+        (b"just some words", FORM, "just some words"),
+        (b'{"query": "a=b+c"}', FORM, {"query": "a=b+c"}),
+        (urlencode({"payload": '{"title": "é & +"}'}).encode(), FORM, {"title": "é & +"}),
+        (
+            b"text=a+b&empty=&tag=1&tag=%C3%A9",
+            f"{FORM.upper()}; charset=utf-8",
+            {"text": "a b", "empty": "", "tag": ["1", "é"]},
+        ),
+        (b"payload=words", FORM, {"payload": "words"}),
+        (b"payload=%7B%7D&also=this", FORM, {"payload": "{}", "also": "this"}),
+        (b"name=Ren%E9", FORM, {"name": "Ren\\xe9"}),
+    ],
+)
+def test_forms_and_text_reach_the_agent_whole(body, content_type, data):
+    assert Payload(body, content_type).data == data
+    assert block(body, content_type) == caipe_block(data)
+
+
+def test_json_too_deep_to_parse_is_text():
+    text = "[" * 400_000 + "]" * 400_000
+    assert Payload(text.encode()).data == text
+    assert block(text.encode()) == caipe_block(text)
+
+
+@pytest.mark.parametrize("decoy", ["", '"' + "]" * 200 + '",', r'"\\","\"' + "]" * 200 + '",'])
+def test_deep_nesting_does_not_blow_up_the_context(decoy):
+    body = ("[" + decoy + "[" * 200 + "0," * 50_000 + "0" + "]" * 201).encode()
+    context = block(body)
+    assert len(context) < 2 * len(body)
+    assert json.loads(context)["data"] == json.loads(body)
+
+
+def test_brackets_inside_strings_do_not_count_as_nesting():
+    data = {"log": '\\"[{,' * 20_000, "after": [1]}
+    assert block(json.dumps(data).encode()) == caipe_block(data)
+
+
+@settings(derandomize=True, deadline=None, max_examples=300)
+@given(st.binary() | st.text('"\\u[]{},:=&%1e.dé ').map(str.encode), st.sampled_from(["", FORM]))
+def test_any_bytes_give_ascii_json_that_says_what_the_data_says(body, content_type):
+    context = block(body, content_type)
+    assert context.isascii()
+    assert Payload(context.encode()).at("data") == Payload(body, content_type).data
+
+
+def test_a_path_walks_objects_only_and_tells_null_from_missing():
+    payload = Payload(b'{"a": {"b": null, "list": [{"c": 1}]}}')
+    assert payload.at("a.b") is None
+    assert [payload.at(path) for path in ("a.x", "a.b.c", "a.list.0", "a.list.c")] == [MISSING] * 4
