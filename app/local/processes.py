@@ -5,6 +5,7 @@ import contextlib
 import os
 import signal
 import socket
+import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -15,8 +16,12 @@ START_SECONDS = 120.0
 POLL_SECONDS = 0.02
 
 
-def free_port() -> int:
-    with socket.create_server((LOOPBACK, 0)) as probe:
+def free_port(preferred: int = 0) -> int:
+    try:
+        probe = socket.create_server((LOOPBACK, preferred))
+    except OSError:
+        probe = socket.create_server((LOOPBACK, 0))
+    with probe:
         port: int = probe.getsockname()[1]
         return port
 
@@ -84,7 +89,7 @@ class Process:
         if self.port is not None:
             require_free_port(self.port, self.name)
         self._child = await self._spawn()
-        self._ended = asyncio.create_task(_accompany(self._child))
+        self._ended = asyncio.create_task(_wait_and_sweep(self._child, _sweeper(self._child.pid)))
         try:
             await self._until_listening()
         except BaseException:
@@ -131,7 +136,7 @@ class Process:
                 return await asyncio.create_subprocess_exec(
                     *self.command,
                     env=self.env,
-                    stdin=asyncio.subprocess.DEVNULL,
+                    stdin=subprocess.DEVNULL,
                     stdout=log,
                     stderr=log,
                     start_new_session=True,
@@ -156,19 +161,19 @@ class Process:
         return True
 
 
-async def _accompany(child: asyncio.subprocess.Process) -> int:
-    """Wait for the child, then end whatever remains of its process group.
-
-    A shell does the ending when its input closes. The kernel closes that input if this process dies, even of SIGKILL.
-    """
-    undertaker = await asyncio.create_subprocess_exec(
-        *("/bin/sh", "-c", 'read -r _; kill -s KILL -- "-$0"', str(child.pid)),
-        stdin=asyncio.subprocess.PIPE,
-        stdout=asyncio.subprocess.DEVNULL,
-        stderr=asyncio.subprocess.DEVNULL,
+def _sweeper(group: int) -> subprocess.Popen[bytes]:
+    """A shell that kills the process group when its input closes, as it does even if this process dies of SIGKILL."""
+    return subprocess.Popen(
+        ["/bin/sh", "-c", 'read -r _; kill -s KILL -- "-$0"', str(group)],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
         start_new_session=True,
     )
+
+
+async def _wait_and_sweep(child: asyncio.subprocess.Process, sweeper: subprocess.Popen[bytes]) -> int:
     try:
         return await child.wait()
     finally:
-        await undertaker.communicate(b"\n")
+        sweeper.communicate()

@@ -1,0 +1,75 @@
+"""Where `autonomous dev` keeps its data, and how clients on the same machine find its URL and token."""
+
+import json
+import os
+import secrets
+import shlex
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+import platformdirs
+
+_CREDENTIAL = "credential.json"
+
+
+@dataclass(frozen=True)
+class LocalCredential:
+    url: str
+    token: str = field(repr=False)
+
+
+def data_folder() -> Path:
+    return Path(os.environ.get("AUTONOMOUS_HOME") or platformdirs.user_data_path("autonomous-agents")).expanduser()
+
+
+def read_credential(folder: Path) -> LocalCredential | None:
+    """None unless `autonomous dev` is using the folder."""
+    try:
+        return LocalCredential(**json.loads((folder / _CREDENTIAL).read_bytes()))
+    except FileNotFoundError:
+        return None
+
+
+def write_credential(folder: Path, credential: LocalCredential) -> Path:
+    """Publish the credential to the CLI, curl and shells. Return the file for a shell to source."""
+    curl_config, script = folder / "curlrc", folder / "env"
+    _write_private(folder / _CREDENTIAL, json.dumps(asdict(credential)))
+    _write_private(
+        curl_config,
+        f'header = "Authorization: Bearer {credential.token}"',
+        'header = "Content-Type: application/json"',
+        'noproxy = "*"',
+        'write-out = "\\n"',
+        "silent",
+        "show-error",
+    )
+    _write_private(
+        script,
+        f"export AUTONOMOUS_HOME={shlex.quote(str(folder))}",
+        f"export AUTONOMOUS_URL={shlex.quote(credential.url)}",
+        f"export AUTONOMOUS_TOKEN={shlex.quote(credential.token)}",
+        "# api PATH [CURL OPTION]... calls the API as the local user.",
+        f'api() {{ curl --config {shlex.quote(str(curl_config))} "$AUTONOMOUS_URL/api/v1$@"; }}',
+    )
+    return script
+
+
+def withdraw_credential(folder: Path) -> None:
+    """Keeps the CLI from sending the token to whatever listens on the port next."""
+    (folder / _CREDENTIAL).unlink(missing_ok=True)
+
+
+def lasting_token(folder: Path) -> str:
+    """Made once, so that shells and scripts keep working across restarts."""
+    path = folder / "token"
+    if not path.exists():
+        _write_private(path, secrets.token_urlsafe(32))
+    return path.read_text().strip()
+
+
+def _write_private(path: Path, *lines: str) -> None:
+    """No reader sees half a file, and no other user sees any of it."""
+    draft = path.with_name(f".{path.name}.new")
+    draft.touch(mode=0o600)
+    draft.write_text("".join(f"{line}\n" for line in lines))
+    draft.replace(path)

@@ -1,0 +1,34 @@
+"""The `dev` command."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def dev(
+    port: Annotated[int, typer.Option(min=1, max=65535, help="The API's port.")] = 8002,
+    data_dir: Annotated[
+        Path | None,
+        typer.Option(help="Where data and logs are kept.", show_default="AUTONOMOUS_HOME, or your data folder"),
+    ] = None,
+    temporal_port: Annotated[
+        int | None, typer.Option(min=1, max=65535, help="Temporal's port.", show_default="7233, or a free one")
+    ] = None,
+    ui_port: Annotated[
+        int | None, typer.Option(min=1, max=65535, help="Temporal's Web UI's port.", show_default="8233, or a free one")
+    ] = None,
+) -> None:
+    """Run everything on this machine: Temporal, MongoDB, the API, a worker and a demo agent.
+
+    Set TEMPORAL_ADDRESS, MONGODB_URI or DYNAMIC_AGENTS_URL to use your own in place of one.
+    """
+    # Imported here to keep the other commands and --help quick.
+    import asyncio
+
+    from app.local.credential import data_folder
+    from app.local.dev import run_until_stopped
+    from app.local.stack import Ports
+
+    folder = (data_dir or data_folder()).resolve()
+    asyncio.run(run_until_stopped(folder, Ports(port, temporal_port, ui_port)))
