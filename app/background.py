@@ -17,7 +17,7 @@ class Background:
         self._tasks: set[asyncio.Task[Any]] = set()
 
     def start(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
-        task = asyncio.create_task(work, name=work.__qualname__)
+        task = asyncio.create_task(work, name=getattr(work, "__qualname__", None))
         self._tasks.add(task)
         task.add_done_callback(self._forget)
         return task
@@ -33,7 +33,7 @@ class Background:
 
         self.start(forever())
 
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         while self._tasks:
             for task in self._tasks:
                 task.cancel()

@@ -20,6 +20,7 @@ from pymongo.errors import (
     ConfigurationError,
     ConnectionFailure,
     InvalidName,
+    NetworkTimeout,
     OperationFailure,
     PyMongoError,
     WriteConcernError,
@@ -135,6 +136,16 @@ async def expire(collection: Collection, field: str, seconds: int) -> None:
             raise
         await collection.drop_index([(field, 1)])  # collMod would need a role that readWrite lacks
         await create_indexes(collection, index)
+
+
+@asynccontextmanager
+async def promptly() -> AsyncIterator[None]:
+    """For callers who will not wait: Slack gives up after three seconds, and a hung server never says no."""
+    try:
+        async with asyncio.timeout(2.5):
+            yield
+    except TimeoutError:
+        raise NetworkTimeout("MongoDB did not answer in time") from None
 
 
 async def through_outages(operation: Callable[[], Awaitable[T]]) -> T:

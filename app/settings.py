@@ -109,7 +109,9 @@ class Settings(BaseSettings):
     webhook_secret: SecretStr | None = None
     webhook_providers_file: Path | None = None
     webhook_replay_window_seconds: int = Field(0, ge=0)
-    enabled_webhook_providers: Annotated[list[str] | None, NoDecode, BeforeValidator(_split)] = Field(None, min_length=1)
+    enabled_webhook_providers: Annotated[list[str] | None, NoDecode, BeforeValidator(_split)] = Field(
+        None, min_length=1
+    )
     webhook_max_payload_bytes: int = Field(2**20, ge=1, le=LARGEST_PAYLOAD_BYTES)
     webhook_max_pending_per_task: PositiveInt = 100
     webhook_max_pending_per_owner: PositiveInt = 500
@@ -164,6 +166,10 @@ class Settings(BaseSettings):
         if self.public_port == self.port:
             raise ValueError("PUBLIC_PORT must differ from PORT")
         return self
+
+
+def reveal(secret: SecretStr | None) -> str | None:
+    return secret.get_secret_value() if secret else None
 
 
 def load_settings() -> Settings:

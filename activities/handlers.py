@@ -1,0 +1,68 @@
+"""The activities."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import structlog
+from temporalio import activity
+
+from app.errors import Refusal
+from app.orchestration.orders import Orders
+from app.orchestration.reconciler import Reconciler
+from app.runs.lines import Lines
+from app.runs.turns import Turns
+from workflows.messages import Activity, Firing, Line, Order, Turn
+
+log = structlog.get_logger()
+
+HEARTBEAT_SECONDS = 2
+
+
+@dataclass(frozen=True)
+class Activities:
+    lines: Lines
+    turns: Turns
+    orders: Orders
+    reconciler: Reconciler
+
+    def all(self) -> list[Callable[..., Any]]:
+        return [self.read_line, self.take_turn, self.obey, self.fire, self.reconcile]
+
+    @activity.defn(name=Activity.READ_LINE.value)
+    async def read_line(self, task_id: str) -> Line:
+        return await self.lines.read(task_id)
+
+    @activity.defn(name=Activity.TAKE_TURN.value)
+    async def take_turn(self, turn: Turn) -> None:
+        await _heartbeat_until_done(self.turns.take(turn.task_id, turn.run_id))
+
+    @activity.defn(name=Activity.OBEY.value)
+    async def obey(self, order: Order) -> None:
+        try:
+            await self.orders.obey(order)
+        except Refusal as refusal:  # trying again would hold up the line
+            log.warning("order_refused", task_id=order.task_id, command=order.command, status=refusal.status)
+
+    @activity.defn(name=Activity.FIRE.value)
+    async def fire(self, firing: Firing) -> None:
+        try:
+            await self.orders.fire(firing)
+        except Refusal as refusal:
+            log.warning("fire_refused", task_id=firing.task_id, status=refusal.status)
+
+    @activity.defn(name=Activity.RECONCILE.value)
+    async def reconcile(self) -> None:
+        work = asyncio.create_task(self.reconciler.reconcile())
+        try:
+            await _heartbeat_until_done(work)
+        finally:
+            work.cancel()
+
+
+async def _heartbeat_until_done(work: asyncio.Task[None]) -> None:
+    """Cancelling the activity does not cancel the work."""
+    while not (await asyncio.wait([work], timeout=HEARTBEAT_SECONDS))[0]:
+        activity.heartbeat()
+    work.result()

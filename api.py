@@ -1,0 +1,45 @@
+"""The HTTP API and the webhook receiver."""
+
+from contextlib import AsyncExitStack
+
+import httpx
+import structlog
+
+from app.identity.authenticators import main_authenticator, oidc_authenticator
+from app.orchestration.temporal import connect_temporal
+from app.process import run_process
+from app.services import open_services
+from app.settings import Settings
+from app.web.application import create_application
+from app.web.serving import serving, stop_signal
+
+log = structlog.get_logger()
+
+
+async def serve(settings: Settings) -> None:
+    async with AsyncExitStack() as stack:
+        oidc = oidc_authenticator(settings, await stack.enter_async_context(httpx.AsyncClient()))
+        authenticate = main_authenticator(settings, oidc)
+        # Lazily, because deliveries are accepted while Temporal is down.
+        temporal = await connect_temporal(settings, lazy=True)
+        services = await stack.enter_async_context(open_services(settings, temporal))
+        services.background.repeat(services.census.take, 30)
+        if services.webex.bot:
+            services.background.repeat(services.webex.bot.enlist, 5)
+
+        stop = stop_signal()
+        if settings.public_port:
+            public = create_application(services, oidc)
+            await stack.enter_async_context(serving(public, settings.host, settings.public_port, "PUBLIC_PORT"))
+        internal = create_application(services, authenticate)
+        await stack.enter_async_context(serving(internal, settings.host, settings.port, "PORT"))
+        log.info("api_started", port=settings.port, public_port=settings.public_port, auth_mode=settings.auth_mode)
+        await stop.wait()
+
+
+def main() -> None:
+    run_process(serve)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,58 @@
+"""Field types that several domains' requests share."""
+
+from collections.abc import Iterable
+from typing import Annotated, Any, ClassVar, Self
+
+import bson
+from pydantic import AfterValidator, BaseModel, Field, StringConstraints, ValidationInfo, field_validator
+
+LARGEST_OBJECT_BYTES = 64 * 2**10
+
+
+def _not_blank(text: str) -> str:
+    if not text.strip():
+        raise ValueError("must not be blank")
+    return text
+
+
+def _storable(value: dict[str, Any]) -> dict[str, Any]:
+    try:
+        size = len(bson.encode(value))
+    except (bson.InvalidDocument, OverflowError):
+        raise ValueError("must hold no integer over 64 bits and no key with a NUL") from None
+    if size > LARGEST_OBJECT_BYTES:
+        raise ValueError(f"must be at most {LARGEST_OBJECT_BYTES} bytes")
+    return value
+
+
+NotBlank = AfterValidator(_not_blank)
+Name = Annotated[str, StringConstraints(max_length=500), NotBlank]
+Description = Annotated[str, StringConstraints(max_length=10_000)]
+Prompt = Annotated[str, StringConstraints(max_length=200_000), NotBlank]
+AgentId = Annotated[str, StringConstraints(strip_whitespace=True, max_length=200, pattern=r"^[A-Za-z0-9._-]*$")]
+Email = Annotated[str, StringConstraints(strip_whitespace=True, max_length=320, pattern=r"^[^\s@]+@[^\s@]+$")]
+JsonObject = Annotated[dict[str, Any], AfterValidator(_storable)]
+Duration = Annotated[int, Field(ge=1, le=30 * 86400)]
+
+
+class Editable(BaseModel):
+    """A model that the CAIPE UI replaces whole although it does not know every field.
+
+    A field named in `KEPT` keeps its stored value when a request leaves it out, and null resets it.
+    """
+
+    KEPT: ClassVar[tuple[str, ...]] = ()
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _null_resets(cls, value: object, info: ValidationInfo) -> object:
+        if value is None and info.field_name in cls.KEPT:
+            return cls.model_fields[info.field_name].get_default(call_default_factory=True)
+        return value
+
+    def keeping(self, stored: BaseModel) -> Self:
+        return self.model_copy(update=pick(stored, set(self.KEPT) - self.model_fields_set))
+
+
+def pick(model: BaseModel, names: Iterable[str]) -> dict[str, Any]:
+    return {name: getattr(model, name) for name in names}

@@ -1,0 +1,130 @@
+"""Makes Temporal match MongoDB after whatever went wrong. It runs on a Temporal Schedule of its own."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import timedelta
+
+import structlog
+from temporalio.client import (
+    Schedule,
+    ScheduleActionStartWorkflow,
+    ScheduleAlreadyRunningError,
+    ScheduleIntervalSpec,
+    SchedulePolicy,
+    ScheduleSpec,
+    ScheduleUpdate,
+    ScheduleUpdateInput,
+)
+
+from app.background import for_each
+from app.clock import now
+from app.mongo import Database, Document
+from app.orchestration.sync import TaskSync
+from app.orchestration.task_schedules import schedule_note
+from app.orchestration.temporal import RPC_TIMEOUT, unless_missing
+from app.runs.lines import Lines
+from app.tasks.documents import UnreadableTask, read_task
+from workflows.reconcile import ReconcileWorkflow
+
+log = structlog.get_logger()
+
+SIGNAL_GRACE = timedelta(seconds=2)
+DELETION_GRACE = timedelta(seconds=3)  # for replicas that had not heard, and for writes that were under way
+SURVEY_PAUSE_PER_TASK = timedelta(seconds=0.06)  # so that surveys take the same small share of a core at any size
+SURVEY = {"_id": "survey"}
+
+
+@dataclass(frozen=True)
+class Reconciler:
+    database: Database
+    sync: TaskSync
+    lines: Lines
+    interval: timedelta
+
+    async def reconcile(self) -> None:
+        """Follows up the marks that writes leave, which is cheap. Now and then it surveys everything."""
+        tasks = self.sync.tasks
+        await self._repeat_signals()
+        await self._mirror_pauses()
+        await for_each(await tasks.unsynced(), self.sync.sync)
+        await for_each(await tasks.deleted_before(now() - DELETION_GRACE), self._finish_deletion)
+        last = await self.database.housekeeping.find_one(SURVEY)
+        if last is None or now() - last["at"] >= SURVEY_PAUSE_PER_TASK * await tasks.count():
+            await self._survey(thorough=last is None)
+
+    async def survey_soon(self) -> None:
+        await self.database.housekeeping.delete_one(SURVEY)
+
+    async def keep_scheduled(self) -> None:
+        """Every worker calls this now and then, so the reconciler comes back even if Temporal lost its database."""
+        client, queue = self.sync.workflows.client, self.sync.workflows.task_queue
+        name = f"reconciler.{queue}"
+        spec = ScheduleSpec(intervals=[ScheduleIntervalSpec(self.interval)])
+
+        def retimed(current: ScheduleUpdateInput) -> ScheduleUpdate | None:
+            schedule = current.description.schedule
+            if [each.every for each in schedule.spec.intervals] == [self.interval]:
+                return None
+            return ScheduleUpdate(replace(schedule, spec=spec))
+
+        with unless_missing():
+            await client.get_schedule_handle(name).update(retimed, rpc_timeout=RPC_TIMEOUT)
+            return
+        await self.survey_soon()
+        action = ScheduleActionStartWorkflow(ReconcileWorkflow.run, id=name, task_queue=queue)
+        schedule = Schedule(action, spec, SchedulePolicy(catchup_window=timedelta(seconds=10)))
+        with suppress(ScheduleAlreadyRunningError):
+            await client.create_schedule(name, schedule, trigger_immediately=True, rpc_timeout=RPC_TIMEOUT)
+
+    async def _repeat_signals(self) -> None:
+        overlooked = await self.lines.unannounced(SIGNAL_GRACE)
+
+        async def announce(task_id: str) -> None:
+            await self.sync.workflows.wake(task_id)
+            await self.lines.mark_announced(task_id, overlooked[task_id])
+
+        await for_each(overlooked, announce)
+
+    async def _finish_deletion(self, task_id: str) -> None:
+        with suppress(UnreadableTask):
+            await self.sync.sync(task_id)
+        await self.sync.tasks.forget_deletion(task_id)
+
+    async def _mirror_pauses(self) -> None:
+        """Shows in the REST API which Schedules an operator has paused."""
+        paused = set(await self.sync.schedules.notes(paused=True))
+
+        async def mirror(task_id: str) -> None:
+            # Unpausing makes up nothing.
+            change = (
+                {"schedule_paused": True} if task_id in paused else {"schedule_paused": False, "scheduled_since": now()}
+            )
+            await self.sync.tasks.amend(task_id, lambda _: change)
+
+        await for_each(paused ^ set(await self.sync.tasks.with_paused_schedule()), mirror)
+
+    async def _survey(self, *, thorough: bool) -> None:
+        """Finds what left no mark: a terminated workflow, a deleted Schedule, a changed setting, a lost database."""
+        notes, running = await self.sync.schedules.notes(), await self.sync.workflows.running()
+        strays = running | notes.keys()
+        astray = []
+        async for document in self.sync.tasks.documents():
+            strays.discard(document["_id"])
+            if self._is_astray(document, notes, running):
+                astray.append(document["_id"])
+        await for_each([*astray, *strays], self.sync.sync)
+        if thorough and (closed := await self.sync.runs.close_abandoned()):
+            log.info("abandoned_runs_closed", count=closed)
+        await self.database.housekeeping.update_one(SURVEY, {"$set": {"at": now()}}, upsert=True)
+
+    def _is_astray(self, document: Document, notes: dict[str, str | None], running: set[str]) -> bool:
+        try:
+            task = read_task(document)
+        except UnreadableTask:
+            return document["_id"] in notes
+        timetable = self.sync.policy.in_force(task)
+        if task.id not in running:
+            return True
+        if timetable is None or next(timetable.after(now()), None) is None:
+            return timetable is None and task.id in notes
+        return notes.get(task.id, "") not in (None, schedule_note(timetable))

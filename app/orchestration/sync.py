@@ -1,0 +1,78 @@
+"""Making everything outside a task's document agree with it. Any process may do so, at any time and repeatedly."""
+
+import asyncio
+from dataclasses import dataclass
+
+from app.background import Background
+from app.chat.threads import ChatThreads
+from app.orchestration.task_schedules import TaskSchedules
+from app.orchestration.task_workflows import TaskWorkflows
+from app.runs.store import RunStore
+from app.schedules.firing import Firer
+from app.schedules.policy import SchedulePolicy
+from app.tasks.documents import UnreadableTask
+from app.tasks.models import Task
+from app.tasks.preflight import Preflight
+from app.tasks.store import TaskStore
+
+PATIENCE_SECONDS = 1.0
+
+
+@dataclass(frozen=True)
+class TaskSync:
+    tasks: TaskStore
+    runs: RunStore
+    policy: SchedulePolicy
+    workflows: TaskWorkflows
+    schedules: TaskSchedules
+    firer: Firer
+    preflight: Preflight
+    chat: ChatThreads
+    background: Background
+
+    async def after_edit(self, task_id: str) -> None:
+        """For a request: normally done before the reply, and otherwise left to go on or to the reconciler."""
+        await asyncio.wait([self.background.start(self.sync(task_id))], timeout=PATIENCE_SECONDS)
+
+    async def delete(self, task_id: str) -> None:
+        await self.tasks.delete(task_id)
+        await self._purge(task_id)
+        await asyncio.wait([self.background.start(self._withdraw(task_id))], timeout=PATIENCE_SECONDS)
+
+    async def sync(self, task_id: str) -> None:
+        """Goes round again if the task changed meanwhile, since we may just have overwritten a newer Schedule."""
+        try:
+            while task := await self.tasks.find(task_id):
+                if task.revision == 0:  # CAIPE wrote it, and storing it once fixes its weekdays and its phase
+                    task = await self.tasks.amend(task_id, lambda _: {})
+                await asyncio.gather(self._schedule(task), self.workflows.wake(task_id, task.name), self._check(task))
+                if await self.tasks.mark_synced(task_id, task.revision):
+                    return
+        except UnreadableTask:
+            await self.schedules.remove(task_id)
+            await self.tasks.mark_synced(task_id, 0)
+            raise
+        await self._purge(task_id)
+        await self._withdraw(task_id)
+
+    async def _schedule(self, task: Task) -> None:
+        if timetable := self.policy.in_force(task):
+            paused = await self.schedules.put(task.id, timetable)
+            if not (paused or task.schedule_paused):
+                await self.firer.fire_due(task)  # what came due before the Schedule was there to fire it
+        else:
+            await self.schedules.remove(task.id)
+
+    async def _check(self, task: Task) -> None:
+        if task.last_ack is None:
+            ack = await self.preflight.check(task)
+            if await self.tasks.acknowledge(task, ack):
+                await self.chat.introduce(task, ack)
+
+    async def _purge(self, task_id: str) -> None:
+        """With its run goes a worker's lease, and the worker then stops the agent."""
+        await self.runs.delete_for(task_id)
+        await self.chat.delete(task_id)
+
+    async def _withdraw(self, task_id: str) -> None:
+        await asyncio.gather(self.schedules.remove(task_id), self.workflows.dismiss(task_id))

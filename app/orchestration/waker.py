@@ -1,0 +1,84 @@
+"""Telling workflows of new runs with as few signals as will do."""
+
+import asyncio
+from contextlib import suppress
+
+import structlog
+from cachetools import TTLCache
+from pymongo.errors import PyMongoError
+
+from app.background import Background
+from app.orchestration.task_workflows import TaskWorkflows
+from app.orchestration.temporal import TEMPORAL_OUTAGE
+from app.runs.models import Run
+from app.runs.store import RunStore
+
+log = structlog.get_logger()
+
+BURST_SECONDS = 0.4  # runs that follow each other more closely than this share signals
+CHECK_SECONDS = 0.03
+REFRESH_SECONDS = 5.0  # how long the queue that a workflow shows may trail a burst
+
+
+class Waker:
+    """A lone run is signalled at once. In a burst, a run needs no signal while the one before it is still in line,
+    because the workflow reads the line again after every turn. Lost signals are the reconciler's to repeat.
+    """
+
+    def __init__(self, workflows: TaskWorkflows, runs: RunStore, background: Background) -> None:
+        self._workflows = workflows
+        self._runs = runs
+        self._background = background
+        self._latest: TTLCache[str, str] = TTLCache(maxsize=10_000, ttl=BURST_SECONDS)  # lane: run id
+        self._unchecked: dict[str, str] = {}  # the id of a run that a later one relies on: its task's id
+        self._checking = False
+        self._wanted: dict[str, asyncio.Event] = {}
+        self._refreshing: set[str] = set()
+
+    def announce(self, run: Run) -> None:
+        before, self._latest[run.lane] = self._latest.get(run.lane), run.run_id
+        if before is None:
+            self.wake(run.task_id)
+            return
+        self._unchecked[before] = run.task_id
+        if not self._checking:
+            self._checking = True
+            self._background.start(self._check())
+
+    def wake(self, task_id: str) -> None:
+        if task_id not in self._wanted:
+            self._wanted[task_id] = asyncio.Event()
+            self._background.start(self._signal(task_id))
+        self._wanted[task_id].set()
+
+    async def _check(self) -> None:
+        while self._unchecked:
+            relied_on, self._unchecked = self._unchecked, {}
+            in_line: set[str] = set()
+            with suppress(PyMongoError):  # when in doubt, signal
+                in_line = await self._runs.still_in_line(relied_on)
+            for run_id, task_id in relied_on.items():
+                if run_id not in in_line:
+                    self.wake(task_id)
+                elif task_id not in self._refreshing:
+                    self._refreshing.add(task_id)
+                    self._background.start(self._refresh(task_id))
+            await asyncio.sleep(CHECK_SECONDS)
+        self._checking = False
+
+    async def _refresh(self, task_id: str) -> None:
+        await asyncio.sleep(REFRESH_SECONDS)
+        self._refreshing.remove(task_id)
+        self.wake(task_id)
+
+    async def _signal(self, task_id: str) -> None:
+        """One at a time for each task; all that is asked meanwhile becomes one more."""
+        wanted = self._wanted[task_id]
+        try:
+            while wanted.is_set():
+                wanted.clear()
+                await self._workflows.wake(task_id)
+        except TEMPORAL_OUTAGE as error:
+            log.warning("signal_left_to_reconciler", task_id=task_id, error=type(error).__name__)
+        finally:
+            del self._wanted[task_id]

@@ -1,0 +1,22 @@
+"""What starting any of the service's processes involves."""
+
+import sys
+from collections.abc import Callable, Coroutine
+from typing import Any, TypeVar
+
+import uvloop
+
+from app.errors import CannotStart
+from app.logs import configure_logs
+from app.settings import Settings, load_settings
+
+T = TypeVar("T")
+
+
+def run_process(main: Callable[[Settings], Coroutine[Any, Any, T]]) -> T:
+    try:
+        settings = load_settings()
+        configure_logs(settings.log_level)
+        return uvloop.run(main(settings))
+    except CannotStart as error:
+        sys.exit(f"Cannot start: {error}")

@@ -1,0 +1,99 @@
+"""The one way in for a run, whatever triggered it."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from app.background import Background
+from app.batching import Batcher
+from app.errors import OverCapacity
+from app.runs.capacity import Capacity
+from app.runs.claims import Claim, ClaimStore
+from app.runs.drafts import renamed
+from app.runs.models import Run
+from app.runs.store import RunStore
+
+
+class Announcer(Protocol):
+    def announce(self, run: Run) -> None:
+        """Soon tell the task's workflow of a run that has joined its line."""
+
+    def wake(self, task_id: str) -> None:
+        """Soon have the task's workflow read its line again."""
+
+
+@dataclass(frozen=True)
+class Admitted:
+    run_id: str
+    duplicate: bool
+
+
+@dataclass(eq=False)
+class _Request:
+    run: Run
+    claim: Claim | None
+
+
+class Admission:
+    """Claims the delivery's key, then writes the run under the id that the claim holds.
+
+    The run's insert alone decides what is a duplicate. So a crash between the two writes hides nothing: the sender's
+    retry finds the claim and writes the missing run.
+    """
+
+    def __init__(
+        self, runs: RunStore, claims: ClaimStore, capacity: Capacity, announcer: Announcer, background: Background
+    ) -> None:
+        self._runs = runs
+        self._claims = claims
+        self._capacity = capacity
+        self._announcer = announcer
+        self._batches: Batcher[_Request, Admitted] = Batcher(self._admit_all, background)
+
+    async def admit(self, run: Run, claim: Claim | None = None) -> Admitted:
+        """Returns once the run is on disk."""
+        return await self._batches.submit(_Request(run, claim))
+
+    async def _admit_all(self, requests: list[_Request]) -> list[Admitted | Exception]:
+        answers: dict[_Request, Admitted | Exception] = {}
+        refused: dict[_Request, OverCapacity] = {}
+        undecided, just_counted = requests, False
+        while undecided:
+            if just_counted:
+                await self._capacity.recount()
+            fitting: list[_Request] = []
+            unsure: list[_Request] = []
+            for request in undecided:
+                try:
+                    (fitting if self._has_room(request.run, just_counted) else unsure).append(request)
+                except OverCapacity as refusal:
+                    refused[request] = refusal
+            answers |= await self._record(fitting)
+            undecided, just_counted = unsure, True
+        answers |= refused | await self._duplicates_among(list(refused))
+        return [answers[request] for request in requests]
+
+    def _has_room(self, run: Run, just_counted: bool) -> bool:
+        # A schedule bounds its own runs, and has nobody to tell "try again".
+        return (run.trigger == "schedule" and not run.backfilled) or self._capacity.take(run, just_counted=just_counted)
+
+    async def _record(self, requests: list[_Request]) -> dict[_Request, Admitted]:
+        holders = await self._claims.stake([(each.claim, each.run.run_id) for each in requests if each.claim])
+        for request in requests:
+            if request.claim:
+                request.run.trigger_instance_id = request.claim.key
+                if holder := holders.get(request.claim.key):
+                    request.run = renamed(request.run, holder)
+        present = await self._runs.insert([request.run for request in requests])
+        for index, request in enumerate(requests):
+            if index not in present and request.run.in_line:
+                self._announcer.announce(request.run)
+        return {request: Admitted(request.run.run_id, index in present) for index, request in enumerate(requests)}
+
+    async def _duplicates_among(self, refused: list[_Request]) -> dict[_Request, Admitted]:
+        """A duplicate needs no room, so it is answered as one even when the queue is full."""
+        if not refused:
+            return {}
+        holders = await self._claims.holders([request.claim.key for request in refused if request.claim])
+        ids = {each: holders.get(each.claim.key, "") if each.claim else each.run.run_id for each in refused}
+        recorded = await self._runs.ids({"_id": {"$in": list(ids.values())}})
+        return {request: Admitted(run_id, duplicate=True) for request, run_id in ids.items() if run_id in recorded}

@@ -1,0 +1,73 @@
+"""New runs, as each trigger hands them to admission. They keep the task's definition as it is at that moment."""
+
+import uuid
+from dataclasses import dataclass
+from typing import Any
+
+from app.clock import now
+from app.conversations import chat_thread_id, derived_id
+from app.runs.models import Run, RunTrigger, State, Step, new_version
+from app.tasks.models import Task
+
+
+def draft(task: Task, trigger: RunTrigger, run_id: str | None = None, **fields: Any) -> Run:
+    run_id = run_id or str(uuid.uuid4())
+    moment = now()
+    defaults = {
+        "run_id": run_id,
+        "task_id": task.id,
+        "task_name": task.name,
+        "owner_id": task.owner_id,
+        "workspace": task.workspace,
+        "lane": task.id,
+        "state": State.QUEUED,
+        "trigger": trigger,
+        "trigger_id": None if trigger == "manual" else task.id,
+        "queued_at": moment,
+        "started_at": moment,
+        "request_prompt": task.prompt,
+        "steps": [Step(name="run", dynamic_agent_id=task.dynamic_agent_id, read_only=task.read_only)],
+        "root_run_id": run_id if task.trigger.type == "webhook" else None,
+        "execution_context_id": derived_id("webhook" if task.trigger.type == "webhook" else "run", task.id, run_id),
+        "version": new_version(),
+    }
+    return Run.model_validate(defaults | fields)
+
+
+def renamed(run: Run, run_id: str) -> Run:
+    """The draft under another id, with the fields that derive from it."""
+    if run.root_run_id != run.run_id:
+        return run.changed(run_id=run_id)
+    return run.changed(
+        run_id=run_id, root_run_id=run_id, execution_context_id=derived_id("webhook", run.task_id, run_id)
+    )
+
+
+def manual_run(task: Task, by: str, run_id: str | None = None) -> Run:
+    return draft(task, "manual", run_id, requested_by=by, despite_disabled=not task.enabled)
+
+
+@dataclass(frozen=True)
+class FollowUp:
+    text: str
+    user: str | None
+    transport: str | None
+
+
+def follow_up_run(task: Task, trigger: RunTrigger, parent: Run, follow_up: FollowUp) -> Run:
+    origin = (
+        f"{follow_up.transport or 'follow-up'}, from {follow_up.user or 'operator'}, in reply to run {parent.run_id}"
+    )
+    return draft(
+        task,
+        trigger,
+        request_prompt=f"{task.prompt}\n\nOperator follow-up ({origin}):\n{follow_up.text}",
+        requested_by=follow_up.user,
+        lane=parent.lane or task.id,
+        parent_run_id=parent.run_id,
+        root_run_id=parent.root_run_id or parent.run_id,
+        follow_up_text=follow_up.text,
+        follow_up_transport=follow_up.transport,
+        execution_context_id=parent.execution_context_id or chat_thread_id(task.id),
+        metered_bytes=len(follow_up.text.encode()),
+    )

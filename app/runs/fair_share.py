@@ -1,0 +1,54 @@
+"""Who gets the free concurrency slots. Pure."""
+
+import random
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from app.runs.models import Slot
+
+
+@dataclass(frozen=True)
+class ConcurrencyLimits:
+    per_owner: int
+    overall: int
+
+
+@dataclass(frozen=True, eq=False)
+class Want:
+    workspace: str
+    lane: str
+    since: datetime
+
+
+def share(held: Sequence[Slot], wants: Iterable[Want], limits: ConcurrencyLimits) -> dict[Want, Slot]:
+    """Each free slot goes to the owner who has the fewest, and among equals to the one who has waited longest."""
+    queues: dict[str, deque[Want]] = defaultdict(deque)
+    for want in sorted(wants, key=lambda each: each.since):
+        queues[want.workspace].append(want)
+    taken = list(held)
+    counts = Counter(slot.workspace for slot in taken)
+    granted: dict[Want, Slot] = {}
+    while len(taken) < limits.overall:
+        eligible = [queue for workspace, queue in queues.items() if queue and counts[workspace] < limits.per_owner]
+        if not eligible:
+            break
+        want = min(eligible, key=lambda queue: (counts[queue[0].workspace], queue[0].since)).popleft()
+        siblings = {slot.in_workspace for slot in taken if slot.workspace == want.workspace}
+        granted[want] = Slot(
+            lane=want.lane,
+            workspace=want.workspace,
+            overall=_free_number({slot.overall for slot in taken}, limits.overall),
+            in_workspace=_free_number(siblings, limits.per_owner),
+        )
+        taken.append(granted[want])
+        counts[want.workspace] += 1
+    return granted
+
+
+def _free_number(used: set[int], limit: int) -> int:
+    """At random, so that workers choosing at the same moment seldom choose the same."""
+    while (number := random.randrange(limit)) in used:
+        pass
+    return number

@@ -1,0 +1,82 @@
+"""Lists of runs, kept cheap however much the runs hold: the CAIPE UI asks for one every five seconds."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+import structlog
+from pydantic import ValidationError
+
+from app.errors import BadRequest
+from app.mongo import ANY_CASE, Database, Document
+from app.runs.documents import read_run
+from app.runs.models import Run, RunTrigger, State
+from app.runs.store import NEWEST_FIRST
+
+log = structlog.get_logger()
+
+CONTENT_BUDGET = 2 * 2**20
+CONTENT = ("request_prompt", "response_full", "events")
+CAIPE_RUN_SIZE = 32 * 2**10  # its documents do not say, so this stands in
+
+
+@dataclass(frozen=True)
+class RunQuery:
+    limit: int
+    task_id: str | None = None
+    owner: str | None = None
+    states: tuple[State, ...] = ()
+    trigger: RunTrigger | None = None
+    since: datetime | None = None
+    after: str | None = None
+
+
+@dataclass(frozen=True)
+class Listed:
+    run: Run
+    abridged: bool
+
+
+class History:
+    def __init__(self, database: Database) -> None:
+        self._runs = database.runs
+
+    async def page(self, query: RunQuery) -> list[Listed]:
+        """Newest first. Runs come with their prompt, response and events for as long as those fit the budget."""
+        projection = dict.fromkeys(("context", *CONTENT), False)
+        collation = None if query.task_id or query.owner is None else ANY_CASE
+        found = self._runs.find(await self._conditions(query), projection, collation=collation, batch_size=query.limit)
+        documents = await found.sort(NEWEST_FIRST).limit(query.limit).to_list(None)
+
+        affordable, budget = [], CONTENT_BUDGET
+        for document in documents:
+            if (size := document.get("content_size", CAIPE_RUN_SIZE)) <= budget:
+                affordable.append(document["_id"])
+                budget -= size
+        contents = self._runs.find({"_id": {"$in": affordable}}, list(CONTENT), batch_size=query.limit)
+        content = {each["_id"]: each async for each in contents}
+
+        listed = []
+        for document in documents:
+            instead = {"response_full": document.get("response_preview")}
+            try:
+                run = read_run(document | content.get(document["_id"], instead))
+            except (KeyError, ValidationError):
+                log.warning("run_unreadable", run_id=str(document["_id"]))
+                continue
+            listed.append(Listed(run, abridged=document["_id"] not in content))
+        return listed
+
+    async def _conditions(self, query: RunQuery) -> Document:
+        named = {"task_id": query.task_id, "owner_id": query.owner, "trigger": query.trigger}
+        conditions: list[Document] = [{name: value for name, value in named.items() if value is not None}]
+        if query.states:
+            from_caipe = {"state": None, "status": {"$in": list(query.states)}}
+            conditions.append({"$or": [{"state": {"$in": list(query.states)}}, from_caipe]})
+        if query.since:
+            conditions.append({"started_at": {"$gte": query.since}})
+        if query.after:
+            if not (last := await self._runs.find_one({"_id": query.after}, ["started_at"])):
+                raise BadRequest("cursor: must be the run_id of the last run on the page before.")
+            conditions.append({"started_at": {"$lte": last["started_at"]}})
+            conditions.append({"$or": [{"started_at": {"$lt": last["started_at"]}}, {"_id": {"$lt": query.after}}]})
+        return {"$and": conditions}

@@ -1,0 +1,83 @@
+"""Keeping this worker's leases, and telling when another's has truly lapsed."""
+
+import asyncio
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import timedelta
+
+from app.background import Background
+from app.clock import now
+from app.mongo import Database, unjournaled
+from app.runs.models import Lease, Slot
+from app.runs.store import LEASED
+
+RENEWALS_PER_LEASE = 12
+LOOKS_PER_LEASE = 24
+SILENT_LOOKS = 10
+
+
+@dataclass
+class Tenure:
+    """`ended` is set when the attempt should stop: the run was cancelled, the lease is gone, or time is up."""
+
+    ended: asyncio.Event = field(default_factory=asyncio.Event)
+    cancelled_by: str | None = None
+
+
+class Leases:
+    def __init__(self, database: Database, lifetime: timedelta, background: Background) -> None:
+        self._runs = unjournaled(database.runs)
+        self._lifetime = lifetime
+        self._background = background
+        self._held: dict[str, Tenure] = {}
+
+    def start(self) -> None:
+        self._background.repeat(self._renew, self._lifetime.total_seconds() / RENEWALS_PER_LEASE)
+
+    def draw_up(self, slot: Slot) -> Lease:
+        return Lease(**vars(slot), token=secrets.token_hex(16), expires_at=now() + self._lifetime)
+
+    @contextmanager
+    def hold(self, lease: Lease) -> Iterator[Tenure]:
+        tenure = self._held[lease.token] = Tenure()
+        try:
+            yield tenure
+        finally:
+            del self._held[lease.token]
+
+    def end_all(self) -> None:
+        for tenure in self._held.values():
+            tenure.ended.set()
+
+    async def _renew(self) -> None:
+        """A failure changes nothing: while MongoDB is down, nobody can take a lease away either."""
+        if not (held := dict(self._held)):
+            return
+        mine = LEASED | {"lease.token": {"$in": list(held)}}
+        renewal = {"$set": {"lease.expires_at": now() + self._lifetime}}
+        await self._runs.update_many(mine, renewal)
+        kept = {each["lease"]["token"]: each async for each in self._runs.find(mine, ["lease.token", "cancelled_by"])}
+        for token, tenure in held.items():
+            tenure.cancelled_by = kept.get(token, {}).get("cancelled_by")
+            if tenure.cancelled_by or token not in kept:
+                tenure.ended.set()
+
+    async def lapses(self, run_id: str, lease: Lease, give_up: asyncio.Event) -> bool:
+        """Waits for the lease's holder to finish (False), or to prove dead (True).
+
+        Expiry is no proof, since MongoDB may have been down. The holder must also stay silent for a while during which
+        we can reach MongoDB ourselves; if we cannot, the error ends the wait and the next one starts counting afresh.
+        """
+        seen, silent_looks = lease.expires_at, 0
+        while silent_looks < SILENT_LOOKS or now() < seen:
+            await asyncio.sleep(self._lifetime.total_seconds() / LOOKS_PER_LEASE)
+            asked_at = now()
+            current = await self._runs.find_one({"_id": run_id, "lease.token": lease.token}, ["lease.expires_at"])
+            if current is None or give_up.is_set():
+                return False
+            stalled = now() - asked_at > self._lifetime / RENEWALS_PER_LEASE
+            silent_looks = 0 if stalled or current["lease"]["expires_at"] != seen else silent_looks + 1
+            seen = current["lease"]["expires_at"]
+        return True

@@ -1,0 +1,170 @@
+"""A run, its steps and their attempts."""
+
+import secrets
+from datetime import datetime
+from enum import StrEnum
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, Field
+
+Status = Literal["pending", "running", "success", "failed", "skipped"]
+RunTrigger = Literal["manual", "schedule", "webhook", "event", "fallback"]
+
+
+class State(StrEnum):
+    QUEUED = "queued"
+    RUNNING = "running"
+    WAITING_APPROVAL = "waiting_approval"
+    SUCCESS = "success"
+    FAILED = "failed"
+    NEEDS_REVIEW = "needs_review"
+    SKIPPED = "skipped"
+    CANCELLED = "cancelled"
+
+    @property
+    def status(self) -> Status:
+        """The nearest of the five values that CAIPE knows."""
+        return _STATUSES[self]
+
+    @property
+    def finished(self) -> bool:
+        return self.status not in ("pending", "running")
+
+
+_STATUSES: dict[State, Status] = {
+    State.QUEUED: "pending",
+    State.RUNNING: "running",
+    State.WAITING_APPROVAL: "running",
+    State.SUCCESS: "success",
+    State.FAILED: "failed",
+    State.NEEDS_REVIEW: "failed",
+    State.SKIPPED: "skipped",
+    State.CANCELLED: "skipped",
+}
+
+
+class Reason(StrEnum):
+    """Why a run is in its state. Unlike `error`, this holds nobody's text, so it may be logged and counted."""
+
+    AGENT_UNAVAILABLE = "agent_unavailable"
+    AGENT_NOT_STARTED = "agent_not_started"
+    AGENT_ERROR = "agent_error"
+    ACCESS_REVOKED = "access_revoked"
+    OUTCOME_UNKNOWN = "outcome_unknown"
+    CANCELLED = "cancelled"
+    TASK_DISABLED = "task_disabled"
+    TASK_PAUSED = "task_paused"
+    STALE = "stale"
+    MISSED = "missed"
+    PREVIOUS_WAITING = "previous_waiting"
+
+
+class Step(BaseModel):
+    name: str
+    dynamic_agent_id: str | None
+    read_only: bool = False
+
+
+class Attempt(BaseModel):
+    step: int = Field(description="The step's index.")
+    number: int = Field(description="Counts from 1 within the step.")
+    state: State
+    started_at: datetime
+    finished_at: datetime | None = None
+    execution_context_id: str
+    requested_by: str | None = Field(None, description="Who resumed the run, if that is why this attempt was made.")
+    error: str | None = None
+    response_preview: str | None = None
+
+
+class RunRecord(BaseModel):
+    """The part of a run that its owner sees."""
+
+    run_id: str
+    task_id: str
+    task_name: str
+    owner_id: str | None = None
+    state: State
+    reason: Reason | None = None
+    error: str | None = Field(
+        None, description="The reason in words, also while the run is queued or if it was skipped."
+    )
+    trigger: RunTrigger | None = Field(None, description="Null for a run that CAIPE's own service made.")
+    trigger_id: str | None = None
+    trigger_instance_id: str | None = None
+    requested_by: str | None = None
+    scheduled_for: datetime | None = Field(None, description="The occurrence, or the last of those that were missed.")
+    missed_count: int | None = None
+    queued_at: datetime
+    started_at: datetime
+    finished_at: datetime | None = None
+    not_before: datetime | None = Field(None, description="When a waiting run is next looked at.")
+    cancelled_by: str | None = None
+
+    request_prompt: str | None = None
+    response_preview: str | None = None
+    response_full: str | None = None
+    events: list[dict[str, Any]] = []
+    steps: list[Step] = []
+    step: int = Field(0, description="The index of the current step.")
+    attempts: list[Attempt] = []
+
+    parent_run_id: str | None = None
+    root_run_id: str | None = None
+    follow_up_text: str | None = None
+    follow_up_transport: str | None = None
+    execution_context_id: str | None = None
+    conversation_id: str | None = None
+
+
+class Context(BaseModel):
+    """The delivery that started a run, byte for byte."""
+
+    body: bytes
+    content_type: str
+    source: str | None
+    event: str | None
+
+
+class Slot(BaseModel):
+    """A place under each concurrency limit. Unique indexes let only one run hold each of the three."""
+
+    lane: str
+    overall: int
+    workspace: str
+    in_workspace: int
+
+
+class Lease(Slot):
+    """A worker's right to call the agent for this run and to record what came of it."""
+
+    token: str
+    expires_at: datetime
+
+
+def new_version() -> str:
+    return secrets.token_hex(8)
+
+
+class Run(RunRecord):
+    workspace: str = ""
+    lane: str = ""  # runs of one lane go one at a time, in order
+    context: Context | None = None
+    metered_bytes: int | None = None  # set when the run counts against the pending limits on deliveries
+    despite_disabled: bool = False  # someone asked for it, knowing that the task was disabled
+    backfilled: bool = False
+    resumed_by: str | None = None  # until the attempt that they asked for has been made
+
+    lease: Lease | None = None
+    retries: int = 0
+    waits: int = 0
+    waiting_since: datetime | None = None  # for the agent to be available
+    unsettled: bool = False  # finished, but what follows from that is still to be done
+    version: str | None = None  # replaced by each change of state, so that a stale writer misses
+
+    @property
+    def in_line(self) -> bool:
+        return self.unsettled or not self.state.finished
+
+    def changed(self, **fields: Any) -> Self:
+        return self.model_copy(update=fields | {"version": new_version()})

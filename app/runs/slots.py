@@ -1,0 +1,119 @@
+"""Waiting for room under the concurrency limits.
+
+A slot is part of a run's lease, and unique indexes make the limits exact. This module only decides which slot a run
+should try for, and when.
+"""
+
+import asyncio
+import uuid
+from collections import Counter
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import asdict, dataclass
+from datetime import timedelta
+
+from app.background import Background
+from app.clock import now
+from app.mongo import Database, expire, unjournaled
+from app.runs.fair_share import ConcurrencyLimits, Want, share
+from app.runs.models import Run, Slot
+from app.runs.store import LEASED
+
+POLL_SECONDS = 0.1  # for slots freed by other workers; this worker's own are handed on at once
+DEMAND_LIFETIME = timedelta(seconds=3)  # how long a dead worker's waiting runs are still deferred to
+LONGEST_WAIT_SECONDS = 60  # then the run is looked at afresh, in case it was cancelled or has gone stale
+
+
+@dataclass(frozen=True)
+class Grant:
+    slot: Slot
+    waited: bool
+
+
+class Slots:
+    def __init__(self, database: Database, limits: ConcurrencyLimits, background: Background) -> None:
+        self._runs = database.runs
+        self._demand = unjournaled(database.slot_demand)
+        self._limits = limits
+        self._background = background
+        self._worker = uuid.uuid4().hex
+        self._waiting: dict[Want, asyncio.Future[Slot | None]] = {}
+        self._granted: dict[Want, Slot] = {}
+        self._changed = asyncio.Event()
+        self._published: list[Want] = []
+        self._published_at = now()
+        self._closed = False
+
+    async def start(self) -> None:
+        await expire(self._demand, "until", 0)
+        self._background.repeat(self._serve, POLL_SECONDS)
+
+    def close(self) -> None:
+        """Grants nothing more, so that waiting runs move to a worker that is staying."""
+        self._closed = True
+        for answer in self._waiting.values():
+            if not answer.done():
+                answer.set_result(None)
+
+    @asynccontextmanager
+    async def reserve(self, run: Run) -> AsyncIterator[Grant | None]:
+        want = Want(run.workspace, run.lane, now())
+        answer = self._waiting[want] = asyncio.get_running_loop().create_future()
+        self._changed.set()
+        try:
+            slot = None
+            if not self._closed:
+                with suppress(TimeoutError):
+                    slot = await asyncio.wait_for(answer, LONGEST_WAIT_SECONDS)
+            del self._waiting[want]
+            yield slot and Grant(slot, waited=now() - want.since > timedelta(seconds=0.2))
+        finally:
+            self._waiting.pop(want, None)
+            self._granted.pop(want, None)
+            self._changed.set()
+
+    def _wants(self) -> list[Want]:
+        return [want for want, answer in self._waiting.items() if not answer.done()]
+
+    async def _serve(self) -> None:
+        while True:
+            self._changed.clear()
+            if self._wants():
+                await self._share_out()
+            await self._publish_demand()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(POLL_SECONDS if self._wants() else None):
+                    await self._changed.wait()
+
+    async def _share_out(self) -> None:
+        leased = await self._runs.find(LEASED, {"_id": False, "lease": True}).to_list(None)
+        # A slot granted here may not be in MongoDB yet.
+        held = {slot.lane: slot for slot in [*self._granted.values(), *(Slot(**each["lease"]) for each in leased)]}
+        wants = self._wants()
+        if self._limits.overall > len(held) and self._is_contended(list(held.values()), wants):
+            wants += [want for want in await self._demand_elsewhere() if want.lane not in held]
+        for want, slot in share(list(held.values()), wants, self._limits).items():
+            if (answer := self._waiting.get(want)) and not answer.done():
+                self._granted[want] = slot
+                answer.set_result(slot)
+
+    def _is_contended(self, held: list[Slot], wants: list[Want]) -> bool:
+        """With half of the slots free nobody else can be waiting for long, which saves asking."""
+        counts = Counter([*(slot.workspace for slot in held), *(want.workspace for want in wants)])
+        crowded = any(counts[want.workspace] > self._limits.per_owner / 2 for want in wants)
+        return crowded or counts.total() > self._limits.overall / 2
+
+    async def _demand_elsewhere(self) -> list[Want]:
+        others = self._demand.find({"_id": {"$ne": self._worker}, "until": {"$gt": now()}})
+        return [Want(**want) async for worker in others for want in worker["wants"]]
+
+    async def _publish_demand(self) -> None:
+        wants, moment = self._wants(), now()
+        if wants != self._published or (wants and moment - self._published_at > DEMAND_LIFETIME / 3):
+            demand = {"wants": [asdict(want) for want in self._foremost(wants)], "until": moment + DEMAND_LIFETIME}
+            await self._demand.replace_one({"_id": self._worker}, demand, upsert=True)
+            self._published, self._published_at = wants, moment
+
+    def _foremost(self, wants: list[Want]) -> list[Want]:
+        """Each owner's longest-waiting run is enough for the other workers to take turns with."""
+        return list({want.workspace: want for want in reversed(wants)}.values())

@@ -1,0 +1,121 @@
+"""Runs in MongoDB."""
+
+from collections.abc import Collection, Sequence
+from datetime import datetime
+
+from bson import Timestamp
+from pymongo import IndexModel
+
+from app.clock import now
+from app.errors import NotFound
+from app.mongo import ANY_CASE, Database, Document, create_indexes, insert_new
+from app.runs.documents import changed_fields, read_run, run_fields
+from app.runs.models import Reason, Run, State
+
+IN_LINE = {"in_line": True}
+LEASED = {"lease.overall": {"$gte": 0}}
+ON_SCHEDULE = {"trigger": "schedule", "backfilled": False}
+# MongoDB stamps `position` itself, so the order of a line does not depend on any replica's clock.
+LINE_ORDER = [("position", 1), ("queued_at", 1)]
+NEWEST_FIRST = [("started_at", -1), ("_id", -1)]
+WITHOUT_CONTENT = dict.fromkeys(("context", "events", "response_full"), False)
+
+
+def no_such_run() -> NotFound:
+    return NotFound("There is no such run.")
+
+
+class RunStore:
+    def __init__(self, database: Database) -> None:
+        self._runs = database.runs
+
+    async def prepare(self) -> None:
+        # With these in the index, reading a line or counting what is pending opens no run's document.
+        covered = [(field, 1) for field in ("_id", "state", "lane", "not_before", "workspace", "metered_bytes")]
+        await create_indexes(
+            self._runs,
+            IndexModel([("task_id", 1), *NEWEST_FIRST]),
+            IndexModel([("owner_id", 1), *NEWEST_FIRST], collation=ANY_CASE, name="owner_in_any_case"),
+            IndexModel(NEWEST_FIRST),
+            IndexModel(
+                [("in_line", 1), ("task_id", 1), *LINE_ORDER, *covered], partialFilterExpression=IN_LINE, name="line"
+            ),
+            IndexModel([("task_id", 1), ("scheduled_for", -1)], partialFilterExpression=ON_SCHEDULE),
+            IndexModel("lease.overall", unique=True, partialFilterExpression=LEASED),
+            IndexModel(
+                [("lease.workspace", 1), ("lease.in_workspace", 1)], unique=True, partialFilterExpression=LEASED
+            ),
+            IndexModel("lease.lane", unique=True, partialFilterExpression=LEASED),
+        )
+
+    async def find(self, run_id: str) -> Run | None:
+        document = await self._runs.find_one({"_id": run_id})
+        return read_run(document) if document else None
+
+    async def get(self, run_id: str) -> Run:
+        if run := await self.find(run_id):
+            return run
+        raise no_such_run()
+
+    async def parent(self, task_id: str, run_id: str) -> Run:
+        """The run that a follow-up replies to, without its content."""
+        if document := await self._runs.find_one({"_id": run_id, "task_id": task_id}, WITHOUT_CONTENT):
+            return read_run(document)
+        raise no_such_run()
+
+    async def ids(self, query: Document) -> set[str]:
+        return set(await self._runs.distinct("_id", query))
+
+    async def still_in_line(self, run_ids: Collection[str]) -> set[str]:
+        return await self.ids({"_id": {"$in": list(run_ids)}} | IN_LINE)
+
+    async def insert(self, runs: Sequence[Run]) -> set[int]:
+        """Returns the positions of the runs that were there already."""
+        place = {"position": Timestamp(0, 0), "announced": False}
+        return await insert_new(self._runs, [{"_id": run.run_id} | run_fields(run) | place for run in runs])
+
+    async def save(self, before: Run, after: Run) -> bool:
+        """Stores the change unless someone else changed or deleted the run first. Safe to repeat."""
+        return await self._change(before, after, {"$set": changed_fields(before, after)})
+
+    async def save_unannounced(self, before: Run, after: Run) -> bool:
+        """`save`, for a change from outside the task's workflow, which the reconciler will see that it hears of."""
+        update: Document = {"$set": changed_fields(before, after) | {"announced": False}}
+        if before.state.finished:
+            update["$currentDate"] = {"position": {"$type": "timestamp"}}  # to the back of the line
+        return await self._change(before, after, update)
+
+    async def _change(self, before: Run, after: Run, update: Document) -> bool:
+        current = {"_id": before.run_id, "version": {"$in": [before.version, after.version]}}
+        return bool((await self._runs.update_one(current, update)).matched_count)
+
+    async def ask_to_cancel(self, run: Run, by: str) -> bool:
+        """Leaves word for the worker that holds the run's lease."""
+        current = {"_id": run.run_id, "version": run.version}
+        return bool((await self._runs.update_one(current, {"$set": {"cancelled_by": by}})).matched_count)
+
+    async def has_scheduled_run_waiting(self, task_id: str) -> bool:
+        waiting = IN_LINE | {"task_id": task_id, "state": State.QUEUED} | ON_SCHEDULE
+        return await self._runs.find_one(waiting, ["_id"]) is not None
+
+    async def last_scheduled_for(self, task_id: str) -> datetime | None:
+        """The latest occurrence that has a record, as a run or as skipped."""
+        last = await self._runs.find_one(
+            {"task_id": task_id} | ON_SCHEDULE, ["scheduled_for"], sort=[("scheduled_for", -1)]
+        )
+        return last["scheduled_for"] if last else None
+
+    async def delete_for(self, task_id: str) -> None:
+        await self._runs.delete_many({"task_id": task_id})
+
+    async def close_abandoned(self) -> int:
+        """Closes the runs that CAIPE's own service left `running` when it stopped."""
+        closed = {
+            "status": State.NEEDS_REVIEW.status,
+            "state": State.NEEDS_REVIEW,
+            "reason": Reason.OUTCOME_UNKNOWN,
+            "error": "The previous service stopped during this run. The agent may have acted.",
+            "finished_at": now(),
+        }
+        abandoned = {"status": {"$in": ["pending", "running"]}, "state": None}
+        return (await self._runs.update_many(abandoned, {"$set": closed})).modified_count

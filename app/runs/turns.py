@@ -1,0 +1,106 @@
+"""A run's turn: whatever the first run in a line needs next. Usually that is one attempt."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import structlog
+from pymongo.errors import DuplicateKeyError
+
+from app.background import Background
+from app.clock import now
+from app.mongo import through_outages
+from app.runs import lifecycle
+from app.runs.aftermath import Aftermath
+from app.runs.attempts import Attempts
+from app.runs.leases import Leases
+from app.runs.models import Run, Slot
+from app.runs.slots import Slots
+from app.runs.store import RunStore
+from app.tasks.models import Task
+from app.tasks.store import TaskStore
+
+log = structlog.get_logger()
+
+
+@dataclass(frozen=True)
+class Turns:
+    """Taking a turn that is not due, or that another worker is taking, is harmless."""
+
+    tasks: TaskStore
+    runs: RunStore
+    slots: Slots
+    leases: Leases
+    attempts: Attempts
+    aftermath: Aftermath
+    chat_thread: Callable[[Task], str | None]
+    background: Background
+    _under_way: dict[str, asyncio.Task[None]] = field(default_factory=dict)
+    _draining: asyncio.Event = field(default_factory=asyncio.Event)
+
+    def take(self, task_id: str, run_id: str) -> asyncio.Task[None]:
+        """The turn belongs to the process, not to the activity, so it goes on when Temporal gives the activity up."""
+        if run_id not in self._under_way:
+            with structlog.contextvars.bound_contextvars(task_id=task_id, run_id=run_id):
+                self._under_way[run_id] = self.background.start(self._take(task_id, run_id))
+            self._under_way[run_id].add_done_callback(lambda _: self._under_way.pop(run_id))
+        return self._under_way[run_id]
+
+    async def drain(self, seconds: float) -> None:
+        """Starts nothing more, and gives the attempts under way this long before it stops them."""
+        self._draining.set()
+        self.slots.close()
+        if self._under_way:
+            await asyncio.wait(self._under_way.values(), timeout=seconds)
+        self.leases.end_all()
+        if self._under_way:
+            await asyncio.wait(self._under_way.values(), timeout=10)
+
+    async def _take(self, task_id: str, run_id: str) -> None:
+        if not (ready := await self._ready_to_start(task_id, run_id)):
+            return
+        async with self.slots.reserve(ready[0]) as grant:
+            if grant and grant.waited:
+                ready = await self._ready_to_start(task_id, run_id)
+            if grant and ready:
+                await self._attempt(*ready, grant.slot)
+
+    async def _ready_to_start(self, task_id: str, run_id: str) -> tuple[Run, Task] | None:
+        """Deals with a run that needs something other than an attempt."""
+        run, task = await asyncio.gather(self.runs.find(run_id), self.tasks.find(task_id))
+        if not (run and task and run.in_line):
+            return None
+        if run.lease:
+            await self._outlast(run, task)
+        elif run.unsettled:
+            await self.aftermath.settle(run, task)
+        elif withdrawn := lifecycle.withdraw(run, task, now()):
+            await self._record(run, withdrawn, task)
+        elif not task.holds_runs and (run.not_before is None or run.not_before <= now()):
+            return run, task
+        return None
+
+    async def _attempt(self, run: Run, task: Task, slot: Slot) -> None:
+        lease = self.leases.draw_up(slot)
+        begun = lifecycle.begin(run, lease, now()).changed(
+            owner_id=task.owner_id or self.attempts.system_email, conversation_id=self.chat_thread(task)
+        )
+        try:
+            if not await through_outages(lambda: self.runs.save(run, begun)):
+                return
+        except DuplicateKeyError:  # another worker was quicker to the slot, and the workflow will ask again
+            return
+        with self.leases.hold(lease) as tenure:
+            await self._record(begun, await self.attempts.make(begun, task, tenure), task)
+
+    async def _outlast(self, run: Run, task: Task) -> None:
+        lapsed = run.lease and await self.leases.lapses(run.run_id, run.lease, self._draining)
+        if lapsed and (current := await self.runs.find(run.run_id)) and current.version == run.version:
+            await self._record(current, await self.attempts.give_up(current, task), task)
+
+    async def _record(self, before: Run, after: Run, task: Task) -> None:
+        after = self.aftermath.expect(after, task)
+        if await through_outages(lambda: self.runs.save(before, after)):
+            log.info("run_changed", run_id=after.run_id, state=after.state, reason=after.reason)
+            if after.unsettled:
+                await self.aftermath.settle(after, task)

@@ -1,0 +1,96 @@
+"""Turning due occurrences into runs.
+
+A Schedule's fire only means "look": what is due follows from the task as it is now and from the last occurrence on
+record. So fires that are late, repeated or left over from an earlier definition do no harm.
+"""
+
+import asyncio
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from functools import partial
+from itertools import islice, takewhile
+
+from app.clock import now
+from app.conversations import derived_id
+from app.errors import BadRequest, Conflict
+from app.runs import lifecycle
+from app.runs.admission import Admission, Admitted
+from app.runs.drafts import draft
+from app.runs.models import Reason, Run, State
+from app.runs.store import RunStore
+from app.schedules.policy import SchedulePolicy, timetable_of
+from app.schedules.timetable import SECOND, InvalidSchedule, Stretch
+from app.tasks.models import Task
+from app.tasks.triggers import TimedTrigger
+
+ON_TIME = timedelta(seconds=60)
+LONGEST_BACKFILL = 100
+
+
+def occurrence(task: Task, at: datetime, backfilled_by: str | None = None) -> Run:
+    """The id comes from the time, so one occurrence is one run however often it is fired."""
+    run_id = derived_id("occurrence", task.id, int(at.timestamp()))
+    return draft(task, "schedule", run_id, scheduled_for=at, backfilled=bool(backfilled_by), requested_by=backfilled_by)
+
+
+def _skipped(task: Task, first: datetime, last: datetime, count: int, reason: Reason, why: str) -> Run:
+    times = (
+        f"The fire at {last:%F %T} UTC was"
+        if count == 1
+        else f"{count} fires from {first:%F %T} to {last:%F %T} UTC were"
+    )
+    run_id = derived_id("skipped", task.id, int(first.timestamp()))
+    record = draft(task, "schedule", run_id, scheduled_for=last, missed_count=count)
+    return lifecycle.finish(record, State.SKIPPED, reason, f"{times} skipped: {why}.", record.queued_at)
+
+
+def plan(task: Task, due: Stretch, moment: datetime, *, one_is_waiting: bool) -> list[Run]:
+    """A run for the newest occurrence, if it may run, and one record for all that may not."""
+    skip_all = partial(_skipped, task, due.first, due.last, due.count)
+    missed = (Reason.MISSED, "the service was down, or the Schedule was paused")
+    if task.paused:
+        return [skip_all(Reason.TASK_PAUSED, "the task is paused")]
+    if one_is_waiting:
+        return [skip_all(Reason.PREVIOUS_WAITING, "an earlier scheduled run is still waiting")]
+    if moment - due.last > ON_TIME and isinstance(task.trigger, TimedTrigger) and task.trigger.missed == "skip":
+        return [skip_all(*missed)]
+    earlier = [_skipped(task, due.first, due.before_last, due.count - 1, *missed)] if due.before_last else []
+    return [*earlier, occurrence(task, due.last)]
+
+
+@dataclass(frozen=True)
+class Firer:
+    policy: SchedulePolicy
+    runs: RunStore
+    admission: Admission
+
+    async def fire_due(self, task: Task, not_before: datetime | None = None) -> None:
+        """`not_before` is Temporal's idea of the time, which counts if our clock is behind it."""
+        if not (timetable := self.policy.in_force(task)):
+            return
+        # In this order: a run that another fire admits meanwhile must not pass for an earlier one that is waiting.
+        one_is_waiting = await self.runs.has_scheduled_run_waiting(task.id)
+        handled = max(task.scheduled_since, await self.runs.last_scheduled_for(task.id) or task.scheduled_since)
+        moment = max(now(), not_before or handled)
+        if due := timetable.between(handled, moment):
+            for run in plan(task, due, moment, one_is_waiting=one_is_waiting):
+                await self.admission.admit(run)
+
+    async def backfill(self, task: Task, start: datetime, end: datetime, by: str) -> dict[datetime, Admitted]:
+        """Queues each occurrence from `start` to `end`, both included, that has no run yet."""
+        if not task.enabled:
+            raise Conflict("The task is disabled. Enable it to backfill.")
+        if not start <= end <= now():
+            raise BadRequest("start must not be after end, nor end in the future.")
+        try:
+            timetable = timetable_of(task)
+        except InvalidSchedule as error:
+            raise Conflict(f"The schedule cannot be used: {error}.") from None
+        if timetable is None:
+            raise Conflict("Only a cron or interval task can be backfilled.")
+        within = (at for at in timetable.after(start - SECOND) if at >= start)
+        times = list(islice(takewhile(lambda at: at <= end, within), LONGEST_BACKFILL + 1))
+        if len(times) > LONGEST_BACKFILL:
+            raise BadRequest(f"The range holds more than {LONGEST_BACKFILL} occurrences. Backfill it in parts.")
+        admissions = (self.admission.admit(occurrence(task, at, backfilled_by=by)) for at in times)
+        return dict(zip(times, await asyncio.gather(*admissions), strict=True))

@@ -1,0 +1,74 @@
+"""Routes for previewing a schedule and for backfilling one."""
+
+from datetime import UTC, datetime
+from itertools import islice
+from typing import Annotated
+
+from pydantic import AfterValidator, AwareDatetime, BaseModel, Field
+
+from app.clock import now
+from app.errors import BadRequest
+from app.identity.authenticators import CurrentCaller
+from app.schedules.cron import cron_timetable, time_zone
+from app.schedules.timetable import InvalidSchedule
+from app.tasks.triggers import ZoneName
+from app.web.routing import CurrentServices, json_router
+
+router = json_router("schedules")
+
+
+def _in_our_era(moment: datetime) -> datetime:
+    if not 1971 <= moment.year <= 2198:
+        raise ValueError("must be in the years 1971 to 2198")
+    return moment.astimezone(UTC)
+
+
+Moment = Annotated[AwareDatetime, AfterValidator(_in_our_era)]
+
+
+class PreviewRequest(BaseModel):
+    schedule: str = Field(max_length=1000, examples=["0 9 * * mon-fri"])
+    timezone: ZoneName = "UTC"
+    after: Moment | None = None
+    count: int = Field(5, ge=1, le=1000)
+
+
+class Preview(BaseModel):
+    times: list[datetime]
+    description: str
+    problem: str | None = Field(description="Why a task with this schedule would be refused here, if it would.")
+
+
+class BackfillRequest(BaseModel):
+    start: Moment
+    end: Moment
+
+
+class Backfilled(BaseModel):
+    scheduled_for: datetime
+    run_id: str
+    already_ran: bool
+
+
+@router.post("/schedules/preview")
+async def preview_schedule(given: PreviewRequest, _: CurrentCaller, services: CurrentServices) -> Preview:
+    try:
+        timetable = cron_timetable(given.schedule, given.timezone)
+    except InvalidSchedule as error:
+        raise BadRequest(f"The schedule cannot be used: {error}.") from None
+    times = [
+        at.astimezone(time_zone(given.timezone)) for at in islice(timetable.after(given.after or now()), given.count)
+    ]
+    return Preview(times=times, description=timetable.describe(), problem=services.schedules.objection(timetable))
+
+
+@router.post("/tasks/{task_id}/backfill", status_code=202)
+async def backfill_task(
+    task_id: str, given: BackfillRequest, caller: CurrentCaller, services: CurrentServices
+) -> list[Backfilled]:
+    """Queue a run for each occurrence in the range that has none. Repeating the request repeats no run."""
+    task = await services.tasks.accessible(task_id, caller)
+    admitted = await services.firer.backfill(task, given.start, given.end, caller.email)
+    return [
+        Backfilled(scheduled_for=at, run_id=each.run_id, already_ran=each.duplicate) for at, each in admitted.items()
+    ]

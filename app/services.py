@@ -1,0 +1,157 @@
+"""The parts that the API and the worker both need, built from the settings and wired together."""
+
+import asyncio
+from collections.abc import AsyncIterator, Mapping
+from contextlib import aclosing, asynccontextmanager
+from datetime import timedelta
+
+import httpx
+from temporalio.client import Client
+
+from app.agents.dynamic_agents import DynamicAgents
+from app.agents.http import agent_http_client
+from app.agents.interface import Agent
+from app.agents.tokens import OwnerTokens
+from app.background import Background
+from app.chat.threads import ChatThreads
+from app.errors import CannotStart
+from app.mongo import Database, open_database
+from app.orchestration.sync import TaskSync
+from app.orchestration.task_schedules import TaskSchedules
+from app.orchestration.task_workflows import TaskWorkflows
+from app.orchestration.waker import Waker
+from app.runs.admission import Admission
+from app.runs.capacity import Capacity, PendingLimits
+from app.runs.claims import ClaimStore
+from app.runs.control import RunControl
+from app.runs.history import History
+from app.runs.store import RunStore
+from app.schedules.firing import Firer
+from app.schedules.policy import SchedulePolicy
+from app.secrets.keys import FileKeys, KeyProvider, KmsKeys
+from app.secrets.vault import Vault
+from app.settings import Settings, reveal
+from app.tasks.census import Census
+from app.tasks.editing import TaskEditor
+from app.tasks.preflight import Preflight
+from app.tasks.store import TaskStore
+from app.webex.bot import WebexBot
+from app.webex.replies import WebexReplies
+from app.webex.threads import WebexThreads
+from app.webhooks.provider import Provider
+from app.webhooks.providers import GITHUB, load_providers
+from app.webhooks.receiver import Receiver
+
+
+class Services:
+    def __init__(
+        self, settings: Settings, database: Database, temporal: Client, http: httpx.AsyncClient, background: Background
+    ) -> None:
+        self.settings = settings
+        self.database = database
+        self.temporal = temporal
+        self.http = http
+        self.background = background
+
+        self.agent = _agent(settings, http)
+        self.providers = enabled_providers(settings)
+        self.vault = vault(settings)
+        self.schedules = schedule_policy(settings)
+        self.chat = ChatThreads(
+            database, enabled=settings.chat_history_publish_enabled, system_email=settings.chat_history_owner_email
+        )
+
+        self.tasks = TaskStore(database)
+        self.editor = TaskEditor(self.tasks, self.vault, self.providers, self.schedules)
+        self.census = Census(database)
+
+        workflows = TaskWorkflows(temporal, settings.temporal_task_queue)
+        self.runs = RunStore(database)
+        self.history = History(database)
+        self._claims = ClaimStore(database, settings.trigger_instance_ttl_days)
+        waker = Waker(workflows, self.runs, background)
+        capacity = Capacity(database, PendingLimits.of(settings))
+        self.admission = Admission(self.runs, self._claims, capacity, waker, background)
+        self.control = RunControl(self.tasks, self.runs, self.admission, waker)
+        self.firer = Firer(self.schedules, self.runs, self.admission)
+        self.sync = TaskSync(
+            tasks=self.tasks,
+            runs=self.runs,
+            policy=self.schedules,
+            workflows=workflows,
+            schedules=TaskSchedules(temporal, settings.temporal_task_queue),
+            firer=self.firer,
+            preflight=Preflight(self.agent, settings.dynamic_agents_system_email),
+            chat=self.chat,
+            background=background,
+        )
+
+        self.receiver = Receiver(
+            tasks=self.tasks,
+            runs=self.runs,
+            admission=self.admission,
+            vault=self.vault,
+            providers=self.providers,
+            bridge=GITHUB.with_replay_window(settings.webhook_replay_window_seconds),
+            shared_secret=reveal(settings.webhook_secret),
+        )
+        bot_token = reveal(settings.webex_bot_token)
+        self.webex = WebexReplies(
+            bot=WebexBot(http, bot_token, settings) if bot_token else None,
+            threads=WebexThreads(database, settings.webex_thread_map_ttl_days),
+            receiver=self.receiver,
+        )
+
+    async def prepare(self) -> None:
+        stores = (self.tasks, self.runs, self._claims, self.chat, self.webex.threads)
+        await asyncio.gather(*(store.prepare() for store in stores))
+
+
+@asynccontextmanager
+async def open_services(settings: Settings, temporal: Client) -> AsyncIterator[Services]:
+    async with open_database(settings) as database, agent_http_client() as http, aclosing(Background()) as background:
+        services = Services(settings, database, temporal, http, background)
+        await services.prepare()
+        yield services
+
+
+def enabled_providers(settings: Settings) -> Mapping[str, Provider]:
+    known = load_providers(settings.webhook_providers_file, settings.webhook_replay_window_seconds)
+    names = [name.lower() for name in settings.enabled_webhook_providers or known]
+    if unknown := [name for name in names if name not in known]:
+        raise CannotStart(f"ENABLED_WEBHOOK_PROVIDERS: {unknown[0]!r} is not one of {', '.join(known)}")
+    return {name: known[name] for name in names}
+
+
+def schedule_policy(settings: Settings) -> SchedulePolicy:
+    return SchedulePolicy(settings.scheduling_enabled, timedelta(seconds=settings.minimum_schedule_interval_seconds))
+
+
+def vault(settings: Settings) -> Vault:
+    keys: KeyProvider | None = None
+    if settings.credential_kms_cmk_id:
+        keys = KmsKeys(settings.credential_kms_cmk_id, settings.credential_kms_region)
+    elif settings.credential_key_file:
+        keys = FileKeys(settings.credential_key_file)
+    return Vault(keys, settings.credential_cache_seconds)
+
+
+def _agent(settings: Settings, http: httpx.AsyncClient) -> Agent:
+    tokens = None
+    if settings.dynamic_agents_oauth2_token_url:
+        tokens = OwnerTokens(
+            http,
+            token_url=settings.dynamic_agents_oauth2_token_url,
+            client_id=settings.dynamic_agents_oauth2_client_id or "",
+            client_secret=reveal(settings.dynamic_agents_oauth2_client_secret) or "",
+            audience=settings.dynamic_agents_oauth2_audience,
+            scope=settings.dynamic_agents_oauth2_scope,
+            timeout_seconds=min(15, settings.dynamic_agents_timeout_seconds),
+        )
+    return DynamicAgents(
+        http,
+        url=settings.dynamic_agents_url,
+        tokens=tokens,
+        timeout_seconds=settings.dynamic_agents_timeout_seconds,
+        probe_timeout_seconds=settings.dynamic_agents_preflight_timeout_seconds,
+    )

@@ -1,0 +1,38 @@
+"""Tasks to and from their MongoDB documents, CAIPE's included."""
+
+from pydantic import ValidationError
+
+from app.errors import Conflict, explain
+from app.mongo import Document
+from app.schedules.caipe import needs_caipe_rules, rewrite_weekdays
+from app.tasks.models import Task
+from app.tasks.triggers import CronTrigger, SealedWebhookTrigger
+
+
+class UnreadableTask(Conflict):
+    pass
+
+
+def read_task(document: Document) -> Task:
+    from_caipe = "revision" not in document
+    # CAIPE ignores the `timeout_seconds` that its early versions stored, so it must not start to apply now.
+    ignored = ("timeout_seconds",) if from_caipe else ()
+    fields = {name: value for name, value in document.items() if value is not None and name not in ignored}
+    try:
+        task = Task.model_validate(fields | {"id": document["_id"]})
+    except ValidationError as error:
+        raise UnreadableTask(f"The stored task {document['_id']} cannot be read: {explain(error.errors())}") from None
+    if from_caipe and isinstance(task.trigger, CronTrigger):
+        task.trigger.schedule = rewrite_weekdays(task.trigger.schedule)
+        task.caipe_cron_rules = needs_caipe_rules(task.trigger.schedule)
+    return task
+
+
+def task_fields(task: Task) -> Document:
+    fields = task.model_dump(exclude={"trigger": {"has_secret"}})
+    if isinstance(task.trigger, SealedWebhookTrigger):
+        if task.trigger.secret_envelope is not None:
+            fields["trigger"]["secret_envelope"] = task.trigger.secret_envelope
+        elif task.trigger.secret:
+            fields["trigger"]["secret"] = task.trigger.secret.get_secret_value()
+    return fields

@@ -1,0 +1,134 @@
+"""Creating and changing tasks."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from app.clock import now
+from app.errors import BadRequest, Conflict
+from app.fields import pick
+from app.identity.caller import Caller
+from app.schedules.policy import SchedulePolicy
+from app.schedules.timetable import InvalidSchedule
+from app.secrets.vault import Vault
+from app.settings import reveal
+from app.tasks.ids import new_task_id
+from app.tasks.models import Definition, Pause, Task
+from app.tasks.schemas import NewOwner, TaskInput
+from app.tasks.store import TaskStore
+from app.tasks.triggers import CronTrigger, SealedWebhookTrigger, StoredTrigger, WebhookTrigger
+from app.webhooks.providers import Provider
+
+ID_DRAWS = 20
+
+
+@dataclass(frozen=True)
+class Saved:
+    task: Task
+    webhook_setup: dict[str, str] | None = None
+
+
+@dataclass(frozen=True)
+class TaskEditor:
+    store: TaskStore
+    vault: Vault
+    providers: Mapping[str, Provider]
+    schedules: SchedulePolicy
+
+    async def create(self, given: TaskInput, caller: Caller) -> Saved:
+        if not given.dynamic_agent_id:
+            raise BadRequest("dynamic_agent_id: name the agent that runs this task.")
+        for _ in range(ID_DRAWS):
+            task = Task(id=new_task_id(given.name), revision=1, **_definition(given, None), **_owner(given, caller))
+            self._check(task, None)
+            saved = await self._with_secret(task, None)
+            if await self.store.insert(saved.task):
+                return saved
+        raise Conflict("Too many tasks have this name. Choose another.")
+
+    async def update(self, task_id: str, given: TaskInput, caller: Caller) -> Saved:
+        setup = None
+
+        async def replace(stored: Task) -> Task:
+            nonlocal setup
+            caller.require_access(stored.owner_id)
+            task = _carry_over(stored, stored.model_copy(update=_definition(given.keeping(stored), stored)))
+            self._check(task, stored)
+            secret = reveal(given.trigger.secret) if isinstance(given.trigger, WebhookTrigger) else None
+            saved = await self._with_secret(task, secret)
+            setup = saved.webhook_setup
+            return saved.task
+
+        return Saved(await self.store.edit(task_id, replace), setup)
+
+    async def hand_over(self, task_id: str, owner: NewOwner) -> Task:
+        return await self.store.amend(task_id, lambda _: owner.model_dump() | {"last_ack": None})
+
+    async def pause(self, task_id: str, pause: Pause | None) -> Task:
+        return await self.store.amend(task_id, lambda _: {"paused": pause})
+
+    def _check(self, task: Task, stored: Task | None) -> None:
+        """A task can always be switched off as it stands, even if the rules have changed since it was saved."""
+        if stored and not task.enabled and _firing(task) == _firing(stored):
+            return
+        if isinstance(task.trigger, WebhookTrigger) and task.trigger.provider not in self.providers:
+            raise BadRequest(f"trigger.provider: must be one of {', '.join(self.providers)}.")
+        try:
+            timetable = self.schedules.checked(task) if task.enabled else None
+            if timetable and next(timetable.after(now()), None) is None:
+                raise InvalidSchedule("its last time has passed")
+        except InvalidSchedule as error:
+            raise BadRequest(f"The schedule cannot be used: {error}.") from None
+
+    async def _with_secret(self, task: Task, secret: str | None) -> Saved:
+        """Seals the given secret, else a plaintext that CAIPE left, else a new one. An envelope in place stays."""
+        trigger = task.trigger
+        if not isinstance(trigger, SealedWebhookTrigger) or (trigger.secret_envelope is not None and not secret):
+            return Saved(task)
+        setup = None
+        secret = secret or reveal(trigger.secret)
+        if not secret:
+            if not (provider := self.providers.get(trigger.provider)):
+                return Saved(task)
+            secret = provider.new_secret()
+            setup = {} if provider.issues_secret else {"secret": secret}
+        envelope = await self.vault.seal(task.id, secret)
+        sealed = trigger.model_copy(update={"secret": None, "secret_envelope": envelope})
+        return Saved(task.model_copy(update={"trigger": sealed}), setup)
+
+
+def _definition(given: TaskInput, stored: Task | None) -> dict[str, Any]:
+    fields = pick(given, Definition.model_fields) | {"trigger": _trigger(given, stored)}
+    return fields | {"agent": None} if given.dynamic_agent_id else fields
+
+
+def _trigger(given: TaskInput, stored: Task | None) -> StoredTrigger:
+    before = stored.trigger if stored and stored.trigger.type == given.trigger.type else None
+    trigger = given.trigger.keeping(before) if before else given.trigger
+    if not isinstance(trigger, WebhookTrigger):
+        return trigger
+    secrets = pick(before, ["secret", "secret_envelope"]) if before else {"secret": None}
+    return SealedWebhookTrigger(**pick(trigger, WebhookTrigger.model_fields) | secrets)
+
+
+def _owner(given: TaskInput, caller: Caller) -> dict[str, Any]:
+    if caller.is_admin and given.owner_id and not caller.owns(given.owner_id):
+        return {"owner_id": given.owner_id, "owner_sub": None}
+    return {"owner_id": caller.email, "owner_sub": caller.subject}
+
+
+def _firing(task: Task) -> dict[str, Any]:
+    """The part of the trigger that decides when, or from whom, the task fires."""
+    return task.trigger.model_dump(include={"type", "schedule", "timezone", "seconds", "minutes", "hours", "provider"})
+
+
+def _carry_over(stored: Task, edited: Task) -> Task:
+    """Resets what the edit has outdated."""
+    switched_on = edited.enabled and not stored.enabled
+    if switched_on or _firing(edited) != _firing(stored):
+        edited.scheduled_since = now()
+    if switched_on or (edited.prompt, edited.dynamic_agent_id) != (stored.prompt, stored.dynamic_agent_id):
+        edited.last_ack = None
+    if not (isinstance(edited.trigger, CronTrigger) and edited.trigger.schedule == _firing(stored).get("schedule")):
+        edited.caipe_cron_rules = False
+    return edited

@@ -1,0 +1,72 @@
+"""A task as the service holds it."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from app.clock import now
+from app.fields import Duration, Editable, Email
+from app.tasks.triggers import StoredTrigger
+
+
+class Ack(BaseModel):
+    """The result of the last check of the task's agent, which the CAIPE UI shows on the task's row."""
+
+    ack_status: Literal["ok", "warn", "failed", "pending"]
+    ack_detail: str = ""
+    routed_to: str | None = None
+    tools: list[Any] = []
+    available_agents: list[Any] = []
+    credentials_status: dict[str, Any] = {}
+    dry_run_summary: str = ""
+    ack_at: str = Field(default_factory=lambda: now().isoformat().replace("+00:00", "Z"))
+
+
+class Pause(BaseModel):
+    reason: str
+    since: datetime = Field(default_factory=now)
+
+
+class Definition(Editable):
+    """What an owner writes, apart from the trigger."""
+
+    KEPT = ("metadata", "read_only", "timeout_seconds", "max_queue_seconds", "follow_up_users")
+
+    name: str
+    description: str | None = None
+    agent: str | None = Field(None, description="From early CAIPE versions. It has no effect.")
+    dynamic_agent_id: str | None = None
+    prompt: str
+    llm_provider: str | None = Field(None, description="From early CAIPE versions. It has no effect.")
+    enabled: bool = True
+    metadata: dict[str, Any] = Field({})
+    read_only: bool = Field(False, description="The agent changes nothing, so an uncertain attempt may be repeated.")
+    timeout_seconds: Duration | None = Field(None, description="The longest that one attempt may take.")
+    max_queue_seconds: Duration | None = Field(None, description="A run that waited longer than this is skipped.")
+    follow_up_users: list[Email] = Field([], max_length=100, description="Who else may instruct the agent from Webex.")
+
+
+class Task(Definition):
+    id: str
+    trigger: StoredTrigger
+    owner_id: str | None = None
+    owner_sub: str | None = None
+    last_ack: Ack | None = None
+    paused: Pause | None = None
+
+    revision: int = 0  # counts edits; 0 is a document that only CAIPE has written
+    created_at: datetime = Field(default_factory=now)
+    scheduled_since: datetime = Field(default_factory=now)  # earlier occurrences are owed nothing
+    schedule_paused: bool = False  # by an operator, in Temporal
+    caipe_cron_rules: bool = False
+
+    @property
+    def workspace(self) -> str:
+        """Whose limits the task's runs count against."""
+        return self.owner_id.lower() if self.owner_id else self.id
+
+    @property
+    def holds_runs(self) -> bool:
+        """Disabling outranks a pause: the queued runs then get their turns, to be recorded as skipped."""
+        return self.enabled and self.paused is not None

@@ -1,0 +1,121 @@
+"""Routes that manage tasks."""
+
+from typing import Annotated
+
+import structlog
+from fastapi import Query
+from pydantic import BaseModel
+
+from app.identity.authenticators import CurrentCaller
+from app.identity.caller import Caller
+from app.mongo import Document
+from app.services import Services
+from app.tasks.editing import Saved
+from app.tasks.models import Pause, Task
+from app.tasks.schemas import NewOwner, SavedTask, TaskInput, TaskView
+from app.web.routing import CurrentServices, json_router
+from app.webhooks.providers import CAIPE_FORM_PROVIDERS
+
+log = structlog.get_logger()
+router = json_router("tasks")
+
+
+class PublicSettings(BaseModel):
+    minimum_schedule_interval_seconds: int
+    enabled_webhook_providers: list[str]
+
+
+def _shown(task: Task, services: Services) -> Document:
+    derived = {"next_run": services.schedules.next_run(task), "chat_conversation_id": services.chat.thread_of(task)}
+    return vars(task) | derived
+
+
+async def _saved(saved: Saved, services: Services) -> SavedTask:
+    await services.sync.after_edit(saved.task.id)
+    return SavedTask(**_shown(saved.task, services), webhook_setup=saved.webhook_setup)
+
+
+def _log_action(action: str, task_id: str, owner_id: str | None, caller: Caller) -> None:
+    log.info("task_" + action, task_id=task_id, owner=owner_id, caller=caller.email)
+
+
+@router.get("/settings")
+async def get_settings(services: CurrentServices) -> PublicSettings:
+    """What the CAIPE UI's task form needs. It lists only the providers that the form knows."""
+    return PublicSettings(
+        minimum_schedule_interval_seconds=services.settings.minimum_schedule_interval_seconds,
+        enabled_webhook_providers=[name for name in CAIPE_FORM_PROVIDERS if name in services.providers],
+    )
+
+
+@router.get("/tasks")
+async def list_tasks(
+    caller: CurrentCaller,
+    services: CurrentServices,
+    limit: Annotated[int | None, Query(ge=1, le=10_000)] = None,
+    cursor: Annotated[str | None, Query(description="The id of the last task on the page before.")] = None,
+    owner: Annotated[str | None, Query(description="For an admin: only this owner's.")] = None,
+    dynamic_agent_id: str | None = None,
+) -> list[TaskView]:
+    """The caller's tasks, or everyone's for an admin, in the order of their ids."""
+    query: Document = {"_id": {"$gt": cursor}} if cursor else {}
+    if dynamic_agent_id:
+        query["dynamic_agent_id"] = dynamic_agent_id
+    found = services.tasks.search(caller.scope or owner, query, limit)
+    return [TaskView(**_shown(task, services)) async for task in found if caller.may_access(task.owner_id)]
+
+
+@router.post("/tasks", status_code=201)
+async def create_task(given: TaskInput, caller: CurrentCaller, services: CurrentServices) -> SavedTask:
+    saved = await services.editor.create(given, caller)
+    _log_action("created", saved.task.id, saved.task.owner_id, caller)
+    return await _saved(saved, services)
+
+
+@router.get("/tasks/{task_id}")
+async def get_task(task_id: str, caller: CurrentCaller, services: CurrentServices) -> TaskView:
+    return TaskView(**_shown(await services.tasks.accessible(task_id, caller), services))
+
+
+@router.put("/tasks/{task_id}")
+async def update_task(task_id: str, given: TaskInput, caller: CurrentCaller, services: CurrentServices) -> SavedTask:
+    """Replace the task. A field that the CAIPE UI does not know keeps its value if left out, and null resets it."""
+    saved = await services.editor.update(task_id, given, caller)
+    _log_action("updated", task_id, saved.task.owner_id, caller)
+    return await _saved(saved, services)
+
+
+@router.delete("/tasks/{task_id}", status_code=204)
+async def delete_task(task_id: str, caller: CurrentCaller, services: CurrentServices) -> None:
+    """Delete the task with its runs and its chat thread, and stop what it has queued or running."""
+    owner_id = await services.tasks.owner_of(task_id)
+    caller.require_access(owner_id)
+    await services.sync.delete(task_id)
+    _log_action("deleted", task_id, owner_id, caller)
+
+
+@router.put("/tasks/{task_id}/owner")
+async def hand_over_task(task_id: str, given: NewOwner, caller: CurrentCaller, services: CurrentServices) -> SavedTask:
+    """For an admin: give the task to a new owner. Its id, webhook URL and secret stay."""
+    caller.require_admin()
+    task = await services.editor.hand_over(task_id, given)
+    _log_action("handed_over", task_id, task.owner_id, caller)
+    return await _saved(Saved(task), services)
+
+
+@router.post("/tasks/{task_id}/pause")
+async def pause_task(task_id: str, caller: CurrentCaller, services: CurrentServices) -> SavedTask:
+    """Keep accepting deliveries but hold them, and skip scheduled fires."""
+    await services.tasks.accessible(task_id, caller)
+    task = await services.editor.pause(task_id, Pause(reason=f"Paused by {caller.email}."))
+    _log_action("paused", task_id, task.owner_id, caller)
+    return await _saved(Saved(task), services)
+
+
+@router.post("/tasks/{task_id}/resume")
+async def resume_task(task_id: str, caller: CurrentCaller, services: CurrentServices) -> SavedTask:
+    """End a pause. The held runs then go in order."""
+    await services.tasks.accessible(task_id, caller)
+    task = await services.editor.pause(task_id, None)
+    _log_action("resumed", task_id, task.owner_id, caller)
+    return await _saved(Saved(task), services)

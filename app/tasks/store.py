@@ -1,0 +1,150 @@
+"""Tasks in MongoDB.
+
+Every write leaves a mark (`synced: false`, or a row among the deletions) that stays until Temporal matches it.
+"""
+
+from collections.abc import AsyncIterator, Awaitable, Callable
+from datetime import datetime
+
+import structlog
+from cachetools import TTLCache
+from pymongo import IndexModel
+
+from app.clock import now
+from app.errors import Conflict, NotFound
+from app.identity.caller import Caller
+from app.mongo import ANY_CASE, Database, Document, create_indexes, insert_new, unjournaled
+from app.single_flight import SingleFlight
+from app.tasks.documents import UnreadableTask, read_task, task_fields
+from app.tasks.models import Ack, Task
+
+log = structlog.get_logger()
+
+RECENT_SECONDS = 0.8  # edits must hold on every replica within a second
+EDIT_TRIES = 20
+
+
+def no_such_task() -> NotFound:
+    return NotFound("There is no such task.")
+
+
+class TaskStore:
+    def __init__(self, database: Database) -> None:
+        self._tasks = database.tasks
+        self._deletions = database.deletions
+        self._active: TTLCache[str, Task] = TTLCache(maxsize=4096, ttl=RECENT_SECONDS)
+        self._lookups: SingleFlight[str, Task | None] = SingleFlight()
+
+    async def prepare(self) -> None:
+        await create_indexes(
+            self._tasks,
+            IndexModel([("owner_id", 1), ("_id", 1)], collation=ANY_CASE, name="owner_in_any_case"),
+            IndexModel([("synced", 1), ("schedule_paused", 1)]),
+        )
+
+    async def find(self, task_id: str) -> Task | None:
+        document = await self._tasks.find_one({"_id": task_id})
+        self._active.pop(task_id, None)
+        task = read_task(document) if document else None
+        if task and task.enabled and not task.paused:
+            self._active[task_id] = task
+        return task
+
+    async def recent(self, task_id: str) -> Task | None:
+        """For hot paths. Only an active task comes from memory, so creating, enabling or resuming one holds at once."""
+        return self._active.get(task_id) or await self._lookups.run(task_id, lambda: self.find(task_id))
+
+    async def get(self, task_id: str) -> Task:
+        if task := await self.find(task_id):
+            return task
+        raise no_such_task()
+
+    async def accessible(self, task_id: str, caller: Caller) -> Task:
+        task = await self.get(task_id)
+        caller.require_access(task.owner_id)
+        return task
+
+    async def owner_of(self, task_id: str) -> str | None:
+        """Works for an unreadable task too, so that its owner can delete it."""
+        if not (document := await self._tasks.find_one({"_id": task_id}, ["owner_id"])):
+            raise no_such_task()
+        return owner if isinstance(owner := document.get("owner_id"), str) else None
+
+    async def documents(
+        self, query: Document | None = None, fields: list[str] | None = None
+    ) -> AsyncIterator[Document]:
+        async for document in self._tasks.find(query or {}, fields).sort("_id"):
+            yield document
+
+    async def search(self, owner: str | None, query: Document, limit: int | None = None) -> AsyncIterator[Task]:
+        """In the order of their ids. An unreadable task is left out, so that it affects no other."""
+        found = self._tasks.find(query if owner is None else query | {"owner_id": owner}, collation=ANY_CASE)
+        count = 0
+        async for document in found.sort("_id").batch_size(limit or 1000):
+            try:
+                yield read_task(document)
+            except UnreadableTask:
+                log.warning("task_unreadable", task_id=str(document["_id"]))
+                continue
+            if (count := count + 1) == limit:
+                return
+
+    async def count(self) -> int:
+        return await self._tasks.estimated_document_count()
+
+    async def insert(self, task: Task) -> bool:
+        """False when the id is taken."""
+        return not await insert_new(self._tasks, [{"_id": task.id, "synced": False} | task_fields(task)])
+
+    async def edit(self, task_id: str, change: Callable[[Task], Awaitable[Task]]) -> Task:
+        """Stores what `change` makes of the current task, asking it again if another edit got there first."""
+        for _ in range(EDIT_TRIES):
+            stored = await self.get(task_id)
+            edited = (await change(stored)).model_copy(update={"revision": stored.revision + 1})
+            result = await self._tasks.update_one(
+                _at_revision(stored), {"$set": task_fields(edited) | {"synced": False}}
+            )
+            self._active.pop(task_id, None)
+            if result.matched_count:
+                return edited
+        raise Conflict("The task is being edited by someone else. Try again.")
+
+    async def amend(self, task_id: str, change: Callable[[Task], Document]) -> Task:
+        """`edit`, for a change that only sets fields."""
+
+        async def amended(task: Task) -> Task:
+            return task.model_copy(update=change(task))
+
+        return await self.edit(task_id, amended)
+
+    async def acknowledge(self, task: Task, ack: Ack) -> bool:
+        """False when the task has changed since it was checked."""
+        result = await self._tasks.update_one(_at_revision(task), {"$set": {"last_ack": ack.model_dump()}})
+        return bool(result.matched_count)
+
+    async def mark_synced(self, task_id: str, revision: int) -> bool:
+        """False when the task has changed since `revision`. A revision of 0 is a task that could not be read."""
+        current = {"_id": task_id, "revision": revision} if revision else {"_id": task_id}
+        return bool((await unjournaled(self._tasks).update_one(current, {"$set": {"synced": True}})).matched_count)
+
+    async def unsynced(self) -> list[str]:
+        return await self._tasks.distinct("_id", {"synced": {"$in": [False, None]}})
+
+    async def with_paused_schedule(self) -> list[str]:
+        return await self._tasks.distinct("_id", {"synced": {"$in": [False, True]}, "schedule_paused": True})
+
+    async def delete(self, task_id: str) -> None:
+        # The note comes first: after a crash between the two, it is dropped because the task is still there.
+        await self._deletions.update_one({"_id": task_id}, {"$set": {"deleted_at": now()}}, upsert=True)
+        await self._tasks.delete_one({"_id": task_id})
+        self._active.pop(task_id, None)
+
+    async def deleted_before(self, moment: datetime) -> list[str]:
+        return await self._deletions.distinct("_id", {"deleted_at": {"$lt": moment}})
+
+    async def forget_deletion(self, task_id: str) -> None:
+        await self._deletions.delete_one({"_id": task_id})
+
+
+def _at_revision(task: Task) -> Document:
+    return {"_id": task.id, "revision": task.revision or None}

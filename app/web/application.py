@@ -1,0 +1,52 @@
+"""The HTTP application of one port."""
+
+from importlib.metadata import version
+
+from fastapi import FastAPI
+from fastapi.middleware.cors import CORSMiddleware
+
+from app.identity.authenticators import Authenticator, trust_proxy
+from app.runs import routes as runs
+from app.schedules import routes as schedules
+from app.services import Services
+from app.tasks import cascade
+from app.tasks import routes as tasks
+from app.web import health
+from app.web.problems import explain_failures
+from app.webex import routes as webex
+from app.webhooks import routes as webhooks
+
+
+def create_application(services: Services, authenticate: Authenticator | None) -> FastAPI:
+    """With no way to authenticate, it serves only the routes that check a signature."""
+    application = FastAPI(
+        title="Autonomous Agents",
+        version=version("autonomous-agents"),
+        openapi_url="/openapi.json" if authenticate else None,
+        redirect_slashes=False,
+    )
+    application.state.services = services
+    application.state.authenticate = authenticate
+    explain_failures(application)
+
+    routers = [webhooks.router, webex.router, health.router]
+    if authenticate is trust_proxy:
+        routers.append(cascade.router)
+    if authenticate:
+        routers += [tasks.router, runs.router, schedules.router]
+    for router in routers:
+        application.include_router(router)
+
+    if origins := services.settings.cors_origins:
+        application.add_middleware(
+            CORSMiddleware, allow_origins=origins, allow_credentials=True, allow_methods=["*"], allow_headers=["*"]
+        )
+    return application
+
+
+def create_worker_application(services: Services) -> FastAPI:
+    application = FastAPI(openapi_url=None)
+    application.state.services = services
+    explain_failures(application)
+    application.include_router(health.worker_router)
+    return application

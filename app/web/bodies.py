@@ -1,0 +1,44 @@
+"""Reading request bodies within limits."""
+
+from typing import Any
+
+import pydantic_core
+from starlette.requests import Request
+
+from app.errors import BadRequest, Invalid, TooLarge
+
+DEEPEST_JSON = 32
+
+
+async def read_body(request: Request, limit: int) -> bytes:
+    """Refuses as soon as the declared length, or what has really arrived, is over the limit."""
+    declared = request.headers.get("content-length", "0")
+    if not (declared.isascii() and declared.isdigit() and len(declared) < 20):
+        raise BadRequest("Content-Length is not a whole number.")
+    size, chunks = 0, []
+    if int(declared) <= limit:
+        async for chunk in request.stream():
+            if (size := size + len(chunk)) > limit:
+                break
+            chunks.append(chunk)
+        else:
+            return b"".join(chunks)
+    raise TooLarge(f"The body is larger than {limit} bytes.")
+
+
+def parse_json(body: bytes) -> Any:
+    try:
+        value = pydantic_core.from_json(body.decode("utf-8-sig"), allow_inf_nan=False)
+    except UnicodeDecodeError:
+        raise Invalid("The body is not UTF-8 text.") from None
+    except ValueError as error:
+        raise Invalid(f"The body is not valid JSON: {error}.") from None
+    level = [value]
+    for _ in range(DEEPEST_JSON + 1):
+        containers = [
+            each.values() if isinstance(each, dict) else each for each in level if isinstance(each, dict | list)
+        ]
+        if not containers:
+            return value
+        level = [child for container in containers for child in container]
+    raise Invalid(f"The body's JSON is nested more than {DEEPEST_JSON} levels deep.")

@@ -1,0 +1,54 @@
+"""Probes."""
+
+from importlib.metadata import version
+from typing import Literal
+
+from fastapi import APIRouter
+from pydantic import BaseModel
+
+from app.errors import Unavailable
+from app.mongo import promptly
+from app.orchestration.temporal import TEMPORAL_OUTAGE, check_namespace
+from app.web.routing import PROBLEMS, CurrentServices
+
+router = APIRouter(tags=["service"])
+worker_router = APIRouter()
+
+
+class Health(BaseModel):
+    status: Literal["ok"] = "ok"
+    scheduler: int
+    jobs: int
+
+
+@router.get("/")
+async def about() -> dict[str, str]:
+    return {"service": "autonomous-agents", "version": version("autonomous-agents"), "docs": "/docs"}
+
+
+@router.get("/health")
+async def health(services: CurrentServices) -> Health:
+    """The process is alive. This asks nothing of any other server."""
+    return Health(scheduler=int(services.settings.scheduling_enabled), jobs=services.census.scheduled_tasks)
+
+
+@router.get("/ready", responses=PROBLEMS)
+async def ready(services: CurrentServices) -> dict[str, str]:
+    """Deliveries can be accepted, which takes MongoDB and nothing else."""
+    async with promptly():
+        await services.database.ping()
+    return {"status": "ready"}
+
+
+@worker_router.get("/health")
+async def worker_health() -> dict[str, str]:
+    return {"status": "ok"}
+
+
+@worker_router.get("/ready")
+async def worker_ready(services: CurrentServices) -> dict[str, str]:
+    try:
+        await check_namespace(services.temporal)
+    except TEMPORAL_OUTAGE:
+        raise Unavailable("Temporal is unavailable.") from None
+    return await ready(services)

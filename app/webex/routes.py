@@ -1,0 +1,14 @@
+from fastapi import APIRouter, Request, Response
+
+from app.web.routing import CurrentServices
+from app.webex.bot import EVENTS_PATH
+from app.webhooks.receipts import reply
+from app.webhooks.routes import RECEIPTS, read_delivery
+
+router = APIRouter(tags=["webhooks"], responses=RECEIPTS)
+
+
+@router.post(EVENTS_PATH, status_code=202)
+async def receive_webex_event(request: Request, services: CurrentServices) -> Response:
+    bot = services.webex.ready_bot()
+    return reply(await services.webex.receive(bot, await read_delivery(request, services)))

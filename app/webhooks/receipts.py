@@ -1,0 +1,30 @@
+"""What a sender is told."""
+
+from typing import Literal
+
+from fastapi import Response
+from fastapi.responses import JSONResponse
+from pydantic import BaseModel
+
+
+class Accepted(BaseModel):
+    status: Literal["accepted", "deduped"]
+    run_id: str
+    task_id: str
+    dedup_strategy: Literal["header", "signature", "none"]
+    trigger_instance_id: str | None = None
+    parent_run_id: str | None = None
+
+
+class Ignored(BaseModel):
+    status: Literal["ignored"] = "ignored"
+    reason: str | None = None
+    verdict: str | None = None
+    task_id: str | None = None
+
+
+def reply(receipt: Accepted | Ignored | dict[str, str]) -> Response:
+    if isinstance(receipt, dict):
+        return JSONResponse(receipt)
+    status = 202 if receipt.status == "accepted" else 200
+    return Response(receipt.model_dump_json(exclude_none=True), status, media_type="application/json")

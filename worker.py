@@ -1,0 +1,117 @@
+"""The Temporal worker, which runs the tasks."""
+
+import asyncio
+from contextlib import AsyncExitStack
+from datetime import timedelta
+
+import structlog
+from temporalio.client import Client
+from temporalio.worker import Worker
+from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
+
+from activities.discretion import Discretion
+from activities.handlers import Activities
+from app.orchestration.orders import Orders
+from app.orchestration.reconciler import Reconciler
+from app.orchestration.temporal import connect_when_up
+from app.process import run_process
+from app.runs.aftermath import Aftermath, DisableOnRevocation
+from app.runs.attempts import Attempts
+from app.runs.fair_share import ConcurrencyLimits
+from app.runs.leases import Leases
+from app.runs.lifecycle import Patience
+from app.runs.lines import Lines
+from app.runs.slots import Slots
+from app.runs.turns import Turns
+from app.services import Services, open_services
+from app.settings import Settings
+from app.web.application import create_worker_application
+from app.web.serving import serving, stop_signal
+from workflows.fire import FireWorkflow
+from workflows.reconcile import ReconcileWorkflow
+from workflows.task import TaskWorkflow
+
+log = structlog.get_logger()
+
+WORKFLOWS = (TaskWorkflow, FireWorkflow, ReconcileWorkflow)
+
+
+async def serve(settings: Settings) -> None:
+    async with AsyncExitStack() as stack:
+        temporal = await connect_when_up(settings)
+        services = await stack.enter_async_context(open_services(settings, temporal))
+        activities = await start_activities(services)
+        if settings.metrics_port:
+            probes = create_worker_application(services)
+            await stack.enter_async_context(serving(probes, settings.host, settings.metrics_port, "METRICS_PORT"))
+
+        stop = stop_signal()
+        worker = create_worker(temporal, activities, settings)
+        polling = asyncio.create_task(worker.run())
+        polling.add_done_callback(lambda _: stop.set())
+        log.info("worker_started", task_queue=settings.temporal_task_queue)
+        await stop.wait()
+
+        log.info("worker_draining", seconds=settings.worker_drain_seconds)
+        stopping = asyncio.create_task(worker.shutdown())
+        await activities.turns.drain(settings.worker_drain_seconds)
+        # The results are in MongoDB, so there is no need to wait out an outage just to tell Temporal.
+        await asyncio.wait([stopping], timeout=5)
+        if polling.done():
+            polling.result()
+
+
+async def start_activities(services: Services) -> Activities:
+    settings, database, background = services.settings, services.database, services.background
+    limits = ConcurrencyLimits(settings.webhook_max_concurrent_per_owner, settings.webhook_max_concurrent_global)
+    patience = Patience(
+        timedelta(seconds=settings.retry_backoff_seconds), timedelta(seconds=settings.dispatch_wait_seconds)
+    )
+    turns = Turns(
+        tasks=services.tasks,
+        runs=services.runs,
+        slots=Slots(database, limits, background),
+        leases=Leases(database, timedelta(seconds=settings.lease_seconds), background),
+        attempts=Attempts(services.agent, patience, settings.dynamic_agents_system_email),
+        aftermath=Aftermath(
+            services.runs, [DisableOnRevocation(services.tasks), services.webex.threads, services.chat]
+        ),
+        chat_thread=services.chat.thread_of,
+        background=background,
+    )
+    await turns.slots.start()
+    turns.leases.start()
+
+    lines = Lines(database, services.tasks)
+    reconciler = Reconciler(database, services.sync, lines, timedelta(seconds=settings.reconcile_interval_seconds))
+    await reconciler.survey_soon()  # this worker may bring new settings
+    background.repeat(reconciler.keep_scheduled, settings.reconcile_interval_seconds)
+    return Activities(
+        lines, turns, Orders(services.tasks, services.editor, services.firer, services.admission), reconciler
+    )
+
+
+def create_worker(temporal: Client, activities: Activities, settings: Settings) -> Worker:
+    # The workflow modules hold no state, so importing them afresh for each workflow would only cost time and memory.
+    sandbox = SandboxedWorkflowRunner(SandboxRestrictions.default.with_passthrough_modules("workflows"))
+    return Worker(
+        temporal,
+        task_queue=settings.temporal_task_queue,
+        workflows=WORKFLOWS,
+        activities=activities.all(),
+        workflow_runner=sandbox,
+        interceptors=[Discretion()],
+        # Most of them only wait for a slot, and must not keep another owner's run from asking for one.
+        max_concurrent_activities=10_000,
+        max_heartbeat_throttle_interval=timedelta(seconds=3),
+        sticky_queue_schedule_to_start_timeout=timedelta(seconds=3),
+        graceful_shutdown_timeout=timedelta(seconds=settings.worker_drain_seconds + 10),
+    )
+
+
+def main() -> None:
+    run_process(serve)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,72 @@
+"""Everything that passes through Temporal. A new field needs a default, so that old histories still load."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+
+class Activity(StrEnum):
+    READ_LINE = "read_line"
+    TAKE_TURN = "take_turn"
+    OBEY = "obey"
+    FIRE = "fire"
+    RECONCILE = "reconcile"
+
+
+class Command(StrEnum):
+    """What an operator can signal to a task's workflow."""
+
+    RUN_NOW = "run-now"
+    PAUSE = "pause"
+    RESUME = "resume"
+
+
+@dataclass(frozen=True)
+class Order:
+    task_id: str
+    command: Command
+    run_id: str  # chosen by the workflow, so that a repeated activity starts one run
+
+
+@dataclass(frozen=True)
+class TaskState:
+    task_id: str
+    orders: list[Order] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Line:
+    """A task's queue, as far as its workflow needs to know."""
+
+    deleted: bool = False
+    name: str = ""
+    trigger: str = ""
+    enabled: bool = True
+    paused: bool = False
+    length: int = 0  # runs in line, those under way included
+    width: int = 1  # how many may be under way at once
+    due: list[str] = field(default_factory=list)  # ids of the runs whose turn it is
+    wait_seconds: float | None = None  # until another becomes due
+
+
+@dataclass(frozen=True)
+class Turn:
+    task_id: str
+    run_id: str
+
+
+@dataclass(frozen=True)
+class TaskStatus:
+    task_id: str
+    name: str
+    trigger: str
+    enabled: bool
+    paused: bool
+    queued: int
+    current_runs: list[str]
+
+
+@dataclass(frozen=True)
+class Firing:
+    task_id: str
+    spec: str  # a digest of the spec that the Schedule had when it fired
+    at: str | None = None  # ISO 8601; filled in by the fire workflow

@@ -1,0 +1,121 @@
+"""The long-lived workflow of one task: the only consumer of its line."""
+
+import asyncio
+import re
+from contextlib import suppress
+from datetime import timedelta
+
+from temporalio import workflow
+from temporalio.exceptions import ActivityError
+
+from workflows.messages import Activity, Command, Line, Order, TaskState, TaskStatus, Turn
+from workflows.steps import HEARTBEAT_TIMEOUT, UNTIL_DONE, brief_step
+
+# A short history is quick to replay, which a task must do when it moves to another worker.
+COMFORTABLE_HISTORY = 400
+
+
+def task_workflow_id(task_id: str) -> str:
+    return f"task-{task_id}"
+
+
+def as_markdown(text: str) -> str:
+    """The Web UI renders summaries and details, and a task's name must stay text there."""
+    return re.sub(r"([^\w\s]|_)", lambda mark: f"\\{mark[1]}" if mark[1].isascii() else mark[1], " ".join(text.split()))
+
+
+@workflow.defn(name="Task")
+class TaskWorkflow:
+    """Holds no queue of its own: whenever anything may have changed, it reads the line from MongoDB again."""
+
+    @workflow.init
+    def __init__(self, state: TaskState) -> None:
+        self._task_id = state.task_id
+        self._orders = list(state.orders)
+        self._line = Line()
+        self._turns: dict[str, asyncio.Task[None]] = {}
+        self._outdated = True
+
+    @workflow.run
+    async def run(self, state: TaskState) -> None:
+        while not self._should_continue_as_new():
+            self._outdated = False
+            await self._obey()
+            await self._start_due_turns()
+            if self._line.deleted:
+                return
+            workflow.set_current_details(self._details())
+            with suppress(TimeoutError):
+                await workflow.wait_condition(
+                    lambda: self._outdated, timeout=self._line.wait_seconds, timeout_summary="Until a run is due"
+                )
+        workflow.continue_as_new(TaskState(self._task_id, self._orders))
+
+    @workflow.signal
+    def wake(self) -> None:
+        self._outdated = True
+
+    @workflow.signal(name=Command.RUN_NOW.value, description="Queue a manual run.")
+    def run_now(self) -> None:
+        self._order(Command.RUN_NOW)
+
+    @workflow.signal(name=Command.PAUSE.value, description="Hold deliveries and skip scheduled fires.")
+    def pause(self) -> None:
+        self._order(Command.PAUSE)
+
+    @workflow.signal(name=Command.RESUME.value, description="End a pause.")
+    def resume(self) -> None:
+        self._order(Command.RESUME)
+
+    @workflow.query(description="The task's state, its queue and its current runs.")
+    def status(self) -> TaskStatus:
+        line = self._line
+        queued = max(line.length - len(self._turns), 0)
+        return TaskStatus(self._task_id, line.name, line.trigger, line.enabled, line.paused, queued, list(self._turns))
+
+    def _order(self, command: Command) -> None:
+        self._orders.append(Order(self._task_id, command, str(workflow.uuid4())))
+        self._outdated = True
+
+    async def _obey(self) -> None:
+        while self._orders:
+            await brief_step(Activity.OBEY, self._orders[0])
+            self._orders.pop(0)
+
+    async def _start_due_turns(self) -> None:
+        # A turn that ends during the read may still be listed as due, and must not be started again.
+        under_way = set(self._turns)
+        self._line = await brief_step(Activity.READ_LINE, self._task_id, Line)
+        for run_id in self._line.due:
+            if run_id not in under_way and len(self._turns) < self._line.width:
+                self._turns[run_id] = asyncio.create_task(self._take_turn(run_id))
+
+    async def _take_turn(self, run_id: str) -> None:
+        # Retrying is safe: the activity consults the run's lease before it calls anything.
+        with suppress(ActivityError):  # an operator failed it; the line says what is left to do
+            await workflow.execute_activity(
+                Activity.TAKE_TURN.value,
+                Turn(self._task_id, run_id),
+                summary=run_id,
+                start_to_close_timeout=timedelta(days=31),
+                heartbeat_timeout=HEARTBEAT_TIMEOUT,
+                retry_policy=UNTIL_DONE,
+            )
+        del self._turns[run_id]
+        self._outdated = True
+
+    def _should_continue_as_new(self) -> bool:
+        """Turns under way survive it: their attempts hold leases, which the next activities wait for."""
+        info = workflow.info()
+        length = info.get_current_history_length()
+        return info.is_continue_as_new_suggested() or length > COMFORTABLE_HISTORY * (5 if self._turns else 1)
+
+    def _details(self) -> str:
+        status = self.status()
+        state = "disabled" if not status.enabled else "paused" if status.paused else "enabled"
+        return (
+            f"**{as_markdown(status.name)}** ({state})\n\n"
+            f"- Trigger: {as_markdown(status.trigger)}\n"
+            f"- Queued: {status.queued}\n"
+            f"- Current run: {', '.join(status.current_runs) or 'none'}"
+        )
