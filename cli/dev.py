@@ -1,9 +1,12 @@
 """The `dev` command."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
+
+from app.errors import CannotStart
 
 
 def dev(
@@ -31,4 +34,7 @@ def dev(
     from app.local.stack import Ports
 
     folder = (data_dir or data_folder()).resolve()
-    asyncio.run(run_until_stopped(folder, Ports(port, temporal_port, ui_port)))
+    try:
+        asyncio.run(run_until_stopped(folder, Ports(port, temporal_port, ui_port)))
+    except CannotStart as error:
+        sys.exit(str(error))

@@ -75,6 +75,8 @@ async def local_stack(folder: Path, ports: Ports, progress: Progress) -> AsyncIt
         demo_agent = "DYNAMIC_AGENTS_URL" not in environ
         env = _service_settings(environ, folder, servers, credential.token) | {"PORT": str(ports.api)}
         service = _service_processes(env, folder / "logs", demo_agent=demo_agent)
+        if servers.temporal is None:
+            await _require_temporal(servers.temporal_address)
 
         progress("Starting the API and a worker")
         for process in service:
@@ -163,6 +165,16 @@ def _checked(env: Mapping[str, str]) -> Settings:
         return Settings.model_validate({name.lower(): value for name, value in env.items()})
     except ValidationError as error:
         raise CannotStart(explain(error.errors(), spell=str.upper)) from None
+
+
+async def _require_temporal(address: str) -> None:
+    """A worker waits for Temporal without end, which at a terminal would look like a hang."""
+    host, _, port = address.rpartition(":")
+    try:
+        _, connection = await asyncio.wait_for(asyncio.open_connection(host.strip("[]"), int(port)), 10)
+    except (OSError, OverflowError):
+        raise CannotStart(f"TEMPORAL_ADDRESS: nothing answers at {address}. Unset it for a local server.") from None
+    connection.close()
 
 
 async def _start_together(processes: Sequence[Process]) -> None:
