@@ -45,9 +45,10 @@ class Background:
             log.warning("background_work_failed", work=task.get_name(), exc_info=error)
 
 
-async def for_each(items: Iterable[T], work: Callable[[T], Awaitable[object]], at_once: int = 8) -> None:
-    """Works through `items` a few at a time. One that fails is logged and holds up no other."""
+async def for_each(items: Iterable[T], work: Callable[[T], Awaitable[object]], at_once: int = 8) -> list[T]:
+    """Works through `items` a few at a time. Those that fail are logged and returned, and hold up no other."""
     remaining = iter(items)
+    failed = []
 
     async def take_some() -> None:
         for item in remaining:
@@ -55,5 +56,7 @@ async def for_each(items: Iterable[T], work: Callable[[T], Awaitable[object]], a
                 await work(item)
             except Exception as error:
                 log.warning("background_work_failed", work=work.__qualname__, item=str(item), exc_info=error)
+                failed.append(item)
 
     await asyncio.gather(*(take_some() for _ in range(at_once)))
+    return failed

@@ -39,6 +39,8 @@ class Batcher(Generic[Item, Result]):
             try:
                 results = await self._handle([self._waiting.pop(answer) for answer in answers])
             except Exception as error:
+                answers += self._waiting  # they would fail the same way, only later
+                self._waiting.clear()
                 results = [error] * len(answers)
             for answer, result in zip(answers, results, strict=True):
                 if answer.done():

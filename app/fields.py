@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Annotated, Any, ClassVar, Self
 
 import bson
-from pydantic import AfterValidator, BaseModel, Field, StringConstraints, ValidationInfo, field_validator
+from pydantic import AfterValidator, BaseModel, Field, StringConstraints, model_validator
 
 LARGEST_OBJECT_BYTES = 64 * 2**10
 
@@ -43,12 +43,13 @@ class Editable(BaseModel):
 
     KEPT: ClassVar[tuple[str, ...]] = ()
 
-    @field_validator("*", mode="before")
+    @model_validator(mode="before")
     @classmethod
-    def _null_resets(cls, value: object, info: ValidationInfo) -> object:
-        if value is None and info.field_name in cls.KEPT:
-            return cls.model_fields[info.field_name].get_default(call_default_factory=True)
-        return value
+    def _null_resets(cls, given: object) -> object:
+        if not isinstance(given, dict):
+            return given
+        nulls = (name for name in cls.KEPT if name in given and given[name] is None)
+        return given | {name: cls.model_fields[name].get_default() for name in nulls}
 
     def keeping(self, stored: BaseModel) -> Self:
         return self.model_copy(update=pick(stored, set(self.KEPT) - self.model_fields_set))

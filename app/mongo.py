@@ -138,12 +138,11 @@ async def expire(collection: Collection, field: str, seconds: int) -> None:
         await create_indexes(collection, index)
 
 
-@asynccontextmanager
-async def promptly() -> AsyncIterator[None]:
+async def promptly(operation: Awaitable[T]) -> T:
     """For callers who will not wait: Slack gives up after three seconds, and a hung server never says no."""
     try:
         async with asyncio.timeout(2.5):
-            yield
+            return await operation
     except TimeoutError:
         raise NetworkTimeout("MongoDB did not answer in time") from None
 

@@ -28,9 +28,9 @@ from workflows.reconcile import ReconcileWorkflow
 
 log = structlog.get_logger()
 
-SIGNAL_GRACE = timedelta(seconds=2)
 DELETION_GRACE = timedelta(seconds=3)  # for replicas that had not heard, and for writes that were under way
 SURVEY_PAUSE_PER_TASK = timedelta(seconds=0.06)  # so that surveys take the same small share of a core at any size
+SIGNALLED = {"_id": "signalled"}
 SURVEY = {"_id": "survey"}
 
 
@@ -77,13 +77,12 @@ class Reconciler:
             await client.create_schedule(name, schedule, trigger_immediately=True, rpc_timeout=RPC_TIMEOUT)
 
     async def _repeat_signals(self) -> None:
-        overlooked = await self.lines.unannounced(SIGNAL_GRACE)
-
-        async def announce(task_id: str) -> None:
-            await self.sync.workflows.wake(task_id)
-            await self.lines.mark_announced(task_id, overlooked[task_id])
-
-        await for_each(overlooked, announce)
+        """Once for each turn, since most are only waiting for a slot or for a pause to end."""
+        turns = await self.lines.untaken_turns()
+        before = set((await self.database.housekeeping.find_one(SIGNALLED) or {}).get("turns", []))
+        failed = await for_each({turns[turn] for turn in turns.keys() - before}, self.sync.workflows.wake)
+        if (signalled := {turn for turn, task_id in turns.items() if task_id not in failed}) != before:
+            await self.database.housekeeping.replace_one(SIGNALLED, {"turns": list(signalled)}, upsert=True)
 
     async def _finish_deletion(self, task_id: str) -> None:
         with suppress(UnreadableTask):

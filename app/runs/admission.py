@@ -6,6 +6,7 @@ from typing import Protocol
 from app.background import Background
 from app.batching import Batcher
 from app.errors import OverCapacity
+from app.mongo import promptly
 from app.runs.capacity import Capacity
 from app.runs.claims import Claim, ClaimStore
 from app.runs.drafts import renamed
@@ -59,7 +60,7 @@ class Admission:
         undecided, just_counted = requests, False
         while undecided:
             if just_counted:
-                await self._capacity.recount()
+                await promptly(self._capacity.recount())
             fitting: list[_Request] = []
             unsure: list[_Request] = []
             for request in undecided:
@@ -69,7 +70,7 @@ class Admission:
                     refused[request] = refusal
             answers |= await self._record(fitting)
             undecided, just_counted = unsure, True
-        answers |= refused | await self._duplicates_among(list(refused))
+        answers |= refused | await promptly(self._duplicates_among(list(refused)))
         return [answers[request] for request in requests]
 
     def _has_room(self, run: Run, just_counted: bool) -> bool:
@@ -77,13 +78,13 @@ class Admission:
         return (run.trigger == "schedule" and not run.backfilled) or self._capacity.take(run, just_counted=just_counted)
 
     async def _record(self, requests: list[_Request]) -> dict[_Request, Admitted]:
-        holders = await self._claims.stake([(each.claim, each.run.run_id) for each in requests if each.claim])
+        holders = await promptly(self._claims.stake([(each.claim, each.run.run_id) for each in requests if each.claim]))
         for request in requests:
             if request.claim:
                 request.run.trigger_instance_id = request.claim.key
                 if holder := holders.get(request.claim.key):
                     request.run = renamed(request.run, holder)
-        present = await self._runs.insert([request.run for request in requests])
+        present = await promptly(self._runs.insert([request.run for request in requests]))
         for index, request in enumerate(requests):
             if index not in present and request.run.in_line:
                 self._announcer.announce(request.run)

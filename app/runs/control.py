@@ -44,8 +44,7 @@ class RunControl:
                 if await self.runs.ask_to_cancel(run, caller.email):
                     return run.changed(cancelled_by=caller.email)
                 continue
-            # The workflow may be asleep until `not_before`. Staying in line keeps the reconciler's eye on it.
-            cancelled = lifecycle.cancel(run, caller.email, now()).changed(unsettled=run.not_before is not None)
+            cancelled = lifecycle.cancel(run, caller.email, now())
             if await self._save(run, cancelled):
                 return cancelled
 
@@ -61,6 +60,6 @@ class RunControl:
         return run, await self.tasks.accessible(run.task_id, caller)
 
     async def _save(self, before: Run, after: Run) -> bool:
-        if saved := await self.runs.save_unannounced(before, after):
+        if saved := await self.runs.save(before, after):
             self.announcer.wake(after.task_id)
         return saved

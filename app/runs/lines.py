@@ -1,12 +1,12 @@
 """A task's line: its unfinished runs, in the order of their admission."""
 
 from collections.abc import Sequence
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from app.clock import now
-from app.mongo import Database, Document, unjournaled
+from app.mongo import Database, Document
 from app.runs.models import State
-from app.runs.store import IN_LINE, LINE_ORDER
+from app.runs.store import IN_LINE, LINE_INDEX, LINE_ORDER
 from app.tasks.documents import UnreadableTask
 from app.tasks.models import Task
 from app.tasks.store import TaskStore
@@ -54,10 +54,7 @@ class Lines:
         if task is None:
             await self._runs.delete_many({"task_id": task_id})  # admitted by a replica that had not yet heard
             return Line(deleted=True)
-        found = self._runs.find(
-            IN_LINE | {"task_id": task_id}, ["state", "lane", "not_before"], batch_size=VISIBLE_LENGTH
-        )
-        entries = await found.sort(LINE_ORDER).limit(VISIBLE_LENGTH).to_list(None)
+        entries = await self._entries({"task_id": task_id}, VISIBLE_LENGTH)
         due, wait = due_turns(entries, now(), paused=task.holds_runs)
         return Line(
             name=task.name[:200],
@@ -69,14 +66,17 @@ class Lines:
             wait_seconds=wait,
         )
 
-    async def unannounced(self, grace: timedelta) -> dict[str, list[str]]:
-        """By task, the versions of waiting runs whose signal may have been lost with the process that admitted them."""
-        overlooked = IN_LINE | {"announced": False, "lease": None, "queued_at": {"$lt": now() - grace}}
-        by_task: dict[str, list[str]] = {}
-        async for entry in self._runs.find(overlooked, ["task_id", "version"]):
-            by_task.setdefault(entry["task_id"], []).append(entry["version"])
-        return by_task
+    async def untaken_turns(self) -> dict[str, str]:
+        """The task of each run whose turn it is but that nobody is taking, keyed so that a later turn of it differs."""
+        entries = await self._entries({}, limit=0)
+        due = set(due_turns(entries, now(), paused=False)[0])
+        return {
+            f"{each['_id']} {each['state']} {each['queued_at']} {each.get('not_before')}": each["task_id"]
+            for each in entries
+            if each["_id"] in due and each["state"] != State.RUNNING
+        }
 
-    async def mark_announced(self, task_id: str, versions: list[str]) -> None:
-        announced = IN_LINE | {"task_id": task_id, "version": {"$in": versions}}
-        await unjournaled(self._runs).update_many(announced, {"$set": {"announced": True}})
+    async def _entries(self, which: Document, limit: int) -> list[Document]:
+        fields = ["task_id", "state", "lane", "queued_at", "not_before"]
+        found = self._runs.find(IN_LINE | which, fields, hint=LINE_INDEX, batch_size=VISIBLE_LENGTH, limit=limit)
+        return await found.sort([("task_id", 1), *LINE_ORDER]).to_list(None)

@@ -13,6 +13,7 @@ from app.runs.documents import changed_fields, read_run, run_fields
 from app.runs.models import Reason, Run, State
 
 IN_LINE = {"in_line": True}
+LINE_INDEX = "line"
 LEASED = {"lease.overall": {"$gte": 0}}
 ON_SCHEDULE = {"trigger": "schedule", "backfilled": False}
 # MongoDB stamps `position` itself, so the order of a line does not depend on any replica's clock.
@@ -38,7 +39,9 @@ class RunStore:
             IndexModel([("owner_id", 1), *NEWEST_FIRST], collation=ANY_CASE, name="owner_in_any_case"),
             IndexModel(NEWEST_FIRST),
             IndexModel(
-                [("in_line", 1), ("task_id", 1), *LINE_ORDER, *covered], partialFilterExpression=IN_LINE, name="line"
+                [("in_line", 1), ("task_id", 1), *LINE_ORDER, *covered],
+                partialFilterExpression=IN_LINE,
+                name=LINE_INDEX,
             ),
             IndexModel([("task_id", 1), ("scheduled_for", -1)], partialFilterExpression=ON_SCHEDULE),
             IndexModel("lease.overall", unique=True, partialFilterExpression=LEASED),
@@ -71,21 +74,14 @@ class RunStore:
 
     async def insert(self, runs: Sequence[Run]) -> set[int]:
         """Returns the positions of the runs that were there already."""
-        place = {"position": Timestamp(0, 0), "announced": False}
+        place = {"position": Timestamp(0, 0)}
         return await insert_new(self._runs, [{"_id": run.run_id} | run_fields(run) | place for run in runs])
 
     async def save(self, before: Run, after: Run) -> bool:
         """Stores the change unless someone else changed or deleted the run first. Safe to repeat."""
-        return await self._change(before, after, {"$set": changed_fields(before, after)})
-
-    async def save_unannounced(self, before: Run, after: Run) -> bool:
-        """`save`, for a change from outside the task's workflow, which the reconciler will see that it hears of."""
-        update: Document = {"$set": changed_fields(before, after) | {"announced": False}}
-        if before.state.finished:
+        update: Document = {"$set": changed_fields(before, after)}
+        if before.state.finished and not after.state.finished:
             update["$currentDate"] = {"position": {"$type": "timestamp"}}  # to the back of the line
-        return await self._change(before, after, update)
-
-    async def _change(self, before: Run, after: Run, update: Document) -> bool:
         current = {"_id": before.run_id, "version": {"$in": [before.version, after.version]}}
         return bool((await self._runs.update_one(current, update)).matched_count)
 

@@ -35,8 +35,7 @@ async def health(services: CurrentServices) -> Health:
 @router.get("/ready", responses=PROBLEMS)
 async def ready(services: CurrentServices) -> dict[str, str]:
     """Deliveries can be accepted, which takes MongoDB and nothing else."""
-    async with promptly():
-        await services.database.ping()
+    await promptly(services.database.ping())
     return {"status": "ready"}
 
 

@@ -57,8 +57,9 @@ class Receiver:
 
     async def webhook_task(self, task_id: str) -> tuple[Task, SealedWebhookTrigger]:
         try:
-            async with promptly():
-                task = await self.tasks.recent(task_id)
+            task = await promptly(self.tasks.recent(task_id))
+            if task and task.trigger.type != "webhook":  # it may just have become one
+                task = await promptly(self.tasks.find(task_id))
         except UnreadableTask:  # its details are not for strangers
             raise no_such_hook() from None
         if not (task and task.enabled and isinstance(task.trigger, SealedWebhookTrigger)):
@@ -103,8 +104,7 @@ class Receiver:
     async def follow_up(
         self, task: Task, parent_run_id: str, follow_up: FollowUp, delivery: Delivery, key: DeliveryKey | None
     ) -> Accepted:
-        async with promptly():
-            parent = await self.runs.parent(task.id, parent_run_id)
+        parent = await promptly(self.runs.parent(task.id, parent_run_id))
         key = key and replace(key, suffix=f"{key.suffix}:followup:{parent_run_id}")
         return await self._admit(follow_up_run(task, "webhook", parent, follow_up), delivery, key)
 
@@ -117,8 +117,7 @@ class Receiver:
 
     async def _admit(self, run: Run, delivery: Delivery, key: DeliveryKey | None) -> Accepted:
         claim = _claim(run.task_id, key, delivery.payload.body) if key else None
-        async with promptly():
-            admitted = await self.admission.admit(run, claim)
+        admitted = await self.admission.admit(run, claim)
         return Accepted(
             status="deduped" if admitted.duplicate else "accepted",
             run_id=admitted.run_id,

@@ -1,0 +1,69 @@
+import asyncio
+from contextlib import AsyncExitStack
+
+import pytest
+from temporalio.client import Client
+
+from app.local.servers import local_servers
+from tests.support.deployment import PROMPT_TIMERS, SHARED_SECRET, deploy
+from tests.support.kms import running_kms
+
+
+@pytest.fixture(scope="session")
+async def servers(tmp_path_factory):
+    async with local_servers(tmp_path_factory.mktemp("servers"), dynamic_config=PROMPT_TIMERS) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+async def temporal(servers):
+    return await Client.connect(servers.temporal_address)
+
+
+@pytest.fixture(scope="session")
+def kms():
+    with running_kms() as environment:
+        yield environment
+
+
+@pytest.fixture(scope="session")
+async def service(servers, kms, tmp_path_factory):
+    """Two API processes and two workers, shared by every test that needs no settings of its own."""
+    settings = kms | {
+        "WEBHOOK_SECRET": SHARED_SECRET,
+        "CHAT_HISTORY_PUBLISH_ENABLED": "true",
+        "LOG_LEVEL": "DEBUG",
+        "RECONCILE_INTERVAL_SECONDS": "5",
+    }
+    async with deploy(servers, tmp_path_factory.mktemp("service"), apis=2, workers=2, **settings) as deployment:
+        yield deployment
+
+
+@pytest.fixture
+async def owner(service):
+    """Someone new. Their timed tasks are removed afterwards, as they would keep firing."""
+    user = service.user()
+    yield user
+    for task in await user.get("/tasks"):
+        if task["trigger"]["type"] in ("cron", "interval"):
+            await user.call("DELETE", f"/tasks/{task['id']}")
+
+
+@pytest.fixture
+def admin(service):
+    return service.user(admin=True)
+
+
+@pytest.fixture
+def gate():
+    """Holds an agent's reply until it is set."""
+    event = asyncio.Event()
+    yield event
+    event.set()
+
+
+@pytest.fixture
+async def launch(servers, tmp_path):
+    """Starts a deployment for this test alone."""
+    async with AsyncExitStack() as stack:
+        yield lambda **options: stack.enter_async_context(deploy(servers, tmp_path, **options))

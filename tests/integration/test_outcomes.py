@@ -1,0 +1,264 @@
+"""What becomes of a run, by how far its call got."""
+
+import base64
+import json
+import uuid
+from datetime import datetime, timedelta
+
+import pytest
+
+from app.agents.transcript import MAX_TEXT_BYTES
+from app.clock import now
+from tests.support import agent
+from tests.support.agent import DONE, at_capacity, breaks, content, fails, held, refuses, revoked, says, streams
+from tests.support.users import GITHUB, MANUAL
+from tests.support.waiting import eventually
+
+CAIPE_NAMESPACE = uuid.UUID("4b2c0d6e-5b71-4f4a-9b4d-7c1e9f0a2b8e")
+
+
+def states_of(run):
+    return [attempt["state"] for attempt in run["attempts"]]
+
+
+async def test_a_run_acts_as_its_owner_and_records_what_continue_this_run_needs(owner, service):
+    reply = streams(
+        agent.tool_start("search", "c1", {"q": "x"}), agent.tool_end("c1", result="found"), content("y" * 600), DONE
+    )
+    task = await owner.create(GITHUB, reply)
+    run = await task.run()
+
+    [call] = task.calls
+    context = str(uuid.uuid5(CAIPE_NAMESPACE, f"webhook:{task.id}:{run['run_id']}"))
+    assert call.body == {
+        "message": "Triage this.",
+        "conversation_id": context,
+        "agent_id": task.agent_id,
+        "trace_id": task.id,
+        "protocol": "custom",
+        "autonomous": True,
+    }
+    assert call.subject == owner.subject
+    assert json.loads(base64.b64decode(call.headers["X-User-Context"]))["email"] == owner.email
+
+    stored = await service.database.autonomous_runs.find_one({"_id": run["run_id"], "task_id": task.id})
+    expected = {
+        "run_id": run["run_id"],
+        "root_run_id": run["run_id"],
+        "task_name": "Triage",
+        "status": "success",
+        "owner_id": owner.email,
+        "execution_context_id": context,
+        "request_prompt": "Triage this.",
+        "response_full": "y" * 600,
+        "response_preview": "y" * 500,
+        "error": None,
+    }
+    assert {name: stored[name] for name in expected} == expected
+    assert stored["started_at"] <= stored["finished_at"]
+    assert [each["artifact"]["name"] for each in run["events"]] == [
+        "tool_notification_start",
+        "tool_notification_end",
+        "final_result",
+    ]
+    assert (run["trigger"], run["trigger_id"], run["finished_at"][-1]) == ("manual", None, "Z")
+    assert await task.runs() == [run]
+
+
+@pytest.mark.parametrize("busy", [at_capacity(), refuses(503)])
+async def test_a_busy_agent_uses_no_attempt(owner, busy):
+    task = await owner.create(MANUAL, *[busy] * 5, says("Now."))
+    run = await task.run()
+    assert (run["state"], states_of(run), len(task.calls)) == ("success", ["success"], 6)
+
+
+async def test_a_waiting_run_shows_why_and_holds_its_place(owner, service):
+    task = await owner.create(GITHUB, at_capacity())
+    first, second = await task.accept({"n": 1}), await task.accept({"n": 2})
+
+    async def waiting():
+        run = await owner.get(f"/runs/{first}")
+        return run if run["reason"] else None
+
+    run = await eventually(waiting)
+    assert (run["status"], run["reason"], run["attempts"], run["started_at"]) == (
+        "pending",
+        "agent_unavailable",
+        [],
+        run["queued_at"],
+    )
+    assert "capacity" in run["error"]
+    service.agent.script(task.agent_id, says("Now."))
+    await owner.run_in(second, "success")
+    assert ['"n": 2' in call.message for call in task.calls] == [False] * (len(task.calls) - 1) + [True]
+
+
+async def test_a_run_fails_when_the_agent_stays_away(launch):
+    service = await launch(DISPATCH_WAIT_SECONDS="1")
+    run = await (await service.user().create(MANUAL, refuses(503))).run()
+    assert (run["state"], run["reason"], run["attempts"]) == ("failed", "agent_unavailable", [])
+
+
+async def test_a_call_that_provably_never_started_is_retried_three_times(owner):
+    task = await owner.create(MANUAL, refuses(429))
+    run = await task.run()
+    assert (run["state"], states_of(run), len(task.calls)) == ("failed", ["failed"] * 4, 4)
+
+
+async def test_an_unknown_outcome_needs_review_and_holds_up_nothing(owner):
+    task = await owner.create(GITHUB, breaks("Half. "), says("Whole."))
+    first, second = await task.accept(), await task.accept()
+    await owner.run_in(second, "success")
+    run = await owner.get(f"/runs/{first}")
+    assert (run["state"], run["status"], run["response_full"], len(task.calls)) == (
+        "needs_review",
+        "failed",
+        "Half. ",
+        2,
+    )
+
+
+async def test_a_read_only_task_is_retried_in_fresh_contexts(owner):
+    task = await owner.create(MANUAL, breaks(), breaks(), says("Whole."), read_only=True)
+    run = await task.run()
+    contexts = [call.body["conversation_id"] for call in task.calls]
+    assert (states_of(run), len(set(contexts)), run["execution_context_id"]) == (
+        ["failed", "failed", "success"],
+        3,
+        contexts[-1],
+    )
+
+
+async def test_an_agents_error_fails_the_run_and_keeps_the_text_so_far(owner):
+    task = await owner.create(MANUAL, fails("The model is misconfigured.", after="So far. "), read_only=True)
+    run = await task.run()
+    assert (run["state"], run["response_full"], len(task.calls)) == ("failed", "So far. ", 1)
+    assert "misconfigured" in run["error"]
+
+
+async def test_revocation_disables_the_task_keeps_edits_and_skips_the_queue(owner, gate):
+    task = await owner.create(GITHUB, held(gate, revoked(), first=None), says("Back."))
+    first, second = await task.accept(), await task.accept()
+    await task.called()
+    await task.edit(name="Edited meanwhile")
+    gate.set()
+
+    assert (await owner.finished(first))["reason"] == "access_revoked"
+    assert (await owner.run_in(second, "skipped"))["reason"] == "task_disabled"
+    shown = await task.read()
+    assert (shown["enabled"], shown["name"], shown["last_ack"]["ack_status"]) == (False, "Edited meanwhile", "failed")
+
+    await task.edit(enabled=True)
+    await owner.run_in(await task.accept(), "success")
+
+
+async def test_a_huge_reply_is_cut_and_leaves_the_history_cheap(owner):
+    tools = [agent.tool_start("read", f"c{n}", {"text": "z" * 20_000}) for n in range(1200)]
+    task = await owner.create(MANUAL, streams(*tools, *[content("é" * 100_000)] * 100, DONE))
+    runs = [await task.run() for _ in range(3)]
+    assert {run["state"] for run in runs} == {"success"}
+    assert MAX_TEXT_BYTES * 0.9 < len(runs[0]["response_full"].encode()) < MAX_TEXT_BYTES + 200
+
+    oldest, *_, newest = await task.runs()
+    assert newest == runs[-1]
+    assert (oldest["abridged"], oldest["events"], oldest["response_full"]) == (True, [], oldest["response_preview"])
+
+
+async def test_the_timeout_covers_the_whole_attempt_and_stops_the_agent(owner, service):
+    task = await owner.create(MANUAL, agent.endless(b": still here\n\n" * 100), timeout_seconds=1)
+    run = await task.run()
+    assert (run["state"], "timeout_seconds" in run["error"]) == ("needs_review", True)
+    assert {"agent_id": task.agent_id, "conversation_id": run["execution_context_id"]} in service.agent.cancels
+
+
+async def test_a_run_that_waited_too_long_is_skipped(owner, gate):
+    task = await owner.create(GITHUB, held(gate), timeout_seconds=2)
+    await task.accept()
+    await task.called()
+    await task.edit(max_queue_seconds=1)
+    await owner.post(f"{task.path}/pause")
+    stale = await owner.get(f"/runs/{await task.accept()}")
+    await eventually(lambda: now() - datetime.fromisoformat(stale["queued_at"]) > timedelta(seconds=1))
+    await owner.post(f"{task.path}/resume")
+    assert (await owner.run_in(stale["run_id"], "skipped"))["reason"] == "stale"
+    assert len(task.calls) == 1
+
+
+async def test_resuming_adds_an_attempt_and_says_who_asked(owner, admin):
+    task = await owner.create(GITHUB, breaks("Half. "), says("Whole."))
+    run_id = await task.accept({"issue": 7})
+    await owner.run_in(run_id, "needs_review")
+    await admin.post(f"/runs/{run_id}/resume")
+
+    run = await owner.run_in(run_id, "success")
+    assert [
+        (each["number"], each["state"], each["requested_by"], each["response_preview"]) for each in run["attempts"]
+    ] == [
+        (1, "needs_review", None, "Half. "),
+        (2, "success", admin.email, "Whole."),
+    ]
+    assert task.calls[1].message == task.calls[0].message
+    assert task.calls[1].subject == owner.subject
+    assert (await owner.request("POST", f"/runs/{run_id}/resume")).status_code == 409
+
+
+async def test_resuming_in_bulk_reports_on_each_run(owner):
+    task = await owner.create(MANUAL, fails("No."), says("Yes."))
+    failed, fine = [(await task.run())["run_id"] for _ in range(2)]
+    results = await owner.post("/runs/resume", {"run_ids": [failed, fine, "unknown", failed]})
+    assert [(each["run_id"], each["resumed"]) for each in results] == [
+        (failed, True),
+        (fine, False),
+        ("unknown", False),
+    ]
+    await owner.run_in(failed, "success")
+    assert len(task.calls) == 3
+
+
+async def test_cancelling_stops_a_queued_or_a_running_run(owner, service, gate):
+    task = await owner.create(GITHUB, held(gate), says("Next."))
+    running, queued, last = [await task.accept() for _ in range(3)]
+    await task.called()
+    assert (await owner.post(f"/runs/{queued}/cancel"))["state"] == "cancelled"
+    await owner.post(f"/runs/{running}/cancel")
+
+    await owner.run_in(last, "success")
+    run = await owner.get(f"/runs/{running}")
+    assert (run["state"], run["status"], run["cancelled_by"], run["response_full"]) == (
+        "cancelled",
+        "skipped",
+        owner.email,
+        "Working. ",
+    )
+    assert {"agent_id": task.agent_id, "conversation_id": run["execution_context_id"]} in service.agent.cancels
+    assert (len(task.calls), service.agent.peak([task.agent_id])) == (2, 1)
+    assert (await owner.request("POST", f"/runs/{last}/cancel")).status_code == 409
+
+
+async def test_a_disabled_task_can_still_be_run_by_hand(owner):
+    task = await owner.create(GITHUB, enabled=False)
+    assert (await task.run())["state"] == "success"
+
+
+async def test_deleting_a_task_stops_its_work_and_nothing_is_written_back(owner, service, gate):
+    task = await owner.create({"type": "interval", "hours": 1}, held(gate))
+    for _ in range(3):
+        await task.start()
+    [call] = await task.called()
+    await task.delete()
+    await eventually(lambda: not call.open)
+    gate.set()
+
+    async def workflow_ended():
+        return (await task.workflow.describe()).status.name == "COMPLETED"
+
+    await eventually(workflow_ended)
+    database = service.database
+    for collection, field in (
+        (database.autonomous_runs, "task_id"),
+        (database.conversations, "task_id"),
+        (database.messages, "metadata.task_id"),
+    ):
+        assert await collection.count_documents({field: task.id}) == 0
+    assert len(task.calls) == 1
+    assert (await owner.request("GET", f"{task.path}/runs")).status_code == 404
