@@ -51,8 +51,7 @@ class DynamicAgents:
         self._url = (url or "").rstrip("/")
         self._name = f"Dynamic Agents at {origin(self._url)}"
         self._tokens = tokens
-        self._silence_seconds = timeout_seconds
-        self._connect_seconds = min(timeout_seconds, MAX_CONNECT_SECONDS)
+        self._timeout = httpx.Timeout(timeout_seconds, connect=min(timeout_seconds, MAX_CONNECT_SECONDS))
         self._probe_seconds = probe_timeout_seconds
 
     async def run(self, call: AgentCall, transcript: Transcript) -> Outcome:
@@ -111,7 +110,7 @@ class DynamicAgents:
             return Outcome(Ending.UNAVAILABLE, f"{self._name} cannot be reached ({kind_of(error)}).")
         except httpx.UnsupportedProtocol:
             return Outcome(Ending.FAILED, "DYNAMIC_AGENTS_URL is not an http or https URL.")
-        except (httpx.HTTPError, TimeoutError) as error:
+        except httpx.HTTPError as error:
             return self._lost(error)
 
     async def _read_turn(self, answer: _Answer, call: AgentCall, transcript: Transcript) -> Outcome:
@@ -129,9 +128,9 @@ class DynamicAgents:
         except httpx.HTTPError as error:
             return self._lost(error)
 
-    def _lost(self, error: Exception) -> Outcome:
-        if isinstance(error, httpx.TimeoutException | TimeoutError):
-            reason = f"The agent sent nothing for {self._silence_seconds:g} s (DYNAMIC_AGENTS_TIMEOUT_SECONDS)."
+    def _lost(self, error: httpx.HTTPError) -> Outcome:
+        if isinstance(error, httpx.TimeoutException):
+            reason = f"The agent sent nothing for {self._timeout.read:g} s (DYNAMIC_AGENTS_TIMEOUT_SECONDS)."
             return Outcome(Ending.UNKNOWN, reason)
         return Outcome(Ending.UNKNOWN, f"The connection to {self._name} broke before the agent had finished.")
 
@@ -154,14 +153,10 @@ class DynamicAgents:
             f"{self._url}/api/v1/{path}",
             content=json.dumps(body) if body else None,
             headers={"Accept": accept, "Content-Type": "application/json", **_identity_headers(owner, token)},
-            timeout=httpx.Timeout(self._silence_seconds, connect=self._connect_seconds),
+            timeout=self._timeout,
         )
-        # aiohttp has no timeout for writing, and its timeout for reading starts only once all is written.
-        async with asyncio.timeout(2 * self._connect_seconds + self._silence_seconds):
-            # An empty Auth keeps credentials in the URL from replacing the owner's token.
-            response = await self._http.send(
-                request, stream=True, auth=httpx.Auth() if token else httpx.USE_CLIENT_DEFAULT
-            )
+        # An empty Auth keeps credentials in the URL from replacing the owner's token.
+        response = await self._http.send(request, stream=True, auth=httpx.Auth() if token else httpx.USE_CLIENT_DEFAULT)
         if response.status_code == 401 and self._tokens and token:
             self._tokens.drop(owner, token)
         return _Answer(response, token)

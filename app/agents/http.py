@@ -2,12 +2,14 @@
 
 import asyncio
 import json
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from http.cookiejar import CookieJar, DefaultCookiePolicy
-from typing import Any
+from typing import Any, cast
 
 import aiohttp
 import httpx
+from aiohttp.http import HttpProcessingError
 from httpx_aiohttp import AiohttpTransport
 
 # A request sent just as the server closes an idle connection cannot be told from one that the agent began to work on,
@@ -31,7 +33,7 @@ def agent_http_client() -> httpx.AsyncClient:
 
 
 class _Transport(AiohttpTransport):
-    """aiohttp, with its errors named as httpx would name them.
+    """aiohttp, held to httpx's errors and timeouts.
 
     httpx's own pool scans every connection for each request, and takes two to three times the CPU at best.
     """
@@ -39,15 +41,48 @@ class _Transport(AiohttpTransport):
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
         if request.url.userinfo:  # httpx has made a header of it, and aiohttp refuses to be given both
             request.url = request.url.copy_with(userinfo=b"")
-        try:
-            return await super().handle_async_request(request)
-        except httpx.ConnectError as error:
-            if isinstance(error.__cause__, aiohttp.ClientConnectorError):
-                raise
-            # The adapter also calls it a ConnectError when a server takes the request and then hangs up.
-            raise httpx.ReadError("The connection was lost") from error
-        except aiohttp.ClientError as error:
-            raise httpx.RemoteProtocolError("The reply was not valid HTTP") from error
+        timeout = httpx.Timeout(**request.extensions["timeout"])
+        # aiohttp has no timeout for writing, and starts the one for reading only once all is written.
+        async with _httpx_errors(timeout.read and timeout.read + (timeout.connect or 0)):
+            response = await super().handle_async_request(request)
+        response.stream = _TimedStream(cast(httpx.AsyncByteStream, response.stream), timeout.read)
+        return response
+
+
+class _TimedStream(httpx.AsyncByteStream):
+    """After a malformed chunk, aiohttp drops its read timeout and leaves the reader waiting for ever."""
+
+    def __init__(self, stream: httpx.AsyncByteStream, silence_seconds: float | None) -> None:
+        self._stream = stream
+        self._silence_seconds = silence_seconds
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        chunks = aiter(self._stream)
+        while True:
+            async with _httpx_errors(self._silence_seconds):
+                chunk = await anext(chunks, None)
+            if chunk is None:
+                return
+            yield chunk
+
+    async def aclose(self) -> None:
+        await self._stream.aclose()
+
+
+@asynccontextmanager
+async def _httpx_errors(timeout_seconds: float | None) -> AsyncIterator[None]:
+    try:
+        async with asyncio.timeout(timeout_seconds):
+            yield
+    except TimeoutError as error:
+        raise httpx.ReadTimeout("The server did not answer") from error
+    except httpx.ConnectError as error:
+        if isinstance(error.__cause__, aiohttp.ClientConnectorError):
+            raise
+        # The adapter also calls it a ConnectError when a server takes the request and then hangs up.
+        raise httpx.ReadError("The connection was lost") from error
+    except (aiohttp.ClientError, HttpProcessingError) as error:
+        raise httpx.RemoteProtocolError("The reply was not valid HTTP") from error
 
 
 def json_object(text: str | bytes | bytearray) -> dict[str, Any]:
