@@ -120,14 +120,13 @@ class _IssuerKeys:
             async with asyncio.timeout(FETCH_SECONDS):
                 document = await self._get(f"{self._issuer.rstrip('/')}/.well-known/openid-configuration")
                 key_set = _KeySet.model_validate_json(await self._get(self._key_set_url(document)))
-            keys = jwt.PyJWKSet(key_set.keys).keys
+            return jwt.PyJWKSet([key for key in key_set.keys if _is_for_signatures(key)]).keys
         except httpx.HTTPStatusError as error:
             raise Unavailable(f"The OIDC issuer answered HTTP {error.response.status_code}.") from None
         except (httpx.HTTPError, httpx.InvalidURL, TimeoutError):
             raise Unavailable("The OIDC issuer cannot be reached.") from None
         except (ValidationError, jwt.PyJWTError):
             raise Unavailable("The OIDC issuer publishes no usable keys. Check OIDC_ISSUER.") from None
-        return [key for key in keys if key.algorithm_name in ALGORITHMS and key.public_key_use in (None, "sig")]
 
     def _key_set_url(self, document: bytes) -> str:
         discovery = _Discovery.model_validate_json(document)
@@ -137,3 +136,7 @@ class _IssuerKeys:
 
     async def _get(self, url: str) -> bytes:
         return (await self._http.get(url)).raise_for_status().content
+
+
+def _is_for_signatures(key: dict[str, Any]) -> bool:
+    return key.get("kty") != "oct" and key.get("use", "sig") == "sig" and key.get("alg") in (None, *ALGORITHMS)
