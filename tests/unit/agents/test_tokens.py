@@ -1,0 +1,127 @@
+import asyncio
+from types import SimpleNamespace
+
+import pytest
+
+from app.agents.interface import Ending, Owner
+from app.agents.tokens import NoToken, OwnerTokens
+from tests.support.agent import endless, grants, held, refuses, responds
+from tests.support.serving import nobody_listening
+
+OWNER = Owner("owner@example.com", "owner-subject")
+SECRET = "the-client-secret"
+
+
+@pytest.fixture
+def clock():
+    return SimpleNamespace(now=0)
+
+
+@pytest.fixture
+def tokens_with(http, url, clock):
+    usual = {"token_url": f"{url}/token", "audience": "platform", "scope": None, "timeout_seconds": 30}
+    return lambda **changes: OwnerTokens(
+        http, client_id="runner", client_secret=SECRET, clock=lambda: clock.now, **usual | changes
+    )
+
+
+async def refusal_of(tokens, owner=OWNER):
+    with pytest.raises(NoToken) as refusal:
+        await tokens.token_for(owner)
+    assert SECRET not in refusal.value.outcome.reason
+    return refusal.value.outcome
+
+
+async def test_the_exchange_asks_for_the_owner_and_sends_a_scope_only_if_set(tokens_with, stand_in):
+    await tokens_with().token_for(OWNER)
+    await tokens_with(scope="openid email").token_for(OWNER)
+    form = {
+        "grant_type": "urn:ietf:params:oauth:grant-type:token-exchange",
+        "client_id": "runner",
+        "client_secret": SECRET,
+        "requested_subject": "owner-subject",
+        "requested_token_type": "urn:ietf:params:oauth:token-type:access_token",
+        "audience": "platform",
+    }
+    assert stand_in.exchanges == [form, {**form, "scope": "openid email"}]
+
+
+async def test_concurrent_runs_share_one_exchange_for_each_owner(tokens_with, stand_in):
+    tokens = tokens_with()
+    owners = [OWNER, Owner("other@example.com", "other")] * 10
+    assert len(set(await asyncio.gather(*map(tokens.token_for, owners)))) == 2
+    assert len(stand_in.exchanges) == 2
+
+
+@pytest.mark.parametrize(("expires_in", "kept"), [(100, 70), (None, 270), ("soon", 270), (10**9, 3570)])
+async def test_a_token_is_renewed_shortly_before_it_expires(tokens_with, stand_in, clock, expires_in, kept):
+    stand_in.script_exchanges(grants(OWNER.subject, expires_in), None)
+    tokens = tokens_with()
+    first = await tokens.token_for(OWNER)
+    clock.now = kept - 1
+    assert await tokens.token_for(OWNER) == first
+    clock.now = kept
+    assert await tokens.token_for(OWNER) != first
+
+
+async def test_a_short_lived_token_is_used_once(tokens_with, stand_in):
+    stand_in.script_exchanges(grants(OWNER.subject, expires_in=10), None)
+    tokens = tokens_with()
+    assert await tokens.token_for(OWNER) != await tokens.token_for(OWNER)
+
+
+async def test_dropping_a_refused_token_spares_its_successor(tokens_with):
+    tokens = tokens_with()
+    refused = await tokens.token_for(OWNER)
+    tokens.drop(OWNER, refused)
+    successor = await tokens.token_for(OWNER)
+    tokens.drop(OWNER, refused)
+    assert await tokens.token_for(OWNER) == successor != refused
+
+
+async def test_an_owner_without_a_subject_gets_no_token(tokens_with, stand_in):
+    outcome = await refusal_of(tokens_with(), Owner("owner@example.com", None))
+    assert outcome.ending is Ending.FAILED
+    assert "Recreate" in outcome.reason
+    assert stand_in.exchanges == []
+
+
+async def test_an_opaque_token_is_accepted(tokens_with, stand_in):
+    stand_in.script_exchanges(responds(200, {"access_token": "opaque"}))
+    assert await tokens_with().token_for(OWNER) == "opaque"
+
+
+@pytest.mark.parametrize(
+    ("reply", "ending"),
+    [
+        pytest.param(grants("somebody-else"), Ending.FAILED, id="another user's token"),
+        pytest.param(responds(200, {"access_token": "a.b.c"}), Ending.FAILED, id="unreadable JWT"),
+        pytest.param(responds(200, {"access_token": "a\r\nb"}), Ending.FAILED, id="unfit for a header"),
+        pytest.param(responds(200, {"access_token": ""}), Ending.FAILED, id="empty token"),
+        pytest.param(responds(200, b"<html>"), Ending.FAILED, id="not JSON"),
+        pytest.param(endless(b" " * 65536), Ending.FAILED, id="endless body"),
+        pytest.param(refuses(401, {"error": SECRET}), Ending.FAILED, id="401"),
+        pytest.param(refuses(403), Ending.FAILED, id="403"),
+        pytest.param(refuses(429), Ending.NOT_STARTED, id="429"),
+        pytest.param(refuses(500), Ending.NOT_STARTED, id="500"),
+        pytest.param(refuses(502), Ending.UNAVAILABLE, id="502"),
+        pytest.param(refuses(503), Ending.UNAVAILABLE, id="503"),
+    ],
+)
+async def test_a_failed_exchange_is_classified_and_not_remembered(tokens_with, stand_in, reply, ending):
+    stand_in.script_exchanges(reply, None)
+    tokens = tokens_with()
+    assert (await refusal_of(tokens)).ending is ending
+    assert await tokens.token_for(OWNER)
+
+
+async def test_a_silent_keycloak_is_unavailable(tokens_with, stand_in):
+    stand_in.script_exchanges(held(asyncio.Event(), first=None))
+    assert (await refusal_of(tokens_with(timeout_seconds=0.05))).ending is Ending.UNAVAILABLE
+
+
+async def test_an_unreachable_keycloak_is_named_without_credentials(tokens_with):
+    async with nobody_listening() as url:
+        outcome = await refusal_of(tokens_with(token_url=url.replace("//", f"//user:{SECRET}@")))
+    assert outcome.ending is Ending.UNAVAILABLE
+    assert url in outcome.reason
