@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install dev test test-deployment lint format constraints
+.PHONY: install dev test chaos test-deployment lint format constraints
 
 install: .venv/installed
 
@@ -16,6 +16,9 @@ dev: install
 
 test: install
 	$(BIN)/pytest
+
+chaos: install
+	$(BIN)/pytest tests/faults --chaos-seeds 20
 
 # Needs helm and docker-compose on PATH.
 test-deployment: install

@@ -29,7 +29,7 @@ LARGEST_PAYLOAD_BYTES = 10 * 2**20
 def _split(value: object) -> object:
     if not isinstance(value, str):
         return value
-    return json.loads(value) if value.startswith("[") else [item for item in value.split(",") if item.strip()]
+    return json.loads(value) if value.lstrip().startswith("[") else [item for item in value.split(",") if item.strip()]
 
 
 def _http_url(value: str) -> str:

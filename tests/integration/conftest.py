@@ -1,6 +1,3 @@
-import asyncio
-from contextlib import AsyncExitStack
-
 import pytest
 from temporalio.client import Client
 
@@ -52,18 +49,3 @@ async def owner(service):
 @pytest.fixture
 def admin(service):
     return service.user(admin=True)
-
-
-@pytest.fixture
-def gate():
-    """Holds an agent's reply until it is set."""
-    event = asyncio.Event()
-    yield event
-    event.set()
-
-
-@pytest.fixture
-async def launch(servers, tmp_path):
-    """Starts a deployment for this test alone."""
-    async with AsyncExitStack() as stack:
-        yield lambda **options: stack.enter_async_context(deploy(servers, tmp_path, **options))

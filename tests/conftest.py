@@ -1,0 +1,26 @@
+import asyncio
+from contextlib import AsyncExitStack
+
+import pytest
+
+from tests.support.deployment import deploy
+
+
+@pytest.fixture
+def gate():
+    """Holds an agent's reply until it is set."""
+    event = asyncio.Event()
+    yield event
+    event.set()
+
+
+@pytest.fixture
+async def launch(servers, tmp_path):
+    """Starts a deployment for this test alone."""
+    async with AsyncExitStack() as stack:
+        yield lambda **options: stack.enter_async_context(deploy(servers, tmp_path, **options))
+
+
+def pytest_addoption(parser):
+    parser.addoption("--chaos-seeds", type=int, default=1, help="how many seeded rounds of chaos to run")
+    parser.addoption("--record-histories", metavar="FOLDER", help="save workflow histories there, for the replay test")

@@ -1,0 +1,68 @@
+"""SIGKILL for every process in turn, under load. `make chaos` runs many seeds."""
+
+import asyncio
+import itertools
+import random
+from contextlib import suppress
+
+import httpx
+
+from tests.support.agent import says
+from tests.support.users import GITHUB, context_of
+from tests.support.waiting import eventually
+
+TASKS = 4
+
+
+async def slowly(wire):
+    await asyncio.sleep(0.2)
+    await says("Done.")(wire)
+
+
+async def test_nothing_acknowledged_is_lost_repeated_or_reordered(seed, servers, launch):
+    chance = random.Random(seed)
+    service = await launch(apis=2, workers=2)
+    owner = service.user()
+    tasks = [await owner.create(GITHUB, slowly) for _ in range(TASKS)]
+    acknowledged = {task: [] for task in tasks}
+    calm = asyncio.Event()
+
+    async def deliver(task, number):
+        async def answered():
+            with suppress(httpx.TransportError):
+                reply = await task.deliver({"number": number}, delivery=f"d-{number}")
+                assert reply.status_code in (200, 202, 503), reply.text
+                return reply.json().get("run_id")
+
+        return await eventually(answered, "a delivery to be acknowledged")
+
+    async def send(task):
+        for number in itertools.takewhile(lambda _: not calm.is_set(), itertools.count()):
+            acknowledged[task].append(await deliver(task, number))
+            if number % 3 == 0:
+                assert await deliver(task, number) == acknowledged[task][-1]
+            await asyncio.sleep(0.7)
+
+    async def torment():
+        victims = [*service.apis, *service.workers, servers.temporal, servers.mongodb]
+        for victim in chance.sample(victims, len(victims)):
+            await asyncio.sleep(chance.uniform(0.5, 1.5))
+            await victim.kill()
+            await asyncio.sleep(chance.uniform(0, 1))
+            await victim.start()
+        calm.set()
+
+    await asyncio.gather(torment(), *map(send, tasks))
+
+    for task, run_ids in acknowledged.items():
+        await owner.finished(run_ids[-1])
+        states = {run["run_id"]: run["state"] for run in await task.runs()}
+        assert states.keys() == set(run_ids)
+        uncertain = {number for number, run_id in enumerate(run_ids) if states[run_id] != "success"}
+        assert {states[run_ids[number]] for number in uncertain} <= {"needs_review"}
+        assert len(uncertain) <= len(service.workers), "only a killed worker's attempt may be uncertain"
+
+        seen = [context_of(call)["data"]["number"] for call in task.calls]
+        assert seen == sorted(set(seen))
+        assert set(seen) | uncertain == set(range(len(run_ids)))
+        assert service.agent.peak([task.agent_id]) == 1

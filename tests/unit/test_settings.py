@@ -1,0 +1,74 @@
+import os
+import re
+from pathlib import Path
+
+import pytest
+
+from app.errors import CannotStart
+from app.settings import Settings, load_settings
+
+REFERENCE = (Path(__file__).parents[2] / "docs/configuration.md").read_text()
+
+
+@pytest.fixture
+def load(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+
+    def with_environment(**variables):
+        monkeypatch.setattr(os, "environ", {"MONGODB_URI": "mongodb://db", "MONGODB_DATABASE": "caipe"} | variables)
+        return load_settings()
+
+    return with_environment
+
+
+def test_blank_means_the_default_and_names_take_any_case(load):
+    settings = load(PORT="", WEBEX_BOT_TOKEN="  ", DYNAMIC_AGENTS_URL="", log_level="debug", UNKNOWN="ignored")
+    assert (settings.port, settings.webex_bot_token, settings.dynamic_agents_url, settings.log_level) == (
+        8002,
+        None,
+        None,
+        "DEBUG",
+    )
+
+
+@pytest.mark.parametrize(
+    "origins", ["https://a.example, https://b.example", ' ["https://a.example","https://b.example"]']
+)
+def test_a_list_is_commas_or_json(load, origins):
+    assert load(AUTONOMOUS_CORS_ORIGINS=origins).cors_origins == ["https://a.example", "https://b.example"]
+
+
+def test_a_dotenv_file_saved_on_windows_is_read(load, tmp_path):
+    (tmp_path / ".env").write_bytes("PORT=9000\r\nAUTH_MODE=proxy\r\n".encode("utf-8-sig"))
+    assert (load().port, load().auth_mode) == (9000, "proxy")
+
+
+@pytest.mark.parametrize(
+    ("variables", "named"),
+    [
+        ({"MONGODB_DATABASE": ""}, "MONGODB_DATABASE"),
+        ({"PORT": "eighty"}, "PORT"),
+        ({"CORS_ORIGINS": "*"}, "CORS_ORIGINS"),
+        ({"CORS_ORIGINS": "[broken"}, "CORS_ORIGINS"),
+        ({"DYNAMIC_AGENTS_TIMEOUT_SECONDS": "nan"}, "DYNAMIC_AGENTS_TIMEOUT_SECONDS"),
+        ({"DYNAMIC_AGENTS_URL": "user:hunter2@agents:8001"}, "DYNAMIC_AGENTS_URL"),
+        ({"DYNAMIC_AGENTS_OAUTH2_CLIENT_SECRET": "hunter2"}, "DYNAMIC_AGENTS_OAUTH2_TOKEN_URL"),
+        ({"WEBEX_BOT_TOKEN": "hunter2"}, "WEBEX_BOT_PUBLIC_URL"),
+        ({"LOCAL_TOKEN": "hunter2"}, "LOCAL_TOKEN"),
+        ({"TEMPORAL_ADDRESS": "https://temporal"}, "TEMPORAL_ADDRESS"),
+        ({"ENABLED_WEBHOOK_PROVIDERS": "[]"}, "ENABLED_WEBHOOK_PROVIDERS"),
+    ],
+)
+def test_a_wrong_setting_is_named_and_not_quoted(load, variables, named):
+    with pytest.raises(CannotStart, match=named) as refusal:
+        load(**variables)
+    assert "hunter2" not in str(refusal.value)
+    assert "\n" not in str(refusal.value)
+
+
+def test_the_reference_lists_every_setting_with_its_default():
+    rows = dict(re.findall(r"^\| `([A-Z0-9_]+)` \| (.*?) ?\|", REFERENCE, re.M))
+    assert rows.keys() == {name.upper() for name in Settings.model_fields}
+    for name, field in Settings.model_fields.items():
+        default = "required" if field.is_required() else "" if field.default in (None, []) else f"`{field.default}`"
+        assert rows[name.upper()].lower() == default.lower(), name
