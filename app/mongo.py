@@ -5,8 +5,8 @@ the code to the calls that both have.
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager
 from typing import Any, TypeVar, cast
 
 import pymongo
@@ -37,7 +37,10 @@ log = structlog.get_logger()
 ANY_CASE = Collation("en", strength=2)
 OUTAGE = (ConnectionFailure, WriteConcernError)  # the write may or may not have happened
 DUPLICATE_KEY = 11000
+INDEX_NOT_FOUND = 27
 INDEX_OPTIONS_CONFLICT = 85
+INDEX_BUILD_ABORTED = 276
+INDEX_TRIES = 10
 
 
 class Database:
@@ -129,13 +132,23 @@ async def create_indexes(collection: Collection, *indexes: IndexModel) -> None:
 async def expire(collection: Collection, field: str, seconds: int) -> None:
     """Has MongoDB remove documents `seconds` after the date in `field`, replacing any earlier period."""
     index = IndexModel(field, expireAfterSeconds=seconds)
+    # Replicas start together, so another may drop the old index first, or drop the new one while it is being built.
+    for _ in range(INDEX_TRIES):
+        with _unless(INDEX_NOT_FOUND, INDEX_BUILD_ABORTED):
+            with _unless(INDEX_OPTIONS_CONFLICT):
+                await create_indexes(collection, index)
+                return
+            await collection.drop_index([(field, 1)])  # collMod would need a role that readWrite lacks
+    await create_indexes(collection, index)
+
+
+@contextmanager
+def _unless(*codes: int) -> Iterator[None]:
     try:
-        await create_indexes(collection, index)
+        yield
     except OperationFailure as error:
-        if error.code != INDEX_OPTIONS_CONFLICT:
+        if error.code not in codes:
             raise
-        await collection.drop_index([(field, 1)])  # collMod would need a role that readWrite lacks
-        await create_indexes(collection, index)
 
 
 async def promptly(operation: Awaitable[T]) -> T:

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from datetime import datetime
 
+import pymongo
 from bson import Timestamp
 from pymongo import IndexModel
 
@@ -14,6 +15,7 @@ from app.runs.models import Reason, Run, State
 
 IN_LINE = {"in_line": True}
 LINE_INDEX = "line"
+ABANDONED = {"status": {"$in": ["pending", "running"]}, "state": None}  # CAIPE's own service writes no `state`
 LEASED = {"lease.overall": {"$gte": 0}}
 ON_SCHEDULE = {"trigger": "schedule", "backfilled": False}
 # MongoDB stamps `position` itself, so the order of a line does not depend on any replica's clock.
@@ -113,5 +115,5 @@ class RunStore:
             "error": "The previous service stopped during this run. The agent may have acted.",
             "finished_at": now(),
         }
-        abandoned = {"status": {"$in": ["pending", "running"]}, "state": None}
-        return (await self._runs.update_many(abandoned, {"$set": closed})).modified_count
+        with pymongo.timeout(600):  # no index serves this, and CAIPE never removed a run
+            return (await self._runs.update_many(ABANDONED, {"$set": closed})).modified_count

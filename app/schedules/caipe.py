@@ -34,11 +34,17 @@ def parse_as_caipe(expression: str) -> Expression:
     return replace(parsed, days=replace(parsed.days, either=False))
 
 
-def rewrite_weekdays(expression: str) -> str:
-    """The expression with its weekdays as names, which both services read alike. Unchanged if it is unreadable."""
+def in_caipe_dialect(expression: str) -> bool:
     try:
         parse_as_caipe(expression)
     except InvalidSchedule:
+        return False
+    return True
+
+
+def rewrite_weekdays(expression: str) -> str:
+    """The expression with its weekdays as names, which both services read alike. Unchanged if it is unreadable."""
+    if not in_caipe_dialect(expression):
         return expression
     *others, weekday = expression.split()
     names = _each_term(weekday.upper(), _as_names)

@@ -15,7 +15,7 @@ from app.tasks.triggers import CronTrigger, IntervalTrigger
 def timetable_of(task: Task) -> Timetable | None:
     match task.trigger:
         case CronTrigger(schedule=expression, timezone=zone):
-            return cron_timetable(expression, zone, caipe_rules=task.caipe_cron_rules)
+            return cron_timetable(expression, zone, caipe_rules=task.caipe_schedule is not None)
         case IntervalTrigger(period=period):
             return IntervalTimetable(period, task.created_at.replace(microsecond=0))
     return None

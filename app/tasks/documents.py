@@ -4,7 +4,7 @@ from pydantic import ValidationError
 
 from app.errors import Conflict, explain
 from app.mongo import Document
-from app.schedules.caipe import needs_caipe_rules, rewrite_weekdays
+from app.schedules.caipe import in_caipe_dialect, rewrite_weekdays
 from app.tasks.models import Task
 from app.tasks.triggers import CronTrigger, SealedWebhookTrigger
 
@@ -22,9 +22,9 @@ def read_task(document: Document) -> Task:
         task = Task.model_validate(fields | {"id": document["_id"]})
     except ValidationError as error:
         raise UnreadableTask(f"The stored task {document['_id']} cannot be read: {explain(error.errors())}") from None
-    if from_caipe and isinstance(task.trigger, CronTrigger):
+    if from_caipe and isinstance(task.trigger, CronTrigger) and in_caipe_dialect(task.trigger.schedule):
+        task.caipe_schedule = task.trigger.schedule
         task.trigger.schedule = rewrite_weekdays(task.trigger.schedule)
-        task.caipe_cron_rules = needs_caipe_rules(task.trigger.schedule)
     return task
 
 

@@ -122,6 +122,11 @@ def _firing(task: Task) -> dict[str, Any]:
     return task.trigger.model_dump(include={"type", "schedule", "timezone", "seconds", "minutes", "hours", "provider"})
 
 
+def _cron_fields(task: Task) -> list[str]:
+    """Without the spaces, which a form may tidy though nobody touched the expression."""
+    return task.trigger.schedule.split() if isinstance(task.trigger, CronTrigger) else []
+
+
 def _carry_over(stored: Task, edited: Task) -> Task:
     """Resets what the edit has outdated."""
     switched_on = edited.enabled and not stored.enabled
@@ -129,6 +134,6 @@ def _carry_over(stored: Task, edited: Task) -> Task:
         edited.scheduled_since = now()
     if switched_on or (edited.prompt, edited.dynamic_agent_id) != (stored.prompt, stored.dynamic_agent_id):
         edited.last_ack = None
-    if not (isinstance(edited.trigger, CronTrigger) and edited.trigger.schedule == _firing(stored).get("schedule")):
-        edited.caipe_cron_rules = False
+    if _cron_fields(edited) != _cron_fields(stored):
+        edited.caipe_schedule = None
     return edited

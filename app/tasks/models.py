@@ -59,7 +59,7 @@ class Task(Definition):
     created_at: datetime = Field(default_factory=now)
     scheduled_since: datetime = Field(default_factory=now)  # earlier occurrences are owed nothing
     schedule_paused: bool = False  # by an operator, in Temporal
-    caipe_cron_rules: bool = False
+    caipe_schedule: str | None = None  # the cron expression as CAIPE stored it; its rules hold until that is edited
 
     @property
     def workspace(self) -> str:

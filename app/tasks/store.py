@@ -118,8 +118,9 @@ class TaskStore:
         return await self.edit(task_id, amended)
 
     async def acknowledge(self, task: Task, ack: Ack) -> bool:
-        """False when the task has changed since it was checked."""
-        result = await self._tasks.update_one(_at_revision(task), {"$set": {"last_ack": ack.model_dump()}})
+        """False when the task has changed since it was checked, or another process checked it first."""
+        unchecked = _at_revision(task) | {"last_ack": None}
+        result = await self._tasks.update_one(unchecked, {"$set": {"last_ack": ack.model_dump()}})
         return bool(result.matched_count)
 
     async def mark_synced(self, task_id: str, revision: int) -> bool:
@@ -128,7 +129,8 @@ class TaskStore:
         return bool((await unjournaled(self._tasks).update_one(current, {"$set": {"synced": True}})).matched_count)
 
     async def unsynced(self) -> list[str]:
-        return await self._tasks.distinct("_id", {"synced": {"$in": [False, None]}})
+        ids = await self._tasks.distinct("_id", {"synced": {"$in": [False, None]}})
+        return [task_id for task_id in ids if isinstance(task_id, str)]  # any other is unreadable, and has no Schedule
 
     async def with_paused_schedule(self) -> list[str]:
         return await self._tasks.distinct("_id", {"synced": {"$in": [False, True]}, "schedule_paused": True})

@@ -73,6 +73,7 @@ class WebhookTrigger(Editable):
 class SealedWebhookTrigger(WebhookTrigger):
     """As stored. `secret` is then a plaintext from an old CAIPE document, which the next write seals."""
 
+    dedup_header: str | None = None  # CAIPE stored any text
     secret_envelope: Any = Field(None, exclude=True)
 
     @computed_field  # type: ignore[prop-decorator]
