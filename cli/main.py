@@ -3,9 +3,11 @@
 import typer
 
 from cli.dev import dev
+from cli.migrate import migrate
 
 commands = typer.Typer(help="Run AI-agent tasks unattended.", no_args_is_help=True, pretty_exceptions_enable=False)
 commands.command()(dev)
+commands.command()(migrate)
 
 
 @commands.command("api")

@@ -1,0 +1,82 @@
+"""Going through a database with one direction's rules. It writes nothing, and needs no Temporal."""
+
+import asyncio
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Protocol
+
+import pymongo
+
+from app.errors import Unavailable
+from app.migration.report import Finding, Report, error
+from app.migration.rollback import Rollback
+from app.migration.switch import Switch
+from app.mongo import Database, Document, open_database
+from app.secrets.vault import Vault
+from app.services import enabled_providers, schedule_policy, vault
+from app.settings import Settings
+from app.tasks.documents import UnreadableTask, read_task
+from app.tasks.models import Task
+from app.tasks.triggers import SealedWebhookTrigger
+
+TASKS_AT_ONCE = 8  # each may need a call to KMS
+
+
+class Rules(Protocol):
+    @property
+    def open_runs(self) -> Document:
+        """Selects the runs that the departing service has not finished."""
+
+    @property
+    def fatal_when_disabled(self) -> frozenset[str]:
+        """The codes that stay errors for a disabled task. Its other errors are only warnings."""
+
+    def of_service(self, open_runs: int) -> Iterator[Finding]: ...
+
+    def of_task(self, task: Task) -> Iterator[Finding]: ...
+
+
+async def check(settings: Settings, *, rollback: bool) -> Report:
+    rules = Rollback(settings) if rollback else Switch(settings, enabled_providers(settings), schedule_policy(settings))
+    async with open_database(settings) as database:
+        return await Inspection(rules, vault(settings)).of_database(database)
+
+
+@dataclass(frozen=True)
+class Inspection:
+    rules: Rules
+    vault: Vault
+
+    async def of_database(self, database: Database) -> Report:
+        with pymongo.timeout(600):  # this may have to read every run
+            open_runs = await database.runs.count_documents(self.rules.open_runs)
+        report = Report(tasks=0, findings=list(self.rules.of_service(open_runs)))
+        documents = database.tasks.find(batch_size=100).sort("_id")
+        while batch := await documents.to_list(TASKS_AT_ONCE):
+            report.tasks += len(batch)
+            for findings in await asyncio.gather(*map(self.of_document, batch)):
+                report.findings += findings
+        return report
+
+    async def of_document(self, document: Document) -> list[Finding]:
+        try:
+            task = read_task(document)
+        except UnreadableTask as reason:
+            findings = [error("unreadable", f"{reason}.", "Repair the document in MongoDB, or delete it.")]
+        else:
+            findings = [*self.rules.of_task(task), *await self._of_envelope(task)]
+        for finding in findings:
+            finding.task_id = str(document["_id"])
+            finding.owner_id = owner if isinstance(owner := document.get("owner_id"), str) else None
+            if document.get("enabled") is False and finding.code not in self.rules.fatal_when_disabled:
+                finding.severity, finding.problem = "warning", f"(disabled) {finding.problem}"
+        return findings
+
+    async def _of_envelope(self, task: Task) -> list[Finding]:
+        if isinstance(task.trigger, SealedWebhookTrigger) and task.trigger.secret_envelope is not None:
+            try:
+                await self.vault.open(task.id, task.trigger.secret_envelope)
+            except Unavailable as reason:
+                advice = "Restore access to the key, or PUT the task with trigger.secret to seal the secret afresh."
+                return [error("secret_not_opened", str(reason), advice)]
+        return []

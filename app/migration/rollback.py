@@ -1,0 +1,116 @@
+"""What CAIPE's own service could not read, or would read differently, if it took the database back."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from pydantic import BaseModel
+
+from app.migration.report import Finding, counted, error, warning
+from app.runs.store import IN_LINE
+from app.schedules import fields
+from app.schedules.caipe import in_caipe_dialect, needs_caipe_rules, parse_as_caipe
+from app.schedules.words import describe_days
+from app.secrets.keys import KmsKeys
+from app.settings import Settings
+from app.tasks.models import Definition, Task
+from app.tasks.triggers import CronTrigger, SealedWebhookTrigger
+from app.webhooks.providers import CAIPE_FORM_PROVIDERS
+
+_TRIGGER_TYPES = ("cron", "interval", "webhook")
+_TASK_FIELDS = ("name", "description", "agent", "dynamic_agent_id", "prompt", "llm_provider", "enabled", "metadata")
+_TRIGGER_FIELDS = (
+    *("type", "schedule", "timezone", "seconds", "minutes", "hours"),
+    *("provider", "dedup_header", "filter", "secret", "secret_envelope"),
+)
+_STOPS_IT = "so it would not start"
+
+
+@dataclass(frozen=True)
+class Rollback:
+    settings: Settings
+
+    open_runs = IN_LINE
+    # CAIPE's service reads every task and opens every envelope as it starts.
+    fatal_when_disabled = frozenset({"unreadable", "secret_not_opened", "unknown_trigger", "foreign_envelope"})
+
+    def of_service(self, open_runs: int) -> Iterator[Finding]:
+        if open_runs:
+            yield error(
+                "open_runs",
+                f"This service has {counted(open_runs, 'run')} queued or under way, which CAIPE's would never finish.",
+                "Stop the API and let the workers finish them, or cancel them first.",
+            )
+
+    def of_task(self, task: Task) -> Iterator[Finding]:
+        trigger = task.trigger
+        if trigger.type not in _TRIGGER_TYPES:
+            problem = f"CAIPE's service cannot read a trigger of type {trigger.type}, {_STOPS_IT}."
+            yield error("unknown_trigger", problem, "Give the task another trigger, or delete it.")
+            return
+        if isinstance(trigger, SealedWebhookTrigger):
+            yield from self._of_webhook(trigger)
+        if isinstance(trigger, CronTrigger) and task.caipe_schedule is None:
+            yield from _of_expression(trigger.schedule)
+        if task.enabled and (task.paused or task.schedule_paused):
+            yield warning("paused", "It is paused, and CAIPE's service would run it.", "Disable it instead.")
+        ours = _in_use(task, Definition, _TASK_FIELDS) + _in_use(trigger, type(trigger), _TRIGGER_FIELDS)
+        if ours:
+            problem = f"CAIPE's service ignores {', '.join(ours)}, and erases what it ignores when it writes the task."
+            yield warning("ignored_fields", problem, "Disable the task if it must not run that way.")
+
+    def _of_webhook(self, trigger: SealedWebhookTrigger) -> Iterator[Finding]:
+        if trigger.provider not in CAIPE_FORM_PROVIDERS:
+            yield error(
+                "unknown_provider",
+                f"CAIPE's service does not offer the provider {trigger.provider}, so deliveries would get 404.",
+                f"Move the sender to one of {', '.join(CAIPE_FORM_PROVIDERS)}, or disable the task.",
+            )
+        envelope = trigger.secret_envelope
+        if isinstance(envelope, Mapping) and envelope.get("keyProvider") != KmsKeys.kind:
+            yield error(
+                "foreign_envelope",
+                f"Its secret is not sealed with KMS, the only way that CAIPE's service knows, {_STOPS_IT}.",
+                f"Set {KmsKeys.setting} in place of the key file, then PUT the task with trigger.secret.",
+            )
+        if not (trigger.has_secret or self.settings.webhook_secret):
+            yield error(
+                "no_secret",
+                "It has no secret and WEBHOOK_SECRET is not set, so CAIPE's service would let anyone fire it.",
+                "Save it again, and give the sender the secret that this makes.",
+            )
+
+
+def _of_expression(expression: str) -> Iterator[Finding]:
+    if not (in_caipe_dialect(expression) and _steps_fit(expression)):
+        yield error(
+            "unknown_schedule",
+            f"CAIPE's service cannot read `{expression}`, so it would not fire the task.",
+            "Use five fields of plain values, rising ranges and steps shorter than their range, with weekday names.",
+        )
+    elif needs_caipe_rules(expression):
+        yield error(
+            "other_days",
+            f"CAIPE's service would fire `{expression}` {describe_days(parse_as_caipe(expression).days)}.",
+            "Write the weekdays as plain names, and restrict either the day of month or the weekday, not both.",
+        )
+
+
+def _steps_fit(expression: str) -> bool:
+    """APScheduler refuses a step that never reaches a second value, such as `*/24` for the hour."""
+    weekday = fields.Field("day of week", 0, 6)
+    layout = (fields.MINUTE, fields.HOUR, fields.DAY, fields.MONTH, weekday)
+    return all(
+        len(field.values(term)) > 1
+        for field, text in zip(layout, expression.split(), strict=True)
+        for term in text.split(",")
+        if "/" in term and not term[0].isalpha()
+    )
+
+
+def _in_use(model: BaseModel, kind: type[BaseModel], known: tuple[str, ...]) -> list[str]:
+    """The fields that CAIPE lacks and that are not at their defaults."""
+    return [
+        name
+        for name, field in kind.model_fields.items()
+        if name not in known and getattr(model, name) != field.get_default(call_default_factory=True)
+    ]

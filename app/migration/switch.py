@@ -1,0 +1,87 @@
+"""What stands in the way of running CAIPE's tasks here."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+
+from app.clock import now
+from app.migration.report import Finding, counted, error, warning
+from app.runs.store import ABANDONED
+from app.schedules.caipe import surprise
+from app.schedules.policy import SchedulePolicy, timetable_of
+from app.schedules.timetable import InvalidSchedule
+from app.settings import Settings
+from app.tasks.models import Task
+from app.tasks.triggers import CronTrigger, SealedWebhookTrigger, TimedTrigger
+
+
+@dataclass(frozen=True)
+class Switch:
+    settings: Settings
+    providers: Collection[str]
+    schedules: SchedulePolicy
+
+    open_runs = ABANDONED
+    fatal_when_disabled = frozenset[str]()
+
+    def of_service(self, open_runs: int) -> Iterator[Finding]:
+        if not self.settings.dynamic_agents_url:
+            yield error("no_agents_url", "DYNAMIC_AGENTS_URL is not set, so every run would fail.", "Set it.")
+        if not self.schedules.enabled:
+            yield warning("scheduling_off", "SCHEDULING_ENABLED is false, so no schedule fires.", "Unset it.")
+        if open_runs:
+            yield warning(
+                "open_runs",
+                f"CAIPE's service has {counted(open_runs, 'run')} still marked as running.",
+                "Let any that is live finish. A worker closes the rest, as needing review, when it starts.",
+            )
+
+    def of_task(self, task: Task) -> Iterator[Finding]:
+        if not task.dynamic_agent_id:
+            yield error("no_agent", "It names no dynamic agent, so its runs fail.", "Edit it and choose one.")
+        yield from self._of_owner(task)
+        if isinstance(task.trigger, SealedWebhookTrigger):
+            yield from self._of_webhook(task.trigger)
+        if isinstance(task.trigger, TimedTrigger):
+            yield from self._of_schedule(task)
+
+    def _of_owner(self, task: Task) -> Iterator[Finding]:
+        advice = "As an admin, PUT owner_id and owner_sub to /api/v1/tasks/{id}/owner. Its URL and secret stay."
+        if self.settings.dynamic_agents_oauth2_token_url and not task.owner_sub:
+            yield error("no_owner_sub", "It has no owner_sub to exchange a token for, so its runs fail.", advice)
+        elif not task.owner_id:
+            yield warning("no_owner", "It has no owner, so only admins can see it.", advice)
+
+    def _of_webhook(self, trigger: SealedWebhookTrigger) -> Iterator[Finding]:
+        if trigger.provider not in self.providers:
+            yield error(
+                "provider_not_enabled",
+                f"Its provider, {trigger.provider}, is not enabled, so deliveries get 404.",
+                "Add it to ENABLED_WEBHOOK_PROVIDERS (and WEBHOOK_PROVIDERS_FILE, if not built in), or choose another.",
+            )
+        if not (trigger.has_secret or self.settings.webhook_secret):
+            yield error(
+                "no_secret",
+                "It has no secret and WEBHOOK_SECRET is not set, so deliveries get 401.",
+                "Save it again, and give the sender the secret that this makes.",
+            )
+        if trigger.secret and trigger.secret_envelope is None:
+            yield warning("plaintext_secret", "Its secret is stored unencrypted.", "Save it again to encrypt it.")
+
+    def _of_schedule(self, task: Task) -> Iterator[Finding]:
+        try:
+            timetable = timetable_of(task)
+        except InvalidSchedule as reason:
+            yield error("invalid_schedule", f"Its schedule cannot be used: {reason}.", "Edit the schedule.")
+            return
+        if timetable and (objection := self.schedules.objection(timetable)):
+            yield error("too_frequent", f"It is not scheduled: {objection}.", "Edit the schedule or lower the minimum.")
+        elif timetable and next(timetable.after(now()), None) is None:
+            yield warning("schedule_ended", "Its last time has passed.", "Edit the schedule, or delete the task.")
+        elif task.revision == 0 and isinstance(task.trigger, CronTrigger) and task.caipe_schedule is None:
+            yield warning(
+                "starts_firing",
+                f"CAIPE's service could not read `{task.trigger.schedule}` and never fired it. This one can.",
+                "Disable the task if it should not start firing.",
+            )
+        if task.caipe_schedule and (sentence := surprise(task.caipe_schedule)):
+            yield warning("surprising_days", f"It was saved as `{task.caipe_schedule}`, and keeps its days.", sentence)

@@ -1,0 +1,86 @@
+"""The checks' rules, on single documents."""
+
+from datetime import UTC, datetime
+from itertools import islice
+
+import pytest
+from apscheduler.triggers.cron import CronTrigger
+
+from app.migration.check import Inspection
+from app.migration.rollback import Rollback
+from app.migration.switch import Switch
+from app.schedules.cron import cron_timetable
+from app.secrets.keys import FileKeys, create_key_file
+from app.secrets.vault import Vault
+from app.services import schedule_policy
+from app.settings import Settings
+from tests.support.caipe import ABSENT, cron, interval, task, webhook
+
+START = datetime(2027, 1, 1, 0, 0, 1, tzinfo=UTC)
+
+
+def settings(**given):
+    return Settings.model_validate({"mongodb_uri": "mongodb://127.0.0.1", "mongodb_database": "caipe"} | given)
+
+
+def switch(**given):
+    return Switch(settings(**given), ["github"], schedule_policy(settings(**given)))
+
+
+async def codes(rules, document, keys=None):
+    return [(each.code, each.severity) for each in await Inspection(rules, Vault(keys, 60)).of_document(document)]
+
+
+def caipe_fires_alike(expression):
+    try:
+        trigger = CronTrigger.from_crontab(expression, UTC)
+    except ValueError:
+        return False
+    ours = list(islice(cron_timetable(expression, "UTC").after(START), 40))
+    return [trigger.get_next_fire_time(None, at.replace(second=1)) for at in [START, *ours[:-1]]] == ours
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        *("0 9 * * *", "*/30 */2 * * MON-FRI", "0 9 1,15 jan-jun *", "0 9 */2 * fri", "0 9 * * 0-6", "5/20 9 * * *"),
+        *("0 9 * * 1-5", "0 9 * * 7", "0 9 13 * fri", "0 9 * * fri#3", "0 9 * * sun-thu", "0 9 1 jan-dec/3 *"),
+        *("0 9 L * *", "@daily", "0 0 9 ? * 2", "0 22-2 * * *", "0 */24 * * *", "*/60 * * * *", "0 1-2/5 * * *"),
+    ],
+)
+async def test_a_cron_passes_the_rollback_check_only_if_apscheduler_fires_it_alike(expression):
+    findings = await codes(Rollback(settings()), task("ours", cron(expression), revision=1))
+    assert (findings == []) is caipe_fires_alike(expression)
+
+
+async def test_an_envelope_from_a_key_file_bars_the_way_back_even_when_its_task_is_disabled(tmp_path):
+    create_key_file(tmp_path / "key")
+    keys = FileKeys(tmp_path / "key")
+    sealed = task("ours", webhook(secret_envelope=await Vault(keys, 60).seal("ours", "secret")), enabled=False)
+    assert await codes(switch(), sealed, keys) == []
+    assert await codes(Rollback(settings()), sealed, keys) == [("foreign_envelope", "error")]
+
+
+async def test_the_shared_secret_stands_in_for_a_missing_one():
+    bare = task("bare", webhook())
+    assert await codes(switch(), bare) == await codes(Rollback(settings()), bare) == [("no_secret", "error")]
+    assert await codes(switch(webhook_secret="shared"), bare) == []
+    assert await codes(Rollback(settings(webhook_secret="shared")), bare) == []
+
+
+async def test_without_token_exchange_an_ownerless_task_is_only_a_warning():
+    orphan = task("orphan", interval(hours=1), owner_id=ABSENT, owner_sub=ABSENT)
+    assert await codes(switch(), orphan) == [("no_owner", "warning")]
+
+
+async def test_a_cron_that_only_this_service_can_read_is_pointed_out_before_it_starts():
+    assert await codes(switch(), task("dormant", cron("0 9 * * 7"))) == [("starts_firing", "warning")]
+
+
+async def test_a_schedule_whose_last_time_has_passed_is_pointed_out():
+    assert await codes(switch(), task("over", cron("0 0 9 1 1 ? 2020"), revision=1)) == [("schedule_ended", "warning")]
+
+
+def test_settings_that_stop_every_task_are_reported():
+    found = switch(scheduling_enabled=False).of_service(open_runs=0)
+    assert [each.code for each in found] == ["no_agents_url", "scheduling_off"]
