@@ -5,6 +5,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import islice
 
 from app.runs.models import Slot
 
@@ -24,9 +25,7 @@ class Want:
 
 def share(held: Sequence[Slot], wants: Iterable[Want], limits: ConcurrencyLimits) -> dict[Want, Slot]:
     """Each free slot goes to the owner who has the fewest, and among equals to the one who has waited longest."""
-    queues: dict[str, deque[Want]] = defaultdict(deque)
-    for want in sorted(wants, key=lambda each: each.since):
-        queues[want.workspace].append(want)
+    queues = _by_owner(wants)
     taken = list(held)
     counts = Counter(slot.workspace for slot in taken)
     granted: dict[Want, Slot] = {}
@@ -45,6 +44,19 @@ def share(held: Sequence[Slot], wants: Iterable[Want], limits: ConcurrencyLimits
         taken.append(granted[want])
         counts[want.workspace] += 1
     return granted
+
+
+def foremost(wants: Iterable[Want], limits: ConcurrencyLimits) -> list[Want]:
+    """The wants that `share` could grant, however many slots came free at once."""
+    most = min(limits.per_owner, limits.overall)
+    return [want for queue in _by_owner(wants).values() for want in islice(queue, most)]
+
+
+def _by_owner(wants: Iterable[Want]) -> dict[str, deque[Want]]:
+    queues: dict[str, deque[Want]] = defaultdict(deque)
+    for want in sorted(wants, key=lambda each: each.since):
+        queues[want.workspace].append(want)
+    return queues
 
 
 def _free_number(used: set[int], limit: int) -> int:

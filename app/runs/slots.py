@@ -15,7 +15,7 @@ from datetime import timedelta
 from app.background import Background
 from app.clock import now
 from app.mongo import Database, expire, unjournaled
-from app.runs.fair_share import ConcurrencyLimits, Want, share
+from app.runs.fair_share import ConcurrencyLimits, Want, foremost, share
 from app.runs.models import Run, Slot
 from app.runs.store import LEASED
 
@@ -78,24 +78,27 @@ class Slots:
     async def _serve(self) -> None:
         while True:
             self._changed.clear()
-            if self._wants():
-                await self._share_out()
-            await self._publish_demand()
+            granted = await self._share_out() if self._wants() else set()
+            # Until its lease is stored, only the published want keeps other workers off a slot just granted.
+            if granted.isdisjoint(self._published):
+                await self._publish_demand()
             with suppress(TimeoutError):
-                async with asyncio.timeout(POLL_SECONDS if self._wants() else None):
+                async with asyncio.timeout(POLL_SECONDS if self._wants() or self._published else None):
                     await self._changed.wait()
 
-    async def _share_out(self) -> None:
+    async def _share_out(self) -> set[Want]:
         leased = await self._runs.find(LEASED, {"_id": False, "lease": True}).to_list(None)
         # A slot granted here may not be in MongoDB yet.
         held = {slot.lane: slot for slot in [*self._granted.values(), *(Slot(**each["lease"]) for each in leased)]}
         wants = self._wants()
         if self._limits.overall > len(held) and self._is_contended(list(held.values()), wants):
             wants += [want for want in await self._demand_elsewhere() if want.lane not in held]
-        for want, slot in share(list(held.values()), wants, self._limits).items():
+        shares = share(list(held.values()), wants, self._limits)
+        for want, slot in shares.items():
             if (answer := self._waiting.get(want)) and not answer.done():
                 self._granted[want] = slot
                 answer.set_result(slot)
+        return shares.keys() & self._granted.keys()
 
     def _is_contended(self, held: list[Slot], wants: list[Want]) -> bool:
         """With half of the slots free nobody else can be waiting for long, which saves asking."""
@@ -108,12 +111,8 @@ class Slots:
         return [Want(**want) async for worker in others for want in worker["wants"]]
 
     async def _publish_demand(self) -> None:
-        wants, moment = self._wants(), now()
+        wants, moment = foremost(self._wants(), self._limits), now()
         if wants != self._published or (wants and moment - self._published_at > DEMAND_LIFETIME / 3):
-            demand = {"wants": [asdict(want) for want in self._foremost(wants)], "until": moment + DEMAND_LIFETIME}
+            demand = {"wants": [asdict(want) for want in wants], "until": moment + DEMAND_LIFETIME}
             await self._demand.replace_one({"_id": self._worker}, demand, upsert=True)
             self._published, self._published_at = wants, moment
-
-    def _foremost(self, wants: list[Want]) -> list[Want]:
-        """Each owner's longest-waiting run is enough for the other workers to take turns with."""
-        return list({want.workspace: want for want in reversed(wants)}.values())

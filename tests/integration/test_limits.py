@@ -1,0 +1,182 @@
+"""The seven WEBHOOK_MAX_* limits, across two API processes and two workers."""
+
+import asyncio
+import json
+from collections import Counter
+
+import pytest
+
+from tests.support.agent import held
+from tests.support.deployment import SHARED_SECRET, deploy
+from tests.support.users import GITHUB, github_headers
+from tests.support.waiting import eventually
+
+# Under a limit of ten a replica counts for every delivery, so those sent one after another meet the limits exactly.
+LIMITS = {
+    "WEBHOOK_MAX_PAYLOAD_BYTES": "400",
+    "WEBHOOK_MAX_PENDING_PER_TASK": "3",
+    "WEBHOOK_MAX_PENDING_PER_OWNER": "5",
+    "WEBHOOK_MAX_PENDING_GLOBAL": "9",
+    "WEBHOOK_MAX_PENDING_PAYLOAD_BYTES_GLOBAL": "1000",
+    "WEBHOOK_MAX_CONCURRENT_PER_OWNER": "2",
+    "WEBHOOK_MAX_CONCURRENT_GLOBAL": "3",
+}
+
+
+@pytest.fixture(scope="module")
+async def service(servers, tmp_path_factory):
+    settings = LIMITS | {"WEBHOOK_SECRET": SHARED_SECRET}
+    async with deploy(servers, tmp_path_factory.mktemp("limits"), apis=2, workers=2, **settings) as deployment:
+        yield deployment
+
+
+@pytest.fixture(autouse=True)
+async def _nothing_left_pending(admin):
+    yield
+    await asyncio.gather(*(admin.call("DELETE", f"/tasks/{task['id']}") for task in await admin.get("/tasks")))
+
+
+async def holding(owner):
+    """A task whose deliveries stay pending."""
+    task = await owner.create(GITHUB)
+    await owner.post(f"{task.path}/pause")
+    return task
+
+
+async def fill(task, count, size=2):
+    return [await task.accept(b"x" * size) for _ in range(count)]
+
+
+async def assert_refused(task, cause, size=2):
+    for _ in task.owner.deployment.apis:
+        reply = await task.deliver(b"x" * size, delivery="refused")
+        assert (reply.status_code, reply.headers["Retry-After"]) == (429, "1")
+        assert cause in reply.json()["detail"]
+
+
+async def running(owner, gate):
+    task = await owner.create(GITHUB, held(gate))
+    run_id = await task.accept()
+    await task.called()
+    return run_id
+
+
+async def waiting_for_a_slot(owner, gate):
+    task = await owner.create(GITHUB, held(gate))
+    run_id = await task.accept()
+    demand = owner.deployment.database.autonomous_slot_demand
+    await eventually(lambda: demand.find_one({"wants.lane": task.id}), "the run to ask for a slot")
+    return task, run_id
+
+
+async def test_a_body_may_be_as_large_as_the_limit_and_no_larger(owner):
+    task = await holding(owner)
+    assert [(await task.deliver(b"x" * size)).status_code for size in (401, 401, 400)] == [413, 413, 202]
+
+
+async def test_a_full_task_refuses_without_a_claim_and_takes_the_retry_later(owner, service, gate):
+    task = await owner.create(GITHUB, held(gate))
+    run_ids = await fill(task, 3)
+    await task.called()  # a running delivery counts too
+    await assert_refused(task, "The task has too many deliveries")
+    assert await service.database.trigger_instances.count_documents({"task_id": task.id}) == len(await task.runs()) == 3
+
+    gate.set()
+    await owner.finished(run_ids[0])
+    assert (await owner.finished(await task.accept(delivery="refused")))["state"] == "success"
+
+
+async def test_a_full_task_still_answers_duplicates_and_pings(owner):
+    task = await holding(owner)
+    first = await task.accept(delivery="first")
+    await fill(task, 2)
+    for _ in range(2):
+        again = await task.deliver(delivery="first")
+        assert (again.status_code, again.json()["run_id"]) == (200, first)
+    assert (await task.deliver(event="ping")).status_code == 200
+
+
+async def test_follow_ups_count_as_deliveries_and_manual_runs_apart_from_them(owner):
+    task = await holding(owner)
+    parent, *_ = await fill(task, 3)
+    body = json.dumps({"parent_run_id": parent, "user_text": "Why?"}).encode()
+    assert (await task.send(body, github_headers(body, SHARED_SECRET), "/follow-up")).status_code == 429
+    assert (await owner.request("POST", f"{task.path}/runs/{parent}/follow-up", {"user_text": "?"})).status_code == 429
+    assert [(await owner.request("POST", f"{task.path}/run")).status_code for _ in range(4)] == [200, 200, 200, 429]
+
+
+async def test_an_owners_tasks_share_one_limit_and_all_owners_another(owner, service):
+    await fill(await holding(owner), 3)
+    second = await holding(service.user(owner.email.partition("@")[0].upper()))
+    await fill(second, 2)
+    await assert_refused(second, "owner has too many deliveries")
+
+    await fill(await holding(service.user()), 3)
+    last = await holding(service.user())
+    await fill(last, 1)
+    await assert_refused(last, "The service has too many deliveries")
+    await second.delete()
+    await fill(last, 2)
+
+
+async def test_an_owner_can_hold_only_half_of_the_byte_budget(service):
+    first, second, third = [await holding(service.user()) for _ in range(3)]
+    await fill(first, 2, size=250)
+    await assert_refused(first, "owner has too many bytes", size=1)
+    await fill(second, 1, size=400)
+    await assert_refused(third, "The service has too many bytes", size=101)
+    await fill(third, 1, size=100)
+
+
+async def test_a_flood_overshoots_a_pending_limit_by_at_most_a_tenth_for_each_further_replica(launch):
+    deployment = await launch(apis=2, workers=0, WEBHOOK_MAX_PENDING_PER_TASK="40")
+    task = await deployment.user().create(GITHUB)
+    answers = Counter(reply.status_code for reply in await asyncio.gather(*(task.deliver() for _ in range(100))))
+    assert answers.keys() == {202, 429}
+    assert 40 <= answers[202] <= 44
+    assert await deployment.database.trigger_instances.count_documents({}) == len(await task.runs()) == answers[202]
+
+
+async def test_concurrency_limits_are_reached_and_never_passed(service, gate):
+    owners = [service.user(), service.user()]
+    tasks = [[await owner.create(GITHUB, held(gate)) for _ in range(4)] for owner in owners]
+    everyones = [*tasks[0], *tasks[1]]
+    run_ids = await asyncio.gather(*(task.accept() for task in tasks[0]))
+    await eventually(lambda: sum(len(task.calls) for task in tasks[0]) >= 2, "the first owner's slots to fill")
+    run_ids += await asyncio.gather(*(task.accept() for task in tasks[1]))
+    await eventually(lambda: sum(len(task.calls) for task in everyones) >= 3, "all slots to fill")
+    for task in everyones:
+        run_ids += [await task.start(), await task.start()]
+
+    gate.set()
+    admin = service.user(admin=True)
+    assert {(await admin.finished(run_id))["state"] for run_id in run_ids} == {"success"}
+    assert sum(len(task.calls) for task in everyones) == len(run_ids)
+    assert service.agent.peak(task.agent_id for task in everyones) == 3
+    assert max(service.agent.peak(task.agent_id for task in own) for own in tasks) == 2
+
+
+async def test_a_freed_slot_goes_to_the_owner_with_the_fewest(owner, service, gate):
+    first_done = asyncio.Event()
+    await running(service.user(), first_done)
+    await running(service.user(), gate)
+    await running(owner, gate)
+    earlier, earlier_run = await waiting_for_a_slot(owner, gate)
+    later, _ = await waiting_for_a_slot(service.user(), gate)
+
+    first_done.set()
+    await eventually(lambda: earlier.calls or later.calls, "the slot to be handed on")
+    assert (len(earlier.calls), len(later.calls)) == (0, 1)
+    gate.set()
+    assert (await owner.finished(earlier_run))["state"] == "success"
+
+
+async def test_a_dead_workers_slots_come_back(owner, service, gate):
+    lost = [await running(owner, gate) for _ in range(2)]
+    task = await owner.create(GITHUB)
+    await asyncio.gather(*(worker.kill() for worker in service.workers))
+    run_id = await task.accept()
+    await asyncio.gather(*(worker.start() for worker in service.workers))
+
+    assert (await owner.finished(run_id))["state"] == "success"
+    assert [(await owner.finished(each))["state"] for each in lost] == ["needs_review"] * 2
