@@ -56,8 +56,7 @@ class WebexReplies:
         if not (text := str(message.get("text") or message.get("markdown") or "").strip()):
             return Ignored(verdict="drop_not_thread_reply")
 
-        task = await self.receiver.tasks.recent(thread.task_id)
-        if not (task and task.enabled):
+        if not (task := await self.receiver.enabled_task(thread.task_id)):
             raise NotFound("The thread's task is disabled or has been deleted.")
         if not may_instruct(task, sender := str(message.get("personEmail", ""))):
             return Ignored(verdict="drop_not_allowed")

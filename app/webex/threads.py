@@ -8,7 +8,7 @@ from typing import Any
 from pymongo import UpdateOne
 
 from app.clock import now
-from app.mongo import Database, expire
+from app.mongo import Database, expire, promptly
 from app.runs.models import Run, State
 from app.tasks.models import Task
 
@@ -48,7 +48,7 @@ class WebexThreads:
         await expire(self._rows, "created_at", self._ttl_days * 86400)
 
     async def find(self, message_id: str) -> Thread | None:
-        row = await self._rows.find_one({"_id": message_id})
+        row = await promptly(self._rows.find_one({"_id": message_id}))
         return Thread(row["task_id"], row["run_id"]) if row else None
 
     def follows(self, run: Run, task: Task) -> bool:

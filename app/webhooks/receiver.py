@@ -4,12 +4,11 @@ import hashlib
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Annotated
 
 from pydantic import BaseModel, Field, ValidationError
 
 from app.errors import BadRequest, NotFound, Unauthorized, explain
-from app.fields import NotBlank
+from app.fields import Prompt
 from app.mongo import promptly
 from app.runs.admission import Admission
 from app.runs.claims import Claim
@@ -36,7 +35,7 @@ class Hook:
 
 class BridgedFollowUp(BaseModel):
     parent_run_id: str
-    user_text: Annotated[str, NotBlank]
+    user_text: Prompt
     user_ref: str | None = Field(None, max_length=320)
     transport: str | None = Field(None, max_length=100)
 
@@ -55,14 +54,18 @@ class Receiver:
     bridge: Provider
     shared_secret: str | None
 
-    async def webhook_task(self, task_id: str) -> tuple[Task, SealedWebhookTrigger]:
+    async def enabled_task(self, task_id: str, *, fresh: bool = False) -> Task | None:
         try:
-            task = await promptly(self.tasks.recent(task_id))
-            if task and task.trigger.type != "webhook":  # it may just have become one
-                task = await promptly(self.tasks.find(task_id))
+            task = await promptly(self.tasks.find(task_id) if fresh else self.tasks.recent(task_id))
         except UnreadableTask:  # its details are not for strangers
-            raise no_such_hook() from None
-        if not (task and task.enabled and isinstance(task.trigger, SealedWebhookTrigger)):
+            return None
+        return task if task and task.enabled else None
+
+    async def webhook_task(self, task_id: str) -> tuple[Task, SealedWebhookTrigger]:
+        task = await self.enabled_task(task_id)
+        if task and task.trigger.type != "webhook":  # it may just have become one
+            task = await self.enabled_task(task_id, fresh=True)
+        if not (task and isinstance(task.trigger, SealedWebhookTrigger)):
             raise no_such_hook()
         return task, task.trigger
 
