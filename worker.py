@@ -18,9 +18,11 @@ from app.process import run_process
 from app.runs.aftermath import Aftermath, DisableOnRevocation
 from app.runs.attempts import Attempts
 from app.runs.fair_share import ConcurrencyLimits
+from app.runs.fallback import StartFallback
 from app.runs.leases import Leases
-from app.runs.lifecycle import Patience
 from app.runs.lines import Lines
+from app.runs.outcomes import Patience
+from app.runs.preparation import Preparation
 from app.runs.slots import Slots
 from app.runs.turns import Turns
 from app.services import Services, open_services
@@ -65,16 +67,25 @@ async def start_activities(services: Services) -> Activities:
     settings, database, background = services.settings, services.database, services.background
     limits = ConcurrencyLimits(settings.webhook_max_concurrent_per_owner, settings.webhook_max_concurrent_global)
     patience = Patience(
-        timedelta(seconds=settings.retry_backoff_seconds), timedelta(seconds=settings.dispatch_wait_seconds)
+        timedelta(seconds=settings.retry_backoff_seconds),
+        timedelta(seconds=settings.dispatch_wait_seconds),
+        timedelta(seconds=settings.approval_ttl_seconds),
     )
     turns = Turns(
         tasks=services.tasks,
         runs=services.runs,
         slots=Slots(database, limits, background),
         leases=Leases(database, timedelta(seconds=settings.lease_seconds), background),
+        preparation=Preparation(services.playbooks, patience.approval_ttl),
         attempts=Attempts(services.agent, patience, settings.dynamic_agents_system_email),
         aftermath=Aftermath(
-            services.runs, [DisableOnRevocation(services.tasks), services.webex.threads, services.chat]
+            services.runs,
+            [
+                DisableOnRevocation(services.tasks),
+                StartFallback(services.admission),
+                services.webex.threads,
+                services.chat,
+            ],
         ),
         chat_thread=services.chat.thread_of,
         background=background,

@@ -1,11 +1,14 @@
 """Field types that several domains' requests share."""
 
 from collections.abc import Iterable
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self, TypeVar
 
 import bson
 from pydantic import AfterValidator, BaseModel, Field, StringConstraints, model_validator
 
+T = TypeVar("T")
+
+LONGEST_PROMPT = 200_000
 LARGEST_OBJECT_BYTES = 64 * 2**10
 
 
@@ -15,9 +18,9 @@ def _not_blank(text: str) -> str:
     return text
 
 
-def _storable(value: dict[str, Any]) -> dict[str, Any]:
+def storable(value: T) -> T:
     try:
-        size = len(bson.encode(value))
+        size = len(bson.encode({"": value}))
     except (bson.InvalidDocument, OverflowError):
         raise ValueError("must hold no integer over 64 bits and no key with a NUL") from None
     if size > LARGEST_OBJECT_BYTES:
@@ -28,10 +31,12 @@ def _storable(value: dict[str, Any]) -> dict[str, Any]:
 NotBlank = AfterValidator(_not_blank)
 Name = Annotated[str, StringConstraints(max_length=500), NotBlank]
 Description = Annotated[str, StringConstraints(max_length=10_000)]
-Prompt = Annotated[str, StringConstraints(max_length=200_000), NotBlank]
+Prompt = Annotated[str, StringConstraints(max_length=LONGEST_PROMPT), NotBlank]
 AgentId = Annotated[str, StringConstraints(strip_whitespace=True, max_length=200, pattern=r"^[A-Za-z0-9._-]*$")]
 Email = Annotated[str, StringConstraints(strip_whitespace=True, max_length=320, pattern=r"^[^\s@]+@[^\s@]+$")]
-JsonObject = Annotated[dict[str, Any], AfterValidator(_storable)]
+JsonObject = Annotated[dict[str, Any], AfterValidator(storable)]
+InputName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_-]{0,63}$")]
+Inputs = Annotated[dict[InputName, Any], AfterValidator(storable)]
 Duration = Annotated[int, Field(ge=1, le=30 * 86400)]
 
 

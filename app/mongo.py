@@ -50,6 +50,8 @@ class Database:
         self.runs = self._database[settings.mongodb_collection]
         self.trigger_instances = self._database[settings.mongodb_trigger_instances_collection]
         self.webex_threads = self._database[settings.mongodb_webex_thread_map_collection]
+        self.playbooks = self._database["autonomous_playbooks"]
+        self.playbook_versions = self._database["autonomous_playbook_versions"]
         self.deletions = self._database["autonomous_deletions"]
         self.slot_demand = self._database["autonomous_slot_demand"]
         self.housekeeping = self._database["autonomous_housekeeping"]

@@ -20,6 +20,8 @@ from app.orchestration.sync import TaskSync
 from app.orchestration.task_schedules import TaskSchedules
 from app.orchestration.task_workflows import TaskWorkflows
 from app.orchestration.waker import Waker
+from app.playbooks.library import Library
+from app.playbooks.store import PlaybookStore
 from app.runs.admission import Admission
 from app.runs.capacity import Capacity, PendingLimits
 from app.runs.claims import ClaimStore
@@ -61,8 +63,9 @@ class Services:
             database, enabled=settings.chat_history_publish_enabled, system_email=settings.chat_history_owner_email
         )
 
+        self.playbooks = Library(PlaybookStore(database), settings.step_scopes)
         self.tasks = TaskStore(database)
-        self.editor = TaskEditor(self.tasks, self.vault, self.providers, self.schedules)
+        self.editor = TaskEditor(self.tasks, self.vault, self.providers, self.schedules, self.playbooks)
         self.census = Census(database)
 
         workflows = TaskWorkflows(temporal, settings.temporal_task_queue)
@@ -72,7 +75,7 @@ class Services:
         waker = Waker(workflows, self.runs, background)
         capacity = Capacity(database, PendingLimits.of(settings))
         self.admission = Admission(self.runs, self._claims, capacity, waker, background)
-        self.control = RunControl(self.tasks, self.runs, self.admission, waker)
+        self.control = RunControl(self.tasks, self.runs, self.admission, waker, self.playbooks)
         self.firer = Firer(self.schedules, self.runs, self.admission)
         self.sync = TaskSync(
             tasks=self.tasks,
@@ -81,7 +84,7 @@ class Services:
             workflows=workflows,
             schedules=TaskSchedules(temporal, settings.temporal_task_queue),
             firer=self.firer,
-            preflight=Preflight(self.agent, settings.dynamic_agents_system_email),
+            preflight=Preflight(self.agent, self.playbooks, settings.dynamic_agents_system_email),
             chat=self.chat,
             background=background,
         )
@@ -103,7 +106,7 @@ class Services:
         )
 
     async def prepare(self) -> None:
-        stores = (self.tasks, self.runs, self._claims, self.chat, self.webex.threads)
+        stores = (self.tasks, self.playbooks.store, self.runs, self._claims, self.chat, self.webex.threads)
         await asyncio.gather(*(store.prepare() for store in stores))
 
 

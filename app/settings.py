@@ -23,7 +23,7 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 from app.errors import CannotStart, explain
 
 # A payload is stored in its run's document, beside the results, and MongoDB's documents end at 16 MiB.
-LARGEST_PAYLOAD_BYTES = 10 * 2**20
+LARGEST_PAYLOAD_BYTES = 8 * 2**20
 
 
 def _split(value: object) -> object:
@@ -88,6 +88,8 @@ class Settings(BaseSettings):
 
     dispatch_wait_seconds: Seconds = 900
     retry_backoff_seconds: Seconds = 2
+    approval_ttl_seconds: Seconds = 900
+    step_scopes: Names = []
     lease_seconds: float = Field(12, ge=2, le=3600)
     worker_drain_seconds: float = Field(600, ge=0, le=86400)
 

@@ -11,6 +11,7 @@ from urllib.parse import quote
 import httpx
 import structlog
 
+from app.agents.dynamic_agents_questions import resume_data
 from app.agents.dynamic_agents_replies import TurnReader, outcome_of_refusal
 from app.agents.http import NEVER_SENT, kind_of, origin, read_refusal, read_reply
 from app.agents.interface import AgentCall, Ending, Outcome, Owner, Probe
@@ -55,15 +56,22 @@ class DynamicAgents:
         self._probe_seconds = probe_timeout_seconds
 
     async def run(self, call: AgentCall, transcript: Transcript) -> Outcome:
-        body = {
-            "message": call.message,
+        if call.fresh_token and self._tokens:
+            self._tokens.forget(call.owner)
+        turn = {
             "conversation_id": call.conversation_id,
             "agent_id": call.agent_id,
             "trace_id": call.trace_id,
             "protocol": "custom",
-            "autonomous": True,  # without it, Dynamic Agents does not check that the owner may automate
         }
-        return await self._turn("chat/stream/start", body, call, transcript)
+        if call.reply:
+            return await self._turn(
+                "chat/stream/resume", turn | {"resume_data": resume_data(call.reply)}, call, transcript
+            )
+        # Without `autonomous`, Dynamic Agents does not check that the owner may automate.
+        return await self._turn(
+            "chat/stream/start", turn | {"message": call.message, "autonomous": True}, call, transcript
+        )
 
     async def cancel(self, call: AgentCall) -> None:
         if not self._url:
@@ -101,6 +109,8 @@ class DynamicAgents:
     async def _turn(self, path: str, body: Mapping[str, object], call: AgentCall, transcript: Transcript) -> Outcome:
         if not self._url:
             return Outcome(Ending.FAILED, _NOT_CONFIGURED)
+        if call.owner.scope and not self._tokens:
+            return Outcome(Ending.FAILED, "The step sets a scope, but there is no token exchange to narrow.")
         try:
             async with self._ask(call.owner, path, body, accept=_EVENT_STREAM) as answer:
                 return await self._read_turn(answer, call, transcript)

@@ -5,6 +5,7 @@ from typing import Any
 
 from pydantic_core import from_json
 
+from app.agents.dynamic_agents_questions import outcome_of_question
 from app.agents.http import json_object
 from app.agents.interface import Ending, Outcome
 from app.agents.sse import ServerEvent
@@ -66,7 +67,7 @@ class TurnReader:
                 error = self._quote(_string(data, "error")) or "it gave no reason."
                 return Outcome(Ending.FAILED, f"The agent reported an error: {error}")
             case "input_required":
-                return self._paused(data)
+                return outcome_of_question({} if event.cut else data)
         if data:
             self._record(event.name, data)
         return None
@@ -83,11 +84,6 @@ class TurnReader:
             case "tool_end", _:
                 error = _string(data, "error")
                 self._transcript.end_tool(call_id, error or _string(data, "result"), failed=bool(error))
-
-    def _paused(self, data: Mapping[str, Any]) -> Outcome:
-        tool = self._quote(_string(data, "tool_name"))
-        wanted = f"approval to use the tool '{tool}'" if tool else "input"
-        return Outcome(Ending.FAILED, f"The agent stopped to ask for {wanted}, which an unattended run cannot give.")
 
     def _quote(self, text: str) -> str:
         return shorten(text.replace(self._token, "[token]") if self._token else text, MAX_QUOTE_BYTES)

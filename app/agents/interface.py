@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Protocol
 
+from app.agents.questions import Question, Reply
 from app.agents.transcript import Transcript
 
 
@@ -13,6 +14,7 @@ class Owner:
 
     email: str
     subject: str | None
+    scope: str | None = None  # narrows the owner's token
 
 
 @dataclass(frozen=True)
@@ -22,12 +24,15 @@ class AgentCall:
     conversation_id: str
     trace_id: str
     message: str
+    reply: Reply | None = None  # continues the conversation after a question, in place of `message`
+    fresh_token: bool = False  # so that a revocation since the last call holds
 
 
 class Ending(StrEnum):
     """How far a call got, which decides whether it is safe to repeat."""
 
     DONE = "done"
+    ASKED = "asked"  # the agent is paused on a question for a person
     UNAVAILABLE = "unavailable"  # unreachable, 503 or at capacity: the agent did not start, and may later
     NOT_STARTED = "not_started"  # another transient error, and the agent provably did not start
     UNKNOWN = "unknown"  # the agent may have started, and nobody knows what it did
@@ -39,6 +44,7 @@ class Ending(StrEnum):
 class Outcome:
     ending: Ending
     reason: str = ""  # shown to the owner; it can quote the agent, so it is never logged
+    question: Question | None = None
 
 
 @dataclass(frozen=True)

@@ -70,36 +70,39 @@ class OwnerTokens:
         }
         self._timeout_seconds = min(timeout_seconds, MAX_EXCHANGE_SECONDS)
         self._clock = clock
-        self._grants = TLRUCache[str, _Grant](MAX_CACHED_TOKENS, lambda _, grant, _now: grant.renew_at, clock)
-        self._exchanges = SingleFlight[str, str]()
+        self._grants = TLRUCache[Owner, _Grant](MAX_CACHED_TOKENS, lambda _, grant, _now: grant.renew_at, clock)
+        self._exchanges = SingleFlight[Owner, str]()
 
     async def token_for(self, owner: Owner) -> str:
         """Raises `NoToken`. There is no other identity to fall back on."""
         if not owner.subject:
-            reason = "This task does not record its owner's account, so it cannot act as them. Recreate the task."
+            reason = "This task does not record its owner's account, so it cannot act as them. An admin can hand it over."
             raise NoToken(Ending.FAILED, reason)
-        if grant := self._grants.get(owner.subject):
+        if grant := self._grants.get(owner):
             return grant.token
-        return await self._exchanges.run(owner.subject, partial(self._exchange, owner.subject))
+        return await self._exchanges.run(owner, partial(self._exchange, owner, owner.subject))
 
     def drop(self, owner: Owner, token: str) -> None:
         """Forget a token that was refused. A newer one, which another run has fetched meanwhile, stays."""
-        if owner.subject and (grant := self._grants.get(owner.subject)) and grant.token == token:
-            self._grants.pop(owner.subject, None)
+        if (grant := self._grants.get(owner)) and grant.token == token:
+            self.forget(owner)
 
-    async def _exchange(self, subject: str) -> str:
+    def forget(self, owner: Owner) -> None:
+        self._grants.pop(owner, None)
+
+    async def _exchange(self, owner: Owner, subject: str) -> str:
         asked_at = self._clock()
-        reply = await self._ask(subject)
+        reply = await self._ask(subject, owner.scope)
         token = reply.get("access_token")
         if not isinstance(token, str) or not _FITS_A_HEADER.fullmatch(token):
             raise NoToken(Ending.FAILED, f"{self._name} sent no usable token. Check DYNAMIC_AGENTS_OAUTH2_TOKEN_URL.")
         if not _is_for(subject, token):
             raise NoToken(Ending.FAILED, f"{self._name} sent a token that does not name this task's owner.")
-        self._grants[subject] = _Grant(token, asked_at + _lifetime(reply) - RENEW_EARLY_SECONDS)
+        self._grants[owner] = _Grant(token, asked_at + _lifetime(reply) - RENEW_EARLY_SECONDS)
         return token
 
-    async def _ask(self, subject: str) -> dict[str, Any]:
-        form = {**self._form, "requested_subject": subject}
+    async def _ask(self, subject: str, scope: str | None) -> dict[str, Any]:
+        form = {**self._form, "requested_subject": subject, **({"scope": scope} if scope else {})}
         try:
             async with (
                 asyncio.timeout(self._timeout_seconds),

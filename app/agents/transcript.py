@@ -25,6 +25,10 @@ def final_event(text: str) -> dict[str, Any]:
     return _artifact_update("final_result", "final_result", text)
 
 
+def omission_event() -> dict[str, Any]:
+    return _artifact_update("truncated", _PROSE, EVENTS_LEFT_OUT, "Events left out")
+
+
 def _artifact_update(
     artifact_id: str, name: str, text: str, description: str = "", **metadata: object
 ) -> dict[str, Any]:
@@ -78,7 +82,7 @@ class Transcript:
         """The run's events in order of arrival, without the final entry."""
         events = [event.stored() for event in self._events]
         if self._events_left_out:
-            events.append(_artifact_update("truncated", _PROSE, EVENTS_LEFT_OUT, "Events left out"))
+            events.append(omission_event())
         return events
 
     @property

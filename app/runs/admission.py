@@ -74,8 +74,10 @@ class Admission:
         return [answers[request] for request in requests]
 
     def _has_room(self, run: Run, just_counted: bool) -> bool:
-        # A schedule bounds its own runs, and has nobody to tell "try again".
-        return (run.trigger == "schedule" and not run.backfilled) or self._capacity.take(run, just_counted=just_counted)
+        # Schedules and fallbacks bound their own runs, and have nobody to tell "try again".
+        return (run.trigger in ("schedule", "fallback") and not run.backfilled) or self._capacity.take(
+            run, just_counted=just_counted
+        )
 
     async def _record(self, requests: list[_Request]) -> dict[_Request, Admitted]:
         holders = await promptly(self._claims.stake([(each.claim, each.run.run_id) for each in requests if each.claim]))

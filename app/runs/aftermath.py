@@ -53,8 +53,8 @@ class DisableOnRevocation:
     async def apply(self, run: Run, task: Task) -> None:
         def disabled(current: Task) -> Document:
             # The refusal says nothing of an agent or an owner that the task has been given since.
-            agent = run.steps[run.step].dynamic_agent_id
-            if (current.dynamic_agent_id, current.owner_sub) != (agent, task.owner_sub):
+            other_agent = not run.playbook and current.dynamic_agent_id != run.default_agent
+            if other_agent or current.owner_sub != task.owner_sub:
                 return {}
             return {"enabled": False, "last_ack": Ack(ack_status="failed", ack_detail=run.error or "")}
 

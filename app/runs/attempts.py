@@ -7,25 +7,15 @@ import structlog
 
 from app.agents.interface import Agent, AgentCall, Ending, Outcome, Owner
 from app.agents.transcript import Transcript
+from app.approvals.rules import reply_due
 from app.clock import now
-from app.runs import lifecycle
 from app.runs.leases import Tenure
-from app.runs.lifecycle import Patience
+from app.runs.message import message_for
 from app.runs.models import Run
+from app.runs.outcomes import Patience, conclude, interrupt
 from app.tasks.models import Task
-from app.webhooks.payload import Payload, context_block
 
 log = structlog.get_logger()
-
-
-def message_for(run: Run) -> str:
-    prompt = run.request_prompt or ""
-    if run.backfilled and run.scheduled_for:  # "yesterday" in the prompt would otherwise mean the same day for all
-        return f"{prompt}\n\nThis run makes up for the one scheduled for {run.scheduled_for.isoformat()}."
-    if not (context := run.context):
-        return prompt
-    block = context_block(Payload(context.body, context.content_type), source=context.source, event=context.event)
-    return f"{prompt}\n\nContext:\n{block}"
 
 
 @dataclass(frozen=True)
@@ -45,26 +35,26 @@ class Attempts:
             stop.cancel()
             cut_short = stream.cancel()
         if not cut_short:
-            return lifecycle.conclude(run, stream.result(), transcript, self.patience, now())
+            return conclude(run, stream.result(), transcript, self.patience, now())
 
         await asyncio.wait([stream])
         await self.agent.cancel(call)
         if tenure.cancelled_by:
-            return lifecycle.interrupt(run, tenure.cancelled_by, transcript, now())
+            return interrupt(run, tenure.cancelled_by, transcript, now())
         reason = (
             "The worker had to stop before the agent had finished."
             if tenure.ended.is_set()
             else f"The attempt took longer than timeout_seconds ({task.timeout_seconds})."
         )
-        return lifecycle.conclude(run, Outcome(Ending.UNKNOWN, reason), transcript, self.patience, now())
+        return conclude(run, Outcome(Ending.UNKNOWN, reason), transcript, self.patience, now())
 
     async def give_up(self, run: Run, task: Task) -> Run:
         """Ends the attempt of a worker that is gone. It may only be cut off, so the agent is told to stop."""
         await self.agent.cancel(self._call(run, task))
         outcome = Outcome(Ending.UNKNOWN, "The worker was lost during the attempt.")
         if run.cancelled_by:
-            return lifecycle.interrupt(run, run.cancelled_by, Transcript(), now())
-        return lifecycle.conclude(run, outcome, Transcript(), self.patience, now())
+            return interrupt(run, run.cancelled_by, Transcript(), now())
+        return conclude(run, outcome, Transcript(), self.patience, now())
 
     async def _stream(self, call: AgentCall, transcript: Transcript) -> Outcome:
         try:
@@ -75,9 +65,11 @@ class Attempts:
 
     def _call(self, run: Run, task: Task) -> AgentCall:
         return AgentCall(
-            agent_id=run.steps[run.step].dynamic_agent_id or "",
-            owner=Owner(task.owner_id or self.system_email, task.owner_sub),
+            agent_id=run.current_step.dynamic_agent_id or "",
+            owner=Owner(task.owner_id or self.system_email, task.owner_sub, run.current_step.scope),
             conversation_id=run.attempts[-1].execution_context_id,
             trace_id=task.id,
             message=message_for(run),
+            reply=reply_due(run),
+            fresh_token=bool(run.playbook or run.approvals),
         )

@@ -1,10 +1,14 @@
 """What people ask of runs: start one, cancel one, resume one."""
 
 from dataclasses import dataclass
+from typing import Any
 
+from app.approvals import rules as approvals
+from app.approvals.models import Decision
 from app.clock import now
 from app.errors import Conflict
 from app.identity.caller import Caller
+from app.playbooks.library import Library
 from app.runs import lifecycle
 from app.runs.admission import Admission, Announcer
 from app.runs.drafts import manual_run
@@ -22,9 +26,15 @@ class RunControl:
     runs: RunStore
     admission: Admission
     announcer: Announcer
+    playbooks: Library
 
-    async def start(self, task: Task, by: str) -> str:
-        return (await self.admission.admit(manual_run(task, by))).run_id
+    async def start(self, task: Task, by: str, inputs: dict[str, Any]) -> str:
+        run = manual_run(task, by, inputs=inputs)
+        if task.playbook:
+            version = await self.playbooks.resolve(task.playbook, task.owner_id)
+            version.require_declared(inputs)
+            version.require_runnable(task.dynamic_agent_id, run.inputs)
+        return (await self.admission.admit(run)).run_id
 
     async def readable(self, run_id: str, caller: Caller) -> Run:
         """Whoever owned the task at the time may still read a run."""
@@ -38,7 +48,7 @@ class RunControl:
             run, _ = await self._accessible(run_id, caller)
             if run.state is State.CANCELLED:
                 return run
-            if run.state.finished or not run.steps:
+            if run.state.finished or run.from_caipe:
                 raise Conflict(f"Only a queued or running run can be cancelled, and this one is {run.state}.")
             if run.lease:
                 if await self.runs.ask_to_cancel(run, caller.email):
@@ -54,6 +64,14 @@ class RunControl:
             resumed = lifecycle.resume(run, task, caller.email, now())
             if await self._save(run, resumed):
                 return resumed
+
+    async def decide(self, approval_id: str, decision: Decision, caller: Caller) -> Run:
+        while True:
+            run, _ = await self._accessible(approvals.run_id_of(approval_id), caller)
+            decided = approvals.decide(run, approval_id, decision, caller.email, now())
+            # A rejected gate ends the run here, and what follows from that is a worker's to do.
+            if decided is run or await self._save(run, decided.changed(unsettled=decided.state.finished)):
+                return decided
 
     async def _accessible(self, run_id: str, caller: Caller) -> tuple[Run, Task]:
         run = await self.runs.get(run_id)

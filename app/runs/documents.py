@@ -15,7 +15,10 @@ def read_run(document: Document) -> Run:
 
 def run_fields(run: Run, names: set[str] | None = None) -> Document:
     """The named fields, or all, together with those that are derived for CAIPE, for the indexes and for lists."""
-    size = len(run.request_prompt or "") + len(run.response_full or "") + len(str(run.events))
+    size = (
+        len(run.request_prompt or "") + len(run.response_full or "") + len(str([run.events, run.inputs, run.approvals]))
+    )
+    size += sum(len(step.prompt) + len(step.result or "") for step in run.steps)
     return run.model_dump(include=names) | {"status": run.state.status, "in_line": run.in_line, "content_size": size}
 
 

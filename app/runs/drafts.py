@@ -6,7 +6,8 @@ from typing import Any
 
 from app.clock import now
 from app.conversations import chat_thread_id, derived_id
-from app.runs.models import Run, RunTrigger, State, Step, new_version
+from app.fields import pick
+from app.runs.models import Run, RunStep, RunTrigger, State, new_version
 from app.tasks.models import Task
 
 
@@ -25,13 +26,16 @@ def draft(task: Task, trigger: RunTrigger, run_id: str | None = None, **fields: 
         "trigger_id": None if trigger == "manual" else task.id,
         "queued_at": moment,
         "started_at": moment,
-        "request_prompt": task.prompt,
-        "steps": [Step(name="run", dynamic_agent_id=task.dynamic_agent_id, read_only=task.read_only)],
+        "inputs": task.inputs,
+        "default_agent": task.dynamic_agent_id,
+        "fallback": task.fallback,
         "root_run_id": run_id if task.trigger.type == "webhook" else None,
         "execution_context_id": derived_id("webhook" if task.trigger.type == "webhook" else "run", task.id, run_id),
         "version": new_version(),
     }
-    return Run.model_validate(defaults | fields)
+    step = RunStep(name="run", dynamic_agent_id=task.dynamic_agent_id, read_only=task.read_only)
+    work = {"playbook": task.playbook} if task.playbook else {"steps": [step], "request_prompt": task.prompt}
+    return Run.model_validate(defaults | work | fields)
 
 
 def renamed(run: Run, run_id: str) -> Run:
@@ -43,8 +47,10 @@ def renamed(run: Run, run_id: str) -> Run:
     )
 
 
-def manual_run(task: Task, by: str, run_id: str | None = None) -> Run:
-    return draft(task, "manual", run_id, requested_by=by, despite_disabled=not task.enabled)
+def manual_run(task: Task, by: str, run_id: str | None = None, inputs: dict[str, Any] | None = None) -> Run:
+    return draft(
+        task, "manual", run_id, requested_by=by, despite_disabled=not task.enabled, inputs=task.inputs | (inputs or {})
+    )
 
 
 @dataclass(frozen=True)
@@ -58,9 +64,15 @@ def follow_up_run(task: Task, trigger: RunTrigger, parent: Run, follow_up: Follo
     origin = (
         f"{follow_up.transport or 'follow-up'}, from {follow_up.user or 'operator'}, in reply to run {parent.run_id}"
     )
+    step = RunStep(name="follow-up", dynamic_agent_id=task.dynamic_agent_id, read_only=task.read_only)
+    if (parent.playbook or task.playbook) and parent.steps:  # the conversation is that of its latest step
+        step = RunStep(name="follow-up", **pick(parent.current_step, ["dynamic_agent_id", "read_only", "scope"]))
     return draft(
         task,
         trigger,
+        playbook=None,
+        inputs={},
+        steps=[step],
         request_prompt=f"{task.prompt}\n\nOperator follow-up ({origin}):\n{follow_up.text}",
         requested_by=follow_up.user,
         lane=parent.lane or task.id,

@@ -15,7 +15,7 @@ from app.runs.store import NEWEST_FIRST
 log = structlog.get_logger()
 
 CONTENT_BUDGET = 2 * 2**20
-CONTENT = ("request_prompt", "response_full", "events")
+CONTENT = ("request_prompt", "response_full", "events", "inputs", "steps", "approvals")
 CAIPE_RUN_SIZE = 32 * 2**10  # its documents do not say, so this stands in
 
 

@@ -7,6 +7,9 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field
 
+from app.approvals.models import Approval
+from app.playbooks.models import PlaybookRef, Step
+
 Status = Literal["pending", "running", "success", "failed", "skipped"]
 RunTrigger = Literal["manual", "schedule", "webhook", "event", "fallback"]
 
@@ -51,6 +54,9 @@ class Reason(StrEnum):
     AGENT_ERROR = "agent_error"
     ACCESS_REVOKED = "access_revoked"
     OUTCOME_UNKNOWN = "outcome_unknown"
+    CANNOT_RUN = "cannot_run"
+    APPROVAL_REJECTED = "approval_rejected"
+    APPROVAL_EXPIRED = "approval_expired"
     CANCELLED = "cancelled"
     TASK_DISABLED = "task_disabled"
     TASK_PAUSED = "task_paused"
@@ -59,10 +65,12 @@ class Reason(StrEnum):
     PREVIOUS_WAITING = "previous_waiting"
 
 
-class Step(BaseModel):
-    name: str
-    dynamic_agent_id: str | None
-    read_only: bool = False
+class RunStep(Step):
+    """A task with an agent and a prompt has one, whose prompt is the run's `request_prompt`."""
+
+    dynamic_agent_id: str | None = None
+    prompt: str = ""
+    result: str | None = Field(None, description="What later steps can use.")
 
 
 class Attempt(BaseModel):
@@ -105,9 +113,12 @@ class RunRecord(BaseModel):
     response_preview: str | None = None
     response_full: str | None = None
     events: list[dict[str, Any]] = []
-    steps: list[Step] = []
+    playbook: PlaybookRef | None = Field(None, description="With its version, once the run has started.")
+    inputs: dict[str, Any] = {}
+    steps: list[RunStep] = []
     step: int = Field(0, description="The index of the current step.")
     attempts: list[Attempt] = []
+    approvals: list[Approval] = []
 
     parent_run_id: str | None = None
     root_run_id: str | None = None
@@ -153,7 +164,9 @@ class Run(RunRecord):
     metered_bytes: int | None = None  # set when the run counts against the pending limits on deliveries
     despite_disabled: bool = False  # someone asked for it, knowing that the task was disabled
     backfilled: bool = False
-    resumed_by: str | None = None  # until the attempt that they asked for has been made
+    default_agent: str | None = None  # for a playbook's steps that name none
+    fallback: PlaybookRef | None = None
+    resumed_by: str | None = None
 
     lease: Lease | None = None
     retries: int = 0
@@ -165,6 +178,21 @@ class Run(RunRecord):
     @property
     def in_line(self) -> bool:
         return self.unsettled or not self.state.finished
+
+    @property
+    def from_caipe(self) -> bool:
+        return self.version is None
+
+    @property
+    def current_step(self) -> RunStep:
+        return self.steps[self.step]
+
+    @property
+    def open_attempt(self) -> bool:
+        return bool(self.attempts) and self.attempts[-1].finished_at is None
+
+    def with_last_attempt(self, **fields: Any) -> Self:
+        return self.changed(attempts=[*self.attempts[:-1], self.attempts[-1].model_copy(update=fields)])
 
     def changed(self, **fields: Any) -> Self:
         return self.model_copy(update=fields | {"version": new_version()})

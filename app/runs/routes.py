@@ -11,7 +11,7 @@ from app.identity.authenticators import CurrentCaller
 from app.runs.drafts import FollowUp, follow_up_run
 from app.runs.history import RunQuery
 from app.runs.models import Run, RunTrigger, State
-from app.runs.schemas import FollowUpAccepted, FollowUpText, Resumption, RunIds, RunView
+from app.runs.schemas import FollowUpAccepted, FollowUpText, Resumption, RunIds, RunRequest, RunView
 from app.services import Services
 from app.tasks.schemas import Triggered
 from app.web.routing import CurrentServices, json_router
@@ -42,10 +42,14 @@ async def _page(query: RunQuery, services: Services) -> list[RunView]:
 
 
 @router.post("/tasks/{task_id}/run")
-async def run_task(task_id: str, caller: CurrentCaller, services: CurrentServices) -> Triggered:
+async def run_task(
+    task_id: str, caller: CurrentCaller, services: CurrentServices, given: RunRequest | None = None
+) -> Triggered:
     """Queue a run now, whatever the task's trigger and even if it is disabled."""
     task = await services.tasks.accessible(task_id, caller)
-    return Triggered(task_id=task_id, run_id=await services.control.start(task, caller.email))
+    return Triggered(
+        task_id=task_id, run_id=await services.control.start(task, caller.email, given.inputs if given else {})
+    )
 
 
 @router.get("/tasks/{task_id}/runs")

@@ -4,17 +4,21 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field, computed_field
 
-from app.fields import NotBlank
+from app.fields import Inputs, NotBlank
 from app.runs.models import RunRecord, Status
 
 
 class RunView(RunRecord):
-    abridged: bool = Field(False, description="In a list: prompt, response and events were left out for their size.")
+    abridged: bool = Field(False, description="In a list: the texts, events and steps were left out for their size.")
 
     @computed_field  # type: ignore[prop-decorator]
     @property
     def status(self) -> Status:
         return self.state.status
+
+
+class RunRequest(BaseModel):
+    inputs: Inputs = Field({}, description="Laid over the task's own inputs.")
 
 
 class RunIds(BaseModel):

@@ -12,8 +12,9 @@ from app.errors import NotFound
 from app.mongo import ANY_CASE, Database, Document, create_indexes, insert_new
 from app.runs.documents import changed_fields, read_run, run_fields
 from app.runs.models import Reason, Run, State
+from app.tasks.models import Task
 
-IN_LINE = {"in_line": True}
+IN_LINE: Document = {"in_line": True}
 LINE_INDEX = "line"
 ABANDONED = {"status": {"$in": ["pending", "running"]}, "state": None}  # CAIPE's own service writes no `state`
 LEASED = {"lease.overall": {"$gte": 0}}
@@ -91,6 +92,18 @@ class RunStore:
         """Leaves word for the worker that holds the run's lease."""
         current = {"_id": run.run_id, "version": run.version}
         return bool((await self._runs.update_one(current, {"$set": {"cancelled_by": by}})).matched_count)
+
+    async def waiting_for_approval(self, owner: str | None, task_id: str | None, after: str, limit: int) -> list[Run]:
+        named = {"workspace": owner and owner.lower(), "task_id": task_id}
+        query = IN_LINE | {"state": State.WAITING_APPROVAL, "_id": {"$gt": after}}
+        query |= {field: value for field, value in named.items() if value is not None}
+        found = self._runs.find(query, WITHOUT_CONTENT, hint=LINE_INDEX, sort=[("_id", 1)], limit=limit)
+        return [read_run(document) async for document in found]
+
+    async def reassign(self, task: Task) -> None:
+        """The runs in line go to the task's new owner with it."""
+        owner = {"owner_id": task.owner_id, "workspace": task.workspace}
+        await self._runs.update_many(IN_LINE | {"task_id": task.id}, {"$set": owner})
 
     async def has_scheduled_run_waiting(self, task_id: str) -> bool:
         waiting = IN_LINE | {"task_id": task_id, "state": State.QUEUED} | ON_SCHEDULE

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import structlog
 from pymongo.errors import DuplicateKeyError
 
+from app.approvals import rules as approvals
 from app.background import Background
 from app.clock import now
 from app.mongo import through_outages
@@ -14,7 +15,8 @@ from app.runs import lifecycle
 from app.runs.aftermath import Aftermath
 from app.runs.attempts import Attempts
 from app.runs.leases import Leases
-from app.runs.models import Run, Slot
+from app.runs.models import Run, Slot, State
+from app.runs.preparation import Preparation
 from app.runs.slots import Slots
 from app.runs.store import RunStore
 from app.tasks.models import Task
@@ -31,6 +33,7 @@ class Turns:
     runs: RunStore
     slots: Slots
     leases: Leases
+    preparation: Preparation
     attempts: Attempts
     aftermath: Aftermath
     chat_thread: Callable[[Task], str | None]
@@ -74,10 +77,13 @@ class Turns:
             await self._outlast(run, task)
         elif run.unsettled:
             await self.aftermath.settle(run, task)
-        elif withdrawn := lifecycle.withdraw(run, task, now()):
-            await self._record(run, withdrawn, task)
-        elif not task.holds_runs and (run.not_before is None or run.not_before <= now()):
-            return run, task
+        elif ended := approvals.expire(run, now()) or lifecycle.withdraw(run, task, now()):
+            await self._record(run, ended, task)
+        elif run.state is State.QUEUED and not task.holds_runs and (run.not_before or now()) <= now():
+            prepared = await self.preparation.prepare(run, task)
+            stored = prepared is run or await self._record(run, prepared, task)
+            if stored and prepared.state is State.QUEUED and (prepared.not_before or now()) <= now():
+                return prepared, task
         return None
 
     async def _attempt(self, run: Run, task: Task, slot: Slot) -> None:
@@ -98,9 +104,10 @@ class Turns:
         if lapsed and (current := await self.runs.find(run.run_id)) and current.version == run.version:
             await self._record(current, await self.attempts.give_up(current, task), task)
 
-    async def _record(self, before: Run, after: Run, task: Task) -> None:
+    async def _record(self, before: Run, after: Run, task: Task) -> bool:
         after = self.aftermath.expect(after, task)
-        if await through_outages(lambda: self.runs.save(before, after)):
+        if saved := await through_outages(lambda: self.runs.save(before, after)):
             log.info("run_changed", run_id=after.run_id, state=after.state, reason=after.reason)
             if after.unsettled:
                 await self.aftermath.settle(after, task)
+        return saved

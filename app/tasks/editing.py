@@ -5,21 +5,20 @@ from dataclasses import dataclass
 from typing import Any
 
 from app.clock import now
-from app.errors import BadRequest, Conflict
+from app.errors import BadRequest, Conflict, Invalid
 from app.fields import pick
 from app.identity.caller import Caller
+from app.ids import candidate_ids
+from app.playbooks.library import Library
 from app.schedules.policy import SchedulePolicy
 from app.schedules.timetable import InvalidSchedule
 from app.secrets.vault import Vault
 from app.settings import reveal
-from app.tasks.ids import new_task_id
 from app.tasks.models import Definition, Pause, Task
 from app.tasks.schemas import NewOwner, TaskInput
 from app.tasks.store import TaskStore
 from app.tasks.triggers import CronTrigger, SealedWebhookTrigger, StoredTrigger, WebhookTrigger
 from app.webhooks.providers import Provider
-
-ID_DRAWS = 20
 
 
 @dataclass(frozen=True)
@@ -34,13 +33,15 @@ class TaskEditor:
     vault: Vault
     providers: Mapping[str, Provider]
     schedules: SchedulePolicy
+    playbooks: Library
 
     async def create(self, given: TaskInput, caller: Caller) -> Saved:
-        if not given.dynamic_agent_id:
+        if not (given.dynamic_agent_id or given.playbook):
             raise BadRequest("dynamic_agent_id: name the agent that runs this task.")
-        for _ in range(ID_DRAWS):
-            task = Task(id=new_task_id(given.name), revision=1, **_definition(given, None), **_owner(given, caller))
+        for task_id in candidate_ids(given.name, "task"):
+            task = Task(id=task_id, revision=1, **_definition(given, None), **_owner(given, caller))
             self._check(task, None)
+            await self._check_work(task, None)
             saved = await self._with_secret(task, None)
             if await self.store.insert(saved.task):
                 return saved
@@ -54,6 +55,7 @@ class TaskEditor:
             caller.require_access(stored.owner_id)
             task = _carry_over(stored, stored.model_copy(update=_definition(given.keeping(stored), stored)))
             self._check(task, stored)
+            await self._check_work(task, stored)
             secret = reveal(given.trigger.secret) if isinstance(given.trigger, WebhookTrigger) else None
             saved = await self._with_secret(task, secret)
             setup = saved.webhook_setup
@@ -79,6 +81,20 @@ class TaskEditor:
                 raise InvalidSchedule("its last time has passed")
         except InvalidSchedule as error:
             raise BadRequest(f"The schedule cannot be used: {error}.") from None
+
+    async def _check_work(self, task: Task, stored: Task | None) -> None:
+        if stored and not task.enabled and _work(task) == _work(stored):
+            return
+        if task.fallback:
+            await self.playbooks.check_fallback(task.fallback, task.owner_id)
+        if task.playbook:
+            version = await self.playbooks.resolve(task.playbook, task.owner_id)
+            version.require_declared(task.inputs)
+            # Whoever starts a manual task can give the rest.
+            given = version.definition.inputs if task.trigger.type == "manual" else task.inputs
+            version.require_runnable(task.dynamic_agent_id, given)
+        elif not task.prompt.strip():
+            raise Invalid("prompt: must not be blank, unless the task names a playbook.")
 
     async def _with_secret(self, task: Task, secret: str | None) -> Saved:
         """Seals the given secret, else a plaintext that CAIPE left, else a new one. An envelope in place stays."""
@@ -117,6 +133,10 @@ def _owner(given: TaskInput, caller: Caller) -> dict[str, Any]:
     return {"owner_id": caller.email, "owner_sub": caller.subject}
 
 
+def _work(task: Task) -> dict[str, Any]:
+    return pick(task, ["prompt", "dynamic_agent_id", "playbook", "inputs", "fallback"])
+
+
 def _firing(task: Task) -> dict[str, Any]:
     """The part of the trigger that decides when, or from whom, the task fires."""
     return task.trigger.model_dump(include={"type", "schedule", "timezone", "seconds", "minutes", "hours", "provider"})
@@ -132,7 +152,7 @@ def _carry_over(stored: Task, edited: Task) -> Task:
     switched_on = edited.enabled and not stored.enabled
     if switched_on or _firing(edited) != _firing(stored):
         edited.scheduled_since = now()
-    if switched_on or (edited.prompt, edited.dynamic_agent_id) != (stored.prompt, stored.dynamic_agent_id):
+    if switched_on or _work(edited) != _work(stored):
         edited.last_ack = None
     if _cron_fields(edited) != _cron_fields(stored):
         edited.caipe_schedule = None

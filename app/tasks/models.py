@@ -6,7 +6,8 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 
 from app.clock import now
-from app.fields import Duration, Editable, Email
+from app.fields import Duration, Editable, Email, Inputs
+from app.playbooks.models import Reference
 from app.tasks.triggers import StoredTrigger
 
 
@@ -31,16 +32,28 @@ class Pause(BaseModel):
 class Definition(Editable):
     """What an owner writes, apart from the trigger."""
 
-    KEPT = ("metadata", "read_only", "timeout_seconds", "max_queue_seconds", "follow_up_users")
+    KEPT = (
+        "metadata",
+        "read_only",
+        "timeout_seconds",
+        "max_queue_seconds",
+        "follow_up_users",
+        "playbook",
+        "inputs",
+        "fallback",
+    )
 
     name: str
     description: str | None = None
     agent: str | None = Field(None, description="From early CAIPE versions. It has no effect.")
     dynamic_agent_id: str | None = None
-    prompt: str
+    prompt: str = ""
     llm_provider: str | None = Field(None, description="From early CAIPE versions. It has no effect.")
     enabled: bool = True
     metadata: dict[str, Any] = Field({})
+    playbook: Reference | None = Field(None, description="Run this instead of the prompt.")
+    inputs: Inputs = Field({}, description="For the playbook's placeholders, or else appended to the prompt.")
+    fallback: Reference | None = Field(None, description="The playbook to run when a run fails for good.")
     read_only: bool = Field(False, description="The agent changes nothing, so an uncertain attempt may be repeated.")
     timeout_seconds: Duration | None = Field(None, description="The longest that one attempt may take.")
     max_queue_seconds: Duration | None = Field(None, description="A run that waited longer than this is skipped.")

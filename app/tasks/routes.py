@@ -99,6 +99,7 @@ async def hand_over_task(task_id: str, given: NewOwner, caller: CurrentCaller, s
     """For an admin: give the task to a new owner. Its id, webhook URL and secret stay."""
     caller.require_admin()
     task = await services.editor.hand_over(task_id, given)
+    await services.runs.reassign(task)
     _log_action("handed_over", task_id, task.owner_id, caller)
     return await _saved(Saved(task), services)
 

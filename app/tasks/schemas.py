@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
 
-from app.fields import AgentId, Description, Email, JsonObject, Name, NotBlank, Prompt
+from app.fields import LONGEST_PROMPT, AgentId, Description, Email, JsonObject, Name, NotBlank
 from app.tasks.models import Ack, Definition, Pause
 from app.tasks.triggers import StoredTrigger, Trigger
 
@@ -15,7 +15,7 @@ class TaskInput(Definition):
     description: Description | None = None
     agent: str | None = Field(None, max_length=200)
     dynamic_agent_id: AgentId | None = Field(None, examples=["reporter"])
-    prompt: Prompt = Field(examples=["Summarise yesterday's incidents."])
+    prompt: str = Field("", max_length=LONGEST_PROMPT, examples=["Summarise yesterday's incidents."])
     llm_provider: str | None = Field(None, max_length=200)
     metadata: JsonObject = Field({})
     trigger: Trigger

@@ -5,7 +5,9 @@ from importlib.metadata import version
 from fastapi import FastAPI
 from fastapi.middleware.cors import CORSMiddleware
 
+from app.approvals import routes as approvals
 from app.identity.authenticators import Authenticator, trust_proxy
+from app.playbooks import routes as playbooks
 from app.runs import routes as runs
 from app.schedules import routes as schedules
 from app.services import Services
@@ -33,7 +35,7 @@ def create_application(services: Services, authenticate: Authenticator | None) -
     if authenticate is trust_proxy:
         routers.append(cascade.router)
     if authenticate:
-        routers += [tasks.router, runs.router, schedules.router]
+        routers += [tasks.router, runs.router, schedules.router, playbooks.router, approvals.router]
     for router in routers:
         application.include_router(router)
 

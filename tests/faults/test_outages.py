@@ -62,10 +62,8 @@ async def test_without_temporal_work_is_accepted_and_edits_leave_no_ghost_fire(s
 
     await owner.run_in(delivered, "success")
     await created.called()
-    missed = await eventually(
-        lambda: service.database.autonomous_runs.find_one({"task_id": kept.id, "reason": "missed"})
-    )
-    assert missed["missed_count"] >= 2
+    stretch = {"task_id": kept.id, "state": "skipped", "missed_count": {"$gte": 2}}
+    await eventually(lambda: service.database.autonomous_runs.find_one(stretch), "one record of the missed fires")
     await service.reconciled()
     ghosts = {"task_id": {"$in": [disabled.id, deleted.id, slowed.id]}, "queued_at": {"$gt": edited_at}}
     assert await service.database.autonomous_runs.count_documents(ghosts) == 0

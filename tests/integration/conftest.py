@@ -30,6 +30,7 @@ async def service(servers, kms, tmp_path_factory):
         "WEBHOOK_SECRET": SHARED_SECRET,
         "CHAT_HISTORY_PUBLISH_ENABLED": "true",
         "LOG_LEVEL": "DEBUG",
+        "STEP_SCOPES": "repo:read",
         "RECONCILE_INTERVAL_SECONDS": "5",
     }
     async with deploy(servers, tmp_path_factory.mktemp("service"), apis=2, workers=2, **settings) as deployment:

@@ -50,6 +50,23 @@ class User:
             self.deployment.agent.script(body["dynamic_agent_id"], *replies)
         return TaskHandle(self, await self.post("/tasks", body))
 
+    async def publish(self, *steps, **fields):
+        """A published playbook's id. A step is its fields, or just its prompt."""
+        steps = [
+            {"name": f"step {number}"} | (step if isinstance(step, dict) else {"prompt": step})
+            for number, step in enumerate(steps, 1)
+        ]
+        playbook = await self.post("/playbooks", {"name": "Playbook", "steps": steps} | fields)
+        await self.post(f"/playbooks/{playbook['id']}/publish")
+        return playbook["id"]
+
+    async def approval_of(self, run_id):
+        """The approval that the run waits for."""
+        return (await self.run_in(run_id, "waiting_approval"))["approvals"][-1]
+
+    async def decide(self, approval, decision, **fields):
+        return await self.request("POST", f"/approvals/{approval['id']}/decision", {"decision": decision} | fields)
+
     async def run_in(self, run_id, *states):
         """The run, once it is in one of the states."""
 

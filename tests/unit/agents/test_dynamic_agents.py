@@ -196,8 +196,8 @@ class TestEnding:
         [
             (fails("No such model", after="So far"), Ending.FAILED, "No such model"),
             (streams(content("So far"), b"event: error\ndata: ?\n\n"), Ending.FAILED, "no reason"),
-            (streams(content("So far"), frame("input_required", type="form_input")), Ending.FAILED, "input"),
-            (streams(content("So far"), frame("input_required", tool_name="deploy")), Ending.FAILED, "'deploy'"),
+            (streams(content("So far"), frame("input_required", type="form_input")), Ending.FAILED, "not be read"),
+            (streams(content("So far"), frame("input_required", tool_name="deploy")), Ending.FAILED, "not be read"),
             (streams(content("So far")), Ending.UNKNOWN, "closed"),
             (breaks(after="So far"), Ending.UNKNOWN, "broke"),
         ],

@@ -1,0 +1,58 @@
+"""Dynamic Agents' `input_required` event, and the `resume_data` that answers it."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from app.agents.interface import Ending, Outcome
+from app.agents.questions import LARGEST_QUESTION_BYTES, FormField, Question, Reply, ToolCall
+
+
+def outcome_of_question(data: Mapping[str, Any]) -> Outcome:
+    """Nobody may approve what they cannot see whole, so a question that cannot be kept whole fails the attempt."""
+    try:
+        question = _question(data)
+        size = len(question.model_dump_json().encode())
+    except (AttributeError, KeyError, TypeError, ValueError):
+        return Outcome(Ending.FAILED, "The agent stopped to ask for input, in a form that could not be read.")
+    if size > LARGEST_QUESTION_BYTES:
+        reason = f"The agent stopped to ask for input, and its question is over {LARGEST_QUESTION_BYTES} bytes."
+        return Outcome(Ending.FAILED, reason)
+    return Outcome(Ending.ASKED, question=question)
+
+
+def resume_data(reply: Reply) -> str:
+    """Dynamic Agents takes whatever it does not understand for "approve", so these are the only forms ever sent."""
+    if reply.kind == "tool_approval":
+        return json.dumps({"type": "tool_approval", "decision": "approve" if reply.approved else "reject"})
+    return json.dumps({"type": "form_input"} | ({"values": reply.values} if reply.approved else {"dismissed": True}))
+
+
+def _question(data: Mapping[str, Any]) -> Question:
+    if data["type"] != "tool_approval":
+        return Question(kind=data["type"], prompt=data.get("prompt") or "", fields=list(map(_field, data["fields"])))
+    calls = data.get("tool_approvals") or [data]
+    return Question(
+        kind="tool_approval",
+        tools=[
+            ToolCall(name=call["tool_name"], arguments=json.dumps(call.get("tool_args") or {}, ensure_ascii=False))
+            for call in calls
+        ],
+        # One decision applies to all the tools.
+        decisions=[
+            decision
+            for decision in ("approve", "reject")
+            if all(decision in (call.get("allowed_decisions") or [decision]) for call in calls)
+        ],
+    )
+
+
+def _field(data: Mapping[str, Any]) -> FormField:
+    return FormField(
+        name=data["field_name"],
+        label=data.get("field_label") or "",
+        description=data.get("field_description") or "",
+        type=data.get("field_type") or "text",
+        choices=[str(choice) for choice in data.get("field_values") or []],
+        required=bool(data.get("required")),
+    )

@@ -1,0 +1,1 @@
+"""Points at which a run waits for a person."""

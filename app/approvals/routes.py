@@ -1,0 +1,64 @@
+"""Routes that list and decide approvals."""
+
+from typing import Annotated
+
+from fastapi import Query
+from pydantic import Field
+
+from app.approvals import rules
+from app.approvals.models import Approval, Decision
+from app.clock import now
+from app.identity.authenticators import CurrentCaller
+from app.runs.models import Run
+from app.web.routing import CurrentServices, json_router
+
+router = json_router("approvals")
+
+
+class ApprovalView(Approval):
+    run_id: str
+    task_id: str
+    task_name: str
+    owner_id: str | None
+    step_name: str
+    dynamic_agent_id: str | None
+    prompt: str | None = Field(description="While a gate is pending: what the agent will be sent.")
+
+
+def _view(run: Run, approval: Approval) -> ApprovalView:
+    step = run.steps[approval.step]
+    return ApprovalView(
+        **vars(approval),
+        **run.model_dump(include={"run_id", "task_id", "task_name", "owner_id"}),
+        step_name=step.name,
+        dynamic_agent_id=step.dynamic_agent_id,
+        prompt=run.request_prompt if (approval.kind, approval.status) == ("gate", "pending") else None,
+    )
+
+
+@router.get("/approvals")
+async def list_approvals(
+    caller: CurrentCaller,
+    services: CurrentServices,
+    limit: Annotated[int, Query(ge=1, le=500)] = 100,
+    cursor: Annotated[str, Query(description="The id of the last approval on the page before.")] = "",
+    task_id: str | None = None,
+) -> list[ApprovalView]:
+    """Those that wait for a decision. Decided ones are in their runs."""
+    runs = await services.runs.waiting_for_approval(caller.scope, task_id, rules.run_id_of(cursor), limit)
+    return [_view(run, run.approvals[-1]) for run in runs if now() < run.approvals[-1].expires_at]
+
+
+@router.get("/approvals/{approval_id}")
+async def get_approval(approval_id: str, caller: CurrentCaller, services: CurrentServices) -> ApprovalView:
+    run = await services.control.readable(rules.run_id_of(approval_id), caller)
+    return _view(run, rules.find(run, approval_id))
+
+
+@router.post("/approvals/{approval_id}/decision")
+async def decide_approval(
+    approval_id: str, given: Decision, caller: CurrentCaller, services: CurrentServices
+) -> ApprovalView:
+    """The same decision again is 200. A contrary or late one is 409."""
+    run = await services.control.decide(approval_id, given, caller)
+    return _view(run, rules.find(run, approval_id))

@@ -1,0 +1,11 @@
+import re
+import secrets
+from collections.abc import Iterator
+
+DRAWS = 20
+
+
+def candidate_ids(name: str, otherwise: str) -> Iterator[str]:
+    """Readable ids for something with this name, to try until one is free."""
+    slug = re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-")[:40].strip("-")
+    return (f"{slug or otherwise}-{secrets.token_hex(2)}" for _ in range(DRAWS))

@@ -1,0 +1,1 @@
+"""Playbooks: versioned lists of steps."""

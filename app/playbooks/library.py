@@ -1,0 +1,92 @@
+"""Writing and publishing playbooks, and finding the version that a reference means."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from app.clock import now
+from app.errors import BadRequest, Conflict
+from app.identity.caller import Caller
+from app.ids import candidate_ids
+from app.playbooks.models import FALLBACK_INPUTS, Definition, Origin, Playbook, PlaybookRef, Version
+from app.playbooks.store import PlaybookStore
+
+
+@dataclass(frozen=True)
+class Library:
+    store: PlaybookStore
+    allowed_scopes: Collection[str]
+
+    async def accessible(self, playbook_id: str, caller: Caller) -> Playbook:
+        playbook = await self.store.get(playbook_id)
+        caller.require_access(playbook.owner_id)
+        return playbook
+
+    async def create(self, draft: Definition, caller: Caller, cloned_from: Origin | None = None) -> Playbook:
+        await self._check(draft, caller.email)
+        for playbook_id in candidate_ids(draft.name, "playbook"):
+            playbook = Playbook(
+                id=playbook_id, owner_id=caller.email, draft=draft, cloned_from=cloned_from, updated_at=now()
+            )
+            if await self.store.insert(playbook):
+                return playbook
+        raise Conflict("Too many playbooks have this name. Choose another.")
+
+    async def update(self, playbook_id: str, draft: Definition, caller: Caller) -> Playbook:
+        stored = await self.accessible(playbook_id, caller)
+        await self._check(draft, stored.owner_id)
+        playbook = stored.model_copy(update={"draft": draft, "updated_at": now()})
+        await self.store.replace(playbook)
+        return playbook
+
+    async def publish(self, playbook_id: str, caller: Caller) -> Version:
+        """A draft that has not changed since it was last published gives that version again."""
+        playbook = await self.accessible(playbook_id, caller)
+        await self._check(playbook.draft, playbook.owner_id)
+        while True:
+            latest = await self.store.version(PlaybookRef(id=playbook_id))
+            if latest and latest.definition == playbook.draft:
+                return latest
+            version = Version(
+                playbook_id=playbook_id,
+                version=latest.version + 1 if latest else 1,
+                definition=playbook.draft,
+                published_by=caller.email,
+                published_at=now(),
+            )
+            if await self.store.add_version(version):
+                return version
+
+    async def delete(self, playbook_id: str, caller: Caller) -> None:
+        await self.accessible(playbook_id, caller)
+        if users := await self.store.users(playbook_id):
+            raise Conflict(f"The playbook is in use by {', '.join(users[:10])}.")
+        await self.store.delete(playbook_id)
+
+    async def resolve(self, ref: PlaybookRef, owner_id: str | None) -> Version:
+        """Only the owner's own: whoever can edit a playbook decides what is done in the name of the task's owner."""
+        playbook = await self.store.find(ref.id)
+        if playbook is None or playbook.owner_id.lower() != (owner_id or "").lower():
+            raise BadRequest(f"The owner has no playbook {ref.id!r}.")
+        if (version := await self.store.version(ref)) is None:
+            raise BadRequest(
+                f"The playbook {ref.id!r} has no published version{f' {ref.version}' if ref.version else ''}."
+            )
+        self._check_scopes(version.definition)
+        return version
+
+    async def check_fallback(self, ref: PlaybookRef, owner_id: str | None) -> None:
+        version = await self.resolve(ref, owner_id)
+        if missing := version.definition.missing_inputs(FALLBACK_INPUTS):
+            raise BadRequest(f"The fallback {ref.id!r} needs the input {missing[0]!r}, which a failed run cannot give.")
+
+    async def _check(self, draft: Definition, owner_id: str) -> None:
+        self._check_scopes(draft)
+        if draft.fallback:
+            await self.check_fallback(draft.fallback, owner_id)
+
+    def _check_scopes(self, definition: Definition) -> None:
+        for step in definition.steps:
+            if refused := [scope for scope in (step.scope or "").split() if scope not in self.allowed_scopes]:
+                raise BadRequest(
+                    f"Step {step.name!r}: the operator does not allow the scope {refused[0]!r} (STEP_SCOPES)."
+                )

@@ -1,0 +1,72 @@
+"""Playbooks and their versions in MongoDB. The latest version is derived, so publishing is one write."""
+
+from pymongo import IndexModel
+
+from app.errors import NotFound
+from app.mongo import ANY_CASE, Database, aggregate, create_indexes, insert_new
+from app.playbooks.models import Playbook, PlaybookRef, Version
+
+
+class PlaybookStore:
+    def __init__(self, database: Database) -> None:
+        self._playbooks = database.playbooks
+        self._versions = database.playbook_versions
+        self._tasks = database.tasks
+
+    async def prepare(self) -> None:
+        by_owner = IndexModel([("owner_id", 1), ("_id", 1)], collation=ANY_CASE, name="owner_in_any_case")
+        await create_indexes(self._playbooks, by_owner)
+        await create_indexes(self._versions, IndexModel([("playbook_id", 1), ("version", -1)]))
+
+    async def find(self, playbook_id: str) -> Playbook | None:
+        document = await self._playbooks.find_one({"_id": playbook_id})
+        return Playbook.model_validate(document) if document else None
+
+    async def get(self, playbook_id: str) -> Playbook:
+        if playbook := await self.find(playbook_id):
+            return playbook
+        raise NotFound("There is no such playbook.")
+
+    async def search(self, owner: str | None, after: str, limit: int) -> list[Playbook]:
+        query = {"_id": {"$gt": after}} | ({} if owner is None else {"owner_id": owner})
+        found = self._playbooks.find(query, collation=ANY_CASE, sort=[("_id", 1)], limit=limit)
+        return [Playbook.model_validate(document) async for document in found]
+
+    async def insert(self, playbook: Playbook) -> bool:
+        return not await insert_new(self._playbooks, [{"_id": playbook.id} | playbook.model_dump()])
+
+    async def replace(self, playbook: Playbook) -> None:
+        await self._playbooks.update_one({"_id": playbook.id}, {"$set": playbook.model_dump()})
+
+    async def delete(self, playbook_id: str) -> None:
+        # Versions first: after a crash between the two, a draft is left, which its owner can see and delete again.
+        await self._versions.delete_many({"playbook_id": playbook_id})
+        await self._playbooks.delete_one({"_id": playbook_id})
+
+    async def version(self, ref: PlaybookRef) -> Version | None:
+        query = {"playbook_id": ref.id} | ({"version": ref.version} if ref.version else {})
+        document = await self._versions.find_one(query, sort=[("version", -1)])
+        return Version.model_validate(document) if document else None
+
+    async def versions(self, playbook_id: str, before: int | None, limit: int) -> list[Version]:
+        query = {"playbook_id": playbook_id} | ({"version": {"$lt": before}} if before else {})
+        found = self._versions.find(query, sort=[("version", -1)], limit=limit)
+        return [Version.model_validate(document) async for document in found]
+
+    async def latest_numbers(self, playbook_ids: list[str]) -> dict[str, int]:
+        latest = {"_id": "$playbook_id", "version": {"$max": "$version"}}
+        rows = await aggregate(self._versions, [{"$match": {"playbook_id": {"$in": playbook_ids}}}, {"$group": latest}])
+        return {row["_id"]: row["version"] for row in rows}
+
+    async def add_version(self, version: Version) -> bool:
+        """False when the number is taken."""
+        document = {"_id": f"{version.playbook_id}@{version.version}"} | version.model_dump()
+        return not await insert_new(self._versions, [document])
+
+    async def users(self, playbook_id: str) -> list[str]:
+        """What refers to the playbook, in words."""
+        tasks = await self._tasks.distinct("_id", {"$or": [{"playbook.id": playbook_id}, {"fallback.id": playbook_id}]})
+        drafts = await self._playbooks.distinct("_id", {"draft.fallback.id": playbook_id})
+        published = await self._versions.distinct("playbook_id", {"definition.fallback.id": playbook_id})
+        others = sorted({*drafts, *published} - {playbook_id})
+        return [*(f"task {each}" for each in tasks), *(f"playbook {each}" for each in others)]

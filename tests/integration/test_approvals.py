@@ -1,0 +1,132 @@
+"""Gates before steps, and questions from the agent."""
+
+import asyncio
+import json
+
+import pytest
+
+from tests.support.agent import DONE, content, frame, refuses, says, streams, tool_start
+from tests.support.users import GITHUB, MANUAL
+
+GATED = {"prompt": "Deploy.", "approval": True}
+DEPLOY = {"type": "tool_approval", "tool_name": "deploy", "tool_args": {"$where": "prod", "n": 2**70}}
+FORM = {
+    "type": "form_input",
+    "prompt": "Where?",
+    "fields": [{"field_name": "region", "field_values": ["eu", "us"], "required": True}, {"field_name": "note"}],
+}
+
+
+def asks(question):
+    return streams(tool_start("plan", "c1"), frame("input_required", interrupt_id="i", **question))
+
+
+def replies_to(task):
+    resumes = [call for call in task.owner.deployment.agent.resumes if call.agent_id == task.agent_id]
+    assert {call.body["conversation_id"] for call in resumes} <= {task.calls[0].body["conversation_id"]}
+    return [json.loads(call.body["resume_data"]) for call in resumes]
+
+
+async def test_a_gate_holds_the_line_until_its_owner_or_an_admin_decides(owner, admin, service):
+    task = await owner.create(GITHUB, playbook=await owner.publish(GATED))
+    first, second = await task.accept(), await task.accept()
+    approval, stranger = await owner.approval_of(first), service.user()
+
+    [listed] = await owner.get("/approvals")
+    assert (listed["id"], listed["task_id"], listed["kind"], listed["prompt"]) == (
+        approval["id"],
+        task.id,
+        "gate",
+        "Deploy.",
+    )
+    assert [(await owner.get(f"/runs/{each}"))["status"] for each in (first, second)] == ["running", "pending"]
+    assert await service.database.autonomous_runs.count_documents({"task_id": task.id, "lease": {"$ne": None}}) == 0
+    assert await stranger.get("/approvals") == []
+    assert (await stranger.decide(approval, "approve")).status_code == 403
+    assert task.calls == []
+
+    decided = (await admin.decide(approval, "approve", comment="Fine.")).json()
+    assert (decided["status"], decided["decided_by"], decided["comment"]) == ("approved", admin.email, "Fine.")
+    assert (await owner.decide(approval, "approve")).json() == decided
+    assert (await owner.decide(approval, "reject")).status_code == 409
+    assert len((await owner.run_in(first, "success"))["attempts"]) == 1
+
+    await owner.decide(await owner.approval_of(second), "reject")
+    assert (await owner.run_in(second, "failed"))["reason"] == "approval_rejected"
+    assert [call.subject for call in task.calls] == [owner.subject]
+
+
+async def test_of_contrary_decisions_at_once_exactly_one_counts(owner):
+    task = await owner.create(playbook=await owner.publish(GATED))
+    approval = await owner.approval_of(run_id := await task.start())
+    approve, reject = await asyncio.gather(owner.decide(approval, "approve"), owner.decide(approval, "reject"))
+    assert {approve.status_code, reject.status_code} == {200, 409}
+    assert (await owner.finished(run_id))["state"] == ("success" if approve.is_success else "failed")
+
+
+async def test_expiry_fails_the_attempt_grants_nothing_and_resuming_asks_again(owner):
+    task = await owner.create(playbook=await owner.publish(GATED | {"approval": {"ttl_seconds": 1}}))
+    run = await task.run()
+    assert (run["reason"], run["approvals"][0]["status"], run["attempts"][0]["state"]) == (
+        "approval_expired",
+        "expired",
+        "failed",
+    )
+    assert (await owner.decide(run["approvals"][0], "approve")).status_code == 409
+
+    await owner.post(f"/runs/{run['run_id']}/resume")
+    assert len((await owner.finished(run["run_id"]))["approvals"]) == 2
+    assert task.calls == []
+
+
+async def test_cancelling_a_waiting_run_withdraws_its_approval(owner):
+    task = await owner.create(playbook=await owner.publish(GATED))
+    first, second = await task.start(), await task.start()
+    approval = await owner.approval_of(first)
+    await owner.post(f"/runs/{first}/cancel")
+    assert (await owner.get(f"/approvals/{approval['id']}"))["status"] == "withdrawn"
+    assert (await owner.decide(approval, "approve")).status_code == 409
+    await owner.approval_of(second)
+
+
+@pytest.mark.parametrize("decision", ["approve", "reject"])
+async def test_a_tool_approval_continues_the_same_attempt(owner, decision):
+    task = await owner.create(MANUAL, asks(DEPLOY), refuses(429), refuses(503), streams(content("Went on."), DONE))
+    approval = await owner.approval_of(run_id := await task.start())
+    assert [(tool["name"], json.loads(tool["arguments"])) for tool in approval["question"]["tools"]] == [
+        ("deploy", DEPLOY["tool_args"])
+    ]
+    for malformed in ({"decision": "maybe"}, {"decision": None}, {"decision": "approve", "values": {"x": 1}}):
+        assert (await owner.decide(approval, **malformed)).status_code == 422
+    await owner.decide(approval, decision)
+
+    run = await owner.run_in(run_id, "success")
+    assert replies_to(task) == [{"type": "tool_approval", "decision": decision}] * 3
+    assert (len(task.calls), len(run["attempts"]), run["response_full"]) == (1, 1, "Went on.")
+    assert [event["artifact"]["name"] for event in run["events"]] == ["tool_notification_start", "final_result"]
+
+
+async def test_a_form_takes_only_what_it_asked_for_and_can_be_dismissed(owner):
+    task = await owner.create(MANUAL, asks(FORM), asks(FORM), says("Thanks."))
+    first = await owner.approval_of(run_id := await task.start())
+    for values in ({}, {"region": "mars"}, {"region": "eu", "other": 1}):
+        assert (await owner.decide(first, "approve", values=values)).status_code == 422
+    await owner.decide(first, "approve", values={"region": "eu"})
+    assert (await owner.decide(first, "approve", values={"region": "us"})).status_code == 409
+
+    await owner.decide(await owner.approval_of(run_id), "reject")
+    await owner.run_in(run_id, "success")
+    assert replies_to(task) == [
+        {"type": "form_input", "values": {"region": "eu"}},
+        {"type": "form_input", "dismissed": True},
+    ]
+
+
+@pytest.mark.parametrize(
+    "question",
+    [{"type": "telepathy", "fields": []}, DEPLOY | {"tool_args": {"x": "y" * 40_000}}],
+    ids=["unknown", "huge"],
+)
+async def test_a_question_that_cannot_be_shown_whole_fails_the_run(owner, question):
+    run = await (await owner.create(MANUAL, asks(question))).run()
+    assert (run["state"], run["approvals"]) == ("failed", [])

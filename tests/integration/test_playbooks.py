@@ -1,0 +1,211 @@
+"""Playbooks: versions, inputs, steps and fallbacks."""
+
+import pytest
+
+from tests.support.agent import breaks, fails, held, revoked, says
+from tests.support.users import GITHUB, MANUAL, task_body
+from tests.support.waiting import eventually
+
+
+def messages(task):
+    return [call.message for call in task.calls]
+
+
+async def test_a_task_pins_a_version_or_takes_the_latest_when_each_run_starts(owner, gate):
+    playbook = await owner.publish("One.")
+    pinned = await owner.create(playbook={"id": playbook, "version": 1})
+    latest = await owner.create(MANUAL, held(gate), playbook={"id": playbook})
+    under_way, queued = await latest.start(), await latest.start()
+    await latest.called()
+
+    draft = await owner.get(f"/playbooks/{playbook}")
+    draft["steps"][0]["prompt"] = "Two."
+    await owner.call("PUT", f"/playbooks/{playbook}", draft)
+    assert [(await owner.post(f"/playbooks/{playbook}/publish"))["version"] for _ in range(2)] == [2, 2]
+    gate.set()
+
+    runs = [await owner.finished(under_way), await owner.finished(queued), await pinned.run()]
+    assert [run["playbook"]["version"] for run in runs] == [1, 2, 1]
+    assert (messages(latest), messages(pinned)) == (["One.", "Two."], ["One."])
+    assert (await owner.get(f"/playbooks/{playbook}/versions/1"))["steps"][0]["prompt"] == "One."
+    assert [each["version"] for each in await owner.get(f"/playbooks/{playbook}/versions")] == [2, 1]
+
+    kept = await owner.call("PUT", pinned.path, task_body(dynamic_agent_id=pinned.agent_id))  # as the CAIPE UI sends it
+    assert kept["playbook"] == {"id": playbook, "version": 1}
+    assert (await pinned.edit(playbook={"id": playbook}))["playbook"]["version"] is None
+
+
+async def test_inputs_and_results_are_substituted_once(owner):
+    inputs = {"a": {"required": True}, "b": {"default": [1, "é"]}, "c": {}}
+    steps = [
+        "{{ inputs.a }} {{inputs.b}} [{{ inputs.c }}]",
+        r"Got {{ steps.step 1.result }} \{{ inputs.a }} {{ .Values.x }}",
+    ]
+    playbook = await owner.publish(*steps, inputs=inputs)
+    task = await owner.create(
+        MANUAL, says(r"{{ inputs.a }} \1"), says("Done."), playbook=playbook, inputs={"a": "from the task"}
+    )
+
+    run = await task.run({"inputs": {"a": "{{ inputs.b }}"}})
+    assert messages(task) == ['{{ inputs.b }} [1, "é"] []', r"Got {{ inputs.a }} \1 {{ inputs.a }} {{ .Values.x }}"]
+    assert (run["state"], run["response_full"], run["inputs"]) == (
+        "success",
+        "Done.",
+        {"a": "{{ inputs.b }}", "b": [1, "é"]},
+    )
+    assert len({call.body["conversation_id"] for call in task.calls}) == 2
+    await task.run()
+    assert messages(task)[2].startswith("from the task")
+
+
+async def test_an_ordinary_prompt_is_sent_unchanged(owner):
+    task = await owner.create(prompt=r"Explain {{ inputs.x }} and \{{ y }}.")
+    await task.run()
+    await task.run({"inputs": {"x": 1}})
+    assert messages(task) == [
+        r"Explain {{ inputs.x }} and \{{ y }}.",
+        'Explain {{ inputs.x }} and \\{{ y }}.\n\nInputs:\n{\n  "x": 1\n}',
+    ]
+
+
+async def test_the_first_step_gets_the_delivery(owner):
+    task = await owner.create(GITHUB, playbook=await owner.publish("First.", "Second."))
+    run = await owner.run_in(await task.accept(), "success")
+    assert [message.split("\n{")[0] for message in messages(task)] == ["First.\n\nContext:", "Second."]
+    assert (run["trigger"], run["trigger_id"]) == ("webhook", task.id)
+
+
+async def test_inputs_are_checked_when_a_task_is_saved_or_started(owner):
+    playbook = await owner.publish("{{ inputs.a }}", inputs={"a": {"required": True}})
+    task = await owner.create(playbook=playbook)
+    refusals = {
+        "needs the input 'a'": [("/tasks", task_body(GITHUB, playbook=playbook)), (f"{task.path}/run", None)],
+        "no input 'typo'": [
+            ("/tasks", task_body(playbook=playbook, inputs={"typo": 1})),
+            (f"{task.path}/run", {"inputs": {"typo": 1}}),
+        ],
+        "has no agent": [("/tasks", task_body(playbook=playbook, dynamic_agent_id=None))],
+        "no published version 2": [("/tasks", task_body(playbook={"id": playbook, "version": 2}))],
+        "a failed run cannot give": [("/tasks", task_body(fallback=playbook))],
+        "at most 65536 bytes": [(f"{task.path}/run", {"inputs": {"a": "x" * 70_000}})],
+    }
+    for cause, requests in refusals.items():
+        for path, body in requests:
+            reply = await owner.request("POST", path, body)
+            assert (reply.is_client_error, cause in reply.json()["detail"]) == (True, True), reply.text
+    assert await task.runs() == []
+
+
+@pytest.mark.parametrize(
+    ("steps", "cause"),
+    [
+        ([], "steps"),
+        ([{"name": f"s{n}", "prompt": "Go."} for n in range(21)], "at most 20"),
+        ([{"name": "a", "prompt": "Go."}] * 2, "Step 2 (a): an earlier step has this name"),
+        ([{"name": "a", "prompt": "{{ inputs.absent }}"}], "Step 1 (a): {{ inputs.absent }} is unknown"),
+        (
+            [{"name": "a", "prompt": "{{ steps.b.result }}"}, {"name": "b", "prompt": "Go."}],
+            "Step 1 (a): {{ steps.b.result }}",
+        ),
+        ([{"name": "a", "prompt": "Go.", "approval": {"message": "{{ what }}"}}], "Step 1 (a): {{ what }}"),
+        ([{"name": "a", "prompt": "Go.", "aproval": True}], "steps.0.aproval"),
+        ([{"name": "a", "prompt": "Go.", "dynamic_agent_id": ["x", "y"]}], "steps.0.dynamic_agent_id"),
+        ([{"name": "a", "prompt": "Go.", "scope": "admin"}], "Step 'a': the operator does not allow the scope 'admin'"),
+    ],
+    ids=range(9),
+)
+async def test_an_invalid_playbook_is_refused_with_the_step_and_the_reason(owner, steps, cause):
+    reply = await owner.request("POST", "/playbooks", {"name": "Bad", "steps": steps})
+    assert (reply.is_client_error, cause in reply.json()["detail"]) == (True, True), reply.text
+    assert await owner.get("/playbooks") == []
+
+
+async def test_a_playbook_is_its_owners_alone(owner, admin, service):
+    playbook, stranger = await owner.publish("Go."), service.user()
+    path = f"/playbooks/{playbook}"
+    for method, suffix in [
+        ("GET", ""),
+        ("DELETE", ""),
+        ("POST", "/publish"),
+        ("GET", "/versions"),
+        ("GET", "/versions/1"),
+    ]:
+        assert (await stranger.request(method, path + suffix)).status_code == 403
+    assert await stranger.get("/playbooks") == []
+    assert (await stranger.request("POST", "/tasks", task_body(playbook=playbook))).status_code == 400
+
+    # Its author must not get to act as the task's next owner.
+    task = await owner.create(GITHUB, playbook=playbook)
+    await admin.call("PUT", f"{task.path}/owner", {"owner_id": stranger.email, "owner_sub": stranger.subject})
+    assert (await stranger.finished(await task.accept()))["reason"] == "cannot_run"
+    assert task.calls == []
+
+
+async def test_a_playbook_in_use_cannot_be_deleted(owner):
+    fallback = await owner.publish("Tell someone.")
+    playbook = await owner.publish("Go.", fallback=fallback)
+    task = await owner.create(playbook=playbook)
+    for used, user in ((playbook, task.id), (fallback, playbook)):
+        reply = await owner.request("DELETE", f"/playbooks/{used}")
+        assert (reply.status_code, user in reply.json()["detail"]) == (409, True)
+    await task.delete()
+    for each in (playbook, fallback):
+        await owner.call("DELETE", f"/playbooks/{each}")
+    assert await owner.get("/playbooks") == []
+
+
+async def test_a_revocation_between_steps_holds(owner, service):
+    task = await owner.create(MANUAL, says("One."), revoked(), playbook=await owner.publish("1", "2", "3"))
+    run = await task.run()
+    assert (run["reason"], run["step"], len(task.calls)) == ("access_revoked", 1, 2)
+    assert len({call.headers["Authorization"] for call in task.calls}) == 2
+
+    async def disabled():
+        return not (await task.read())["enabled"]
+
+    await eventually(disabled)
+
+
+async def test_a_step_can_be_read_only_and_can_narrow_its_token(owner, service):
+    playbook = await owner.publish({"prompt": "Look.", "read_only": True, "scope": "repo:read"}, "Act.")
+    task = await owner.create(MANUAL, breaks(), says("Seen."), breaks(), playbook=playbook)
+    await eventually(lambda: service.database.autonomous_tasks.find_one({"_id": task.id, "synced": True}))
+    before = len(service.agent.exchanges)
+    run = await task.run()
+    assert [(each["step"], each["state"]) for each in run["attempts"]] == [
+        (0, "failed"),
+        (0, "success"),
+        (1, "needs_review"),
+    ]
+    scopes = [
+        form.get("scope") for form in service.agent.exchanges[before:] if form["requested_subject"] == owner.subject
+    ]
+    assert scopes == ["repo:read", "repo:read", None]
+
+
+async def test_a_prompt_that_grows_too_long_fails_the_run_before_the_call(owner):
+    playbook = await owner.publish("Write.", "{{ steps.step 1.result }}" * 5)
+    task = await owner.create(MANUAL, says("x" * 120_000), playbook=playbook)
+    run = await task.run()
+    assert (run["reason"], "step 2" in run["error"], len(task.calls)) == ("cannot_run", True, 1)
+
+
+async def test_a_plain_tasks_fallback_runs_once_and_a_failed_fallback_starts_none(owner):
+    prompt = (
+        "{{ inputs.deadLetteredWorkflowId }} {{ inputs.deadLetteredWorkflowInstanceId }}: {{ inputs.failureReason }}"
+    )
+    fallback = await owner.publish(prompt, fallback=await owner.publish("Never."))
+    task = await owner.create(MANUAL, fails("Broken."), fallback=fallback)
+    failed = await task.run()
+    await task.called(2)
+    assert messages(task)[1] == f"{task.id} {failed['run_id']}: {failed['error']}"
+
+    await owner.post(f"/runs/{failed['run_id']}/resume")
+    await task.called(3)
+    await task.edit(fallback=None)
+    await task.run()  # anything that the failures had started would be ahead of this
+    assert [(run["trigger"], run["trigger_id"], run["state"]) for run in await task.runs()] == [
+        ("manual", None, "failed"),
+        ("fallback", failed["run_id"], "failed"),
+        ("manual", None, "failed"),
+    ]
