@@ -47,12 +47,18 @@ from app.webhooks.receiver import Receiver
 
 class Services:
     def __init__(
-        self, settings: Settings, database: Database, temporal: Client, http: httpx.AsyncClient, background: Background
+        self,
+        settings: Settings,
+        database: Database,
+        temporal: Client,
+        http: httpx.AsyncClient,
+        internet: httpx.AsyncClient,
+        background: Background,
     ) -> None:
         self.settings = settings
         self.database = database
         self.temporal = temporal
-        self.http = http
+        self.internet = internet  # unlike the agents' client, it honours HTTPS_PROXY
         self.background = background
 
         self.agent = _agent(settings, http)
@@ -100,7 +106,7 @@ class Services:
         )
         bot_token = reveal(settings.webex_bot_token)
         self.webex = WebexReplies(
-            bot=WebexBot(http, bot_token, settings) if bot_token else None,
+            bot=WebexBot(internet, bot_token, settings) if bot_token else None,
             threads=WebexThreads(database, settings.webex_thread_map_ttl_days),
             receiver=self.receiver,
         )
@@ -112,8 +118,13 @@ class Services:
 
 @asynccontextmanager
 async def open_services(settings: Settings, temporal: Client) -> AsyncIterator[Services]:
-    async with open_database(settings) as database, agent_http_client() as http, aclosing(Background()) as background:
-        services = Services(settings, database, temporal, http, background)
+    async with (
+        open_database(settings) as database,
+        agent_http_client() as http,
+        httpx.AsyncClient() as internet,
+        aclosing(Background()) as background,
+    ):
+        services = Services(settings, database, temporal, http, internet, background)
         await services.prepare()
         yield services
 

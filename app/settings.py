@@ -2,6 +2,7 @@
 
 import json
 import logging
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -174,8 +175,11 @@ def reveal(secret: SecretStr | None) -> str | None:
     return secret.get_secret_value() if secret else None
 
 
-def load_settings() -> Settings:
+def load_settings(environment: Mapping[str, str] | None = None) -> Settings:
+    """From this process's environment, or from the one that a child is about to be given."""
     try:
+        if environment is not None:
+            return Settings.model_validate({name.lower(): value for name, value in environment.items()})
         return Settings()
     except ValidationError as error:
         raise CannotStart(explain(error.errors(), spell=str.upper)) from None

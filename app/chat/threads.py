@@ -17,6 +17,7 @@ from app.tasks.triggers import TimedTrigger
 log = structlog.get_logger()
 
 SOURCE = "autonomous"
+PRIVATE = {"is_public": False, "shared_with": [], "shared_with_teams": [], "share_link_enabled": False}
 
 
 class ChatThreads:
@@ -50,6 +51,10 @@ class ChatThreads:
 
     async def apply(self, run: Run, task: Task) -> None:
         await self._publish(task, exchange(run), {"execution_context_id": run.execution_context_id})
+
+    async def unshare(self, task_id: str) -> None:
+        """Before a hand-over: whom the last owner shared the thread with is no choice of the next one's."""
+        await self._conversations.update_one({"_id": chat_thread_id(task_id)}, {"$set": {"sharing": PRIVATE}})
 
     async def delete(self, task_id: str) -> None:
         """Whether or not publishing is on now."""
@@ -88,7 +93,7 @@ class ChatThreads:
         initial = {
             "created_at": moment,
             "tags": [SOURCE, task.id],
-            "sharing": {"is_public": False, "shared_with": [], "shared_with_teams": [], "share_link_enabled": False},
+            "sharing": PRIVATE,
             "is_archived": False,
             "is_pinned": False,
         }

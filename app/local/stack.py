@@ -10,14 +10,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dotenv import dotenv_values
-from pydantic import ValidationError
 
-from app.errors import CannotStart, explain
+from app.errors import CannotStart
 from app.local.credential import LocalCredential, lasting_token, withdraw_credential, write_credential
 from app.local.processes import LOOPBACK, Process, free_port, require_free_port
 from app.local.servers import Progress, Servers, local_servers
 from app.secrets.keys import create_key_file
-from app.settings import Settings
+from app.settings import load_settings
 
 # Short, so that a first schedule fires soon and Ctrl-C is quick.
 DEFAULTS = (
@@ -144,7 +143,7 @@ def _service_processes(env: Mapping[str, str], logs: Path, *, demo_agent: bool) 
         processes.append(Process("The demo agent", command, log=logs / "demo-agent.log", port=port))
         env = {**env, "DYNAMIC_AGENTS_URL": f"http://{LOOPBACK}:{port}"}
 
-    settings = _checked(env)
+    settings = load_settings(env)
     metrics_port = settings.metrics_port or free_port()  # a worker has started once this port is open
     return [
         *processes,
@@ -158,13 +157,6 @@ def _service_processes(env: Mapping[str, str], logs: Path, *, demo_agent: bool) 
             grace_seconds=settings.worker_drain_seconds + 15,
         ),
     ]
-
-
-def _checked(env: Mapping[str, str]) -> Settings:
-    try:
-        return Settings.model_validate({name.lower(): value for name, value in env.items()})
-    except ValidationError as error:
-        raise CannotStart(explain(error.errors(), spell=str.upper)) from None
 
 
 async def _require_temporal(address: str) -> None:

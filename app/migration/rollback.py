@@ -51,6 +51,8 @@ class Rollback:
             yield from self._of_webhook(trigger)
         if isinstance(trigger, CronTrigger) and task.caipe_schedule is None:
             yield from _of_expression(trigger.schedule)
+        if task.enabled and task.playbook:
+            yield error("playbook", "CAIPE's service would send its prompt, and not run its playbook.", "Disable it.")
         if task.enabled and (task.paused or task.schedule_paused):
             yield warning("paused", "It is paused, and CAIPE's service would run it.", "Disable it instead.")
         ours = _in_use(task, Definition, _TASK_FIELDS) + _in_use(trigger, type(trigger), _TRIGGER_FIELDS)

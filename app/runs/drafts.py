@@ -60,13 +60,19 @@ class FollowUp:
     transport: str | None
 
 
+def follow_up_step(parent: Run) -> RunStep:
+    """The conversation that a follow-up continues is that of the parent's latest attempt."""
+    latest = parent.steps[parent.attempts[-1].step if parent.attempts else 0]
+    return RunStep(name="follow-up", **pick(latest, ["dynamic_agent_id", "read_only", "scope"]))
+
+
 def follow_up_run(task: Task, trigger: RunTrigger, parent: Run, follow_up: FollowUp) -> Run:
     origin = (
         f"{follow_up.transport or 'follow-up'}, from {follow_up.user or 'operator'}, in reply to run {parent.run_id}"
     )
     step = RunStep(name="follow-up", dynamic_agent_id=task.dynamic_agent_id, read_only=task.read_only)
-    if (parent.playbook or task.playbook) and parent.steps:  # the conversation is that of its latest step
-        step = RunStep(name="follow-up", **pick(parent.current_step, ["dynamic_agent_id", "read_only", "scope"]))
+    if (parent.playbook or task.playbook) and parent.steps:
+        step = follow_up_step(parent)
     return draft(
         task,
         trigger,

@@ -1,4 +1,4 @@
-"""What a playbook's run needs before an attempt: its steps, the step's prompt, and perhaps an approval."""
+"""What a run needs before an attempt: a playbook's steps, the step's prompt, an approval, a parent's context."""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -9,18 +9,23 @@ from app.errors import BadRequest
 from app.playbooks.library import Library
 from app.playbooks.models import Version
 from app.playbooks.placeholders import TooLong, input_name, render, result_name
+from app.runs.drafts import follow_up_step
 from app.runs.lifecycle import finish
 from app.runs.models import Reason, Run, RunStep, State
+from app.runs.store import RunStore
 from app.tasks.models import Task
 
 
 @dataclass(frozen=True)
 class Preparation:
     library: Library
+    runs: RunStore
     approval_ttl: timedelta
 
     async def prepare(self, run: Run, task: Task) -> Run:
         """The run itself when it needs nothing. Otherwise as it should be stored: ready, waiting or failed."""
+        if run.parent_run_id and not run.attempts:
+            return await self._in_parents_context(run, run.parent_run_id)
         if run.playbook is None or run.open_attempt:
             return run
         try:
@@ -33,6 +38,13 @@ class Preparation:
             return finish(run, State.FAILED, Reason.CANNOT_RUN, str(refusal), now())
         except TooLong as error:
             return finish(run, State.FAILED, Reason.CANNOT_RUN, f"Step {run.current_step.name!r}: {error}.", now())
+
+    async def _in_parents_context(self, run: Run, parent_run_id: str) -> Run:
+        """A parent that had not finished when the follow-up arrived may have moved to a fresh context since."""
+        parent = await self.runs.find(parent_run_id)
+        if parent and parent.attempts and parent.execution_context_id != run.execution_context_id:
+            return run.changed(execution_context_id=parent.execution_context_id, steps=[follow_up_step(parent)])
+        return run
 
 
 def with_steps(run: Run, version: Version) -> Run:

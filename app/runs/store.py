@@ -116,6 +116,11 @@ class RunStore:
         )
         return last["scheduled_for"] if last else None
 
+    async def last_start_by_caipe(self, task_id: str, since: datetime) -> datetime | None:
+        theirs = {"task_id": task_id, "started_at": {"$gt": since}, "version": None}
+        last = await self._runs.find_one(theirs, ["started_at"], sort=NEWEST_FIRST)
+        return last["started_at"] if last else None
+
     async def delete_for(self, task_id: str) -> None:
         await self._runs.delete_many({"task_id": task_id})
 

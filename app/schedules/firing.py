@@ -72,9 +72,11 @@ class Firer:
         one_is_waiting = await self.runs.has_scheduled_run_waiting(task.id)
         handled = max(task.scheduled_since, await self.runs.last_scheduled_for(task.id) or task.scheduled_since)
         moment = max(now(), not_before or handled)
-        if due := timetable.between(handled, moment):
-            for run in plan(task, due, moment, one_is_waiting=one_is_waiting):
-                await self.admission.admit(run)
+        due = timetable.between(handled, moment)
+        if due and moment - due.first > ON_TIME:  # during a rollback, CAIPE's own service will have fired it
+            due = timetable.between(await self.runs.last_start_by_caipe(task.id, handled) or handled, moment)
+        for run in plan(task, due, moment, one_is_waiting=one_is_waiting) if due else []:
+            await self.admission.admit(run)
 
     async def backfill(self, task: Task, start: datetime, end: datetime, by: str) -> dict[datetime, Admitted]:
         """Queues each occurrence from `start` to `end`, both included, that has no run yet."""

@@ -98,6 +98,7 @@ async def delete_task(task_id: str, caller: CurrentCaller, services: CurrentServ
 async def hand_over_task(task_id: str, given: NewOwner, caller: CurrentCaller, services: CurrentServices) -> SavedTask:
     """For an admin: give the task to a new owner. Its id, webhook URL and secret stay."""
     caller.require_admin()
+    await services.chat.unshare(task_id)
     task = await services.editor.hand_over(task_id, given)
     await services.runs.reassign(task)
     _log_action("handed_over", task_id, task.owner_id, caller)

@@ -78,7 +78,11 @@ class TaskStore:
 
     async def search(self, owner: str | None, query: Document, limit: int | None = None) -> AsyncIterator[Task]:
         """In the order of their ids. An unreadable task is left out, so that it affects no other."""
-        found = self._tasks.find(query if owner is None else query | {"owner_id": owner}, collation=ANY_CASE)
+        found = (
+            self._tasks.find(query)
+            if owner is None
+            else self._tasks.find(query | {"owner_id": owner}, collation=ANY_CASE)
+        )
         count = 0
         async for document in found.sort("_id").batch_size(limit or 1000):
             try:

@@ -110,6 +110,20 @@ async def test_after_downtime_the_newest_occurrence_runs_and_the_rest_are_one_re
     }
 
 
+async def test_what_caipes_own_service_fired_during_a_rollback_is_not_made_up(owner, service):
+    task = await owner.create(HOURLY)
+    theirs = {
+        "task_id": task.id,
+        "task_name": "Triage",
+        "status": "success",
+        "started_at": now() - timedelta(minutes=29),
+    }
+    await service.database.autonomous_runs.insert_one(theirs | {"_id": task.id, "run_id": task.id})
+    await pretend_downtime(service, task, timedelta(hours=5, minutes=30))
+    await eventually(lambda: service.database.autonomous_tasks.find_one({"_id": task.id, "synced": True}))
+    assert len(await task.runs()) == 1
+
+
 async def test_missed_skip_makes_up_nothing(owner, service):
     task = await owner.create(HOURLY | {"missed": "skip"})
     assert (await task.edit(trigger=HOURLY))["trigger"]["missed"] == "skip"  # as the UI's form sends it

@@ -82,7 +82,7 @@ async def test_dropping_a_refused_token_spares_its_successor(tokens_with):
 async def test_an_owner_without_a_subject_gets_no_token(tokens_with, stand_in):
     outcome = await refusal_of(tokens_with(), Owner("owner@example.com", None))
     assert outcome.ending is Ending.FAILED
-    assert "Recreate" in outcome.reason
+    assert "hand it over" in outcome.reason
     assert stand_in.exchanges == []
 
 
