@@ -87,13 +87,14 @@ async def start_activities(services: Services) -> Activities:
                 services.chat,
             ],
         ),
+        rollout=services.rollout,
         chat_thread=services.chat.thread_of,
         background=background,
     )
     await turns.slots.start()
     turns.leases.start()
 
-    lines = Lines(database, services.tasks)
+    lines = Lines(database, services.tasks, services.rollout)
     reconciler = Reconciler(database, services.sync, lines, timedelta(seconds=settings.reconcile_interval_seconds))
     await reconciler.survey_soon()  # this worker may bring new settings
     background.repeat(reconciler.keep_scheduled, settings.reconcile_interval_seconds)

@@ -22,11 +22,13 @@ from app.orchestration.task_workflows import TaskWorkflows
 from app.orchestration.waker import Waker
 from app.playbooks.library import Library
 from app.playbooks.store import PlaybookStore
+from app.rollout import Rollout
 from app.runs.admission import Admission
 from app.runs.capacity import Capacity, PendingLimits
 from app.runs.claims import ClaimStore
 from app.runs.control import RunControl
 from app.runs.history import History
+from app.runs.rehearsal import Rehearsal
 from app.runs.store import RunStore
 from app.schedules.firing import Firer
 from app.schedules.policy import SchedulePolicy
@@ -60,13 +62,16 @@ class Services:
         self.temporal = temporal
         self.internet = internet  # unlike the agents' client, it honours HTTPS_PROXY
         self.background = background
+        self.rollout = Rollout.of(settings)
 
         self.agent = _agent(settings, http)
         self.providers = enabled_providers(settings)
         self.vault = vault(settings)
         self.schedules = schedule_policy(settings)
         self.chat = ChatThreads(
-            database, enabled=settings.chat_history_publish_enabled, system_email=settings.chat_history_owner_email
+            database,
+            enabled=settings.chat_history_publish_enabled and not self.rollout.shadow,
+            system_email=settings.chat_history_owner_email,
         )
 
         self.playbooks = Library(PlaybookStore(database), settings.step_scopes)
@@ -80,7 +85,8 @@ class Services:
         self._claims = ClaimStore(database, settings.trigger_instance_ttl_days)
         waker = Waker(workflows, self.runs, background)
         capacity = Capacity(database, PendingLimits.of(settings))
-        self.admission = Admission(self.runs, self._claims, capacity, waker, background)
+        rehearsal = Rehearsal(self.playbooks) if self.rollout.shadow else None
+        self.admission = Admission(self.runs, self._claims, capacity, waker, background, rehearsal)
         self.control = RunControl(self.tasks, self.runs, self.admission, waker, self.playbooks)
         self.firer = Firer(self.schedules, self.runs, self.admission)
         self.sync = TaskSync(
@@ -92,6 +98,7 @@ class Services:
             firer=self.firer,
             preflight=Preflight(self.agent, self.playbooks, settings.dynamic_agents_system_email),
             chat=self.chat,
+            rollout=self.rollout,
             background=background,
         )
 
@@ -106,7 +113,7 @@ class Services:
         )
         bot_token = reveal(settings.webex_bot_token)
         self.webex = WebexReplies(
-            bot=WebexBot(internet, bot_token, settings) if bot_token else None,
+            bot=WebexBot(internet, bot_token, settings) if bot_token and not self.rollout.shadow else None,
             threads=WebexThreads(database, settings.webex_thread_map_ttl_days),
             receiver=self.receiver,
         )

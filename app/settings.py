@@ -43,6 +43,7 @@ def _http_url(value: str) -> str:
 
 Names = Annotated[list[str], NoDecode, BeforeValidator(_split)]
 Url = Annotated[str, AfterValidator(_http_url)]
+RuntimeMode = Literal["off", "shadow", "canary", "on"]
 Port = Annotated[int, Field(ge=1, le=65535)]
 Seconds = Annotated[float, Field(gt=0, le=366 * 86400)]
 
@@ -83,6 +84,9 @@ class Settings(BaseSettings):
     temporal_task_queue: str = Field("autonomous-agents", pattern=r"^[\w.\-]{1,200}$")
     temporal_ui_url: Url | None = None
     reconcile_interval_seconds: int = Field(10, ge=1, le=3600)
+
+    automation_runtime_mode: RuntimeMode = "on"
+    automation_canary_workspace_ids: Names = []
 
     scheduling_enabled: bool = True
     minimum_schedule_interval_seconds: PositiveInt = 1800

@@ -122,7 +122,7 @@ class Reconciler:
         except UnreadableTask:
             return document["_id"] in notes
         timetable = self.sync.policy.in_force(task)
-        if task.id not in running:
+        if task.id not in running or self.sync.owes_check(task):
             return True
         if timetable is None or next(timetable.after(now()), None) is None:
             return timetable is None and task.id in notes

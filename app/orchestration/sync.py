@@ -7,6 +7,7 @@ from app.background import Background
 from app.chat.threads import ChatThreads
 from app.orchestration.task_schedules import TaskSchedules
 from app.orchestration.task_workflows import TaskWorkflows
+from app.rollout import Rollout
 from app.runs.store import RunStore
 from app.schedules.firing import Firer
 from app.schedules.policy import SchedulePolicy
@@ -28,6 +29,7 @@ class TaskSync:
     firer: Firer
     preflight: Preflight
     chat: ChatThreads
+    rollout: Rollout
     background: Background
 
     async def after_edit(self, task_id: str) -> None:
@@ -63,8 +65,11 @@ class TaskSync:
         else:
             await self.schedules.remove(task.id)
 
+    def owes_check(self, task: Task) -> bool:
+        return task.last_ack is None and not self.rollout.shadow
+
     async def _check(self, task: Task) -> None:
-        if task.last_ack is None:
+        if self.owes_check(task):
             ack = await self.preflight.check(task)
             if await self.tasks.acknowledge(task, ack):
                 await self.chat.introduce(task, ack)

@@ -11,6 +11,7 @@ from app.runs.capacity import Capacity
 from app.runs.claims import Claim, ClaimStore
 from app.runs.drafts import renamed
 from app.runs.models import Run
+from app.runs.rehearsal import Rehearsal
 from app.runs.store import RunStore
 
 
@@ -42,16 +43,25 @@ class Admission:
     """
 
     def __init__(
-        self, runs: RunStore, claims: ClaimStore, capacity: Capacity, announcer: Announcer, background: Background
+        self,
+        runs: RunStore,
+        claims: ClaimStore,
+        capacity: Capacity,
+        announcer: Announcer,
+        background: Background,
+        rehearsal: Rehearsal | None,
     ) -> None:
         self._runs = runs
         self._claims = claims
         self._capacity = capacity
         self._announcer = announcer
+        self._rehearsal = rehearsal
         self._batches: Batcher[_Request, Admitted] = Batcher(self._admit_all, background)
 
     async def admit(self, run: Run, claim: Claim | None = None) -> Admitted:
         """Returns once the run is on disk."""
+        if self._rehearsal:
+            run = await self._rehearsal.rehearse(run)
         return await self._batches.submit(_Request(run, claim))
 
     async def _admit_all(self, requests: list[_Request]) -> list[Admitted | Exception]:

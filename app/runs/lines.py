@@ -1,10 +1,12 @@
 """A task's line: its unfinished runs, in the order of their admission."""
 
+import math
 from collections.abc import Sequence
 from datetime import datetime
 
 from app.clock import now
 from app.mongo import Database, Document
+from app.rollout import Rollout
 from app.runs.models import State
 from app.runs.store import IN_LINE, LINE_INDEX, LINE_ORDER
 from app.tasks.documents import UnreadableTask
@@ -42,9 +44,10 @@ def _trigger_in_words(task: Task) -> str:
 
 
 class Lines:
-    def __init__(self, database: Database, tasks: TaskStore) -> None:
+    def __init__(self, database: Database, tasks: TaskStore, rollout: Rollout) -> None:
         self._runs = database.runs
         self._tasks = tasks
+        self._rollout = rollout
 
     async def read(self, task_id: str) -> Line:
         try:
@@ -55,7 +58,10 @@ class Lines:
             await self._runs.delete_many({"task_id": task_id})  # admitted by a replica that had not yet heard
             return Line(deleted=True)
         entries = await self._entries({"task_id": task_id}, VISIBLE_LENGTH)
-        due, wait = due_turns(entries, now(), paused=task.holds_runs)
+        held = bool(entries) and not self._rollout.dispatches(task.workspace)
+        due, wait = due_turns([] if self._rollout.shadow else entries, now(), paused=held or task.holds_runs)
+        if held:
+            wait = min(wait or math.inf, self._rollout.recheck_seconds)
         return Line(
             name=task.name[:200],
             trigger=_trigger_in_words(task),

@@ -60,6 +60,7 @@ class Reason(StrEnum):
     CANCELLED = "cancelled"
     TASK_DISABLED = "task_disabled"
     TASK_PAUSED = "task_paused"
+    SHADOW = "shadow"
     STALE = "stale"
     MISSED = "missed"
     PREVIOUS_WAITING = "previous_waiting"
@@ -108,6 +109,7 @@ class RunRecord(BaseModel):
     finished_at: datetime | None = None
     not_before: datetime | None = Field(None, description="When a waiting run is next looked at.")
     cancelled_by: str | None = None
+    payload_expired: bool = Field(False, description="The delivery's body was removed for its age.")
 
     request_prompt: str | None = None
     response_preview: str | None = None

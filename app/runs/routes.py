@@ -11,6 +11,7 @@ from app.identity.authenticators import CurrentCaller
 from app.runs.drafts import FollowUp, follow_up_run
 from app.runs.history import RunQuery
 from app.runs.models import Run, RunTrigger, State
+from app.runs.rehearsal import rehearsed_message
 from app.runs.schemas import FollowUpAccepted, FollowUpText, Resumption, RunIds, RunRequest, RunView
 from app.services import Services
 from app.tasks.schemas import Triggered
@@ -75,7 +76,8 @@ async def list_runs(query: Filters, caller: CurrentCaller, services: CurrentServ
 
 @router.get("/runs/{run_id}")
 async def get_run(run_id: str, caller: CurrentCaller, services: CurrentServices) -> RunView:
-    return _view(await services.control.readable(run_id, caller), services)
+    run = await services.control.readable(run_id, caller)
+    return _view(run, services).model_copy(update={"message": rehearsed_message(run)})
 
 
 @router.post("/runs/{run_id}/cancel", status_code=202)

@@ -10,6 +10,7 @@ from app.runs.models import RunRecord, Status
 
 class RunView(RunRecord):
     abridged: bool = Field(False, description="In a list: the texts, events and steps were left out for their size.")
+    message: str | None = Field(None, description="Of a shadow run, read by its id: what the agent would be sent.")
 
     @computed_field  # type: ignore[prop-decorator]
     @property

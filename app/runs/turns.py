@@ -11,6 +11,7 @@ from app.approvals import rules as approvals
 from app.background import Background
 from app.clock import now
 from app.mongo import through_outages
+from app.rollout import Rollout
 from app.runs import lifecycle
 from app.runs.aftermath import Aftermath
 from app.runs.attempts import Attempts
@@ -36,6 +37,7 @@ class Turns:
     preparation: Preparation
     attempts: Attempts
     aftermath: Aftermath
+    rollout: Rollout
     chat_thread: Callable[[Task], str | None]
     background: Background
     _under_way: dict[str, asyncio.Task[None]] = field(default_factory=dict)
@@ -71,7 +73,8 @@ class Turns:
     async def _ready_to_start(self, task_id: str, run_id: str) -> tuple[Run, Task] | None:
         """Deals with a run that needs something other than an attempt."""
         run, task = await asyncio.gather(self.runs.find(run_id), self.tasks.find(task_id))
-        if not (run and task and run.in_line):
+        # In a copy of a live database, even a run that seems abandoned is someone else's to stop or to publish.
+        if not (run and task and run.in_line) or self.rollout.shadow:
             return None
         if run.lease:
             await self._outlast(run, task)
@@ -79,12 +82,15 @@ class Turns:
             await self.aftermath.settle(run, task)
         elif ended := approvals.expire(run, now()) or lifecycle.withdraw(run, task, now()):
             await self._record(run, ended, task)
-        elif run.state is State.QUEUED and not task.holds_runs and (run.not_before or now()) <= now():
+        elif run.state is State.QUEUED and (run.not_before or now()) <= now() and await self._may_go(run, task):
             prepared = await self.preparation.prepare(run, task)
             stored = prepared is run or await self._record(run, prepared, task)
             if stored and prepared.state is State.QUEUED and (prepared.not_before or now()) <= now():
                 return prepared, task
         return None
+
+    async def _may_go(self, run: Run, task: Task) -> bool:
+        return self.rollout.dispatches(task.workspace) and not task.holds_runs
 
     async def _attempt(self, run: Run, task: Task, slot: Slot) -> None:
         lease = self.leases.draw_up(slot)
