@@ -1,0 +1,34 @@
+from datetime import UTC, datetime, timedelta
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from app.runs.models import State
+from app.schedules.firing import plan
+from app.schedules.policy import timetable_of
+from app.tasks.models import Task
+
+CREATED = datetime(2027, 1, 1, tzinfo=UTC)
+
+
+@settings(derandomize=True, max_examples=200, deadline=None)
+@given(
+    period=st.integers(1, 5000),
+    looks=st.lists(st.tuples(st.integers(0, 20_000), st.booleans()), min_size=1, max_size=12),
+    missed=st.sampled_from(["once", "skip"]),
+)
+def test_however_late_or_often_a_schedule_fires_each_occurrence_is_on_record_once(period, looks, missed):
+    trigger = {"type": "interval", "seconds": period, "missed": missed}
+    task = Task(id="t", name="T", prompt="Go.", dynamic_agent_id="a", trigger=trigger, created_at=CREATED)
+    records, moment = [], CREATED
+    for seconds, one_is_waiting in looks:
+        moment += timedelta(seconds=seconds)
+        handled = records[-1].scheduled_for if records else CREATED
+        if due := timetable_of(task).between(handled, moment):
+            planned = plan(task, due, moment, one_is_waiting=one_is_waiting)
+            may_run = not one_is_waiting and (missed == "once" or moment - due.last <= timedelta(seconds=60))
+            assert [run.scheduled_for for run in planned if run.state is State.QUEUED] == [due.last] * may_run
+            records += planned
+
+    assert sum(run.missed_count or 1 for run in records) == (moment - CREATED) // timedelta(seconds=period)
+    assert len({run.run_id for run in records}) == len(records)
