@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 class Refusal(Exception):
     status: ClassVar[int]
-    headers: ClassVar[Mapping[str, str]] = MappingProxyType({})
+    headers: Mapping[str, str] = MappingProxyType({})
 
 
 class BadRequest(Refusal):
@@ -41,6 +41,12 @@ class Invalid(Refusal):
 class OverCapacity(Refusal):
     status = 429
     headers = MappingProxyType({"Retry-After": "1"})
+
+
+class RateLimited(OverCapacity):
+    def __init__(self, text: str, *, retry_after: int) -> None:
+        super().__init__(text)
+        self.headers = MappingProxyType({"Retry-After": str(retry_after)})
 
 
 class BadGateway(Refusal):

@@ -52,6 +52,8 @@ class Database:
         self.webex_threads = self._database[settings.mongodb_webex_thread_map_collection]
         self.playbooks = self._database["autonomous_playbooks"]
         self.playbook_versions = self._database["autonomous_playbook_versions"]
+        self.deliveries = self._database["autonomous_deliveries"]
+        self.rate_windows = self._database["autonomous_rate_windows"]
         self.deletions = self._database["autonomous_deletions"]
         self.slot_demand = self._database["autonomous_slot_demand"]
         self.housekeeping = self._database["autonomous_housekeeping"]

@@ -39,6 +39,11 @@ from app.tasks.census import Census
 from app.tasks.editing import TaskEditor
 from app.tasks.preflight import Preflight
 from app.tasks.store import TaskStore
+from app.triggers.gateway import Gateway
+from app.triggers.log import DeliveryLog, LogLimits
+from app.triggers.rates import Rates
+from app.triggers.sandbox import Sandbox
+from app.triggers.screening import Screening
 from app.webex.bot import WebexBot
 from app.webex.replies import WebexReplies
 from app.webex.threads import WebexThreads
@@ -76,7 +81,9 @@ class Services:
 
         self.playbooks = Library(PlaybookStore(database), settings.step_scopes)
         self.tasks = TaskStore(database)
-        self.editor = TaskEditor(self.tasks, self.vault, self.providers, self.schedules, self.playbooks)
+        self.sandbox = Sandbox(settings.trigger_rules_cpu_seconds)
+        screening = Screening(self.sandbox)
+        self.editor = TaskEditor(self.tasks, self.vault, self.providers, self.schedules, self.playbooks, screening)
         self.census = Census(database)
 
         workflows = TaskWorkflows(temporal, settings.temporal_task_queue)
@@ -88,6 +95,14 @@ class Services:
         rehearsal = Rehearsal(self.playbooks) if self.rollout.shadow else None
         self.admission = Admission(self.runs, self._claims, capacity, waker, background, rehearsal)
         self.control = RunControl(self.tasks, self.runs, self.admission, waker, self.playbooks)
+        log_limits = LogLimits(
+            timedelta(settings.delivery_log_ttl_days),
+            settings.delivery_log_max_entries,
+            settings.delivery_log_max_bytes,
+        )
+        self.gateway = Gateway(
+            screening, Rates(database), self.admission, DeliveryLog(database, log_limits, background)
+        )
         self.firer = Firer(self.schedules, self.runs, self.admission)
         self.sync = TaskSync(
             tasks=self.tasks,
@@ -98,6 +113,7 @@ class Services:
             firer=self.firer,
             preflight=Preflight(self.agent, self.playbooks, settings.dynamic_agents_system_email),
             chat=self.chat,
+            deliveries=self.gateway.log,
             rollout=self.rollout,
             background=background,
         )
@@ -106,6 +122,7 @@ class Services:
             tasks=self.tasks,
             runs=self.runs,
             admission=self.admission,
+            gateway=self.gateway,
             vault=self.vault,
             providers=self.providers,
             bridge=GITHUB.with_replay_window(settings.webhook_replay_window_seconds),
@@ -120,7 +137,7 @@ class Services:
 
     async def prepare(self) -> None:
         stores = (self.tasks, self.playbooks.store, self.runs, self._claims, self.chat, self.webex.threads)
-        await asyncio.gather(*(store.prepare() for store in stores))
+        await asyncio.gather(*(store.prepare() for store in (*stores, self.gateway.log, self.gateway.rates)))
 
 
 @asynccontextmanager
@@ -133,7 +150,8 @@ async def open_services(settings: Settings, temporal: Client) -> AsyncIterator[S
     ):
         services = Services(settings, database, temporal, http, internet, background)
         await services.prepare()
-        yield services
+        async with aclosing(services.sandbox):
+            yield services
 
 
 def enabled_providers(settings: Settings) -> Mapping[str, Provider]:

@@ -126,6 +126,10 @@ class Settings(BaseSettings):
     webhook_max_pending_payload_bytes_global: PositiveInt = 64 * 2**20
     webhook_max_concurrent_per_owner: PositiveInt = 20
     webhook_max_concurrent_global: PositiveInt = 100
+    trigger_rules_cpu_seconds: float = Field(1, gt=0, le=60)
+    delivery_log_ttl_days: int = Field(7, ge=1, le=3650)
+    delivery_log_max_entries: int = Field(500, ge=1, le=10_000)
+    delivery_log_max_bytes: PositiveInt = 16 * 2**20
 
     chat_history_publish_enabled: bool = False
     chat_history_owner_email: str = "autonomous@system"

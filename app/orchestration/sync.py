@@ -15,6 +15,7 @@ from app.tasks.documents import UnreadableTask
 from app.tasks.models import Task
 from app.tasks.preflight import Preflight
 from app.tasks.store import TaskStore
+from app.triggers.log import DeliveryLog
 
 PATIENCE_SECONDS = 1.0
 
@@ -29,6 +30,7 @@ class TaskSync:
     firer: Firer
     preflight: Preflight
     chat: ChatThreads
+    deliveries: DeliveryLog
     rollout: Rollout
     background: Background
 
@@ -77,6 +79,7 @@ class TaskSync:
     async def _purge(self, task_id: str) -> None:
         """With its run goes a worker's lease, and the worker then stops the agent."""
         await self.runs.delete_for(task_id)
+        await self.deliveries.delete_for(task_id)
         await self.chat.delete(task_id)
 
     async def _withdraw(self, task_id: str) -> None:

@@ -64,6 +64,11 @@ class Admission:
             run = await self._rehearsal.rehearse(run)
         return await self._batches.submit(_Request(run, claim))
 
+    async def duplicate(self, run: Run, claim: Claim) -> Admitted | None:
+        """What `admit` would answer, if the delivery already has a run."""
+        request = _Request(run, claim)
+        return (await self._duplicates_among([request])).get(request)
+
     async def _admit_all(self, requests: list[_Request]) -> list[Admitted | Exception]:
         answers: dict[_Request, Admitted | Exception] = {}
         refused: dict[_Request, OverCapacity] = {}

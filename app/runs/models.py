@@ -102,6 +102,7 @@ class RunRecord(BaseModel):
     trigger_id: str | None = None
     trigger_instance_id: str | None = None
     requested_by: str | None = None
+    replay_of: str | None = Field(None, description="The logged delivery that this run repeats.")
     scheduled_for: datetime | None = Field(None, description="The occurrence, or the last of those that were missed.")
     missed_count: int | None = None
     queued_at: datetime
@@ -137,6 +138,7 @@ class Context(BaseModel):
     content_type: str
     source: str | None
     event: str | None
+    headers: dict[str, str] = {}  # a few, and never a credential
 
 
 class Slot(BaseModel):
@@ -163,6 +165,7 @@ class Run(RunRecord):
     workspace: str = ""
     lane: str = ""  # runs of one lane go one at a time, in order
     context: Context | None = None
+    received_at: datetime | None = None  # of a delivery; unlike `queued_at`, a resumption leaves it alone
     metered_bytes: int | None = None  # set when the run counts against the pending limits on deliveries
     despite_disabled: bool = False  # someone asked for it, knowing that the task was disabled
     backfilled: bool = False

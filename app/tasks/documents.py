@@ -1,12 +1,14 @@
 """Tasks to and from their MongoDB documents, CAIPE's included."""
 
+import json
+
 from pydantic import ValidationError
 
 from app.errors import Conflict, explain
 from app.mongo import Document
 from app.schedules.caipe import in_caipe_dialect, rewrite_weekdays
 from app.tasks.models import Task
-from app.tasks.triggers import CronTrigger, SealedWebhookTrigger
+from app.tasks.triggers import CronTrigger, InboundTrigger, SealedWebhookTrigger
 
 
 class UnreadableTask(Conflict):
@@ -32,6 +34,8 @@ def read_task(document: Document) -> Task:
 
 def task_fields(task: Task) -> Document:
     fields = task.model_dump(exclude={"trigger": {"has_secret"}})
+    if isinstance(task.trigger, InboundTrigger) and task.trigger.payload_schema is not None:
+        fields["trigger"]["payload_schema"] = json.dumps(task.trigger.payload_schema)
     if isinstance(task.trigger, SealedWebhookTrigger):
         if task.trigger.secret_envelope is not None:
             fields["trigger"]["secret_envelope"] = task.trigger.secret_envelope

@@ -18,6 +18,7 @@ from app.tasks.models import Definition, Pause, Task
 from app.tasks.schemas import NewOwner, TaskInput
 from app.tasks.store import TaskStore
 from app.tasks.triggers import CronTrigger, SealedWebhookTrigger, StoredTrigger, WebhookTrigger
+from app.triggers.screening import Screening
 from app.webhooks.providers import Provider
 
 
@@ -34,6 +35,7 @@ class TaskEditor:
     providers: Mapping[str, Provider]
     schedules: SchedulePolicy
     playbooks: Library
+    screening: Screening
 
     async def create(self, given: TaskInput, caller: Caller) -> Saved:
         if not (given.dynamic_agent_id or given.playbook):
@@ -41,6 +43,7 @@ class TaskEditor:
         for task_id in candidate_ids(given.name, "task"):
             task = Task(id=task_id, revision=1, **_definition(given, None), **_owner(given, caller))
             self._check(task, None)
+            await self.screening.check(task, None)
             await self._check_work(task, None)
             saved = await self._with_secret(task, None)
             if await self.store.insert(saved.task):
@@ -55,6 +58,7 @@ class TaskEditor:
             caller.require_access(stored.owner_id)
             task = _carry_over(stored, stored.model_copy(update=_definition(given.keeping(stored), stored)))
             self._check(task, stored)
+            await self.screening.check(task, stored)
             await self._check_work(task, stored)
             secret = reveal(given.trigger.secret) if isinstance(given.trigger, WebhookTrigger) else None
             saved = await self._with_secret(task, secret)
@@ -89,9 +93,9 @@ class TaskEditor:
             await self.playbooks.check_fallback(task.fallback, task.owner_id)
         if task.playbook:
             version = await self.playbooks.resolve(task.playbook, task.owner_id)
-            version.require_declared(task.inputs)
+            version.require_declared(task.input_names)
             # Whoever starts a manual task can give the rest.
-            given = version.definition.inputs if task.trigger.type == "manual" else task.inputs
+            given = version.definition.inputs if task.trigger.type == "manual" else task.input_names
             version.require_runnable(task.dynamic_agent_id, given)
         elif not task.prompt.strip():
             raise Invalid("prompt: must not be blank, unless the task names a playbook.")
@@ -134,7 +138,7 @@ def _owner(given: TaskInput, caller: Caller) -> dict[str, Any]:
 
 
 def _work(task: Task) -> dict[str, Any]:
-    return pick(task, ["prompt", "dynamic_agent_id", "playbook", "inputs", "fallback"])
+    return pick(task, ["prompt", "dynamic_agent_id", "playbook", "inputs", "input_names", "fallback"])
 
 
 def _firing(task: Task) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 from app.clock import now
 from app.fields import Duration, Editable, Email, Inputs
 from app.playbooks.models import Reference
-from app.tasks.triggers import StoredTrigger
+from app.tasks.triggers import InboundTrigger, StoredTrigger
 
 
 class Ack(BaseModel):
@@ -78,6 +78,11 @@ class Task(Definition):
     def workspace(self) -> str:
         """Whose limits the task's runs count against."""
         return self.owner_id.lower() if self.owner_id else self.id
+
+    @property
+    def input_names(self) -> set[str]:
+        """Those that the task gives, and those that its trigger maps."""
+        return {*self.inputs, *(self.trigger.input_mappings if isinstance(self.trigger, InboundTrigger) else ())}
 
     @property
     def holds_runs(self) -> bool:

@@ -1,12 +1,26 @@
 """What makes a task fire. These are the shapes of requests, replies and stored documents alike."""
 
+import json
 from datetime import timedelta
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import AfterValidator, Field, SecretStr, StringConstraints, computed_field, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    SecretStr,
+    StringConstraints,
+    computed_field,
+    model_validator,
+)
 
-from app.fields import Editable
+from app.errors import Invalid
+from app.fields import LARGEST_OBJECT_BYTES, Editable, InputName, NotBlank
+from app.playbooks.models import MOST_INPUTS
 from app.schedules.cron import time_zone
+from app.web.bodies import parse_json
 from app.webhooks.delivery import HEADER_NAME_PATTERN
 from app.webhooks.filters import Filter
 
@@ -17,6 +31,25 @@ def _iana_name(name: str) -> str:
     return time_zone(name.strip()).key
 
 
+def _from_text(schema: object) -> object:
+    """A schema is stored as text, because MongoDB can hold neither all of its keys nor all of its numbers."""
+    if not isinstance(schema, str):
+        return schema
+    try:
+        return parse_json(schema.encode())
+    except Invalid:
+        raise ValueError("must be a JSON object") from None
+
+
+def _small_and_finite(schema: dict[str, Any]) -> dict[str, Any]:
+    if len(json.dumps(schema, allow_nan=False)) > LARGEST_OBJECT_BYTES:
+        raise ValueError(f"must be at most {LARGEST_OBJECT_BYTES} bytes")
+    return schema
+
+
+Schema = Annotated[dict[str, Any], BeforeValidator(_from_text), AfterValidator(_small_and_finite)]
+Expression = Annotated[str, StringConstraints(max_length=2000), NotBlank]
+PayloadPath = Annotated[str, StringConstraints(max_length=200, pattern=r"^[^.]+(\.[^.]+)*$")]
 ZoneName = Annotated[str, AfterValidator(_iana_name)]
 Count = Annotated[int, Field(gt=0, le=int(LONGEST_INTERVAL.total_seconds()))]
 HeaderName = Annotated[str, StringConstraints(strip_whitespace=True, max_length=200, pattern=HEADER_NAME_PATTERN)]
@@ -55,8 +88,35 @@ class ManualTrigger(Editable):
     type: Literal["manual"]
 
 
-class WebhookTrigger(Editable):
-    KEPT = ("dedup_header",)
+class RateLimit(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    limit: int = Field(ge=1, le=1000, description="The most deliveries that become runs within any `seconds`.")
+    seconds: int = Field(60, ge=1, le=86400)
+
+
+class InboundTrigger(Editable):
+    """One that is fired by deliveries."""
+
+    KEPT: ClassVar[tuple[str, ...]] = ("condition", "payload_schema", "input_mappings", "required_inputs", "rate_limit")
+
+    condition: Expression | None = Field(None, description="JMESPath over the body. Only a true result starts a run.")
+    payload_schema: Schema | None = Field(None, description="A JSON Schema that the body must fit.")
+    input_mappings: dict[InputName, PayloadPath] = Field(
+        {}, max_length=MOST_INPUTS, description="For each input, the dotted path of the body's field to copy."
+    )
+    required_inputs: list[InputName] = Field(
+        [], max_length=MOST_INPUTS, description="The mapped inputs without which a delivery is rejected."
+    )
+    rate_limit: RateLimit | None = None
+
+    def expressions(self) -> dict[str, str]:
+        """Further JMESPath, by its field's name, to check at save and to evaluate for each delivery that passes."""
+        return {}
+
+
+class WebhookTrigger(InboundTrigger):
+    KEPT = (*InboundTrigger.KEPT, "dedup_header")
 
     type: Literal["webhook"]
     provider: str = Field("generic_hmac", max_length=100)

@@ -12,7 +12,7 @@ from app.fields import Prompt
 from app.mongo import promptly
 from app.runs.admission import Admission
 from app.runs.claims import Claim
-from app.runs.drafts import FollowUp, draft, follow_up_run
+from app.runs.drafts import FollowUp, follow_up_run
 from app.runs.models import Context, Run
 from app.runs.store import RunStore
 from app.secrets.vault import Vault
@@ -21,6 +21,7 @@ from app.tasks.documents import UnreadableTask
 from app.tasks.models import Task
 from app.tasks.store import TaskStore
 from app.tasks.triggers import SealedWebhookTrigger
+from app.triggers.gateway import Gateway
 from app.webhooks.delivery import Delivery
 from app.webhooks.provider import DeliveryKey, Provider
 from app.webhooks.receipts import Accepted, Ignored
@@ -49,6 +50,7 @@ class Receiver:
     tasks: TaskStore
     runs: RunStore
     admission: Admission
+    gateway: Gateway
     vault: Vault
     providers: Mapping[str, Provider]
     bridge: Provider
@@ -82,14 +84,24 @@ class Receiver:
             return answer
         if provider.is_ping(delivery):
             return Ignored(reason=f"{provider.name}_ping", task_id=task.id)
-        if trigger.filter and trigger.filter.mismatch(delivery):
-            return Ignored(reason="filter_mismatch", task_id=task.id)
         payload = delivery.payload
         context = Context(
             body=payload.body, content_type=payload.content_type, source=provider.name, event=provider.event(delivery)
         )
-        run = draft(task, "webhook", context=context, metered_bytes=len(payload.body))
-        return await self._admit(run, delivery, provider.identify(delivery, digest, trigger.dedup_header))
+        key = provider.identify(delivery, digest, trigger.dedup_header)
+        claim = _claim(task.id, key, payload.body) if key else None
+        outcome = await self.gateway.offer(task, context, claim, delivery)
+        if outcome.refusal:
+            raise outcome.refusal
+        if outcome.run_id is None:
+            return Ignored(reason="filter_mismatch", task_id=task.id)
+        return Accepted(
+            status="deduped" if outcome.kind == "duplicate" else "accepted",
+            run_id=outcome.run_id,
+            task_id=task.id,
+            dedup_strategy=key.strategy if key else "none",
+            trigger_instance_id=claim.key if claim else None,
+        )
 
     async def receive_follow_up(self, task: Task, trigger: SealedWebhookTrigger, delivery: Delivery) -> Accepted:
         """From a first-party bridge, which signs as GitHub does but with the shared secret."""

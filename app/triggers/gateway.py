@@ -1,0 +1,81 @@
+"""The one path from a verified delivery to a run: screen, limit the rate, admit, log."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from app.clock import now
+from app.errors import OverCapacity
+from app.mongo import promptly
+from app.runs.admission import Admission, Admitted
+from app.runs.claims import Claim
+from app.runs.drafts import draft
+from app.runs.models import Context, Run
+from app.tasks.models import Task
+from app.tasks.triggers import InboundTrigger, RateLimit
+from app.triggers.log import DeliveryLog
+from app.triggers.outcomes import Outcome
+from app.triggers.rates import Rates
+from app.triggers.screening import Screening
+from app.webhooks.delivery import Delivery
+from app.webhooks.payload import Payload
+
+
+@dataclass(frozen=True)
+class Gateway:
+    screening: Screening
+    rates: Rates
+    admission: Admission
+    log: DeliveryLog
+
+    async def offer(
+        self,
+        task: Task,
+        context: Context,
+        claim: Claim | None,
+        delivery: Delivery | None = None,
+        *,
+        default_rate: RateLimit | None = None,
+    ) -> Outcome:
+        """Returns once the run is on disk, or else the reason why there is none. Only an outage raises.
+
+        `delivery` is the request behind `context`, if there is one, for a filter to read its headers.
+        """
+        assert isinstance(task.trigger, InboundTrigger)
+        run = await self.rehearse(task, context, delivery)
+        outcome = await self.admit(run, claim, task.trigger.rate_limit or default_rate) if isinstance(run, Run) else run
+        if outcome.kind != "accepted":
+            await self.log.record(task.id, outcome, context, claim)
+        return outcome
+
+    async def rehearse(
+        self, task: Task, context: Context, delivery: Delivery | None = None, **fields: Any
+    ) -> Run | Outcome:
+        """The run that the delivery would become, or what stops it. It has no side effect."""
+        delivery = delivery or Delivery(context.headers, Payload(context.body, context.content_type))
+        passed = await self.screening.screen(task, delivery)
+        if isinstance(passed, Outcome):
+            return passed
+        return draft(
+            task,
+            "webhook" if task.trigger.type == "webhook" else "event",
+            context=context,
+            received_at=now(),
+            inputs=passed.inputs,
+            metered_bytes=len(context.body),
+            **fields,
+        )
+
+    async def admit(self, run: Run, claim: Claim | None, rate: RateLimit | None = None) -> Outcome:
+        try:
+            admitted = await (self._within(rate, run, claim) if rate else self.admission.admit(run, claim))
+        except OverCapacity as refusal:
+            return Outcome.refused(refusal)
+        if admitted.duplicate:
+            return Outcome("duplicate", admitted.run_id, "A delivery with the same key already has a run.")
+        return Outcome("accepted", admitted.run_id)
+
+    async def _within(self, rate: RateLimit, run: Run, claim: Claim | None) -> Admitted:
+        if claim and (duplicate := await promptly(self.admission.duplicate(run, claim))):
+            return duplicate
+        async with self.rates.place(run.task_id, rate, claim.key if claim else run.run_id):
+            return await self.admission.admit(run, claim)

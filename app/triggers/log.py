@@ -1,0 +1,119 @@
+"""Writing the delivery log. An accepted delivery is not written here: its run is its record."""
+
+import asyncio
+import hashlib
+import uuid
+from collections import Counter
+from dataclasses import asdict, dataclass
+from datetime import timedelta
+from typing import Literal
+
+import structlog
+from pymongo import IndexModel
+from pymongo.errors import PyMongoError
+
+from app.background import Background, for_each
+from app.clock import now
+from app.mongo import Database, Document, create_indexes, expire, promptly, unjournaled
+from app.runs.claims import Claim
+from app.runs.models import Context
+from app.triggers.outcomes import Outcome
+
+log = structlog.get_logger()
+
+FLUSH_SECONDS = 1.0
+
+# Each has the caps to itself, so that neither noise nor strangers can push out a delivery that still has to run.
+Shelf = Literal["owed", "declined", "counts"]
+
+
+@dataclass(frozen=True)
+class LogLimits:
+    age: timedelta
+    entries: int
+    size: int
+
+
+class DeliveryLog:
+    def __init__(self, database: Database, limits: LogLimits, background: Background) -> None:
+        self._entries = database.deliveries
+        self._limits = limits
+        self._background = background
+        self._counts: Counter[tuple[str, str]] = Counter()
+        self._grown: set[tuple[str, Shelf]] = set()
+        self._flushing: asyncio.Task[None] | None = None
+
+    async def prepare(self) -> None:
+        await expire(self._entries, "received_at", int(self._limits.age.total_seconds()))
+        order = [("task_id", 1), ("received_at", -1), ("_id", -1)]
+        await create_indexes(self._entries, IndexModel([*order, ("shelf", 1), ("size", 1)]))
+
+    async def record(self, task_id: str, outcome: Outcome, context: Context, claim: Claim | None) -> None:
+        """A verified delivery that started no run. A sender's retries of one that is over capacity share an entry."""
+        owed = outcome.kind == "over_capacity"
+        shelf: Shelf = "owed" if owed else "declined"
+        kept = context.model_dump(exclude={"body"} if outcome.kind == "duplicate" else None)
+        entry = _entry(task_id, outcome, shelf) | {
+            "context": kept,
+            "size": len(kept.get("body", b"")),
+            "claim": asdict(claim) if claim else None,
+        }
+        entry_id = _derived_id(claim.key) if owed and claim else str(uuid.uuid4())
+        try:
+            await promptly(self._write(entry_id, entry, 1, durably=owed))
+        except PyMongoError as error:
+            if owed:  # a 429 promises that the delivery was kept
+                raise
+            log.warning("delivery_not_logged", task_id=task_id, error=type(error).__name__)
+        self._grown.add((task_id, shelf))
+        self._flush_soon()
+
+    def count(self, task_id: str, reason: str) -> None:
+        """A request that proved nothing. The task must exist, and `reason` must hold none of the sender's text."""
+        self._counts[task_id, reason] += 1
+        self._flush_soon()
+
+    async def delete_for(self, task_id: str) -> None:
+        await self._entries.delete_many({"task_id": task_id})
+
+    async def _write(self, entry_id: str, entry: Document, count: int, *, durably: bool = False) -> None:
+        entries = self._entries if durably else unjournaled(self._entries)
+        await entries.update_one({"_id": entry_id}, {"$set": entry, "$inc": {"count": count}}, upsert=True)
+
+    def _flush_soon(self) -> None:
+        if self._flushing is None or self._flushing.done():
+            self._flushing = self._background.start(self._flush())
+
+    async def _flush(self) -> None:
+        while self._counts or self._grown:
+            await asyncio.sleep(FLUSH_SECONDS)
+            counts, self._counts = self._counts, Counter()
+            await for_each(counts.items(), self._add_count)
+            grown, self._grown = self._grown, set()
+            await for_each(grown, self._trim)
+
+    async def _add_count(self, counted: tuple[tuple[str, str], int]) -> None:
+        (task_id, reason), count = counted
+        entry = _entry(task_id, Outcome("rejected", reason=reason), "counts")
+        await self._write(_derived_id(f"{task_id} {entry['received_at']:%F %H} {reason}"), entry, count)
+        self._grown.add((task_id, "counts"))
+
+    async def _trim(self, grown: tuple[str, Shelf]) -> None:
+        task_id, shelf = grown
+        newest_first = self._entries.find({"task_id": task_id, "shelf": shelf}, ["size"], sort=[("received_at", -1)])
+        size, surplus = 0, []
+        for number, entry in enumerate(await newest_first.to_list(None), 1):
+            size += entry["size"]
+            if number > self._limits.entries or size > self._limits.size:
+                surplus.append(entry["_id"])
+        if surplus:
+            await unjournaled(self._entries).delete_many({"_id": {"$in": surplus}})
+
+
+def _entry(task_id: str, outcome: Outcome, shelf: Shelf) -> Document:
+    told = {"outcome": outcome.kind, "reason": outcome.reason, "run_id": outcome.run_id}
+    return {"task_id": task_id, "shelf": shelf, "received_at": now(), "size": 0} | told
+
+
+def _derived_id(name: str) -> str:
+    return str(uuid.UUID(bytes=hashlib.sha256(name.encode()).digest()[:16]))

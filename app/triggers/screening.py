@@ -1,0 +1,67 @@
+"""Whether a trigger wants a delivery, and what it takes from it. Nothing here has a side effect."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from app.errors import BadRequest, OverCapacity
+from app.tasks.models import Task
+from app.tasks.triggers import InboundTrigger, WebhookTrigger
+from app.triggers.mappings import mapped_inputs
+from app.triggers.outcomes import Outcome
+from app.triggers.questions import Answer, Question, Rules
+from app.triggers.sandbox import Sandbox
+from app.webhooks.delivery import Delivery
+
+
+@dataclass(frozen=True)
+class Passed:
+    inputs: dict[str, Any]
+    values: Mapping[str, str] = field(default_factory=dict)
+    """What each of the trigger's `expressions` gave, as JSON with sorted keys: `null` where it found nothing."""
+
+
+@dataclass(frozen=True)
+class Screening:
+    sandbox: Sandbox
+
+    async def check(self, task: Task, stored: Task | None) -> None:
+        """At save: refuses rules that could never work."""
+        trigger = task.trigger
+        if not isinstance(trigger, InboundTrigger):
+            return
+        if unmapped := [name for name in trigger.required_inputs if name not in trigger.input_mappings]:
+            raise BadRequest(f"trigger.required_inputs: {unmapped[0]!r} is not in trigger.input_mappings.")
+        rules = _rules(task)
+        if not rules or (stored and rules == _rules(stored)):
+            return
+        if fault := (await self.sandbox.ask(task.workspace, Question(rules))).fault:
+            raise BadRequest(fault)
+
+    async def screen(self, task: Task, delivery: Delivery) -> Passed | Outcome:
+        """The filter, the schema, the condition, the other expressions and the mappings, until one stops it."""
+        trigger, payload = task.trigger, delivery.payload
+        assert isinstance(trigger, InboundTrigger)
+        if isinstance(trigger, WebhookTrigger) and trigger.filter and (mismatch := trigger.filter.mismatch(delivery)):
+            return Outcome("filtered", reason=mismatch)
+        try:
+            answer = Answer()
+            if rules := _rules(task):
+                answer = await self.sandbox.ask(task.workspace, Question(rules, payload.body, payload.content_type))
+            if answer.fault:
+                raise BadRequest(answer.fault)
+            if answer.mismatch:
+                return Outcome("filtered", reason=answer.mismatch)
+            inputs = mapped_inputs(trigger.input_mappings, trigger.required_inputs, payload)
+        except (BadRequest, OverCapacity) as refusal:
+            return Outcome.refused(refusal)
+        return Passed(task.inputs | inputs, answer.values)
+
+
+def _rules(task: Task) -> Rules:
+    trigger = task.trigger
+    if not isinstance(trigger, InboundTrigger):
+        return Rules()
+    schema = json.dumps(trigger.payload_schema) if trigger.payload_schema else None
+    return Rules(schema, trigger.condition, trigger.expressions())
