@@ -35,6 +35,7 @@ async def serve(settings: Settings) -> None:
         await stack.enter_async_context(serving(internal, settings.host, settings.port, "PORT"))
         log.info("api_started", port=settings.port, public_port=settings.public_port, auth_mode=settings.auth_mode)
         await stop.wait()
+        services.closing.set()
 
 
 def main() -> None:

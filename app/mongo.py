@@ -54,6 +54,7 @@ class Database:
         self.playbook_versions = self._database["autonomous_playbook_versions"]
         self.deliveries = self._database["autonomous_deliveries"]
         self.rate_windows = self._database["autonomous_rate_windows"]
+        self.live_output = self._database["autonomous_live_output"]
         self.deletions = self._database["autonomous_deletions"]
         self.slot_demand = self._database["autonomous_slot_demand"]
         self.housekeeping = self._database["autonomous_housekeeping"]

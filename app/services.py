@@ -15,6 +15,7 @@ from app.agents.tokens import OwnerTokens
 from app.background import Background
 from app.chat.threads import ChatThreads
 from app.errors import CannotStart
+from app.live.store import OutputStore
 from app.mongo import Database, open_database
 from app.orchestration.sync import TaskSync
 from app.orchestration.task_schedules import TaskSchedules
@@ -68,6 +69,7 @@ class Services:
         self.internet = internet  # unlike the agents' client, it honours HTTPS_PROXY
         self.background = background
         self.rollout = Rollout.of(settings)
+        self.closing = asyncio.Event()  # ends the replies that would otherwise stream on
 
         self.agent = _agent(settings, http)
         self.providers = enabled_providers(settings)
@@ -88,6 +90,7 @@ class Services:
 
         workflows = TaskWorkflows(temporal, settings.temporal_task_queue)
         self.runs = RunStore(database)
+        self.output = OutputStore(database)
         self.history = History(database)
         self._claims = ClaimStore(database, settings.trigger_instance_ttl_days)
         waker = Waker(workflows, self.runs, background)
@@ -107,6 +110,7 @@ class Services:
         self.sync = TaskSync(
             tasks=self.tasks,
             runs=self.runs,
+            output=self.output,
             policy=self.schedules,
             workflows=workflows,
             schedules=TaskSchedules(temporal, settings.temporal_task_queue),
@@ -137,7 +141,7 @@ class Services:
 
     async def prepare(self) -> None:
         stores = (self.tasks, self.playbooks.store, self.runs, self._claims, self.chat, self.webex.threads)
-        await asyncio.gather(*(store.prepare() for store in (*stores, self.gateway.log, self.gateway.rates)))
+        await asyncio.gather(*(store.prepare() for store in (*stores, self.output, self.gateway.log, self.gateway.rates)))
 
 
 @asynccontextmanager

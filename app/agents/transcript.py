@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import bson
 
@@ -18,6 +18,31 @@ NO_TEXT = "(dynamic agent returned no text content)"
 EVENTS_LEFT_OUT = "Some of this run's events were too many or too large to keep."
 
 _PROSE = "streaming_result"  # CAIPE's name for text that is not the final result
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Something that the main agent said or did, for those who watch."""
+
+    kind: Literal["text", "tool_start", "tool_end"]
+    text: str  # the words, a tool's arguments, or its output
+    call_id: str = ""
+    name: str = ""
+    failed: bool = False
+
+
+def piece_of(event: dict[str, Any]) -> Piece | None:
+    """What a stored event shows of the main agent, if anything."""
+    artifact = event.get("artifact", {})
+    text = "".join(part.get("text", "") for part in artifact.get("parts", []))
+    match artifact:
+        case {"name": "tool_notification_start", "metadata": {"tool_call_id": call_id, "tool_name": name}}:
+            return Piece("tool_start", text, call_id, name)
+        case {"name": "tool_notification_end", "metadata": {"tool_call_id": call_id, "tool_name": name} as metadata}:
+            return Piece("tool_end", text, call_id, name, bool(metadata.get("error")))
+        case {"description": "Narration"}:
+            return Piece("text", text)
+    return None
 
 
 def final_event(text: str) -> dict[str, Any]:
@@ -70,12 +95,18 @@ class Transcript:
         self._events_left_out = False
         self._tool_names: dict[str, str] = {}
         self._sub_agent_passages: dict[str, BoundedText] = {}
+        self._news: list[BoundedText | _Event] = []
 
     @property
     def text(self) -> str:
         """The answer of a finished turn; without one, all that the main agent has said. Empty if that is blank."""
         text = str(self._response())
         return text if text.strip() else ""
+
+    @property
+    def last_words(self) -> str:
+        """What the main agent has said since the last tool call, which is not among the events."""
+        return str(self._since_last_tool) if self.text else ""
 
     @property
     def tool_events(self) -> list[dict[str, Any]]:
@@ -90,7 +121,27 @@ class Transcript:
         """Whether anything is missing from `text` or `tool_events`."""
         return self._response().cut or self._events_left_out or any(event.part.cut for event in self._events)
 
+    def take_news(self) -> list[Piece]:
+        """What has happened since this was last asked."""
+        news, self._news = self._news, []
+        pieces = (piece_of(each.stored()) if isinstance(each, _Event) else Piece("text", str(each)) for each in news)
+        return [piece for piece in pieces if piece]
+
+    def replay(self, piece: Piece) -> None:
+        match piece.kind:
+            case "text":
+                self.say(piece.text)
+            case "tool_start":
+                self._start_tool(piece.call_id, piece.name, BoundedText(MAX_PART_BYTES, piece.text))
+            case "tool_end":
+                self.end_tool(piece.call_id, piece.text, failed=piece.failed)
+
     def say(self, fragment: str) -> None:
+        if fragment and not self._everything_said.cut:
+            if self._news and isinstance(passage := self._news[-1], BoundedText):
+                passage.append(fragment)
+            else:
+                self._news.append(BoundedText(MAX_TEXT_BYTES, fragment))
         if fragment and self._everything_said.size and not self._since_last_tool.size:
             self._everything_said.append("\n\n")  # a tool call came between
         self._everything_said.append(fragment)
@@ -112,6 +163,9 @@ class Transcript:
             self.note_omission()
 
     def start_tool(self, call_id: str, name: str, arguments: object) -> None:
+        self._start_tool(call_id, name, _indented_json(arguments))
+
+    def _start_tool(self, call_id: str, name: str, part: BoundedText) -> None:
         if (narration := str(self._since_last_tool)).strip():
             self._keep_prose("Narration", BoundedText(MAX_PART_BYTES, narration))
         self._since_last_tool = BoundedText(MAX_TEXT_BYTES)
@@ -119,7 +173,6 @@ class Transcript:
 
         call_id, name = shorten(call_id, MAX_NAME_BYTES), shorten(name, MAX_NAME_BYTES)
         metadata: dict[str, object] = {"tool_call_id": call_id, "tool_name": name}
-        part = _indented_json(arguments)
         if self._keep(_Event(call_id, "tool_notification_start", f"Tool call started: {name}", part, metadata)):
             self._tool_names[call_id] = name
 
@@ -151,6 +204,8 @@ class Transcript:
             self.note_omission()
             return False
         self._events.append(event)
+        if event.name != _PROSE:
+            self._news.append(event)
         self._events_size += len(bson.encode(event.stored()))
         return True
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from app.background import Background
 from app.chat.threads import ChatThreads
+from app.live.store import OutputStore
 from app.orchestration.task_schedules import TaskSchedules
 from app.orchestration.task_workflows import TaskWorkflows
 from app.rollout import Rollout
@@ -24,6 +25,7 @@ PATIENCE_SECONDS = 1.0
 class TaskSync:
     tasks: TaskStore
     runs: RunStore
+    output: OutputStore
     policy: SchedulePolicy
     workflows: TaskWorkflows
     schedules: TaskSchedules
@@ -80,6 +82,7 @@ class TaskSync:
         """With its run goes a worker's lease, and the worker then stops the agent."""
         await self.runs.delete_for(task_id)
         await self.deliveries.delete_for(task_id)
+        await self.output.delete_for(task_id)
         await self.chat.delete(task_id)
 
     async def _withdraw(self, task_id: str) -> None:

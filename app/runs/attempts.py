@@ -9,6 +9,8 @@ from app.agents.interface import Agent, AgentCall, Ending, Outcome, Owner
 from app.agents.transcript import Transcript
 from app.approvals.rules import reply_due
 from app.clock import now
+from app.live.recorder import recorded, recover
+from app.live.store import OutputStore
 from app.runs.leases import Tenure
 from app.runs.message import message_for
 from app.runs.models import Run
@@ -23,10 +25,15 @@ class Attempts:
     agent: Agent
     patience: Patience
     system_email: str
+    output: OutputStore
 
     async def make(self, run: Run, task: Task, tenure: Tenure) -> Run:
         """Streams the attempt that `run` has begun, and returns the run as the attempt leaves it."""
-        call, transcript = self._call(run, task), Transcript()
+        async with recorded(self.output, run) as transcript:
+            return await self._make(run, task, tenure, transcript)
+
+    async def _make(self, run: Run, task: Task, tenure: Tenure, transcript: Transcript) -> Run:
+        call = self._call(run, task)
         stream = asyncio.create_task(self._stream(call, transcript))
         stop = asyncio.create_task(tenure.ended.wait())
         try:
@@ -52,9 +59,10 @@ class Attempts:
         """Ends the attempt of a worker that is gone. It may only be cut off, so the agent is told to stop."""
         await self.agent.cancel(self._call(run, task))
         outcome = Outcome(Ending.UNKNOWN, "The worker was lost during the attempt.")
+        transcript = await recover(self.output, run)
         if run.cancelled_by:
-            return interrupt(run, run.cancelled_by, Transcript(), now())
-        return conclude(run, outcome, Transcript(), self.patience, now())
+            return interrupt(run, run.cancelled_by, transcript, now())
+        return conclude(run, outcome, transcript, self.patience, now())
 
     async def _stream(self, call: AgentCall, transcript: Transcript) -> Outcome:
         try:

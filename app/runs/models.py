@@ -131,6 +131,15 @@ class RunRecord(BaseModel):
     conversation_id: str | None = None
 
 
+class CallRecord(BaseModel):
+    """Which part of a run's output came from one call to the agent. An attempt makes another after each question."""
+
+    attempt: int
+    events: int  # how many it added
+    last_words_length: int
+    last_words: str = ""  # their beginning, for when a later call has replaced the response
+
+
 class Context(BaseModel):
     """The delivery that started a run, byte for byte."""
 
@@ -172,6 +181,7 @@ class Run(RunRecord):
     default_agent: str | None = None  # for a playbook's steps that name none
     fallback: PlaybookRef | None = None
     resumed_by: str | None = None
+    calls: list[CallRecord] = []  # those that have ended
 
     lease: Lease | None = None
     retries: int = 0

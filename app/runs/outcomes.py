@@ -12,7 +12,7 @@ from app.agents.text import shorten
 from app.agents.transcript import MAX_EVENTS, MAX_EVENTS_BYTES, NO_TEXT, Transcript, final_event, omission_event
 from app.approvals import rules as approvals
 from app.runs.lifecycle import cancel, finish
-from app.runs.models import Reason, Run, State
+from app.runs.models import CallRecord, Reason, Run, State
 
 PREVIEW_CHARACTERS = 500
 LARGEST_STEP_RESULT_BYTES = 128 * 2**10
@@ -113,10 +113,18 @@ def _with_output(run: Run, transcript: Transcript, *, answered: bool) -> Run:
     text = transcript.text or (NO_TEXT if answered else None)
     preview = text and text[:PREVIEW_CHARACTERS]
     final = [final_event(text)] if text and answered and run.step + 1 == len(run.steps) else []
+    events, last_words = [*transcript.tool_events, *final], transcript.last_words
+    call = CallRecord(
+        attempt=len(run.attempts) - 1,
+        events=len(events),
+        last_words_length=len(last_words),
+        last_words=shorten(last_words, PREVIEW_CHARACTERS),
+    )
     return run.with_last_attempt(response_preview=preview).changed(
+        calls=[*run.calls, call],
         response_full=text,
         response_preview=preview,
-        events=[*_most_recent(run.events), *transcript.tool_events, *final],
+        events=[*_most_recent(run.events), *events],
         waits=0,
         waiting_since=None,
     )

@@ -7,6 +7,7 @@ from fastapi.middleware.cors import CORSMiddleware
 
 from app.approvals import routes as approvals
 from app.identity.authenticators import Authenticator, trust_proxy
+from app.live import routes as live
 from app.playbooks import routes as playbooks
 from app.runs import routes as runs
 from app.schedules import routes as schedules
@@ -36,6 +37,7 @@ def create_application(services: Services, authenticate: Authenticator | None) -
         routers.append(cascade.router)
     if authenticate:
         routers += [tasks.router, runs.router, schedules.router, playbooks.router, approvals.router]
+        routers.append(live.router)
     for router in routers:
         application.include_router(router)
 

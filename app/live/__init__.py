@@ -1,0 +1,1 @@
+"""A run's output while it is being made."""

@@ -1,0 +1,36 @@
+"""The route that streams a run."""
+
+from typing import Annotated
+
+from fastapi import Header
+from fastapi.responses import StreamingResponse
+
+from app.identity.authenticators import CurrentCaller
+from app.live.events import POSITION_PATTERN, Position
+from app.live.follower import Follower
+from app.web.routing import CurrentServices, json_router
+
+router = json_router("runs")
+
+EVENT_STREAM = "text/event-stream"
+
+
+@router.get(
+    "/runs/{run_id}/events",
+    response_class=StreamingResponse,
+    responses={200: {"description": "Server-sent events.", "content": {EVENT_STREAM: {"schema": {"type": "string"}}}}},
+)
+async def follow_run(
+    run_id: str,
+    caller: CurrentCaller,
+    services: CurrentServices,
+    last_event_id: Annotated[str, Header(pattern=POSITION_PATTERN, description="Go on after this event.")] = "",
+) -> StreamingResponse:
+    """The run from its beginning, as it happens: `state`, `attempt`, `text`, `tool_start`, `tool_end`, then `end`."""
+    run = await services.control.readable(run_id, caller)
+    position = Position.parse(last_event_id) if last_event_id else Position()
+    return StreamingResponse(
+        Follower(services.runs, services.output, run, position).frames(services.closing),
+        media_type=EVENT_STREAM,
+        headers={"Cache-Control": "no-store", "X-Accel-Buffering": "no"},  # nginx would hold the events back
+    )
