@@ -17,12 +17,14 @@ from app.chat.threads import ChatThreads
 from app.errors import CannotStart
 from app.live.store import OutputStore
 from app.mongo import Database, open_database
+from app.observability.metrics import Metrics
 from app.orchestration.sync import TaskSync
 from app.orchestration.task_schedules import TaskSchedules
 from app.orchestration.task_workflows import TaskWorkflows
 from app.orchestration.waker import Waker
 from app.playbooks.library import Library
 from app.playbooks.store import PlaybookStore
+from app.reports.reporter import Reporter
 from app.rollout import Rollout
 from app.runs.admission import Admission
 from app.runs.capacity import Capacity, PendingLimits
@@ -40,6 +42,7 @@ from app.tasks.census import Census
 from app.tasks.editing import TaskEditor
 from app.tasks.preflight import Preflight
 from app.tasks.store import TaskStore
+from app.templates.readiness import Templates
 from app.triggers.gateway import Gateway
 from app.triggers.log import DeliveryLog, LogLimits
 from app.triggers.rates import Rates
@@ -68,6 +71,7 @@ class Services:
         self.temporal = temporal
         self.internet = internet  # unlike the agents' client, it honours HTTPS_PROXY
         self.background = background
+        self.metrics = Metrics()
         self.rollout = Rollout.of(settings)
         self.closing = asyncio.Event()  # ends the replies that would otherwise stream on
 
@@ -87,6 +91,8 @@ class Services:
         screening = Screening(self.sandbox)
         self.editor = TaskEditor(self.tasks, self.vault, self.providers, self.schedules, self.playbooks, screening)
         self.census = Census(database)
+        self.templates = Templates(self.agent, self.rollout)
+        self.reporter = Reporter(settings.report_font_file, self.metrics)
 
         workflows = TaskWorkflows(temporal, settings.temporal_task_queue)
         self.runs = RunStore(database)
@@ -141,7 +147,9 @@ class Services:
 
     async def prepare(self) -> None:
         stores = (self.tasks, self.playbooks.store, self.runs, self._claims, self.chat, self.webex.threads)
-        await asyncio.gather(*(store.prepare() for store in (*stores, self.output, self.gateway.log, self.gateway.rates)))
+        await asyncio.gather(
+            *(store.prepare() for store in (*stores, self.output, self.gateway.log, self.gateway.rates))
+        )
 
 
 @asynccontextmanager

@@ -12,6 +12,7 @@ from pydantic import (
     AnyHttpUrl,
     BeforeValidator,
     Field,
+    FilePath,
     PositiveInt,
     SecretStr,
     TypeAdapter,
@@ -95,6 +96,7 @@ class Settings(BaseSettings):
     retry_backoff_seconds: Seconds = 2
     approval_ttl_seconds: Seconds = 900
     step_scopes: Names = []
+    report_font_file: FilePath | None = None
     lease_seconds: float = Field(12, ge=2, le=3600)
     worker_drain_seconds: float = Field(600, ge=0, le=86400)
 

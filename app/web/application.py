@@ -9,11 +9,13 @@ from app.approvals import routes as approvals
 from app.identity.authenticators import Authenticator, trust_proxy
 from app.live import routes as live
 from app.playbooks import routes as playbooks
+from app.reports import routes as reports
 from app.runs import routes as runs
 from app.schedules import routes as schedules
 from app.services import Services
 from app.tasks import cascade
 from app.tasks import routes as tasks
+from app.templates import routes as templates
 from app.web import health
 from app.web.problems import explain_failures
 from app.webex import routes as webex
@@ -37,7 +39,7 @@ def create_application(services: Services, authenticate: Authenticator | None) -
         routers.append(cascade.router)
     if authenticate:
         routers += [tasks.router, runs.router, schedules.router, playbooks.router, approvals.router]
-        routers.append(live.router)
+        routers += [live.router, templates.router, reports.router]
     for router in routers:
         application.include_router(router)
 

@@ -1,0 +1,1 @@
+"""System templates: ready-made playbooks that an owner clones."""

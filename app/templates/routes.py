@@ -1,0 +1,54 @@
+"""Routes that list and clone the system templates."""
+
+from typing import Annotated
+
+from fastapi import Query
+from pydantic import Field
+
+from app.fields import AgentId, Name
+from app.identity.authenticators import CurrentCaller
+from app.playbooks.models import Strict
+from app.playbooks.routes import PlaybookView, playbook_views
+from app.templates.catalog import Template
+from app.templates.readiness import Verdict
+from app.web.routing import CurrentServices, json_router
+
+router = json_router("templates")
+
+
+class TemplateView(Verdict, Template):
+    name: str
+    description: str | None
+
+
+class CloneRequest(Strict):
+    name: Name | None = Field(None, description="Otherwise the template's.")
+    agents: dict[AgentId, AgentId] = Field({}, description="The agent for each role.")
+    dynamic_agent_id: AgentId | None = Field(None, description="The agent for every other role.")
+
+
+@router.get("/templates")
+async def list_templates(
+    caller: CurrentCaller,
+    services: CurrentServices,
+    dynamic_agent_id: Annotated[AgentId | None, Query(description="Judge with this agent in every role.")] = None,
+) -> list[TemplateView]:
+    """Each with its readiness for the caller, checked now."""
+    verdicts = await services.templates.verdicts(caller, caller.email.lower(), dynamic_agent_id)
+    return [
+        TemplateView(
+            **vars(each), **vars(verdicts[each.id]), name=each.definition.name, description=each.definition.description
+        )
+        for each in services.templates.by_id.values()
+    ]
+
+
+@router.post("/templates/{template_id}/clone", status_code=201)
+async def clone_template(
+    template_id: str, caller: CurrentCaller, services: CurrentServices, given: CloneRequest | None = None
+) -> PlaybookView:
+    """Copy the template into a draft playbook of the caller's. Later versions of the template leave it alone."""
+    template, given = services.templates.get(template_id), given or CloneRequest()
+    definition = template.cast(given.agents, given.dynamic_agent_id)
+    draft = definition.model_copy(update={"name": given.name or definition.name})
+    return (await playbook_views([await services.playbooks.create(draft, caller, template.origin)], services))[0]

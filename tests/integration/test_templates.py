@@ -1,0 +1,62 @@
+"""System templates, and the reports of runs."""
+
+from io import BytesIO
+
+from pypdf import PdfReader
+
+from tests.support.agent import fails, says
+from tests.support.users import MANUAL
+
+
+async def test_readiness_follows_the_callers_agents(owner, service):
+    service.agent.missing |= {"repository-operator", "absent"}
+    templates = {each["id"]: each for each in await owner.get("/templates")}
+
+    assert sorted(each["kind"] for each in templates.values()) == ["agent"] * 4 + ["playbook"] * 3
+    assert {name for name, each in templates.items() if each["readiness"] == "needs_setup"} == {
+        "repository-operator",
+        "repository-operation",
+    }
+    assert "HTTP 404" in templates["repository-operation"]["reasons"][0]
+    assert (templates["cluster-triage"]["readiness"], templates["cluster-triage"]["reasons"]) == ("ready", [])
+    assert owner.subject in {form["requested_subject"] for form in service.agent.exchanges}
+    for agent, readiness in (("mine", "ready"), ("absent", "needs_setup")):
+        assert {each["readiness"] for each in await owner.get("/templates", dynamic_agent_id=agent)} == {readiness}
+
+
+async def test_a_clone_is_the_callers_own_draft_with_their_agents(owner):
+    body = {"name": "Mine", "agents": {"incident-reporter": "writer"}, "dynamic_agent_id": "sre"}
+    clone = await owner.post("/templates/cluster-triage/clone", body)
+    plain = await owner.post("/templates/cluster-triage/clone")
+
+    assert (clone["name"], clone["owner_id"], clone["latest_version"]) == ("Mine", owner.email, None)
+    assert clone["cloned_from"] == {"template": "cluster-triage", "version": 1}
+    assert [step["dynamic_agent_id"] for step in clone["steps"]] == ["sre", "sre", "writer"]
+    assert (plain["name"], plain["steps"][2]["dynamic_agent_id"]) == ("Cluster triage", "incident-reporter")
+    assert (await owner.request("POST", "/templates/nothing/clone")).status_code == 404
+    assert (await owner.request("POST", "/templates/orchestrator/clone", {"agents": {"x": "y"}})).status_code == 400
+
+
+async def test_a_cloned_template_runs_and_its_report_tells_the_whole_story(owner, service):
+    agent = f"operator-of-{owner.subject}"
+    service.agent.script(agent, says("Delete old-1."), fails("Rate limited"), says("Deleted."), says("VERIFIED ✓"))
+    clone = await owner.post("/templates/repository-operation/clone", {"dynamic_agent_id": agent})
+    await owner.post(f"/playbooks/{clone['id']}/publish")
+    task = await owner.create(MANUAL, playbook=clone["id"], inputs={"repository": "acme/shop", "operation": "Prune"})
+    run_id = await task.start()
+    await owner.decide(await owner.approval_of(run_id), "approve", comment="Looks safe")
+    await owner.run_in(run_id, "failed")
+    await owner.post(f"/runs/{run_id}/resume")
+    await owner.decide(await owner.approval_of(run_id), "approve")
+    await owner.run_in(run_id, "success")
+
+    path = f"/runs/{run_id}/report"
+    markdown, pdf = await owner.request("GET", path), await owner.request("GET", path, params={"format": "pdf"})
+    printed = "".join(page.extract_text() for page in PdfReader(BytesIO(pdf.content)).pages)
+    for fact in ("acme/shop", "Delete old-1.", "Rate limited", "Attempt 2", "Looks safe", owner.email, "VERIFIED"):
+        assert fact in markdown.text
+        assert fact in printed
+    assert markdown.headers["content-type"] == "text/markdown; charset=utf-8"
+    assert pdf.headers["content-disposition"] == f'attachment; filename="run-{run_id}.pdf"'
+    assert (await service.user().request("GET", path)).status_code == 403
+    assert (await owner.request("GET", path, params={"format": "html"})).status_code == 422
