@@ -11,6 +11,7 @@ from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxR
 
 from activities.discretion import Discretion
 from activities.handlers import Activities
+from app.notifications.courier import Courier
 from app.orchestration.orders import Orders
 from app.orchestration.reconciler import Reconciler
 from app.orchestration.temporal import connect_when_up
@@ -25,6 +26,8 @@ from app.runs.outcomes import Patience
 from app.runs.preparation import Preparation
 from app.runs.slots import Slots
 from app.runs.turns import Turns
+from app.safeguards.budgets import Budgets
+from app.safeguards.streaks import PauseAfterFailures
 from app.services import Services, open_services
 from app.settings import Settings
 from app.web.application import create_worker_application
@@ -71,6 +74,7 @@ async def start_activities(services: Services) -> Activities:
         timedelta(seconds=settings.dispatch_wait_seconds),
         timedelta(seconds=settings.approval_ttl_seconds),
     )
+    budgets = Budgets(database, services.sync, settings.budget_max_runs_per_day_per_owner)
     turns = Turns(
         tasks=services.tasks,
         runs=services.runs,
@@ -85,21 +89,37 @@ async def start_activities(services: Services) -> Activities:
                 StartFallback(services.admission),
                 services.webex.threads,
                 services.chat,
+                services.outbox,
+                PauseAfterFailures(database, services.sync, settings.budget_max_consecutive_failures),
             ],
+            of_asking=[services.outbox],
         ),
         rollout=services.rollout,
+        budgets=budgets,
         chat_thread=services.chat.thread_of,
         background=background,
     )
     await turns.slots.start()
     turns.leases.start()
+    if not services.rollout.shadow:
+        Courier(services.outbox, services.destinations, services.internet, settings, background).start()
 
     lines = Lines(database, services.tasks, services.rollout)
-    reconciler = Reconciler(database, services.sync, lines, timedelta(seconds=settings.reconcile_interval_seconds))
+    reconciler = Reconciler(
+        database,
+        services.sync,
+        lines,
+        timedelta(seconds=settings.reconcile_interval_seconds),
+        services.audit,
+        chores=[budgets.end_pauses, services.retention.sweep_if_due],
+    )
     await reconciler.survey_soon()  # this worker may bring new settings
     background.repeat(reconciler.keep_scheduled, settings.reconcile_interval_seconds)
     return Activities(
-        lines, turns, Orders(services.tasks, services.editor, services.firer, services.admission), reconciler
+        lines,
+        turns,
+        Orders(services.tasks, services.editor, services.firer, services.admission, services.audit),
+        reconciler,
     )
 
 

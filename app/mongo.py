@@ -57,6 +57,8 @@ class Database:
         self.live_output = self._database["autonomous_live_output"]
         self.deletions = self._database["autonomous_deletions"]
         self.slot_demand = self._database["autonomous_slot_demand"]
+        self.audit = self._database["autonomous_audit"]
+        self.notifications = self._database["autonomous_notifications"]
         self.housekeeping = self._database["autonomous_housekeeping"]
         chat = client[settings.chat_history_database or settings.mongodb_database]
         self.conversations = chat[settings.chat_history_conversations_collection]

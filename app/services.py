@@ -12,11 +12,14 @@ from app.agents.dynamic_agents import DynamicAgents
 from app.agents.http import agent_http_client
 from app.agents.interface import Agent
 from app.agents.tokens import OwnerTokens
+from app.audit.trail import AuditTrail
 from app.background import Background
 from app.chat.threads import ChatThreads
 from app.errors import CannotStart
 from app.live.store import OutputStore
 from app.mongo import Database, open_database
+from app.notifications.destinations import Destinations
+from app.notifications.outbox import Outbox
 from app.observability.metrics import Metrics
 from app.orchestration.sync import TaskSync
 from app.orchestration.task_schedules import TaskSchedules
@@ -32,6 +35,7 @@ from app.runs.claims import ClaimStore
 from app.runs.control import RunControl
 from app.runs.history import History
 from app.runs.rehearsal import Rehearsal
+from app.runs.retention import Retention
 from app.runs.store import RunStore
 from app.schedules.firing import Firer
 from app.schedules.policy import SchedulePolicy
@@ -73,6 +77,9 @@ class Services:
         self.background = background
         self.metrics = Metrics()
         self.rollout = Rollout.of(settings)
+        self.audit = AuditTrail(database, settings.audit_retention_days)
+        self.destinations = Destinations.of(settings)
+        self.outbox = Outbox(database)
         self.closing = asyncio.Event()  # ends the replies that would otherwise stream on
 
         self.agent = _agent(settings, http)
@@ -89,7 +96,9 @@ class Services:
         self.tasks = TaskStore(database)
         self.sandbox = Sandbox(settings.trigger_rules_cpu_seconds)
         screening = Screening(self.sandbox)
-        self.editor = TaskEditor(self.tasks, self.vault, self.providers, self.schedules, self.playbooks, screening)
+        self.editor = TaskEditor(
+            self.tasks, self.destinations, self.vault, self.providers, self.schedules, self.playbooks, screening
+        )
         self.census = Census(database)
         self.templates = Templates(self.agent, self.rollout)
         self.reporter = Reporter(settings.report_font_file, self.metrics)
@@ -97,6 +106,7 @@ class Services:
         workflows = TaskWorkflows(temporal, settings.temporal_task_queue)
         self.runs = RunStore(database)
         self.output = OutputStore(database)
+        self.retention = Retention(database, self.runs, settings.payload_retention_days, settings.run_retention_days)
         self.history = History(database)
         self._claims = ClaimStore(database, settings.trigger_instance_ttl_days)
         waker = Waker(workflows, self.runs, background)
@@ -112,7 +122,7 @@ class Services:
         self.gateway = Gateway(
             screening, Rates(database), self.admission, DeliveryLog(database, log_limits, background)
         )
-        self.firer = Firer(self.schedules, self.runs, self.admission)
+        self.firer = Firer(self.schedules, self.runs, self.admission, settings.run_retention_days)
         self.sync = TaskSync(
             tasks=self.tasks,
             runs=self.runs,
@@ -125,6 +135,7 @@ class Services:
             chat=self.chat,
             deliveries=self.gateway.log,
             rollout=self.rollout,
+            outbox=self.outbox,
             background=background,
         )
 
@@ -150,6 +161,7 @@ class Services:
         await asyncio.gather(
             *(store.prepare() for store in (*stores, self.output, self.gateway.log, self.gateway.rates))
         )
+        await asyncio.gather(self.audit.prepare(), self.outbox.prepare(), self.retention.prepare())
 
 
 @asynccontextmanager

@@ -133,6 +133,22 @@ class Settings(BaseSettings):
     delivery_log_max_entries: int = Field(500, ge=1, le=10_000)
     delivery_log_max_bytes: PositiveInt = 16 * 2**20
 
+    budget_max_runs_per_day_per_owner: PositiveInt | None = None
+    budget_max_consecutive_failures: int = Field(10, ge=0, le=1000)
+
+    notify_destinations: SecretStr | None = None
+    notify_email_domains: Names = []
+    smtp_host: str | None = None
+    smtp_port: Port = 587
+    smtp_security: Literal["starttls", "tls", "none"] = "starttls"
+    smtp_username: str | None = None
+    smtp_password: SecretStr | None = None
+    smtp_from: str | None = Field(None, pattern=r"^[\w.+-]+@[\w.-]+$")
+
+    payload_retention_days: int = Field(30, ge=1, le=3650)
+    run_retention_days: int | None = Field(None, ge=1, le=3650)
+    audit_retention_days: int = Field(365, ge=1, le=3650)
+
     chat_history_publish_enabled: bool = False
     chat_history_owner_email: str = "autonomous@system"
     chat_history_database: str | None = None
@@ -167,6 +183,9 @@ class Settings(BaseSettings):
     def _settings_agree(self) -> Self:
         exchange = [f"dynamic_agents_oauth2_{part}" for part in ("token_url", "client_id", "client_secret")]
         needs = dict.fromkeys(exchange, exchange) | {
+            "notify_email_domains": ["smtp_host"],
+            "smtp_host": ["smtp_from"],
+            "smtp_username": ["smtp_password"],
             "oidc_issuer": ["oidc_audience"],
             "webex_bot_token": ["webex_bot_public_url"],
         }
@@ -176,6 +195,9 @@ class Settings(BaseSettings):
                     raise ValueError(f"{companion.upper()} is required when {name.upper()} is set")
         if self.credential_kms_cmk_id and self.credential_key_file:
             raise ValueError("set CREDENTIAL_KMS_CMK_ID or CREDENTIAL_KEY_FILE, not both")
+        # A key that outlived its run would pass for a half-recorded delivery, and a redelivery would run again.
+        if self.run_retention_days and self.run_retention_days <= self.trigger_instance_ttl_days:
+            raise ValueError("RUN_RETENTION_DAYS must be more than TRIGGER_INSTANCE_TTL_DAYS")
         if self.public_port == self.port:
             raise ValueError("PUBLIC_PORT must differ from PORT")
         return self

@@ -93,9 +93,12 @@ def main_authenticator(settings: Settings, oidc: OidcAuthenticator | None) -> Au
     return oidc
 
 
-async def _current_caller(request: Request) -> Caller:
+async def current_caller(request: Request) -> Caller:
+    """Worked out once for each request."""
     authenticate: Authenticator = request.app.state.authenticate
-    return await authenticate(request.headers)
+    caller: Caller = getattr(request.state, "caller", None) or await authenticate(request.headers)
+    request.state.caller = caller
+    return caller
 
 
-CurrentCaller = Annotated[Caller, Depends(_current_caller)]
+CurrentCaller = Annotated[Caller, Depends(current_caller)]

@@ -3,13 +3,14 @@
 from dataclasses import dataclass
 from datetime import datetime
 
+from app.audit.trail import AuditTrail, Entry
 from app.conversations import derived_id
 from app.orchestration.task_schedules import spec_digest
 from app.runs.admission import Admission
 from app.runs.drafts import manual_run
 from app.schedules.firing import Firer
 from app.tasks.editing import TaskEditor
-from app.tasks.models import Pause
+from app.tasks.models import Pause, Task
 from app.tasks.store import TaskStore
 from workflows.messages import Command, Firing, Order
 
@@ -22,6 +23,7 @@ class Orders:
     editor: TaskEditor
     firer: Firer
     admission: Admission
+    audit: AuditTrail
 
     async def fire(self, firing: Firing) -> None:
         task = await self.tasks.find(firing.task_id)
@@ -30,13 +32,20 @@ class Orders:
         at = datetime.fromisoformat(firing.at)
         # Temporal does not say who fired a Schedule. If its spec did not, an operator did.
         if firing.spec == spec_digest(timetable) and not timetable.covers(at):
-            await self.admission.admit(manual_run(task, OPERATOR, derived_id("triggered", task.id, firing.at)))
+            await self._run_now(task, derived_id("triggered", task.id, firing.at))
         else:
             await self.firer.fire_due(task, at)
 
     async def obey(self, order: Order) -> None:
         if order.command is Command.RUN_NOW:
-            await self.admission.admit(manual_run(await self.tasks.get(order.task_id), OPERATOR, order.run_id))
+            await self._run_now(await self.tasks.get(order.task_id), order.run_id)
         else:
             pause = Pause(reason=f"Paused by {OPERATOR}.") if order.command is Command.PAUSE else None
-            await self.editor.pause(order.task_id, pause)
+            await self._record("pause_task" if pause else "resume_task", await self.editor.pause(order.task_id, pause))
+
+    async def _run_now(self, task: Task, run_id: str) -> None:
+        if not (await self.admission.admit(manual_run(task, OPERATOR, run_id))).duplicate:
+            await self._record("run_task", task, run_id)
+
+    async def _record(self, action: str, task: Task, run_id: str | None = None) -> None:
+        await self.audit.record(Entry(action=action, via="temporal", task_id=task.id, run_id=run_id), [task.owner_id])

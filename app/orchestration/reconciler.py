@@ -1,5 +1,6 @@
 """Makes Temporal match MongoDB after whatever went wrong. It runs on a Temporal Schedule of its own."""
 
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import timedelta
@@ -16,6 +17,7 @@ from temporalio.client import (
     ScheduleUpdateInput,
 )
 
+from app.audit.trail import AuditTrail, Entry
 from app.background import for_each
 from app.clock import now
 from app.mongo import Database, Document
@@ -40,6 +42,8 @@ class Reconciler:
     sync: TaskSync
     lines: Lines
     interval: timedelta
+    audit: AuditTrail
+    chores: Sequence[Callable[[], Awaitable[None]]]  # done in every pass, so by one worker at a time
 
     async def reconcile(self) -> None:
         """Follows up the marks that writes leave, which is cheap. Now and then it surveys everything."""
@@ -48,6 +52,7 @@ class Reconciler:
         await self._mirror_pauses()
         await for_each(await tasks.unsynced(), self.sync.sync)
         await for_each(await tasks.deleted_before(now() - DELETION_GRACE), self._finish_deletion)
+        await for_each(self.chores, lambda chore: chore())
         last = await self.database.housekeeping.find_one(SURVEY)
         if last is None or now() - last["at"] >= SURVEY_PAUSE_PER_TASK * await tasks.count():
             await self._survey(thorough=last is None)
@@ -98,7 +103,9 @@ class Reconciler:
             change = (
                 {"schedule_paused": True} if task_id in paused else {"schedule_paused": False, "scheduled_since": now()}
             )
-            await self.sync.tasks.amend(task_id, lambda _: change)
+            task = await self.sync.tasks.amend(task_id, lambda _: change)
+            action = "pause_schedule" if task_id in paused else "unpause_schedule"
+            await self.audit.record(Entry(action=action, via="temporal", task_id=task_id), [task.owner_id])
 
         await for_each(paused ^ set(await self.sync.tasks.with_paused_schedule()), mirror)
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from app.background import Background
 from app.chat.threads import ChatThreads
 from app.live.store import OutputStore
+from app.notifications.outbox import Outbox
 from app.orchestration.task_schedules import TaskSchedules
 from app.orchestration.task_workflows import TaskWorkflows
 from app.rollout import Rollout
@@ -34,6 +35,7 @@ class TaskSync:
     chat: ChatThreads
     deliveries: DeliveryLog
     rollout: Rollout
+    outbox: Outbox
     background: Background
 
     async def after_edit(self, task_id: str) -> None:
@@ -51,6 +53,8 @@ class TaskSync:
             while task := await self.tasks.find(task_id):
                 if task.revision == 0:  # CAIPE wrote it, and storing it once fixes its weekdays and its phase
                     task = await self.tasks.amend(task_id, lambda _: {})
+                if not self.rollout.shadow:  # here, because the mark that a pause leaves outlasts a crash
+                    await self.outbox.note_pause(task)
                 await asyncio.gather(self._schedule(task), self.workflows.wake(task_id, task.name), self._check(task))
                 if await self.tasks.mark_synced(task_id, task.revision):
                     return

@@ -7,7 +7,7 @@ from typing import Protocol
 import structlog
 
 from app.mongo import OUTAGE, Document
-from app.runs.models import Reason, Run
+from app.runs.models import Reason, Run, State
 from app.runs.store import RunStore
 from app.tasks.models import Ack, Task
 from app.tasks.store import TaskStore
@@ -26,13 +26,15 @@ class Consequence(Protocol):
 class Aftermath:
     runs: RunStore
     consequences: Sequence[Consequence]
+    of_asking: Sequence[Consequence]  # what follows when a run begins to wait for approval
 
     def expect(self, run: Run, task: Task) -> Run:
-        pending = run.state.finished and any(each.follows(run, task) for each in self.consequences)
-        return run.changed(unsettled=True) if pending else run
+        pending = any(each.follows(run, task) for each in self._possible(run))
+        # After a crash, a run that waits for approval must get its next turn at once, and not at the expiry.
+        return run.changed(unsettled=True, not_before=None) if pending else run
 
     async def settle(self, run: Run, task: Task) -> None:
-        for consequence in self.consequences:
+        for consequence in self._possible(run):
             try:
                 if consequence.follows(run, task):
                     await consequence.apply(run, task)
@@ -40,7 +42,13 @@ class Aftermath:
                 raise
             except Exception as error:  # it would fail again, and must not block the task's line for ever
                 log.error("consequence_failed", consequence=type(consequence).__name__, exc_info=error)
-        await self.runs.save(run, run.changed(unsettled=False))
+        expiry = run.approvals[-1].expires_at if run.state is State.WAITING_APPROVAL else None
+        await self.runs.save(run, run.changed(unsettled=False, not_before=expiry))
+
+    def _possible(self, run: Run) -> Sequence[Consequence]:
+        if run.state is State.WAITING_APPROVAL:
+            return self.of_asking
+        return self.consequences if run.state.finished else ()
 
 
 @dataclass(frozen=True)

@@ -48,6 +48,7 @@ class Attempts:
         await self.agent.cancel(call)
         if tenure.cancelled_by:
             return interrupt(run, tenure.cancelled_by, transcript, now())
+        run = run.changed(worker_lost=tenure.ended.is_set())
         reason = (
             "The worker had to stop before the agent had finished."
             if tenure.ended.is_set()
@@ -62,7 +63,7 @@ class Attempts:
         transcript = await recover(self.output, run)
         if run.cancelled_by:
             return interrupt(run, run.cancelled_by, transcript, now())
-        return conclude(run, outcome, transcript, self.patience, now())
+        return conclude(run.changed(worker_lost=True), outcome, transcript, self.patience, now())
 
     async def _stream(self, call: AgentCall, transcript: Transcript) -> Outcome:
         try:

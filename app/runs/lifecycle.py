@@ -64,7 +64,7 @@ def with_attempt(run: Run, now: datetime) -> Run:
 
 def begin(run: Run, lease: Lease, now: datetime) -> Run:
     run = with_attempt(run, now).with_last_attempt(state=State.RUNNING)
-    return run.changed(state=State.RUNNING, reason=None, error=None, not_before=None, lease=lease)
+    return run.changed(state=State.RUNNING, reason=None, error=None, not_before=None, worker_lost=False, lease=lease)
 
 
 def resume(run: Run, task: Task, by: str, now: datetime) -> Run:
@@ -73,6 +73,8 @@ def resume(run: Run, task: Task, by: str, now: datetime) -> Run:
         raise Conflict(f"Only a run that failed or needs review can be resumed, and this one is {run.state}.")
     if run.from_caipe:
         raise Conflict("CAIPE's own service made this run and kept too little to repeat it. Run the task instead.")
+    if run.payload_expired and run.step == 0:  # only the first step is sent the payload
+        raise Conflict("The run's payload has expired (PAYLOAD_RETENTION_DAYS). Have its sender deliver it again.")
     if len(run.attempts) >= MOST_ATTEMPTS:
         raise Conflict(f"The run has had {MOST_ATTEMPTS} attempts. Run the task instead.")
     return run.changed(

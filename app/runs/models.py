@@ -184,6 +184,7 @@ class Run(RunRecord):
     calls: list[CallRecord] = []  # those that have ended
 
     lease: Lease | None = None
+    worker_lost: bool = False  # during the last attempt, which is no fault of the task
     retries: int = 0
     waits: int = 0
     waiting_since: datetime | None = None  # for the agent to be available

@@ -6,6 +6,7 @@ from typing import Annotated
 from fastapi import Depends, Query
 from pydantic import AwareDatetime
 
+from app.audit.trail import Entry
 from app.errors import BadRequest, Conflict, NotFound, Refusal
 from app.identity.authenticators import CurrentCaller
 from app.runs.drafts import FollowUp, follow_up_run
@@ -98,7 +99,9 @@ async def resume_runs(given: RunIds, caller: CurrentCaller, services: CurrentSer
     results = []
     for run_id in dict.fromkeys(given.run_ids):
         try:
-            await services.control.resume(run_id, caller)
+            run = await services.control.resume(run_id, caller)
+            entry = Entry(action="resume_run", actor=caller.email, via="api", task_id=run.task_id, run_id=run_id)
+            await services.audit.record(entry, [run.owner_id])
             results.append(Resumption(run_id=run_id, resumed=True))
         except Refusal as refusal:
             results.append(Resumption(run_id=run_id, resumed=False, detail=str(refusal)))

@@ -20,6 +20,7 @@ from app.runs.models import Run, Slot, State
 from app.runs.preparation import Preparation
 from app.runs.slots import Slots
 from app.runs.store import RunStore
+from app.safeguards.budgets import Budgets
 from app.tasks.models import Task
 from app.tasks.store import TaskStore
 
@@ -38,6 +39,7 @@ class Turns:
     attempts: Attempts
     aftermath: Aftermath
     rollout: Rollout
+    budgets: Budgets
     chat_thread: Callable[[Task], str | None]
     background: Background
     _under_way: dict[str, asyncio.Task[None]] = field(default_factory=dict)
@@ -90,7 +92,7 @@ class Turns:
         return None
 
     async def _may_go(self, run: Run, task: Task) -> bool:
-        return self.rollout.dispatches(task.workspace) and not task.holds_runs
+        return self.rollout.dispatches(task.workspace) and not task.holds_runs and await self.budgets.permit(run, task)
 
     async def _attempt(self, run: Run, task: Task, slot: Slot) -> None:
         lease = self.leases.draw_up(slot)

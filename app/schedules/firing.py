@@ -63,6 +63,7 @@ class Firer:
     policy: SchedulePolicy
     runs: RunStore
     admission: Admission
+    run_retention_days: int | None
 
     async def fire_due(self, task: Task, not_before: datetime | None = None) -> None:
         """`not_before` is Temporal's idea of the time, which counts if our clock is behind it."""
@@ -84,6 +85,8 @@ class Firer:
             raise Conflict("The task is disabled. Enable it to backfill.")
         if not start <= end <= now():
             raise BadRequest("start must not be after end, nor end in the future.")
+        if (days := self.run_retention_days) and start < now() - timedelta(days=days):
+            raise BadRequest(f"start: runs are kept for {days} days, so an earlier occurrence might run twice.")
         try:
             timetable = timetable_of(task)
         except InvalidSchedule as error:

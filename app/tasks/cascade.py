@@ -5,8 +5,7 @@ They exist only on a port that trusts the proxy's headers, and can neither show 
 
 from typing import Any
 
-import structlog
-from fastapi import APIRouter
+from fastapi import APIRouter, Request
 from pydantic import BaseModel
 from starlette.datastructures import Headers
 from starlette.routing import Match
@@ -16,12 +15,16 @@ from app.errors import Unauthorized
 from app.identity.authenticators import EMAIL_HEADER
 from app.web.routing import API, CurrentServices, JsonRoute
 
-log = structlog.get_logger()
-
 
 class _AnonymousRoute(JsonRoute):
     def matches(self, scope: Scope) -> tuple[Match, Scope]:
         return (Match.NONE, {}) if Headers(scope=scope).get(EMAIL_HEADER) else super().matches(scope)
+
+    def is_audited(self) -> bool:
+        return self.methods != {"GET"}
+
+    async def actor(self, request: Request) -> None:
+        return None
 
 
 router = APIRouter(prefix=API, route_class=_AnonymousRoute, include_in_schema=False)
@@ -52,13 +55,11 @@ async def disable_task(task_id: str, given: Switch, services: CurrentServices) -
     if given.enabled:
         raise Unauthorized("Without an X-Authenticated-User-Email header, a task can only be disabled.")
     task = await services.tasks.amend(task_id, lambda _: {"enabled": False})
-    log.info("task_disabled", task_id=task_id, owner=task.owner_id, caller=None)
     await services.sync.after_edit(task_id)
     return TaskOutline(**vars(task))
 
 
 @router.delete("/tasks/{task_id}", status_code=204)
 async def delete_task(task_id: str, services: CurrentServices) -> None:
-    owner_id = await services.tasks.owner_of(task_id)
+    await services.tasks.owner_of(task_id)  # or 404
     await services.sync.delete(task_id)
-    log.info("task_deleted", task_id=task_id, owner=owner_id, caller=None)

@@ -9,6 +9,7 @@ from app.errors import BadRequest, Conflict, Invalid
 from app.fields import pick
 from app.identity.caller import Caller
 from app.ids import candidate_ids
+from app.notifications.destinations import Destinations
 from app.playbooks.library import Library
 from app.schedules.policy import SchedulePolicy
 from app.schedules.timetable import InvalidSchedule
@@ -31,6 +32,7 @@ class Saved:
 @dataclass(frozen=True)
 class TaskEditor:
     store: TaskStore
+    destinations: Destinations
     vault: Vault
     providers: Mapping[str, Provider]
     schedules: SchedulePolicy
@@ -68,13 +70,19 @@ class TaskEditor:
         return Saved(await self.store.edit(task_id, replace), setup)
 
     async def hand_over(self, task_id: str, owner: NewOwner) -> Task:
-        return await self.store.amend(task_id, lambda _: owner.model_dump() | {"last_ack": None})
+        """Where the last owner had results sent is no choice of the next one's."""
+        return await self.store.amend(task_id, lambda _: owner.model_dump() | {"last_ack": None, "notify": None})
 
     async def pause(self, task_id: str, pause: Pause | None) -> Task:
-        return await self.store.amend(task_id, lambda _: {"paused": pause})
+        def change(task: Task) -> dict[str, Any]:
+            return {"paused": None, "resumed_at": now()} if task.paused and not pause else {"paused": pause}
+
+        return await self.store.amend(task_id, change)
 
     def _check(self, task: Task, stored: Task | None) -> None:
         """A task can always be switched off as it stands, even if the rules have changed since it was saved."""
+        if task.notify and not (stored and stored.notify == task.notify):
+            self.destinations.require_allowed(task.notify, task.owner_id)
         if stored and not task.enabled and _firing(task) == _firing(stored):
             return
         if isinstance(task.trigger, WebhookTrigger) and task.trigger.provider not in self.providers:

@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field
 
 from app.clock import now
 from app.fields import Duration, Editable, Email, Inputs
+from app.notifications.models import Notify
 from app.playbooks.models import Reference
 from app.tasks.triggers import InboundTrigger, StoredTrigger
 
@@ -25,8 +26,16 @@ class Ack(BaseModel):
 
 
 class Pause(BaseModel):
+    cause: Literal["request", "budget", "failures"] = "request"
     reason: str
     since: datetime = Field(default_factory=now)
+
+
+class Budget(BaseModel, extra="forbid"):
+    max_runs_per_day: int | None = Field(None, ge=1, le=100_000, description="A day begins at midnight UTC.")
+    max_consecutive_failures: int | None = Field(
+        None, ge=0, le=1000, description="Pause after this many. 0 means never, and null the operator's default."
+    )
 
 
 class Definition(Editable):
@@ -34,6 +43,8 @@ class Definition(Editable):
 
     KEPT = (
         "metadata",
+        "budget",
+        "notify",
         "read_only",
         "timeout_seconds",
         "max_queue_seconds",
@@ -54,6 +65,8 @@ class Definition(Editable):
     playbook: Reference | None = Field(None, description="Run this instead of the prompt.")
     inputs: Inputs = Field({}, description="For the playbook's placeholders, or else appended to the prompt.")
     fallback: Reference | None = Field(None, description="The playbook to run when a run fails for good.")
+    budget: Budget | None = None
+    notify: Notify | None = None
     read_only: bool = Field(False, description="The agent changes nothing, so an uncertain attempt may be repeated.")
     timeout_seconds: Duration | None = Field(None, description="The longest that one attempt may take.")
     max_queue_seconds: Duration | None = Field(None, description="A run that waited longer than this is skipped.")
@@ -71,6 +84,7 @@ class Task(Definition):
     revision: int = 0  # counts edits; 0 is a document that only CAIPE has written
     created_at: datetime = Field(default_factory=now)
     scheduled_since: datetime = Field(default_factory=now)  # earlier occurrences are owed nothing
+    resumed_at: datetime | None = None  # by a person; earlier failures no longer count towards a pause
     schedule_paused: bool = False  # by an operator, in Temporal
     caipe_schedule: str | None = None  # the cron expression as CAIPE stored it; its rules hold until that is edited
 

@@ -2,13 +2,12 @@
 
 from typing import Annotated
 
-import structlog
 from fastapi import Query
 from pydantic import BaseModel
 
 from app.identity.authenticators import CurrentCaller
-from app.identity.caller import Caller
 from app.mongo import Document
+from app.safeguards.pausing import shown_ack
 from app.services import Services
 from app.tasks.editing import Saved
 from app.tasks.models import Pause, Task
@@ -16,7 +15,6 @@ from app.tasks.schemas import NewOwner, SavedTask, TaskInput, TaskView
 from app.web.routing import CurrentServices, json_router
 from app.webhooks.providers import CAIPE_FORM_PROVIDERS
 
-log = structlog.get_logger()
 router = json_router("tasks")
 
 
@@ -27,16 +25,12 @@ class PublicSettings(BaseModel):
 
 def _shown(task: Task, services: Services) -> Document:
     derived = {"next_run": services.schedules.next_run(task), "chat_conversation_id": services.chat.thread_of(task)}
-    return vars(task) | derived
+    return vars(task) | derived | {"last_ack": shown_ack(task)}
 
 
 async def _saved(saved: Saved, services: Services) -> SavedTask:
     await services.sync.after_edit(saved.task.id)
     return SavedTask(**_shown(saved.task, services), webhook_setup=saved.webhook_setup)
-
-
-def _log_action(action: str, task_id: str, owner_id: str | None, caller: Caller) -> None:
-    log.info("task_" + action, task_id=task_id, owner=owner_id, caller=caller.email)
 
 
 @router.get("/settings")
@@ -68,7 +62,6 @@ async def list_tasks(
 @router.post("/tasks", status_code=201)
 async def create_task(given: TaskInput, caller: CurrentCaller, services: CurrentServices) -> SavedTask:
     saved = await services.editor.create(given, caller)
-    _log_action("created", saved.task.id, saved.task.owner_id, caller)
     return await _saved(saved, services)
 
 
@@ -81,17 +74,14 @@ async def get_task(task_id: str, caller: CurrentCaller, services: CurrentService
 async def update_task(task_id: str, given: TaskInput, caller: CurrentCaller, services: CurrentServices) -> SavedTask:
     """Replace the task. A field that the CAIPE UI does not know keeps its value if left out, and null resets it."""
     saved = await services.editor.update(task_id, given, caller)
-    _log_action("updated", task_id, saved.task.owner_id, caller)
     return await _saved(saved, services)
 
 
 @router.delete("/tasks/{task_id}", status_code=204)
 async def delete_task(task_id: str, caller: CurrentCaller, services: CurrentServices) -> None:
     """Delete the task with its runs and its chat thread, and stop what it has queued or running."""
-    owner_id = await services.tasks.owner_of(task_id)
-    caller.require_access(owner_id)
+    caller.require_access(await services.tasks.owner_of(task_id))
     await services.sync.delete(task_id)
-    _log_action("deleted", task_id, owner_id, caller)
 
 
 @router.put("/tasks/{task_id}/owner")
@@ -101,7 +91,6 @@ async def hand_over_task(task_id: str, given: NewOwner, caller: CurrentCaller, s
     await services.chat.unshare(task_id)
     task = await services.editor.hand_over(task_id, given)
     await services.runs.reassign(task)
-    _log_action("handed_over", task_id, task.owner_id, caller)
     return await _saved(Saved(task), services)
 
 
@@ -110,7 +99,6 @@ async def pause_task(task_id: str, caller: CurrentCaller, services: CurrentServi
     """Keep accepting deliveries but hold them, and skip scheduled fires."""
     await services.tasks.accessible(task_id, caller)
     task = await services.editor.pause(task_id, Pause(reason=f"Paused by {caller.email}."))
-    _log_action("paused", task_id, task.owner_id, caller)
     return await _saved(Saved(task), services)
 
 
@@ -119,5 +107,4 @@ async def resume_task(task_id: str, caller: CurrentCaller, services: CurrentServ
     """End a pause. The held runs then go in order."""
     await services.tasks.accessible(task_id, caller)
     task = await services.editor.pause(task_id, None)
-    _log_action("resumed", task_id, task.owner_id, caller)
     return await _saved(Saved(task), services)

@@ -39,6 +39,7 @@ class TaskStore:
         await create_indexes(
             self._tasks,
             IndexModel([("owner_id", 1), ("_id", 1)], collation=ANY_CASE, name="owner_in_any_case"),
+            IndexModel("paused.cause"),
             IndexModel([("synced", 1), ("schedule_paused", 1)]),
         )
 

@@ -4,15 +4,20 @@ from collections.abc import Callable, Coroutine
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Request, Response
+from fastapi.dependencies.models import Dependant
 from fastapi.routing import APIRoute
 from pydantic import BaseModel
 
+from app.audit.requests import audited
 from app.errors import Invalid
+from app.identity.authenticators import current_caller
 from app.services import Services
 from app.web.bodies import parse_json, read_body
 
 API = "/api/v1"
 LARGEST_REQUEST_BYTES = 2 * 2**20
+# A preview or a test changes nothing, an event is a delivery, and resuming many runs records each one itself.
+UNAUDITED = ("/schedules/preview", "/tasks/{task_id}/test", "/events", "/runs/resume")
 
 
 class Problem(BaseModel):
@@ -40,9 +45,24 @@ class _ReadRequest(Request):
         return self._parsed
 
 
+def _has_caller(dependant: Dependant) -> bool:
+    return dependant.call is current_caller or any(map(_has_caller, dependant.dependencies))
+
+
 class JsonRoute(APIRoute):
+    def is_audited(self) -> bool:
+        return self.methods != {"GET"} and self.path.removeprefix(API) not in UNAUDITED and _has_caller(self.dependant)
+
+    async def actor(self, request: Request) -> str | None:
+        return (await current_caller(request)).email
+
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        handle = super().get_route_handler()
+        handle_plainly = super().get_route_handler()
+
+        async def handle_on_record(request: Request) -> Response:
+            return await audited(request, handle_plainly, self.name, await self.actor(request))
+
+        handle = handle_on_record if self.is_audited() else handle_plainly
 
         async def handle_within_limits(request: Request) -> Response:
             body = await read_body(request, LARGEST_REQUEST_BYTES)

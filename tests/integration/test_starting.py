@@ -22,6 +22,11 @@ async def last_words(module, env, cwd):
         ("api", {"AUTH_MODE": ""}, ["OIDC_ISSUER", "AUTH_MODE=oidc", "AUTH_MODE=proxy"]),
         ("api", {"MONGODB_URI": "mongodb://user:hunter2@127.0.0.1:99999"}, ["MONGODB_URI"]),
         ("api", {"ENABLED_WEBHOOK_PROVIDERS": '["gitgub"]'}, ["ENABLED_WEBHOOK_PROVIDERS", "gitgub"]),
+        (
+            "api",
+            {"NOTIFY_DESTINATIONS": '{"ops": {"type": "slack", "url": "hunter2"}}'},
+            ["NOTIFY_DESTINATIONS", "ops"],
+        ),
         ("worker", {"TEMPORAL_NAMESPACE": "absent"}, ["TEMPORAL_NAMESPACE"]),
         ("worker", {"WEBHOOK_MAX_CONCURRENT_GLOBAL": "0"}, ["WEBHOOK_MAX_CONCURRENT_GLOBAL"]),
     ],

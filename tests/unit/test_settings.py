@@ -48,6 +48,8 @@ def test_a_dotenv_file_saved_on_windows_is_read(load, tmp_path):
     [
         ({"MONGODB_DATABASE": ""}, "MONGODB_DATABASE"),
         ({"PORT": "eighty"}, "PORT"),
+        ({"RUN_RETENTION_DAYS": "7"}, "TRIGGER_INSTANCE_TTL_DAYS"),
+        ({"NOTIFY_EMAIL_DOMAINS": "example.com"}, "SMTP_HOST"),
         ({"CORS_ORIGINS": "*"}, "CORS_ORIGINS"),
         ({"CORS_ORIGINS": "[broken"}, "CORS_ORIGINS"),
         ({"DYNAMIC_AGENTS_TIMEOUT_SECONDS": "nan"}, "DYNAMIC_AGENTS_TIMEOUT_SECONDS"),

@@ -1,0 +1,1 @@
+"""Telling people what an unattended task did."""

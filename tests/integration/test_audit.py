@@ -1,0 +1,67 @@
+"""Who did what."""
+
+from tests.support.agent import fails
+from tests.support.users import MANUAL
+from tests.support.waiting import eventually
+
+
+async def trail(user, **filters):
+    """Oldest first."""
+    return (await user.get("/audit", **filters))[::-1]
+
+
+async def test_the_record_names_who_and_what_but_no_value_and_outlives_the_task(service, owner, admin):
+    task = await owner.create(MANUAL, fails("no"))
+    await task.edit(prompt="A confidential prompt.", read_only=True)
+    run = (await task.run())["run_id"]
+    await owner.post(f"{task.path}/pause")
+    await admin.post("/runs/resume", {"run_ids": [run]})
+    await admin.post(f"/runs/{run}/cancel")
+    stranger = service.user()
+    assert (await stranger.request("DELETE", task.path)).status_code == 403
+    await admin.call("DELETE", task.path)
+
+    entries = await trail(owner)
+    assert [(each["action"], each["actor"], each["run_id"], each["fields"]) for each in entries] == [
+        ("create_task", owner.email, None, []),
+        ("update_task", owner.email, None, ["prompt", "read_only"]),
+        ("run_task", owner.email, run, []),
+        ("pause_task", owner.email, None, []),
+        ("resume_run", admin.email, run, []),
+        ("cancel_run", admin.email, run, []),
+        ("delete_task", admin.email, None, []),
+    ]
+    assert "confidential" not in str(entries)
+    assert await trail(admin, task_id=task.id) == entries
+    assert await trail(owner, cursor=entries[3]["id"], limit=2) == entries[1:3]
+    assert await trail(stranger, task_id=task.id, owner=owner.email) == []
+
+
+async def test_playbooks_decisions_and_hand_overs_are_recorded(service, owner, admin):
+    playbook = await owner.publish({"prompt": "Deploy.", "approval": True})
+    task = await owner.create(playbook=playbook)
+    await owner.decide(await owner.approval_of(await task.start()), "reject")
+    heir = service.user()
+    await admin.call("PUT", f"{task.path}/owner", {"owner_id": heir.email, "owner_sub": heir.subject})
+
+    created, published, _, _, decided, handed_over = await trail(owner)
+    assert (created["action"], published["action"]) == ("create_playbook", "publish_playbook")
+    assert created["playbook_id"] == published["playbook_id"] == playbook
+    assert (decided["task_id"], decided["decision"]) == (task.id, "rejected")
+    assert await trail(heir) == [handed_over]
+
+
+async def test_what_comes_with_no_identity_is_recorded_by_its_channel(service, owner):
+    task = await owner.create()
+    await task.workflow.signal("pause")
+    await task.workflow.signal("run-now")
+    await eventually(lambda: trail(owner, action="run_task"))
+    await service.http.put(owner.url(task.path), json={"enabled": False})
+    await service.http.delete(owner.url(task.path))
+
+    assert [(each["action"], each["via"], each["actor"]) for each in (await trail(owner))[1:]] == [
+        ("pause_task", "temporal", None),
+        ("run_task", "temporal", None),
+        ("disable_task", "cascade", None),
+        ("delete_task", "cascade", None),
+    ]
