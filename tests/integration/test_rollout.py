@@ -32,13 +32,13 @@ async def test_held_runs_go_in_order_later_and_shadow_runs_never(launch):
     assert await service.database.messages.count_documents({}) == 0
 
     await service.restart(AUTOMATION_RUNTIME_MODE="canary", AUTOMATION_CANARY_WORKSPACE_IDS=early.email.upper())
-    assert [context_of(call)["payload"]["n"] for call in await canary.called(3)] == [0, 1, 2]
+    assert [context_of(call)["data"]["n"] for call in await canary.called(3)] == [0, 1, 2]
     assert canary.calls[0].message == shadow["message"]
     assert await states(other) == ["queued"] * 3
 
     await service.add_worker(AUTOMATION_RUNTIME_MODE="on")  # a rolling update
     await service.workers[0].stop()
-    assert [context_of(call)["payload"]["n"] for call in await other.called(3)] == [0, 1, 2]
+    assert [context_of(call)["data"]["n"] for call in await other.called(3)] == [0, 1, 2]
     await eventually(lambda: service.database.autonomous_tasks.find_one({"_id": timed.id, "last_ack": {"$ne": None}}))
-    assert await states(canary) == ["success"] * 3 + ["skipped"]
+    assert await states(canary) == ["skipped", "success", "success", "success"]  # in the order in which they started
     assert timed.calls == []
