@@ -5,10 +5,11 @@ from contextlib import AsyncExitStack
 import httpx
 import structlog
 
+from app.errors import CannotStart
 from app.identity.authenticators import main_authenticator, oidc_authenticator
 from app.orchestration.temporal import connect_temporal
 from app.process import run_process
-from app.services import open_services
+from app.services import Services, open_services
 from app.settings import Settings
 from app.web.application import create_application
 from app.web.serving import serving, stop_signal
@@ -26,6 +27,8 @@ async def serve(settings: Settings) -> None:
         services.background.repeat(services.census.take, 30)
         if services.webex.bot:
             services.background.repeat(services.webex.bot.enlist, 5)
+        if settings.service_bus_enabled:
+            subscribe(services)
 
         stop = stop_signal()
         if settings.public_port:
@@ -36,6 +39,15 @@ async def serve(settings: Settings) -> None:
         log.info("api_started", port=settings.port, public_port=settings.public_port, auth_mode=settings.auth_mode)
         await stop.wait()
         services.closing.set()
+
+
+def subscribe(services: Services) -> None:
+    try:
+        from app.events.service_bus import RECONNECT_SECONDS, Subscriber
+    except ModuleNotFoundError:
+        raise CannotStart("SERVICE_BUS_ENABLED: install the extra, as autonomous-agents[azure]") from None
+    services.background.repeat(Subscriber(services.settings, services.events.from_bus).listen, RECONNECT_SECONDS)
+    services.background.repeat(services.events.work_off_backlog, 2)
 
 
 def main() -> None:

@@ -80,7 +80,7 @@ async def start_activities(services: Services) -> Activities:
         runs=services.runs,
         slots=Slots(database, limits, background),
         leases=Leases(database, timedelta(seconds=settings.lease_seconds), background),
-        preparation=Preparation(services.playbooks, services.runs, patience.approval_ttl),
+        preparation=Preparation(services.playbooks, services.runs, services.waits, patience.approval_ttl),
         attempts=Attempts(services.agent, patience, settings.dynamic_agents_system_email, services.output),
         aftermath=Aftermath(
             services.runs,

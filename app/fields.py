@@ -1,6 +1,7 @@
 """Field types that several domains' requests share."""
 
 from collections.abc import Iterable
+from datetime import timedelta
 from typing import Annotated, Any, ClassVar, Self, TypeVar
 
 import bson
@@ -10,6 +11,7 @@ T = TypeVar("T")
 
 LONGEST_PROMPT = 200_000
 LARGEST_OBJECT_BYTES = 64 * 2**10
+LONGEST_DURATION = timedelta(days=30)
 
 
 def _not_blank(text: str) -> str:
@@ -37,7 +39,8 @@ Email = Annotated[str, StringConstraints(strip_whitespace=True, max_length=320, 
 JsonObject = Annotated[dict[str, Any], AfterValidator(storable)]
 InputName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_-]{0,63}$")]
 Inputs = Annotated[dict[InputName, Any], AfterValidator(storable)]
-Duration = Annotated[int, Field(ge=1, le=30 * 86400)]
+Duration = Annotated[int, Field(ge=1, le=int(LONGEST_DURATION.total_seconds()))]
+EventType = Annotated[str, StringConstraints(strip_whitespace=True, pattern=r"^[^\x00-\x1f]{1,200}$")]
 
 
 class Editable(BaseModel):

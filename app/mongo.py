@@ -59,6 +59,8 @@ class Database:
         self.slot_demand = self._database["autonomous_slot_demand"]
         self.audit = self._database["autonomous_audit"]
         self.notifications = self._database["autonomous_notifications"]
+        self.events = self._database["autonomous_events"]
+        self.event_backlog = self._database["autonomous_event_backlog"]
         self.housekeeping = self._database["autonomous_housekeeping"]
         chat = client[settings.chat_history_database or settings.mongodb_database]
         self.conversations = chat[settings.chat_history_conversations_collection]

@@ -16,6 +16,10 @@ from app.audit.trail import AuditTrail
 from app.background import Background
 from app.chat.threads import ChatThreads
 from app.errors import CannotStart
+from app.events.backlog import Backlog
+from app.events.intake import Intake
+from app.events.models import Audience
+from app.events.waits import Waits
 from app.live.store import OutputStore
 from app.mongo import Database, open_database
 from app.notifications.destinations import Destinations
@@ -123,6 +127,9 @@ class Services:
             screening, Rates(database), self.admission, DeliveryLog(database, log_limits, background)
         )
         self.firer = Firer(self.schedules, self.runs, self.admission, settings.run_retention_days)
+        audience = Audience(settings.service_bus_listeners)
+        self.waits = Waits(database, audience, waker.wake, timedelta(seconds=settings.event_retention_seconds))
+        self.events = Intake(self.tasks, self.gateway, self.waits, Backlog(database), audience)
         self.sync = TaskSync(
             tasks=self.tasks,
             runs=self.runs,
@@ -162,6 +169,7 @@ class Services:
             *(store.prepare() for store in (*stores, self.output, self.gateway.log, self.gateway.rates))
         )
         await asyncio.gather(self.audit.prepare(), self.outbox.prepare(), self.retention.prepare())
+        await asyncio.gather(self.waits.prepare(), self.events.backlog.prepare())
 
 
 @asynccontextmanager

@@ -149,6 +149,14 @@ class Settings(BaseSettings):
     run_retention_days: int | None = Field(None, ge=1, le=3650)
     audit_retention_days: int = Field(365, ge=1, le=3650)
 
+    event_retention_seconds: Seconds = 3600
+    service_bus_enabled: bool = False
+    service_bus_connection_string: SecretStr | None = None
+    service_bus_namespace: str | None = None
+    service_bus_topic: str | None = None
+    service_bus_subscription: str | None = None
+    service_bus_listeners: Names = []
+
     chat_history_publish_enabled: bool = False
     chat_history_owner_email: str = "autonomous@system"
     chat_history_database: str | None = None
@@ -188,6 +196,7 @@ class Settings(BaseSettings):
             "smtp_username": ["smtp_password"],
             "oidc_issuer": ["oidc_audience"],
             "webex_bot_token": ["webex_bot_public_url"],
+            "service_bus_enabled": ["service_bus_topic", "service_bus_subscription", "service_bus_listeners"],
         }
         for name, companions in needs.items():
             for companion in companions:
@@ -198,6 +207,8 @@ class Settings(BaseSettings):
         # A key that outlived its run would pass for a half-recorded delivery, and a redelivery would run again.
         if self.run_retention_days and self.run_retention_days <= self.trigger_instance_ttl_days:
             raise ValueError("RUN_RETENTION_DAYS must be more than TRIGGER_INSTANCE_TTL_DAYS")
+        if self.service_bus_enabled and bool(self.service_bus_connection_string) == bool(self.service_bus_namespace):
+            raise ValueError("set one of SERVICE_BUS_CONNECTION_STRING and SERVICE_BUS_NAMESPACE")
         if self.public_port == self.port:
             raise ValueError("PUBLIC_PORT must differ from PORT")
         return self

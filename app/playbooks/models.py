@@ -7,8 +7,9 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, model_validator
 
 from app.errors import BadRequest
-from app.fields import AgentId, Description, Duration, InputName, Name, Prompt, storable
+from app.fields import LONGEST_PROMPT, AgentId, Description, Duration, EventType, InputName, Name, NotBlank, storable
 from app.playbooks.placeholders import input_name, names_in, result_name
+from app.webhooks.filters import PAYLOAD_PATH
 
 MOST_STEPS = 20
 MOST_INPUTS = 50
@@ -45,10 +46,24 @@ def _gate_from_flag(given: object) -> object:
     return ({} if given else None) if isinstance(given, bool) else given
 
 
+class Correlation(Strict):
+    path: str = Field(max_length=200, pattern=f"^{PAYLOAD_PATH.pattern}$", description="A dotted path in the event.")
+    value: Annotated[str, NotBlank] = Field(
+        max_length=1000, description="What must be there. It can hold placeholders."
+    )
+
+
+class WaitFor(Strict):
+    event_type: EventType
+    correlation: Correlation
+    timeout_seconds: Duration
+
+
 class Step(Strict):
     name: StepName
     dynamic_agent_id: AgentId | None = Field(None, description="Otherwise the playbook's, or else the task's.")
-    prompt: Prompt
+    prompt: str = Field("", max_length=LONGEST_PROMPT)
+    wait_for: WaitFor | None = Field(None, description="In place of an agent and a prompt. The event is the result.")
     approval: Annotated[Gate | None, BeforeValidator(_gate_from_flag, json_schema_input_type=Gate | bool | None)] = None
     read_only: bool = False
     scope: str | None = Field(None, max_length=500, description="Narrows the owner's token to these of STEP_SCOPES.")
@@ -56,6 +71,7 @@ class Step(Strict):
     def placeholders(self) -> Iterator[str]:
         yield from names_in(self.prompt)
         yield from names_in(self.approval.message if self.approval else "")
+        yield from names_in(self.wait_for.correlation.value if self.wait_for else "")
 
 
 class Input(Strict):
@@ -71,6 +87,17 @@ class Definition(Strict):
     inputs: dict[InputName, Input] = Field({}, max_length=MOST_INPUTS)
     steps: list[Step] = Field(min_length=1, max_length=MOST_STEPS)
     fallback: Reference | None = Field(None, description="The playbook to run when a run of this one fails for good.")
+
+    @model_validator(mode="after")
+    def _steps_ask_or_wait(self) -> Self:
+        for number, step in enumerate(self.steps, 1):
+            if step.wait_for and (step.prompt or step.dynamic_agent_id or step.approval or step.scope):
+                raise ValueError(
+                    f"Step {number} ({step.name}): with wait_for, give no prompt, agent, approval or scope"
+                )
+            if not step.wait_for and not step.prompt.strip():
+                raise ValueError(f"Step {number} ({step.name}): prompt must not be blank, unless the step has wait_for")
+        return self
 
     @model_validator(mode="after")
     def _names_are_known(self) -> Self:
@@ -131,7 +158,7 @@ class Version(BaseModel):
     def require_runnable(self, agent: str | None, inputs: Iterable[str]) -> None:
         """Every step must have an agent, and every required input must be among `inputs`."""
         for step, its_agent in zip(self.definition.steps, self.definition.agents(agent), strict=True):
-            if not its_agent:
+            if not (its_agent or step.wait_for):
                 raise BadRequest(
                     f"Step {step.name!r} has no agent. Set dynamic_agent_id on it, its playbook or the task."
                 )

@@ -7,6 +7,7 @@ from typing import Any
 from app.clock import now
 from app.conversations import chat_thread_id, derived_id
 from app.fields import pick
+from app.runs.lanes import lane_of
 from app.runs.models import Run, RunStep, RunTrigger, State, new_version
 from app.tasks.models import Task
 
@@ -20,7 +21,7 @@ def draft(task: Task, trigger: RunTrigger, run_id: str | None = None, **fields: 
         "task_name": task.name,
         "owner_id": task.owner_id,
         "workspace": task.workspace,
-        "lane": task.id,
+        "lane": lane_of(task),
         "state": State.QUEUED,
         "trigger": trigger,
         "trigger_id": None if trigger == "manual" else task.id,
@@ -62,7 +63,8 @@ class FollowUp:
 
 def follow_up_step(parent: Run) -> RunStep:
     """The conversation that a follow-up continues is that of the parent's latest attempt."""
-    latest = parent.steps[parent.attempts[-1].step if parent.attempts else 0]
+    tried = (parent.steps[attempt.step] for attempt in reversed(parent.attempts))
+    latest = next((step for step in (*tried, *parent.steps) if not step.wait_for), parent.steps[0])
     return RunStep(name="follow-up", **pick(latest, ["dynamic_agent_id", "read_only", "scope"]))
 
 
@@ -81,7 +83,7 @@ def follow_up_run(task: Task, trigger: RunTrigger, parent: Run, follow_up: Follo
         steps=[step],
         request_prompt=f"{task.prompt}\n\nOperator follow-up ({origin}):\n{follow_up.text}",
         requested_by=follow_up.user,
-        lane=parent.lane or task.id,
+        lane=parent.lane or lane_of(task),
         parent_run_id=parent.run_id,
         root_run_id=parent.root_run_id or parent.run_id,
         follow_up_text=follow_up.text,

@@ -36,7 +36,7 @@ def withdraw(run: Run, task: Task, now: datetime) -> Run | None:
     if task.max_queue_seconds and not begun and now - run.queued_at > timedelta(seconds=task.max_queue_seconds):
         error = f"The run waited longer than max_queue_seconds ({task.max_queue_seconds})."
         return finish(run, State.SKIPPED, Reason.STALE, error, now)
-    if run.steps and not run.current_step.dynamic_agent_id:
+    if run.steps and not (run.current_step.dynamic_agent_id or run.current_step.wait_for):
         return finish(run, State.FAILED, Reason.CANNOT_RUN, "The task names no agent. Edit it and choose one.", now)
     return None
 
@@ -90,4 +90,6 @@ def resume(run: Run, task: Task, by: str, now: datetime) -> Run:
         retries=0,
         waits=0,
         waiting_since=None,
+        burst=None,
+        awaited=None,
     )

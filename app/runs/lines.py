@@ -7,12 +7,13 @@ from datetime import datetime
 from app.clock import now
 from app.mongo import Database, Document
 from app.rollout import Rollout
+from app.runs.lanes import contenders
 from app.runs.models import State
 from app.runs.store import IN_LINE, LINE_INDEX, LINE_ORDER
 from app.tasks.documents import UnreadableTask
 from app.tasks.models import Task
 from app.tasks.store import TaskStore
-from app.tasks.triggers import CronTrigger, IntervalTrigger, WebhookTrigger
+from app.tasks.triggers import CronTrigger, EventTrigger, IntervalTrigger, WebhookTrigger
 from workflows.messages import Line
 
 VISIBLE_LENGTH = 1000
@@ -24,6 +25,7 @@ def due_turns(entries: Sequence[Document], moment: datetime, *, paused: bool) ->
     A run that has begun keeps its lane, and is seen through even while the task is paused.
     """
     begun = [entry for entry in entries if entry["state"] != State.QUEUED]
+    begun.sort(key=lambda entry: entry["state"] != State.RUNNING)  # a new workflow must count the open calls first
     firsts: dict[str, Document] = {}
     for entry in begun if paused else [*begun, *entries]:
         firsts.setdefault(entry["lane"], entry)
@@ -38,6 +40,8 @@ def _trigger_in_words(task: Task) -> str:
             return f"cron {expression} ({zone})"
         case IntervalTrigger(period=period):
             return f"every {period}"
+        case EventTrigger(event_type=event_type):
+            return f"event {event_type}"
         case WebhookTrigger(provider=provider):
             return f"webhook from {provider}"
     return task.trigger.type
@@ -59,7 +63,8 @@ class Lines:
             return Line(deleted=True)
         entries = await self._entries({"task_id": task_id}, VISIBLE_LENGTH)
         held = bool(entries) and not self._rollout.dispatches(task.workspace)
-        due, wait = due_turns([] if self._rollout.shadow else entries, now(), paused=held or task.holds_runs)
+        eligible = [] if self._rollout.shadow else contenders(task, entries)
+        due, wait = due_turns(eligible, now(), paused=held or task.holds_runs)
         if held:
             wait = min(wait or math.inf, self._rollout.recheck_seconds)
         return Line(
@@ -68,7 +73,8 @@ class Lines:
             enabled=task.enabled,
             paused=task.paused is not None,
             length=len(entries),
-            due=due[:1],
+            width=task.width,
+            due=due[: task.width],
             wait_seconds=wait,
         )
 

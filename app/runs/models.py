@@ -64,13 +64,16 @@ class Reason(StrEnum):
     STALE = "stale"
     MISSED = "missed"
     PREVIOUS_WAITING = "previous_waiting"
+    DEBOUNCING = "debouncing"
+    SUPERSEDED = "superseded"
+    WAITING_FOR_EVENT = "waiting_for_event"
+    EVENT_TIMEOUT = "event_timeout"
 
 
 class RunStep(Step):
     """A task with an agent and a prompt has one, whose prompt is the run's `request_prompt`."""
 
     dynamic_agent_id: str | None = None
-    prompt: str = ""
     result: str | None = Field(None, description="What later steps can use.")
 
 
@@ -110,6 +113,7 @@ class RunRecord(BaseModel):
     finished_at: datetime | None = None
     not_before: datetime | None = Field(None, description="When a waiting run is next looked at.")
     cancelled_by: str | None = None
+    superseded_by: str | None = Field(None, description="The run that took this one's place, by `debounce`.")
     payload_expired: bool = Field(False, description="The delivery's body was removed for its age.")
 
     request_prompt: str | None = None
@@ -164,6 +168,23 @@ class Lease(Slot):
 
     token: str
     expires_at: datetime
+    seat: str | None = None  # a place under the task's own `concurrency.limit`, unique like the slot's three
+
+
+class Burst(BaseModel):
+    """The deliveries that `debounce` makes one run of."""
+
+    key: str
+    quiet_seconds: int
+    since: datetime
+    until: datetime  # the longest wait ends
+
+
+class Awaited(BaseModel):
+    """The event that the current step waits for."""
+
+    correlation: str
+    until: datetime
 
 
 def new_version() -> str:
@@ -182,6 +203,10 @@ class Run(RunRecord):
     fallback: PlaybookRef | None = None
     resumed_by: str | None = None
     calls: list[CallRecord] = []  # those that have ended
+    burst: Burst | None = None  # while a newer delivery can still take the run's place
+    listens: bool = False  # one of its steps waits for an event
+    awaited: Awaited | None = None
+    events_heard: list[str] = []  # each ends one step only
 
     lease: Lease | None = None
     worker_lost: bool = False  # during the last attempt, which is no fault of the task

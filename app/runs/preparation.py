@@ -1,4 +1,4 @@
-"""What a run needs before an attempt: a playbook's steps, the step's prompt, an approval, a parent's context."""
+"""What a run needs before an attempt: a playbook's steps, a prompt, an approval, an event, a parent's context."""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from app.approvals import rules as approvals
 from app.clock import now
 from app.errors import BadRequest
+from app.events.waits import Waits, begin_wait
 from app.playbooks.library import Library
 from app.playbooks.models import Version
 from app.playbooks.placeholders import TooLong, input_name, render, result_name
@@ -20,12 +21,15 @@ from app.tasks.models import Task
 class Preparation:
     library: Library
     runs: RunStore
+    waits: Waits
     approval_ttl: timedelta
 
     async def prepare(self, run: Run, task: Task) -> Run:
         """The run itself when it needs nothing. Otherwise as it should be stored: ready, waiting or failed."""
         if run.parent_run_id and not run.attempts:
             return await self._in_parents_context(run, run.parent_run_id)
+        if run.awaited:
+            return await self.waits.look(run, run.awaited)
         if run.playbook is None or run.open_attempt:
             return run
         try:
@@ -58,6 +62,7 @@ def with_steps(run: Run, version: Version) -> Run:
             RunStep(**vars(step) | {"dynamic_agent_id": agent})
             for step, agent in zip(definition.steps, agents, strict=True)
         ],
+        listens=any(step.wait_for for step in definition.steps),
         inputs=defaults | run.inputs,
         fallback=run.fallback or definition.fallback,
     )
@@ -70,6 +75,8 @@ def placeholder_values(run: Run) -> dict[str, object]:
 
 def at_step(run: Run, approval_ttl: timedelta, moment: datetime) -> Run:
     step, values = run.current_step, placeholder_values(run)
+    if wait := step.wait_for:
+        return begin_wait(run, wait, render(wait.correlation.value, values), moment)
     if (prompt := render(step.prompt, values)) != run.request_prompt:
         run = run.changed(request_prompt=prompt)
     if step.approval is None or run.retries:  # an approval covers the automatic retries of its attempt

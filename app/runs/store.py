@@ -1,7 +1,7 @@
 """Runs in MongoDB."""
 
 from collections.abc import Collection, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import pymongo
 from bson import Timestamp
@@ -16,8 +16,10 @@ from app.tasks.models import Task
 
 IN_LINE: Document = {"in_line": True}
 LINE_INDEX = "line"
+CLOCK_SKEW = timedelta(minutes=1)
 ABANDONED = {"status": {"$in": ["pending", "running"]}, "state": None}  # CAIPE's own service writes no `state`
 LEASED = {"lease.overall": {"$gte": 0}}
+SEATED = {"lease.seat": {"$gt": ""}}
 ON_SCHEDULE = {"trigger": "schedule", "backfilled": False}
 # MongoDB stamps `position` itself, so the order of a line does not depend on any replica's clock.
 LINE_ORDER = [("position", 1), ("queued_at", 1)]
@@ -52,6 +54,7 @@ class RunStore:
                 [("lease.workspace", 1), ("lease.in_workspace", 1)], unique=True, partialFilterExpression=LEASED
             ),
             IndexModel("lease.lane", unique=True, partialFilterExpression=LEASED),
+            IndexModel("lease.seat", unique=True, partialFilterExpression=SEATED),
         )
 
     async def find(self, run_id: str) -> Run | None:
@@ -106,6 +109,21 @@ class RunStore:
         query |= {field: value for field, value in named.items() if value is not None}
         found = self._runs.find(query, WITHOUT_CONTENT, hint=LINE_INDEX, sort=[("_id", 1)], limit=limit)
         return [read_run(document) async for document in found]
+
+    async def seats_taken(self, task_id: str) -> list[str]:
+        return await self._runs.distinct("lease.seat", IN_LINE | SEATED | {"task_id": task_id, "state": State.RUNNING})
+
+    async def others_of_burst(self, run: Run, key: str) -> list[Run]:
+        """The runs behind this one in its lane that are being debounced under the same key, without their content."""
+        query = IN_LINE | {"task_id": run.task_id, "lane": run.lane, "burst.key": key, "_id": {"$ne": run.run_id}}
+        found = self._runs.find(query, WITHOUT_CONTENT, hint=LINE_INDEX, sort=LINE_ORDER)
+        return [read_run(document) async for document in found]
+
+    async def pass_on_superseded(self, older: Sequence[Run], heir: str, since: datetime) -> None:
+        """The runs that these had superseded now name their heir, so that each names the one that runs in the end."""
+        recent = {"task_id": older[0].task_id, "started_at": {"$gte": since - CLOCK_SKEW}}
+        theirs = recent | {"superseded_by": {"$in": [run.run_id for run in older]}}
+        await self._runs.update_many(theirs, {"$set": {"superseded_by": heir}})
 
     async def reassign(self, task: Task) -> None:
         """The runs in line go to the task's new owner with it."""

@@ -15,6 +15,8 @@ from app.rollout import Rollout
 from app.runs import lifecycle
 from app.runs.aftermath import Aftermath
 from app.runs.attempts import Attempts
+from app.runs.debounce import settle_burst
+from app.runs.lanes import free_seat
 from app.runs.leases import Leases
 from app.runs.models import Run, Slot, State
 from app.runs.preparation import Preparation
@@ -85,10 +87,19 @@ class Turns:
         elif ended := approvals.expire(run, now()) or lifecycle.withdraw(run, task, now()):
             await self._record(run, ended, task)
         elif run.state is State.QUEUED and (run.not_before or now()) <= now() and await self._may_go(run, task):
-            prepared = await self.preparation.prepare(run, task)
-            stored = prepared is run or await self._record(run, prepared, task)
-            if stored and prepared.state is State.QUEUED and (prepared.not_before or now()) <= now():
-                return prepared, task
+            return await self._prepared(run, task)
+        return None
+
+    async def _prepared(self, run: Run, task: Task) -> tuple[Run, Task] | None:
+        if run.burst:
+            await settle_burst(self.runs, run, run.burst)
+            return None
+        prepared = await self.preparation.prepare(run, task)
+        stored = prepared is run or await self._record(run, prepared, task)
+        if run.awaited or prepared.awaited:  # what follows the beginning or the end of a wait is another turn
+            return None
+        if stored and prepared.state is State.QUEUED and (prepared.not_before or now()) <= now():
+            return prepared, task
         return None
 
     async def _may_go(self, run: Run, task: Task) -> bool:
@@ -96,6 +107,11 @@ class Turns:
 
     async def _attempt(self, run: Run, task: Task, slot: Slot) -> None:
         lease = self.leases.draw_up(slot)
+        # The workflow starts no more turns than the task's width, but loses count of them when it continues as new.
+        if task.concurrency or run.lane != task.id:
+            lease.seat = free_seat(task, await self.runs.seats_taken(task.id))
+            if lease.seat is None:
+                return
         begun = lifecycle.begin(run, lease, now()).changed(
             owner_id=task.owner_id or self.attempts.system_email, conversation_id=self.chat_thread(task)
         )

@@ -3,13 +3,13 @@
 from datetime import datetime
 from typing import Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field
 
 from app.clock import now
 from app.fields import Duration, Editable, Email, Inputs
 from app.notifications.models import Notify
 from app.playbooks.models import Reference
-from app.tasks.triggers import InboundTrigger, StoredTrigger
+from app.tasks.triggers import Expression, InboundTrigger, StoredTrigger
 
 
 class Ack(BaseModel):
@@ -38,6 +38,15 @@ class Budget(BaseModel, extra="forbid"):
     )
 
 
+class Concurrency(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    key: Expression = Field(
+        description="JMESPath over the payload. Runs with the same value go one at a time, in order."
+    )
+    limit: int = Field(ge=1, le=100, description="How many keys may have an agent call open at once.")
+
+
 class Definition(Editable):
     """What an owner writes, apart from the trigger."""
 
@@ -52,6 +61,7 @@ class Definition(Editable):
         "playbook",
         "inputs",
         "fallback",
+        "concurrency",
     )
 
     name: str
@@ -70,6 +80,7 @@ class Definition(Editable):
     read_only: bool = Field(False, description="The agent changes nothing, so an uncertain attempt may be repeated.")
     timeout_seconds: Duration | None = Field(None, description="The longest that one attempt may take.")
     max_queue_seconds: Duration | None = Field(None, description="A run that waited longer than this is skipped.")
+    concurrency: Concurrency | None = Field(None, description="Without it, the task has one run under way at a time.")
     follow_up_users: list[Email] = Field([], max_length=100, description="Who else may instruct the agent from Webex.")
 
 
@@ -97,6 +108,10 @@ class Task(Definition):
     def input_names(self) -> set[str]:
         """Those that the task gives, and those that its trigger maps."""
         return {*self.inputs, *(self.trigger.input_mappings if isinstance(self.trigger, InboundTrigger) else ())}
+
+    @property
+    def width(self) -> int:
+        return self.concurrency.limit if self.concurrency else 1
 
     @property
     def holds_runs(self) -> bool:

@@ -22,8 +22,11 @@ class Preflight:
                 definition = (await self.playbooks.resolve(task.playbook, task.owner_id)).definition
             except BadRequest as refusal:
                 return Ack(ack_status="failed", ack_detail=str(refusal))
-            agents = list(dict.fromkeys(definition.agents(task.dynamic_agent_id)))
+            steps = zip(definition.steps, definition.agents(task.dynamic_agent_id), strict=True)
+            agents = list(dict.fromkeys(agent for step, agent in steps if not step.wait_for))
             summary = f"Each run goes through: {', '.join(step.name for step in definition.steps)}."
+        if not agents:
+            return Ack(ack_status="ok", ack_detail="No step calls an agent.", dry_run_summary=summary)
         if not all(agents):
             return Ack(ack_status="failed", ack_detail="The task names no agent. Edit it and choose one.")
 

@@ -40,6 +40,7 @@ class TaskStore:
             self._tasks,
             IndexModel([("owner_id", 1), ("_id", 1)], collation=ANY_CASE, name="owner_in_any_case"),
             IndexModel("paused.cause"),
+            IndexModel("trigger.event_type", sparse=True),
             IndexModel([("synced", 1), ("schedule_paused", 1)]),
         )
 

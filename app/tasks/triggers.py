@@ -17,7 +17,7 @@ from pydantic import (
 )
 
 from app.errors import Invalid
-from app.fields import LARGEST_OBJECT_BYTES, Editable, InputName, NotBlank
+from app.fields import LARGEST_OBJECT_BYTES, Duration, Editable, EventType, InputName, NotBlank
 from app.playbooks.models import MOST_INPUTS
 from app.schedules.cron import time_zone
 from app.web.bodies import parse_json
@@ -95,10 +95,35 @@ class RateLimit(BaseModel):
     seconds: int = Field(60, ge=1, le=86400)
 
 
+class Debounce(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    key: Expression | None = Field(None, description="JMESPath over the body. Without it, all deliveries are alike.")
+    seconds: int = Field(ge=1, le=86400, description="The quiet time.")
+    max_wait_seconds: Duration | None = Field(None, description="From a burst's first delivery. Else ten quiet times.")
+
+    @property
+    def longest_wait_seconds(self) -> int:
+        return self.max_wait_seconds or 10 * self.seconds
+
+    @model_validator(mode="after")
+    def _waits_for_one_quiet_time(self) -> Self:
+        if self.longest_wait_seconds < self.seconds:
+            raise ValueError("max_wait_seconds must be at least seconds")
+        return self
+
+
 class InboundTrigger(Editable):
     """One that is fired by deliveries."""
 
-    KEPT: ClassVar[tuple[str, ...]] = ("condition", "payload_schema", "input_mappings", "required_inputs", "rate_limit")
+    KEPT: ClassVar[tuple[str, ...]] = (
+        "condition",
+        "payload_schema",
+        "input_mappings",
+        "required_inputs",
+        "rate_limit",
+        "debounce",
+    )
 
     condition: Expression | None = Field(None, description="JMESPath over the body. Only a true result starts a run.")
     payload_schema: Schema | None = Field(None, description="A JSON Schema that the body must fit.")
@@ -109,10 +134,18 @@ class InboundTrigger(Editable):
         [], max_length=MOST_INPUTS, description="The mapped inputs without which a delivery is rejected."
     )
     rate_limit: RateLimit | None = None
+    debounce: Debounce | None = Field(
+        None, description="Makes one run, on the newest, of deliveries that come close together."
+    )
 
     def expressions(self) -> dict[str, str]:
         """Further JMESPath, by its field's name, to check at save and to evaluate for each delivery that passes."""
-        return {}
+        return {"debounce.key": self.debounce.key} if self.debounce and self.debounce.key else {}
+
+
+class EventTrigger(InboundTrigger):
+    type: Literal["event"]
+    event_type: EventType
 
 
 class WebhookTrigger(InboundTrigger):
@@ -142,7 +175,9 @@ class SealedWebhookTrigger(WebhookTrigger):
         return self.secret_envelope is not None or bool(self.secret)
 
 
-Trigger = Annotated[CronTrigger | IntervalTrigger | ManualTrigger | WebhookTrigger, Field(discriminator="type")]
+Trigger = Annotated[
+    CronTrigger | IntervalTrigger | ManualTrigger | EventTrigger | WebhookTrigger, Field(discriminator="type")
+]
 StoredTrigger = Annotated[
-    CronTrigger | IntervalTrigger | ManualTrigger | SealedWebhookTrigger, Field(discriminator="type")
+    CronTrigger | IntervalTrigger | ManualTrigger | EventTrigger | SealedWebhookTrigger, Field(discriminator="type")
 ]

@@ -47,11 +47,13 @@ def answer(question: Question) -> Answer:
 def _check(rules: Rules) -> None:
     if rules.schema:
         _check_schema(json.loads(rules.schema))
-    for name, expression in (({"condition": rules.condition} if rules.condition else {}) | rules.values).items():
+    for name, expression in (
+        ({"trigger.condition": rules.condition} if rules.condition else {}) | rules.values
+    ).items():
         try:
             _check_calls(_parsed(expression), name)
         except (JMESPathError, ValueError) as error:
-            raise _Fault(f"trigger.{name}: not JMESPath: {_short(str(error).splitlines()[0].rstrip(':'))}.") from None
+            raise _Fault(f"{name}: not JMESPath: {_short(str(error).splitlines()[0].rstrip(':'))}.") from None
 
 
 def _check_schema(schema: Any) -> None:
@@ -80,10 +82,10 @@ def _check_calls(node: Node, name: str) -> None:
     if node["type"] == "function_expression":
         function = Functions.FUNCTION_TABLE.get(node["value"])
         if function is None:
-            raise _Fault(f"trigger.{name}: JMESPath has no function {_short(node['value'])}().")
+            raise _Fault(f"{name}: JMESPath has no function {_short(node['value'])}().")
         wanted, given = function["signature"], len(node["children"])
         if given < len(wanted) or (given > len(wanted) and not wanted[-1].get("variadic")):
-            raise _Fault(f"trigger.{name}: {node['value']}() takes {len(wanted)} argument(s), not {given}.")
+            raise _Fault(f"{name}: {node['value']}() takes {len(wanted)} argument(s), not {given}.")
     for child in node["children"]:
         if isinstance(child, dict):  # a slice's are numbers
             _check_calls(child, name)

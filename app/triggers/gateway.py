@@ -8,7 +8,9 @@ from app.errors import OverCapacity
 from app.mongo import promptly
 from app.runs.admission import Admission, Admitted
 from app.runs.claims import Claim
+from app.runs.debounce import debounced
 from app.runs.drafts import draft
+from app.runs.lanes import NO_KEY, lane_of
 from app.runs.models import Context, Run
 from app.tasks.models import Task
 from app.tasks.triggers import InboundTrigger, RateLimit
@@ -41,29 +43,33 @@ class Gateway:
         `delivery` is the request behind `context`, if there is one, for a filter to read its headers.
         """
         assert isinstance(task.trigger, InboundTrigger)
-        run = await self.rehearse(task, context, delivery)
+        run = await self.rehearse(task, context, delivery, debounce=True)
         outcome = await self.admit(run, claim, task.trigger.rate_limit or default_rate) if isinstance(run, Run) else run
         if outcome.kind != "accepted":
             await self.log.record(task.id, outcome, context, claim)
         return outcome
 
     async def rehearse(
-        self, task: Task, context: Context, delivery: Delivery | None = None, **fields: Any
+        self, task: Task, context: Context, delivery: Delivery | None = None, *, debounce: bool = False, **fields: Any
     ) -> Run | Outcome:
         """The run that the delivery would become, or what stops it. It has no side effect."""
         delivery = delivery or Delivery(context.headers, Payload(context.body, context.content_type))
         passed = await self.screening.screen(task, delivery)
         if isinstance(passed, Outcome):
             return passed
-        return draft(
+        run = draft(
             task,
             "webhook" if task.trigger.type == "webhook" else "event",
+            lane=lane_of(task, passed.values.get("concurrency.key", NO_KEY)),
             context=context,
             received_at=now(),
             inputs=passed.inputs,
             metered_bytes=len(context.body),
             **fields,
         )
+        if debounce and isinstance(task.trigger, InboundTrigger) and task.trigger.debounce:
+            return debounced(run, task.trigger.debounce, passed.values.get("debounce.key", NO_KEY))
+        return run
 
     async def admit(self, run: Run, claim: Claim | None, rate: RateLimit | None = None) -> Outcome:
         try:

@@ -1,6 +1,7 @@
 """Whether a trigger wants a delivery, and what it takes from it. Nothing here has a side effect."""
 
 import json
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -33,6 +34,10 @@ class Screening:
             return
         if unmapped := [name for name in trigger.required_inputs if name not in trigger.input_mappings]:
             raise BadRequest(f"trigger.required_inputs: {unmapped[0]!r} is not in trigger.input_mappings.")
+        if trigger.debounce and trigger.debounce.seconds >= (task.max_queue_seconds or math.inf):
+            raise BadRequest(
+                "trigger.debounce.seconds: must be below max_queue_seconds, or every run would be skipped."
+            )
         rules = _rules(task)
         if not rules or (stored and rules == _rules(stored)):
             return
@@ -64,4 +69,5 @@ def _rules(task: Task) -> Rules:
     if not isinstance(trigger, InboundTrigger):
         return Rules()
     schema = json.dumps(trigger.payload_schema) if trigger.payload_schema else None
-    return Rules(schema, trigger.condition, trigger.expressions())
+    lanes = {"concurrency.key": task.concurrency.key} if task.concurrency else {}
+    return Rules(schema, trigger.condition, trigger.expressions() | lanes)

@@ -7,6 +7,7 @@ from fastapi.middleware.cors import CORSMiddleware
 
 from app.approvals import routes as approvals
 from app.audit import routes as audit
+from app.events import routes as events
 from app.identity.authenticators import Authenticator, trust_proxy
 from app.live import routes as live
 from app.playbooks import routes as playbooks
@@ -40,7 +41,7 @@ def create_application(services: Services, authenticate: Authenticator | None) -
         routers.append(cascade.router)
     if authenticate:
         routers += [tasks.router, runs.router, schedules.router, playbooks.router, approvals.router]
-        routers += [live.router, templates.router, reports.router, audit.router]
+        routers += [live.router, templates.router, reports.router, audit.router, events.router]
     for router in routers:
         application.include_router(router)
 

@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field, StringConstraints, field_validator, model
 from app.webhooks.delivery import HEADER_NAME_PATTERN, Delivery, is_credential_header
 from app.webhooks.payload import MISSING
 
-_PAYLOAD_PATH = re.compile(r"[A-Za-z0-9_-]+(\.[A-Za-z0-9_-]+){0,7}")
+PAYLOAD_PATH = re.compile(r"[A-Za-z0-9_-]+(\.[A-Za-z0-9_-]+){0,7}")
 _SHOWN_VALUES = 3
 _SHOWN_CHARACTERS = 80
 
@@ -35,7 +35,7 @@ class Condition(BaseModel):
     def _check_field(self) -> Self:
         if self.source == "header" and not re.fullmatch(HEADER_NAME_PATTERN, self.field):
             raise ValueError("field must be the name of an HTTP header, such as X-GitHub-Event")
-        if self.source == "payload" and not _PAYLOAD_PATH.fullmatch(self.field):
+        if self.source == "payload" and not PAYLOAD_PATH.fullmatch(self.field):
             raise ValueError("field must be 1 to 8 names of letters, digits, _ and -, joined by dots")
         return self
 
@@ -44,7 +44,7 @@ class Condition(BaseModel):
             seen: object = delivery.header(self.field) or MISSING
         else:
             seen = delivery.payload.at(self.field)
-        if any(_scalar_text(item) in self.values for item in (seen if isinstance(seen, list) else [seen])):
+        if any(scalar_text(item) in self.values for item in (seen if isinstance(seen, list) else [seen])):
             return None
         subject = f"Header {self.field}" if self.source == "header" else f"Payload field {self.field}"
         if self.source == "header" and is_credential_header(self.field):
@@ -80,7 +80,7 @@ class Filter(BaseModel):
         return None
 
 
-def _scalar_text(value: object) -> str | None:
+def scalar_text(value: object) -> str | None:
     """Strings compare as they are, other scalars as their JSON, and nothing else compares at all."""
     if isinstance(value, str | Decimal):
         return str(value)
@@ -96,7 +96,7 @@ def _describe(value: object) -> str:
         return "an object"
     if isinstance(value, list):
         return f"[{_list(value, ', ')}]"
-    text = _scalar_text(value) or ""
+    text = scalar_text(value) or ""
     shown = text[:_SHOWN_CHARACTERS] + "..." * (len(text) > _SHOWN_CHARACTERS)
     # The sender chose this text, and `repr` escapes line breaks and whatever MongoDB could not store.
     return repr(shown) if isinstance(value, str) else shown
