@@ -18,6 +18,7 @@ from app.orchestration.temporal import connect_when_up
 from app.process import run_process
 from app.runs.aftermath import Aftermath, DisableOnRevocation
 from app.runs.attempts import Attempts
+from app.runs.conversation import Conversations
 from app.runs.fair_share import ConcurrencyLimits
 from app.runs.fallback import StartFallback
 from app.runs.leases import Leases
@@ -81,7 +82,9 @@ async def start_activities(services: Services) -> Activities:
         slots=Slots(database, limits, background),
         leases=Leases(database, timedelta(seconds=settings.lease_seconds), background),
         preparation=Preparation(services.playbooks, services.runs, services.waits, patience.approval_ttl),
-        attempts=Attempts(services.agent, patience, settings.dynamic_agents_system_email, services.output),
+        attempts=Attempts(
+            services.agent, patience, settings.dynamic_agents_system_email, services.output, Conversations(database)
+        ),
         aftermath=Aftermath(
             services.runs,
             [

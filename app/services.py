@@ -8,10 +8,8 @@ from datetime import timedelta
 import httpx
 from temporalio.client import Client
 
-from app.agents.dynamic_agents import DynamicAgents
 from app.agents.http import agent_http_client
-from app.agents.interface import Agent
-from app.agents.tokens import OwnerTokens
+from app.agents.wiring import build_agents
 from app.audit.trail import AuditTrail
 from app.background import Background
 from app.chat.threads import ChatThreads
@@ -45,7 +43,7 @@ from app.schedules.firing import Firer
 from app.schedules.policy import SchedulePolicy
 from app.secrets.keys import FileKeys, KeyProvider, KmsKeys
 from app.secrets.vault import Vault
-from app.settings import Settings, reveal
+from app.settings import Settings, read_environment, reveal
 from app.tasks.census import Census
 from app.tasks.editing import TaskEditor
 from app.tasks.preflight import Preflight
@@ -86,7 +84,7 @@ class Services:
         self.outbox = Outbox(database)
         self.closing = asyncio.Event()  # ends the replies that would otherwise stream on
 
-        self.agent = _agent(settings, http)
+        self.agent = build_agents(settings, http, read_environment())
         self.providers = enabled_providers(settings)
         self.vault = vault(settings)
         self.schedules = schedule_policy(settings)
@@ -205,24 +203,3 @@ def vault(settings: Settings) -> Vault:
     elif settings.credential_key_file:
         keys = FileKeys(settings.credential_key_file)
     return Vault(keys, settings.credential_cache_seconds)
-
-
-def _agent(settings: Settings, http: httpx.AsyncClient) -> Agent:
-    tokens = None
-    if settings.dynamic_agents_oauth2_token_url:
-        tokens = OwnerTokens(
-            http,
-            token_url=settings.dynamic_agents_oauth2_token_url,
-            client_id=settings.dynamic_agents_oauth2_client_id or "",
-            client_secret=reveal(settings.dynamic_agents_oauth2_client_secret) or "",
-            audience=settings.dynamic_agents_oauth2_audience,
-            scope=settings.dynamic_agents_oauth2_scope,
-            timeout_seconds=min(15, settings.dynamic_agents_timeout_seconds),
-        )
-    return DynamicAgents(
-        http,
-        url=settings.dynamic_agents_url,
-        tokens=tokens,
-        timeout_seconds=settings.dynamic_agents_timeout_seconds,
-        probe_timeout_seconds=settings.dynamic_agents_preflight_timeout_seconds,
-    )

@@ -2,10 +2,12 @@
 
 import json
 import logging
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
+from dotenv import dotenv_values
 from pydantic import (
     AfterValidator,
     AliasChoices,
@@ -28,7 +30,7 @@ from app.errors import CannotStart, explain
 LARGEST_PAYLOAD_BYTES = 8 * 2**20
 
 
-def _split(value: object) -> object:
+def split_names(value: object) -> object:
     if not isinstance(value, str):
         return value
     return json.loads(value) if value.lstrip().startswith("[") else [item for item in value.split(",") if item.strip()]
@@ -42,7 +44,7 @@ def _http_url(value: str) -> str:
     return value
 
 
-Names = Annotated[list[str], NoDecode, BeforeValidator(_split)]
+Names = Annotated[list[str], NoDecode, BeforeValidator(split_names)]
 Url = Annotated[str, AfterValidator(_http_url)]
 RuntimeMode = Literal["off", "shadow", "canary", "on"]
 Port = Annotated[int, Field(ge=1, le=65535)]
@@ -100,6 +102,9 @@ class Settings(BaseSettings):
     lease_seconds: float = Field(12, ge=2, le=3600)
     worker_drain_seconds: float = Field(600, ge=0, le=86400)
 
+    agents_file: Path | None = None
+    demo_agent: bool = False
+
     dynamic_agents_url: Url | None = None
     dynamic_agents_timeout_seconds: Seconds = 300
     dynamic_agents_preflight_timeout_seconds: Seconds = 10
@@ -118,7 +123,7 @@ class Settings(BaseSettings):
     webhook_secret: SecretStr | None = None
     webhook_providers_file: Path | None = None
     webhook_replay_window_seconds: int = Field(0, ge=0)
-    enabled_webhook_providers: Annotated[list[str] | None, NoDecode, BeforeValidator(_split)] = Field(
+    enabled_webhook_providers: Annotated[list[str] | None, NoDecode, BeforeValidator(split_names)] = Field(
         None, min_length=1
     )
     webhook_max_payload_bytes: int = Field(2**20, ge=1, le=LARGEST_PAYLOAD_BYTES)
@@ -216,6 +221,12 @@ class Settings(BaseSettings):
 
 def reveal(secret: SecretStr | None) -> str | None:
     return secret.get_secret_value() if secret else None
+
+
+def read_environment() -> dict[str, str]:
+    """The environment over `.env`. As with settings, a blank value is no value."""
+    from_file = {name.upper(): value for name, value in dotenv_values(".env", encoding="utf-8-sig").items()}
+    return {name: value for name, value in (from_file | dict(os.environ)).items() if value and value.strip()}
 
 
 def load_settings(environment: Mapping[str, str] | None = None) -> Settings:

@@ -21,6 +21,11 @@ def dev(
     ui_port: Annotated[
         int | None, typer.Option(min=1, max=65535, help="Temporal's Web UI's port.", show_default="8233, or a free one")
     ] = None,
+    model_url: Annotated[
+        str | None,
+        typer.Option(help="An OpenAI-compatible endpoint, which tasks name as the agent `model`. Key: MODEL_API_KEY."),
+    ] = None,
+    model: Annotated[str | None, typer.Option(help="Which of its models.", show_default="the only one")] = None,
 ) -> None:
     """Run everything on this machine: Temporal, MongoDB, the API, a worker and a demo agent.
 
@@ -31,10 +36,17 @@ def dev(
 
     from app.local.credential import data_folder
     from app.local.dev import run_until_stopped
+    from app.local.model import Model
     from app.local.stack import Ports
 
+    if model and not model_url:
+        raise typer.BadParameter("needs --model-url", param_hint="--model")
     folder = (data_dir or data_folder()).resolve()
     try:
-        asyncio.run(run_until_stopped(folder, Ports(port, temporal_port, ui_port)))
+        asyncio.run(
+            run_until_stopped(
+                folder, Ports(port, temporal_port, ui_port), Model(model_url, model) if model_url else None
+            )
+        )
     except CannotStart as error:
         sys.exit(str(error))

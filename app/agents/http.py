@@ -2,10 +2,12 @@
 
 import asyncio
 import json
+import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from http.cookiejar import CookieJar, DefaultCookiePolicy
 from typing import Any, cast
+from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 import httpx
@@ -18,7 +20,11 @@ KEEP_ALIVE_SECONDS = 2.0
 MAX_REPLY_BYTES = 256 * 1024
 REPLY_SECONDS = 5.0
 
-NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
+FITS_A_HEADER = re.compile(r"[!-~]+")
+THROUGH_PROXY = "through_proxy"
+"""The extension by which a request asks for HTTPS_PROXY, HTTP_PROXY and NO_PROXY to apply."""
+
+NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout, httpx.ProxyError)
 """Raised before any response, these prove that the server did not get the request."""
 
 
@@ -26,10 +32,35 @@ def agent_http_client() -> httpx.AsyncClient:
     """One for each process. It has no limit on connections, since the limits on runs are enforced before a call."""
     limits = httpx.Limits(max_connections=None, keepalive_expiry=KEEP_ALIVE_SECONDS)
     return httpx.AsyncClient(
-        transport=_Transport(limits=limits),
+        transport=_Router(limits),
         headers={"Accept-Encoding": "identity"},  # compression holds a stream back, and hides its size
         cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])),  # owners share the client, so it keeps no cookies
     )
+
+
+class _Router(httpx.AsyncBaseTransport):
+    """Dynamic Agents and Keycloak are in the cluster and need no proxy. A hosted agent may be reached only by one."""
+
+    def __init__(self, limits: httpx.Limits) -> None:
+        self._limits = limits
+        self._by_proxy: dict[str | None, _Transport] = {None: _Transport(limits=limits)}
+
+    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
+        proxy = proxy_for(request.url) if request.extensions.get(THROUGH_PROXY) else None
+        if proxy and proxy not in self._by_proxy:
+            self._by_proxy[proxy] = _Transport(limits=self._limits, proxy=httpx.Proxy(proxy))
+        return await self._by_proxy[proxy].handle_async_request(request)
+
+    async def aclose(self) -> None:
+        for transport in self._by_proxy.values():
+            await transport.aclose()
+
+
+def proxy_for(url: httpx.URL) -> str | None:
+    proxy = getproxies().get(url.scheme)
+    if not proxy or url.host in ("localhost", "127.0.0.1", "::1") or proxy_bypass(url.netloc.decode()):
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"
 
 
 class _Transport(AiohttpTransport):
@@ -94,12 +125,12 @@ def json_object(text: str | bytes | bytearray) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 
 
-async def read_reply(response: httpx.Response) -> dict[str, Any]:
+async def read_reply(response: httpx.Response, limit: int = MAX_REPLY_BYTES) -> dict[str, Any]:
     """The JSON object in a short body, or an empty one if the body is anything else or too long."""
     body = bytearray()
     async for chunk in response.aiter_bytes():
         body += chunk
-        if len(body) > MAX_REPLY_BYTES:
+        if len(body) > limit:
             return {}
     return json_object(body)
 

@@ -1,10 +1,11 @@
 """What the rest of the service knows about agents."""
 
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Protocol
 
-from app.agents.questions import Question, Reply
+from app.agents.questions import LARGEST_QUESTION_BYTES, Question, Reply
 from app.agents.transcript import Transcript
 
 
@@ -18,6 +19,19 @@ class Owner:
 
 
 @dataclass(frozen=True)
+class Exchange:
+    """An earlier run of the same conversation."""
+
+    message: str
+    answer: str
+    bookmark: str | None = None
+
+
+async def _nothing_earlier() -> Sequence[Exchange]:
+    return ()
+
+
+@dataclass(frozen=True)
 class AgentCall:
     agent_id: str
     owner: Owner
@@ -26,6 +40,8 @@ class AgentCall:
     message: str
     reply: Reply | None = None  # continues the conversation after a question, in place of `message`
     fresh_token: bool = False  # so that a revocation since the last call holds
+    bookmark: str | None = None  # what the client noted in the transcript of the turn to continue or to cancel
+    earlier: Callable[[], Awaitable[Sequence[Exchange]]] = _nothing_earlier  # read only for an agent that needs it
 
 
 class Ending(StrEnum):
@@ -53,6 +69,23 @@ class Probe:
 
     usable: bool | None
     detail: str
+
+
+class Setback(Exception):
+    """Something that a call needs first could not be had, so the agent was not called."""
+
+    def __init__(self, ending: Ending, reason: str) -> None:
+        super().__init__(reason)
+        self.outcome = Outcome(ending, reason)
+        self.probe = Probe(False if ending in (Ending.FAILED, Ending.REVOKED) else None, reason)
+
+
+def asking(question: Question) -> Outcome:
+    """Nobody may approve what they cannot see whole, so a question that cannot be kept whole fails the attempt."""
+    if len(question.model_dump_json().encode()) > LARGEST_QUESTION_BYTES:
+        reason = f"The agent stopped to ask for input, and its question is over {LARGEST_QUESTION_BYTES} bytes."
+        return Outcome(Ending.FAILED, reason)
+    return Outcome(Ending.ASKED, question=question)
 
 
 class Agent(Protocol):

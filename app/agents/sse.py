@@ -2,6 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
+
+from pydantic_core import from_json
+
+from app.agents.http import json_object
 
 MAX_EVENT_BYTES = 4 * 1024 * 1024  # kept of one event: enough to fill a transcript even if all of it is \u escapes
 ENDLESS_EVENT_BYTES = 64 * 1024 * 1024  # read of one event before giving up on its end
@@ -16,6 +21,16 @@ class ServerEvent:
     name: str
     data: str
     cut: bool = False  # `data` is only the beginning
+
+    def json(self) -> dict[str, Any]:
+        """The JSON object in `data`, as far as it was kept, or an empty one."""
+        if not self.cut:
+            return json_object(self.data)
+        try:
+            value = from_json(self.data, allow_partial="trailing-strings")
+        except ValueError:
+            return {}
+        return value if isinstance(value, dict) else {}
 
 
 class EventParser:

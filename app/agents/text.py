@@ -11,14 +11,14 @@ class BoundedText:
     def __init__(self, limit: int, text: str = "") -> None:
         self.size = 0
         self.cut = False
-        self._limit = limit
+        self.limit = limit
         self._kept = StringIO()
         self.append(text)
 
     def append(self, fragment: str) -> None:
         if self.cut:
             return
-        room = self._limit - self.size
+        room = self.limit - self.size
         encoded = fragment.encode(errors="surrogatepass")
         self.cut = len(encoded) > room
         self._kept.write(encoded[:room].decode(errors="ignore") if self.cut else fragment)

@@ -1,7 +1,6 @@
 """Access tokens that act as a task's owner, from Keycloak's token exchange. They are held in memory only."""
 
 import asyncio
-import re
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -12,8 +11,8 @@ import httpx
 from cachetools import TLRUCache
 from jwt.utils import base64url_decode
 
-from app.agents.http import json_object, kind_of, origin, read_reply
-from app.agents.interface import Ending, Outcome, Owner
+from app.agents.http import FITS_A_HEADER, json_object, kind_of, origin, read_reply
+from app.agents.interface import Ending, Owner, Setback
 from app.single_flight import SingleFlight
 
 MAX_EXCHANGE_SECONDS = 15.0
@@ -22,7 +21,6 @@ MAX_LIFETIME_SECONDS = 3600.0
 RENEW_EARLY_SECONDS = 30.0
 MAX_CACHED_TOKENS = 10_000
 
-_FITS_A_HEADER = re.compile(r"[!-~]+")
 _ADVICE = {
     400: "Check DYNAMIC_AGENTS_OAUTH2_AUDIENCE and _SCOPE, and that Keycloak has legacy token exchange enabled.",
     401: "Check DYNAMIC_AGENTS_OAUTH2_CLIENT_ID and _CLIENT_SECRET.",
@@ -30,12 +28,8 @@ _ADVICE = {
 }
 
 
-class NoToken(Exception):
+class NoToken(Setback):
     """There is no token for the owner, so the agent must not be called."""
-
-    def __init__(self, ending: Ending, reason: str) -> None:
-        super().__init__(reason)
-        self.outcome = Outcome(ending, reason)
 
 
 @dataclass(frozen=True)
@@ -76,7 +70,9 @@ class OwnerTokens:
     async def token_for(self, owner: Owner) -> str:
         """Raises `NoToken`. There is no other identity to fall back on."""
         if not owner.subject:
-            reason = "This task does not record its owner's account, so it cannot act as them. An admin can hand it over."
+            reason = (
+                "This task does not record its owner's account, so it cannot act as them. An admin can hand it over."
+            )
             raise NoToken(Ending.FAILED, reason)
         if grant := self._grants.get(owner):
             return grant.token
@@ -94,7 +90,7 @@ class OwnerTokens:
         asked_at = self._clock()
         reply = await self._ask(subject, owner.scope)
         token = reply.get("access_token")
-        if not isinstance(token, str) or not _FITS_A_HEADER.fullmatch(token):
+        if not isinstance(token, str) or not FITS_A_HEADER.fullmatch(token):
             raise NoToken(Ending.FAILED, f"{self._name} sent no usable token. Check DYNAMIC_AGENTS_OAUTH2_TOKEN_URL.")
         if not _is_for(subject, token):
             raise NoToken(Ending.FAILED, f"{self._name} sent a token that does not name this task's owner.")

@@ -24,8 +24,8 @@ _PROSE = "streaming_result"  # CAIPE's name for text that is not the final resul
 class Piece:
     """Something that the main agent said or did, for those who watch."""
 
-    kind: Literal["text", "tool_start", "tool_end"]
-    text: str  # the words, a tool's arguments, or its output
+    kind: Literal["text", "tool_start", "tool_end", "bookmark"]
+    text: str  # the words, a tool's arguments, its output, or the bookmark
     call_id: str = ""
     name: str = ""
     failed: bool = False
@@ -89,13 +89,15 @@ class Transcript:
     def __init__(self) -> None:
         self._everything_said = BoundedText(MAX_TEXT_BYTES)
         self._since_last_tool = BoundedText(MAX_TEXT_BYTES)  # its own limit, so narration cannot crowd out the answer
+        self._after_tool = False
         self._finished = False
         self._events: list[_Event] = []
         self._events_size = 0
         self._events_left_out = False
         self._tool_names: dict[str, str] = {}
         self._sub_agent_passages: dict[str, BoundedText] = {}
-        self._news: list[BoundedText | _Event] = []
+        self._news: list[BoundedText | Piece] = []
+        self.bookmark: str | None = None
 
     @property
     def text(self) -> str:
@@ -124,8 +126,13 @@ class Transcript:
     def take_news(self) -> list[Piece]:
         """What has happened since this was last asked."""
         news, self._news = self._news, []
-        pieces = (piece_of(each.stored()) if isinstance(each, _Event) else Piece("text", str(each)) for each in news)
-        return [piece for piece in pieces if piece]
+        return [each if isinstance(each, Piece) else Piece("text", str(each)) for each in news]
+
+    def set_bookmark(self, bookmark: str) -> None:
+        """A client's own note of how to find this turn at the agent again, from any worker."""
+        if self.bookmark is None:
+            self._news.append(Piece("bookmark", bookmark))
+        self.bookmark = bookmark
 
     def replay(self, piece: Piece) -> None:
         match piece.kind:
@@ -135,6 +142,8 @@ class Transcript:
                 self._start_tool(piece.call_id, piece.name, BoundedText(MAX_PART_BYTES, piece.text))
             case "tool_end":
                 self.end_tool(piece.call_id, piece.text, failed=piece.failed)
+            case "bookmark":
+                self.set_bookmark(piece.text)
 
     def say(self, fragment: str) -> None:
         if fragment and not self._everything_said.cut:
@@ -142,10 +151,17 @@ class Transcript:
                 passage.append(fragment)
             else:
                 self._news.append(BoundedText(MAX_TEXT_BYTES, fragment))
-        if fragment and self._everything_said.size and not self._since_last_tool.size:
+        if fragment and self._after_tool and self._everything_said.size and not self._since_last_tool.size:
             self._everything_said.append("\n\n")  # a tool call came between
         self._everything_said.append(fragment)
         self._since_last_tool.append(fragment)
+
+    def begin_passage(self) -> None:
+        """What has been said so far was narration, though no tool call follows it."""
+        if self._since_last_tool.size:
+            self.say("\n\n")
+            self._end_passage()
+            self._after_tool = False
 
     def sub_agent_says(self, sub_agent: str, fragment: str) -> None:
         """Sub-agents speak at once, so each has a passage of its own, which grows until the next tool call."""
@@ -166,9 +182,8 @@ class Transcript:
         self._start_tool(call_id, name, _indented_json(arguments))
 
     def _start_tool(self, call_id: str, name: str, part: BoundedText) -> None:
-        if (narration := str(self._since_last_tool)).strip():
-            self._keep_prose("Narration", BoundedText(MAX_PART_BYTES, narration))
-        self._since_last_tool = BoundedText(MAX_TEXT_BYTES)
+        self._end_passage()
+        self._after_tool = True
         self._sub_agent_passages.clear()
 
         call_id, name = shorten(call_id, MAX_NAME_BYTES), shorten(name, MAX_NAME_BYTES)
@@ -191,6 +206,11 @@ class Transcript:
         """The agent ended its turn, so its last words are its answer."""
         self._finished = True
 
+    def _end_passage(self) -> None:
+        if (narration := str(self._since_last_tool)).strip():
+            self._keep_prose("Narration", BoundedText(MAX_PART_BYTES, narration))
+        self._since_last_tool = BoundedText(MAX_TEXT_BYTES)
+
     def _response(self) -> BoundedText:
         answered = self._finished and str(self._since_last_tool).strip()
         return self._since_last_tool if answered else self._everything_said
@@ -204,9 +224,9 @@ class Transcript:
             self.note_omission()
             return False
         self._events.append(event)
-        if event.name != _PROSE:
-            self._news.append(event)
-        self._events_size += len(bson.encode(event.stored()))
+        self._events_size += len(bson.encode(stored := event.stored()))
+        if event.name != _PROSE and (piece := piece_of(stored)):
+            self._news.append(piece)
         return True
 
 

@@ -75,7 +75,7 @@ class Follower:
             for event in self._changed_attempts(attempt + 1):
                 yield event
         for number, piece in pieces.items():
-            if number > start.pieces:
+            if number > start.pieces and piece.kind != "bookmark":
                 self._position = replace(start, live=live, pieces=number)
                 yield events.output_event(piece, attempt, self._position)
 

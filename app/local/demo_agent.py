@@ -17,7 +17,7 @@ MAX_QUOTE_CHARACTERS = 300
 MAX_FIELDS_NAMED = 12
 
 _INTRODUCTION = "**This is the demo agent, not a model.** It only describes what it was sent."
-_NEXT_STEP = "Set `DYNAMIC_AGENTS_URL` to run a real agent."
+_NEXT_STEP = "For a real one, start `autonomous dev --model-url URL` and choose the agent `model`."
 _CONTEXT_HEADING = "\n\nContext:\n"
 
 

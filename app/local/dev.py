@@ -8,12 +8,13 @@ import signal
 from pathlib import Path
 
 from app.errors import CannotStart
+from app.local.model import MODEL_AGENT, Model
 from app.local.stack import Ports, Stack, local_stack
 
 
-async def run_until_stopped(folder: Path, ports: Ports) -> None:
+async def run_until_stopped(folder: Path, ports: Ports, model: Model | None) -> None:
     """The first signal stops the processes in turn. Each further one kills the process that is being waited for."""
-    serving = asyncio.create_task(_serve(folder, ports))
+    serving = asyncio.create_task(_serve(folder, ports, model))
     stop_signals = [signal.SIGINT, signal.SIGTERM]
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as nohup leaves it
         stop_signals.append(signal.SIGHUP)
@@ -24,20 +25,20 @@ async def run_until_stopped(folder: Path, ports: Ports) -> None:
     _say("Stopped")
 
 
-async def _serve(folder: Path, ports: Ports) -> None:
-    async with local_stack(folder, ports, progress=_say) as stack:
-        _say(welcome(stack))
+async def _serve(folder: Path, ports: Ports, model: Model | None) -> None:
+    async with local_stack(folder, ports, progress=_say, model=model) as stack:
+        _say(welcome(stack, model))
         try:
             raise CannotStart(await stack.first_exit())
         finally:
             _say("Stopping")
 
 
-def welcome(stack: Stack) -> str:
+def welcome(stack: Stack, model: Model | None = None) -> str:
     servers = stack.servers
     task = {
         "name": "Hello",
-        "dynamic_agent_id": "demo" if stack.demo_agent else "YOUR-AGENT",
+        "dynamic_agent_id": MODEL_AGENT if model else "demo" if stack.demo_agent else "YOUR-AGENT",
         "prompt": "Say hello.",
         "trigger": {"type": "interval", "seconds": 10},
     }
@@ -48,7 +49,8 @@ def welcome(stack: Stack) -> str:
         "Temporal": servers.temporal_address,
         # A URI that the user gave can hold a password.
         "MongoDB": servers.mongodb_uri if servers.mongodb else "from MONGODB_URI",
-        "Agent": "a demo; set DYNAMIC_AGENTS_URL for a real one" if stack.demo_agent else "from DYNAMIC_AGENTS_URL",
+        "Agent": "`demo`, which is not a model" if stack.demo_agent else "from DYNAMIC_AGENTS_URL",
+        "Model": f"the agent `{MODEL_AGENT}`, at {model.url}" if model else "give --model-url to add one",
         "Data and logs": str(stack.folder),
     }
     return "\n".join(

@@ -9,14 +9,13 @@ from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from dotenv import dotenv_values
-
 from app.errors import CannotStart
 from app.local.credential import LocalCredential, lasting_token, withdraw_credential, write_credential
+from app.local.model import Model
 from app.local.processes import LOOPBACK, Process, free_port, require_free_port
 from app.local.servers import Progress, Servers, local_servers
 from app.secrets.keys import create_key_file
-from app.settings import load_settings
+from app.settings import load_settings, read_environment
 
 # Short, so that a first schedule fires soon and Ctrl-C is quick.
 DEFAULTS = (
@@ -55,12 +54,16 @@ class Stack:
 
 
 @contextlib.asynccontextmanager
-async def local_stack(folder: Path, ports: Ports, progress: Progress) -> AsyncIterator[Stack]:
+async def local_stack(
+    folder: Path, ports: Ports, progress: Progress, model: Model | None = None
+) -> AsyncIterator[Stack]:
     """Stops in the reverse order of starting, so that a worker can finish its runs."""
     async with contextlib.AsyncExitStack() as running:
         running.enter_context(_exclusively(folder))
         require_free_port(ports.api, "The API")
-        environ = _users_settings()
+        environ = read_environment()
+        if model:
+            environ |= model.settings(folder, environ)
         servers = await running.enter_async_context(
             local_servers(
                 folder,
@@ -110,12 +113,6 @@ def _exclusively(folder: Path) -> Iterator[None]:
         yield
 
 
-def _users_settings() -> dict[str, str]:
-    """The environment over `.env`. As in the service, a blank value is no value."""
-    from_file = {name.upper(): value for name, value in dotenv_values(".env", encoding="utf-8-sig").items()}
-    return {name: value for name, value in (from_file | dict(os.environ)).items() if value and value.strip()}
-
-
 def _service_settings(environ: Mapping[str, str], folder: Path, servers: Servers, token: str) -> dict[str, str]:
     env = dict(DEFAULTS) | dict(environ)
     env |= {
@@ -141,7 +138,7 @@ def _service_processes(env: Mapping[str, str], logs: Path, *, demo_agent: bool) 
         command = [*python, "uvicorn", "--factory", "app.local.demo_agent:create_demo_agent"]
         command += ["--host", LOOPBACK, "--port", str(port)]
         processes.append(Process("The demo agent", command, log=logs / "demo-agent.log", port=port))
-        env = {**env, "DYNAMIC_AGENTS_URL": f"http://{LOOPBACK}:{port}"}
+        env = {**env, "DYNAMIC_AGENTS_URL": f"http://{LOOPBACK}:{port}", "DEMO_AGENT": "true"}
 
     settings = load_settings(env)
     metrics_port = settings.metrics_port or free_port()  # a worker has started once this port is open

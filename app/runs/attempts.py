@@ -1,7 +1,8 @@
 """One call to the agent, made under a lease."""
 
 import asyncio
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import structlog
 
@@ -11,6 +12,7 @@ from app.approvals.rules import reply_due
 from app.clock import now
 from app.live.recorder import recorded, recover
 from app.live.store import OutputStore
+from app.runs.conversation import Conversations
 from app.runs.leases import Tenure
 from app.runs.message import message_for
 from app.runs.models import Run
@@ -26,6 +28,7 @@ class Attempts:
     patience: Patience
     system_email: str
     output: OutputStore
+    conversations: Conversations
 
     async def make(self, run: Run, task: Task, tenure: Tenure) -> Run:
         """Streams the attempt that `run` has begun, and returns the run as the attempt leaves it."""
@@ -45,7 +48,7 @@ class Attempts:
             return conclude(run, stream.result(), transcript, self.patience, now())
 
         await asyncio.wait([stream])
-        await self.agent.cancel(call)
+        await self._cancel(call, transcript)
         if tenure.cancelled_by:
             return interrupt(run, tenure.cancelled_by, transcript, now())
         run = run.changed(worker_lost=tenure.ended.is_set())
@@ -58,12 +61,15 @@ class Attempts:
 
     async def give_up(self, run: Run, task: Task) -> Run:
         """Ends the attempt of a worker that is gone. It may only be cut off, so the agent is told to stop."""
-        await self.agent.cancel(self._call(run, task))
-        outcome = Outcome(Ending.UNKNOWN, "The worker was lost during the attempt.")
         transcript = await recover(self.output, run)
+        await self._cancel(self._call(run, task), transcript)
+        outcome = Outcome(Ending.UNKNOWN, "The worker was lost during the attempt.")
         if run.cancelled_by:
             return interrupt(run, run.cancelled_by, transcript, now())
         return conclude(run.changed(worker_lost=True), outcome, transcript, self.patience, now())
+
+    async def _cancel(self, call: AgentCall, transcript: Transcript) -> None:
+        await self.agent.cancel(replace(call, bookmark=transcript.bookmark or call.bookmark))
 
     async def _stream(self, call: AgentCall, transcript: Transcript) -> Outcome:
         try:
@@ -73,12 +79,15 @@ class Attempts:
             return Outcome(Ending.UNKNOWN, f"The worker met an unexpected {type(error).__name__}; see its log.")
 
     def _call(self, run: Run, task: Task) -> AgentCall:
+        reply = reply_due(run)
         return AgentCall(
             agent_id=run.current_step.dynamic_agent_id or "",
             owner=Owner(task.owner_id or self.system_email, task.owner_sub, run.current_step.scope),
             conversation_id=run.attempts[-1].execution_context_id,
             trace_id=task.id,
             message=message_for(run),
-            reply=reply_due(run),
+            reply=reply,
+            bookmark=run.calls[-1].bookmark if reply and run.calls else None,
+            earlier=partial(self.conversations.before, run),
             fresh_token=bool(run.playbook or run.approvals),
         )

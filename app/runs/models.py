@@ -142,6 +142,7 @@ class CallRecord(BaseModel):
     events: int  # how many it added
     last_words_length: int
     last_words: str = ""  # their beginning, for when a later call has replaced the response
+    bookmark: str | None = None
 
 
 class Context(BaseModel):

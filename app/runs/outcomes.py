@@ -119,6 +119,7 @@ def _with_output(run: Run, transcript: Transcript, *, answered: bool) -> Run:
         events=len(events),
         last_words_length=len(last_words),
         last_words=shorten(last_words, PREVIEW_CHARACTERS),
+        bookmark=transcript.bookmark,
     )
     return run.with_last_attempt(response_preview=preview).changed(
         calls=[*run.calls, call],

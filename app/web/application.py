@@ -5,6 +5,7 @@ from importlib.metadata import version
 from fastapi import FastAPI
 from fastapi.middleware.cors import CORSMiddleware
 
+from app.agents.named import routes as agents
 from app.approvals import routes as approvals
 from app.audit import routes as audit
 from app.events import routes as events
@@ -41,7 +42,7 @@ def create_application(services: Services, authenticate: Authenticator | None) -
         routers.append(cascade.router)
     if authenticate:
         routers += [tasks.router, runs.router, schedules.router, playbooks.router, approvals.router]
-        routers += [live.router, templates.router, reports.router, audit.router, events.router]
+        routers += [live.router, agents.router, templates.router, reports.router, audit.router, events.router]
     for router in routers:
         application.include_router(router)
 

@@ -5,19 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-import yaml
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    ConfigDict,
-    Field,
-    NonNegativeInt,
-    StringConstraints,
-    ValidationError,
-    model_validator,
-)
+from pydantic import AfterValidator, ConfigDict, Field, NonNegativeInt, StringConstraints, model_validator
 
-from app.errors import CannotStart
+from app.config_files import Section, read_config_file
 from app.webhooks.delivery import HEADER_NAME_PATTERN
 from app.webhooks.provider import BodyField, Header, Ping, Provider
 from app.webhooks.schemes import Hmac, Timestamp
@@ -34,19 +24,7 @@ _Word = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 _Template = Annotated[str, StringConstraints(min_length=1), AfterValidator(_signs_the_body)]
 
 
-class _Section(BaseModel):
-    # A misspelt key that was ignored could switch a check off.
-    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _blank_means_default(cls, given: object) -> object:
-        if not isinstance(given, dict):
-            raise ValueError("must be a mapping")
-        return {key: value for key, value in given.items() if value not in (None, "", [], {})}
-
-
-class _Signature(_Section):
+class _Signature(Section):
     header: _HeaderName
     scheme: Literal["prefixed_hex", "kv_csv", "raw_base64"] = "prefixed_hex"
     prefix: str = ""
@@ -56,7 +34,7 @@ class _Signature(_Section):
     encoding: Literal["hex", "base64"] = "hex"
 
 
-class _Timestamp(_Section):
+class _Timestamp(Section):
     header: _HeaderName | None = None
     format: Literal["unix_seconds"] = "unix_seconds"
     tolerance_seconds: NonNegativeInt | None = None
@@ -71,12 +49,12 @@ class _Timestamp(_Section):
         return self
 
 
-class _Ping(_Section):
+class _Ping(Section):
     header: _HeaderName
     value: _Word
 
 
-class _Entry(_Section):
+class _Entry(Section):
     signature: _Signature
     timestamp: _Timestamp | None = None
     payload_template: _Template = "{body}"
@@ -95,26 +73,15 @@ class _Entry(_Section):
         return self
 
 
-class _File(_Section):
+class _File(Section):
     model_config = ConfigDict(extra="ignore")  # Other top-level keys can hold YAML anchors.
 
     providers: dict[_Word, _Entry] = Field(min_length=1)
 
 
 def read_providers_file(path: Path, built_in: Mapping[str, Provider]) -> dict[str, Provider]:
-    try:
-        file = _File.model_validate(yaml.safe_load(path.read_bytes()))
-    except OSError as error:
-        problem = f"cannot be read: {error.strerror}"
-    except ValidationError as error:
-        first = error.errors()[0]
-        where = ".".join(map(str, first["loc"])) or "the top level"
-        problem = f"{where}: {first['msg'].removeprefix('Value error, ')}"
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
-        problem = f"is not valid YAML: {error}"
-    else:
-        return {name: _provider(name, entry, built_in.get(name)) for name, entry in file.providers.items()}
-    raise CannotStart(" ".join(f"WEBHOOK_PROVIDERS_FILE ({path}): {problem}".split()))
+    file = read_config_file("WEBHOOK_PROVIDERS_FILE", path, _File)
+    return {name: _provider(name, entry, built_in.get(name)) for name, entry in file.providers.items()}
 
 
 def _provider(name: str, entry: _Entry, built_in: Provider | None) -> Provider:

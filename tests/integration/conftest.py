@@ -4,6 +4,7 @@ from temporalio.client import Client
 from app.local.servers import local_servers
 from tests.support.deployment import PROMPT_TIMERS, SHARED_SECRET, deploy
 from tests.support.kms import running_kms
+from tests.support.named_agents import running_named_agents
 
 
 @pytest.fixture(scope="session")
@@ -24,15 +25,25 @@ def kms():
 
 
 @pytest.fixture(scope="session")
-async def service(servers, kms, tmp_path_factory):
+async def named_agents(tmp_path_factory):
+    async with running_named_agents(tmp_path_factory.mktemp("agents")) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+async def service(servers, kms, named_agents, tmp_path_factory):
     """Two API processes and two workers, shared by every test that needs no settings of its own."""
-    settings = kms | {
-        "WEBHOOK_SECRET": SHARED_SECRET,
-        "CHAT_HISTORY_PUBLISH_ENABLED": "true",
-        "LOG_LEVEL": "DEBUG",
-        "STEP_SCOPES": "repo:read",
-        "RECONCILE_INTERVAL_SECONDS": "5",
-    }
+    settings = (
+        kms
+        | named_agents.settings
+        | {
+            "WEBHOOK_SECRET": SHARED_SECRET,
+            "CHAT_HISTORY_PUBLISH_ENABLED": "true",
+            "LOG_LEVEL": "DEBUG",
+            "STEP_SCOPES": "repo:read",
+            "RECONCILE_INTERVAL_SECONDS": "5",
+        }
+    )
     async with deploy(servers, tmp_path_factory.mktemp("service"), apis=2, workers=2, **settings) as deployment:
         yield deployment
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import pytest
 
-from app.agents.dynamic_agents import DynamicAgents
+from app.agents.dynamic.client import DynamicAgents
 from app.agents.http import KEEP_ALIVE_SECONDS
 from app.agents.interface import AgentCall, Ending, Outcome, Owner
 from app.agents.text import CUT_MARK

@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from app.agents.dynamic_agents import DynamicAgents
+from app.agents.dynamic.client import DynamicAgents
 from app.agents.http import agent_http_client
 from app.agents.interface import AgentCall, Ending, Owner
 from app.agents.transcript import Transcript

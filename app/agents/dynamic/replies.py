@@ -1,18 +1,14 @@
-"""What the replies of Dynamic Agents mean. A call is never called safe to repeat without proof."""
+"""What the replies of Dynamic Agents mean."""
 
 from collections.abc import Mapping
 from typing import Any
 
-from pydantic_core import from_json
-
-from app.agents.dynamic_agents_questions import outcome_of_question
-from app.agents.http import json_object
+from app.agents.dynamic.questions import outcome_of_question
+from app.agents.endpoint import Answer, outcome_of_status
 from app.agents.interface import Ending, Outcome
 from app.agents.sse import ServerEvent
 from app.agents.text import shorten
 from app.agents.transcript import MAX_NAME_BYTES, Transcript
-
-MAX_QUOTE_BYTES = 1000
 
 _REVOCATIONS = {
     "agent#use": "The owner may no longer use this agent, or it was deleted.",
@@ -26,36 +22,29 @@ _ADVICE = {
 }
 
 
-def outcome_of_refusal(status: int, body: Mapping[str, Any], agent_id: str) -> Outcome:
+def outcome_of_refusal(agent_id: str, answer: Answer, body: Mapping[str, Any]) -> Outcome:
     """The meaning of a status that is not a success. The body is consulted, but never quoted."""
+    status = answer.response.status_code
     reason = f"Dynamic Agents answered HTTP {status} for agent '{shorten(agent_id, MAX_NAME_BYTES)}'."
     detail = body.get("detail")
     if status == 403 and isinstance(detail, dict) and (why := _REVOCATIONS.get(_string(detail, "code"))):
         return Outcome(Ending.REVOKED, f"{reason} {why} Ask an administrator for access, then enable the task again.")
-    if status == 503:
-        return Outcome(Ending.UNAVAILABLE, reason)
-    if status in (408, 429):
-        return Outcome(Ending.NOT_STARTED, reason)
-    if status >= 502:
-        return Outcome(Ending.UNKNOWN, f"{reason} That comes from a gateway, which may have passed the request on.")
-    if status < 400:
-        return Outcome(Ending.FAILED, f"{reason} Redirects are not followed: check DYNAMIC_AGENTS_URL.")
-    return Outcome(Ending.FAILED, f"{reason} {_ADVICE.get(status, '')}".rstrip())
+    return outcome_of_status(status, reason, _ADVICE.get(status, ""), "DYNAMIC_AGENTS_URL")
 
 
 class TurnReader:
     """Writes the events of one stream into a transcript, until one of them ends the turn."""
 
-    def __init__(self, transcript: Transcript, token: str | None) -> None:
+    def __init__(self, transcript: Transcript, answer: Answer) -> None:
         self._transcript = transcript
-        self._token = token
+        self._answer = answer
         self._started = False
 
     def read(self, event: ServerEvent) -> Outcome | None:
         first, self._started = not self._started, True
         if event.cut:
             self._transcript.note_omission()
-        data = _beginning_of(event.data) if event.cut else json_object(event.data)
+        data = event.json()
         # The name alone says how a turn ended, so a final event counts even if its data is malformed.
         match event.name:
             case "done":
@@ -64,8 +53,7 @@ class TurnReader:
             case "error" if first and "at capacity" in _string(data, "error"):
                 return Outcome(Ending.UNAVAILABLE, "Dynamic Agents is at capacity.")
             case "error":
-                error = self._quote(_string(data, "error")) or "it gave no reason."
-                return Outcome(Ending.FAILED, f"The agent reported an error: {error}")
+                return self._answer.reported(_string(data, "error"))
             case "input_required":
                 return outcome_of_question({} if event.cut else data)
         if data:
@@ -85,18 +73,7 @@ class TurnReader:
                 error = _string(data, "error")
                 self._transcript.end_tool(call_id, error or _string(data, "result"), failed=bool(error))
 
-    def _quote(self, text: str) -> str:
-        return shorten(text.replace(self._token, "[token]") if self._token else text, MAX_QUOTE_BYTES)
-
 
 def _string(data: Mapping[str, Any], key: str) -> str:
     value = data.get(key)
     return value if isinstance(value, str) else ""
-
-
-def _beginning_of(cut_json: str) -> dict[str, Any]:
-    try:
-        value = from_json(cut_json, allow_partial="trailing-strings")
-    except ValueError:
-        return {}
-    return value if isinstance(value, dict) else {}

@@ -4,21 +4,15 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from app.agents.interface import Ending, Outcome
-from app.agents.questions import LARGEST_QUESTION_BYTES, FormField, Question, Reply, ToolCall
+from app.agents.interface import Ending, Outcome, asking
+from app.agents.questions import FormField, Question, Reply, ToolCall
 
 
 def outcome_of_question(data: Mapping[str, Any]) -> Outcome:
-    """Nobody may approve what they cannot see whole, so a question that cannot be kept whole fails the attempt."""
     try:
-        question = _question(data)
-        size = len(question.model_dump_json().encode())
+        return asking(_question(data))
     except (AttributeError, KeyError, TypeError, ValueError):
         return Outcome(Ending.FAILED, "The agent stopped to ask for input, in a form that could not be read.")
-    if size > LARGEST_QUESTION_BYTES:
-        reason = f"The agent stopped to ask for input, and its question is over {LARGEST_QUESTION_BYTES} bytes."
-        return Outcome(Ending.FAILED, reason)
-    return Outcome(Ending.ASKED, question=question)
 
 
 def resume_data(reply: Reply) -> str:

@@ -1,0 +1,1 @@
+"""CAIPE's Dynamic Agents."""

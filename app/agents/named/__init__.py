@@ -1,0 +1,1 @@
+"""The agents that the operator names in `AGENTS_FILE`."""

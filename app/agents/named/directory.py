@@ -1,0 +1,47 @@
+"""Which agent a name means, and who may use it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from app.agents.interface import Agent, AgentCall, Ending, Outcome, Owner, Probe
+from app.agents.named.file import AgentEntry
+from app.agents.transcript import Transcript
+
+
+@dataclass(frozen=True)
+class NamedAgent:
+    entry: AgentEntry
+    client: Agent
+
+
+@dataclass(frozen=True)
+class Directory:
+    """An `Agent` that passes each call on. A name that the operator has not listed goes to `others`."""
+
+    named: Mapping[str, NamedAgent]
+    others: Agent
+
+    def open_to(self, email: str) -> dict[str, AgentEntry]:
+        return {name: agent.entry for name, agent in self.named.items() if agent.entry.allows(email)}
+
+    async def run(self, call: AgentCall, transcript: Transcript) -> Outcome:
+        if refusal := self._refusal(call.agent_id, call.owner):
+            return Outcome(Ending.REVOKED, f"{refusal} Ask the operator for access, then enable the task again.")
+        return await self._client(call.agent_id).run(call, transcript)
+
+    async def cancel(self, call: AgentCall) -> None:
+        """Needs no permission: work that has begun should stop, above all if its owner has lost access."""
+        await self._client(call.agent_id).cancel(call)
+
+    async def probe(self, agent_id: str, owner: Owner) -> Probe:
+        if refusal := self._refusal(agent_id, owner):
+            return Probe(False, refusal)
+        return await self._client(agent_id).probe(agent_id, owner)
+
+    def _client(self, name: str) -> Agent:
+        return self.named[name].client if name in self.named else self.others
+
+    def _refusal(self, name: str, owner: Owner) -> str | None:
+        if name in self.named and not self.named[name].entry.allows(owner.email):
+            return f"AGENTS_FILE does not allow this task's owner to use agent '{name}'."
+        return None

@@ -1,0 +1,74 @@
+"""Builds the agents that the settings describe."""
+
+from collections.abc import Mapping
+
+import httpx
+
+from app.agents.a2a.client import A2aAgent
+from app.agents.dynamic.client import DynamicAgents
+from app.agents.endpoint import Endpoint, Key
+from app.agents.http import FITS_A_HEADER
+from app.agents.interface import Agent
+from app.agents.named.directory import Directory, NamedAgent
+from app.agents.named.file import AgentEntry, read_agents_file
+from app.agents.openai import ChatModel
+from app.agents.tokens import OwnerTokens
+from app.errors import CannotStart
+from app.settings import Settings, reveal
+
+
+def build_agents(settings: Settings, http: httpx.AsyncClient, environment: Mapping[str, str]) -> Directory:
+    entries = read_agents_file(settings.agents_file) if settings.agents_file else {}
+    named = {
+        name: NamedAgent(entry, _client(name, entry, settings, http, environment)) for name, entry in entries.items()
+    }
+    dynamic_agents = DynamicAgents(
+        http,
+        url=settings.dynamic_agents_url,
+        tokens=_tokens(settings, http, settings.dynamic_agents_oauth2_audience, settings.dynamic_agents_oauth2_scope),
+        timeout_seconds=settings.dynamic_agents_timeout_seconds,
+        probe_timeout_seconds=settings.dynamic_agents_preflight_timeout_seconds,
+    )
+    return Directory(named, dynamic_agents)
+
+
+def _client(
+    name: str, entry: AgentEntry, settings: Settings, http: httpx.AsyncClient, environment: Mapping[str, str]
+) -> Agent:
+    where = f"AGENTS_FILE ({settings.agents_file}): agents.{name}"
+    key, tokens = None, None
+    if entry.key_env:
+        key = Key(environment.get(entry.key_env, "").strip(), entry.key_header)
+        if not FITS_A_HEADER.fullmatch(key.value):  # the name is not repeated, in case it is the key itself
+            raise CannotStart(f"{where}.key_env: must name an environment variable that holds a key")
+    if wanted := entry.owner_token:
+        tokens = _tokens(settings, http, wanted.audience, wanted.scope)
+        if tokens is None:
+            raise CannotStart(f"{where}.owner_token: needs DYNAMIC_AGENTS_OAUTH2_TOKEN_URL and its client")
+    endpoint = Endpoint(
+        http=http,
+        title=f"Agent '{name}'",
+        url=entry.url,
+        tokens=tokens,
+        key=key,
+        through_proxy=True,
+        timeout_seconds=entry.silence_seconds,
+        probe_timeout_seconds=settings.dynamic_agents_preflight_timeout_seconds,
+    )
+    if entry.protocol == "a2a":
+        return A2aAgent(endpoint)
+    return ChatModel(endpoint, entry.model, entry.system_prompt, entry.parameters)
+
+
+def _tokens(settings: Settings, http: httpx.AsyncClient, audience: str, scope: str | None) -> OwnerTokens | None:
+    if not settings.dynamic_agents_oauth2_token_url:
+        return None
+    return OwnerTokens(
+        http,
+        token_url=settings.dynamic_agents_oauth2_token_url,
+        client_id=settings.dynamic_agents_oauth2_client_id or "",
+        client_secret=reveal(settings.dynamic_agents_oauth2_client_secret) or "",
+        audience=audience,
+        scope=scope,
+        timeout_seconds=settings.dynamic_agents_timeout_seconds,
+    )

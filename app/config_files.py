@@ -1,0 +1,36 @@
+"""The YAML files in which an operator configures the service."""
+
+from pathlib import Path
+from typing import TypeVar
+
+import yaml
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+
+from app.errors import CannotStart, explain
+
+
+class Section(BaseModel):
+    # A misspelt key that was ignored could switch a check off.
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _blank_means_default(cls, given: object) -> object:
+        if not isinstance(given, dict):
+            raise ValueError("must be a mapping")
+        return {key: value for key, value in given.items() if value not in (None, "", [], {})}
+
+
+Shape = TypeVar("Shape", bound=Section)
+
+
+def read_config_file(setting: str, path: Path, shape: type[Shape]) -> Shape:
+    try:
+        return shape.model_validate(yaml.safe_load(path.read_bytes()))
+    except OSError as error:
+        problem = f"cannot be read: {error.strerror}"
+    except ValidationError as error:
+        problem = explain(error.errors(), spell=lambda field: field or "the top level")
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        problem = f"is not valid YAML: {error}"
+    raise CannotStart(" ".join(f"{setting} ({path}): {problem}".split()))

@@ -1,0 +1,90 @@
+import jwt
+
+from tests.support.named_agents import MODEL_KEY
+from tests.support.scripted import completes
+from tests.support.waiting import eventually
+
+
+async def follow_up(task, run, text):
+    accepted = await task.owner.post(f"{task.path}/runs/{run['run_id']}/follow-up", {"user_text": text})
+    return await task.owner.finished(accepted["run_id"])
+
+
+def authorization(turn):
+    return turn.call_context.state["headers"].get("authorization")
+
+
+async def test_a_caller_sees_only_the_agents_open_to_them(service, owner):
+    assert await owner.get("/agents") == [
+        {"id": "sdk-agent", "protocol": "a2a", "description": "Reviews"},
+        {"id": "chat-model", "protocol": "openai", "description": ""},
+    ]
+    assert (await service.user("lead").get("/agents"))[-1]["id"] == "reserved"
+
+
+async def test_an_owner_who_is_not_allowed_never_reaches_the_agent(owner, named_agents):
+    before = len(named_agents.a2a.turns)
+    task = await owner.create(dynamic_agent_id="reserved")
+
+    async def acknowledged():
+        return (await task.read())["last_ack"]
+
+    async def disabled():
+        return not (await task.read())["enabled"]
+
+    assert "does not allow" in (await eventually(acknowledged, "the probe"))["ack_detail"]
+    assert (await task.run())["reason"] == "access_revoked"
+    await eventually(disabled, "the task to be disabled")
+    assert len(named_agents.a2a.turns) == before
+
+
+async def test_an_owners_token_goes_only_to_the_agent_that_is_to_have_it(service, named_agents):
+    lead = service.user("lead")
+    for name in ("sdk-agent", "reserved"):
+        assert (await (await lead.create(dynamic_agent_id=name)).run())["state"] == "success"
+    without, with_token = map(authorization, named_agents.a2a.turns[-2:])
+    assert without is None
+    assert jwt.decode(with_token.removeprefix("Bearer "), options={"verify_signature": False})["sub"] == lead.subject
+    asked_for = {form["audience"] for form in service.agent.exchanges if form["requested_subject"] == lead.subject}
+    assert asked_for == {"reserved"}
+
+
+async def test_an_a2a_question_is_answered_in_its_task_and_followed_up_in_its_context(owner, named_agents):
+    task = await owner.create(dynamic_agent_id="sdk-agent", prompt="ask")
+    run_id = await task.start()
+    approval = await owner.approval_of(run_id)
+    assert approval["message"] == "Which branch?"
+    await owner.decide(approval, "approve", values={"answer": "main"})
+    run = await owner.finished(run_id)
+    assert (run["state"], run["response_full"], len(run["attempts"])) == ("success", "Heard: main", 1)
+
+    await task.edit(prompt="review")
+    assert (await follow_up(task, run, "And now?"))["state"] == "success"
+    asked, answered, followed = named_agents.a2a.turns[-3:]
+    assert asked.task_id == answered.task_id != followed.task_id
+    assert asked.context_id == followed.context_id
+
+
+async def test_cancelling_a_run_cancels_its_a2a_task(service, owner, named_agents):
+    run_id = await (await owner.create(dynamic_agent_id="sdk-agent", prompt="hang")).start()
+    await eventually(lambda: service.database.autonomous_live_output.find_one({"run_id": run_id}), "output")
+    await owner.post(f"/runs/{run_id}/cancel")
+    assert (await owner.finished(run_id))["state"] == "cancelled"
+    assert named_agents.a2a.turns[-1].task_id in named_agents.a2a.cancelled
+
+
+async def test_a_follow_up_brings_a_model_the_conversation_and_no_other_run(service, owner, named_agents):
+    named_agents.model.script("/v1/chat/completions", *map(completes, ["One.", "Other.", "Two.", "Three."]))
+    task = await owner.create(dynamic_agent_id="chat-model", prompt="Count.")
+    first = await task.run()
+    await task.run()
+    last = await follow_up(task, await follow_up(task, first, "Go on."), "Once more.")
+    assert last["response_full"] == "Three."
+    request = named_agents.model.received[-1]
+    assert [(each["role"], each["content"].splitlines()[-1]) for each in request.body["messages"]] == [
+        *[("user", "Count."), ("assistant", "One.")],
+        *[("user", "Go on."), ("assistant", "Two.")],
+        ("user", "Once more."),
+    ]
+    assert request.headers["Authorization"] == f"Bearer {MODEL_KEY}"
+    assert MODEL_KEY not in service.logs()

@@ -1,0 +1,45 @@
+"""A server that plays the replies of tests.support.agent at any path, and OpenAI's frames for it to play."""
+
+import json
+from dataclasses import dataclass
+
+from fastapi import FastAPI, Request
+from starlette.datastructures import Headers
+
+from tests.support.agent import _next_of, _Played, refuses, streams
+
+
+@dataclass
+class Received:
+    path: str
+    headers: Headers
+    body: dict | None
+
+
+class Scripted:
+    def __init__(self):
+        self.url = None
+        self.received = []
+        self._scripts = {}
+        self.app = FastAPI()
+        self.app.api_route("/{path:path}", methods=["GET", "POST"])(self._answer)
+
+    def script(self, path, *replies):
+        self._scripts[path] = list(replies)
+
+    async def _answer(self, request: Request):
+        self.received.append(Received(request.url.path, request.headers, json.loads(await request.body() or "null")))
+        return _Played(_next_of(self._scripts.get(request.url.path, [refuses(404)])))
+
+
+def data(value):
+    return f"data: {json.dumps(value)}\n\n".encode()
+
+
+def delta(finish_reason=None, **fields):
+    return data({"choices": [{"index": 0, "delta": fields, "finish_reason": finish_reason}]})
+
+
+def completes(*fragments):
+    chunks = [delta(content=fragment) for fragment in fragments]
+    return streams(delta(role="assistant"), *chunks, delta("stop"), b"data: [DONE]\n\n")

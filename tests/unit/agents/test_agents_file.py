@@ -1,0 +1,70 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from app.agents.named.file import read_agents_file
+from app.agents.wiring import build_agents
+from app.errors import CannotStart
+from app.local.model import Model
+from app.settings import load_settings
+
+DOCS = Path(__file__).parents[3] / "docs" / "agents.md"
+ENTRY = "agents:\n  a:\n    protocol: a2a\n    url: http://127.0.0.1:1\n    allow: everyone\n"
+
+
+@pytest.fixture
+def file(tmp_path):
+    return tmp_path / "agents.yaml"
+
+
+@pytest.mark.parametrize(
+    ("email", "names"),
+    [
+        ("Lead@Example.com", ["llama", "hosted", "reviewer"]),
+        ("owner@example.com", ["llama", "hosted"]),
+        ("owner@sub.example.com", ["llama"]),
+        ("example.com", ["llama"]),
+    ],
+)
+def test_the_documented_file_says_who_may_use_what_even_as_windows_saves_it(file, email, names):
+    (example,) = re.findall(r"```yaml\n(agents:.*?)```", DOCS.read_text(), re.S)
+    file.write_text(example, encoding="utf-8-sig", newline="\r\n")
+    assert [name for name, entry in read_agents_file(file).items() if entry.allows(email)] == names
+
+
+@pytest.mark.parametrize(
+    ("text", "named"),
+    [
+        (ENTRY.replace("allow", "alow"), "agents.a.alow"),
+        (ENTRY.replace("everyone", "[]"), "agents.a.allow: Field required"),
+        (ENTRY.replace("everyone", "admins"), "must be an email, a domain or everyone"),
+        (ENTRY.replace("//", "//user:s3cret@"), "a key goes in key_env"),
+        (ENTRY.replace("  a:", "  a b:"), "agents.a b"),
+        (ENTRY + "    model: small", "model is only for protocol openai"),
+        (ENTRY + "    key_env: s3cret", "agents.a.key_env: must name"),
+        (ENTRY + "    owner_token: {audience: a}", "needs DYNAMIC_AGENTS_OAUTH2_TOKEN_URL"),
+        (ENTRY + "    owner_token: {audience: a}\n    key_env: K", "not both"),
+        (ENTRY.replace("a2a", "openai") + "    model: 3.10", "agents.a.model"),
+    ],
+)
+def test_a_bad_file_stops_the_start_with_one_line_and_no_secret(file, http, text, named):
+    file.write_text(text)
+    settings = load_settings({"MONGODB_URI": "m", "MONGODB_DATABASE": "d", "AGENTS_FILE": str(file)})
+    with pytest.raises(CannotStart, match=r"^AGENTS_FILE[^\n]*$") as failure:
+        build_agents(settings, http, {})
+    assert named in str(failure.value)
+    assert "s3cret" not in str(failure.value)
+
+
+@pytest.mark.parametrize("url", ["http://127.0.0.1:11434", "http://127.0.0.1:11434/v1/"])
+def test_dev_names_its_model_in_a_file_that_holds_no_key(tmp_path, url):
+    file = Path(Model(url, "small").settings(tmp_path, {"MODEL_API_KEY": "s3cret"})["AGENTS_FILE"])
+    entry = read_agents_file(file)["model"]
+    assert (entry.url, entry.model, entry.key_env) == ("http://127.0.0.1:11434/v1", "small", "MODEL_API_KEY")
+    assert "s3cret" not in file.read_text()
+
+
+def test_dev_refuses_a_model_url_that_is_not_one(tmp_path):
+    with pytest.raises(CannotStart, match="--model-url: must be an http"):
+        Model("localhost:11434", None).settings(tmp_path, {})
