@@ -18,6 +18,7 @@ from app.events.backlog import Backlog
 from app.events.intake import Intake
 from app.events.models import Audience
 from app.events.waits import Waits
+from app.identity.oidc import OidcVerifier
 from app.live.store import OutputStore
 from app.mongo import Database, open_database
 from app.notifications.destinations import Destinations
@@ -49,17 +50,24 @@ from app.tasks.editing import TaskEditor
 from app.tasks.preflight import Preflight
 from app.tasks.store import TaskStore
 from app.templates.readiness import Templates
+from app.triggers.deliveries import Deliveries
 from app.triggers.gateway import Gateway
 from app.triggers.log import DeliveryLog, LogLimits
 from app.triggers.rates import Rates
+from app.triggers.rehearsal import Rehearser
+from app.triggers.replay import Replayer
 from app.triggers.sandbox import Sandbox
 from app.triggers.screening import Screening
 from app.webex.bot import WebexBot
 from app.webex.replies import WebexReplies
 from app.webex.threads import WebexThreads
+from app.webhooks.credentials import Credentials
+from app.webhooks.follow_ups import FollowUps
+from app.webhooks.hooks import Hooks
 from app.webhooks.provider import Provider
 from app.webhooks.providers import GITHUB, load_providers
 from app.webhooks.receiver import Receiver
+from app.webhooks.rotation import Rotation
 
 
 class Services:
@@ -98,8 +106,16 @@ class Services:
         self.tasks = TaskStore(database)
         self.sandbox = Sandbox(settings.trigger_rules_cpu_seconds)
         screening = Screening(self.sandbox)
+        credentials = _credentials(settings, self.vault, internet)
         self.editor = TaskEditor(
-            self.tasks, self.destinations, self.vault, self.providers, self.schedules, self.playbooks, screening
+            self.tasks,
+            self.destinations,
+            self.vault,
+            self.providers,
+            self.schedules,
+            self.playbooks,
+            screening,
+            credentials,
         )
         self.census = Census(database)
         self.templates = Templates(self.agent, self.rollout)
@@ -144,28 +160,26 @@ class Services:
             background=background,
         )
 
-        self.receiver = Receiver(
-            tasks=self.tasks,
-            runs=self.runs,
-            admission=self.admission,
-            gateway=self.gateway,
-            vault=self.vault,
-            providers=self.providers,
-            bridge=GITHUB.with_replay_window(settings.webhook_replay_window_seconds),
-            shared_secret=reveal(settings.webhook_secret),
-        )
+        self.hooks = Hooks(self.tasks, self.providers, self.gateway.log)
+        self.receiver = Receiver(credentials, self.gateway, settings.webhook_max_payload_bytes)
+        bridge = GITHUB.with_replay_window(settings.webhook_replay_window_seconds)
+        self.follow_ups = FollowUps(self.runs, self.admission, bridge, credentials.shared_secret)
+        self.deliveries = Deliveries(database, self._claims, log_limits.age)
+        self.replayer = Replayer(self.deliveries, self.gateway)
+        self.rehearser = Rehearser(self.receiver, self.providers, self.playbooks)
+        self.rotation = Rotation(self.tasks, credentials, self.providers)
         bot_token = reveal(settings.webex_bot_token)
         self.webex = WebexReplies(
             bot=WebexBot(internet, bot_token, settings) if bot_token and not self.rollout.shadow else None,
             threads=WebexThreads(database, settings.webex_thread_map_ttl_days),
-            receiver=self.receiver,
+            hooks=self.hooks,
+            follow_ups=self.follow_ups,
         )
 
     async def prepare(self) -> None:
         stores = (self.tasks, self.playbooks.store, self.runs, self._claims, self.chat, self.webex.threads)
-        await asyncio.gather(
-            *(store.prepare() for store in (*stores, self.output, self.gateway.log, self.gateway.rates))
-        )
+        trigger_stores = (self.gateway.log, self.gateway.rates, self.deliveries)
+        await asyncio.gather(*(store.prepare() for store in (*stores, *trigger_stores, self.output)))
         await asyncio.gather(self.audit.prepare(), self.outbox.prepare(), self.retention.prepare())
         await asyncio.gather(self.waits.prepare(), self.events.backlog.prepare())
 
@@ -190,6 +204,13 @@ def enabled_providers(settings: Settings) -> Mapping[str, Provider]:
     if unknown := [name for name in names if name not in known]:
         raise CannotStart(f"ENABLED_WEBHOOK_PROVIDERS: {unknown[0]!r} is not one of {', '.join(known)}")
     return {name: known[name] for name in names}
+
+
+def _credentials(settings: Settings, vault: Vault, http: httpx.AsyncClient) -> Credentials:
+    issuer = None
+    if settings.oidc_issuer and settings.oidc_audience:
+        issuer = OidcVerifier(http, issuer=settings.oidc_issuer, audience=settings.oidc_audience)
+    return Credentials(vault, reveal(settings.webhook_secret), settings.webhook_named_secrets or {}, issuer)
 
 
 def schedule_policy(settings: Settings) -> SchedulePolicy:

@@ -12,9 +12,12 @@ from pydantic import (
     AfterValidator,
     AliasChoices,
     AnyHttpUrl,
+    BaseModel,
     BeforeValidator,
+    ConfigDict,
     Field,
     FilePath,
+    Json,
     PositiveInt,
     SecretStr,
     TypeAdapter,
@@ -49,6 +52,14 @@ Url = Annotated[str, AfterValidator(_http_url)]
 RuntimeMode = Literal["off", "shadow", "canary", "on"]
 Port = Annotated[int, Field(ge=1, le=65535)]
 Seconds = Annotated[float, Field(gt=0, le=366 * 86400)]
+
+
+class NamedSecret(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    secret: SecretStr = Field(min_length=32)
+    previous: SecretStr | None = Field(None, min_length=32)  # also verifies, during a rotation
+    owners: list[str]
 
 
 class Settings(BaseSettings):
@@ -121,6 +132,7 @@ class Settings(BaseSettings):
     credential_cache_seconds: Seconds = 300
 
     webhook_secret: SecretStr | None = None
+    webhook_named_secrets: Annotated[Json[dict[str, NamedSecret]] | None, NoDecode] = None
     webhook_providers_file: Path | None = None
     webhook_replay_window_seconds: int = Field(0, ge=0)
     enabled_webhook_providers: Annotated[list[str] | None, NoDecode, BeforeValidator(split_names)] = Field(

@@ -58,7 +58,7 @@ class Switch:
                 f"Its provider, {trigger.provider}, is not enabled, so deliveries get 404.",
                 "Add it to ENABLED_WEBHOOK_PROVIDERS (and WEBHOOK_PROVIDERS_FILE, if not built in), or choose another.",
             )
-        if not (trigger.has_secret or self.settings.webhook_secret):
+        if trigger.uses_own_secret and not (trigger.has_secret or self.settings.webhook_secret):
             yield error(
                 "no_secret",
                 "It has no secret and WEBHOOK_SECRET is not set, so deliveries get 401.",

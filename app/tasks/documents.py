@@ -37,6 +37,8 @@ def task_fields(task: Task) -> Document:
     if isinstance(task.trigger, InboundTrigger) and task.trigger.payload_schema is not None:
         fields["trigger"]["payload_schema"] = json.dumps(task.trigger.payload_schema)
     if isinstance(task.trigger, SealedWebhookTrigger):
+        if task.trigger.previous_secret_envelope is not None:
+            fields["trigger"]["previous_secret_envelope"] = task.trigger.previous_secret_envelope
         if task.trigger.secret_envelope is not None:
             fields["trigger"]["secret_envelope"] = task.trigger.secret_envelope
         elif task.trigger.secret:

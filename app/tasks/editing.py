@@ -20,7 +20,10 @@ from app.tasks.schemas import NewOwner, TaskInput
 from app.tasks.store import TaskStore
 from app.tasks.triggers import CronTrigger, SealedWebhookTrigger, StoredTrigger, WebhookTrigger
 from app.triggers.screening import Screening
+from app.webhooks.credentials import Credentials
 from app.webhooks.providers import Provider
+
+SECRET_FIELDS = ("secret", "secret_envelope", "previous_secret_envelope", "previous_secret_expires_at")
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,7 @@ class TaskEditor:
     schedules: SchedulePolicy
     playbooks: Library
     screening: Screening
+    credentials: Credentials
 
     async def create(self, given: TaskInput, caller: Caller) -> Saved:
         if not (given.dynamic_agent_id or given.playbook):
@@ -87,6 +91,7 @@ class TaskEditor:
             return
         if isinstance(task.trigger, WebhookTrigger) and task.trigger.provider not in self.providers:
             raise BadRequest(f"trigger.provider: must be one of {', '.join(self.providers)}.")
+        self.credentials.check(task)
         try:
             timetable = self.schedules.checked(task) if task.enabled else None
             if timetable and next(timetable.after(now()), None) is None:
@@ -113,6 +118,8 @@ class TaskEditor:
         trigger = task.trigger
         if not isinstance(trigger, SealedWebhookTrigger) or (trigger.secret_envelope is not None and not secret):
             return Saved(task)
+        if not (secret or trigger.uses_own_secret):
+            return Saved(task)
         setup = None
         secret = secret or reveal(trigger.secret)
         if not secret:
@@ -121,7 +128,7 @@ class TaskEditor:
             secret = provider.new_secret()
             setup = {} if provider.issues_secret else {"secret": secret}
         envelope = await self.vault.seal(task.id, secret)
-        sealed = trigger.model_copy(update={"secret": None, "secret_envelope": envelope})
+        sealed = trigger.model_copy(update=dict.fromkeys(SECRET_FIELDS) | {"secret_envelope": envelope})
         return Saved(task.model_copy(update={"trigger": sealed}), setup)
 
 
@@ -135,7 +142,7 @@ def _trigger(given: TaskInput, stored: Task | None) -> StoredTrigger:
     trigger = given.trigger.keeping(before) if before else given.trigger
     if not isinstance(trigger, WebhookTrigger):
         return trigger
-    secrets = pick(before, ["secret", "secret_envelope"]) if before else {"secret": None}
+    secrets = pick(before, SECRET_FIELDS) if before else {"secret": None}
     return SealedWebhookTrigger(**pick(trigger, WebhookTrigger.model_fields) | secrets)
 
 
@@ -151,7 +158,8 @@ def _work(task: Task) -> dict[str, Any]:
 
 def _firing(task: Task) -> dict[str, Any]:
     """The part of the trigger that decides when, or from whom, the task fires."""
-    return task.trigger.model_dump(include={"type", "schedule", "timezone", "seconds", "minutes", "hours", "provider"})
+    when = {"type", "schedule", "timezone", "seconds", "minutes", "hours"}
+    return task.trigger.model_dump(include=when | {"provider", "secret_name", "client_id"})
 
 
 def _cron_fields(task: Task) -> list[str]:

@@ -1,7 +1,7 @@
 """What makes a task fire. These are the shapes of requests, replies and stored documents alike."""
 
 import json
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import (
@@ -17,7 +17,7 @@ from pydantic import (
 )
 
 from app.errors import Invalid
-from app.fields import LARGEST_OBJECT_BYTES, Duration, Editable, EventType, InputName, NotBlank
+from app.fields import LARGEST_OBJECT_BYTES, Duration, Editable, EventType, InputName, Name, NotBlank
 from app.playbooks.models import MOST_INPUTS
 from app.schedules.cron import time_zone
 from app.web.bodies import parse_json
@@ -149,7 +149,7 @@ class EventTrigger(InboundTrigger):
 
 
 class WebhookTrigger(InboundTrigger):
-    KEPT = (*InboundTrigger.KEPT, "dedup_header")
+    KEPT = (*InboundTrigger.KEPT, "dedup_header", "secret_name", "client_id")
 
     type: Literal["webhook"]
     provider: str = Field("generic_hmac", max_length=100)
@@ -161,6 +161,12 @@ class WebhookTrigger(InboundTrigger):
         exclude=True,
         description="Replaces the signing secret of an existing task. It is never shown again.",
     )
+    secret_name: Name | None = Field(None, description="For agentfleet: verify with this of the operator's secrets.")
+    client_id: Name | None = Field(None, description="For agentfleet: take this OAuth client's bearer tokens.")
+
+    @property
+    def uses_own_secret(self) -> bool:
+        return not (self.secret_name or self.client_id)
 
 
 class SealedWebhookTrigger(WebhookTrigger):
@@ -168,6 +174,8 @@ class SealedWebhookTrigger(WebhookTrigger):
 
     dedup_header: str | None = None  # CAIPE stored any text
     secret_envelope: Any = Field(None, exclude=True)
+    previous_secret_envelope: Any = Field(None, exclude=True)
+    previous_secret_expires_at: datetime | None = Field(None, description="The end of the last rotation's overlap.")
 
     @computed_field  # type: ignore[prop-decorator]
     @property

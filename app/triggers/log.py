@@ -17,7 +17,7 @@ from app.clock import now
 from app.mongo import Database, Document, create_indexes, expire, promptly, unjournaled
 from app.runs.claims import Claim
 from app.runs.models import Context
-from app.triggers.outcomes import Outcome
+from app.triggers.outcomes import Kind, Outcome
 
 log = structlog.get_logger()
 
@@ -39,7 +39,7 @@ class DeliveryLog:
         self._entries = database.deliveries
         self._limits = limits
         self._background = background
-        self._counts: Counter[tuple[str, str]] = Counter()
+        self._counts: Counter[tuple[str, Kind, str]] = Counter()
         self._grown: set[tuple[str, Shelf]] = set()
         self._flushing: asyncio.Task[None] | None = None
 
@@ -55,7 +55,7 @@ class DeliveryLog:
         kept = context.model_dump(exclude={"body"} if outcome.kind == "duplicate" else None)
         entry = _entry(task_id, outcome, shelf) | {
             "context": kept,
-            "size": len(kept.get("body", b"")),
+            "size": len(kept.get("body", b"")) + len(context.content_type),
             "claim": asdict(claim) if claim else None,
         }
         entry_id = _derived_id(claim.key) if owed and claim else str(uuid.uuid4())
@@ -68,9 +68,9 @@ class DeliveryLog:
         self._grown.add((task_id, shelf))
         self._flush_soon()
 
-    def count(self, task_id: str, reason: str) -> None:
-        """A request that proved nothing. The task must exist, and `reason` must hold none of the sender's text."""
-        self._counts[task_id, reason] += 1
+    def count(self, task_id: str, reason: str, kind: Kind = "rejected") -> None:
+        """For a request of which nothing is kept. The task must exist, and `reason` hold none of the sender's text."""
+        self._counts[task_id, kind, reason] += 1
         self._flush_soon()
 
     async def delete_for(self, task_id: str) -> None:
@@ -92,9 +92,9 @@ class DeliveryLog:
             grown, self._grown = self._grown, set()
             await for_each(grown, self._trim)
 
-    async def _add_count(self, counted: tuple[tuple[str, str], int]) -> None:
-        (task_id, reason), count = counted
-        entry = _entry(task_id, Outcome("rejected", reason=reason), "counts")
+    async def _add_count(self, counted: tuple[tuple[str, Kind, str], int]) -> None:
+        (task_id, kind, reason), count = counted
+        entry = _entry(task_id, Outcome(kind, reason=reason), "counts")
         await self._write(_derived_id(f"{task_id} {entry['received_at']:%F %H} {reason}"), entry, count)
         self._grown.add((task_id, "counts"))
 

@@ -19,6 +19,7 @@ from app.services import Services
 from app.tasks import cascade
 from app.tasks import routes as tasks
 from app.templates import routes as templates
+from app.triggers import routes as triggers
 from app.web import health
 from app.web.problems import explain_failures
 from app.webex import routes as webex
@@ -43,6 +44,7 @@ def create_application(services: Services, authenticate: Authenticator | None) -
     if authenticate:
         routers += [tasks.router, runs.router, schedules.router, playbooks.router, approvals.router]
         routers += [live.router, agents.router, templates.router, reports.router, audit.router, events.router]
+        routers.append(triggers.router)
     for router in routers:
         application.include_router(router)
 

@@ -10,6 +10,10 @@ from app.errors import BadRequest, Invalid, TooLarge
 DEEPEST_JSON = 32
 
 
+def too_large(limit: int) -> TooLarge:
+    return TooLarge(f"The body is larger than {limit} bytes.")
+
+
 async def read_body(request: Request, limit: int) -> bytes:
     """Refuses as soon as the declared length, or what has really arrived, is over the limit."""
     declared = request.headers.get("content-length", "0")
@@ -23,7 +27,7 @@ async def read_body(request: Request, limit: int) -> bytes:
             chunks.append(chunk)
         else:
             return b"".join(chunks)
-    raise TooLarge(f"The body is larger than {limit} bytes.")
+    raise too_large(limit)
 
 
 def parse_json(body: bytes) -> Any:

@@ -12,24 +12,28 @@ from app.errors import BadRequest, Invalid, Refusal, Unavailable, explain
 log = structlog.get_logger()
 
 
-def _reply(refusal: Refusal) -> Response:
+def problem(refusal: Refusal) -> Response:
     return JSONResponse({"detail": str(refusal)}, refusal.status, refusal.headers)
+
+
+def outage(error: PyMongoError) -> Unavailable:
+    log.warning("mongodb_unavailable", error=type(error).__name__)
+    return Unavailable("MongoDB is unavailable. Try again shortly.")
 
 
 def explain_failures(application: FastAPI) -> None:
     @application.exception_handler(Refusal)
     async def refused(_: Request, refusal: Refusal) -> Response:
-        return _reply(refusal)
+        return problem(refusal)
 
     @application.exception_handler(RequestValidationError)
     async def invalid(_: Request, error: RequestValidationError) -> Response:
-        return _reply(Invalid(explain([each | {"loc": each["loc"][1:] or each["loc"]} for each in error.errors()])))
+        return problem(Invalid(explain([each | {"loc": each["loc"][1:] or each["loc"]} for each in error.errors()])))
 
     @application.exception_handler(PyMongoError)
     async def database_down(_: Request, error: PyMongoError) -> Response:
-        log.warning("mongodb_unavailable", error=type(error).__name__)
-        return _reply(Unavailable("MongoDB is unavailable. Try again shortly."))
+        return problem(outage(error))
 
     @application.exception_handler(ClientDisconnect)
     async def sender_left(_: Request, __: ClientDisconnect) -> Response:
-        return _reply(BadRequest("The body ended early."))
+        return problem(BadRequest("The body ended early."))

@@ -11,9 +11,10 @@ from app.tasks.models import Task
 from app.webex.bot import WebexBot
 from app.webex.threads import WebexThreads
 from app.webhooks.delivery import Delivery
+from app.webhooks.follow_ups import FollowUps
+from app.webhooks.hooks import Hooks
 from app.webhooks.providers import WEBEX
 from app.webhooks.receipts import Accepted, Ignored
-from app.webhooks.receiver import Receiver
 
 
 class WebexNotReady(Unavailable):
@@ -29,7 +30,8 @@ def may_instruct(task: Task, email: str) -> bool:
 class WebexReplies:
     bot: WebexBot | None
     threads: WebexThreads
-    receiver: Receiver
+    hooks: Hooks
+    follow_ups: FollowUps
 
     def ready_bot(self) -> WebexBot:
         if not (self.bot and self.bot.person_id):
@@ -56,11 +58,11 @@ class WebexReplies:
         if not (text := str(message.get("text") or message.get("markdown") or "").strip()):
             return Ignored(verdict="drop_not_thread_reply")
 
-        if not (task := await self.receiver.enabled_task(thread.task_id)):
+        if not (task := await self.hooks.enabled_task(thread.task_id)):
             raise NotFound("The thread's task is disabled or has been deleted.")
         if not may_instruct(task, sender := str(message.get("personEmail", ""))):
             return Ignored(verdict="drop_not_allowed")
         follow_up = FollowUp(text.encode(errors="replace").decode(), sender, "webex")
-        return await self.receiver.follow_up(
+        return await self.follow_ups.admit(
             task, thread.run_id, follow_up, delivery, WEBEX.identify(delivery, digest, None)
         )

@@ -11,4 +11,5 @@ router = APIRouter(tags=["webhooks"], responses=RECEIPTS)
 @router.post(EVENTS_PATH, status_code=202)
 async def receive_webex_event(request: Request, services: CurrentServices) -> Response:
     bot = services.webex.ready_bot()
-    return reply(await services.webex.receive(bot, await read_delivery(request, services)))
+    delivery = await read_delivery(request, services.settings.webhook_max_payload_bytes)
+    return reply(await services.webex.receive(bot, delivery))

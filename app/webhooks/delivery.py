@@ -1,13 +1,15 @@
 """One inbound request, as the rules see it."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from app.webhooks.payload import Payload
 
 HEADER_NAME_PATTERN = r"^[!#$%&'*+.^_`|~0-9A-Za-z-]+$"
+LONGEST_KEPT_HEADER = 256
 
+_PLAIN_NAME = re.compile(r"[A-Za-z0-9_-]+")
 _CREDENTIAL_NAME = re.compile(
     r"authorization|auth\b|cookie|credential|jwt|passw|secret|signature|hmac|token|(?<!idempotency-)key\b", re.I
 )
@@ -23,6 +25,15 @@ class Delivery:
     def header(self, name: str) -> str:
         """The trimmed value, which is empty if the header is absent."""
         return self.headers.get(name.lower(), "").strip(" \t")
+
+    def kept_headers(self, names: Iterable[str]) -> dict[str, str]:
+        """Those of the named headers that are present and may be stored."""
+        present = ((name, value) for name in names if (value := self.header(name)))
+        return {name.lower(): value[:LONGEST_KEPT_HEADER] for name, value in present if can_keep_header(name)}
+
+
+def can_keep_header(name: str) -> bool:
+    return _PLAIN_NAME.fullmatch(name) is not None and not is_credential_header(name)
 
 
 def is_credential_header(name: str) -> bool:

@@ -36,6 +36,10 @@ class Payload:
         except NotJson:
             return self._form or self._text
 
+    @property
+    def is_json_object(self) -> bool:
+        return self._text.lstrip().startswith("{") and isinstance(self.data, dict)
+
     def at(self, path: str) -> object:
         """The value at a dotted path, which walks objects only, or `MISSING`."""
         value = self.data

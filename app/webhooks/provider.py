@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
+from app.runs.claims import Claim
 from app.webhooks.delivery import Delivery, is_credential_header
 from app.webhooks.schemes import Scheme
 
@@ -47,6 +48,19 @@ class DeliveryKey:
     strategy: Literal["header", "signature"]
     header_name: str | None = None
     header_value: str | None = None
+
+    def claim_key(self, task_id: str) -> str:
+        return f"{task_id}:{self.suffix}"
+
+    def claim(self, task_id: str, body: bytes) -> Claim:
+        details = {
+            "body_sha256": hashlib.sha256(body).hexdigest(),
+            "body_size_bytes": len(body),
+            "dedup_strategy": self.strategy,
+            "delivery_header_name": self.header_name,
+            "delivery_header_value": self.header_value,
+        }
+        return Claim(self.claim_key(task_id), task_id, details)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,13 +4,24 @@ from collections.abc import Mapping
 from pathlib import Path
 from types import MappingProxyType
 
-from app.errors import BadRequest
+from app.errors import BadRequest, Unauthorized
 from app.webhooks.delivery import Delivery
 from app.webhooks.provider import BodyField, DeliveryKey, Header, Ping, Provider
 from app.webhooks.providers_file import read_providers_file
 from app.webhooks.schemes import Hmac, SignatureOrToken, Timestamp, Token
 
-__all__ = ["CAIPE_FORM_PROVIDERS", "GITHUB", "WEBEX", "DeliveryKey", "Provider", "load_providers"]
+__all__ = [
+    "ACORNOPS",
+    "ACORNOPS_EVENT_ID",
+    "ACORNOPS_TIMESTAMP",
+    "AGENTFLEET",
+    "CAIPE_FORM_PROVIDERS",
+    "GITHUB",
+    "WEBEX",
+    "DeliveryKey",
+    "Provider",
+    "load_providers",
+]
 
 CAIPE_FORM_PROVIDERS = ("github", "jira", "slack", "pagerduty")
 """The providers for which the CAIPE UI has a form."""
@@ -130,10 +141,57 @@ GRAFANA = Provider(
     repeats_bodies=True,
 )
 
+AGENTFLEET = Provider(
+    name="agentfleet",
+    scheme=Hmac(
+        header="X-Agentfleet-Signature",
+        prefixes=("sha256=",),
+        timestamp=Timestamp(
+            header="X-Agentfleet-Timestamp",
+            template="{timestamp}.{body}",
+            tolerance_seconds=_FIVE_MINUTES,
+            when_garbled=Unauthorized,
+        ),
+    ),
+    id_in=(Header("Idempotency-Key"),),
+)
+
+ACORNOPS_EVENT_ID = Header("x-acornops-event-id")
+ACORNOPS_TIMESTAMP = Timestamp(
+    header="x-acornops-timestamp",
+    template="{timestamp}.{body}",
+    tolerance_seconds=_FIVE_MINUTES,
+    iso=True,
+    when_garbled=Unauthorized,
+)
+
+ACORNOPS = Provider(
+    name="acornops",
+    scheme=Hmac(
+        header="x-acornops-signature",
+        prefixes=("sha256=", "v1="),
+        timestamp=ACORNOPS_TIMESTAMP,
+        secret_prefix="whsec_",
+    ),
+    id_in=(ACORNOPS_EVENT_ID,),
+)
+
 WEBEX = Provider(name="webex", scheme=Hmac(header="X-Spark-Signature", algorithm="sha1"))
 """It verifies the Webex bot's own route. No task can choose it."""
 
-_BUILT_IN = (GITHUB, JIRA, SLACK, PAGERDUTY, GENERIC_HMAC, GITLAB, STANDARD, ALERTMANAGER, GRAFANA)
+_BUILT_IN = (
+    GITHUB,
+    JIRA,
+    SLACK,
+    PAGERDUTY,
+    GENERIC_HMAC,
+    GITLAB,
+    STANDARD,
+    ALERTMANAGER,
+    GRAFANA,
+    AGENTFLEET,
+    ACORNOPS,
+)
 
 
 def load_providers(file: Path | None, replay_window_seconds: int) -> Mapping[str, Provider]:

@@ -1,10 +1,12 @@
 """What a sender is told."""
 
-from typing import Literal
+from typing import Literal, Self
 
 from fastapi import Response
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel
+
+from app.webhooks.provider import DeliveryKey
 
 
 class Accepted(BaseModel):
@@ -14,6 +16,19 @@ class Accepted(BaseModel):
     dedup_strategy: Literal["header", "signature", "none"]
     trigger_instance_id: str | None = None
     parent_run_id: str | None = None
+
+    @classmethod
+    def of(
+        cls, task_id: str, run_id: str, key: DeliveryKey | None, *, duplicate: bool, parent_run_id: str | None = None
+    ) -> Self:
+        return cls(
+            status="deduped" if duplicate else "accepted",
+            run_id=run_id,
+            task_id=task_id,
+            dedup_strategy=key.strategy if key else "none",
+            trigger_instance_id=key.claim_key(task_id) if key else None,
+            parent_run_id=parent_run_id,
+        )
 
 
 class Ignored(BaseModel):

@@ -1,14 +1,19 @@
 """The public routes that senders call."""
 
+from functools import partial
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
+from pymongo.errors import PyMongoError
 
-from app.services import Services
+from app.errors import Refusal
 from app.web.bodies import read_body
+from app.web.problems import outage
 from app.web.routing import API, PROBLEMS, CurrentServices
+from app.webhooks.acornops import AcornOps
 from app.webhooks.delivery import Delivery
 from app.webhooks.payload import Payload
+from app.webhooks.providers import ACORNOPS_TIMESTAMP
 from app.webhooks.receipts import Accepted, Ignored, reply
 
 RECEIPTS: dict[int | str, dict[str, Any]] = PROBLEMS | {
@@ -19,21 +24,28 @@ RECEIPTS: dict[int | str, dict[str, Any]] = PROBLEMS | {
     202: {"model": Accepted, "description": "The run is on disk."},
 }
 
-router = APIRouter(prefix=f"{API}/hooks", tags=["webhooks"], responses=RECEIPTS)
+router = APIRouter(tags=["webhooks"], responses=RECEIPTS)
 
 
-async def read_delivery(request: Request, services: Services) -> Delivery:
-    body = await read_body(request, services.settings.webhook_max_payload_bytes)
-    return Delivery(request.headers, Payload(body, request.headers.get("content-type", "")))
+async def read_delivery(request: Request, limit: int) -> Delivery:
+    return Delivery(request.headers, Payload(await read_body(request, limit), request.headers.get("content-type", "")))
 
 
-@router.post("/{task_id}", status_code=202)
+@router.post("/api/webhooks/{task_id}", status_code=202)
+@router.post(API + "/hooks/{task_id}", status_code=202)
 async def receive_delivery(task_id: str, request: Request, services: CurrentServices) -> Response:
-    hook = await services.receiver.hook(task_id)
-    return reply(await services.receiver.receive(hook, await read_delivery(request, services)))
+    """The providers `agentfleet` and `acornops` answer in their senders' own forms: see docs/triggers.md."""
+    try:
+        return await services.receiver.receive(await services.hooks.hook(task_id), partial(read_delivery, request))
+    except (Refusal, PyMongoError) as failure:
+        # The task may be unknown or disabled, and the form of the reply must not tell which. So the request picks it.
+        if ACORNOPS_TIMESTAMP.header not in request.headers:
+            raise
+        return AcornOps().refusal(failure if isinstance(failure, Refusal) else outage(failure))
 
 
-@router.post("/{task_id}/follow-up", status_code=202)
+@router.post(API + "/hooks/{task_id}/follow-up", status_code=202)
 async def receive_follow_up(task_id: str, request: Request, services: CurrentServices) -> Response:
-    task, trigger = await services.receiver.webhook_task(task_id)
-    return reply(await services.receiver.receive_follow_up(task, trigger, await read_delivery(request, services)))
+    task, trigger = await services.hooks.webhook_task(task_id)
+    delivery = await read_delivery(request, services.settings.webhook_max_payload_bytes)
+    return reply(await services.follow_ups.receive(task, trigger, delivery))

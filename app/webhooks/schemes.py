@@ -7,6 +7,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from secrets import token_bytes, token_urlsafe
 from typing import Literal, Self
 
@@ -30,6 +31,9 @@ class Timestamp:
     """Unless it is always required, a timestamp is ignored where there is no tolerance to hold it to."""
     entry: str | None = None
     """Where the header is a comma-separated list, the prefix of the timestamp's entry."""
+    iso: bool = False
+    """Whether it may also be an ISO 8601 time, which is in UTC unless it says otherwise."""
+    when_garbled: type[Refusal] = BadRequest
 
     @property
     def expected(self) -> bool:
@@ -48,17 +52,24 @@ class Timestamp:
             if self.expected or self._moved_into(delivery.payload.body):
                 raise Unauthorized(f"The timestamp in the {self.header} header is missing.")
             return ""
-        try:
-            age = now - float(stamp)
-        except ValueError:
-            age = math.nan
+        age = now - self._seconds(stamp)
         if not math.isfinite(age):
-            raise BadRequest(f"The timestamp in the {self.header} header must be a number of Unix seconds.")
+            forms = "a number of Unix seconds" + " or an ISO 8601 time" * self.iso
+            raise self.when_garbled(f"The timestamp in the {self.header} header must be {forms}.")
         if self.tolerance_seconds and abs(age) > self.tolerance_seconds:
             raise Unauthorized(
                 f"The timestamp in the {self.header} header is more than {self.tolerance_seconds} seconds from now."
             )
         return stamp
+
+    def _seconds(self, stamp: str) -> float:
+        with suppress(ValueError):
+            return float(stamp)
+        if self.iso:
+            with suppress(ValueError):
+                moment = datetime.fromisoformat(stamp)
+                return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+        return math.nan
 
     def _moved_into(self, body: bytes) -> bool:
         """A stale request would verify again if its optional timestamp were made the start of its body."""
@@ -85,6 +96,8 @@ class Hmac:
     """The header that fills `{id}` in a template."""
     whsec: bool = False
     """Whether the secret is `whsec_` and the key in base64, rather than the key itself."""
+    secret_prefix: str = ""
+    """What a new secret starts with, as part of the key."""
 
     def with_replay_window(self, seconds: int) -> Self:
         if self.timestamp is None or self.timestamp.tolerance_seconds is not None:
@@ -94,7 +107,7 @@ class Hmac:
     def new_secret(self) -> str:
         if self.whsec:
             return _WHSEC + base64.b64encode(token_bytes(_SECRET_BYTES)).decode()
-        return token_urlsafe(_SECRET_BYTES)
+        return self.secret_prefix + token_urlsafe(_SECRET_BYTES)
 
     def is_timestamped(self, delivery: Delivery) -> bool:
         return bool(self.timestamp and self.timestamp.read(delivery))

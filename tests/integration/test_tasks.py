@@ -49,7 +49,8 @@ async def test_the_secret_is_shown_once_and_stored_only_in_an_envelope(owner):
     task = await owner.create(GITHUB | {"secret": "chosen-by-the-caller", "filter": None})
     assert re.fullmatch(r"[\w-]{43}", task.secret)
     for shown in (await task.read(), await task.edit(name="Renamed"), (await owner.get("/tasks"))[0]):
-        assert shown["trigger"] == GITHUB | {"dedup_header": None, "filter": None, "has_secret": True}
+        assert {name: value for name, value in shown["trigger"].items() if value} == GITHUB | {"has_secret": True}
+        assert (shown["trigger"]["dedup_header"], shown["trigger"]["filter"]) == (None, None)
         assert "webhook_setup" not in shown
     trigger = (await task.stored())["trigger"]
     assert set(trigger) == {"type", "provider", "dedup_header", "filter", "secret_envelope"}

@@ -1,0 +1,68 @@
+"""The dialect of senders written for AcornOps."""
+
+import time
+
+from fastapi import Response
+from fastapi.responses import JSONResponse
+
+from app.errors import BadRequest, Conflict, NotFound, OverCapacity, Refusal, TooLarge, Unauthorized
+from app.tasks.triggers import RateLimit
+from app.triggers.outcomes import Outcome
+from app.webhooks.delivery import Delivery
+from app.webhooks.dialect import Dialect, require_object
+from app.webhooks.provider import DeliveryKey
+from app.webhooks.providers import ACORNOPS_EVENT_ID, ACORNOPS_TIMESTAMP
+
+LONGEST_EVENT_ID = 200
+
+
+class _BadTimestamp(Unauthorized):
+    pass
+
+
+class _NoEventId(BadRequest):
+    pass
+
+
+_CODES = (  # the first that fits
+    (_BadTimestamp, "WEBHOOK_TIMESTAMP_INVALID"),
+    (_NoEventId, "WEBHOOK_EVENT_ID_REQUIRED"),
+    (TooLarge, "WEBHOOK_PAYLOAD_TOO_LARGE"),
+    (BadRequest, "WEBHOOK_PAYLOAD_INVALID"),
+    (NotFound, "WEBHOOK_NOT_FOUND"),
+    (Unauthorized, "WEBHOOK_SIGNATURE_INVALID"),
+    (OverCapacity, "WEBHOOK_RATE_LIMITED"),
+    (Conflict, "WEBHOOK_REPLAYED"),
+    (Refusal, "WEBHOOK_UNAVAILABLE"),
+)
+
+
+class AcornOps(Dialect):
+    largest_body = 256 * 2**10
+    default_rate = RateLimit(limit=60, seconds=60)
+
+    def check_unverified(self, delivery: Delivery) -> None:
+        self.check_content(delivery)
+        try:
+            ACORNOPS_TIMESTAMP.check(delivery, time.time())
+        except Unauthorized as refusal:
+            raise _BadTimestamp(str(refusal)) from None
+        if not 0 < len(ACORNOPS_EVENT_ID.read(delivery)) <= LONGEST_EVENT_ID:
+            raise _NoEventId(f"The {ACORNOPS_EVENT_ID.name} header must hold 1 to {LONGEST_EVENT_ID} characters.")
+
+    def check_content(self, delivery: Delivery) -> None:
+        require_object(delivery)
+
+    def receipt(self, task_id: str, outcome: Outcome, delivery: Delivery, key: DeliveryKey | None) -> Response:
+        if outcome.kind == "duplicate":
+            return self.refusal(Conflict("This event id has been accepted before."))
+        status, code = ("accepted", 202) if outcome.kind == "accepted" else ("ignored", 200)
+        return JSONResponse({"eventId": ACORNOPS_EVENT_ID.read(delivery), "status": status}, code)
+
+    def refusal(self, refusal: Refusal) -> Response:
+        error = {
+            "code": next(code for kind, code in _CODES if isinstance(refusal, kind)),
+            "message": str(refusal),
+            "retryable": "Retry-After" in refusal.headers,
+        }
+        return JSONResponse({"error": error}, refusal.status, refusal.headers)

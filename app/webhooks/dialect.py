@@ -1,0 +1,39 @@
+"""What a family of senders may send and expects to be told. This one is CAIPE's, which most providers speak."""
+
+from typing import ClassVar
+
+from fastapi import Response
+
+from app.errors import BadRequest, Refusal
+from app.settings import LARGEST_PAYLOAD_BYTES
+from app.tasks.triggers import RateLimit
+from app.triggers.outcomes import Outcome
+from app.web.problems import problem
+from app.webhooks.delivery import Delivery
+from app.webhooks.provider import DeliveryKey
+from app.webhooks.receipts import Accepted, Ignored, reply
+
+
+class Dialect:
+    largest_body: ClassVar[int] = LARGEST_PAYLOAD_BYTES
+    default_rate: ClassVar[RateLimit | None] = None
+
+    def check_unverified(self, delivery: Delivery) -> None:
+        """Raises what comes before the signature in the senders' order of checks."""
+
+    def check_content(self, delivery: Delivery) -> None:
+        """Raises `BadRequest` for a delivery that these senders may not send."""
+
+    def receipt(self, task_id: str, outcome: Outcome, delivery: Delivery, key: DeliveryKey | None) -> Response:
+        """For a delivery that was accepted, a duplicate or filtered."""
+        if outcome.run_id is None:
+            return reply(Ignored(reason="filter_mismatch", task_id=task_id))
+        return reply(Accepted.of(task_id, outcome.run_id, key, duplicate=outcome.kind == "duplicate"))
+
+    def refusal(self, refusal: Refusal) -> Response:
+        return problem(refusal)
+
+
+def require_object(delivery: Delivery) -> None:
+    if not delivery.payload.is_json_object:
+        raise BadRequest("The body must be a JSON object.")

@@ -1,0 +1,59 @@
+"""Finding the task that a public URL names, without telling a stranger why there is none."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from app.errors import NotFound
+from app.mongo import promptly
+from app.tasks.documents import UnreadableTask
+from app.tasks.models import Task
+from app.tasks.store import TaskStore
+from app.tasks.triggers import SealedWebhookTrigger
+from app.triggers.log import DeliveryLog
+from app.webhooks.provider import Provider
+
+
+@dataclass(frozen=True)
+class Hook:
+    task: Task
+    trigger: SealedWebhookTrigger
+    provider: Provider
+
+
+def no_such_hook() -> NotFound:
+    return NotFound("There is no enabled webhook task with this id.")
+
+
+@dataclass(frozen=True)
+class Hooks:
+    tasks: TaskStore
+    providers: Mapping[str, Provider]
+    log: DeliveryLog
+
+    async def enabled_task(self, task_id: str) -> Task | None:
+        task = await self._task(task_id)
+        return task if task and task.enabled else None
+
+    async def webhook_task(self, task_id: str) -> tuple[Task, SealedWebhookTrigger]:
+        task = await self._task(task_id)
+        if task and task.enabled and task.trigger.type != "webhook":  # it may just have become one
+            task = await self._task(task_id, fresh=True)
+        if not (task and isinstance(task.trigger, SealedWebhookTrigger)):
+            raise no_such_hook()
+        if not task.enabled:
+            self.log.count(task.id, "The task was disabled.")
+            raise no_such_hook()
+        return task, task.trigger
+
+    async def hook(self, task_id: str) -> Hook:
+        task, trigger = await self.webhook_task(task_id)
+        if trigger.provider not in self.providers:
+            self.log.count(task.id, "The trigger's provider was not among ENABLED_WEBHOOK_PROVIDERS.")
+            raise no_such_hook()
+        return Hook(task, trigger, self.providers[trigger.provider])
+
+    async def _task(self, task_id: str, *, fresh: bool = False) -> Task | None:
+        try:
+            return await promptly(self.tasks.find(task_id) if fresh else self.tasks.recent(task_id))
+        except UnreadableTask:  # its details are not for strangers
+            return None

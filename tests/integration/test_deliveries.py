@@ -1,0 +1,211 @@
+"""A trigger's rules, its log, replay and the test route."""
+
+import asyncio
+import json
+import re
+from collections import Counter
+from pathlib import Path
+
+from tests.support.users import GITHUB, context_of, task_body
+from tests.support.waiting import eventually
+
+DOCS = (Path(__file__).parents[2] / "docs/triggers.md").read_text()
+RULES, SAMPLE = (
+    json.loads(block)
+    for block in re.findall(r"```json\n(.*?)```", DOCS, re.S)
+    if '"action"' in block and "pull_request" in block and "conditions" not in block
+)
+ONE_AN_HOUR = {"rate_limit": {"limit": 1, "seconds": 3600}}
+
+
+async def logged(task, **params):
+    return await task.owner.get(f"{task.path}/deliveries", **params)
+
+
+async def replay(task, entry):
+    return await task.owner.request("POST", f"{task.path}/deliveries/{entry['id']}/replay")
+
+
+async def test_the_test_route_shows_the_very_message_that_a_delivery_sends(owner):
+    task = await owner.create(RULES, inputs={"label": "none"})
+    shown = await owner.post(f"{task.path}/test", SAMPLE)
+    assert (shown["fires"], shown["inputs"]) == (True, {"label": "none", "number": 7})
+    for body, outcome in [({"action": "closed"}, "filtered"), ({"action": "opened"}, "rejected"), ("text", "rejected")]:
+        turned_away = await owner.post(f"{task.path}/test", {"body": body})
+        assert (turned_away["fires"], turned_away["outcome"], turned_away["message"]) == (False, outcome, None)
+    assert await task.runs() == await logged(task) == []
+
+    await task.accept(SAMPLE["body"], event="pull_request")
+    assert [call.message for call in await task.called()] == [shown["message"]]
+
+
+async def test_mapped_inputs_feed_a_playbook_that_declares_them(owner):
+    playbook = await owner.publish("Review {{ inputs.number }}.", inputs={"number": {"required": True}})
+    for mappings, cause in [({}, "needs the input"), ({"number": "n", "other": "o"}, "declares no input")]:
+        reply = await owner.request(
+            "POST", "/tasks", task_body(GITHUB | {"input_mappings": mappings}, playbook=playbook)
+        )
+        assert reply.status_code == 400
+        assert cause in reply.text
+    task = await owner.create(GITHUB | {"input_mappings": {"number": "n"}}, playbook=playbook)
+    shown = await owner.post(f"{task.path}/test", {"body": {"n": 10**30}, "headers": {"X-GitHub-Event": "issues"}})
+    await task.accept({"n": 10**30})
+    assert [call.message for call in await task.called()] == [shown["message"]]
+    assert shown["message"].startswith(f"Review {10**30}.")
+
+
+async def test_rules_are_checked_at_save_and_kept_by_a_form_that_does_not_know_them(owner):
+    rules = RULES | {
+        "payload_schema": {"$ref": "#/$defs/a", "$id": "urn:example:a", "$defs": {"a": {"maximum": 10**30}}}
+    }
+    task = await owner.create(rules)
+    await task.edit(trigger=GITHUB)
+    assert rules.items() <= (await task.read())["trigger"].items()
+    for broken in ({"condition": "a =="}, {"input_mappings": None}):
+        assert (await owner.request("PUT", task.path, task_body(GITHUB | broken))).status_code == 400
+    assert (await task.edit(trigger=GITHUB | {"condition": None}))["trigger"]["condition"] is None
+
+
+async def test_the_log_says_what_became_of_each_delivery(owner, service):
+    task = await owner.create(RULES | ONE_AN_HOUR)
+    run_id = await task.accept(SAMPLE["body"], delivery="first")
+    replies = [
+        await task.deliver(SAMPLE["body"], delivery="first"),
+        await task.deliver({"action": "closed"}),
+        await task.deliver({}),
+        await task.deliver(SAMPLE["body"], Authorization="Bearer private"),
+    ]
+    assert [reply.status_code for reply in replies] == [200, 200, 400, 429]
+    assert 1 < int(replies[-1].headers["Retry-After"]) <= 3600
+
+    entries = over, rejected, filtered, duplicate, accepted = await logged(task)
+    assert [each["outcome"] for each in entries] == ["over_capacity", "rejected", "filtered", "duplicate", "accepted"]
+    assert accepted["run_id"] == duplicate["run_id"] == run_id
+    assert (accepted["event"], accepted["headers"]["x-github-delivery"]) == ("issues", "first")
+    assert 'action is "closed"' in filtered["reason"]
+    assert "'action' is a required property" in rejected["reason"]
+    assert "rate limit" in over["reason"]
+    assert (await owner.get(f"{task.path}/deliveries/{filtered['id']}"))["body"] == '{"action": "closed"}'
+    assert await logged(task, limit=2, cursor=over["id"]) == [rejected, filtered]
+    assert [each["id"] for each in await logged(task, outcome=["accepted", "rejected"])] == [rejected["id"], run_id]
+
+    stored = service.database.autonomous_deliveries
+    assert not re.search("private|sha256=", str(await stored.find({"task_id": task.id}).to_list()))
+    await task.delete()
+    assert await stored.count_documents({"task_id": task.id}) == 0
+
+
+async def test_the_log_is_its_owners_alone(owner, service):
+    task, stranger = await owner.create(GITHUB), service.user()
+    run_id, own = await task.accept(), await stranger.create(GITHUB)
+    for method, path, body in [
+        ("GET", "/deliveries", None),
+        ("GET", f"/deliveries/{run_id}", None),
+        ("POST", f"/deliveries/{run_id}/replay", None),
+        ("POST", "/deliveries/replay", {"delivery_ids": [run_id]}),
+        ("POST", "/test", {}),
+    ]:
+        assert (await stranger.request(method, task.path + path, body)).status_code == 403
+    assert (await replay(own, {"id": run_id})).status_code == 404
+
+
+async def test_strangers_leave_only_counts_and_use_none_of_the_rate_limit(owner, service):
+    task = await owner.create(GITHUB | ONE_AN_HOUR)
+    await asyncio.gather(*(task.deliver({"from": "stranger"}, secret="wrong", event="stranger") for _ in range(10)))
+
+    async def all_counted():
+        return sum(entry["count"] for entry in await logged(task)) == 10
+
+    await eventually(all_counted, "both replicas' counts")
+    entry = (await logged(task))[0]
+    assert (entry["outcome"], "does not match" in entry["reason"]) == ("rejected", True)
+    assert "stranger" not in str(await service.database.autonomous_deliveries.find({"task_id": task.id}).to_list())
+    assert "never kept" in (await replay(task, entry)).json()["detail"]
+    await task.accept()
+
+
+async def test_copies_of_a_delivery_share_one_place_in_the_rate_limit(owner):
+    task = await owner.create(GITHUB | {"rate_limit": {"limit": 2, "seconds": 3600}})
+    copies = await asyncio.gather(*(task.deliver(delivery="same") for _ in range(8)))
+    assert Counter(reply.status_code for reply in copies) == {202: 1, 200: 7}
+    others = await asyncio.gather(*(task.deliver() for _ in range(6)))
+    assert Counter(reply.status_code for reply in others) == {202: 1, 429: 5}
+
+
+async def test_a_place_in_the_rate_limit_frees_when_its_time_is_up(owner):
+    task = await owner.create(GITHUB | {"rate_limit": {"limit": 1, "seconds": 1}})
+    await task.accept()
+    await asyncio.sleep(1)
+    await task.accept()
+
+
+async def test_a_delivery_that_got_a_429_runs_once_however_it_is_retried_and_replayed(owner):
+    task = await owner.create(GITHUB | ONE_AN_HOUR)
+    await task.accept({"n": 1})
+    assert [(await task.deliver({"n": 2}, delivery="late")).status_code for _ in range(2)] == [429, 429]
+    [entry] = await logged(task, outcome="over_capacity")
+    assert (entry["count"], entry["run_id"]) == (2, None)
+
+    replies = [await replay(task, entry), await replay(task, entry), await task.deliver({"n": 2}, delivery="late")]
+    assert [reply.status_code for reply in replies] == [202, 200, 200]
+    [run_id] = {reply.json()["run_id"] for reply in replies}
+    run = await owner.finished(run_id)
+    assert (run["replay_of"], run["requested_by"]) == (entry["id"], owner.email)
+    assert [context_of(call)["data"] for call in task.calls] == [{"n": 1}, {"n": 2}]
+    assert (await logged(task, outcome="over_capacity"))[0]["run_id"] == run_id
+
+
+async def test_what_a_mistaken_rule_turned_away_is_replayed_in_order(owner):
+    headers = {"X-Team": "ops", "X-Team-Token": "private"}
+    conditions = [{"source": "header", "field": name, "values": [value]} for name, value in headers.items()]
+    task = await owner.create(GITHUB | {"condition": "mistake", "filter": {"conditions": conditions}})
+    for number in range(3):
+        await task.deliver({"n": number}, **headers)
+    entries = await logged(task)
+    assert "private" not in str(entries)
+    assert (await replay(task, entries[0])).status_code == 409
+
+    await task.edit(trigger=(await task.read())["trigger"] | {"condition": None})
+    ids = ["absent", *(entry["id"] for entry in entries)]
+    results = await owner.post(f"{task.path}/deliveries/replay", {"delivery_ids": ids})
+    assert [result["outcome"] for result in results] == ["accepted"] * 3 + ["rejected"]
+    assert [context_of(call)["data"]["n"] for call in await task.called(3)] == [0, 1, 2]
+
+
+async def test_an_accepted_delivery_replays_as_a_new_run_until_its_body_expires(owner, service):
+    task = await owner.create(GITHUB)
+    first = await task.accept()
+    second = (await replay(task, {"id": first})).json()["run_id"]
+    await owner.finished(second)
+    assert [call.message for call in task.calls] == [task.calls[0].message] * 2
+
+    for run_id, field in [(first, "context"), (second, "context.body")]:
+        await service.database.autonomous_runs.update_one({"_id": run_id}, {"$unset": {field: ""}})
+        reply = await replay(task, {"id": run_id})
+        assert (reply.status_code, "has expired" in reply.text) == (409, True)
+    assert [entry["id"] for entry in await logged(task)] == [second, first]
+    await task.delete()
+
+
+async def test_the_log_is_capped_and_noise_cannot_push_out_what_has_yet_to_run(launch):
+    limits = {"DELIVERY_LOG_MAX_ENTRIES": "3", "DELIVERY_LOG_MAX_BYTES": "1000", "WEBHOOK_MAX_PENDING_PER_TASK": "1"}
+    owner = (await launch(workers=0, **limits)).user()
+    task = await owner.create(GITHUB | {"condition": "wanted", "rate_limit": {"limit": 2, "seconds": 3600}})
+    queued = await task.accept({"wanted": True})
+    assert "too many deliveries" in (await task.deliver({"wanted": True})).text
+
+    async def filtered_are(*ids):
+        return [each["headers"]["x-github-delivery"] for each in await logged(task, outcome="filtered")] == list(ids)
+
+    for name in "abcde":
+        await task.deliver({}, delivery=name)
+    await eventually(lambda: filtered_are("e", "d", "c"), "the cap on entries")
+    for name in "fg":
+        await task.deliver({"padding": "x" * 600}, delivery=name)
+    await eventually(lambda: filtered_are("g"), "the cap on bytes")
+    [owed] = await logged(task, outcome="over_capacity")
+    assert (await replay(task, owed)).status_code == 429
+
+    await owner.post(f"/runs/{queued}/cancel")
+    await owner.deployment.database.autonomous_runs.update_one({"_id": queued}, {"$set": {"in_line": False}})
+    await task.accept({"wanted": True})  # the delivery that found the queue full gave its place in the rate limit back
