@@ -10,11 +10,8 @@ from tests.support.users import GITHUB, context_of, task_body
 from tests.support.waiting import eventually
 
 DOCS = (Path(__file__).parents[2] / "docs/triggers.md").read_text()
-RULES, SAMPLE = (
-    json.loads(block)
-    for block in re.findall(r"```json\n(.*?)```", DOCS, re.S)
-    if '"action"' in block and "pull_request" in block and "conditions" not in block
-)
+SECTION = DOCS.split("## Conditions, schemas and inputs")[1].split("\n## ")[0]
+RULES, SAMPLE = map(json.loads, re.findall(r"```json(.*?)```", SECTION, re.S))
 ONE_AN_HOUR = {"rate_limit": {"limit": 1, "seconds": 3600}}
 
 
@@ -206,6 +203,5 @@ async def test_the_log_is_capped_and_noise_cannot_push_out_what_has_yet_to_run(l
     [owed] = await logged(task, outcome="over_capacity")
     assert (await replay(task, owed)).status_code == 429
 
-    await owner.post(f"/runs/{queued}/cancel")
-    await owner.deployment.database.autonomous_runs.update_one({"_id": queued}, {"$set": {"in_line": False}})
+    await owner.deployment.database.autonomous_runs.delete_one({"_id": queued})  # there is no worker to make room
     await task.accept({"wanted": True})  # the delivery that found the queue full gave its place in the rate limit back

@@ -175,7 +175,8 @@ async def test_both_secrets_verify_until_the_overlap_ends(idle, owner):
     shown = await task.edit(name="Renamed")
     assert await verifies(task.secret, second, "other") == [True, True, False]
     assert "envelope" not in str(shown)
-    assert not any(secret in str(await task.stored()) + idle.logs() for secret in (task.secret, second))
+    written = str(await task.stored()) + idle.logs()
+    assert not any(secret in written for secret in (task.secret, second))
 
     third = (await owner.post(rotate, {"overlap_seconds": 1}))["secret"]
     assert await verifies(task.secret, second, third) == [False, False, True]
