@@ -9,12 +9,12 @@ from app.clock import now
 from app.errors import BadRequest, NotFound
 from app.mongo import Database, Document, create_indexes
 from app.runs.claims import Claim, ClaimStore
-from app.runs.models import Context
+from app.runs.models import Context, State
 from app.triggers.outcomes import Kind
 from app.triggers.schemas import LoggedDelivery
 
 NEWEST_FIRST = [("received_at", -1), ("_id", -1)]
-FIELDS = ("task_id", "received_at", "outcome", "reason", "count", "claim", "run_id", "state", "replay_of")
+FIELDS = ("task_id", "received_at", "outcome", "reason", "count", "claim", "run_id", "state", "error", "replay_of")
 SUMMARY = (*FIELDS, "context.event", "context.headers")
 
 
@@ -91,5 +91,6 @@ def _claim(document: Document) -> Claim | None:
 def _summary(document: Document, later_run_id: str | None) -> LoggedDelivery:
     fields = document | (document.get("context") or {}) | {"id": document["_id"]}
     if "outcome" not in document:  # a run, whose `reason` is about something else
-        fields |= {"outcome": "accepted", "reason": None, "run_state": document["state"]}
+        skipped = document["error"] if document["state"] == State.SKIPPED else None
+        fields |= {"outcome": "accepted", "reason": skipped, "run_state": document["state"]}
     return LoggedDelivery.model_validate(fields | {"run_id": document["run_id"] or later_run_id})

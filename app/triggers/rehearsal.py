@@ -12,7 +12,7 @@ from app.runs.message import message_for
 from app.runs.models import Context, Run
 from app.runs.preparation import placeholder_values, with_steps
 from app.tasks.models import Task
-from app.tasks.triggers import InboundTrigger, SealedWebhookTrigger
+from app.tasks.triggers import EventTrigger, SealedWebhookTrigger
 from app.triggers.outcomes import Kind, Outcome
 from app.triggers.schemas import Rehearsal, Sample
 from app.webhooks.delivery import Delivery
@@ -49,8 +49,10 @@ class Rehearser:
             if not (provider := self.providers.get(trigger.provider)):
                 raise Conflict("The trigger's provider is not among ENABLED_WEBHOOK_PROVIDERS.")
             return await self.receiver.rehearse(Hook(task, trigger, provider), delivery)
-        if isinstance(trigger, InboundTrigger):
-            source, event = (delivery.header(name) or None for name in ("ce-source", "ce-type"))
+        if isinstance(trigger, EventTrigger):
+            source, event = delivery.header("ce-source") or None, delivery.header("ce-type") or trigger.event_type
+            if event != trigger.event_type:
+                return Outcome("filtered", reason=f"The trigger listens for {trigger.event_type} only.")
             context = Context(body=payload.body, content_type=payload.content_type, source=source, event=event)
             return await self.receiver.gateway.rehearse(task, context)
         return draft(task, "manual")

@@ -2,7 +2,6 @@
 
 from typing import Annotated
 
-import structlog
 from fastapi import Query, Response
 
 from app.errors import Conflict
@@ -12,7 +11,6 @@ from app.triggers.schemas import DeliveryDetail, DeliveryIds, LoggedDelivery, Re
 from app.web.routing import CurrentServices, json_router
 from app.webhooks.rotation import Rotated, RotationRequest
 
-log = structlog.get_logger()
 router = json_router("triggers")
 
 
@@ -89,6 +87,4 @@ async def rotate_secret(
     task_id: str, caller: CurrentCaller, services: CurrentServices, given: RotationRequest | None = None
 ) -> Rotated:
     """Replace the webhook secret. The old one also verifies until the overlap ends."""
-    rotated = await services.rotation.rotate(task_id, given or RotationRequest(), caller)
-    log.info("task_secret_rotated", task_id=task_id, caller=caller.email)
-    return rotated
+    return await services.rotation.rotate(task_id, given or RotationRequest(), caller)

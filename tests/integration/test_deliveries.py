@@ -36,6 +36,25 @@ async def test_the_test_route_shows_the_very_message_that_a_delivery_sends(owner
     assert [call.message for call in await task.called()] == [shown["message"]]
 
 
+async def test_an_event_trigger_can_be_tried_too(owner):
+    task = await owner.create({"type": "event", "event_type": "build.failed", "input_mappings": {"id": "id"}})
+    shown = await owner.post(f"{task.path}/test", {"body": {"id": 4}})
+    assert (shown["inputs"], '"event": "build.failed"' in shown["message"]) == ({"id": 4}, True)
+    assert not (await owner.post(f"{task.path}/test", {"headers": {"ce-type": "build.passed"}}))["fires"]
+
+
+async def test_the_log_says_why_an_accepted_delivery_was_skipped(owner):
+    task = await owner.create(GITHUB)
+    await owner.post(f"{task.path}/pause")
+    await asyncio.sleep(1)  # edits hold on every replica within a second
+    run_id = await task.accept()
+    await task.edit(enabled=False)
+    run = await owner.run_in(run_id, "skipped")
+    [entry] = await logged(task)
+    assert (entry["outcome"], entry["run_state"], entry["reason"]) == ("accepted", "skipped", run["error"])
+    assert (await replay(task, entry)).status_code == 409
+
+
 async def test_mapped_inputs_feed_a_playbook_that_declares_them(owner):
     playbook = await owner.publish("Review {{ inputs.number }}.", inputs={"number": {"required": True}})
     for mappings, cause in [({}, "needs the input"), ({"number": "n", "other": "o"}, "declares no input")]:
