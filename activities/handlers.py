@@ -35,8 +35,9 @@ class Activities:
         return await self.lines.read(task_id)
 
     @activity.defn(name=Activity.TAKE_TURN.value)
-    async def take_turn(self, turn: Turn) -> None:
+    async def take_turn(self, turn: Turn) -> Line:
         await _heartbeat_until_done(self.turns.take(turn.task_id, turn.run_id))
+        return await self.lines.read(turn.task_id)
 
     @activity.defn(name=Activity.OBEY.value)
     async def obey(self, order: Order) -> None:

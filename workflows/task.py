@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from collections.abc import Container
 from contextlib import suppress
 from datetime import timedelta
 
@@ -34,25 +35,34 @@ class TaskWorkflow:
         self._orders = list(state.orders)
         self._line = Line()
         self._turns: dict[str, asyncio.Task[None]] = {}
+        self._brought: Line | None = None
+        self._changes = 0
         self._outdated = True
 
     @workflow.run
     async def run(self, state: TaskState) -> None:
         while not self._should_continue_as_new():
-            self._outdated = False
-            await self._obey()
-            await self._start_due_turns()
+            brought, self._brought = self._brought, None
+            if self._outdated or brought is None:
+                self._outdated = False
+                await self._obey()
+                await self._read_line()
+            else:
+                self._follow(brought, ())
             if self._line.deleted:
                 return
             workflow.set_current_details(self._details())
             with suppress(TimeoutError):
                 await workflow.wait_condition(
-                    lambda: self._outdated, timeout=self._line.wait_seconds, timeout_summary="Until a run is due"
+                    lambda: self._outdated or self._brought is not None,
+                    timeout=self._line.wait_seconds,
+                    timeout_summary="Until a run is due",
                 )
         workflow.continue_as_new(TaskState(self._task_id, self._orders))
 
     @workflow.signal
     def wake(self) -> None:
+        self._changes += 1
         self._outdated = True
 
     @workflow.signal(name=Command.RUN_NOW.value, description="Queue a manual run.")
@@ -75,34 +85,44 @@ class TaskWorkflow:
 
     def _order(self, command: Command) -> None:
         self._orders.append(Order(self._task_id, command, str(workflow.uuid4())))
-        self._outdated = True
+        self.wake()
 
     async def _obey(self) -> None:
         while self._orders:
             await brief_step(Activity.OBEY, self._orders[0])
             self._orders.pop(0)
 
-    async def _start_due_turns(self) -> None:
+    async def _read_line(self) -> None:
         # A turn that ends during the read may still be listed as due, and must not be started again.
         under_way = set(self._turns)
-        self._line = await brief_step(Activity.READ_LINE, self._task_id, Line)
-        for run_id in self._line.due:
-            if run_id not in under_way and len(self._turns) < self._line.width:
+        self._follow(await brief_step(Activity.READ_LINE, self._task_id, Line), under_way)
+
+    def _follow(self, line: Line, under_way: Container[str]) -> None:
+        self._line = line
+        for run_id in line.due:
+            if run_id not in under_way and len(self._turns) < line.width:
                 self._turns[run_id] = asyncio.create_task(self._take_turn(run_id))
 
     async def _take_turn(self, run_id: str) -> None:
+        changes, line = self._changes, None
         # Retrying is safe: the activity consults the run's lease before it calls anything.
         with suppress(ActivityError):  # an operator failed it; the line says what is left to do
-            await workflow.execute_activity(
+            line = await workflow.execute_activity(
                 Activity.TAKE_TURN.value,
                 Turn(self._task_id, run_id),
+                result_type=Line,
                 summary=run_id,
                 start_to_close_timeout=timedelta(days=31),
                 heartbeat_timeout=HEARTBEAT_TIMEOUT,
                 retry_policy=UNTIL_DONE,
             )
         del self._turns[run_id]
-        self._outdated = True
+        # The activity brings the line as it left it, which saves a read. That may be older than the last signal, so
+        # after one it will only do if it starts another turn, which will bring a newer one.
+        if line and line.width == 1 and not self._turns and (line.due or changes == self._changes):
+            self._brought = line
+        else:
+            self.wake()
 
     def _should_continue_as_new(self) -> bool:
         """Turns under way survive it: their attempts hold leases, which the next activities wait for."""

@@ -9,7 +9,7 @@ import structlog
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client
 from temporalio.envconfig import ClientConfig
-from temporalio.service import RPCError, RPCStatusCode
+from temporalio.service import GrpcCompression, RPCError, RPCStatusCode
 
 from app.errors import CannotStart
 from app.settings import Settings
@@ -28,7 +28,8 @@ async def connect_temporal(settings: Settings, *, lazy: bool) -> Client:
         raise CannotStart(f"TEMPORAL_TLS_* or TEMPORAL_API_KEY: {error}") from None
     options["target_host"] = settings.temporal_address
     options["namespace"] = settings.temporal_namespace
-    return await Client.connect(**options, lazy=lazy)
+    # Our messages are a few ids, so compressing them would only cost time.
+    return await Client.connect(**options, lazy=lazy, grpc_compression=GrpcCompression.NONE)
 
 
 async def connect_when_up(settings: Settings) -> Client:
