@@ -111,13 +111,16 @@ async def test_deleting_the_task_ends_the_stream_and_leaves_no_output(service, o
     await eventually(nothing_left, "the output to go")
 
 
-async def test_a_stream_outlives_its_replica_and_a_killed_workers_output_is_kept(servers, tmp_path, gate):
+async def test_a_stream_outlives_its_replica_and_a_killed_workers_output_is_kept(servers, named_agents, tmp_path, gate):
     async def works(wire):
         await wire.write(*USES_A_TOOL[:2])
         await held(gate)(wire)
 
-    async with deploy(servers, tmp_path, apis=2) as service:
+    async with deploy(servers, tmp_path, apis=2, **named_agents.settings) as service:
         owner = service.user()
+        a2a_run_id = await (await owner.create(dynamic_agent_id="sdk-agent", prompt="hang")).start()
+        async with following(owner, a2a_run_id) as reader:
+            await reader.until("text")
         run_id = await (await owner.create(MANUAL, works)).start()
         async with following(owner, run_id) as first, following(owner, run_id) as second:
             await asyncio.gather(first.until("text"), second.until("text"))
@@ -128,3 +131,5 @@ async def test_a_stream_outlives_its_replica_and_a_killed_workers_output_is_kept
         run = await owner.finished(run_id)
         assert (run["state"], run["response_full"]) == ("needs_review", "Working. ")
         assert (await whole(owner, run_id)).output == first.output == second.output
+        assert (await owner.finished(a2a_run_id))["state"] == "needs_review"
+        assert named_agents.a2a.turns[-1].task_id in named_agents.a2a.cancelled
