@@ -20,7 +20,7 @@ test: install
 chaos: install
 	$(BIN)/pytest tests/faults --chaos-seeds 20
 
-# Needs helm and docker-compose on PATH.
+# Needs helm, docker-compose and promtool on PATH.
 test-deployment: install
 	$(BIN)/pytest tests/deployment
 

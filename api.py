@@ -7,6 +7,10 @@ import structlog
 
 from app.errors import CannotStart
 from app.identity.authenticators import main_authenticator, oidc_authenticator
+from app.observability.gauges import Gauges
+from app.observability.metrics import Metrics
+from app.observability.scraping import metrics_router
+from app.observability.sdk_metrics import SdkMetrics
 from app.orchestration.temporal import connect_temporal
 from app.process import run_process
 from app.services import Services, open_services
@@ -21,9 +25,10 @@ async def serve(settings: Settings) -> None:
     async with AsyncExitStack() as stack:
         oidc = oidc_authenticator(settings, await stack.enter_async_context(httpx.AsyncClient()))
         authenticate = main_authenticator(settings, oidc)
+        metrics, sdk = Metrics(), SdkMetrics()
         # Lazily, because deliveries are accepted while Temporal is down.
-        temporal = await connect_temporal(settings, lazy=True)
-        services = await stack.enter_async_context(open_services(settings, temporal))
+        temporal = await connect_temporal(settings, lazy=True, runtime=sdk.runtime)
+        services = await stack.enter_async_context(open_services(settings, temporal, metrics))
         services.background.repeat(services.census.take, 30)
         if services.webex.bot:
             services.background.repeat(services.webex.bot.enlist, 5)
@@ -32,10 +37,14 @@ async def serve(settings: Settings) -> None:
 
         stop = stop_signal()
         if settings.public_port:
-            public = create_application(services, oidc)
+            public = services.tracing.around(create_application(services, oidc))
             await stack.enter_async_context(serving(public, settings.host, settings.public_port, "PUBLIC_PORT"))
         internal = create_application(services, authenticate)
-        await stack.enter_async_context(serving(internal, settings.host, settings.port, "PORT"))
+        gauges = Gauges(services.progress, services.pulse)
+        internal.include_router(metrics_router(metrics.exposition, gauges.exposition, sdk.exposition))
+        await stack.enter_async_context(
+            serving(services.tracing.around(internal), settings.host, settings.port, "PORT")
+        )
         log.info("api_started", port=settings.port, public_port=settings.public_port, auth_mode=settings.auth_mode)
         await stop.wait()
         services.closing.set()

@@ -12,6 +12,10 @@ from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxR
 from activities.discretion import Discretion
 from activities.handlers import Activities
 from app.notifications.courier import Courier
+from app.observability.metrics import Metrics
+from app.observability.observed_agent import ObservedAgent
+from app.observability.scraping import metrics_router
+from app.observability.sdk_metrics import SdkMetrics
 from app.orchestration.orders import Orders
 from app.orchestration.reconciler import Reconciler
 from app.orchestration.temporal import connect_when_up
@@ -44,21 +48,27 @@ WORKFLOWS = (TaskWorkflow, FireWorkflow, ReconcileWorkflow)
 
 async def serve(settings: Settings) -> None:
     async with AsyncExitStack() as stack:
-        temporal = await connect_when_up(settings)
-        services = await stack.enter_async_context(open_services(settings, temporal))
-        activities = await start_activities(services)
-        if settings.metrics_port:
-            probes = create_worker_application(services)
+        metrics, probes, runtime = Metrics(), create_worker_application(), None
+        if settings.metrics_port:  # first, so that a worker which waits for Temporal is not taken for dead
+            sdk = SdkMetrics()
+            runtime = sdk.runtime
+            probes.include_router(metrics_router(metrics.exposition, sdk.exposition))
             await stack.enter_async_context(serving(probes, settings.host, settings.metrics_port, "METRICS_PORT"))
+        temporal = await connect_when_up(settings, runtime)
+        services = await stack.enter_async_context(open_services(settings, temporal, metrics))
+        activities = await start_activities(services)
 
         stop = stop_signal()
         worker = create_worker(temporal, activities, settings)
         polling = asyncio.create_task(worker.run())
         polling.add_done_callback(lambda _: stop.set())
+        services.background.repeat(services.pulse.beat, services.pulse.beat_seconds)
+        probes.state.services = services
         log.info("worker_started", task_queue=settings.temporal_task_queue)
         await stop.wait()
 
         log.info("worker_draining", seconds=settings.worker_drain_seconds)
+        services.pulse.leave()
         stopping = asyncio.create_task(worker.shutdown())
         await activities.turns.drain(settings.worker_drain_seconds)
         # The results are in MongoDB, so there is no need to wait out an outage just to tell Temporal.
@@ -76,6 +86,7 @@ async def start_activities(services: Services) -> Activities:
         timedelta(seconds=settings.approval_ttl_seconds),
     )
     budgets = Budgets(database, services.sync, settings.budget_max_runs_per_day_per_owner)
+    agent = ObservedAgent(services.agent, services.metrics, services.tracing)
     turns = Turns(
         tasks=services.tasks,
         runs=services.runs,
@@ -83,7 +94,7 @@ async def start_activities(services: Services) -> Activities:
         leases=Leases(database, timedelta(seconds=settings.lease_seconds), background),
         preparation=Preparation(services.playbooks, services.runs, services.waits, patience.approval_ttl),
         attempts=Attempts(
-            services.agent, patience, settings.dynamic_agents_system_email, services.output, Conversations(database)
+            agent, patience, settings.dynamic_agents_system_email, services.output, Conversations(database)
         ),
         aftermath=Aftermath(
             services.runs,
@@ -100,6 +111,7 @@ async def start_activities(services: Services) -> Activities:
         rollout=services.rollout,
         budgets=budgets,
         chat_thread=services.chat.thread_of,
+        metrics=services.metrics,
         background=background,
     )
     await turns.slots.start()

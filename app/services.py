@@ -23,7 +23,11 @@ from app.live.store import OutputStore
 from app.mongo import Database, open_database
 from app.notifications.destinations import Destinations
 from app.notifications.outbox import Outbox
+from app.observability.progress import Progress
+from app.observability.diagnostics import Diagnostics
 from app.observability.metrics import Metrics
+from app.observability.pulse import Pulse
+from app.observability.tracing import Tracing
 from app.orchestration.sync import TaskSync
 from app.orchestration.task_schedules import TaskSchedules
 from app.orchestration.task_workflows import TaskWorkflows
@@ -78,6 +82,7 @@ class Services:
         temporal: Client,
         http: httpx.AsyncClient,
         internet: httpx.AsyncClient,
+        metrics: Metrics,
         background: Background,
     ) -> None:
         self.settings = settings
@@ -85,7 +90,8 @@ class Services:
         self.temporal = temporal
         self.internet = internet  # unlike the agents' client, it honours HTTPS_PROXY
         self.background = background
-        self.metrics = Metrics()
+        self.metrics = metrics
+        self.tracing = _tracing(settings)
         self.rollout = Rollout.of(settings)
         self.audit = AuditTrail(database, settings.audit_retention_days)
         self.destinations = Destinations.of(settings)
@@ -119,6 +125,9 @@ class Services:
         )
         self.census = Census(database)
         self.templates = Templates(self.agent, self.rollout)
+        self.progress = Progress(database, self.rollout)
+        self.pulse = Pulse(database, temporal, settings.reconcile_interval_seconds)
+        self.diagnostics = Diagnostics(database, self.progress, self.pulse, self.rollout, self.templates)
         self.reporter = Reporter(settings.report_font_file, self.metrics)
 
         workflows = TaskWorkflows(temporal, settings.temporal_task_queue)
@@ -130,7 +139,7 @@ class Services:
         waker = Waker(workflows, self.runs, background)
         capacity = Capacity(database, PendingLimits.of(settings))
         rehearsal = Rehearsal(self.playbooks) if self.rollout.shadow else None
-        self.admission = Admission(self.runs, self._claims, capacity, waker, background, rehearsal)
+        self.admission = Admission(self.runs, self._claims, capacity, waker, background, self.tracing, rehearsal)
         self.control = RunControl(self.tasks, self.runs, self.admission, waker, self.playbooks)
         log_limits = LogLimits(
             timedelta(settings.delivery_log_ttl_days),
@@ -138,7 +147,7 @@ class Services:
             settings.delivery_log_max_bytes,
         )
         self.gateway = Gateway(
-            screening, Rates(database), self.admission, DeliveryLog(database, log_limits, background)
+            screening, Rates(database), self.admission, DeliveryLog(database, log_limits, metrics, background), metrics
         )
         self.firer = Firer(self.schedules, self.runs, self.admission, settings.run_retention_days)
         audience = Audience(settings.service_bus_listeners)
@@ -180,19 +189,20 @@ class Services:
         stores = (self.tasks, self.playbooks.store, self.runs, self._claims, self.chat, self.webex.threads)
         trigger_stores = (self.gateway.log, self.gateway.rates, self.deliveries)
         await asyncio.gather(*(store.prepare() for store in (*stores, *trigger_stores, self.output)))
+        await asyncio.gather(self.progress.prepare(), self.pulse.prepare())
         await asyncio.gather(self.audit.prepare(), self.outbox.prepare(), self.retention.prepare())
         await asyncio.gather(self.waits.prepare(), self.events.backlog.prepare())
 
 
 @asynccontextmanager
-async def open_services(settings: Settings, temporal: Client) -> AsyncIterator[Services]:
+async def open_services(settings: Settings, temporal: Client, metrics: Metrics) -> AsyncIterator[Services]:
     async with (
         open_database(settings) as database,
         agent_http_client() as http,
         httpx.AsyncClient() as internet,
         aclosing(Background()) as background,
     ):
-        services = Services(settings, database, temporal, http, internet, background)
+        services = Services(settings, database, temporal, http, internet, metrics, background)
         await services.prepare()
         async with aclosing(services.sandbox):
             yield services
@@ -224,3 +234,13 @@ def vault(settings: Settings) -> Vault:
     elif settings.credential_key_file:
         keys = FileKeys(settings.credential_key_file)
     return Vault(keys, settings.credential_cache_seconds)
+
+
+def _tracing(settings: Settings) -> Tracing:
+    if not settings.otel_exporter_otlp_endpoint:
+        return Tracing()
+    try:
+        from app.observability.otel import OtelTracing
+    except ModuleNotFoundError:
+        raise CannotStart("OTEL_EXPORTER_OTLP_ENDPOINT: tracing needs the extra `autonomous-agents[tracing]`") from None
+    return OtelTracing(settings.otel_exporter_otlp_endpoint, settings.otel_service_name)

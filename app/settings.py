@@ -72,6 +72,8 @@ class Settings(BaseSettings):
     public_port: Port | None = None
     metrics_port: Port | None = None
     log_level: str = "INFO"
+    otel_exporter_otlp_endpoint: Url | None = None
+    otel_service_name: str = "autonomous-agents"
     cors_origins: Names = Field([], validation_alias=AliasChoices("cors_origins", "autonomous_cors_origins"))
 
     auth_mode: Literal["oidc", "proxy", "local"] = "oidc"

@@ -42,6 +42,7 @@ class AgentCall:
     fresh_token: bool = False  # so that a revocation since the last call holds
     bookmark: str | None = None  # what the client noted in the transcript of the turn to continue or to cancel
     earlier: Callable[[], Awaitable[Sequence[Exchange]]] = _nothing_earlier  # read only for an agent that needs it
+    traceparent: str | None = None
 
 
 class Ending(StrEnum):

@@ -87,6 +87,7 @@ class Transcript:
     """
 
     def __init__(self) -> None:
+        self.tool_successes = self.tool_failures = self.warnings = 0
         self._everything_said = BoundedText(MAX_TEXT_BYTES)
         self._since_last_tool = BoundedText(MAX_TEXT_BYTES)  # its own limit, so narration cannot crowd out the answer
         self._after_tool = False
@@ -192,6 +193,8 @@ class Transcript:
             self._tool_names[call_id] = name
 
     def end_tool(self, call_id: str, output: str, *, failed: bool = False) -> None:
+        self.tool_successes += not failed
+        self.tool_failures += failed
         call_id = shorten(call_id, MAX_NAME_BYTES)
         name = self._tool_names.get(call_id, "")
         metadata: dict[str, object] = {"tool_call_id": call_id, "tool_name": name, "error": failed}

@@ -9,6 +9,8 @@ import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+import aiohttp
+
 from app.errors import CannotStart
 
 LOOPBACK = "127.0.0.1"
@@ -53,6 +55,7 @@ class Process:
         log: Path,
         env: Mapping[str, str] | None = None,
         port: int | None = None,
+        ready_path: str | None = None,
         grace_seconds: float = 20.0,
     ) -> None:
         self.name = name
@@ -60,6 +63,7 @@ class Process:
         self.log = log
         self.env = env
         self.port = port
+        self.ready_path = ready_path
         self.grace_seconds = grace_seconds
         self._child: asyncio.subprocess.Process | None = None
         self._ended: asyncio.Task[int] | None = None
@@ -83,7 +87,7 @@ class Process:
         return self._child is not None and self._child.returncode is None
 
     async def start(self) -> None:
-        """Return once the port, if there is one, accepts connections."""
+        """Return once the port, if there is one, accepts connections, and `ready_path` answers with success."""
         if self.running:
             raise RuntimeError(f"{self.name} is already running")
         if self.port is not None:
@@ -91,7 +95,7 @@ class Process:
         self._child = await self._spawn()
         self._ended = asyncio.create_task(_wait_and_sweep(self._child, _sweeper(self._child.pid)))
         try:
-            await self._until_listening()
+            await self._until_ready()
         except BaseException:
             await self.kill()
             raise
@@ -144,14 +148,26 @@ class Process:
         except OSError as error:
             raise CannotStart(f"{self.name} cannot be started: {error}") from error
 
-    async def _until_listening(self) -> None:
+    async def _until_ready(self) -> None:
         deadline = asyncio.get_running_loop().time() + START_SECONDS
-        while self.port is not None and not is_listening(self.port):
+        while self.port is not None and not await self._is_ready(self.port):
             if not self.running:
                 raise CannotStart(await self.describe_exit())
             if asyncio.get_running_loop().time() > deadline:
-                raise CannotStart(f"{self.name} did not open port {self.port} in {START_SECONDS:.0f} s; see {self.log}")
+                raise CannotStart(f"{self.name} was not ready in {START_SECONDS:.0f} s; see {self.log}")
             await asyncio.sleep(POLL_SECONDS)
+
+    async def _is_ready(self, port: int) -> bool:
+        if self.ready_path is None:
+            return is_listening(port)
+        try:
+            async with (
+                asyncio.timeout(10),
+                aiohttp.request("GET", f"http://{LOOPBACK}:{port}{self.ready_path}") as reply,
+            ):
+                return reply.ok
+        except (aiohttp.ClientError, TimeoutError):
+            return False
 
     def _signal(self, number: signal.Signals) -> bool:
         if not self.running:

@@ -141,7 +141,7 @@ def _service_processes(env: Mapping[str, str], logs: Path, *, demo_agent: bool) 
         env = {**env, "DYNAMIC_AGENTS_URL": f"http://{LOOPBACK}:{port}", "DEMO_AGENT": "true"}
 
     settings = load_settings(env)
-    metrics_port = settings.metrics_port or free_port()  # a worker has started once this port is open
+    metrics_port = settings.metrics_port or free_port()
     return [
         *processes,
         Process("The API", [*python, "api"], log=logs / "api.log", env=env, port=settings.port),
@@ -151,6 +151,7 @@ def _service_processes(env: Mapping[str, str], logs: Path, *, demo_agent: bool) 
             log=logs / "worker.log",
             env={**env, "METRICS_PORT": str(metrics_port)},
             port=metrics_port,
+            ready_path="/ready",
             grace_seconds=settings.worker_drain_seconds + 15,
         ),
     ]

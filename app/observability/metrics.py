@@ -1,11 +1,13 @@
 """What one process counts. Every label takes its values from a fixed list."""
 
 from itertools import product
+from typing import get_args
 
-from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
+from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector, generate_latest
 
 from app.agents.interface import Ending
 from app.runs.models import State
+from app.triggers.outcomes import Kind
 
 INTERRUPTED = "interrupted"  # a call that we ended: cancelled, timed out, or its worker had to stop
 CALL_SECONDS = (0.1, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 600, 1800, 3600)
@@ -17,8 +19,8 @@ class Metrics:
         ProcessCollector(registry=self.registry)
         self.deliveries = self._counter(
             "deliveries",
-            "Webhook requests and events, by what became of them.",
-            outcome=["accepted", "duplicate", "ignored", "rejected", "unknown_task", "unavailable"],
+            "Deliveries to tasks that exist, by what became of them.",
+            outcome=[*get_args(Kind), "unverified"],
         )
         self.runs_finished = self._counter(
             "runs_finished", "Runs that a worker ended.", state=[state for state in State if state.finished]
@@ -38,6 +40,9 @@ class Metrics:
         self.reports = self._counter(
             "reports", "Reports of runs.", format=["markdown", "pdf"], outcome=["rendered", "failed"]
         )
+
+    async def exposition(self) -> bytes:
+        return generate_latest(self.registry)
 
     def _counter(self, name: str, description: str, **labels: list[str]) -> Counter:
         counter = Counter(f"autonomous_{name}", description, list(labels), registry=self.registry)

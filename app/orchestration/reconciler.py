@@ -20,7 +20,7 @@ from temporalio.client import (
 from app.audit.trail import AuditTrail, Entry
 from app.background import for_each
 from app.clock import now
-from app.mongo import Database, Document
+from app.mongo import Database, Document, unjournaled
 from app.orchestration.sync import TaskSync
 from app.orchestration.task_schedules import schedule_note
 from app.orchestration.temporal import RPC_TIMEOUT, unless_missing
@@ -33,6 +33,7 @@ log = structlog.get_logger()
 DELETION_GRACE = timedelta(seconds=3)  # for replicas that had not heard, and for writes that were under way
 SURVEY_PAUSE_PER_TASK = timedelta(seconds=0.06)  # so that surveys take the same small share of a core at any size
 SIGNALLED = {"_id": "signalled"}
+LAST_PASS = {"_id": "last pass"}
 SURVEY = {"_id": "survey"}
 
 
@@ -48,6 +49,7 @@ class Reconciler:
     async def reconcile(self) -> None:
         """Follows up the marks that writes leave, which is cheap. Now and then it surveys everything."""
         tasks = self.sync.tasks
+        await unjournaled(self.database.housekeeping).update_one(LAST_PASS, {"$set": {"at": now()}}, upsert=True)
         await self._repeat_signals()
         await self._mirror_pauses()
         await for_each(await tasks.unsynced(), self.sync.sync)

@@ -9,6 +9,7 @@ import structlog
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client
 from temporalio.envconfig import ClientConfig
+from temporalio.runtime import Runtime
 from temporalio.service import GrpcCompression, RPCError, RPCStatusCode
 
 from app.errors import CannotStart
@@ -20,7 +21,7 @@ RPC_TIMEOUT = timedelta(seconds=10)
 TEMPORAL_OUTAGE = (RPCError, RuntimeError)  # the SDK raises the second when it cannot connect
 
 
-async def connect_temporal(settings: Settings, *, lazy: bool) -> Client:
+async def connect_temporal(settings: Settings, *, lazy: bool, runtime: Runtime | None = None) -> Client:
     """TLS and the API key come from the TEMPORAL_* variables that Temporal's own tools read."""
     try:
         options = ClientConfig.load_client_connect_config(disable_file=True)
@@ -29,14 +30,14 @@ async def connect_temporal(settings: Settings, *, lazy: bool) -> Client:
     options["target_host"] = settings.temporal_address
     options["namespace"] = settings.temporal_namespace
     # Our messages are a few ids, so compressing them would only cost time.
-    return await Client.connect(**options, lazy=lazy, grpc_compression=GrpcCompression.NONE)
+    return await Client.connect(**options, lazy=lazy, runtime=runtime, grpc_compression=GrpcCompression.NONE)
 
 
-async def connect_when_up(settings: Settings) -> Client:
+async def connect_when_up(settings: Settings, runtime: Runtime | None) -> Client:
     """Waits for a server that is still starting, but not for a namespace or a credential that is wrong."""
     while True:
         try:
-            client = await connect_temporal(settings, lazy=False)
+            client = await connect_temporal(settings, lazy=False, runtime=runtime)
             await check_namespace(client)
             return client
         except TEMPORAL_OUTAGE as error:

@@ -7,6 +7,7 @@ from app.background import Background
 from app.batching import Batcher
 from app.errors import OverCapacity
 from app.mongo import promptly
+from app.observability.tracing import Tracing
 from app.runs.capacity import Capacity
 from app.runs.claims import Claim, ClaimStore
 from app.runs.drafts import renamed
@@ -49,12 +50,14 @@ class Admission:
         capacity: Capacity,
         announcer: Announcer,
         background: Background,
+        tracing: Tracing,
         rehearsal: Rehearsal | None,
     ) -> None:
         self._runs = runs
         self._claims = claims
         self._capacity = capacity
         self._announcer = announcer
+        self._tracing = tracing
         self._rehearsal = rehearsal
         self._batches: Batcher[_Request, Admitted] = Batcher(self._admit_all, background)
 
@@ -62,7 +65,8 @@ class Admission:
         """Returns once the run is on disk."""
         if self._rehearsal:
             run = await self._rehearsal.rehearse(run)
-        return await self._batches.submit(_Request(run, claim))
+        with self._tracing.admission(run):
+            return await self._batches.submit(_Request(run, claim))
 
     async def duplicate(self, run: Run, claim: Claim) -> Admitted | None:
         """What `admit` would answer, if the delivery already has a run."""

@@ -89,5 +89,6 @@ class Attempts:
             reply=reply,
             bookmark=run.calls[-1].bookmark if reply and run.calls else None,
             earlier=partial(self.conversations.before, run),
+            traceparent=run.traceparent,
             fresh_token=bool(run.playbook or run.approvals),
         )

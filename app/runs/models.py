@@ -133,6 +133,7 @@ class RunRecord(BaseModel):
     follow_up_transport: str | None = None
     execution_context_id: str | None = None
     conversation_id: str | None = None
+    traceparent: str | None = Field(None, description="The run's place in a trace, when tracing is on.")
 
 
 class CallRecord(BaseModel):

@@ -11,6 +11,7 @@ from app.approvals import rules as approvals
 from app.background import Background
 from app.clock import now
 from app.mongo import through_outages
+from app.observability.metrics import Metrics
 from app.rollout import Rollout
 from app.runs import lifecycle
 from app.runs.aftermath import Aftermath
@@ -43,6 +44,7 @@ class Turns:
     rollout: Rollout
     budgets: Budgets
     chat_thread: Callable[[Task], str | None]
+    metrics: Metrics
     background: Background
     _under_way: dict[str, asyncio.Task[None]] = field(default_factory=dict)
     _draining: asyncio.Event = field(default_factory=asyncio.Event)
@@ -132,6 +134,8 @@ class Turns:
         after = self.aftermath.expect(after, task)
         if saved := await through_outages(lambda: self.runs.save(before, after)):
             log.info("run_changed", run_id=after.run_id, state=after.state, reason=after.reason)
+            if after.state.finished:
+                self.metrics.runs_finished.labels(after.state).inc()
             if after.unsettled:
                 await self.aftermath.settle(after, task)
         return saved

@@ -6,6 +6,7 @@ from typing import Any
 from app.clock import now
 from app.errors import OverCapacity
 from app.mongo import promptly
+from app.observability.metrics import Metrics
 from app.runs.admission import Admission, Admitted
 from app.runs.claims import Claim
 from app.runs.debounce import debounced
@@ -28,6 +29,7 @@ class Gateway:
     rates: Rates
     admission: Admission
     log: DeliveryLog
+    metrics: Metrics
 
     async def offer(
         self,
@@ -45,7 +47,9 @@ class Gateway:
         assert isinstance(task.trigger, InboundTrigger)
         run = await self.rehearse(task, context, delivery, debounce=True)
         outcome = await self.admit(run, claim, task.trigger.rate_limit or default_rate) if isinstance(run, Run) else run
-        if outcome.kind != "accepted":
+        if outcome.kind == "accepted":
+            self.metrics.deliveries.labels(outcome.kind).inc()
+        else:
             await self.log.record(task.id, outcome, context, claim)
         return outcome
 

@@ -15,6 +15,7 @@ from pymongo.errors import PyMongoError
 from app.background import Background, for_each
 from app.clock import now
 from app.mongo import Database, Document, create_indexes, expire, promptly, unjournaled
+from app.observability.metrics import Metrics
 from app.runs.claims import Claim
 from app.runs.models import Context
 from app.triggers.outcomes import Kind, Outcome
@@ -35,9 +36,10 @@ class LogLimits:
 
 
 class DeliveryLog:
-    def __init__(self, database: Database, limits: LogLimits, background: Background) -> None:
+    def __init__(self, database: Database, limits: LogLimits, metrics: Metrics, background: Background) -> None:
         self._entries = database.deliveries
         self._limits = limits
+        self._metrics = metrics
         self._background = background
         self._counts: Counter[tuple[str, Kind, str]] = Counter()
         self._grown: set[tuple[str, Shelf]] = set()
@@ -50,6 +52,7 @@ class DeliveryLog:
 
     async def record(self, task_id: str, outcome: Outcome, context: Context, claim: Claim | None) -> None:
         """A verified delivery that started no run. A sender's retries of one that is over capacity share an entry."""
+        self._metrics.deliveries.labels(outcome.kind).inc()
         owed = outcome.kind == "over_capacity"
         shelf: Shelf = "owed" if owed else "declined"
         kept = context.model_dump(exclude={"body"} if outcome.kind == "duplicate" else None)
@@ -71,6 +74,7 @@ class DeliveryLog:
     def count(self, task_id: str, reason: str, kind: Kind = "rejected") -> None:
         """For a request of which nothing is kept. The task must exist, and `reason` hold none of the sender's text."""
         self._counts[task_id, kind, reason] += 1
+        self._metrics.deliveries.labels("unverified" if kind == "rejected" else kind).inc()
         self._flush_soon()
 
     async def delete_for(self, task_id: str) -> None:

@@ -11,6 +11,7 @@ from app.audit import routes as audit
 from app.events import routes as events
 from app.identity.authenticators import Authenticator, trust_proxy
 from app.live import routes as live
+from app.observability import routes as diagnostics
 from app.playbooks import routes as playbooks
 from app.reports import routes as reports
 from app.runs import routes as runs
@@ -44,7 +45,7 @@ def create_application(services: Services, authenticate: Authenticator | None) -
     if authenticate:
         routers += [tasks.router, runs.router, schedules.router, playbooks.router, approvals.router]
         routers += [live.router, agents.router, templates.router, reports.router, audit.router, events.router]
-        routers.append(triggers.router)
+        routers += [triggers.router, diagnostics.router]
     for router in routers:
         application.include_router(router)
 
@@ -55,9 +56,10 @@ def create_application(services: Services, authenticate: Authenticator | None) -
     return application
 
 
-def create_worker_application(services: Services) -> FastAPI:
+def create_worker_application() -> FastAPI:
+    """It is not ready until the worker has started and put its services in `state`."""
     application = FastAPI(openapi_url=None)
-    application.state.services = services
+    application.state.services = None
     explain_failures(application)
     application.include_router(health.worker_router)
     return application

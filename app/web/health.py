@@ -3,7 +3,7 @@
 from importlib.metadata import version
 from typing import Literal
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Request
 from pydantic import BaseModel
 
 from app.errors import Unavailable
@@ -45,7 +45,9 @@ async def worker_health() -> dict[str, str]:
 
 
 @worker_router.get("/ready")
-async def worker_ready(services: CurrentServices) -> dict[str, str]:
+async def worker_ready(request: Request) -> dict[str, str]:
+    if (services := request.app.state.services) is None:
+        raise Unavailable("The worker is starting, or waiting for Temporal.")
     try:
         await check_namespace(services.temporal)
     except TEMPORAL_OUTAGE:

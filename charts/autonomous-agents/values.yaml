@@ -114,6 +114,24 @@ networkPolicy:
   # Who may reach worker.metricsPort. Empty: anybody.
   metricsPeers: []
 
+# --- Monitoring: see docs/operations.md ---
+
+metrics:
+  # Scrapes the workers, and the API on service.port, so Prometheus must be among networkPolicy.trustedPeers.
+  serviceMonitor:
+    enabled: false
+    interval: 30s
+    labels: {}
+  # The alerts of files/alerts.yaml, for the job that serviceMonitor names: <namespace>/<full name>.
+  prometheusRule:
+    enabled: false
+    labels: {}
+  # files/dashboard.json in a ConfigMap, for Grafana's sidecar.
+  dashboard:
+    enabled: false
+    labels:
+      grafana_dashboard: "1"
+
 # --- The API ---
 
 replicaCount: 2

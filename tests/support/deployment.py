@@ -71,6 +71,7 @@ class Deployment:
         port, name = free_port(), f"{role}{len(processes)}"
         env = self.env | {port_setting: str(port)} | settings
         process = Process(name, command(module), log=self.folder / f"{name}.log", env=env, port=port, grace_seconds=90)
+        process.ready_path = "/ready" if role == "worker" else None  # a worker opens its port before it starts
         processes.append(process)
         await process.start()
         return process

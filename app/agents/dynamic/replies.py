@@ -72,6 +72,8 @@ class TurnReader:
             case "tool_end", _:
                 error = _string(data, "error")
                 self._transcript.end_tool(call_id, error or _string(data, "result"), failed=bool(error))
+            case "warning", _:
+                self._transcript.warnings += 1
 
 
 def _string(data: Mapping[str, Any], key: str) -> str:
