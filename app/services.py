@@ -23,9 +23,9 @@ from app.live.store import OutputStore
 from app.mongo import Database, open_database
 from app.notifications.destinations import Destinations
 from app.notifications.outbox import Outbox
-from app.observability.progress import Progress
 from app.observability.diagnostics import Diagnostics
 from app.observability.metrics import Metrics
+from app.observability.progress import Progress
 from app.observability.pulse import Pulse
 from app.observability.tracing import Tracing
 from app.orchestration.sync import TaskSync

@@ -4,7 +4,7 @@ import asyncio
 import json
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import aclosing, asynccontextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import httpx
@@ -98,6 +98,8 @@ class Endpoint:
             return Outcome(Ending.FAILED, "The step sets a scope, but there is no token exchange to narrow.")
         if call.fresh_token and self.tokens:
             self.tokens.forget(call.owner)
+        if call.traceparent:
+            request = replace(request, headers={**request.headers, "traceparent": call.traceparent})
         try:
             async with self._ask(call.owner, request) as answer:
                 return await self._read_turn(answer, read, refusals)

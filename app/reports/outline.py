@@ -72,9 +72,13 @@ def _step(run: Run, index: int, step: RunStep) -> Iterator[Block]:
     attempts = {place: each for place, each in enumerate(run.attempts) if each.step == index}
     yield Heading(2, f"Step {index + 1}", step.name)
     state = attempts[max(attempts)].state if attempts else "not started"
-    yield from _facts(agent=step.dynamic_agent_id, state=state, scope=step.scope)
+    if step.wait_for:
+        yield from _facts(waits_for=step.wait_for.event_type, state=state)
+    else:
+        yield from _facts(agent=step.dynamic_agent_id, state=state, scope=step.scope)
+        yield from _passages(prompt=step.prompt or run.request_prompt)
     result = None if step.result == run.response_full and index == run.step else step.result
-    yield from _passages(prompt=step.prompt or run.request_prompt, result=result)
+    yield from _passages(result=result)
     for place, attempt in attempts.items():
         yield from _attempt(attempt)
         for approval in run.approvals:
