@@ -53,7 +53,8 @@ async def test_the_secret_is_shown_once_and_stored_only_in_an_envelope(owner):
         assert (shown["trigger"]["dedup_header"], shown["trigger"]["filter"]) == (None, None)
         assert "webhook_setup" not in shown
     trigger = (await task.stored())["trigger"]
-    assert set(trigger) == {"type", "provider", "dedup_header", "filter", "secret_envelope"}
+    assert {name for name, value in trigger.items() if value} == {"type", "provider", "secret_envelope"}
+    assert not {"secret", "has_secret"} & set(trigger)
     assert trigger["secret_envelope"]["keyProvider"] == "aws-kms"
     assert task.secret not in str(trigger)
     await task.accept()
