@@ -32,7 +32,7 @@ async def serve(settings: Settings) -> None:
         services.background.repeat(services.census.take, 30)
         if services.webex.bot:
             services.background.repeat(services.webex.bot.enlist, 5)
-        if settings.service_bus_enabled:
+        if settings.service_bus_enabled and not services.rollout.shadow:  # a message taken here is lost to the live one
             subscribe(services)
 
         stop = stop_signal()

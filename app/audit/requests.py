@@ -15,7 +15,7 @@ from app.mongo import Database, Document
 from app.services import Services
 from app.tasks.models import Definition
 
-IDS = ("task_id", "run_id", "playbook_id", "approval_id")
+IDS = ("task_id", "run_id", "playbook_id", "approval_id", "delivery_id")
 TASK_FIELDS = (*Definition.model_fields, "trigger", "owner_id", "owner_sub")
 
 

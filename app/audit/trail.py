@@ -27,6 +27,7 @@ class Entry(BaseModel):
     run_id: str | None = None
     playbook_id: str | None = None
     approval_id: str | None = None
+    delivery_id: str | None = None
     decision: str | None = None
     fields: list[str] = Field([], description="The names of the fields that changed.")
 

@@ -73,7 +73,7 @@ def resume(run: Run, task: Task, by: str, now: datetime) -> Run:
         raise Conflict(f"Only a run that failed or needs review can be resumed, and this one is {run.state}.")
     if run.from_caipe:
         raise Conflict("CAIPE's own service made this run and kept too little to repeat it. Run the task instead.")
-    if run.payload_expired and run.step == 0:  # only the first step is sent the payload
+    if run.payload_expired and run.step_gets_payload:
         raise Conflict("The run's payload has expired (PAYLOAD_RETENTION_DAYS). Have its sender deliver it again.")
     if len(run.attempts) >= MOST_ATTEMPTS:
         raise Conflict(f"The run has had {MOST_ATTEMPTS} attempts. Run the task instead.")

@@ -13,7 +13,7 @@ def message_for(run: Run) -> str:
         parts.append(f"Inputs:\n{json.dumps(run.inputs, indent=2, ensure_ascii=False)}")
     if run.backfilled and run.scheduled_for:  # "yesterday" in the prompt would otherwise mean the same day for all
         parts.append(f"This run makes up for the one scheduled for {run.scheduled_for.isoformat()}.")
-    if (context := run.context) and all(step.wait_for for step in run.steps[: run.step]):
+    if (context := run.context) and run.step_gets_payload:
         block = context_block(Payload(context.body, context.content_type), source=context.source, event=context.event)
         parts.append(f"Context:\n{block}")
     return "\n\n".join(parts)

@@ -231,6 +231,11 @@ class Run(RunRecord):
         return self.steps[self.step]
 
     @property
+    def step_gets_payload(self) -> bool:
+        """Only the first step that calls an agent does."""
+        return all(step.wait_for for step in self.steps[: self.step])
+
+    @property
     def open_attempt(self) -> bool:
         return bool(self.attempts) and self.attempts[-1].finished_at is None
 

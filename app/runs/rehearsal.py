@@ -25,7 +25,8 @@ class Rehearsal:
                 version = await self.library.resolve(run.playbook, run.owner_id)
                 version.require_runnable(run.default_agent, run.inputs)
                 run = with_steps(run, version)
-                run = run.changed(request_prompt=render(run.current_step.prompt, placeholder_values(run)))
+                if not run.current_step.wait_for:  # what follows a wait can depend on the event
+                    run = run.changed(request_prompt=render(run.current_step.prompt, placeholder_values(run)))
             except (BadRequest, TooLong) as problem:
                 verdict += f" The run would have failed: {problem}"
         return finish(run, State.SKIPPED, Reason.SHADOW, verdict, now())

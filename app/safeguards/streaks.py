@@ -7,7 +7,13 @@ from app.runs.store import NEWEST_FIRST
 from app.safeguards.pausing import pause_unless_paused
 from app.tasks.models import Pause, Task
 
-OWN_FAULTS = (Reason.AGENT_ERROR, Reason.CANNOT_RUN, Reason.APPROVAL_EXPIRED, Reason.OUTCOME_UNKNOWN)
+OWN_FAULTS = (
+    Reason.AGENT_ERROR,
+    Reason.CANNOT_RUN,
+    Reason.APPROVAL_EXPIRED,
+    Reason.EVENT_TIMEOUT,
+    Reason.OUTCOME_UNKNOWN,
+)
 # The runs that extend a streak or end it. A fallback that succeeds says nothing for the task.
 DECISIVE = {
     "state": {"$in": [State.SUCCESS, State.FAILED, State.NEEDS_REVIEW]},

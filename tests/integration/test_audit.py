@@ -1,7 +1,7 @@
 """Who did what."""
 
 from tests.support.agent import fails
-from tests.support.users import MANUAL
+from tests.support.users import GITHUB, MANUAL
 from tests.support.waiting import eventually
 
 
@@ -49,6 +49,15 @@ async def test_playbooks_decisions_and_hand_overs_are_recorded(service, owner, a
     assert created["playbook_id"] == published["playbook_id"] == playbook
     assert (decided["task_id"], decided["decision"]) == (task.id, "rejected")
     assert await trail(heir) == [handed_over]
+
+
+async def test_a_rotation_is_recorded_without_its_secret(owner):
+    task = await owner.create(GITHUB)
+    await owner.post(f"{task.path}/test")
+    await owner.post(f"{task.path}/rotate-secret", {"secret": "the-next-secret-for-this-task-of-ours"})
+    entries = await trail(owner)
+    assert [each["action"] for each in entries] == ["create_task", "rotate_secret"]
+    assert "the-next-secret" not in str(entries) + owner.deployment.logs()
 
 
 async def test_what_comes_with_no_identity_is_recorded_by_its_channel(service, owner):
