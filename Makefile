@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install dev test chaos test-deployment lint format constraints
+.PHONY: install dev test chaos test-deployment lint format schema constraints
 
 install: .venv/installed
 
@@ -33,6 +33,9 @@ lint: install
 format: install
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
+
+schema: install
+	$(BIN)/python -m app.manifests > docs/tasks.schema.json
 
 # Pins for every platform at once. Needs uv.
 constraints:

@@ -1,6 +1,7 @@
 """Refusals. Each carries its HTTP status, and its text is safe to show to the caller."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from types import MappingProxyType
 from typing import Any, ClassVar
 
@@ -8,6 +9,16 @@ from typing import Any, ClassVar
 class Refusal(Exception):
     status: ClassVar[int]
     headers: Mapping[str, str] = MappingProxyType({})
+    field: tuple[str, ...] = ()  # of the request, where the text does not begin with its name
+
+
+@contextmanager
+def concerning(*field: str) -> Iterator[None]:
+    try:
+        yield
+    except Refusal as refusal:
+        refusal.field = field
+        raise
 
 
 class BadRequest(Refusal):
@@ -28,6 +39,10 @@ class NotFound(Refusal):
 
 class Conflict(Refusal):
     status = 409
+
+
+class Outdated(Conflict):
+    """Another writer got there first. Looking again will do."""
 
 
 class TooLarge(Refusal):

@@ -1,13 +1,23 @@
 """The command line. Each command imports what it needs when it runs, so that `--help` is quick."""
 
-import typer
+import io
+import sys
+from contextlib import suppress
 
+from cli.commands import agents, approvals, deliveries, hook, playbooks, runs, schedule, tasks, templates
+from cli.commands.doctor import doctor
+from cli.commands.manifests import apply, export
 from cli.dev import dev
+from cli.failure import Failure
 from cli.migrate import migrate
+from cli.options import group
+from cli.output import say_line
 
-commands = typer.Typer(help="Run AI-agent tasks unattended.", no_args_is_help=True, pretty_exceptions_enable=False)
-commands.command()(dev)
-commands.command()(migrate)
+commands = group("Run AI-agent tasks unattended.")
+for command in (dev, apply, export, doctor, migrate):
+    commands.command()(command)
+for noun in (tasks, runs, approvals, deliveries, playbooks, templates, agents, schedule, hook):
+    commands.add_typer(noun.commands, name=noun.__name__.rpartition(".")[2])
 
 
 @commands.command("api")
@@ -27,4 +37,12 @@ def serve_worker() -> None:
 
 
 def main() -> None:
-    commands()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for a terminal that lacks a character of an agent's
+    try:
+        commands()
+    except Failure as failure:
+        with suppress(Failure):
+            for line in failure.lines:
+                say_line(line, aside=True)
+        sys.exit(failure.code)

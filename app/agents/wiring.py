@@ -25,7 +25,9 @@ def build_agents(settings: Settings, http: httpx.AsyncClient, environment: Mappi
     dynamic_agents = DynamicAgents(
         http,
         url=settings.dynamic_agents_url,
-        tokens=_tokens(settings, http, settings.dynamic_agents_oauth2_audience, settings.dynamic_agents_oauth2_scope),
+        tokens=owner_tokens(
+            settings, http, settings.dynamic_agents_oauth2_audience, settings.dynamic_agents_oauth2_scope
+        ),
         timeout_seconds=settings.dynamic_agents_timeout_seconds,
         probe_timeout_seconds=settings.dynamic_agents_preflight_timeout_seconds,
     )
@@ -42,7 +44,7 @@ def _client(
         if not FITS_A_HEADER.fullmatch(key.value):  # the name is not repeated, in case it is the key itself
             raise CannotStart(f"{where}.key_env: must name an environment variable that holds a key")
     if wanted := entry.owner_token:
-        tokens = _tokens(settings, http, wanted.audience, wanted.scope)
+        tokens = owner_tokens(settings, http, wanted.audience, wanted.scope)
         if tokens is None:
             raise CannotStart(f"{where}.owner_token: needs DYNAMIC_AGENTS_OAUTH2_TOKEN_URL and its client")
     endpoint = Endpoint(
@@ -60,7 +62,7 @@ def _client(
     return ChatModel(endpoint, entry.model, entry.system_prompt, entry.parameters)
 
 
-def _tokens(settings: Settings, http: httpx.AsyncClient, audience: str, scope: str | None) -> OwnerTokens | None:
+def owner_tokens(settings: Settings, http: httpx.AsyncClient, audience: str, scope: str | None) -> OwnerTokens | None:
     if not settings.dynamic_agents_oauth2_token_url:
         return None
     return OwnerTokens(

@@ -1,5 +1,6 @@
 """Where `autonomous dev` keeps its data, and how clients on the same machine find its URL and token."""
 
+import fcntl
 import json
 import os
 import secrets
@@ -28,6 +29,21 @@ def read_credential(folder: Path) -> LocalCredential | None:
         return LocalCredential(**json.loads((folder / _CREDENTIAL).read_bytes()))
     except FileNotFoundError:
         return None
+
+
+def running_credential(folder: Path) -> LocalCredential | None:
+    """A `dev` that was killed leaves its credential behind, but not its lock."""
+    if credential := read_credential(folder):
+        with (folder / "lock").open("a") as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            except BlockingIOError:
+                return credential
+    return None
+
+
+def is_local_token(folder: Path, token: str) -> bool:
+    return (folder / "token").exists() and token == lasting_token(folder)
 
 
 def write_credential(folder: Path, credential: LocalCredential) -> Path:

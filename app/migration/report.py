@@ -6,6 +6,8 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from app.terminal import printable
+
 Severity = Literal["error", "warning"]
 
 
@@ -36,7 +38,7 @@ class Report(BaseModel):
         return sum(finding.severity == severity for finding in self.findings)
 
     def text(self) -> str:
-        return "\n".join(map(_printable, self._lines()))
+        return "\n".join(map(printable, self._lines()))
 
     def _lines(self) -> Iterator[str]:
         for heading, findings in groupby(self.findings, _heading):
@@ -55,8 +57,3 @@ def counted(number: int, noun: str) -> str:
 
 def _heading(finding: Finding) -> str:
     return "The service" if finding.task_id is None else f"Task {finding.task_id} ({finding.owner_id or 'no owner'})"
-
-
-def _printable(line: str) -> str:
-    """Users wrote parts of each line, and a terminal would obey their control characters."""
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in line)

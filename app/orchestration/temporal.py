@@ -41,15 +41,18 @@ async def connect_when_up(settings: Settings, runtime: Runtime | None) -> Client
             await check_namespace(client)
             return client
         except TEMPORAL_OUTAGE as error:
-            status = error.status if isinstance(error, RPCError) else None
-            if status == RPCStatusCode.NOT_FOUND:
-                raise CannotStart(
-                    f"TEMPORAL_NAMESPACE: there is no namespace {settings.temporal_namespace!r}"
-                ) from None
-            if status in (RPCStatusCode.UNAUTHENTICATED, RPCStatusCode.PERMISSION_DENIED):
-                raise CannotStart("TEMPORAL_API_KEY or TEMPORAL_TLS_*: Temporal refused the credentials") from None
+            refuse_if_lasting(error, settings)
             log.warning("waiting_for_temporal", TEMPORAL_ADDRESS=settings.temporal_address)
             await asyncio.sleep(1)
+
+
+def refuse_if_lasting(error: Exception, settings: Settings) -> None:
+    """Raises for a failure that waiting will not mend."""
+    status = error.status if isinstance(error, RPCError) else None
+    if status == RPCStatusCode.NOT_FOUND:
+        raise CannotStart(f"TEMPORAL_NAMESPACE: there is no namespace {settings.temporal_namespace!r}") from None
+    if status in (RPCStatusCode.UNAUTHENTICATED, RPCStatusCode.PERMISSION_DENIED):
+        raise CannotStart("TEMPORAL_API_KEY or TEMPORAL_TLS_*: Temporal refused the credentials") from None
 
 
 async def check_namespace(client: Client) -> None:

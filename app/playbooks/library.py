@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from app.clock import now
-from app.errors import BadRequest, Conflict
+from app.errors import BadRequest, Conflict, Outdated, concerning
 from app.identity.caller import Caller
 from app.ids import candidate_ids
 from app.playbooks.models import FALLBACK_INPUTS, Definition, Origin, Playbook, PlaybookRef, Version
@@ -21,15 +21,17 @@ class Library:
         caller.require_access(playbook.owner_id)
         return playbook
 
-    async def create(self, draft: Definition, caller: Caller, cloned_from: Origin | None = None) -> Playbook:
+    async def create(
+        self, draft: Definition, caller: Caller, cloned_from: Origin | None = None, chosen_id: str | None = None
+    ) -> Playbook:
         await self._check(draft, caller.email)
-        for playbook_id in candidate_ids(draft.name, "playbook"):
+        for playbook_id in [chosen_id] if chosen_id else candidate_ids(draft.name, "playbook"):
             playbook = Playbook(
                 id=playbook_id, owner_id=caller.email, draft=draft, cloned_from=cloned_from, updated_at=now()
             )
             if await self.store.insert(playbook):
                 return playbook
-        raise Conflict("Too many playbooks have this name. Choose another.")
+        raise Outdated("Too many playbooks have this name. Choose another.")
 
     async def update(self, playbook_id: str, draft: Definition, caller: Caller) -> Playbook:
         stored = await self.accessible(playbook_id, caller)
@@ -75,9 +77,12 @@ class Library:
         return version
 
     async def check_fallback(self, ref: PlaybookRef, owner_id: str | None) -> None:
-        version = await self.resolve(ref, owner_id)
-        if missing := version.definition.missing_inputs(FALLBACK_INPUTS):
-            raise BadRequest(f"The fallback {ref.id!r} needs the input {missing[0]!r}, which a failed run cannot give.")
+        with concerning("fallback"):
+            version = await self.resolve(ref, owner_id)
+            if missing := version.definition.missing_inputs(FALLBACK_INPUTS):
+                raise BadRequest(
+                    f"The fallback {ref.id!r} needs the input {missing[0]!r}, which a failed run cannot give."
+                )
 
     async def _check(self, draft: Definition, owner_id: str) -> None:
         self._check_scopes(draft)

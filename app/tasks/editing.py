@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from app.clock import now
-from app.errors import BadRequest, Conflict, Invalid
+from app.errors import BadRequest, Invalid, Outdated, concerning
 from app.fields import pick
 from app.identity.caller import Caller
 from app.ids import candidate_ids
@@ -43,29 +43,31 @@ class TaskEditor:
     screening: Screening
     credentials: Credentials
 
-    async def create(self, given: TaskInput, caller: Caller) -> Saved:
+    async def create(self, given: TaskInput, caller: Caller, chosen_id: str | None = None) -> Saved:
         if not (given.dynamic_agent_id or given.playbook):
             raise BadRequest("dynamic_agent_id: name the agent that runs this task.")
-        for task_id in candidate_ids(given.name, "task"):
+        for task_id in [chosen_id] if chosen_id else candidate_ids(given.name, "task"):
             task = Task(id=task_id, revision=1, **_definition(given, None), **_owner(given, caller))
             self._check(task, None)
             await self.screening.check(task, None)
-            await self._check_work(task, None)
+            await self.check_work(task, None)
             saved = await self._with_secret(task, None)
             if await self.store.insert(saved.task):
                 return saved
-        raise Conflict("Too many tasks have this name. Choose another.")
+        raise Outdated("Too many tasks have this name. Choose another.")
 
-    async def update(self, task_id: str, given: TaskInput, caller: Caller) -> Saved:
+    async def update(self, task_id: str, given: TaskInput, caller: Caller, revision: int | None = None) -> Saved:
         setup = None
 
         async def replace(stored: Task) -> Task:
             nonlocal setup
             caller.require_access(stored.owner_id)
+            if revision not in (None, stored.revision):
+                raise Outdated("The task has changed since it was read.")
             task = _carry_over(stored, stored.model_copy(update=_definition(given.keeping(stored), stored)))
             self._check(task, stored)
             await self.screening.check(task, stored)
-            await self._check_work(task, stored)
+            await self.check_work(task, stored)
             secret = reveal(given.trigger.secret) if isinstance(given.trigger, WebhookTrigger) else None
             saved = await self._with_secret(task, secret)
             setup = saved.webhook_setup
@@ -86,7 +88,8 @@ class TaskEditor:
     def _check(self, task: Task, stored: Task | None) -> None:
         """A task can always be switched off as it stands, even if the rules have changed since it was saved."""
         if task.notify and not (stored and stored.notify == task.notify):
-            self.destinations.require_allowed(task.notify, task.owner_id)
+            with concerning("notify"):
+                self.destinations.require_allowed(task.notify, task.owner_id)
         if stored and not task.enabled and _firing(task) == _firing(stored):
             return
         if isinstance(task.trigger, WebhookTrigger) and task.trigger.provider not in self.providers:
@@ -97,19 +100,23 @@ class TaskEditor:
             if timetable and next(timetable.after(now()), None) is None:
                 raise InvalidSchedule("its last time has passed")
         except InvalidSchedule as error:
-            raise BadRequest(f"The schedule cannot be used: {error}.") from None
+            with concerning("trigger", *(["schedule"] if isinstance(task.trigger, CronTrigger) else [])):
+                raise BadRequest(f"The schedule cannot be used: {error}.") from None
 
-    async def _check_work(self, task: Task, stored: Task | None) -> None:
+    async def check_work(self, task: Task, stored: Task | None) -> None:
         if stored and not task.enabled and _work(task) == _work(stored):
             return
         if task.fallback:
             await self.playbooks.check_fallback(task.fallback, task.owner_id)
         if task.playbook:
-            version = await self.playbooks.resolve(task.playbook, task.owner_id)
-            version.require_declared(task.input_names)
+            with concerning("playbook"):
+                version = await self.playbooks.resolve(task.playbook, task.owner_id)
+            with concerning("inputs"):
+                version.require_declared(task.input_names)
             # Whoever starts a manual task can give the rest.
             given = version.definition.inputs if task.trigger.type == "manual" else task.input_names
-            version.require_runnable(task.dynamic_agent_id, given)
+            with concerning("playbook"):
+                version.require_runnable(task.dynamic_agent_id, given)
         elif not task.prompt.strip():
             raise Invalid("prompt: must not be blank, unless the task names a playbook.")
 

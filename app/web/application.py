@@ -8,9 +8,11 @@ from fastapi.middleware.cors import CORSMiddleware
 from app.agents.named import routes as agents
 from app.approvals import routes as approvals
 from app.audit import routes as audit
+from app.doctor import routes as doctor
 from app.events import routes as events
 from app.identity.authenticators import Authenticator, trust_proxy
 from app.live import routes as live
+from app.manifests import routes as manifests
 from app.observability import routes as diagnostics
 from app.playbooks import routes as playbooks
 from app.reports import routes as reports
@@ -45,7 +47,7 @@ def create_application(services: Services, authenticate: Authenticator | None) -
     if authenticate:
         routers += [tasks.router, runs.router, schedules.router, playbooks.router, approvals.router]
         routers += [live.router, agents.router, templates.router, reports.router, audit.router, events.router]
-        routers += [triggers.router, diagnostics.router]
+        routers += [triggers.router, diagnostics.router, manifests.router, doctor.router]
     for router in routers:
         application.include_router(router)
 

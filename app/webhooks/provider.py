@@ -123,9 +123,10 @@ class Provider:
     ) -> dict[str, str]:
         """The sender's headers for the signature, the id and the event. It leaves the content type to the caller."""
         headers = {place.name: delivery_id for place in self.id_in if isinstance(place, Header)}
-        if event:
-            headers |= {place.name: event for place in self.event_in if isinstance(place, Header)}
-        return headers | self.scheme.sign(body, secret, now=now, delivery_id=delivery_id)
+        return headers | self.event_headers(event) | self.scheme.sign(body, secret, now=now, delivery_id=delivery_id)
+
+    def event_headers(self, event: str | None) -> dict[str, str]:
+        return {place.name: event for place in self.event_in if event and isinstance(place, Header)}
 
 
 def _storable_id(place: Place, value: str) -> str:

@@ -1,0 +1,178 @@
+"""The checks. They need only the settings, so they also work where the service cannot start. None changes anything."""
+
+import asyncio
+from collections.abc import AsyncIterator
+
+import httpx
+from pymongo.errors import PyMongoError
+from temporalio.api.enums.v1 import TaskQueueType
+from temporalio.api.taskqueue.v1 import TaskQueue
+from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
+
+from app.agents.http import agent_http_client, json_object, kind_of, origin
+from app.agents.interface import Owner, Setback
+from app.agents.named.directory import NamedAgent
+from app.agents.wiring import build_agents, owner_tokens
+from app.doctor.findings import Finding, error, ok, unused, warning
+from app.errors import CannotStart, Unavailable
+from app.mongo import open_database
+from app.orchestration.temporal import (
+    RPC_TIMEOUT,
+    TEMPORAL_OUTAGE,
+    check_namespace,
+    connect_temporal,
+    refuse_if_lasting,
+)
+from app.services import vault
+from app.settings import Settings, read_environment
+
+PATIENCE_SECONDS = 15
+_SAMPLE = "doctor"
+
+
+async def examine(settings: Settings, owner: Owner) -> list[Finding]:
+    """Tokens are asked for, and agents probed, as `owner`."""
+    async with agent_http_client() as http, httpx.AsyncClient() as internet:
+        checks = {
+            "MongoDB": _mongodb(settings),
+            "Temporal": _temporal(settings),
+            "KMS": _keys(settings),
+            "Sign-in": _issuer(settings, internet),
+            "Keycloak": _keycloak(settings, http, owner),
+            "Dynamic Agents": _dynamic_agents(settings, http),
+            "Agents": _named_agents(settings, http, owner),
+        }
+        found = await asyncio.gather(*(_finish(subject, check) for subject, check in checks.items()))
+    return [finding for findings in found for finding in findings]
+
+
+async def _finish(subject: str, check: AsyncIterator[Finding]) -> list[Finding]:
+    try:
+        async with asyncio.timeout(PATIENCE_SECONDS):
+            return [finding async for finding in check]
+    except CannotStart as reason:
+        return [error(subject, str(reason), "Correct that setting, or start the server that it names.")]
+    except TimeoutError:
+        return [
+            error(subject, f"No answer in {PATIENCE_SECONDS} s.", "Check its address, and any firewall on the way.")
+        ]
+
+
+async def _mongodb(settings: Settings) -> AsyncIterator[Finding]:
+    try:
+        async with open_database(settings.model_copy(update={"mongodb_connect_max_attempts": 1})) as database:
+            tasks = await database.tasks.estimated_document_count()
+            refused = await database.tasks.distinct("_id", {"enabled": True, "last_ack.ack_status": "failed"})
+    except PyMongoError as failure:
+        yield error("MongoDB", f"It failed ({type(failure).__name__}).", "Read MongoDB's own log.")
+        return
+    yield ok("MongoDB", f"Tasks in the database {settings.mongodb_database}: {tasks}.")
+    if refused:
+        detail = f"These cannot use their agents: {', '.join(map(str, refused[:10]))}{', ...' * (len(refused) > 10)}."
+        yield warning("Tasks", detail, "`autonomous tasks show TASK` says why.")
+
+
+async def _temporal(settings: Settings) -> AsyncIterator[Finding]:
+    address, queue = settings.temporal_address, settings.temporal_task_queue
+    try:
+        client = await connect_temporal(settings, lazy=False)
+        await check_namespace(client)
+        request = DescribeTaskQueueRequest(
+            namespace=client.namespace,
+            task_queue=TaskQueue(name=queue),
+            task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW,
+        )
+        pollers = (await client.workflow_service.describe_task_queue(request, timeout=RPC_TIMEOUT)).pollers
+    except TEMPORAL_OUTAGE as failure:
+        refuse_if_lasting(failure, settings)
+        yield error("Temporal", f"No answer at {address}.", "Start it, or correct TEMPORAL_ADDRESS and TEMPORAL_TLS_*.")
+        return
+    yield ok("Temporal", f"{address} has the namespace {client.namespace}.")
+    if pollers:
+        yield ok("Workers", f"Polling the queue {queue} in the last five minutes: {len(pollers)}.")
+    else:
+        fix = "Start `autonomous worker` with the same TEMPORAL_NAMESPACE and TEMPORAL_TASK_QUEUE."
+        yield error("Workers", f"None polls the queue {queue}, so nothing runs.", fix)
+
+
+async def _keys(settings: Settings) -> AsyncIterator[Finding]:
+    if not (settings.credential_kms_cmk_id or settings.credential_key_file):
+        fix = "Set CREDENTIAL_KMS_CMK_ID, or CREDENTIAL_KEY_FILE where there is no AWS."
+        yield warning("KMS", "There is no key, so no webhook task can be created.", fix)
+        return
+    try:
+        # Two vaults, because the one that seals a secret remembers it.
+        await vault(settings).open(_SAMPLE, await vault(settings).seal(_SAMPLE, _SAMPLE))
+    except Unavailable as reason:
+        fix = "Check the region and the AWS credentials, and allow them kms:GenerateDataKey and kms:Decrypt on the key."
+        yield error("KMS", str(reason), fix)
+    else:
+        yield ok("KMS", f"{'The key' if settings.credential_kms_cmk_id else 'A key file'} seals and opens a secret.")
+
+
+async def _issuer(settings: Settings, http: httpx.AsyncClient) -> AsyncIterator[Finding]:
+    if not (issuer := settings.oidc_issuer):
+        if settings.auth_mode == "oidc":
+            fix = "Set OIDC_ISSUER and OIDC_AUDIENCE, or AUTH_MODE=proxy behind the CAIPE UI."
+            yield error("Sign-in", "There is no issuer, so the API will not start.", fix)
+        else:
+            yield ok("Sign-in", f"AUTH_MODE is {settings.auth_mode}.")
+        return
+    fix = "Set OIDC_ISSUER to exactly the `iss` of your tokens, and check that it can be reached from here."
+    try:
+        reply = await http.get(f"{issuer.rstrip('/')}/.well-known/openid-configuration")
+    except httpx.HTTPError as failure:
+        yield error("Sign-in", f"{origin(issuer)} cannot be reached ({kind_of(failure)}).", fix)
+        return
+    if json_object(reply.content).get("issuer") == issuer:
+        yield ok("Sign-in", f"The issuer at {origin(issuer)} answers.")
+    else:
+        yield error("Sign-in", f"{origin(issuer)} answered HTTP {reply.status_code}, but not as this issuer.", fix)
+
+
+async def _keycloak(settings: Settings, http: httpx.AsyncClient, owner: Owner) -> AsyncIterator[Finding]:
+    tokens = owner_tokens(settings, http, settings.dynamic_agents_oauth2_audience, settings.dynamic_agents_oauth2_scope)
+    if tokens is None:
+        yield unused("Keycloak", "DYNAMIC_AGENTS_OAUTH2_TOKEN_URL is not set, so agents get no owner's token.")
+    elif not owner.subject:
+        yield warning("Keycloak", "The token exchange was not tried, as it needs a user.", "Pass --subject.")
+    else:
+        try:
+            await tokens.token_for(owner)
+        except Setback as setback:
+            yield error("Keycloak", str(setback), "Check DYNAMIC_AGENTS_OAUTH2_*, and that the client may impersonate.")
+        else:
+            yield ok("Keycloak", "It gave a token that acts as the user.")
+
+
+async def _dynamic_agents(settings: Settings, http: httpx.AsyncClient) -> AsyncIterator[Finding]:
+    subject, fix = "Demo agent" if settings.demo_agent else "Dynamic Agents", "Start it, or correct DYNAMIC_AGENTS_URL."
+    if not (url := settings.dynamic_agents_url):
+        if settings.agents_file:
+            yield unused(subject, "DYNAMIC_AGENTS_URL is not set.")
+        else:
+            yield error(subject, "There is no agent to run anything.", "Set DYNAMIC_AGENTS_URL or AGENTS_FILE.")
+        return
+    try:
+        reply = await http.get(url, timeout=settings.dynamic_agents_preflight_timeout_seconds)
+    except httpx.HTTPError as failure:
+        yield error(subject, f"{origin(url)} cannot be reached ({kind_of(failure)}).", fix)
+        return
+    if reply.is_server_error or reply.is_redirect:
+        yield error(subject, f"{origin(url)} answered HTTP {reply.status_code}.", fix)
+    else:
+        yield ok(subject, f"{origin(url)} answers.")
+
+
+async def _named_agents(settings: Settings, http: httpx.AsyncClient, owner: Owner) -> AsyncIterator[Finding]:
+    async def probe(name: str, agent: NamedAgent) -> Finding:
+        subject = f"Agent {name}"
+        if agent.entry.owner_token and not owner.subject:
+            return warning(subject, "It was not tried, as it needs a user's token.", "Pass --subject.")
+        found = await agent.client.probe(name, owner)
+        fix = f"Start it, or correct agents.{name} in AGENTS_FILE."
+        return ok(subject, found.detail) if found.usable else error(subject, found.detail, fix)
+
+    named = build_agents(settings, http, read_environment()).named
+    for finding in await asyncio.gather(*(probe(name, agent) for name, agent in named.items())):
+        yield finding

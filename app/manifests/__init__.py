@@ -1,0 +1,1 @@
+"""Tasks as code: applying and exporting manifests, which declare tasks and playbooks."""

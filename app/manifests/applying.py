@@ -1,0 +1,153 @@
+"""Making one owner's tasks and playbooks match a manifest."""
+
+import json
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, TypeVar
+
+from app.errors import Conflict, Outdated, Refusal, Unavailable
+from app.fields import pick
+from app.identity.caller import Caller
+from app.manifests.forms import UNMANAGED, mistake_of, written_playbook, written_task
+from app.manifests.keys import derived_id, key_of, new_id
+from app.manifests.models import Change, Manifest, Mistake, PlaybookEntry, TaskEntry
+from app.playbooks.models import Definition, Playbook, PlaybookRef
+from app.tasks.editing import TaskEditor
+from app.tasks.models import Task
+from app.tasks.schemas import TaskInput
+
+Entry = TypeVar("Entry", TaskEntry, PlaybookEntry)
+Stored = TypeVar("Stored", Task, Playbook)
+TRIES = 10
+
+
+@dataclass(frozen=True)
+class Applier:
+    editor: TaskEditor
+    caller: Caller
+
+    async def apply(self, manifest: Manifest) -> AsyncIterator[Change | Mistake]:
+        """Playbooks first. What refers to one that was refused is passed over, as its refusal would only be an echo."""
+        refused: set[str] = set()
+        for index in _fallbacks_first(manifest.playbooks):
+            playbook = manifest.playbooks[index]
+            if playbook.fallback and playbook.fallback.id in refused:
+                refused.add(playbook.key)
+                continue
+            result = await _settle(self._playbook, playbook, ("playbooks", index))
+            if isinstance(result, Mistake):
+                refused.add(playbook.key)
+            yield result
+        for index, task in enumerate(manifest.tasks):
+            if refused.isdisjoint(ref.id for ref in (task.playbook, task.fallback) if ref):
+                yield await _settle(self._task, task, ("tasks", index))
+
+    async def _playbook(self, entry: PlaybookEntry) -> Change:
+        library, owner = self.editor.playbooks, self.caller.email
+        wanted = Definition(**pick(entry, Definition.model_fields) | {"fallback": await self._by_id(entry.fallback)})
+        stored = await self._own(library.store.find, entry.key)
+        its_id = stored.id if stored else new_id(entry.key, owner)
+        latest = await library.store.version(PlaybookRef(id=its_id))
+        before = written_playbook(entry.key, latest.definition, owner) if latest else None
+        change = _change("playbook", its_id, before, written_playbook(entry.key, wanted, owner))
+        if change.action != "unchanged":
+            if stored is None:
+                await library.create(wanted, self.caller, chosen_id=its_id)
+            elif stored.draft != wanted:
+                if latest is None or stored.draft != latest.definition:
+                    change.notes.append("This replaces a draft that was never published.")
+                await library.update(its_id, wanted, self.caller)
+            latest = await library.publish(its_id, self.caller)
+        return change.model_copy(update={"version": latest and latest.version})
+
+    async def _task(self, entry: TaskEntry) -> Change:
+        owner = self.caller.email
+        references = {name: await self._by_id(getattr(entry, name)) for name in ("playbook", "fallback")}
+        entry = entry.model_copy(update=references)
+        stored = await self._own(self.editor.store.find, entry.key)
+        its_id = stored.id if stored else new_id(entry.key, owner)
+        before = written_task(entry.key, stored, owner) if stored else None
+        change = _change("task", its_id, before, written_task(entry.key, entry, owner))
+        whole = TaskInput(**entry.model_dump(exclude={"key", *UNMANAGED}))  # every field is given, so none is kept
+        if stored is None:
+            change.webhook_setup = (await self.editor.create(whole, self.caller, its_id)).webhook_setup
+        elif change.action == "update":
+            change.notes = list(_consequences(stored, entry))
+            change.webhook_setup = (await self.editor.update(its_id, whole, self.caller, stored.revision)).webhook_setup
+        elif stored.playbook or stored.fallback:  # which the same manifest may just have changed
+            await self.editor.check_work(stored, stored)
+        return change
+
+    async def _by_id(self, ref: PlaybookRef | None) -> PlaybookRef | None:
+        found = await self._own(self.editor.playbooks.store.find, ref.id) if ref else None
+        return ref.model_copy(update={"id": found.id}) if ref and found else ref
+
+    async def _own(self, find: Callable[[str], Awaitable[Stored | None]], key: str) -> Stored | None:
+        """Never another owner's, not even for an admin."""
+        if found := await find(derived_id(key, self.caller.email)):
+            if not self.caller.owns(found.owner_id):
+                raise Conflict("key: what had this key was handed to another owner. Choose a new key.")
+            return found
+        found = await find(key)
+        return found if found and self.caller.owns(found.owner_id) else None
+
+    async def export(self) -> dict[str, list[dict[str, Any]]]:
+        """Playbooks as they were last published."""
+        owner, store = self.caller.email, self.editor.playbooks.store
+        playbooks = [
+            written_playbook(key_of(each.id, owner), latest.definition, owner)
+            for each in await store.search(owner, after="", limit=0)
+            if self.caller.owns(each.owner_id) and (latest := await store.version(PlaybookRef(id=each.id)))
+        ]
+        tasks = [
+            written_task(key_of(each.id, owner), each, owner)
+            async for each in self.editor.store.search(owner, {})
+            if self.caller.owns(each.owner_id)
+        ]
+        return {"playbooks": playbooks, "tasks": tasks}
+
+
+async def _settle(apply: Callable[[Entry], Awaitable[Change]], entry: Entry, at: tuple[str, int]) -> Change | Mistake:
+    """Looks again if another writer got there first, so that the change reported is the change made."""
+    for _ in range(TRIES):
+        try:
+            return await apply(entry)
+        except Outdated:
+            continue
+        except Unavailable:
+            raise
+        except Refusal as refusal:
+            return mistake_of(refusal, at)
+    return Mistake(path=at, message="Someone else keeps editing it. Try again.")
+
+
+def _change(
+    kind: Literal["task", "playbook"], its_id: str, before: dict[str, Any] | None, after: dict[str, Any]
+) -> Change:
+    same = json.dumps(before, sort_keys=True) == json.dumps(after, sort_keys=True)  # to Python, 1 equals true
+    action: Literal["create", "update", "unchanged"] = "unchanged" if same else "update" if before else "create"
+    return Change(kind=kind, key=after["key"], id=its_id, action=action, before=before, after=after)
+
+
+def _consequences(stored: Task, entry: TaskEntry) -> Iterator[str]:
+    if entry.enabled and not stored.enabled:
+        yield "This enables a task that is disabled. To keep it off, write `enabled: false`."
+        if stored.last_ack and stored.last_ack.ack_status == "failed":  # as a revocation leaves it
+            yield f"Its agent last refused it: {stored.last_ack.ack_detail}"
+    if stored.trigger.type == "webhook" != entry.trigger.type:
+        yield "This discards its webhook secret."
+
+
+def _fallbacks_first(playbooks: Sequence[PlaybookEntry]) -> list[int]:
+    """Positions, each after that of its fallback. A circle, which only stored playbooks can form, is cut anywhere."""
+    position = {playbook.key: index for index, playbook in enumerate(playbooks)}
+    order: list[int] = []
+    for start in range(len(playbooks)):
+        chain: list[int] = []
+        index: int | None = start
+        while index is not None and index not in chain and index not in order:
+            chain.append(index)
+            fallback = playbooks[index].fallback
+            index = position.get(fallback.id) if fallback else None
+        order += reversed(chain)
+    return order

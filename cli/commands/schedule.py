@@ -1,0 +1,36 @@
+"""`autonomous schedule`."""
+
+from datetime import datetime
+from typing import Annotated
+
+import typer
+
+from cli import options
+from cli.client import connect
+from cli.failure import Exit, Failure
+from cli.options import AsJson, Url
+from cli.output import say, say_json
+
+commands = options.group("Try out cron expressions.")
+
+
+@commands.command()
+def preview(
+    expression: Annotated[str, typer.Argument(metavar="EXPRESSION", help="In quotes, such as '0 9 * * mon-fri'.")],
+    timezone: Annotated[str, typer.Option(help="Such as Europe/Berlin.")] = "UTC",
+    after: Annotated[str | None, typer.Option(help="Such as 2027-03-01. Otherwise now.")] = None,
+    count: Annotated[int, typer.Option("--count", "-n", min=1, max=1000, help="How many times to show.")] = 5,
+    url: Url = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show what an expression means, and when it fires. Exits with 1 if a task could not use it."""
+    asked = {"schedule": expression, "timezone": timezone, "after": options.moment("--after", after), "count": count}
+    result = connect(url).post("/schedules/preview", asked)
+    if as_json:
+        say_json(result)
+    else:
+        say(result["description"])
+        for time in result["times"]:
+            say(f"  {datetime.fromisoformat(time):%a %Y-%m-%d %H:%M:%S %z}")
+    if result["problem"]:
+        raise Failure(Exit.NO, f"A task with this schedule would be refused: {result['problem']}")

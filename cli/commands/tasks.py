@@ -1,0 +1,271 @@
+"""`autonomous tasks`."""
+
+import re
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from cli import options
+from cli.client import Client, Json, connect, path
+from cli.commands.hook import hook_url, provider_of, show_webhook_setup
+from cli.failure import Exit, Failure
+from cli.following import see_through
+from cli.lookup import find_playbook, find_task
+from cli.options import AsJson, Follow, Headers, SecretFile, TaskName, Timeout, Url, Wait, Yes
+from cli.output import facts, local_time, paragraph, report, say, say_json, table
+
+commands = options.group("Create, run and manage tasks.")
+
+Inputs = Annotated[
+    list[str] | None, typer.Option("--input", "-i", metavar="NAME=TEXT", help="Or NAME:=JSON. Repeatable.")
+]
+_SETTINGS = ("inputs", "fallback", "timeout_seconds", "max_queue_seconds", "concurrency", "budget", "notify")
+_UNITS = {"h": "hours", "m": "minutes", "s": "seconds"}
+
+
+@commands.command("list")
+def list_tasks(
+    owner: Annotated[str | None, typer.Option(help="For an admin: only this owner's.")] = None,
+    agent: Annotated[str | None, typer.Option(help="Only this agent's.")] = None,
+    url: Url = None,
+    as_json: AsJson = False,
+) -> None:
+    """List your tasks, or everyone's for an admin."""
+    tasks = connect(url).pages("/tasks", owner=owner, dynamic_agent_id=agent)
+    if as_json:
+        return say_json(tasks)
+    several_owners = len({task["owner_id"] for task in tasks}) > 1
+    rows = [
+        {"ID": task["id"], "NAME": task["name"], "STATE": _state(task), "TRIGGER": _trigger_words(task["trigger"])}
+        | {"NEXT RUN": local_time(task["next_run"])}
+        | ({"OWNER": task["owner_id"]} if several_owners else {})
+        for task in tasks
+    ]
+    return table(rows, "No tasks. Make one with `autonomous apply -f FILE` or `autonomous tasks create`.")
+
+
+@commands.command()
+def show(name: TaskName, url: Url = None, as_json: AsJson = False) -> None:
+    """Show a task."""
+    client = connect(url)
+    task = find_task(client, name)
+    if as_json:
+        return say_json(task)
+    trigger, ack, playbook = task["trigger"], task["last_ack"], task["playbook"]
+    facts(
+        {
+            "Id": task["id"],
+            "Name": task["name"],
+            "Description": task["description"],
+            "Owner": task["owner_id"],
+            "State": _state(task),
+            "Trigger": _trigger_words(trigger),
+            "URL": hook_url(client, task["id"]) if trigger["type"] == "webhook" else None,
+            "Next run": local_time(task["next_run"]),
+            "Agent": task["dynamic_agent_id"],
+            "Playbook": playbook and f"{playbook['id']}, version {playbook['version'] or 'latest'}",
+            "Check": ack and f"{ack['ack_status']}: {ack['ack_detail']}",
+            "Read only": "yes" if task["read_only"] else None,
+        }
+        | {_label(field): trigger.get(field) for field in ("filter", "condition", "input_mappings", "debounce")}
+        | {_label(field): task[field] for field in _SETTINGS}
+    )
+    return paragraph("Prompt", task["prompt"])
+
+
+@commands.command()
+def create(
+    name: Annotated[str, typer.Argument(metavar="NAME")],
+    agent: Annotated[str | None, typer.Option(help="See `autonomous agents list`.")] = None,
+    prompt: Annotated[str, typer.Option(help="What to ask the agent.")] = "",
+    playbook: Annotated[str | None, typer.Option(help="Run this in place of a prompt.")] = None,
+    cron: Annotated[str | None, typer.Option(help="Fire on a schedule, such as '0 9 * * mon-fri'.")] = None,
+    timezone: Annotated[str | None, typer.Option(help="Of --cron. Otherwise UTC.")] = None,
+    every: Annotated[str | None, typer.Option(help="Fire at an interval, such as 90s, 30m or 6h.")] = None,
+    webhook: Annotated[str | None, typer.Option(metavar="PROVIDER", help="Fire on deliveries from it.")] = None,
+    event: Annotated[str | None, typer.Option(metavar="TYPE", help="Fire on events of this type.")] = None,
+    inputs: Inputs = None,
+    read_only: Annotated[bool, typer.Option("--read-only", help="The agent changes nothing.")] = False,
+    url: Url = None,
+    as_json: AsJson = False,
+) -> None:
+    """Create a task. Without a trigger it runs only by hand. For every field, use `autonomous apply`."""
+    trigger = _trigger(cron, timezone, every, webhook, event)
+    if not (agent or playbook):
+        raise Failure(Exit.INVALID, "Give --agent with --prompt, or --playbook.")
+    client = connect(url)
+    body = {"name": name, "dynamic_agent_id": agent, "prompt": prompt, "trigger": trigger, "read_only": read_only}
+    body["playbook"] = playbook and find_playbook(client, playbook)["id"]
+    task = client.post("/tasks", body | {"inputs": options.named_values("--input", inputs)})
+    report(task, as_json, f"Created {task['id']}.")
+    if not as_json:
+        show_webhook_setup(client, task["id"], task.get("webhook_setup"))
+
+
+@commands.command()
+def run(
+    name: TaskName,
+    inputs: Inputs = None,
+    wait: Wait = False,
+    follow: Follow = False,
+    timeout: Timeout = None,
+    url: Url = None,
+    as_json: AsJson = False,
+) -> None:
+    """Queue a run now, and print its id."""
+    client, body = connect(url), {"inputs": options.named_values("--input", inputs)}
+    queued = client.post(path("tasks", find_task(client, name)["id"], "run"), body)
+    if not (wait or follow or timeout):
+        return report(queued, as_json, queued["run_id"])
+    say(f"Run {queued['run_id']}", colour="cyan", aside=True)
+    return see_through(client, queued["run_id"], live=follow, as_json=as_json, timeout=timeout)
+
+
+@commands.command()
+def enable(name: TaskName, url: Url = None, as_json: AsJson = False) -> None:
+    """Let a task fire again."""
+    _switch(connect(url), name, as_json, enabled=True)
+
+
+@commands.command()
+def disable(name: TaskName, url: Url = None, as_json: AsJson = False) -> None:
+    """Stop a task from firing. Its webhook then answers 404."""
+    _switch(connect(url), name, as_json, enabled=False)
+
+
+@commands.command()
+def pause(name: TaskName, url: Url = None, as_json: AsJson = False) -> None:
+    """Hold a task's runs. Deliveries are still accepted."""
+    client = connect(url)
+    _report_state(client.post(path("tasks", find_task(client, name)["id"], "pause")), as_json)
+
+
+@commands.command()
+def resume(name: TaskName, url: Url = None, as_json: AsJson = False) -> None:
+    """End a pause. The held runs go in order."""
+    client = connect(url)
+    _report_state(client.post(path("tasks", find_task(client, name)["id"], "resume")), as_json)
+
+
+@commands.command()
+def delete(name: TaskName, yes: Yes = False, url: Url = None, as_json: AsJson = False) -> None:
+    """Delete a task with all of its runs."""
+    client = connect(url)
+    task = find_task(client, name)
+    options.confirm(f"Delete {task['id']}, of {task['owner_id']}, with all of its runs?", yes)
+    client.call("DELETE", path("tasks", task["id"]))
+    report({"deleted": task["id"]}, as_json, f"Deleted {task['id']}.")
+
+
+@commands.command()
+def backfill(
+    name: TaskName,
+    start: Annotated[str, typer.Option(help="Such as 2027-03-01, or 2027-03-01T09:00Z.")],
+    end: Annotated[str, typer.Option(help="Without an offset, a time is this machine's.")],
+    url: Url = None,
+    as_json: AsJson = False,
+) -> None:
+    """Queue a run for each past occurrence that has none."""
+    client, span = connect(url), {"start": options.moment("--start", start), "end": options.moment("--end", end)}
+    runs = client.post(path("tasks", find_task(client, name)["id"], "backfill"), span)
+    if as_json:
+        return say_json(runs)
+    rows = [
+        {"OCCURRENCE": local_time(each["scheduled_for"]), "RUN ID": each["run_id"]}
+        | {"QUEUED": "earlier" if each["already_ran"] else "now"}
+        for each in runs
+    ]
+    return table(rows, "The task has no occurrence in that range.")
+
+
+@commands.command()
+def rotate_secret(
+    name: TaskName,
+    overlap: Annotated[int, typer.Option(min=0, help="For how many seconds the old secret still works.")] = 86400,
+    own: Annotated[bool, typer.Option("--set", help="Give the secret, for a sender that makes its own.")] = False,
+    secret_file: SecretFile = None,
+    url: Url = None,
+    as_json: AsJson = False,
+) -> None:
+    """Replace a webhook's secret, and print the new one."""
+    client = connect(url)
+    task = find_task(client, name)
+    body = {"overlap_seconds": overlap, "secret": options.read_secret(secret_file) if own or secret_file else None}
+    rotated = client.post(path("tasks", task["id"], "rotate-secret"), body)
+    if as_json:
+        return say_json(rotated)
+    if rotated["secret"]:
+        say(rotated["secret"])
+    until = local_time(rotated["previous_secret_expires_at"])
+    return say(f"Replaced. The old secret {f'works until {until}' if until else 'no longer works'}.", aside=True)
+
+
+@commands.command("test")
+def rehearse(
+    name: TaskName,
+    file: Annotated[Path | None, typer.Argument(metavar="[FILE]", help="A sample body, or - for stdin.")] = None,
+    headers: Headers = None,
+    event: options.Event = None,
+    url: Url = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show whether a sample would fire a task, and what its agent would be sent. Nothing runs."""
+    client = connect(url)
+    task = find_task(client, name)
+    named = provider_of(task).event_headers(event) if event else {}
+    sample = {"body": options.read_text(file) if file else {}, "headers": named | options.named_headers(headers)}
+    result = client.post(path("tasks", task["id"], "test"), sample)
+    if as_json:
+        say_json(result)
+    else:
+        verdict = "yes" if result["fires"] else f"no ({result['outcome']})"
+        facts({"Fires": verdict, "Reason": result["reason"], "Inputs": result["inputs"]})
+        paragraph("Message", result["message"])
+    if not result["fires"]:
+        raise Failure(Exit.NO)
+
+
+def _switch(client: Client, name: str, as_json: bool, *, enabled: bool) -> None:
+    task = find_task(client, name)
+    if task["enabled"] != enabled:
+        task = client.call("PUT", path("tasks", task["id"]), task | {"enabled": enabled})
+    _report_state(task, as_json)
+
+
+def _report_state(task: Json, as_json: bool) -> None:
+    report(task, as_json, f"{task['id']} is {_state(task)}.")
+
+
+def _state(task: Json) -> str:
+    return "disabled" if not task["enabled"] else "paused" if task["paused"] or task["schedule_paused"] else "enabled"
+
+
+def _label(field: str) -> str:
+    return field.replace("_", " ").capitalize()
+
+
+def _trigger_words(trigger: Json) -> str:
+    match trigger["type"]:
+        case "cron":
+            return f"cron {trigger['schedule']} ({trigger['timezone']})"
+        case "interval":
+            return "every " + "".join(f"{trigger[unit]}{letter}" for letter, unit in _UNITS.items() if trigger[unit])
+        case kind:
+            return f"{kind} {trigger.get('provider') or trigger.get('event_type') or ''}".strip()
+
+
+def _trigger(cron: str | None, zone: str | None, every: str | None, webhook: str | None, event: str | None) -> Json:
+    if sum(option is not None for option in (cron, every, webhook, event)) > 1:
+        raise Failure(Exit.INVALID, "Give only one of --cron, --every, --webhook and --event.")
+    if cron is not None:
+        return {"type": "cron", "schedule": cron, "timezone": zone or "UTC"}
+    if zone:
+        raise Failure(Exit.INVALID, "--timezone goes with --cron.")
+    if every is not None:
+        if not (period := re.fullmatch(r"([0-9]{1,9})([hms])", every)):
+            raise Failure(Exit.INVALID, "--every: write a number and s, m or h, such as 30m.")
+        return {"type": "interval", _UNITS[period[2]]: int(period[1])}
+    if webhook is not None:
+        return {"type": "webhook", "provider": webhook}
+    return {"type": "manual"} if event is None else {"type": "event", "event_type": event}

@@ -1,0 +1,39 @@
+"""Finding a task or a playbook by what a person calls it."""
+
+import re
+from difflib import get_close_matches
+
+from cli.client import Client, Json, Refused, path
+from cli.failure import Exit, Failure
+
+
+def find_task(client: Client, name: str) -> Json:
+    return _find(client, "task", name)
+
+
+def find_playbook(client: Client, name: str) -> Json:
+    return _find(client, "playbook", name)
+
+
+def _find(client: Client, kind: str, name: str) -> Json:
+    """By its id, or else by its name or its key, if only one has that."""
+    if re.fullmatch(r"\w[\w.-]*", name):
+        try:
+            return dict(client.get(path(f"{kind}s", name)))
+        except Refused as refusal:
+            if refusal.status != 404:
+                raise
+    known = client.pages(f"/{kind}s")
+    found = [each for each in known if each["id"] == name]
+    found = found or [
+        each for each in known if name.casefold() in (each["name"].casefold(), each["id"].rpartition("-")[0])
+    ]
+    if len(found) > 1:
+        choices = (f"  {each['id']}  {each['name']}  ({each['owner_id']})" for each in found)
+        raise Failure(Exit.INVALID, f"{len(found)} {kind}s are called {name!r}. Give the id of one:", *choices)
+    if not found:
+        close = get_close_matches(name, [each[field] for each in known for field in ("name", "id")], n=1)
+        raise Failure(
+            Exit.NOT_FOUND, f"There is no {kind} {name!r}." + (f" Did you mean {close[0]!r}?" if close else "")
+        )
+    return found[0]
