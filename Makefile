@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install dev test chaos test-deployment lint format schema constraints
+.PHONY: install dev test test-browser chaos test-deployment lint format schema constraints
 
 install: .venv/installed
 
@@ -16,6 +16,10 @@ dev: install
 
 test: install
 	$(BIN)/pytest
+
+# Needs chromium on PATH.
+test-browser: install
+	$(BIN)/pytest tests/browser
 
 chaos: install
 	$(BIN)/pytest tests/faults --chaos-seeds 20

@@ -5,6 +5,7 @@ from contextlib import AsyncExitStack
 import httpx
 import structlog
 
+from app.console.application import add_console
 from app.errors import CannotStart
 from app.identity.authenticators import main_authenticator, oidc_authenticator
 from app.observability.gauges import Gauges
@@ -37,9 +38,14 @@ async def serve(settings: Settings) -> None:
 
         stop = stop_signal()
         if settings.public_port:
-            public = services.tracing.around(create_application(services, oidc))
-            await stack.enter_async_context(serving(public, settings.host, settings.public_port, "PUBLIC_PORT"))
+            public = create_application(services, oidc)
+            if oidc:
+                add_console(public, services, oidc)
+            await stack.enter_async_context(
+                serving(services.tracing.around(public), settings.host, settings.public_port, "PUBLIC_PORT")
+            )
         internal = create_application(services, authenticate)
+        add_console(internal, services, authenticate)
         gauges = Gauges(services.progress, services.pulse)
         internal.include_router(metrics_router(metrics.exposition, gauges.exposition, sdk.exposition))
         await stack.enter_async_context(

@@ -61,6 +61,7 @@ class Database:
         self.notifications = self._database["autonomous_notifications"]
         self.events = self._database["autonomous_events"]
         self.event_backlog = self._database["autonomous_event_backlog"]
+        self.console_sessions = self._database["autonomous_console_sessions"]
         self.housekeeping = self._database["autonomous_housekeeping"]
         chat = client[settings.chat_history_database or settings.mongodb_database]
         self.conversations = chat[settings.chat_history_conversations_collection]

@@ -82,6 +82,10 @@ class Settings(BaseSettings):
     oidc_groups_claim: str = "groups"
     oidc_admin_groups: Names = []
     oidc_eligible_groups: Names = []
+    oidc_client_id: str | None = None
+    oidc_client_secret: SecretStr | None = None
+    oidc_scope: str = "openid email profile"
+    console_session_seconds: Seconds = 8 * 3600
     local_token: SecretStr | None = Field(None, min_length=32)
 
     mongodb_uri: SecretStr

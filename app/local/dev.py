@@ -43,6 +43,7 @@ def welcome(stack: Stack, model: Model | None = None) -> str:
         "trigger": {"type": "interval", "seconds": 10},
     }
     facts = {
+        "Console": stack.console_link,
         "API": stack.url,
         "API reference": f"{stack.url}/docs",
         "Temporal UI": servers.temporal_ui_url,

@@ -9,6 +9,8 @@ from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from app.clock import now
+from app.console.link import sign_in_link
 from app.errors import CannotStart
 from app.local.credential import LocalCredential, lasting_token, withdraw_credential, write_credential
 from app.local.model import Model
@@ -38,6 +40,7 @@ class Ports:
 class Stack:
     folder: Path
     url: str
+    console_link: str
     shell_script: Path
     servers: Servers
     demo_agent: bool
@@ -88,7 +91,8 @@ async def local_stack(
         shell_script = write_credential(folder, credential)
         running.callback(withdraw_credential, folder)
         processes = [*filter(None, (servers.mongodb, servers.temporal)), *service]
-        yield Stack(folder, credential.url, shell_script, servers, demo_agent, processes)
+        console_link = sign_in_link(credential.url, credential.token, now())
+        yield Stack(folder, credential.url, console_link, shell_script, servers, demo_agent, processes)
 
 
 @contextlib.contextmanager

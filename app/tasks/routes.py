@@ -28,6 +28,10 @@ def _shown(task: Task, services: Services) -> Document:
     return vars(task) | derived | {"last_ack": shown_ack(task)}
 
 
+def task_view(task: Task, services: Services) -> TaskView:
+    return TaskView(**_shown(task, services))
+
+
 async def _saved(saved: Saved, services: Services) -> SavedTask:
     await services.sync.after_edit(saved.task.id)
     return SavedTask(**_shown(saved.task, services), webhook_setup=saved.webhook_setup)
@@ -56,7 +60,7 @@ async def list_tasks(
     if dynamic_agent_id:
         query["dynamic_agent_id"] = dynamic_agent_id
     found = services.tasks.search(caller.scope or owner, query, limit)
-    return [TaskView(**_shown(task, services)) async for task in found if caller.may_access(task.owner_id)]
+    return [task_view(task, services) async for task in found if caller.may_access(task.owner_id)]
 
 
 @router.post("/tasks", status_code=201)
@@ -67,7 +71,7 @@ async def create_task(given: TaskInput, caller: CurrentCaller, services: Current
 
 @router.get("/tasks/{task_id}")
 async def get_task(task_id: str, caller: CurrentCaller, services: CurrentServices) -> TaskView:
-    return TaskView(**_shown(await services.tasks.accessible(task_id, caller), services))
+    return task_view(await services.tasks.accessible(task_id, caller), services)
 
 
 @router.put("/tasks/{task_id}")

@@ -1,0 +1,31 @@
+// Times, durations and names as people read them.
+import { h } from "./dom.js";
+import { every } from "./live.js";
+
+const UNITS = { day: 86_400, hour: 3600, minute: 60, second: 1 };
+const relative = new Intl.RelativeTimeFormat("en", { style: "narrow" });
+
+export const sentenceCase = (name) => name[0].toUpperCase() + name.slice(1).replaceAll("_", " ");
+export const counted = (count, noun) => `${count.toLocaleString()} ${noun}${count === 1 ? "" : "s"}`;
+export const exactly = (at) => new Date(at).toLocaleString([], { dateStyle: "medium", timeStyle: "medium" });
+
+function fromNow(at) {
+  const seconds = (new Date(at) - Date.now()) / 1000;
+  const [unit, size] = Object.entries(UNITS).find(([, each]) => Math.abs(seconds) >= each) ?? [];
+  return unit && Math.abs(seconds) >= 5 ? relative.format(Math.round(seconds / size), unit) : "now";
+}
+
+export const when = (at) => (at ? h("time", { dateTime: at, title: exactly(at) }, fromNow(at)) : "–");
+
+every(5000, () => document.querySelectorAll("time").forEach((each) => (each.textContent = fromNow(each.dateTime))));
+
+export function duration(seconds) {
+  if (seconds === null || seconds === undefined) return "–";
+  if (seconds < 60) return `${seconds.toFixed(seconds < 10 ? 1 : 0)}s`;
+  const minutes = Math.floor(seconds / 60);
+  return minutes < 60 ? `${minutes}m ${Math.floor(seconds % 60)}s` : `${Math.floor(minutes / 60)}h ${minutes % 60}m`;
+}
+
+/** Of a run or an attempt that has finished. */
+export const secondsTaken = ({ started_at: start, finished_at: end }) =>
+  end ? (new Date(end) - new Date(start)) / 1000 : null;

@@ -1,0 +1,76 @@
+// Signs in, draws the frame, and shows the page that the address names.
+import { api, own } from "./lib/api.js";
+import { h, icon } from "./lib/dom.js";
+import { every } from "./lib/live.js";
+import { link, startRouter } from "./lib/router.js";
+import { inboxPage, loadInbox } from "./pages/inbox.js";
+import { overviewPage } from "./pages/overview.js";
+import { playbookPage } from "./pages/playbook.js";
+import { playbooksPage, templatesPage } from "./pages/playbooks.js";
+import { runPage } from "./pages/run.js";
+import { runsPage } from "./pages/runs.js";
+import { brand, resumeSession, signInPage, signOut } from "./pages/sign-in.js";
+import { taskFormPage } from "./pages/task-form.js";
+import { taskPage } from "./pages/task.js";
+import { tasksPage } from "./pages/tasks.js";
+import { button, external, failure } from "./parts/widgets.js";
+
+const ROUTES = [
+  ["/", overviewPage],
+  ["/tasks", tasksPage],
+  ["/tasks/new", taskFormPage],
+  ["/tasks/:id/edit", taskFormPage],
+  ["/tasks/:id", taskPage],
+  ["/tasks/:id/:tab", taskPage],
+  ["/runs", runsPage],
+  ["/runs/:id", runPage],
+  ["/inbox", inboxPage],
+  ["/playbooks", playbooksPage],
+  ["/playbooks/new", playbookPage],
+  ["/playbooks/:id", playbookPage],
+  ["/templates", templatesPage],
+];
+const SECTIONS = ["Overview", "Tasks", "Runs", "Inbox", "Playbooks", "Templates"];
+
+function inboxCount() {
+  const count = h("span.count", { hidden: true });
+  const update = async () => {
+    const { approvals, reviews, more } = await loadInbox();
+    const waiting = approvals.length + reviews.length;
+    Object.assign(count, { hidden: !waiting, textContent: `${waiting}${more ? "+" : ""}` });
+  };
+  const quietly = () => update().catch(() => {}); // the page itself reports an outage
+  quietly();
+  every(15_000, quietly);
+  api.changes.addEventListener("change", quietly);
+  return count;
+}
+
+function sidebar(user, temporal) {
+  const entry = (name) =>
+    link(name === "Overview" ? "/" : `/${name.toLowerCase()}`, icon(name), name, name === "Inbox" && inboxCount());
+  return h(
+    "aside.sidebar",
+    brand(),
+    h("nav", { "aria-label": "Sections" }, SECTIONS.map(entry)),
+    h(
+      "footer",
+      temporal && external(`${temporal}/workflows`, "Temporal"),
+      h("span.who", { title: user.email }, user.email),
+      button("Sign out", signOut, "quiet"),
+    ),
+  );
+}
+
+async function start() {
+  const { user, method, problem } = await resumeSession();
+  if (!user) return document.body.replaceChildren(signInPage(method, problem));
+  const { providers, temporal_ui_url: ui, temporal_namespace: namespace } = await own.get("/installation");
+  const temporal = ui && `${ui.replace(/\/$/, "")}/namespaces/${encodeURIComponent(namespace)}`;
+  const main = h("main", { tabIndex: -1 });
+  const skip = h("button.skip", { onclick: () => main.focus() }, "Skip to content");
+  document.body.replaceChildren(skip, sidebar(user, temporal), main, h("div#toasts", { role: "status" }));
+  startRouter(main, ROUTES, { user, providers, temporal }, failure);
+}
+
+start().catch((error) => document.body.replaceChildren(failure(error)));

@@ -1,0 +1,71 @@
+import { api, path } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { live } from "../lib/live.js";
+import { go, link, linkButton } from "../lib/router.js";
+import { counted, when } from "../lib/words.js";
+import { text } from "../parts/controls.js";
+import { formDialog } from "../parts/form.js";
+import { pagedList } from "../parts/paged.js";
+import { agentSuggestions } from "../parts/tasks.js";
+import { badge, button, disclosure, empty, header, picker } from "../parts/widgets.js";
+
+export const versionBadge = ({ latest_version: version }) =>
+  version ? badge("published", `Version ${version}`) : badge("draft");
+
+export async function playbooksPage({ signal }) {
+  const name = (each) => [
+    h("div.name", link(path`/playbooks/${each.id}`, each.name)),
+    h("div.gist", each.steps.map((step) => step.name).join(" → ")),
+  ];
+  const advice = "A playbook is a list of steps. Each can use earlier results, and can wait for your approval.";
+  const list = await pagedList(signal, {
+    load: (page) => api.get("/playbooks", page),
+    columns: [
+      ["Playbook", name],
+      ["Published", versionBadge, "state"],
+      ["Edited", (each) => when(each.updated_at), "wide short number muted"],
+    ],
+    nothing: () => empty("No playbooks yet", advice, linkButton("/templates", "Start from a template")),
+  });
+  return [header("Playbooks", { actions: linkButton("/playbooks/new", "New playbook", "primary") }), list];
+}
+
+function cloneDialog(template, agents, agent) {
+  const roles = Object.entries(template.roles);
+  const cast = Object.fromEntries(roles.map(([role]) => [role, agent || role]));
+  const layout = (fields) => [
+    fields.add("name", "Name", text),
+    roles.map(([role, tools]) =>
+      fields.add(`agents.${role}`, `Agent for ${role}`, text, { suggestions: agents, hint: `It needs ${tools}.` }),
+    ),
+  ];
+  formDialog("Copy into a playbook", "Create playbook", { name: template.name, agents: cast }, layout, async (given) => {
+    const playbook = await api.post(path`/templates/${template.id}/clone`, { ...given, agents: given.agents ?? {} });
+    go(path`/playbooks/${playbook.id}`);
+  });
+}
+
+export async function templatesPage({ signal }) {
+  const agents = await agentSuggestions();
+  let agent = Object.keys(agents)[0] ?? "";
+  const tile = (template) =>
+    h(
+      "section.card.padded.tile",
+      h("div.toolbar", h("h2", template.name), badge(template.readiness)),
+      h("p.muted", template.description),
+      template.reasons.length > 0 && disclosure("What it needs", ...template.reasons.map((reason) => h("p", reason))),
+      h(
+        "footer.toolbar",
+        h("span.muted", counted(template.definition.steps.length, "step")),
+        button("Use", () => cloneDialog(template, agents, agent), "plain", { ariaLabel: `Use ${template.name}` }),
+      ),
+    );
+  const load = () => api.get("/templates", { dynamic_agent_id: agent });
+  const tiles = await live(signal, load, (templates) => h("div.tiles", templates.map(tile)), 60_000);
+  const choices = { "": "Each role's own agent", ...Object.fromEntries(Object.keys(agents).map((id) => [id, `With ${id}`])) };
+  const judge = picker("Agent", choices, agent, (chosen) => {
+    agent = chosen;
+    tiles.refresh();
+  });
+  return [header("Templates", { about: "Copy one into a playbook of your own.", actions: judge }), tiles];
+}

@@ -1,0 +1,114 @@
+// Outcomes and durations over a period, from the newest runs in it.
+import { own } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { live } from "../lib/live.js";
+import { remember } from "../lib/router.js";
+import { counted, duration, secondsTaken } from "../lib/words.js";
+import { card, picker, tone } from "./widgets.js";
+
+const CLOCK = { hour: "numeric", minute: "2-digit" };
+const DATE = { month: "short", day: "numeric" };
+const PERIODS = {
+  hour: { label: "Last hour", bars: 30, minutes: 2, format: CLOCK },
+  day: { label: "Last 24 hours", bars: 24, minutes: 60, format: CLOCK },
+  week: { label: "Last 7 days", bars: 28, minutes: 360, format: DATE },
+  month: { label: "Last 30 days", bars: 30, minutes: 1440, format: DATE },
+};
+const OUTCOMES = { good: "Succeeded", bad: "Failed", waiting: "Need you", busy: "Under way", neutral: "Not run" };
+
+const withOutcome = (runs, outcome) => runs.filter((run) => tone(run.state) === outcome);
+
+function percentile(runs, share) {
+  const ended = [...withOutcome(runs, "good"), ...withOutcome(runs, "bad")];
+  const seconds = ended.map(secondsTaken).sort((a, b) => a - b);
+  return seconds[Math.ceil(share * seconds.length) - 1];
+}
+
+/** Buckets begin on the local clock's round times, and the last one holds the present. */
+function firstStart({ bars, minutes }) {
+  const [size, midnight] = [minutes * 60_000, new Date().setHours(0, 0, 0, 0)];
+  return midnight + (Math.floor((Date.now() - midnight) / size) - bars + 1) * size;
+}
+
+function bucketed(runs, start, { bars, minutes }) {
+  const size = minutes * 60_000;
+  const buckets = Array.from({ length: bars }, (_, index) => ({ start: new Date(start + index * size), runs: [] }));
+  for (const run of runs) buckets[Math.floor((new Date(run.started_at) - start) / size)]?.runs.push(run);
+  return buckets;
+}
+
+/** `parts` gives a bucket's `[class, amount]` pairs from the bottom up, and `tell` says the same in words. */
+function plot({ title, legend, parts, tell, scale }, buckets, { format }) {
+  const stacks = buckets.map((bucket) => parts(bucket.runs).filter(([, amount]) => amount > 0));
+  const tallest = Math.max(...stacks.map((stack) => stack.reduce((sum, [, amount]) => sum + amount, 0)), 1);
+  const top = 2 * Math.ceil(tallest / 2);
+  const bars = buckets.map(({ start, runs }, index) =>
+    h(
+      "div.bar",
+      { title: `${start.toLocaleString([], { ...DATE, ...CLOCK })}: ${tell(runs)}` },
+      stacks[index].map(([kind, amount]) => h(`i.${kind}`, { style: { height: `${(100 * amount) / top}%` } })),
+    ),
+  );
+  const ticks = [buckets[0], buckets[buckets.length >> 1]].map(({ start }) => start.toLocaleString([], format));
+  const whole = tell(buckets.flatMap((bucket) => bucket.runs));
+  return h(
+    "figure.chart",
+    h("figcaption", h("h3", title), ...Object.entries(legend).map(([kind, name]) => h(`span.key.${kind}`, name))),
+    h("div.scale", { ariaHidden: "true" }, [top, top / 2].map((amount) => h("span", scale(amount))), h("span", "0")),
+    h("div.bars", { role: "img", ariaLabel: `${title}: ${whole}` }, bars),
+    h("div.ticks", { ariaHidden: "true" }, [...ticks, "now"].map((tick) => h("span", tick))),
+  );
+}
+
+const outcomes = (all) => ({
+  title: "Outcomes",
+  legend: Object.fromEntries(Object.entries(OUTCOMES).filter(([kind]) => withOutcome(all, kind).length)),
+  parts: (runs) => Object.keys(OUTCOMES).map((kind) => [kind, withOutcome(runs, kind).length]),
+  tell: (runs) => `${counted(runs.length, "run")}, ${withOutcome(runs, "bad").length} failed`,
+  scale: (count) => count.toLocaleString(),
+});
+
+const DURATIONS = {
+  title: "Durations",
+  legend: { median: "Median", tail: "95th percentile" },
+  parts: (runs) => [
+    ["median", percentile(runs, 0.5)],
+    ["tail", percentile(runs, 0.95) - percentile(runs, 0.5)],
+  ],
+  tell: (runs) => `median ${duration(percentile(runs, 0.5))}, 95th percentile ${duration(percentile(runs, 0.95))}`,
+  scale: (seconds) => (seconds < 120 ? `${seconds}s` : `${Math.round(seconds / 60)}m`),
+};
+
+function draw({ runs: found, complete, start, period }) {
+  const buckets = bucketed(found, start, period);
+  const runs = buckets.flatMap((bucket) => bucket.runs);
+  const [good, bad] = ["good", "bad"].map((outcome) => withOutcome(runs, outcome).length);
+  const figures = {
+    Runs: runs.length.toLocaleString() + (complete ? "" : "+"),
+    "Success rate": good + bad ? `${Math.floor((100 * good) / (good + bad))}%` : "–",
+    Failed: bad.toLocaleString(),
+    "Median duration": duration(percentile(runs, 0.5)),
+  };
+  return h(
+    "div",
+    h("dl.figures", ...Object.entries(figures).map(([name, value]) => h("div", h("dt", name), h("dd", value)))),
+    runs.length > 0 && h("div.charts", plot(outcomes(runs), buckets, period), plot(DURATIONS, buckets, period)),
+    !complete && h("p.hint.padded", `From the newest ${counted(found.length, "run")}. Earlier ones are left out.`),
+  );
+}
+
+export async function activityCard({ signal, query }, taskId) {
+  let chosen = Object.hasOwn(PERIODS, query.get("period")) ? query.get("period") : "day";
+  async function load() {
+    const period = PERIODS[chosen];
+    const activity = await own.get("/activity", { hours: (period.bars * period.minutes) / 60, task_id: taskId });
+    return { ...activity, period, start: firstStart(period) };
+  }
+  const charts = await live(signal, load, draw, 15_000);
+  const labels = Object.fromEntries(Object.entries(PERIODS).map(([name, { label }]) => [name, label]));
+  const choose = (name) => {
+    remember("period", (chosen = name));
+    charts.refresh();
+  };
+  return card("Activity", charts, picker("Period", labels, chosen, choose));
+}

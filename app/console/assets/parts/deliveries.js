@@ -1,0 +1,87 @@
+// A task's delivery log, with replay, and a test that runs nothing.
+import { api, parseJson, path } from "../lib/api.js";
+import { fill, h } from "../lib/dom.js";
+import { go, link } from "../lib/router.js";
+import { exactly, sentenceCase, when } from "../lib/words.js";
+import { json, paragraph } from "./controls.js";
+import { columns, Fields, form, submit } from "./form.js";
+import { pagedList } from "./paged.js";
+import { guideFor } from "./providers.js";
+import { badge, button, card, code, dialog, empty, facts, notice, padded, picker } from "./widgets.js";
+
+const OUTCOMES = ["accepted", "duplicate", "filtered", "rejected", "over_capacity"];
+
+const titled = (title, value) => h("div.field", h("span.label", title), code(value));
+
+function readable(body) {
+  try {
+    return parseJson(body);
+  } catch {
+    return body;
+  }
+}
+
+async function inspect(task, { id }) {
+  const url = path`/tasks/${task.id}/deliveries/${id}`;
+  const delivery = await api.get(url);
+  const replay = async () => go(path`/runs/${(await api.post(`${url}/replay`)).run_id}`);
+  const kept = delivery.body !== null;
+  dialog("Delivery", (close) => [
+    facts({ Outcome: badge(delivery.outcome), Received: exactly(delivery.received_at), Event: delivery.event }),
+    delivery.reason && notice("info", delivery.reason),
+    Object.keys(delivery.headers).length > 0 && titled("Headers", delivery.headers),
+    kept ? titled("Body", readable(delivery.body)) : h("p.muted", "Its body was not kept, so it cannot be replayed."),
+    h("div.actions.end", button("Close", close), kept && button("Replay", replay, "primary")),
+  ]);
+}
+
+export async function deliveryLog({ signal }, task) {
+  let outcome = "";
+  const summary = ({ event, reason, count, replay_of: replayed }) => [
+    h("div.name", event ?? "Delivery", count > 1 && ` × ${count}`, replayed && " (replay)"),
+    h("div.muted", reason),
+  ];
+  const list = await pagedList(signal, {
+    load: (page) => api.get(path`/tasks/${task.id}/deliveries`, { ...page, outcome }),
+    columns: [
+      ["Outcome", (each) => badge(each.outcome), "state"],
+      ["Event", summary],
+      ["Run", (each) => each.run_id && link(path`/runs/${each.run_id}`, "Open run"), "wide short"],
+      ["Received", (each) => when(each.received_at), "wide short number muted"],
+      ["Details", (each) => button("Inspect", () => inspect(task, each)), "short number unnamed"],
+    ],
+    nothing: () => empty("No deliveries", "Each request to this task is listed here, with what became of it and why."),
+  });
+  const choices = { "": "All outcomes", ...Object.fromEntries(OUTCOMES.map((each) => [each, sentenceCase(each)])) };
+  const filter = picker("Outcome", choices, outcome, (chosen) => {
+    outcome = chosen;
+    list.restart();
+  });
+  return [h("div.toolbar", h("h2", "Delivery log"), filter), list];
+}
+
+export function testCard(task) {
+  const { body, headers } = guideFor(task.trigger.provider).sample;
+  const fields = new Fields({ body: JSON.stringify(body, null, 2), headers });
+  const verdict = h("div.stack", { role: "status" });
+
+  async function test() {
+    fill(verdict);
+    const sample = fields.applyTo();
+    const result = await api.ask(path`/tasks/${task.id}/test`, { ...sample, headers: sample.headers ?? {} });
+    fill(verdict, [
+      result.fires ? notice("success", "This would start a run.") : notice("warning", "No run. ", result.reason),
+      Object.keys(result.inputs ?? {}).length > 0 && titled("Inputs", result.inputs),
+      result.message && titled("The agent would be sent", result.message),
+    ]);
+  }
+
+  const content = [
+    h("p.muted", "See what the trigger makes of a sample. Nothing runs, and no signature is needed."),
+    columns(
+      fields.add("body", "Body", paragraph, { mono: true, lines: 9 }),
+      fields.add("headers", "Headers", json, { lines: 9 }),
+    ),
+  ];
+  return card("Test a delivery", padded(form(() => [fields], test, content, submit("Test")), verdict));
+}

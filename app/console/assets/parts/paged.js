@@ -1,0 +1,23 @@
+// A live list that the API pages with a cursor.
+import { live } from "../lib/live.js";
+import { card, pager, rows, table } from "./widgets.js";
+
+/** `load` takes `{ limit, cursor }`. The result's `restart` goes back to the first page, after a filter changes. */
+export async function pagedList(signal, { load, columns, nothing, id = "id", size = 25 }) {
+  let cursors = [];
+  const turnTo = (next) => () => {
+    cursors = next;
+    return list.refresh();
+  };
+
+  function draw(found) {
+    const items = found.slice(0, size);
+    const back = cursors.length > 0 && turnTo(cursors.slice(0, -1));
+    const forward = found.length > size && turnTo([...cursors, items.at(-1)[id]]);
+    const body = items.length ? table(columns, rows(columns, items)) : nothing();
+    return card(null, [body, pager(back, forward, `Page ${cursors.length + 1}`)]);
+  }
+
+  const list = await live(signal, () => load({ limit: size + 1, cursor: cursors.at(-1) }), draw);
+  return Object.assign(list, { restart: turnTo([]) });
+}

@@ -1,0 +1,130 @@
+// The small pieces that every page is made of.
+import { fill, h, icon } from "../lib/dom.js";
+import { linkButton, link } from "../lib/router.js";
+import { sentenceCase } from "../lib/words.js";
+
+const TONES = {
+  good: ["success", "accepted", "approved", "ready", "active", "published"],
+  bad: ["failed", "rejected", "blocked", "expired", "over_capacity"],
+  waiting: ["needs_review", "waiting_approval", "pending", "paused", "needs_setup"],
+  busy: ["running", "queued"],
+};
+
+export const tone = (state) => Object.keys(TONES).find((name) => TONES[name].includes(state)) ?? "neutral";
+export const badge = (state, label = sentenceCase(state)) => h(`span.badge.${tone(state)}`, label);
+export const notice = (kind, ...children) => h(`div.notice.${kind}`, ...children);
+export const code = (value) =>
+  h("pre", { tabIndex: 0 }, typeof value === "string" ? value : JSON.stringify(value, null, 2));
+export const external = (href, label, kind = "quiet") =>
+  h(`a.button.${kind}`, { href, target: "_blank", rel: "noopener noreferrer" }, label, icon("external"));
+export const disclosure = (title, ...children) => h("details.disclosure", h("summary", title), h("div.stack", children));
+
+export function toast(text, kind = "info") {
+  const node = h(`p.toast.${kind}`, text);
+  (document.querySelector("dialog[open]") ?? document.getElementById("toasts") ?? document.body).append(node);
+  setTimeout(() => node.remove(), kind === "info" ? 3000 : 8000);
+}
+
+/** Runs one action at a time for this control. Unlike `disabled`, this does not take the focus away. */
+export async function busy(control, action) {
+  if (control.ariaBusy) return;
+  control.ariaBusy = "true";
+  try {
+    await action();
+  } catch (error) {
+    toast(error.message, "error");
+  } finally {
+    control.ariaBusy = null;
+  }
+}
+
+export function button(label, action, kind = "plain", properties = {}) {
+  const node = h(`button.button.${kind}`, { type: "button", onclick: () => busy(node, action), ...properties }, label);
+  return node;
+}
+
+export function header(title, { parent, beside, about, actions } = {}) {
+  return h(
+    "header.page",
+    h(
+      "div",
+      parent && h("p.parent", link(...parent)),
+      h("div.title", h("h1", title), beside),
+      about && h("p.muted", about),
+    ),
+    h("div.actions", actions),
+  );
+}
+
+export const card = (title, body, actions) =>
+  h("section.card", title && h("header", h("h2", title), h("div.actions", actions)), body);
+export const padded = (...children) => h("div.padded.stack", children);
+export const empty = (title, text, ...actions) =>
+  h("div.empty", h("h2", title), h("p.muted", text), actions.length > 0 && h("div.actions", actions));
+
+export function failure(error) {
+  const title = { 403: "Not yours to see", 404: "Not found" }[error.status] ?? "This page could not be loaded";
+  const again = button("Try again", () => location.reload());
+  return h("div.empty", { role: "alert" }, h("h1", title), h("p.muted", error.message), [
+    h("div.actions", error.status < 500 ? linkButton("/", "Go to the overview") : again),
+  ]);
+}
+
+export const facts = (named) =>
+  h(
+    "dl.facts",
+    Object.entries(named).map(([name, value]) => value && h("div", h("dt", name), h("dd", value))),
+  );
+
+/** A column is `[title, cell, classes]`. A `wide` one is left out on a phone. */
+export function table(columns, ...bodies) {
+  const titles = columns.map(([title, , className]) => h("th", { scope: "col", className }, title));
+  return h("table.list", h("thead", h("tr", titles)), bodies);
+}
+
+export const rows = (columns, items, heading) =>
+  h(
+    "tbody",
+    heading && h("tr.group", h("th", { scope: "rowgroup", colSpan: columns.length }, heading)),
+    items.map((item) => h("tr", ...columns.map(([, cell, className]) => h("td", { className }, cell(item))))),
+  );
+
+export function pager(back, forward, position) {
+  if (!back && !forward) return null;
+  const step = (label, action) => button(label, action, "plain", { disabled: !action });
+  return h("footer.pager", h("span.muted", position), step("Previous", back), step("Next", forward));
+}
+
+export const options = (choices, chosen) =>
+  Object.entries(choices).map(([value, label]) => h("option", { value, selected: value === chosen }, label));
+
+export const picker = (label, choices, chosen, choose) =>
+  h("select.picker", { ariaLabel: label, onchange: (event) => choose(event.target.value) }, options(choices, chosen));
+
+export function copyable(label, value) {
+  const input = h("input.mono", { readOnly: true, value, ariaLabel: label, onfocus: () => input.select() });
+  const copy = button("Copy", write, "plain", { ariaLabel: `Copy ${label}` });
+  async function write() {
+    input.select();
+    if (!navigator.clipboard) throw new Error("Without HTTPS the browser lets no page copy. Press Ctrl-C.");
+    await navigator.clipboard.writeText(value);
+    fill(copy, "Copied");
+    setTimeout(() => fill(copy, "Copy"), 2000);
+  }
+  return h("div.field", h("span.label", label), h("div.inline", input, copy));
+}
+
+/** `content` is given the function that closes the dialog. */
+export function dialog(title, content) {
+  const node = h("dialog", { ariaLabel: title, onclose: () => node.remove() });
+  document.body.append(fill(node, h("div.stack", h("h2", title), content(() => node.close()))));
+  addEventListener("popstate", () => node.close(), { once: true });
+  node.showModal();
+}
+
+export function confirmThen(title, consequence, label, action) {
+  dialog(title, (close) => [
+    h("p.muted", consequence),
+    h("div.actions.end", button("Keep it", close), button(label, () => action().then(close), "danger")),
+  ]);
+}
