@@ -37,7 +37,7 @@ class Activities:
     @activity.defn(name=Activity.TAKE_TURN.value)
     async def take_turn(self, turn: Turn) -> Line:
         await _heartbeat_until_done(self.turns.take(turn.task_id, turn.run_id))
-        return await self.lines.read(turn.task_id)
+        return await self.lines.read(turn.task_id, after_turn=True)
 
     @activity.defn(name=Activity.OBEY.value)
     async def obey(self, order: Order) -> None:

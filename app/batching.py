@@ -1,10 +1,9 @@
 """Grouping of concurrent requests, so that a busy process pays for a round trip once a group."""
 
 import asyncio
+import contextvars
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Generic, TypeVar
-
-from app.background import Background
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -15,20 +14,16 @@ LARGEST_BATCH = 256
 class Batcher(Generic[Item, Result]):
     """Handles one batch at a time. What arrives meanwhile forms the next, so a lone item never waits."""
 
-    def __init__(
-        self, handle: Callable[[list[Item]], Awaitable[Sequence[Result | Exception]]], background: Background
-    ) -> None:
+    def __init__(self, handle: Callable[[list[Item]], Awaitable[Sequence[Result | Exception]]]) -> None:
         self._handle = handle
-        self._background = background
         self._waiting: dict[asyncio.Future[Result], Item] = {}
-        self._busy = False
+        self._draining: asyncio.Task[None] | None = None
 
     async def submit(self, item: Item) -> Result:
         answer: asyncio.Future[Result] = asyncio.get_running_loop().create_future()
         self._waiting[answer] = item
-        if not self._busy:
-            self._busy = True
-            self._background.start(self._drain())
+        if self._draining is None:  # it works for everyone, so it takes no caller's context with it
+            self._draining = asyncio.create_task(self._drain(), context=contextvars.Context())
         try:
             return await answer
         finally:
@@ -49,4 +44,4 @@ class Batcher(Generic[Item, Result]):
                     answer.set_exception(result)
                 else:
                     answer.set_result(result)
-        self._busy = False
+        self._draining = None

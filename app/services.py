@@ -139,7 +139,7 @@ class Services:
         waker = Waker(workflows, self.runs, background)
         capacity = Capacity(database, PendingLimits.of(settings))
         rehearsal = Rehearsal(self.playbooks) if self.rollout.shadow else None
-        self.admission = Admission(self.runs, self._claims, capacity, waker, background, self.tracing, rehearsal)
+        self.admission = Admission(self.runs, self._claims, capacity, waker, self.tracing, rehearsal)
         self.control = RunControl(self.tasks, self.runs, self.admission, waker, self.playbooks)
         log_limits = LogLimits(
             timedelta(settings.delivery_log_ttl_days),

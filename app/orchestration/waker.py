@@ -11,12 +11,12 @@ from app.background import Background
 from app.orchestration.task_workflows import TaskWorkflows
 from app.orchestration.temporal import TEMPORAL_OUTAGE
 from app.runs.models import Run
-from app.runs.store import RunStore
+from app.runs.store import IN_LINE, RunStore
 
 log = structlog.get_logger()
 
-BURST_SECONDS = 0.4  # runs that follow each other more closely than this share signals
-CHECK_SECONDS = 0.03
+BURST_SECONDS = 1.0  # runs that follow each other more closely than this share signals
+PAUSE_PER_BUSY_LANE = 0.006  # between checks, so that they take the same small share of MongoDB in any burst
 REFRESH_SECONDS = 5.0  # how long the queue that a workflow shows may trail a burst
 
 
@@ -30,7 +30,7 @@ class Waker:
         self._runs = runs
         self._background = background
         self._latest: TTLCache[str, str] = TTLCache(maxsize=10_000, ttl=BURST_SECONDS)  # lane: run id
-        self._unchecked: dict[str, str] = {}  # the id of a run that a later one relies on: its task's id
+        self._unchecked: dict[str, tuple[str, str]] = {}  # lane: the run that later ones rely on, and its task
         self._checking = False
         self._wanted: dict[str, asyncio.Event] = {}
         self._refreshing: set[str] = set()
@@ -40,7 +40,7 @@ class Waker:
         if before is None:
             self.wake(run.task_id)
             return
-        self._unchecked[before] = run.task_id
+        self._unchecked.setdefault(run.lane, (before, run.task_id))
         if not self._checking:
             self._checking = True
             self._background.start(self._check())
@@ -53,17 +53,17 @@ class Waker:
 
     async def _check(self) -> None:
         while self._unchecked:
-            relied_on, self._unchecked = self._unchecked, {}
+            relied_on, self._unchecked = dict(self._unchecked.values()), {}
             in_line: set[str] = set()
             with suppress(PyMongoError):  # when in doubt, signal
-                in_line = await self._runs.still_in_line(relied_on)
+                in_line = await self._runs.existing(relied_on, IN_LINE)
             for run_id, task_id in relied_on.items():
                 if run_id not in in_line:
                     self.wake(task_id)
                 elif task_id not in self._refreshing:
                     self._refreshing.add(task_id)
                     self._background.start(self._refresh(task_id))
-            await asyncio.sleep(CHECK_SECONDS)
+            await asyncio.sleep(min(PAUSE_PER_BUSY_LANE * len(in_line), BURST_SECONDS))
         self._checking = False
 
     async def _refresh(self, task_id: str) -> None:

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import Protocol
 
-from app.background import Background
 from app.batching import Batcher
 from app.errors import OverCapacity
 from app.mongo import promptly
@@ -49,7 +48,6 @@ class Admission:
         claims: ClaimStore,
         capacity: Capacity,
         announcer: Announcer,
-        background: Background,
         tracing: Tracing,
         rehearsal: Rehearsal | None,
     ) -> None:
@@ -59,7 +57,7 @@ class Admission:
         self._announcer = announcer
         self._tracing = tracing
         self._rehearsal = rehearsal
-        self._batches: Batcher[_Request, Admitted] = Batcher(self._admit_all, background)
+        self._batches: Batcher[_Request, Admitted] = Batcher(self._admit_all)
 
     async def admit(self, run: Run, claim: Claim | None = None) -> Admitted:
         """Returns once the run is on disk."""
@@ -117,5 +115,5 @@ class Admission:
             return {}
         holders = await self._claims.holders([request.claim.key for request in refused if request.claim])
         ids = {each: holders.get(each.claim.key, "") if each.claim else each.run.run_id for each in refused}
-        recorded = await self._runs.ids({"_id": {"$in": list(ids.values())}})
+        recorded = await self._runs.existing(ids.values())
         return {request: Admitted(run_id, duplicate=True) for request, run_id in ids.items() if run_id in recorded}

@@ -5,7 +5,7 @@ import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from app.background import Background
 from app.clock import now
@@ -13,8 +13,9 @@ from app.mongo import Database, unjournaled
 from app.runs.models import Lease, Slot
 from app.runs.store import LEASED
 
-RENEWALS_PER_LEASE = 12
-LOOKS_PER_LEASE = 24
+RENEWALS_PER_LEASE = 4
+CHECKS_PER_LEASE = 12  # by the holder, for a cancellation
+LOOKS_PER_LEASE = 24  # by whoever waits for it
 SILENT_LOOKS = 10
 
 
@@ -22,6 +23,7 @@ SILENT_LOOKS = 10
 class Tenure:
     """`ended` is set when the attempt should stop: the run was cancelled, the lease is gone, or time is up."""
 
+    renewed_at: datetime
     ended: asyncio.Event = field(default_factory=asyncio.Event)
     cancelled_by: str | None = None
 
@@ -34,14 +36,14 @@ class Leases:
         self._held: dict[str, Tenure] = {}
 
     def start(self) -> None:
-        self._background.repeat(self._renew, self._lifetime.total_seconds() / RENEWALS_PER_LEASE)
+        self._background.repeat(self._renew, self._lifetime.total_seconds() / CHECKS_PER_LEASE)
 
     def draw_up(self, slot: Slot) -> Lease:
         return Lease(**vars(slot), token=secrets.token_hex(16), expires_at=now() + self._lifetime)
 
     @contextmanager
     def hold(self, lease: Lease) -> Iterator[Tenure]:
-        tenure = self._held[lease.token] = Tenure()
+        tenure = self._held[lease.token] = Tenure(lease.expires_at - self._lifetime)
         try:
             yield tenure
         finally:
@@ -56,8 +58,14 @@ class Leases:
         if not (held := dict(self._held)):
             return
         mine = LEASED | {"lease.token": {"$in": list(held)}}
-        renewal = {"$set": {"lease.expires_at": now() + self._lifetime}}
-        await self._runs.update_many(mine, renewal)
+        moment = now()
+        if ageing := [
+            token for token, each in held.items() if moment - each.renewed_at > self._lifetime / RENEWALS_PER_LEASE
+        ]:
+            renewal = {"$set": {"lease.expires_at": moment + self._lifetime}}
+            await self._runs.update_many(LEASED | {"lease.token": {"$in": ageing}}, renewal)
+            for token in ageing:
+                held[token].renewed_at = moment
         kept = {each["lease"]["token"]: each async for each in self._runs.find(mine, ["lease.token", "cancelled_by"])}
         for token, tenure in held.items():
             tenure.cancelled_by = kept.get(token, {}).get("cancelled_by")
@@ -77,7 +85,7 @@ class Leases:
             current = await self._runs.find_one({"_id": run_id, "lease.token": lease.token}, ["lease.expires_at"])
             if current is None or give_up.is_set():
                 return False
-            stalled = now() - asked_at > self._lifetime / RENEWALS_PER_LEASE
+            stalled = now() - asked_at > self._lifetime / CHECKS_PER_LEASE
             silent_looks = 0 if stalled or current["lease"]["expires_at"] != seen else silent_looks + 1
             seen = current["lease"]["expires_at"]
         return True

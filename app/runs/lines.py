@@ -1,9 +1,13 @@
 """A task's line: its unfinished runs, in the order of their admission."""
 
+import asyncio
 import math
 from collections.abc import Sequence
 from datetime import datetime
 
+from cachetools import TTLCache
+
+from app.batching import Batcher
 from app.clock import now
 from app.mongo import Database, Document
 from app.rollout import Rollout
@@ -16,7 +20,7 @@ from app.tasks.store import TaskStore
 from app.tasks.triggers import CronTrigger, EventTrigger, IntervalTrigger, WebhookTrigger
 from workflows.messages import Line
 
-VISIBLE_LENGTH = 1000
+SHORT_LINE = 32
 
 
 def due_turns(entries: Sequence[Document], moment: datetime, *, paused: bool) -> tuple[list[str], float | None]:
@@ -52,16 +56,26 @@ class Lines:
         self._runs = database.runs
         self._tasks = tasks
         self._rollout = rollout
+        self._whole_lines = Batcher(self._read_whole)
+        self._long: TTLCache[str, int] = TTLCache(maxsize=10_000, ttl=2)  # task id: length
 
-    async def read(self, task_id: str) -> Line:
+    async def read(self, task_id: str, *, after_turn: bool = False) -> Line:
+        """A turn has just read the task, and the length of a long line need not be counted for every turn."""
+        length = self._long.get(task_id) if after_turn else None
         try:
-            task = await self._tasks.recent(task_id)
+            task, entries = await asyncio.gather(
+                self._tasks.recent(task_id) if after_turn else self._tasks.find(task_id),
+                self._entries({"task_id": task_id}, SHORT_LINE) if length else self._whole_lines.submit(task_id),
+            )
         except UnreadableTask:
             return Line(name=task_id, trigger="unreadable", enabled=False)
         if task is None:
             await self._runs.delete_many({"task_id": task_id})  # admitted by a replica that had not yet heard
             return Line(deleted=True)
-        entries = await self._entries({"task_id": task_id}, VISIBLE_LENGTH)
+        if length and len(entries) < SHORT_LINE:
+            length = None
+        elif len(entries) > SHORT_LINE and not task.concurrency:
+            self._long[task_id] = len(entries)
         held = bool(entries) and not self._rollout.dispatches(task.workspace)
         eligible = [] if self._rollout.shadow else contenders(task, entries)
         due, wait = due_turns(eligible, now(), paused=held or task.holds_runs)
@@ -72,7 +86,7 @@ class Lines:
             trigger=_trigger_in_words(task),
             enabled=task.enabled,
             paused=task.paused is not None,
-            length=len(entries),
+            length=length or len(entries),
             width=task.width,
             due=due[: task.width],
             wait_seconds=wait,
@@ -88,7 +102,13 @@ class Lines:
             if each["_id"] in due and each["state"] != State.RUNNING
         }
 
+    async def _read_whole(self, task_ids: list[str]) -> list[list[Document]]:
+        lines: dict[str, list[Document]] = {task_id: [] for task_id in task_ids}
+        for entry in await self._entries({"task_id": {"$in": list(lines)}}, limit=0):
+            lines[entry["task_id"]].append(entry)
+        return [lines[task_id] for task_id in task_ids]
+
     async def _entries(self, which: Document, limit: int) -> list[Document]:
         fields = ["task_id", "state", "lane", "queued_at", "not_before"]
-        found = self._runs.find(IN_LINE | which, fields, hint=LINE_INDEX, batch_size=VISIBLE_LENGTH, limit=limit)
+        found = self._runs.find(IN_LINE | which, fields, hint=LINE_INDEX, batch_size=10_000, limit=limit)
         return await found.sort([("task_id", 1), *LINE_ORDER]).to_list(None)

@@ -8,6 +8,7 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, Field
 
 from app.approvals.models import Approval
+from app.packing import PackedBytes
 from app.playbooks.models import PlaybookRef, Step
 
 Status = Literal["pending", "running", "success", "failed", "skipped"]
@@ -149,7 +150,7 @@ class CallRecord(BaseModel):
 class Context(BaseModel):
     """The delivery that started a run, byte for byte."""
 
-    body: bytes
+    body: PackedBytes
     content_type: str
     source: str | None
     event: str | None

@@ -20,6 +20,7 @@ from app.runs.models import Run, Slot
 from app.runs.store import LEASED
 
 POLL_SECONDS = 0.1  # for slots freed by other workers; this worker's own are handed on at once
+ALONE_FOR = timedelta(seconds=1)
 DEMAND_LIFETIME = timedelta(seconds=3)  # how long a dead worker's waiting runs are still deferred to
 LONGEST_WAIT_SECONDS = 60  # then the run is looked at afresh, in case it was cancelled or has gone stale
 
@@ -42,6 +43,7 @@ class Slots:
         self._changed = asyncio.Event()
         self._published: list[Want] = []
         self._published_at = now()
+        self._alone_until = now()
         self._closed = False
 
     async def start(self) -> None:
@@ -87,9 +89,7 @@ class Slots:
                     await self._changed.wait()
 
     async def _share_out(self) -> set[Want]:
-        leased = await self._runs.find(LEASED, {"_id": False, "lease": True}).to_list(None)
-        # A slot granted here may not be in MongoDB yet.
-        held = {slot.lane: slot for slot in [*self._granted.values(), *(Slot(**each["lease"]) for each in leased)]}
+        held = await self._held()
         wants = self._wants()
         if self._limits.overall > len(held) and self._is_contended(list(held.values()), wants):
             wants += [want for want in await self._demand_elsewhere() if want.lane not in held]
@@ -99,6 +99,17 @@ class Slots:
                 self._granted[want] = slot
                 answer.set_result(slot)
         return shares.keys() & self._granted.keys()
+
+    async def _held(self) -> dict[str, Slot]:
+        """By lane. A worker that was lately the only holder guesses that it still is; the indexes refuse a clash."""
+        mine = {slot.lane: slot for slot in self._granted.values()}  # these may not be in MongoDB yet
+        if now() < self._alone_until and not self._is_contended(list(mine.values()), self._wants()):
+            return mine
+        leased = await self._runs.find(LEASED, {"_id": False, "lease": True}, batch_size=1000).to_list(None)
+        held = mine | {each["lease"]["lane"]: Slot(**each["lease"]) for each in leased}
+        if all(mine.get(lane) == slot for lane, slot in held.items()):
+            self._alone_until = now() + ALONE_FOR
+        return held
 
     def _is_contended(self, held: list[Slot], wants: list[Want]) -> bool:
         """With half of the slots free nobody else can be waiting for long, which saves asking."""

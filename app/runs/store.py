@@ -9,9 +9,11 @@ from pymongo import IndexModel
 
 from app.clock import now
 from app.errors import NotFound
+from app.lookups import Lookups
 from app.mongo import ANY_CASE, Database, Document, create_indexes, insert_new
-from app.runs.documents import changed_fields, read_run, run_fields
+from app.runs.documents import read_run, run_fields
 from app.runs.models import Reason, Run, State
+from app.runs.saving import Saver
 from app.tasks.models import Task
 
 IN_LINE: Document = {"in_line": True}
@@ -24,6 +26,7 @@ ON_SCHEDULE = {"trigger": "schedule", "backfilled": False}
 # MongoDB stamps `position` itself, so the order of a line does not depend on any replica's clock.
 LINE_ORDER = [("position", 1), ("queued_at", 1)]
 NEWEST_FIRST = [("started_at", -1), ("_id", -1)]
+BY_OCCURRENCE = [("task_id", 1), ("scheduled_for", -1)]
 WITHOUT_CONTENT = dict.fromkeys(("context", "events", "response_full"), False)
 
 
@@ -34,6 +37,8 @@ def no_such_run() -> NotFound:
 class RunStore:
     def __init__(self, database: Database) -> None:
         self._runs = database.runs
+        self._lookups = Lookups(database.runs)
+        self._saver = Saver(database.runs)
 
     async def prepare(self) -> None:
         # With these in the index, reading a line or counting what is pending opens no run's document.
@@ -48,7 +53,7 @@ class RunStore:
                 partialFilterExpression=IN_LINE,
                 name=LINE_INDEX,
             ),
-            IndexModel([("task_id", 1), ("scheduled_for", -1)], partialFilterExpression=ON_SCHEDULE),
+            IndexModel(BY_OCCURRENCE, partialFilterExpression=ON_SCHEDULE),
             IndexModel("lease.overall", unique=True, partialFilterExpression=LEASED),
             IndexModel(
                 [("lease.workspace", 1), ("lease.in_workspace", 1)], unique=True, partialFilterExpression=LEASED
@@ -58,7 +63,7 @@ class RunStore:
         )
 
     async def find(self, run_id: str) -> Run | None:
-        document = await self._runs.find_one({"_id": run_id})
+        document = await self._lookups.find(run_id)
         return read_run(document) if document else None
 
     async def get(self, run_id: str) -> Run:
@@ -79,11 +84,10 @@ class RunStore:
             return read_run(document)
         raise no_such_run()
 
-    async def ids(self, query: Document) -> set[str]:
-        return set(await self._runs.distinct("_id", query))
-
-    async def still_in_line(self, run_ids: Collection[str]) -> set[str]:
-        return await self.ids({"_id": {"$in": list(run_ids)}} | IN_LINE)
+    async def existing(self, run_ids: Collection[str], condition: Document | None = None) -> set[str]:
+        query = {"_id": {"$in": list(run_ids)}} | (condition or {})
+        found = self._runs.find(query, ["_id"], hint="_id_", batch_size=len(run_ids) + 1)
+        return {document["_id"] for document in await found.to_list(None)}
 
     async def insert(self, runs: Sequence[Run]) -> set[int]:
         """Returns the positions of the runs that were there already."""
@@ -92,11 +96,7 @@ class RunStore:
 
     async def save(self, before: Run, after: Run) -> bool:
         """Stores the change unless someone else changed or deleted the run first. Safe to repeat."""
-        update: Document = {"$set": changed_fields(before, after)}
-        if before.state.finished and not after.state.finished:
-            update["$currentDate"] = {"position": {"$type": "timestamp"}}  # to the back of the line
-        current = {"_id": before.run_id, "version": {"$in": [before.version, after.version]}}
-        return bool((await self._runs.update_one(current, update)).matched_count)
+        return await self._saver.save(before, after)
 
     async def ask_to_cancel(self, run: Run, by: str) -> bool:
         """Leaves word for the worker that holds the run's lease."""
@@ -132,12 +132,12 @@ class RunStore:
 
     async def has_scheduled_run_waiting(self, task_id: str) -> bool:
         waiting = IN_LINE | {"task_id": task_id, "state": State.QUEUED} | ON_SCHEDULE
-        return await self._runs.find_one(waiting, ["_id"]) is not None
+        return await self._runs.find_one(waiting, ["_id"], hint=LINE_INDEX) is not None
 
     async def last_scheduled_for(self, task_id: str) -> datetime | None:
         """The latest occurrence that has a record, as a run or as skipped."""
         last = await self._runs.find_one(
-            {"task_id": task_id} | ON_SCHEDULE, ["scheduled_for"], sort=[("scheduled_for", -1)]
+            {"task_id": task_id} | ON_SCHEDULE, ["scheduled_for"], sort=[("scheduled_for", -1)], hint=BY_OCCURRENCE
         )
         return last["scheduled_for"] if last else None
 

@@ -5,6 +5,8 @@ Every write leaves a mark (`synced: false`, or a row among the deletions) that s
 
 from collections.abc import AsyncIterator, Awaitable, Callable
 from datetime import datetime
+from time import monotonic
+from typing import NamedTuple
 
 import structlog
 from cachetools import TTLCache
@@ -13,8 +15,8 @@ from pymongo import IndexModel
 from app.clock import now
 from app.errors import Conflict, NotFound
 from app.identity.caller import Caller
+from app.lookups import Lookups
 from app.mongo import ANY_CASE, Database, Document, create_indexes, insert_new, unjournaled
-from app.single_flight import SingleFlight
 from app.tasks.documents import UnreadableTask, read_task, task_fields
 from app.tasks.models import Ack, Task
 
@@ -28,12 +30,18 @@ def no_such_task() -> NotFound:
     return NotFound("There is no such task.")
 
 
+class _Reading(NamedTuple):
+    task: Task
+    at: float
+
+
 class TaskStore:
     def __init__(self, database: Database) -> None:
         self._tasks = database.tasks
         self._deletions = database.deletions
-        self._active: TTLCache[str, Task] = TTLCache(maxsize=4096, ttl=RECENT_SECONDS)
-        self._lookups: SingleFlight[str, Task | None] = SingleFlight()
+        self._lookups = Lookups(database.tasks)
+        self._active: TTLCache[str, _Reading] = TTLCache(maxsize=4096, ttl=RECENT_SECONDS)
+        self._edits = 0
 
     async def prepare(self) -> None:
         await create_indexes(
@@ -45,16 +53,18 @@ class TaskStore:
         )
 
     async def find(self, task_id: str) -> Task | None:
-        document = await self._tasks.find_one({"_id": task_id})
+        asked_at, edits = monotonic(), self._edits
+        document = await self._lookups.find(task_id)
         self._active.pop(task_id, None)
         task = read_task(document) if document else None
-        if task and task.enabled and not task.paused:
-            self._active[task_id] = task
+        if task and task.enabled and not task.paused and edits == self._edits:
+            self._active[task_id] = _Reading(task, asked_at)
         return task
 
     async def recent(self, task_id: str) -> Task | None:
         """For hot paths. Only an active task comes from memory, so creating, enabling or resuming one holds at once."""
-        return self._active.get(task_id) or await self._lookups.run(task_id, lambda: self.find(task_id))
+        known = self._active.get(task_id)
+        return known.task if known and monotonic() - known.at < RECENT_SECONDS else await self.find(task_id)
 
     async def get(self, task_id: str) -> Task:
         if task := await self.find(task_id):
@@ -110,7 +120,7 @@ class TaskStore:
             result = await self._tasks.update_one(
                 _at_revision(stored), {"$set": task_fields(edited) | {"synced": False}}
             )
-            self._active.pop(task_id, None)
+            self._forget(task_id)
             if result.matched_count:
                 return edited
         raise Conflict("The task is being edited by someone else. Try again.")
@@ -145,13 +155,17 @@ class TaskStore:
         # The note comes first: after a crash between the two, it is dropped because the task is still there.
         await self._deletions.update_one({"_id": task_id}, {"$set": {"deleted_at": now()}}, upsert=True)
         await self._tasks.delete_one({"_id": task_id})
-        self._active.pop(task_id, None)
+        self._forget(task_id)
 
     async def deleted_before(self, moment: datetime) -> list[str]:
         return await self._deletions.distinct("_id", {"deleted_at": {"$lt": moment}})
 
     async def forget_deletion(self, task_id: str) -> None:
         await self._deletions.delete_one({"_id": task_id})
+
+    def _forget(self, task_id: str) -> None:
+        self._active.pop(task_id, None)
+        self._edits += 1  # so that a reading which is under way does not bring the old task back
 
 
 def _at_revision(task: Task) -> Document:

@@ -58,7 +58,7 @@ class DeliveryLog:
         kept = context.model_dump(exclude={"body"} if outcome.kind == "duplicate" else None)
         entry = _entry(task_id, outcome, shelf) | {
             "context": kept,
-            "size": len(kept.get("body", b"")) + len(context.content_type),
+            "size": (len(context.body) if "body" in kept else 0) + len(context.content_type),
             "claim": asdict(claim) if claim else None,
         }
         entry_id = _derived_id(claim.key) if owed and claim else str(uuid.uuid4())

@@ -1,0 +1,51 @@
+"""Compare-and-set on runs, with the changes that come at once sharing a write and its wait for the journal."""
+
+from dataclasses import dataclass
+
+import bson
+from bson.raw_bson import RawBSONDocument
+from pymongo import UpdateOne
+from pymongo.errors import BulkWriteError, DuplicateKeyError, WriteConcernError, WriteError
+
+from app.batching import Batcher
+from app.mongo import DUPLICATE_KEY, Collection, Document
+from app.runs.documents import changed_fields
+from app.runs.models import Run
+
+
+@dataclass(frozen=True)
+class _Change:
+    after: Run
+    write: UpdateOne
+
+
+class Saver:
+    def __init__(self, runs: Collection) -> None:
+        self._runs = runs
+        self._batches = Batcher(self._save_all)
+
+    async def save(self, before: Run, after: Run) -> bool:
+        # Encoded here, so that a change which cannot be stored fails alone.
+        update: Document = {"$set": RawBSONDocument(bson.encode(changed_fields(before, after)))}
+        if before.state.finished and not after.state.finished:
+            update["$currentDate"] = {"position": {"$type": "timestamp"}}  # to the back of the line
+        current = {"_id": before.run_id, "version": {"$in": [before.version, after.version]}}
+        return await self._batches.submit(_Change(after, UpdateOne(current, update)))
+
+    async def _save_all(self, changes: list[_Change]) -> list[bool | Exception]:
+        refusals: dict[int, Exception] = {}
+        try:
+            matched = (await self._runs.bulk_write([each.write for each in changes], ordered=False)).matched_count
+        except BulkWriteError as error:
+            if error.details["writeConcernErrors"]:
+                raise WriteConcernError("The changes may not be on disk") from None
+            matched = error.details["nMatched"]
+            for each in error.details["writeErrors"]:
+                kind = DuplicateKeyError if each["code"] == DUPLICATE_KEY else WriteError
+                refusals[each["index"]] = kind("The change was refused", each["code"])
+        if matched in (0, len(changes) - len(refusals)):
+            return [refusals.get(index, matched > 0) for index in range(len(changes))]
+        # MongoDB says how many matched, but not which.
+        stored = self._runs.find({"_id": {"$in": [each.after.run_id for each in changes]}}, ["version"])
+        versions = {document.get("version") async for document in stored}
+        return [refusals.get(index, each.after.version in versions) for index, each in enumerate(changes)]
