@@ -1,19 +1,17 @@
 import asyncio
-from contextlib import aclosing
 
 import pytest
 
-from app.background import Background
 from app.batching import LARGEST_BATCH, Batcher
 
 
 class Doubler:
     """Holds each batch until `proceed` is set. A negative item is refused alone, and a zero fails its batch."""
 
-    def __init__(self, background):
+    def __init__(self):
         self.batches = []
         self.busy, self.proceed = asyncio.Event(), asyncio.Event()
-        self.submit = Batcher(self._handle, background).submit
+        self.submit = Batcher(self._handle).submit
 
     async def _handle(self, items):
         self.batches.append(items)
@@ -37,9 +35,8 @@ class Doubler:
 
 
 @pytest.fixture
-async def doubler():
-    async with aclosing(Background()) as background:
-        yield Doubler(background)
+def doubler():
+    return Doubler()
 
 
 async def test_a_lone_item_goes_at_once_and_what_arrives_meanwhile_forms_the_next_batch(doubler):
