@@ -100,6 +100,8 @@ class Client:
             body = {}
         error = body.get("error")  # where the provider acornops puts it
         detail = body.get("detail") or (error.get("message") if isinstance(error, dict) else None)
+        if detail in ("Not Found", "Method Not Allowed"):  # of the route itself
+            detail = None
         lines = [str(detail or f"{self.server.url} answered HTTP {response.status}. Check the URL.")]
         if response.status == 401 and signs_in:
             lines.append(f"Set AUTONOMOUS_TOKEN to a token for {self.server.url}.")

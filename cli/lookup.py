@@ -25,15 +25,17 @@ def _find(client: Client, kind: str, name: str) -> Json:
                 raise
     known = client.pages(f"/{kind}s")
     found = [each for each in known if each["id"] == name]
-    found = found or [
-        each for each in known if name.casefold() in (each["name"].casefold(), each["id"].rpartition("-")[0])
-    ]
+    found = found or [each for each in known if name.casefold() in (each["name"].casefold(), _key(each))]
     if len(found) > 1:
         choices = (f"  {each['id']}  {each['name']}  ({each['owner_id']})" for each in found)
         raise Failure(Exit.INVALID, f"{len(found)} {kind}s are called {name!r}. Give the id of one:", *choices)
     if not found:
-        close = get_close_matches(name, [each[field] for each in known for field in ("name", "id")], n=1)
+        close = get_close_matches(name, [word for each in known for word in (each["name"], _key(each))], n=1)
         raise Failure(
             Exit.NOT_FOUND, f"There is no {kind} {name!r}." + (f" Did you mean {close[0]!r}?" if close else "")
         )
     return found[0]
+
+
+def _key(found: Json) -> str:
+    return str(found["id"]).rpartition("-")[0]

@@ -17,6 +17,16 @@ from app.tasks.triggers import WebhookTrigger
 # No reply shows a secret or `metadata`, so no export could carry them, and applying it would then wipe them.
 UNMANAGED = {"owner_id", "metadata"}
 _NO_SECRETS = "must not be in a file. Set it with `autonomous tasks rotate-secret`."
+_PLAINER = {
+    "missing": "is required.",
+    "extra_forbidden": "unknown key.",
+    "model_type": "must hold keys and values.",
+    "model_attributes_type": "must hold keys and values.",
+    "string_type": "must be text. Put it in quotes if it begins with [ or {{.",
+    "bool_parsing": "must be true or false.",
+    "union_tag_not_found": "is required.",
+    "union_tag_invalid": "must be one of {expected_tags}.",
+}
 _TASK_FIELDS = Definition.model_fields.keys() - UNMANAGED
 
 
@@ -40,7 +50,8 @@ def _of_finding(finding: ErrorDetails) -> Mistake:
     path = tuple(part for part in finding["loc"] if part != "[key]")
     if path[2:3] == ("trigger",):  # Pydantic puts the trigger's type next
         path = (*path[:3], "type") if finding["type"].startswith("union_tag") else (*path[:3], *path[4:])
-    return _located(path, finding["msg"].removeprefix("Value error, ")[:400])
+    message = _PLAINER.get(finding["type"], "").format_map(finding.get("ctx", {})) or finding["msg"]
+    return _located(path, message.removeprefix("Value error, ").removeprefix(f"{path[-1]}: ")[:400])
 
 
 def _out_of_place(manifest: Manifest) -> Iterator[Mistake]:

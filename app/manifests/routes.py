@@ -1,6 +1,7 @@
 """Routes that apply and export manifests."""
 
 import asyncio
+from contextlib import suppress
 from dataclasses import replace
 from typing import Annotated, Any
 
@@ -93,9 +94,18 @@ async def _carry_out(manifest: Manifest, caller: Caller, services: Services) -> 
         applied.stopped = str(reason)
     except PyMongoError:
         applied.stopped = "MongoDB is unavailable."
-    edited = [change.id for change in applied.changes if change.kind == "task" and change.action != "unchanged"]
-    await asyncio.gather(*map(services.sync.after_edit, edited))
+    edited = [change for change in applied.changes if change.kind == "task" and change.action != "unchanged"]
+    await asyncio.gather(*(_put_in_force(change, services) for change in edited))
     return applied
+
+
+async def _put_in_force(change: Change, services: Services) -> None:
+    """A misspelt agent is no reason to refuse a task, but its owner should hear of it now."""
+    await services.sync.after_edit(change.id)
+    with suppress(PyMongoError):
+        task = await services.tasks.find(change.id)
+        if task and task.last_ack and task.last_ack.ack_status == "failed":
+            change.notes.append(f"It cannot use its agent: {task.last_ack.ack_detail}")
 
 
 def _entry(change: Change, caller: Caller) -> Entry:

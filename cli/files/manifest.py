@@ -19,7 +19,7 @@ class Manifest:
 
     def add(self, name: str, document: Document) -> Iterator[str]:
         """Yields what is wrong with the document."""
-        for line, path, message in document.mistakes:
+        for line, path, message in sorted(set(document.mistakes), key=lambda mistake: mistake[0]):
             yield _sentence(name, line, path, message)
         sections = {} if document.content is None else document.content
         if not isinstance(sections, dict):

@@ -1,5 +1,7 @@
 """One YAML document as plain data, read with the schema at hand, and with the line of each value."""
 
+import json
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from difflib import get_close_matches
@@ -13,6 +15,7 @@ Path = tuple[str | int, ...]
 DEEPEST = 30
 LARGEST_EXPANSION = 2 * 2**20  # in characters, and as much as the server takes
 NODE_COST = 10
+_ESCAPED_PAIR = re.compile(rb"\\\\|(\\ud[89ab]..\\ud[c-f]..)", re.IGNORECASE)
 _QUOTE_IT = "If this is text, put it in quotes."
 
 
@@ -30,18 +33,29 @@ class Document:
 
 
 def read_documents(source: bytes, shape: Shape) -> list[Document]:
-    reader = _Reader()
+    reader = _Reader(is_json=_is_json(source))
+    if reader.is_json:  # which is YAML too, but for how it spells a character such as an emoji
+        source = _ESCAPED_PAIR.sub(
+            lambda found: json.loads(b'"%s"' % found[0]).encode() if found[1] else found[0], source
+        )
     try:
         _survey(source)
         return [reader.document(root, shape) for root in yaml.compose_all(source, yaml.CBaseLoader)]
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         began = f" ({error.context} from line {error.context_mark.line + 1})" if error.context_mark else ""
-        advice = "Indent with spaces, and put text that begins with a sign or holds ': ' in quotes."
+        advice = "Look for a tab, a no-break space or a code fence, and quote text that begins with a sign or holds ': '."
         raise Unreadable(line, f"not valid YAML: {error.problem}{began}. {advice}") from None
     except yaml.reader.ReaderError as error:
         line = source[: error.position].count(b"\n") + 1
         raise Unreadable(line, f"not plain text ({error.reason}). Save the file as UTF-8.") from None
+
+
+def _is_json(source: bytes) -> bool:
+    try:
+        return isinstance(json.loads(source), dict)
+    except (ValueError, RecursionError):
+        return False
 
 
 def _survey(source: bytes) -> None:
@@ -67,7 +81,8 @@ def _line(node: yaml.Node) -> int:
 
 
 class _Reader:
-    def __init__(self) -> None:
+    def __init__(self, *, is_json: bool) -> None:
+        self.is_json = is_json
         self._size = 0
         self._document = Document()
 
@@ -83,7 +98,7 @@ class _Reader:
     def _value(self, node: yaml.Node, shape: Shape, path: Path) -> object:
         self._count(node, len(path))
         if isinstance(node, yaml.ScalarNode):
-            return node.value if node.style else shape.meaning(node.value)
+            return node.value if node.style else (json.loads if self.is_json else shape.meaning)(node.value)
         if isinstance(node, yaml.MappingNode):
             return self._mapping(node, shape, path)
         self._document.lines |= {(*path, index): _line(item) for index, item in enumerate(node.value)}
@@ -127,7 +142,7 @@ class _Reader:
 
 
 def _unknown(name: str, known: list[str]) -> str:
-    close = get_close_matches(name.lower(), known, n=1) or [key for key in known if name.lower() in key.split("_")]
+    close = [key for key in known if f"_{name.lower()}_" in f"_{key}_"] or get_close_matches(name.lower(), known, n=1)
     return "unknown key. " + (
         f"Did you mean {close[0]}?" if close else f"The keys here are {', '.join(sorted({*known}))}."
     )

@@ -1,0 +1,174 @@
+"""The `autonomous` command, against the shared service through an API that takes bearer tokens."""
+
+import asyncio
+import json
+import re
+import signal
+
+import pytest
+
+from app.local.processes import Process, free_port
+from tests.support.agent import breaks, fails, held, says
+from tests.support.deployment import command
+from tests.support.issuer import StandInIssuer
+from tests.support.terminal import ROOT, Terminal
+from tests.support.users import MANUAL
+
+EXAMPLES = ROOT / "examples"
+ESCAPES = "\x1b]0;title\x07\x1b[2J\x9b1m\r\u202e[bold]"
+
+
+def one_agent(folder, url):
+    (folder / "agents.yaml").write_text(f'agents: {{ours: {{protocol: a2a, url: "{url}", allow: everyone}}}}')
+    return {"AGENTS_FILE": str(folder / "agents.yaml")}
+
+
+@pytest.fixture(scope="module")
+async def front(service, named_agents, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("cli")
+    async with StandInIssuer().serving() as issuer:
+        port = free_port()
+        signing_in = {"OIDC_ISSUER": issuer.url, "OIDC_AUDIENCE": issuer.audience, "OIDC_ADMIN_GROUPS": "admins"}
+        env = service.env | signing_in | {"AUTH_MODE": "oidc", "PORT": str(port)} | one_agent(folder, named_agents.a2a.url)
+        async with Process("api", command("api"), log=folder / "api.log", env=env, port=port):
+            yield f"http://127.0.0.1:{port}", issuer
+
+
+@pytest.fixture
+def cli(front, owner, tmp_path):
+    url, issuer = front
+    return Terminal(tmp_path, AUTONOMOUS_URL=url, AUTONOMOUS_TOKEN=issuer.token(email=owner.email, sub=owner.subject))
+
+
+async def test_the_examples_apply_once_and_work(cli, owner, service):
+    service.agent.script("demo", says("All is well."))
+    first = await cli("apply", "-f", EXAMPLES)
+    assert first.out.endswith("7 created, 0 updated, 0 unchanged.\n")
+    secret = re.findall(r"Secret: (\S+)", first.out)[-1]
+
+    send = ("hook", "send", "pull-request-reviewer", EXAMPLES / "pull-request.json")
+    again, exported, report, review, filtered, _, waiting = await asyncio.gather(
+        cli("apply", "--check", "-f", *EXAMPLES.glob("*.yaml")),
+        cli("export"),
+        cli("tasks", "run", "Nightly report", "--wait"),
+        cli(*send, "--event", "pull_request", "--follow", AUTONOMOUS_WEBHOOK_SECRET=secret),
+        cli(*send, "--secret-file", "-", stdin=f"{secret}\n", exits=1),
+        cli(*send, AUTONOMOUS_WEBHOOK_SECRET="wrong", exits=4),
+        cli("tasks", "run", "weekly-update", "--input", "repository=example/other"),
+    )
+    assert again.out == (await cli("apply", "-f", "-", stdin=exported.out)).out == "No changes: 7 up to date.\n"
+    assert report.out == review.out == "All is well.\n"
+    assert "Is --event missing?" in filtered.out
+
+    approval = await owner.approval_of(run_id := waiting.out.strip())
+    assert "in example/other" in (await cli("approvals", "show", approval["id"])).out
+    await cli("approvals", "approve", approval["id"])
+    assert (await owner.finished(run_id))["state"] == "success"
+
+
+async def test_apply_shows_a_diff_and_places_the_servers_refusal_on_its_line(cli, owner, tmp_path):
+    text = (EXAMPLES / "nightly-report.yaml").read_text()
+    await cli("apply", "-f", "-", stdin=text)
+    (tmp_path / "bad.yaml").write_text(text.replace("0 2 *", "0 25 *"))
+    changed, refused = await asyncio.gather(
+        cli("apply", "--check", "-f", "-", stdin=text.replace("0 2 *", "0 3 *"), exits=1),
+        cli("apply", "-f", EXAMPLES / "failed-build.yaml", "-f", "bad.yaml", exits=2),
+    )
+    assert "  -   schedule: 0 2 * * *\n  +   schedule: 0 3 * * *\n" in changed.out
+    line = text.splitlines().index("      schedule: 0 2 * * *") + 1
+    assert refused.err.startswith(f"bad.yaml:{line}: tasks[0].trigger.schedule: ")
+    assert [task["trigger"]["schedule"] for task in await owner.get("/tasks")] == ["0 2 * * *"]
+
+
+async def test_the_exit_code_says_what_went_wrong(cli, owner):
+    failing, unsure = await owner.create(MANUAL, fails("No.")), await owner.create(MANUAL, breaks())
+    failed, _, ambiguous, *_ = await asyncio.gather(
+        cli("tasks", "run", failing.id, "--wait", "--json", exits=1),
+        cli("tasks", "run", unsure.id, "--follow", exits=6),
+        cli("tasks", "delete", "Triage", "--yes", exits=2),
+        cli("tasks", "delete", failing.id, exits=2),
+        cli("runs", "show", "absent", exits=3),
+        cli("runs", "list", AUTONOMOUS_TOKEN="wrong", exits=4),
+    )
+    assert failed.json["state"] == "failed"
+    assert failing.id in ambiguous.err
+    assert len(await owner.get("/tasks")) == 2
+
+
+async def test_no_text_reaches_the_terminal_as_an_escape(cli, owner):
+    task = await owner.create(MANUAL, says(ESCAPES), name=ESCAPES, prompt=ESCAPES)
+    run_id = (await task.run())["run_id"]
+    commands = [
+        ("tasks", "list"),
+        ("tasks", "show", task.id),
+        ("export",),
+        ("runs", "list"),
+        ("runs", "list", "--json"),
+    ]
+    commands += [("runs", verb, run_id) for verb in ("show", "follow", "report")]
+    for result in await asyncio.gather(*(cli(*each) for each in commands)):
+        assert "[bold]" in result.out
+        assert set(result.out + result.err).isdisjoint("\x1b\x07\x9b\r\u202e")
+
+
+async def test_leaving_a_run_is_quiet_and_does_not_stop_it(cli, owner, gate):
+    task = await owner.create(MANUAL, held(gate))
+    run_id = await task.start()
+    interrupted, piped = await cli.start("runs", "follow", run_id), await cli.start("runs", "follow", run_id, "--json")
+    await cli("runs", "follow", run_id, "--timeout", 1, exits=7)
+    await interrupted.stdout.readuntil(b"Working.")
+    interrupted.send_signal(signal.SIGINT)
+    assert (await interrupted.communicate())[1].decode().endswith(f"autonomous runs follow {run_id}\n")
+    assert interrupted.returncode == 130
+
+    assert "event" in json.loads(await piped.stdout.readline())
+    piped._transport.get_pipe_transport(1).close()
+    gate.set()
+    assert (await piped.wait(), await piped.stderr.read()) == (141, b"")
+    assert (await owner.finished(run_id))["state"] == "success"
+
+
+async def test_a_webhook_task_is_managed_from_creation_to_deletion(cli, owner):
+    created = await cli("tasks", "create", "Hook", "--agent", "a", "--prompt", "Go.", "--webhook", "standard", "--json")
+    secret = (await cli("tasks", "rotate-secret", "hook", "--overlap", 0)).out.strip()
+    sent = await cli("hook", "send", "hook", "-", "--json", stdin="{}", AUTONOMOUS_WEBHOOK_SECRET=secret)
+    assert secret != created.json["webhook_setup"]["secret"]
+
+    [delivery] = (await cli("deliveries", "list", "hook", "--json")).json
+    [replayed] = (await cli("deliveries", "replay", "hook", delivery["id"], "--json")).json
+    assert replayed["run_id"] != sent.json["run_id"] == delivery["run_id"]
+    assert (await cli("tasks", "disable", "hook")).out.endswith("is disabled.\n")
+    assert "The task is disabled." in (await cli("tasks", "test", "hook", exits=1)).out
+    await cli("tasks", "delete", "hook", "--yes")
+    assert await owner.get("/tasks") == []
+
+
+async def test_a_template_becomes_a_playbook(cli):
+    await cli("templates", "clone", "incident-report", "--agent", "writer", "--name", "Ours")
+    published, shown = await asyncio.gather(cli("playbooks", "publish", "ours"), cli("playbooks", "show", "ours"))
+    assert published.out.endswith("is at version 1.\n")
+    assert "agent writer" in shown.out
+
+
+async def test_doctor_asks_the_server_for_an_admin(cli, front, owner):
+    assert (await owner.request("GET", "/doctor")).status_code == 403
+    result = await cli("doctor", "--json", AUTONOMOUS_TOKEN=front[1].token(groups=["admins"]))
+    sound = {finding["subject"] for finding in result.json if finding["status"] == "ok"}
+    assert sound >= {"API", "MongoDB", "Temporal", "Workers", "KMS", "Sign-in", "Keycloak", "Dynamic Agents", "Agent ours"}
+
+
+async def test_doctor_names_the_setting_behind_each_fault(service, tmp_path):
+    nowhere = f"127.0.0.1:{free_port()}"
+    broken = {
+        "MONGODB_URI": f"mongodb://user:hush@{nowhere}",
+        "TEMPORAL_NAMESPACE": "absent",
+        "CREDENTIAL_KMS_CMK_ID": "alias/absent",
+        "DYNAMIC_AGENTS_OAUTH2_TOKEN_URL": f"http://{nowhere}/token",
+        "DYNAMIC_AGENTS_URL": f"http://{nowhere}",
+        **one_agent(tmp_path, f"http://{nowhere}"),
+    }
+    result = await Terminal(tmp_path, **service.env | broken)("doctor", "--subject", "someone", exits=1)
+    assert re.findall(r"^error +(\w+)", result.out, re.M) == ["MongoDB", "Temporal", "KMS", "Keycloak", "Dynamic", "Agent"]
+    assert [name for name in broken if name.removesuffix("TOKEN_URL") not in result.out] == []
+    assert result.out.count("Fix: ") >= 6
+    assert "hush" not in result.out + result.err

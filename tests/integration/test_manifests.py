@@ -1,0 +1,143 @@
+"""`POST /apply` and `GET /export`."""
+
+import asyncio
+
+from tests.support.agent import revoked
+from tests.support.users import GITHUB, MANUAL, TaskHandle, task_body
+from tests.support.waiting import eventually
+
+
+def task(key="triage", trigger=MANUAL, **fields):
+    return task_body(trigger, key=key, **{"dynamic_agent_id": "triager"} | fields)
+
+
+def playbook(prompt="Go.", **fields):
+    return {"key": "plan", "name": "Plan", "steps": [{"name": "one", "prompt": prompt}]} | fields
+
+
+async def apply(user, *tasks, playbooks=(), **params):
+    return (await user.call("POST", "/apply", {"tasks": tasks, "playbooks": playbooks}, params=params))["changes"]
+
+
+async def mistakes(user, *tasks, playbooks=(), **params):
+    reply = await user.request("POST", "/apply", {"tasks": tasks, "playbooks": playbooks}, params=params)
+    assert reply.status_code == 422, reply.text
+    return {".".join(map(str, each["path"])): each["message"] for each in reply.json()["mistakes"]}
+
+
+async def handle(user, change):
+    return TaskHandle(user, await user.get(f"/tasks/{change['id']}") | {"webhook_setup": change["webhook_setup"] or {}})
+
+
+async def test_racing_applies_make_one_task_one_version_and_one_secret(owner):
+    entry = task(trigger=GITHUB, playbook="plan")
+    results = await asyncio.gather(*(apply(owner, entry, playbooks=[playbook()]) for _ in range(6)))
+
+    [created] = [changes[1] for changes in results if changes[1]["action"] != "unchanged"]
+    assert len(await owner.get("/tasks")) == 1
+    assert [each["latest_version"] for each in await owner.get("/playbooks")] == [1]
+    assert await (await handle(owner, created)).accept()
+
+
+async def test_a_rename_keeps_the_task_and_its_secret_and_what_is_left_out_is_reset(owner):
+    [created] = await apply(owner, task(trigger=GITHUB | {"condition": "wanted"}, read_only=True, timeout_seconds=5))
+    made = await handle(owner, created)
+    await made.edit(metadata={"team": "a"})
+
+    [updated] = await apply(owner, task(trigger=GITHUB, name="Renamed"))
+
+    assert (updated["id"], updated["action"], updated["webhook_setup"]) == (made.id, "update", None)
+    stored = await made.stored()
+    assert (stored["name"], stored["read_only"], stored["timeout_seconds"]) == ("Renamed", False, None)
+    assert stored["metadata"] == {"team": "a"}
+    assert stored["trigger"]["condition"] is None
+    assert await made.accept({"wanted": True})
+    assert (await owner.get("/audit"))[0]["fields"] == ["name", "read_only", "timeout_seconds", "trigger"]
+
+
+async def test_keys_are_each_owners_own_even_for_an_admin(owner, admin):
+    [first], [second] = await apply(owner, task()), await apply(admin, task())
+    assert first["id"] != second["id"]
+    [third] = await apply(admin, task(first["id"], prompt="Other."))
+    assert third["action"] == "create"
+
+    await admin.call("PUT", f"/tasks/{first['id']}/owner", {"owner_id": admin.email, "owner_sub": admin.subject})
+    assert "another owner" in (await mistakes(owner, task()))["tasks.0.key"]
+
+
+async def test_one_mistake_stops_everything_and_a_dry_run_finds_the_same(owner):
+    entries = [
+        task("good", playbook="plan"),
+        task("cron", {"type": "cron", "schedule": "61 * * * *"}),
+        task("rule", GITHUB | {"condition": "a =="}),
+        task("input", playbook="plan", inputs={"undeclared": 1}),
+        task("missing", playbook="absent"),
+    ]
+    found = await mistakes(owner, *entries, playbooks=[playbook()])
+
+    assert list(found) == [
+        "tasks.1.trigger.schedule",
+        "tasks.2.trigger.condition",
+        "tasks.3.inputs",
+        "tasks.4.playbook",
+    ]
+    assert await mistakes(owner, *entries, playbooks=[playbook()], dry_run=True) == found
+    planned = await apply(owner, task(trigger=GITHUB, playbook="plan"), playbooks=[playbook()], dry_run=True)
+    assert [(each["action"], each["webhook_setup"]) for each in planned] == [("create", None)] * 2
+    assert await owner.get("/tasks") == await owner.get("/playbooks") == await owner.get("/audit") == []
+
+
+async def test_unknown_keys_repeated_keys_and_secrets_are_refused(owner):
+    assert list(await mistakes(owner, task(trigger=GITHUB | {"filtr": {}}))) == ["tasks.0.trigger.filtr"]
+    found = await mistakes(owner, task(), task(trigger=GITHUB | {"secret": "hush"}, owner_id="other@example.com"))
+    assert list(found) == ["tasks.1.key", "tasks.1.owner_id", "tasks.1.trigger.secret"]
+
+
+async def test_a_playbook_cannot_change_so_as_to_break_an_unchanged_task_beside_it(owner):
+    await apply(owner, task(playbook="plan", inputs={"a": 1}), playbooks=[playbook(inputs={"a": {}})])
+    found = await mistakes(owner, task(playbook="plan", inputs={"a": 1}), playbooks=[playbook()])
+    assert list(found) == ["tasks.0.inputs"]
+
+
+async def test_enabling_a_task_that_a_revocation_disabled_is_said(owner, service):
+    entry = task(dynamic_agent_id=task_body()["dynamic_agent_id"])
+    service.agent.script(entry["dynamic_agent_id"], revoked())
+    made = await handle(owner, (await apply(owner, entry))[0])
+    run = await made.run()
+    await eventually(
+        lambda: service.database.autonomous_tasks.find_one({"_id": made.id, "enabled": False}), "disabling"
+    )
+
+    [change] = await apply(owner, entry, dry_run=True)
+
+    assert change["before"]["enabled"] is False
+    assert "enables a task" in change["notes"][0]
+    assert run["error"] in change["notes"][1]
+
+
+async def test_an_agent_that_the_owner_cannot_use_is_said(owner):
+    [change] = await apply(owner, task(dynamic_agent_id="reserved"))
+    assert change["notes"][0].startswith("It cannot use its agent: AGENTS_FILE does not allow")
+
+
+async def test_an_export_holds_no_secret_and_applies_as_no_change_or_as_a_copy(owner, service):
+    pinned = {"id": await owner.publish("Go."), "version": 1}
+    made = await owner.create(GITHUB, metadata={"token": "private"}, playbook=pinned, budget={})
+    await owner.post(f"{made.path}/rotate-secret")
+    await apply(owner, task(playbook="plan"), playbooks=[playbook(fallback=pinned["id"])])
+
+    exported = await owner.get("/export")
+
+    assert not any(word in str(exported) for word in (made.secret, "secret", "private"))
+    assert [each["action"] for each in (await owner.post("/apply", exported))["changes"]] == ["unchanged"] * 4
+    other = service.user()
+    await other.post("/apply", exported)
+    assert await other.get("/export") == exported
+
+
+async def test_a_task_that_was_deleted_can_be_applied_again_and_runs(owner):
+    for _ in range(2):
+        made = await handle(owner, (await apply(owner, task(trigger=GITHUB)))[0])
+        assert (await owner.finished(await made.accept(delivery="the same")))["state"] == "success"
+        assert len(await made.runs()) == 1
+        await made.delete()

@@ -1,0 +1,137 @@
+import json
+
+import jsonschema
+import pytest
+import yaml
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from app.manifests.forms import manifest_schema
+from cli.failure import Failure
+from cli.files.manifest import read_manifest
+from cli.files.reading import read_documents
+from cli.files.shapes import Shape
+from cli.files.writing import to_yaml
+from tests.support.terminal import ROOT
+
+SCHEMA = manifest_schema()
+EXAMPLES = sorted((ROOT / "examples").glob("*.yaml"))
+
+
+@pytest.fixture
+def read(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def read(source):
+        (tmp_path / "t.yaml").write_bytes(source if isinstance(source, bytes) else source.encode())
+        return read_manifest([(tmp_path / "t.yaml").relative_to(tmp_path)], SCHEMA)
+
+    return read
+
+
+def refusal(read, source):
+    with pytest.raises(Failure) as failure:
+        read(source)
+    return list(failure.value.lines[:-1])
+
+
+def test_the_published_schema_is_current():
+    assert json.loads((ROOT / "docs/tasks.schema.json").read_text()) == SCHEMA, "Run `make schema`."
+
+
+@pytest.mark.parametrize("example", EXAMPLES, ids=lambda example: example.name)
+def test_an_editor_finds_no_fault_in_an_example(example):
+    jsonschema.validate(yaml.safe_load(example.read_bytes()), SCHEMA)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_file_saved_on_windows_means_the_same(read, encoding):
+    text = (ROOT / "examples/dependency-update.yaml").read_text()
+    assert read(text.replace("\n", "\r\n").encode(encoding)).content == read(text).content
+
+
+def test_a_plain_word_means_what_its_field_expects(read):
+    [task] = read("""
+tasks:
+  - key: 2027
+    name: no
+    prompt: 09:00
+    description: 1.10
+    enabled: off
+    timeout_seconds: 60
+    inputs: {on: no, at: 09:00, version: 1.10, zip: 007, day: 2027-03-01, count: 3, share: 0.5, sure: true, none: ~}
+    trigger: {type: webhook, filter: {conditions: [{field: draft, values: [false, 1.0, null]}]}}
+""").content["tasks"]
+    assert (task["key"], task["name"], task["prompt"], task["description"]) == ("2027", "no", "09:00", "1.10")
+    assert (task["enabled"], task["timeout_seconds"]) == (False, 60)
+    assert task["inputs"] == {
+        "on": "no",
+        "at": "09:00",
+        "version": "1.10",
+        "zip": "007",
+        "day": "2027-03-01",
+        "count": 3,
+        "share": 0.5,
+        "sure": True,
+        "none": None,
+    }
+    assert task["trigger"]["filter"]["conditions"][0]["values"] == ["false", "1.0", "null"]
+
+
+def test_misspelt_and_repeated_keys_are_named_with_their_lines(read):
+    source = "tasks:\n- name: a\n  promt: b\n  name: c\n  agent_id: d\n  trigger:\n    type: interval\n    minute: 5\n"
+    assert refusal(read, source) == [
+        "t.yaml:3: tasks[0].promt: unknown key. Did you mean prompt?",
+        "t.yaml:4: tasks[0].name: is repeated: it is also on line 2. Remove one, or join the two.",
+        "t.yaml:5: tasks[0].agent_id: unknown key. Did you mean dynamic_agent_id?",
+        "t.yaml:8: tasks[0].trigger.minute: unknown key. Did you mean minutes?",
+    ]
+
+
+def test_anchors_merges_and_documents_are_followed(read):
+    manifest = read(
+        "x-usual: &usual {name: a, read_only: yes}\ntasks:\n- {<<: *usual, name: b}\n---\ntasks:\n- name: c\n---\n"
+    )
+    assert manifest.content["tasks"] == [{"name": "b", "read_only": True}, {"name": "c"}]
+    assert manifest.locate(("tasks", 1, "key"), "is required.") == "t.yaml:6: tasks[0].key: is required."
+
+
+def bomb(use):
+    levels = "".join(f"x-{n}: &a{n} {use(', '.join([f'*a{n - 1}'] * 9))}\n" for n in range(1, 12))
+    return f"x-0: &a0 {{a: b}}\n{levels}tasks: [{{inputs: {{a: *a11}}}}]"
+
+
+@pytest.mark.parametrize(
+    ("source", "told"),
+    [
+        pytest.param(bomb("[{}]".format), "counting each use of an alias", id="aliases"),
+        pytest.param(bomb("{{<<: [{}]}}".format), "counting each use of an alias", id="merges"),
+        pytest.param("tasks: " + "[" * 100 + "]" * 100, "levels deep", id="depth"),
+        pytest.param("tasks:\n" + "- " * 100_000, "levels deep", id="great depth"),
+        ("tasks: &a [*a]", "levels deep"),
+        ("tasks: [&a {<<: *a}]", "levels deep"),
+        ("tasks:\n- prompt: !env HOME", "t.yaml:2: YAML tags"),
+        ("tasks:\n- prompt: {{ inputs.a }}", "put it in quotes"),
+        ("tasks:\n\t- name: a", "t.yaml:2: not valid YAML"),
+        ("tasks:\n- name: café".encode("latin-1"), "Save the file as UTF-8"),
+        ("tasks:\n  name: a", "t.yaml:1: tasks: must be a list"),
+        ("- name: a", "must begin with `tasks:`"),
+    ],
+)
+def test_a_file_that_cannot_be_used_is_refused_with_the_cause(read, source, told):
+    [line] = refusal(read, source)
+    assert told in line
+
+
+words = st.text() | st.sampled_from(["no", "1.10", "1.5", "null", "<<", "1e+20", "True", "a \nb\n", "\u202e", "😀"])
+scalars = st.none() | st.booleans() | st.integers(-(2**63), 2**63) | st.floats(allow_nan=False, allow_infinity=False)
+values = st.recursive(scalars | words, lambda inner: st.lists(inner) | st.dictionaries(words, inner), max_leaves=6)
+
+
+@pytest.mark.parametrize("write", [to_yaml, json.dumps])
+@settings(derandomize=True, deadline=None, max_examples=150)
+@given(text=words, value=values)
+def test_what_export_writes_is_read_back_the_same(write, text, value):
+    manifest = {"tasks": [{"prompt": text, "inputs": {"a": value}}]}
+    [document] = read_documents(write(manifest).encode(), Shape.of(SCHEMA))
+    assert json.dumps(document.content) == json.dumps(manifest)
