@@ -44,7 +44,9 @@ def read_documents(source: bytes, shape: Shape) -> list[Document]:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         began = f" ({error.context} from line {error.context_mark.line + 1})" if error.context_mark else ""
-        advice = "Look for a tab, a no-break space or a code fence, and quote text that begins with a sign or holds ': '."
+        advice = (
+            "Look for a tab, a no-break space or a code fence, and quote text that begins with a sign or holds ': '."
+        )
         raise Unreadable(line, f"not valid YAML: {error.problem}{began}. {advice}") from None
     except yaml.reader.ReaderError as error:
         line = source[: error.position].count(b"\n") + 1

@@ -29,7 +29,12 @@ async def front(service, named_agents, tmp_path_factory):
     async with StandInIssuer().serving() as issuer:
         port = free_port()
         signing_in = {"OIDC_ISSUER": issuer.url, "OIDC_AUDIENCE": issuer.audience, "OIDC_ADMIN_GROUPS": "admins"}
-        env = service.env | signing_in | {"AUTH_MODE": "oidc", "PORT": str(port)} | one_agent(folder, named_agents.a2a.url)
+        env = (
+            service.env
+            | signing_in
+            | {"AUTH_MODE": "oidc", "PORT": str(port)}
+            | one_agent(folder, named_agents.a2a.url)
+        )
         async with Process("api", command("api"), log=folder / "api.log", env=env, port=port):
             yield f"http://127.0.0.1:{port}", issuer
 
@@ -154,7 +159,17 @@ async def test_doctor_asks_the_server_for_an_admin(cli, front, owner):
     assert (await owner.request("GET", "/doctor")).status_code == 403
     result = await cli("doctor", "--json", AUTONOMOUS_TOKEN=front[1].token(groups=["admins"]))
     sound = {finding["subject"] for finding in result.json if finding["status"] == "ok"}
-    assert sound >= {"API", "MongoDB", "Temporal", "Workers", "KMS", "Sign-in", "Keycloak", "Dynamic Agents", "Agent ours"}
+    assert sound >= {
+        "API",
+        "MongoDB",
+        "Temporal",
+        "Workers",
+        "KMS",
+        "Sign-in",
+        "Keycloak",
+        "Dynamic Agents",
+        "Agent ours",
+    }
 
 
 async def test_doctor_names_the_setting_behind_each_fault(service, tmp_path):
@@ -168,7 +183,14 @@ async def test_doctor_names_the_setting_behind_each_fault(service, tmp_path):
         **one_agent(tmp_path, f"http://{nowhere}"),
     }
     result = await Terminal(tmp_path, **service.env | broken)("doctor", "--subject", "someone", exits=1)
-    assert re.findall(r"^error +(\w+)", result.out, re.M) == ["MongoDB", "Temporal", "KMS", "Keycloak", "Dynamic", "Agent"]
+    assert re.findall(r"^error +(\w+)", result.out, re.M) == [
+        "MongoDB",
+        "Temporal",
+        "KMS",
+        "Keycloak",
+        "Dynamic",
+        "Agent",
+    ]
     assert [name for name in broken if name.removesuffix("TOKEN_URL") not in result.out] == []
     assert result.out.count("Fix: ") >= 6
     assert "hush" not in result.out + result.err
