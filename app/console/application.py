@@ -38,7 +38,8 @@ def add_console(application: FastAPI, services: Services, authenticate: Authenti
     elif isinstance(authenticate, LocalAuthenticator):
         method, realm = authenticate, authenticate.token
     else:
-        application.add_api_route("/console", _not_behind_the_proxy, include_in_schema=False)
+        for path in ("/console", "/console/{page:path}"):
+            application.add_api_route(path, _not_behind_the_proxy, include_in_schema=False)
         return
     sessions = Sessions(services.database, realm, otherwise=authenticate)
 

@@ -6,6 +6,8 @@ from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
 SAFE_LINKS = ("http://", "https://", "mailto:")
+LONGEST_TEXT = 100_000
+MOST_LINK_CHARACTERS = 1_000_000  # one long address can be referred to thousands of times
 
 
 class _Markdown(MarkdownIt):
@@ -13,7 +15,10 @@ class _Markdown(MarkdownIt):
         return url.lower().startswith(SAFE_LINKS)
 
 
-def render_markdown(text: str) -> str:
+def render_markdown(text: str) -> str | None:
+    """None for a text that would cost too much to render."""
+    if len(text) > LONGEST_TEXT:
+        return None
     markdown = _Markdown("commonmark", {"html": False}).enable(["table", "strikethrough"])
     blocks = markdown.parse(text)
     for block in blocks:
@@ -23,6 +28,9 @@ def render_markdown(text: str) -> str:
             block.tag = f"h{min(int(block.tag[1]) + 2, 6)}"
         if block.children:
             block.children = [safe for token in block.children for safe in _defused(token)]
+    links = (token for block in blocks for token in block.children or () if token.type == "link_open")
+    if sum(len(str(link.attrs["href"])) for link in links) > MOST_LINK_CHARACTERS:
+        return None
     html: str = markdown.renderer.render(blocks, markdown.options, {})
     return html
 

@@ -24,7 +24,6 @@ router = console_router()
 TASKS_A_PAGE = 50
 RUNS_A_ROW = 10
 RUNS_A_CHART = 2000
-LONGEST_MARKDOWN = 100_000
 
 
 class Installation(BaseModel):
@@ -60,7 +59,7 @@ class Text(BaseModel):
 
 
 class Rendered(BaseModel):
-    html: str | None = Field(description="Null for a text that is too long to parse. It is shown as it is.")
+    html: str | None = Field(description="Null for a text that is too large to render. It is shown as it is.")
 
 
 async def _newest_runs(services: Services, query: Document, limit: int) -> list[RunOutline]:
@@ -126,6 +125,4 @@ async def recent_activity(
 
 @router.post("/markdown")
 async def render(given: Text, _: CurrentCaller) -> Rendered:
-    if len(given.text) > LONGEST_MARKDOWN:
-        return Rendered(html=None)
     return Rendered(html=await asyncio.to_thread(render_markdown, given.text))

@@ -1,16 +1,20 @@
-"""An OpenID Connect issuer, at the wire: discovery, a key set, and tokens signed with its key.
+"""An OpenID Connect issuer, at the wire: discovery, a key set, the code flow, and tokens signed with its key.
 
 async with StandInIssuer().serving() as issuer:
     headers = {"Authorization": f"Bearer {issuer.token(email='owner@example.com')}"}
 """
 
+import base64
+import hashlib
 import time
 import uuid
 from contextlib import asynccontextmanager
+from urllib.parse import parse_qsl, urlencode
 
 import jwt
 from cryptography.hazmat.primitives.asymmetric import rsa
-from fastapi import FastAPI, HTTPException
+from fastapi import FastAPI, HTTPException, Request
+from fastapi.responses import RedirectResponse
 
 from tests.support.serving import serve
 
@@ -21,11 +25,16 @@ class StandInIssuer:
         self.url = None  # the issuer's name, known once it is served
         self.down = False  # answer 503 to everything
         self.lookups = 0  # requests for the discovery document, answered or not
+        self.clients = {audience: None}  # the secret of each, if it has one
+        self.person = {}  # the claims of whoever signs in next
+        self._codes = {}
         self.rotate()
 
         self.app = FastAPI()
         self.app.get("/.well-known/openid-configuration")(self._discovery)
         self.app.get("/keys")(self._key_set)
+        self.app.get("/authorize")(self._authorize)
+        self.app.post("/token")(self._redeem)
 
     @asynccontextmanager
     async def serving(self):
@@ -55,7 +64,33 @@ class StandInIssuer:
 
     async def _discovery(self):
         self.lookups += 1
-        return self._unless_down({"issuer": self.url, "jwks_uri": f"{self.url.rstrip('/')}/keys"})
+        paths = {"jwks_uri": "keys", "authorization_endpoint": "authorize", "token_endpoint": "token"}
+        endpoints = {name: f"{self.url.rstrip('/')}/{path}" for name, path in paths.items()}
+        return self._unless_down({"issuer": self.url} | endpoints)
+
+    async def _authorize(self, request: Request):
+        asked = dict(request.query_params)
+        well_formed = (asked["response_type"], asked["code_challenge_method"]) == ("code", "S256")
+        if not (well_formed and asked["client_id"] in self.clients and "openid" in asked["scope"].split()):
+            raise HTTPException(400, "invalid_request")
+        code = str(uuid.uuid4())
+        self._codes[code] = asked, self.person
+        return RedirectResponse(f"{asked['redirect_uri']}?{urlencode({'code': code, 'state': asked['state']})}")
+
+    async def _redeem(self, request: Request):
+        form = dict(parse_qsl((await request.body()).decode()))
+        if form["grant_type"] != "authorization_code" or form["code"] not in self._codes:
+            raise HTTPException(400, "invalid_grant")
+        asked, person = self._codes.pop(form["code"])
+        challenge = base64.urlsafe_b64encode(hashlib.sha256(form["code_verifier"].encode()).digest()).rstrip(b"=")
+        if (challenge.decode(), form["redirect_uri"]) != (asked["code_challenge"], asked["redirect_uri"]):
+            raise HTTPException(400, "invalid_grant")
+        client = asked["client_id"]
+        basic = "Basic " + base64.b64encode(f"{client}:{self.clients[client]}".encode()).decode()
+        if self.clients[client] and request.headers.get("authorization") != basic:
+            raise HTTPException(401, "invalid_client")
+        id_token = self.token(**{"aud": client, "nonce": asked["nonce"]} | person)
+        return {"token_type": "Bearer", "access_token": "opaque", "id_token": id_token}
 
     async def _key_set(self):
         return self._unless_down({"keys": self.published})

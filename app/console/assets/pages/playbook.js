@@ -2,7 +2,7 @@ import { api, path } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { go, linkButton } from "../lib/router.js";
 import { when } from "../lib/words.js";
-import { checkbox, json, number, paragraph, text } from "../parts/controls.js";
+import { checkbox, json, number, paragraph, reference, text } from "../parts/controls.js";
 import { columns, Fields, form, submit } from "../parts/form.js";
 import { repeater } from "../parts/repeater.js";
 import { agentSuggestions } from "../parts/tasks.js";
@@ -65,7 +65,7 @@ function layout(fields, agents) {
     fields.add("description", "Description (optional)", paragraph, { lines: 2 }),
     disclosure("Inputs and fallback", [
       fields.add("inputs", "Inputs", json, { placeholder: '{ "repository": { "required": true } }' }),
-      fields.add("fallback.id", "Playbook to run if this one fails for good", text, { mono: true }),
+      fields.add("fallback", "Playbook to run if this one fails for good", reference(text), { mono: true }),
     ]),
   ];
   const placeholders = ["A prompt can hold ", h("code", "{{ inputs.NAME }}"), " and ", h("code", "{{ steps.NAME.result }}")];

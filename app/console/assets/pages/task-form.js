@@ -1,7 +1,7 @@
 import { api, path } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { go, linkButton } from "../lib/router.js";
-import { checkbox, choice, json, names, number, paragraph, text } from "../parts/controls.js";
+import { checkbox, choice, json, names, number, paragraph, reference, text } from "../parts/controls.js";
 import { columns, Fields, form, submit } from "../parts/form.js";
 import { agentSuggestions, editTask } from "../parts/tasks.js";
 import { TRIGGERS } from "../parts/trigger-fields.js";
@@ -38,7 +38,7 @@ const finerPoints = (fields, playbooks) => [
       placeholder: '{ "repository": "example/shop" }',
       hint: "For the playbook's placeholders, or else added to the prompt.",
     }),
-    fields.add("fallback.id", "If a run fails for good, run", choice, { choices: { "": "Nothing", ...playbooks } }),
+    fields.add("fallback", "If a run fails for good, run", reference(choice), { choices: { "": "Nothing", ...playbooks } }),
   ]),
   disclosure("Timeouts and concurrency", [
     columns(

@@ -31,6 +31,9 @@ export function choice(value, { choices }) {
   return { input, read: () => input.value || null };
 }
 
+/** A playbook, chosen by id. Choosing another drops the version that the last one was pinned to. */
+export const reference = (control) => (value, settings) => control(value?.id, settings);
+
 export function names(value) {
   const input = h("input", { value: value?.join(", "), autocomplete: "off" });
   const read = () => input.value.split(",").flatMap((each) => each.trim() || []);

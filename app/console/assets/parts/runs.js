@@ -9,7 +9,7 @@ import { badge, empty, picker } from "./widgets.js";
 const STATES = ["queued", "running", "waiting_approval", "success", "failed", "needs_review", "skipped", "cancelled"];
 
 /** One line of the run's words, without the marks of Markdown. */
-const gist = (run) => (run.error ?? run.response_preview ?? "").replace(/^#+ |[*`]/gm, "");
+const gist = (run) => (run.error ?? run.response_preview ?? "").replace(/^(#+|-) |[*`]/gm, "");
 
 export function runColumns({ named = true } = {}) {
   const open = (run, label) => link(path`/runs/${run.run_id}`, label);

@@ -59,7 +59,7 @@ export class Transcript {
       const worker = step.wait_for ? `waits for ${step.wait_for.event_type}` : step.dynamic_agent_id;
       const decided = run.approvals.filter((each) => each.step === index && each.status !== "pending");
       node.className = tone(state);
-      fill(title, h("h3", run.playbook ? step.name : "Prompt"), h("span.muted", worker));
+      fill(title, h("h3", run.playbook ? step.name : "Ask the agent"), h("span.muted", worker));
       fill(decisions, decided.map(decision));
     });
   }

@@ -1,0 +1,86 @@
+"""Real Chromium, signed in by OIDC on the public port. `owner` is the same person, on the port behind the proxy."""
+
+import shutil
+
+import pytest
+from playwright.async_api import async_playwright, expect
+
+from app.local.processes import free_port
+from app.local.servers import local_servers
+from tests.support.deployment import PROMPT_TIMERS, deploy
+from tests.support.issuer import StandInIssuer
+from tests.support.waiting import PATIENCE_SECONDS
+
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+
+
+@pytest.fixture(scope="session")
+async def servers(tmp_path_factory):
+    async with local_servers(tmp_path_factory.mktemp("servers"), dynamic_config=PROMPT_TIMERS) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+async def issuer():
+    async with StandInIssuer().serving() as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+async def service(servers, issuer, tmp_path_factory):
+    settings = {
+        "PUBLIC_PORT": str(free_port()),
+        "OIDC_ISSUER": issuer.url,
+        "OIDC_AUDIENCE": issuer.audience,
+        "TEMPORAL_UI_URL": "https://temporal.example.com",
+    }
+    async with deploy(servers, tmp_path_factory.mktemp("service"), **settings) as deployment:
+        yield deployment
+
+
+@pytest.fixture
+def owner(service):
+    return service.user()
+
+
+@pytest.fixture(scope="session")
+async def browser():
+    chromium = shutil.which("chromium")
+    assert chromium, "These tests need chromium on PATH."
+    expect.set_options(timeout=PATIENCE_SECONDS * 1000)
+    async with async_playwright() as playwright:
+        yield await playwright.chromium.launch(executable_path=chromium, args=QUIET)
+
+
+@pytest.fixture
+def refusals():
+    """Chromium logs each refused request as an error. A test that provokes one puts its status here."""
+    return set()
+
+
+@pytest.fixture
+async def stranger(browser, service, refusals):
+    """A page that has not signed in. The test fails on any error, breach of the policy or alert in it."""
+    context = await browser.new_context(
+        base_url=f"http://127.0.0.1:{service.env['PUBLIC_PORT']}/console/",
+        permissions=["clipboard-read", "clipboard-write"],
+        timezone_id="Europe/London",
+        locale="en-GB",
+    )
+    context.set_default_timeout(PATIENCE_SECONDS * 1000)
+    page, problems = await context.new_page(), []
+    page.on("console", lambda message: problems.append(message.text) if message.type == "error" else None)
+    page.on("pageerror", lambda error: problems.append(error.stack))
+    page.on("dialog", lambda dialog: problems.append(f"alert({dialog.message})") or dialog.dismiss())
+    yield page
+    await context.close()
+    assert [each for each in problems if not any(f"status of {status}" in each for status in refusals)] == []
+
+
+@pytest.fixture
+async def page(stranger, issuer, owner):
+    issuer.person = {"email": owner.email, "sub": owner.subject}
+    await stranger.goto("./")
+    await stranger.get_by_role("button", name="Sign in").click()
+    await expect(stranger.get_by_role("heading", name="Welcome")).to_be_visible()
+    return stranger
