@@ -19,11 +19,14 @@ from pymongo.errors import (
     BulkWriteError,
     ConfigurationError,
     ConnectionFailure,
+    DuplicateKeyError,
     InvalidName,
     NetworkTimeout,
+    NotPrimaryError,
     OperationFailure,
     PyMongoError,
     WriteConcernError,
+    WriteError,
 )
 
 from app.errors import CannotStart
@@ -37,6 +40,7 @@ log = structlog.get_logger()
 ANY_CASE = Collation("en", strength=2)
 OUTAGE = (ConnectionFailure, WriteConcernError)  # the write may or may not have happened
 DUPLICATE_KEY = 11000
+STEPPING_DOWN = (91, 189, 10107, 11600, 11602)  # for a shutdown or a failover
 INDEX_NOT_FOUND = 27
 INDEX_OPTIONS_CONFLICT = 85
 INDEX_BUILD_ABORTED = 276
@@ -132,6 +136,13 @@ async def insert_new(collection: Collection, documents: Sequence[Document]) -> s
             raise
         return {refusal["index"] for refusal in refusals}
     return set()
+
+
+def write_error(code: int) -> PyMongoError:
+    """What one write of many would have raised, had it been sent alone."""
+    if code in STEPPING_DOWN:
+        return NotPrimaryError("The server is stepping down")
+    return (DuplicateKeyError if code == DUPLICATE_KEY else WriteError)("The write was refused", code)
 
 
 async def create_indexes(collection: Collection, *indexes: IndexModel) -> None:

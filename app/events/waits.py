@@ -114,10 +114,9 @@ class Waits:
 
     async def _is_full(self, event: Event) -> bool:
         """A bus is the operator's, and cannot be told to try again later."""
-        return (
-            event.owner is not None
-            and await self._events.count_documents({"owner": event.owner}) >= MOST_KEPT_PER_OWNER
-        )
+        # Older ones are those that a run was waiting for, and the pending limits bound those.
+        recent = {"owner": event.owner, "received_at": {"$gt": now() - self._retention}}
+        return event.owner is not None and await self._events.count_documents(recent) >= MOST_KEPT_PER_OWNER
 
     async def _keep(self, event: Event, correlations: list[str]) -> None:
         moment = now()

@@ -76,6 +76,18 @@ class Library:
         self._check_scopes(version.definition)
         return version
 
+    async def copy_for(self, owner_id: str, ref: PlaybookRef, *, with_fallback: bool = True) -> PlaybookRef:
+        """For a hand-over: the version in use, as a playbook that the last owner can no longer change."""
+        playbook, version = await self.store.find(ref.id), await self.store.version(ref)
+        if not (playbook and version) or playbook.owner_id.lower() == owner_id.lower():
+            return ref
+        fallback = version.definition.fallback if with_fallback else None  # a fallback's own never runs
+        fallback = fallback and await self.copy_for(owner_id, fallback, with_fallback=False)
+        owner = Caller(owner_id, None, is_admin=False)
+        copy = await self.create(version.definition.model_copy(update={"fallback": fallback}), owner)
+        published = await self.publish(copy.id, owner)
+        return published.ref if ref.version else PlaybookRef(id=copy.id)
+
     async def check_fallback(self, ref: PlaybookRef, owner_id: str | None) -> None:
         with concerning("fallback"):
             version = await self.resolve(ref, owner_id)

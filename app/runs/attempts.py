@@ -39,11 +39,14 @@ class Attempts:
         call = self._call(run, task)
         stream = asyncio.create_task(self._stream(call, transcript))
         stop = asyncio.create_task(tenure.ended.wait())
+        spent, began = run.attempts[-1].running_seconds, now()
+        left = task.timeout_seconds and task.timeout_seconds - spent
         try:
-            await asyncio.wait([stream, stop], timeout=task.timeout_seconds, return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait([stream, stop], timeout=left, return_when=asyncio.FIRST_COMPLETED)
         finally:
             stop.cancel()
             cut_short = stream.cancel()
+        run = run.with_last_attempt(running_seconds=spent + (now() - began).total_seconds())
         if not cut_short:
             return conclude(run, stream.result(), transcript, self.patience, now())
 

@@ -19,7 +19,12 @@ def run_fields(run: Run, names: set[str] | None = None) -> Document:
         len(run.request_prompt or "") + len(run.response_full or "") + len(str([run.events, run.inputs, run.approvals]))
     )
     size += sum(len(step.prompt) + len(step.result or "") for step in run.steps)
-    return run.model_dump(include=names) | {"status": run.state.status, "in_line": run.in_line, "content_size": size}
+    return run.model_dump(include=names) | {
+        "status": run.state.status,
+        "in_line": run.in_line,
+        "begun": bool(run.attempts),
+        "content_size": size,
+    }
 
 
 def changed_fields(before: Run, after: Run) -> Document:

@@ -78,7 +78,10 @@ class Lines:
             self._long[task_id] = len(entries)
         held = bool(entries) and not self._rollout.dispatches(task.workspace)
         eligible = [] if self._rollout.shadow else contenders(task, entries)
-        due, wait = due_turns(eligible, now(), paused=held or task.holds_runs)
+        due, wait = due_turns(eligible, now(), paused=held or task.holds(begun=True))
+        if task.holds(begun=False):
+            begun = {entry["_id"] for entry in eligible if entry["begun"] or entry["state"] != State.QUEUED}
+            due = [run_id for run_id in due if run_id in begun]
         if held:
             wait = min(wait or math.inf, self._rollout.recheck_seconds)
         return Line(
@@ -93,11 +96,11 @@ class Lines:
         )
 
     async def untaken_turns(self) -> dict[str, str]:
-        """The task of each run whose turn it is but that nobody is taking, keyed so that a later turn of it differs."""
+        """The task of each run whose turn it is but that nobody is taking, by the run's version."""
         entries = await self._entries({}, limit=0)
         due = set(due_turns(entries, now(), paused=False)[0])
         return {
-            f"{each['_id']} {each['state']} {each['queued_at']} {each.get('not_before')}": each["task_id"]
+            each["version"]: each["task_id"]
             for each in entries
             if each["_id"] in due and each["state"] != State.RUNNING
         }
@@ -109,6 +112,6 @@ class Lines:
         return [lines[task_id] for task_id in task_ids]
 
     async def _entries(self, which: Document, limit: int) -> list[Document]:
-        fields = ["task_id", "state", "lane", "queued_at", "not_before"]
+        fields = ["task_id", "state", "lane", "not_before", "begun", "version"]
         found = self._runs.find(IN_LINE | which, fields, hint=LINE_INDEX, batch_size=10_000, limit=limit)
         return await found.sort([("task_id", 1), *LINE_ORDER]).to_list(None)

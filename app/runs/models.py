@@ -84,6 +84,7 @@ class Attempt(BaseModel):
     state: State
     started_at: datetime
     finished_at: datetime | None = None
+    running_seconds: float = Field(0, description="Spent in calls to the agent, and not waiting for people.")
     execution_context_id: str
     requested_by: str | None = Field(None, description="Who resumed the run, if that is why this attempt was made.")
     error: str | None = None

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import bson
 from bson.raw_bson import RawBSONDocument
 from pymongo import UpdateOne
-from pymongo.errors import BulkWriteError, DuplicateKeyError, WriteConcernError, WriteError
+from pymongo.errors import BulkWriteError, WriteConcernError
 
 from app.batching import Batcher
-from app.mongo import DUPLICATE_KEY, Collection, Document
+from app.mongo import Collection, Document, write_error
 from app.runs.documents import changed_fields
 from app.runs.models import Run
 
@@ -41,8 +41,7 @@ class Saver:
                 raise WriteConcernError("The changes may not be on disk") from None
             matched = error.details["nMatched"]
             for each in error.details["writeErrors"]:
-                kind = DuplicateKeyError if each["code"] == DUPLICATE_KEY else WriteError
-                refusals[each["index"]] = kind("The change was refused", each["code"])
+                refusals[each["index"]] = write_error(each["code"])
         if matched in (0, len(changes) - len(refusals)):
             return [refusals.get(index, matched > 0) for index in range(len(changes))]
         # MongoDB says how many matched, but not which.

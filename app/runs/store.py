@@ -42,7 +42,10 @@ class RunStore:
 
     async def prepare(self) -> None:
         # With these in the index, reading a line or counting what is pending opens no run's document.
-        covered = [(field, 1) for field in ("_id", "state", "lane", "not_before", "workspace", "metered_bytes")]
+        covered = [
+            (field, 1)
+            for field in ("_id", "state", "lane", "not_before", "begun", "version", "workspace", "metered_bytes")
+        ]
         await create_indexes(
             self._runs,
             IndexModel([("task_id", 1), *NEWEST_FIRST]),
@@ -110,6 +113,11 @@ class RunStore:
         found = self._runs.find(query, WITHOUT_CONTENT, hint=LINE_INDEX, sort=[("_id", 1)], limit=limit)
         return [read_run(document) async for document in found]
 
+    async def is_first_in_lane(self, run: Run) -> bool:
+        lane = IN_LINE | {"task_id": run.task_id, "lane": run.lane}
+        first = await self._runs.find_one(lane, ["_id"], hint=LINE_INDEX, sort=LINE_ORDER)
+        return first is not None and first["_id"] == run.run_id
+
     async def seats_taken(self, task_id: str) -> list[str]:
         return await self._runs.distinct("lease.seat", IN_LINE | SEATED | {"task_id": task_id, "state": State.RUNNING})
 
@@ -127,8 +135,13 @@ class RunStore:
 
     async def reassign(self, task: Task) -> None:
         """The runs in line go to the task's new owner with it."""
-        owner = {"owner_id": task.owner_id, "workspace": task.workspace}
-        await self._runs.update_many(IN_LINE | {"task_id": task.id}, {"$set": owner})
+        theirs = IN_LINE | {"task_id": task.id, "workspace": {"$ne": task.workspace}}
+        if task.playbook:  # the new owner has a copy of their own
+            unplanned = {"steps": [], "trigger": {"$ne": "fallback"}}
+            await self._runs.update_many(
+                theirs | unplanned, {"$set": task.model_dump(include={"playbook", "fallback"})}
+            )
+        await self._runs.update_many(theirs, {"$set": {"owner_id": task.owner_id, "workspace": task.workspace}})
 
     async def has_scheduled_run_waiting(self, task_id: str) -> bool:
         waiting = IN_LINE | {"task_id": task_id, "state": State.QUEUED} | ON_SCHEDULE

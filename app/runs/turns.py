@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import structlog
@@ -24,6 +25,7 @@ from app.runs.preparation import Preparation
 from app.runs.slots import Slots
 from app.runs.store import RunStore
 from app.safeguards.budgets import Budgets
+from app.tasks.documents import UnreadableTask
 from app.tasks.models import Task
 from app.tasks.store import TaskStore
 
@@ -86,7 +88,9 @@ class Turns:
             await self._outlast(run, task)
         elif run.unsettled:
             await self.aftermath.settle(run, task)
-        elif ended := approvals.expire(run, now()) or lifecycle.withdraw(run, task, now()):
+        elif run.workspace != task.workspace:  # admitted just as the task was handed over
+            await self.runs.reassign(task)
+        elif ended := (not run.cancelled_by and approvals.expire(run, now())) or lifecycle.withdraw(run, task, now()):
             await self._record(run, ended, task)
         elif run.state is State.QUEUED and (run.not_before or now()) <= now() and await self._may_go(run, task):
             return await self._prepared(run, task)
@@ -105,7 +109,12 @@ class Turns:
         return None
 
     async def _may_go(self, run: Run, task: Task) -> bool:
-        return self.rollout.dispatches(task.workspace) and not task.holds_runs and await self.budgets.permit(run, task)
+        if not self.rollout.dispatches(task.workspace) or task.holds(begun=bool(run.attempts)):
+            return False
+        # Temporal may be repeating the turn in which the run failed, and it has since joined the back of the line.
+        if run.resumed_by and not await self.runs.is_first_in_lane(run):
+            return False
+        return await self.budgets.permit(run, task)
 
     async def _attempt(self, run: Run, task: Task, slot: Slot) -> None:
         lease = self.leases.draw_up(slot)
@@ -123,7 +132,23 @@ class Turns:
         except DuplicateKeyError:  # another worker was quicker to the slot, and the workflow will ask again
             return
         with self.leases.hold(lease) as tenure:
-            await self._record(begun, await self.attempts.make(begun, task, tenure), task)
+            ended = await self.attempts.make(begun, task, tenure)
+            task = await self._as_it_is_now(task)
+            await self._record(begun, ended, task)
+        # A cancellation may have come in the last moment, and the run is about to sleep.
+        if (
+            ended.not_before
+            and (stored := await self.runs.find(run.run_id))
+            and stored.cancelled_by
+            and stored.not_before
+        ):
+            await self._record(stored, lifecycle.cancel(stored, stored.cancelled_by, now()), task)
+
+    async def _as_it_is_now(self, task: Task) -> Task:
+        """A call can be long, and what follows it must heed a hand-over or an edit that was made meanwhile."""
+        with suppress(UnreadableTask):
+            return await through_outages(lambda: self.tasks.recent(task.id)) or task
+        return task
 
     async def _outlast(self, run: Run, task: Task) -> None:
         lapsed = run.lease and await self.leases.lapses(run.run_id, run.lease, self._draining)

@@ -77,7 +77,13 @@ class TaskEditor:
 
     async def hand_over(self, task_id: str, owner: NewOwner) -> Task:
         """Where the last owner had results sent is no choice of the next one's."""
-        return await self.store.amend(task_id, lambda _: owner.model_dump() | {"last_ack": None, "notify": None})
+
+        async def transfer(task: Task) -> Task:
+            references = {name: ref for name, ref in pick(task, ["playbook", "fallback"]).items() if ref}
+            copies = {name: await self.playbooks.copy_for(owner.owner_id, ref) for name, ref in references.items()}
+            return task.model_copy(update=owner.model_dump() | copies | {"last_ack": None, "notify": None})
+
+        return await self.store.edit(task_id, transfer)
 
     async def pause(self, task_id: str, pause: Pause | None) -> Task:
         def change(task: Task) -> dict[str, Any]:

@@ -113,7 +113,9 @@ class Task(Definition):
     def width(self) -> int:
         return self.concurrency.limit if self.concurrency else 1
 
-    @property
-    def holds_runs(self) -> bool:
-        """Disabling outranks a pause: the queued runs then get their turns, to be recorded as skipped."""
-        return self.enabled and self.paused is not None
+    def holds(self, *, begun: bool) -> bool:
+        """Whether a pause keeps a queued run waiting. A budget does not stop one that it has already paid for.
+
+        Disabling outranks a pause: the queued runs then get their turns, to be recorded as skipped.
+        """
+        return self.enabled and self.paused is not None and not (begun and self.paused.cause == "budget")

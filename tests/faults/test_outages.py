@@ -9,9 +9,9 @@ from datetime import timedelta
 from temporalio.client import Client
 
 from app.clock import now
-from tests.support.agent import held, says
+from tests.support.agent import fails, held, says
 from tests.support.relay import Relay
-from tests.support.users import GITHUB
+from tests.support.users import GITHUB, context_of
 from tests.support.waiting import eventually
 
 EVERY_SECOND = {"type": "interval", "seconds": 1}
@@ -68,6 +68,19 @@ async def test_without_temporal_work_is_accepted_and_edits_leave_no_ghost_fire(s
     ghosts = {"task_id": {"$in": [disabled.id, deleted.id, slowed.id]}, "queued_at": {"$gt": edited_at}}
     assert await service.database.autonomous_runs.count_documents(ghosts) == 0
     assert (await slowed.schedule.describe()).schedule.spec.intervals[0].every == timedelta(hours=1)
+
+
+async def test_a_run_resumed_while_temporal_is_down_joins_the_back_of_the_line(servers, launch, gate):
+    owner = (await launch()).user()
+    task = await owner.create(GITHUB, held(gate, fails("No.")), says("Yes."))
+    resumed, _ = await task.accept({"n": 1}), await task.accept({"n": 2})
+    await task.called()
+    await servers.temporal.kill()
+    gate.set()
+    await owner.run_in(resumed, "failed")
+    await owner.post(f"/runs/{resumed}/resume")
+    await servers.temporal.start()
+    assert [context_of(call)["data"]["n"] for call in await task.called(3)] == [1, 2, 1]
 
 
 async def test_a_worker_cut_off_from_temporal_finishes_and_does_not_overlap_with_its_successor(servers, launch, gate):

@@ -5,8 +5,9 @@ import json
 
 import pytest
 
-from tests.support.agent import DONE, content, frame, refuses, says, streams, tool_start
+from tests.support.agent import DONE, content, fails, frame, held, refuses, says, streams, tool_start
 from tests.support.users import GITHUB, MANUAL
+from tests.support.waiting import eventually
 
 GATED = {"prompt": "Deploy.", "approval": True}
 DEPLOY = {"type": "tool_approval", "tool_name": "deploy", "tool_args": {"$where": "prod", "n": 2**70}}
@@ -130,3 +131,45 @@ async def test_a_form_takes_only_what_it_asked_for_and_can_be_dismissed(owner):
 async def test_a_question_that_cannot_be_shown_whole_fails_the_run(owner, question):
     run = await (await owner.create(MANUAL, asks(question))).run()
     assert (run["state"], run["approvals"]) == ("failed", [])
+
+
+async def test_a_run_resumed_after_a_hand_over_asks_only_the_new_owner(owner, admin, service):
+    task, heir = await owner.create(MANUAL, fails("No."), asks(DEPLOY)), service.user()
+    run_id = (await task.run())["run_id"]
+    await admin.call("PUT", f"{task.path}/owner", {"owner_id": heir.email, "owner_sub": heir.subject})
+    await heir.post(f"/runs/{run_id}/resume")
+    approval = await heir.approval_of(run_id)
+    assert [[each["id"] for each in await user.get("/approvals")] for user in (owner, heir)] == [[], [approval["id"]]]
+
+
+async def test_a_cancellation_just_before_the_agent_asks_still_holds(owner, gate):
+    task = await owner.create(MANUAL, held(gate, asks(DEPLOY)))
+    run_id = await task.start()
+    await task.called()
+    await owner.post(f"/runs/{run_id}/cancel")
+    gate.set()
+    await owner.run_in(run_id, "cancelled")
+
+
+async def test_the_timeout_counts_all_of_an_attempts_calls_and_none_of_its_waits(owner, service, gate):
+    task = await owner.create(MANUAL, asks(DEPLOY), held(gate), timeout_seconds=600)
+    approval = await owner.approval_of(run_id := await task.start())
+    await service.database.autonomous_runs.update_one({"_id": run_id}, {"$set": {"attempts.0.running_seconds": 599.5}})
+    await owner.decide(approval, "approve")
+    assert "timeout_seconds" in (await owner.run_in(run_id, "needs_review"))["error"]
+
+
+async def test_a_spent_budget_lets_the_runs_that_it_paid_for_finish(owner):
+    concurrency = {"key": "n", "limit": 2}
+    playbook = await owner.publish(GATED)
+    task = await owner.create(GITHUB, playbook=playbook, concurrency=concurrency, budget={"max_runs_per_day": 1})
+    approval = await owner.approval_of(paid := await task.accept({"n": 1}))
+    unpaid = await task.accept({"n": 2})
+
+    async def paused():
+        return (await task.read())["paused"]
+
+    await eventually(paused)
+    await owner.decide(approval, "approve")
+    await owner.run_in(paid, "success")
+    assert (await owner.get(f"/runs/{unpaid}"))["attempts"] == []

@@ -134,11 +134,23 @@ async def test_a_playbook_is_its_owners_alone(owner, admin, service):
     assert await stranger.get("/playbooks") == []
     assert (await stranger.request("POST", "/tasks", task_body(playbook=playbook))).status_code == 400
 
-    # Its author must not get to act as the task's next owner.
-    task = await owner.create(GITHUB, playbook=playbook)
-    await admin.call("PUT", f"{task.path}/owner", {"owner_id": stranger.email, "owner_sub": stranger.subject})
-    assert (await stranger.finished(await task.accept()))["reason"] == "cannot_run"
-    assert task.calls == []
+
+async def test_a_task_that_is_handed_over_takes_copies_which_the_last_owner_cannot_change(owner, admin, service):
+    playbook, heir = await owner.publish("Go.", fallback=await owner.publish("Tell someone.")), service.user()
+    task = await owner.create(GITHUB, says("Gone."), fails("No."), says("Told."), playbook=playbook)
+    await owner.post(f"{task.path}/pause")
+    queued = await task.accept()
+    await admin.call("PUT", f"{task.path}/owner", {"owner_id": heir.email, "owner_sub": heir.subject})
+    await owner.call("PUT", f"/playbooks/{playbook}", {"name": "Changed", "steps": [{"name": "a", "prompt": "Mine."}]})
+    await owner.post(f"/playbooks/{playbook}/publish")
+
+    await heir.post(f"{task.path}/resume")
+    await heir.run_in(queued, "success")
+    await task.accept()
+    await task.called(3)
+    assert [(call.message.split("\n")[0], call.subject) for call in task.calls] == [
+        (prompt, heir.subject) for prompt in ("Go.", "Go.", "Tell someone.")
+    ]
 
 
 async def test_a_playbook_in_use_cannot_be_deleted(owner):
