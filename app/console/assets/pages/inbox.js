@@ -27,7 +27,7 @@ function reviewsCard(runs) {
     ["Actions", (run) => button("Resume", () => api.post(path`/runs/${run.run_id}/resume`)), "short number unnamed"],
   ];
   const advice = "The agent may have acted before contact was lost. Check what it did, then resume or leave the run.";
-  const all = link("/runs?state=needs_review", `Older than ${REVIEW_DAYS} days`);
+  const all = link("/runs?state=needs_review", "Include older ones");
   return card("Need review", [h("p.muted.padded", advice), table(columns, rows(columns, runs))], all);
 }
 

@@ -68,16 +68,27 @@ function layout(fields, agents) {
       fields.add("fallback", "Playbook to run if this one fails for good", reference(text), { mono: true }),
     ]),
   ];
-  const placeholders = ["A prompt can hold ", h("code", "{{ inputs.NAME }}"), " and ", h("code", "{{ steps.NAME.result }}")];
+  const placeholders = [
+    "A prompt can hold ",
+    h("code", "{{ inputs.NAME }}"),
+    " and ",
+    h("code", "{{ steps.NAME.result }}"),
+  ];
   return [
     card("About", padded(about)),
-    card("Steps", padded(h("p.hint", placeholders), fields.adopt("steps", { ...steps, complain, about: /^(\w+: )?Step \d/ }))),
+    card(
+      "Steps",
+      padded(h("p.hint", placeholders), fields.adopt("steps", { ...steps, complain, about: /^(\w+: )?Step \d/ })),
+    ),
   ];
 }
 
 function history(versions) {
   const entry = (each) =>
-    disclosure([`Version ${each.version}`, h("span.muted", when(each.published_at), ` by ${each.published_by}`)], code(each));
+    disclosure(
+      [`Version ${each.version}`, h("span.muted", when(each.published_at), ` by ${each.published_by}`)],
+      code(each),
+    );
   return versions.length > 0 && card("Published versions", padded(versions.map(entry)));
 }
 
@@ -111,7 +122,10 @@ export async function playbookPage({ id }) {
     go(path`/playbooks/${id}`);
   }
 
-  const top = { parent: ["/playbooks", "Playbooks"], ...(stored && { beside: versionBadge(stored), actions: actions(stored) }) };
+  const top = {
+    parent: ["/playbooks", "Playbooks"],
+    ...(stored && { beside: versionBadge(stored), actions: actions(stored) }),
+  };
   const buttons = [submit("Save draft", "plain"), submit("Save and publish", "primary", "publish")];
   return h(
     "div.stack.narrow",

@@ -39,10 +39,16 @@ function cloneDialog(template, agents, agent) {
       fields.add(`agents.${role}`, `Agent for ${role}`, text, { suggestions: agents, hint: `It needs ${tools}.` }),
     ),
   ];
-  formDialog("Copy into a playbook", "Create playbook", { name: template.name, agents: cast }, layout, async (given) => {
-    const playbook = await api.post(path`/templates/${template.id}/clone`, { ...given, agents: given.agents ?? {} });
-    go(path`/playbooks/${playbook.id}`);
-  });
+  formDialog(
+    "Copy into a playbook",
+    "Create playbook",
+    { name: template.name, agents: cast },
+    layout,
+    async (given) => {
+      const playbook = await api.post(path`/templates/${template.id}/clone`, { ...given, agents: given.agents ?? {} });
+      go(path`/playbooks/${playbook.id}`);
+    },
+  );
 }
 
 export async function templatesPage({ signal }) {
@@ -62,7 +68,10 @@ export async function templatesPage({ signal }) {
     );
   const load = () => api.get("/templates", { dynamic_agent_id: agent });
   const tiles = await live(signal, load, (templates) => h("div.tiles", templates.map(tile)), 60_000);
-  const choices = { "": "Each role's own agent", ...Object.fromEntries(Object.keys(agents).map((id) => [id, `With ${id}`])) };
+  const choices = {
+    "": "Each role's own agent",
+    ...Object.fromEntries(Object.keys(agents).map((id) => [id, `With ${id}`])),
+  };
   const judge = picker("Agent", choices, agent, (chosen) => {
     agent = chosen;
     tiles.refresh();

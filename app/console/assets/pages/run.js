@@ -52,7 +52,8 @@ function summary(run, temporal) {
       Started: exactly(run.started_at),
       Took: run.finished_at && duration(secondsTaken(run)),
       Trigger: run.trigger && [sentenceCase(run.trigger), run.requested_by && `, by ${run.requested_by}`],
-      Playbook: run.playbook && link(path`/playbooks/${run.playbook.id}`, run.playbook.id, ` v${run.playbook.version ?? "?"}`),
+      Playbook:
+        run.playbook && link(path`/playbooks/${run.playbook.id}`, run.playbook.id, ` v${run.playbook.version ?? "?"}`),
       Follows: other(run.parent_run_id),
       "Replaced by": other(run.superseded_by),
       Temporal: temporal && external(temporal + path`/workflows/task-${run.task_id}`, "Workflow", "link"),
@@ -99,5 +100,11 @@ export async function runPage({ id, signal, temporal }) {
     refresh();
   };
   followRun(id, signal, { ...handlers, attempt, state: refresh, end: refresh });
-  return [top, question, result && card("Result", padded(markdown(result))), card("Steps", padded(transcript.node)), asked];
+  return [
+    top,
+    question,
+    result && card("Result", padded(markdown(result))),
+    card("Steps", padded(transcript.node)),
+    asked,
+  ];
 }

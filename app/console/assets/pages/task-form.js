@@ -38,7 +38,9 @@ const finerPoints = (fields, playbooks) => [
       placeholder: '{ "repository": "example/shop" }',
       hint: "For the playbook's placeholders, or else added to the prompt.",
     }),
-    fields.add("fallback", "If a run fails for good, run", reference(choice), { choices: { "": "Nothing", ...playbooks } }),
+    fields.add("fallback", "If a run fails for good, run", reference(choice), {
+      choices: { "": "Nothing", ...playbooks },
+    }),
   ]),
   disclosure("Timeouts and concurrency", [
     columns(
@@ -46,7 +48,10 @@ const finerPoints = (fields, playbooks) => [
       fields.add("max_queue_seconds", "Longest queueing (seconds)", number, { hint: "A later run is skipped." }),
     ),
     columns(
-      fields.add("concurrency.key", "Concurrency key", text, { mono: true, hint: "JMESPath. One run at a time for each value." }),
+      fields.add("concurrency.key", "Concurrency key", text, {
+        mono: true,
+        hint: "JMESPath. One run at a time for each value.",
+      }),
       fields.add("concurrency.limit", "Keys at once", number),
     ),
     fields.add("read_only", "The agent changes nothing", checkbox, {
@@ -56,7 +61,9 @@ const finerPoints = (fields, playbooks) => [
   disclosure("Budget and notifications", [
     columns(
       fields.add("budget.max_runs_per_day", "Most runs a day", number),
-      fields.add("budget.max_consecutive_failures", "Pause after failures in a row", number, { hint: "0 means never." }),
+      fields.add("budget.max_consecutive_failures", "Pause after failures in a row", number, {
+        hint: "0 means never.",
+      }),
     ),
     columns(
       fields.add("notify.to", "Notify", names, { hint: "Destinations or email addresses, separated by commas." }),
@@ -83,9 +90,16 @@ function triggerEditor(stored, wanted, providers) {
 
   const first = stored?.type ?? (Object.hasOwn(TRIGGERS, wanted) ? wanted : "cron");
   const kind = ([type, { label }]) =>
-    h("label", h("input", { type: "radio", name: "kind", checked: type === first, onchange: () => choose(type) }), label);
+    h(
+      "label",
+      h("input", { type: "radio", name: "kind", checked: type === first, onchange: () => choose(type) }),
+      label,
+    );
   choose(first);
-  editor.node = padded(h("div.segments", { role: "radiogroup", ariaLabel: "Trigger" }, Object.entries(TRIGGERS).map(kind)), body);
+  editor.node = padded(
+    h("div.segments", { role: "radiogroup", ariaLabel: "Trigger" }, Object.entries(TRIGGERS).map(kind)),
+    body,
+  );
   return editor;
 }
 
@@ -95,7 +109,9 @@ export async function taskFormPage({ id, query, providers }) {
     agentSuggestions(),
     api.get("/playbooks"),
   ]);
-  const playbooks = Object.fromEntries(drafts.filter((each) => each.latest_version).map((each) => [each.id, each.name]));
+  const playbooks = Object.fromEntries(
+    drafts.filter((each) => each.latest_version).map((each) => [each.id, each.name]),
+  );
   const playbook = query.get("playbook") && { id: query.get("playbook") };
   const fields = new Fields(stored ?? { name: "", dynamic_agent_id: Object.keys(agents)[0], playbook });
   const trigger = triggerEditor(stored?.trigger, query.get("trigger"), providers);

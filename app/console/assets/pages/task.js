@@ -8,7 +8,19 @@ import { deliveryLog, testCard } from "../parts/deliveries.js";
 import { runHistory } from "../parts/runs.js";
 import { describeTrigger, enabledSwitch, runButton, standing } from "../parts/tasks.js";
 import { setupCard } from "../parts/webhook-setup.js";
-import { badge, button, card, code, confirmThen, disclosure, external, facts, header, notice, padded } from "../parts/widgets.js";
+import {
+  badge,
+  button,
+  card,
+  code,
+  confirmThen,
+  disclosure,
+  external,
+  facts,
+  header,
+  notice,
+  padded,
+} from "../parts/widgets.js";
 
 async function runsTab(context, task) {
   const advice = "Wait for the trigger, or press Run now.";
@@ -67,7 +79,8 @@ function summary(task, { temporal, user }) {
       Trigger: describeTrigger(task.trigger),
       "Next run": task.next_run && when(task.next_run),
       Agent: task.dynamic_agent_id,
-      Playbook: playbook && link(path`/playbooks/${playbook.id}`, playbook.id, playbook.version && ` v${playbook.version}`),
+      Playbook:
+        playbook && link(path`/playbooks/${playbook.id}`, playbook.id, playbook.version && ` v${playbook.version}`),
       Owner: task.owner_id !== user.email && task.owner_id,
       Id: h("code", task.id),
       Temporal: temporal && [

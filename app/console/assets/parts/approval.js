@@ -4,7 +4,7 @@ import { h } from "../lib/dom.js";
 import { when } from "../lib/words.js";
 import { checkbox, choice, names, number, text } from "./controls.js";
 import { Fields, form, submit } from "./form.js";
-import { badge, card, code, disclosure, padded, toast } from "./widgets.js";
+import { card, code, disclosure, padded, toast } from "./widgets.js";
 
 const CONTROLS = { boolean: checkbox, number, multiselect: names };
 
@@ -48,6 +48,6 @@ export function approvalCard(approval, title) {
     decisions.includes("reject") && submit("Reject", "plain", "reject"),
     decisions.includes("approve") && submit("Approve", "primary", "approve"),
   ];
-  const expiry = [h("span.muted", "Expires ", when(approval.expires_at)), badge("pending", "Approval")];
+  const expiry = h("span.muted", "Expires ", when(approval.expires_at));
   return card(title, padded(form(() => [byName], decide, content, actions)), expiry);
 }

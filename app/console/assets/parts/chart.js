@@ -38,10 +38,10 @@ function bucketed(runs, start, { bars, minutes }) {
 }
 
 /** `parts` gives a bucket's `[class, amount]` pairs from the bottom up, and `tell` says the same in words. */
-function plot({ title, legend, parts, tell, scale }, buckets, { format }) {
+function plot({ title, legend, parts, tell, scale, step }, buckets, { format }) {
   const stacks = buckets.map((bucket) => parts(bucket.runs).filter(([, amount]) => amount > 0));
   const tallest = Math.max(...stacks.map((stack) => stack.reduce((sum, [, amount]) => sum + amount, 0)), 1);
-  const top = 2 * Math.ceil(tallest / 2);
+  const top = 2 * step(tallest) * Math.ceil(tallest / 2 / step(tallest)); // so that the middle line is round too
   const bars = buckets.map(({ start, runs }, index) =>
     h(
       "div.bar",
@@ -54,9 +54,18 @@ function plot({ title, legend, parts, tell, scale }, buckets, { format }) {
   return h(
     "figure.chart",
     h("figcaption", h("h3", title), ...Object.entries(legend).map(([kind, name]) => h(`span.key.${kind}`, name))),
-    h("div.scale", { ariaHidden: "true" }, [top, top / 2].map((amount) => h("span", scale(amount))), h("span", "0")),
+    h(
+      "div.scale",
+      { ariaHidden: "true" },
+      [top, top / 2].map((amount) => h("span", scale(amount))),
+      h("span", "0"),
+    ),
     h("div.bars", { role: "img", ariaLabel: `${title}: ${whole}` }, bars),
-    h("div.ticks", { ariaHidden: "true" }, [...ticks, "now"].map((tick) => h("span", tick))),
+    h(
+      "div.ticks",
+      { ariaHidden: "true" },
+      [...ticks, "now"].map((tick) => h("span", tick)),
+    ),
   );
 }
 
@@ -66,6 +75,7 @@ const outcomes = (all) => ({
   parts: (runs) => Object.keys(OUTCOMES).map((kind) => [kind, withOutcome(runs, kind).length]),
   tell: (runs) => `${counted(runs.length, "run")}, ${withOutcome(runs, "bad").length} failed`,
   scale: (count) => count.toLocaleString(),
+  step: (count) => (count > 20 ? 5 : 1),
 });
 
 const DURATIONS = {
@@ -76,7 +86,8 @@ const DURATIONS = {
     ["tail", percentile(runs, 0.95) - percentile(runs, 0.5)],
   ],
   tell: (runs) => `median ${duration(percentile(runs, 0.5))}, 95th percentile ${duration(percentile(runs, 0.95))}`,
-  scale: (seconds) => (seconds < 120 ? `${seconds}s` : `${Math.round(seconds / 60)}m`),
+  scale: (seconds) => (seconds % 60 ? `${seconds}s` : `${seconds / 60}m`),
+  step: (seconds) => (seconds > 180 ? 60 : seconds > 20 ? 15 : 1),
 };
 
 function draw({ runs: found, complete, start, period }) {

@@ -83,5 +83,11 @@ export function testCard(task) {
       fields.add("headers", "Headers", json, { lines: 9 }),
     ),
   ];
-  return card("Test a delivery", padded(form(() => [fields], test, content, submit("Test")), verdict));
+  return card(
+    "Test a delivery",
+    padded(
+      form(() => [fields], test, content, submit("Test")),
+      verdict,
+    ),
+  );
 }

@@ -65,7 +65,9 @@ export class Fields {
       try {
         write(target, field.path.split("."), field.read());
       } catch (error) {
-        throw new Error(`${field.path}${error instanceof SyntaxError ? ": This is not valid JSON." : `.${error.message}`}`);
+        throw new Error(
+          `${field.path}${error instanceof SyntaxError ? ": This is not valid JSON." : `.${error.message}`}`,
+        );
       }
     }
     return target;

@@ -55,7 +55,9 @@ async function run(task) {
   const inputs = { ...Object.fromEntries(declared.map(([name, input]) => [name, input.default])), ...task.inputs };
   const layout = (fields) => fields.add("inputs", "Inputs", json, { hint, about: /input/ });
   const given = (all) => Object.fromEntries(Object.entries(all ?? {}).filter(([, value]) => value !== null));
-  formDialog(`Run ${task.name}`, "Run", { inputs }, layout, (entered) => start(task, { inputs: given(entered.inputs) }));
+  formDialog(`Run ${task.name}`, "Run", { inputs }, layout, (entered) =>
+    start(task, { inputs: given(entered.inputs) }),
+  );
 }
 
 export const runButton = (task, label, kind) => button(label, () => run(task), kind, { ariaLabel: `Run ${task.name}` });

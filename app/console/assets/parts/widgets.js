@@ -17,7 +17,8 @@ export const code = (value) =>
   h("pre", { tabIndex: 0 }, typeof value === "string" ? value : JSON.stringify(value, null, 2));
 export const external = (href, label, kind = "quiet") =>
   h(`a.button.${kind}`, { href, target: "_blank", rel: "noopener noreferrer" }, label, icon("external"));
-export const disclosure = (title, ...children) => h("details.disclosure", h("summary", title), h("div.stack", children));
+export const disclosure = (title, ...children) =>
+  h("details.disclosure", h("summary", title), h("div.stack", children));
 
 export function toast(text, kind = "info") {
   const node = h(`p.toast.${kind}`, text);
@@ -117,7 +118,16 @@ export function copyable(label, value) {
 /** `content` is given the function that closes the dialog. */
 export function dialog(title, content) {
   const node = h("dialog", { ariaLabel: title, onclose: () => node.remove() });
-  document.body.append(fill(node, h("div.stack", h("h2", title), content(() => node.close()))));
+  document.body.append(
+    fill(
+      node,
+      h(
+        "div.stack",
+        h("h2", title),
+        content(() => node.close()),
+      ),
+    ),
+  );
   addEventListener("popstate", () => node.close(), { once: true });
   node.showModal();
 }
@@ -125,6 +135,10 @@ export function dialog(title, content) {
 export function confirmThen(title, consequence, label, action) {
   dialog(title, (close) => [
     h("p.muted", consequence),
-    h("div.actions.end", button("Keep it", close), button(label, () => action().then(close), "danger")),
+    h(
+      "div.actions.end",
+      button("Keep it", close),
+      button(label, () => action().then(close), "danger"),
+    ),
   ]);
 }
