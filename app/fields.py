@@ -1,11 +1,11 @@
 """Field types that several domains' requests share."""
 
 from collections.abc import Iterable
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any, ClassVar, Self, TypeVar
 
 import bson
-from pydantic import AfterValidator, BaseModel, Field, StringConstraints, model_validator
+from pydantic import AfterValidator, AwareDatetime, BaseModel, Field, StringConstraints, model_validator
 
 T = TypeVar("T")
 
@@ -30,6 +30,14 @@ def storable(value: T) -> T:
     return value
 
 
+def _in_utc(moment: datetime) -> datetime:
+    try:
+        return moment.astimezone(UTC)
+    except OverflowError:
+        raise ValueError("must be in the years 1 to 9999 in UTC") from None
+
+
+Instant = Annotated[AwareDatetime, AfterValidator(_in_utc)]
 NotBlank = AfterValidator(_not_blank)
 Name = Annotated[str, StringConstraints(max_length=500), NotBlank]
 Description = Annotated[str, StringConstraints(max_length=10_000)]

@@ -24,3 +24,4 @@ async def launch(servers, tmp_path):
 def pytest_addoption(parser):
     parser.addoption("--chaos-seeds", type=int, default=1, help="how many seeded rounds of chaos to run")
     parser.addoption("--record-histories", metavar="FOLDER", help="save workflow histories there, for the replay test")
+    parser.addoption("--fuzz-examples", type=int, help="try each API operation this often, and at its boundaries too")

@@ -11,7 +11,8 @@ from app.web.routing import CurrentServices, json_router
 
 router = json_router("events")
 
-_BODY = {"content": {STRUCTURED: {"schema": CloudEvent.model_json_schema()}, JSON: {"schema": {}}}}
+_EXAMPLE = {"specversion": "1.0", "id": "7", "source": "ci", "type": "build.failed", "data": {"branch": "main"}}
+_BODY = {"content": {STRUCTURED: {"schema": CloudEvent.model_json_schema(), "example": _EXAMPLE}, JSON: {"schema": {}}}}
 
 
 class TaskOutcome(BaseModel):

@@ -13,12 +13,22 @@ from app.web.routing import CurrentServices, json_router
 router = json_router("runs")
 
 EVENT_STREAM = "text/event-stream"
+EVENT = {
+    "type": "object",
+    "description": "One event of the stream.",
+    "required": ["event", "data"],
+    "properties": {
+        "event": {"enum": ["state", "attempt", "text", "tool_start", "tool_end", "end"]},
+        "data": {"type": "string", "contentMediaType": "application/json"},
+        "id": {"type": "string", "description": "For Last-Event-ID."},
+    },
+}
 
 
 @router.get(
     "/runs/{run_id}/events",
     response_class=StreamingResponse,
-    responses={200: {"description": "Server-sent events.", "content": {EVENT_STREAM: {"schema": {"type": "string"}}}}},
+    responses={200: {"description": "Server-sent events.", "content": {EVENT_STREAM: {"schema": EVENT}}}},
 )
 async def follow_run(
     run_id: str,

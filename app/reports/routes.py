@@ -17,7 +17,7 @@ FILE_TYPES = {"markdown": ("text/markdown", "md"), "pdf": ("application/pdf", "p
 @router.get(
     "/runs/{run_id}/report",
     response_class=Response,
-    responses={200: {"content": {media_type: {} for media_type, _ in FILE_TYPES.values()}}},
+    responses={200: {"content": {media_type: {"schema": {"type": "string"}} for media_type, _ in FILE_TYPES.values()}}},
 )
 async def get_report(
     run_id: str,

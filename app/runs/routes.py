@@ -4,10 +4,10 @@ from dataclasses import replace
 from typing import Annotated
 
 from fastapi import Depends, Query
-from pydantic import AwareDatetime
 
 from app.audit.trail import Entry
 from app.errors import BadRequest, Conflict, NotFound, Refusal
+from app.fields import Instant
 from app.identity.authenticators import CurrentCaller
 from app.runs.drafts import FollowUp, follow_up_run
 from app.runs.history import RunQuery
@@ -26,7 +26,7 @@ async def _query(
     cursor: Annotated[str | None, Query(description="The run_id of the last run on the page before.")] = None,
     state: Annotated[list[State] | None, Query()] = None,
     trigger: RunTrigger | None = None,
-    since: Annotated[AwareDatetime | None, Query(description="Only runs started at or after this time.")] = None,
+    since: Annotated[Instant | None, Query(description="Only runs started at or after this time.")] = None,
 ) -> RunQuery:
     return RunQuery(limit, states=tuple(state or ()), trigger=trigger, since=since, after=cursor)
 
@@ -83,7 +83,10 @@ async def get_run(run_id: str, caller: CurrentCaller, services: CurrentServices)
 
 @router.post("/runs/{run_id}/cancel", status_code=202)
 async def cancel_run(run_id: str, caller: CurrentCaller, services: CurrentServices) -> RunView:
-    """A queued run is cancelled at once, and a running one within about a second."""
+    """A queued run is cancelled at once, and a running one within about a second.
+
+    A run that needs review is dismissed: it becomes `cancelled`, and keeps its `reason` and `error`.
+    """
     return _view(await services.control.cancel(run_id, caller), services)
 
 

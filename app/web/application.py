@@ -2,7 +2,7 @@
 
 from importlib.metadata import version
 
-from fastapi import FastAPI
+from fastapi import APIRouter, FastAPI
 from fastapi.middleware.cors import CORSMiddleware
 
 from app.agents.named import routes as agents
@@ -23,7 +23,8 @@ from app.tasks import cascade
 from app.tasks import routes as tasks
 from app.templates import routes as templates
 from app.triggers import routes as triggers
-from app.web import health
+from app.web import health, reference
+from app.web.openapi import DESCRIPTION, describe
 from app.web.problems import explain_failures
 from app.webex import routes as webex
 from app.webhooks import routes as webhooks
@@ -33,8 +34,12 @@ def create_application(services: Services, authenticate: Authenticator | None) -
     """With no way to authenticate, it serves only the routes that check a signature."""
     application = FastAPI(
         title="Autonomous Agents",
+        description=DESCRIPTION,
         version=version("autonomous-agents"),
         openapi_url="/openapi.json" if authenticate else None,
+        docs_url=None,
+        redoc_url=None,
+        generate_unique_id_function=lambda route: route.name,
         redirect_slashes=False,
     )
     application.state.services = services
@@ -47,7 +52,8 @@ def create_application(services: Services, authenticate: Authenticator | None) -
     if authenticate:
         routers += [tasks.router, runs.router, schedules.router, playbooks.router, approvals.router]
         routers += [live.router, agents.router, templates.router, reports.router, audit.router, events.router]
-        routers += [triggers.router, diagnostics.router, manifests.router, doctor.router]
+        routers += [triggers.router, diagnostics.router, manifests.router, doctor.router, reference.router]
+        describe(application, routers, trusts_proxy=authenticate is trust_proxy)
     for router in routers:
         application.include_router(router)
 
@@ -55,6 +61,13 @@ def create_application(services: Services, authenticate: Authenticator | None) -
         application.add_middleware(
             CORSMiddleware, allow_origins=origins, allow_credentials=True, allow_methods=["*"], allow_headers=["*"]
         )
+    return application
+
+
+def create_metrics_application(scraping: APIRouter) -> FastAPI:
+    """For a scraper, which must not be let near a port that trusts identity headers."""
+    application = FastAPI(openapi_url=None)
+    application.include_router(scraping)
     return application
 
 

@@ -50,8 +50,12 @@ def _has_caller(dependant: Dependant) -> bool:
 
 
 class JsonRoute(APIRoute):
+    @property
+    def needs_caller(self) -> bool:
+        return _has_caller(self.dependant)
+
     def is_audited(self) -> bool:
-        return self.methods != {"GET"} and self.path.removeprefix(API) not in UNAUDITED and _has_caller(self.dependant)
+        return self.methods != {"GET"} and self.path.removeprefix(API) not in UNAUDITED and self.needs_caller
 
     async def actor(self, request: Request) -> str | None:
         return (await current_caller(request)).email

@@ -4,6 +4,7 @@ import time
 
 from fastapi import Response
 from fastapi.responses import JSONResponse
+from pydantic import BaseModel, Field
 
 from app.errors import BadRequest, Conflict, NotFound, OverCapacity, Refusal, TooLarge, Unauthorized
 from app.tasks.triggers import RateLimit
@@ -14,6 +15,21 @@ from app.webhooks.provider import DeliveryKey
 from app.webhooks.providers import ACORNOPS_EVENT_ID, ACORNOPS_TIMESTAMP
 
 LONGEST_EVENT_ID = 200
+
+
+class AcornOpsReceipt(BaseModel):
+    event_id: str = Field(serialization_alias="eventId")
+    status: str = Field(description="`accepted` or `ignored`.")
+
+
+class AcornOpsError(BaseModel):
+    code: str
+    message: str
+    retryable: bool
+
+
+class AcornOpsProblem(BaseModel):
+    error: AcornOpsError
 
 
 class _BadTimestamp(Unauthorized):
@@ -57,12 +73,13 @@ class AcornOps(Dialect):
         if outcome.kind == "duplicate":
             return self.refusal(Conflict("This event id has been accepted before."))
         status, code = ("accepted", 202) if outcome.kind == "accepted" else ("ignored", 200)
-        return JSONResponse({"eventId": ACORNOPS_EVENT_ID.read(delivery), "status": status}, code)
+        told = AcornOpsReceipt(event_id=ACORNOPS_EVENT_ID.read(delivery), status=status)
+        return JSONResponse(told.model_dump(by_alias=True), code)
 
     def refusal(self, refusal: Refusal) -> Response:
-        error = {
-            "code": next(code for kind, code in _CODES if isinstance(refusal, kind)),
-            "message": str(refusal),
-            "retryable": "Retry-After" in refusal.headers,
-        }
-        return JSONResponse({"error": error}, refusal.status, refusal.headers)
+        error = AcornOpsError(
+            code=next(code for kind, code in _CODES if isinstance(refusal, kind)),
+            message=str(refusal),
+            retryable="Retry-After" in refusal.headers,
+        )
+        return JSONResponse(AcornOpsProblem(error=error).model_dump(), refusal.status, refusal.headers)

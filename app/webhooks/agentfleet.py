@@ -2,6 +2,7 @@
 
 from fastapi import Response
 from fastapi.responses import JSONResponse
+from pydantic import BaseModel, Field
 
 from app.errors import BadRequest
 from app.triggers.outcomes import Outcome
@@ -10,6 +11,12 @@ from app.webhooks.dialect import Dialect, require_object
 from app.webhooks.provider import DeliveryKey
 
 LONGEST_KEY = 80
+
+
+class AgentfleetReceipt(BaseModel):
+    run_id: str | None = Field(serialization_alias="workflowInstanceId")
+    fired: bool
+    duplicate: bool = Field(serialization_alias="alreadyAccepted")
 
 
 class Agentfleet(Dialect):
@@ -21,9 +28,6 @@ class Agentfleet(Dialect):
             raise BadRequest(f"The Idempotency-Key header can be at most {LONGEST_KEY} characters.")
 
     def receipt(self, task_id: str, outcome: Outcome, delivery: Delivery, key: DeliveryKey | None) -> Response:
-        told = {
-            "workflowInstanceId": outcome.run_id,
-            "fired": outcome.kind != "filtered",
-            "alreadyAccepted": outcome.kind == "duplicate",
-        }
-        return JSONResponse(told, 202)
+        kind = outcome.kind
+        told = AgentfleetReceipt(run_id=outcome.run_id, fired=kind != "filtered", duplicate=kind == "duplicate")
+        return JSONResponse(told.model_dump(by_alias=True), 202)

@@ -9,8 +9,9 @@ from pymongo.errors import PyMongoError
 from app.errors import Refusal
 from app.web.bodies import read_body
 from app.web.problems import outage
-from app.web.routing import API, PROBLEMS, CurrentServices
-from app.webhooks.acornops import AcornOps
+from app.web.routing import API, PROBLEMS, CurrentServices, Problem
+from app.webhooks.acornops import AcornOps, AcornOpsProblem, AcornOpsReceipt
+from app.webhooks.agentfleet import AgentfleetReceipt
 from app.webhooks.delivery import Delivery
 from app.webhooks.payload import Payload
 from app.webhooks.providers import ACORNOPS_TIMESTAMP
@@ -23,6 +24,16 @@ RECEIPTS: dict[int | str, dict[str, Any]] = PROBLEMS | {
     },
     202: {"model": Accepted, "description": "The run is on disk."},
 }
+IN_ANY_DIALECT: dict[int | str, dict[str, Any]] = {
+    202: RECEIPTS[202] | {"model": Accepted | AgentfleetReceipt | AcornOpsReceipt},
+    **{status: problem | {"model": Problem | AcornOpsProblem} for status, problem in PROBLEMS.items()},
+}
+SIGNED_BODY = {
+    "requestBody": {
+        "description": "As the provider sends it, with its signature in the headers.",
+        "content": {"application/json": {"schema": {}, "example": {"action": "opened"}}},
+    }
+}
 
 router = APIRouter(tags=["webhooks"], responses=RECEIPTS)
 
@@ -31,8 +42,14 @@ async def read_delivery(request: Request, limit: int) -> Delivery:
     return Delivery(request.headers, Payload(await read_body(request, limit), request.headers.get("content-type", "")))
 
 
-@router.post("/api/webhooks/{task_id}", status_code=202)
-@router.post(API + "/hooks/{task_id}", status_code=202)
+@router.post(
+    "/api/webhooks/{task_id}",
+    status_code=202,
+    responses=IN_ANY_DIALECT,
+    openapi_extra=SIGNED_BODY,
+    name="receive_agentfleet_delivery",
+)
+@router.post(API + "/hooks/{task_id}", status_code=202, responses=IN_ANY_DIALECT, openapi_extra=SIGNED_BODY)
 async def receive_delivery(task_id: str, request: Request, services: CurrentServices) -> Response:
     """The providers `agentfleet` and `acornops` answer in their senders' own forms: see docs/triggers.md."""
     try:
@@ -44,7 +61,7 @@ async def receive_delivery(task_id: str, request: Request, services: CurrentServ
         return AcornOps().refusal(failure if isinstance(failure, Refusal) else outage(failure))
 
 
-@router.post(API + "/hooks/{task_id}/follow-up", status_code=202)
+@router.post(API + "/hooks/{task_id}/follow-up", status_code=202, openapi_extra=SIGNED_BODY)
 async def receive_follow_up(task_id: str, request: Request, services: CurrentServices) -> Response:
     task, trigger = await services.hooks.webhook_task(task_id)
     delivery = await read_delivery(request, services.settings.webhook_max_payload_bytes)
