@@ -42,7 +42,7 @@ class DispatchView(BaseModel):
 class RunsView(BaseModel):
     agent_by_state: dict[str, int] = Field(description=f"Runs of a plain prompt. {RECENT}")
     playbook_by_state: dict[str, int] = Field(description=RECENT)
-    needs_review: int = Field(description=RECENT)
+    needs_review: int = Field(description="Neither resumed nor dismissed yet, however old.")
     active: int = Field(description="Unfinished, or counted in `needs_review`.")
 
 

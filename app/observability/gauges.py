@@ -38,7 +38,7 @@ class _Reading(Collector):
         lag = max(self.schedules_overdue, standing.fire_delay)
         for name, description, value in (
             ("runs_held", "Queued runs that a pause or the rollout mode keeps back.", standing.held),
-            ("runs_needing_review", "Runs that went to review in the last day.", standing.needing_review),
+            ("runs_needing_review", "Runs that wait to be resumed or dismissed.", standing.needing_review),
             ("dispatch_age_seconds", "The longest that a run's turn has waited to start.", standing.dispatch_age),
             ("approval_age_seconds", "The longest that an approval has been pending.", standing.approval_age),
             ("scheduler_lag_seconds", "How late Schedules are firing.", lag),

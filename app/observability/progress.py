@@ -15,7 +15,6 @@ from app.runs.models import State
 from app.runs.store import IN_LINE, LINE_INDEX, LINE_ORDER, NEWEST_FIRST
 
 IN_REVIEW: Document = {"state": State.NEEDS_REVIEW}
-REVIEW_WINDOW = timedelta(days=1)  # a run that someone looked at and chose not to resume stays `needs_review`
 FIRE_WINDOW = timedelta(minutes=2)
 LONGEST_PREDECESSOR = timedelta(days=1)
 MOST_COUNTED = 1000
@@ -74,13 +73,12 @@ class Progress:
             if each["state"] == State.QUEUED
             and (each["task_id"] in paused or not self._rollout.dispatches(each["workspace"]))
         }
-        lately = IN_REVIEW | whose | {"finished_at": {"$gte": now() - REVIEW_WINDOW}}
         return Standing(
             in_line=Counter(each["state"] for each in entries if not State(each["state"]).finished),
             held=len(held),
             dispatch_age=await self._dispatch_age([each for each in entries if each["_id"] not in held]),
             approval_age=await self._approval_age(entries),
-            needing_review=await self._runs.count_documents(lately, limit=MOST_COUNTED),
+            needing_review=await self._runs.count_documents(IN_REVIEW | whose, limit=MOST_COUNTED),
             fire_delay=await self._fire_delay(workspace),
         )
 

@@ -6,7 +6,7 @@ from typing import Any
 from app.approvals import rules as approvals
 from app.approvals.models import Decision
 from app.clock import now
-from app.errors import Conflict
+from app.errors import Conflict, NotFound
 from app.identity.caller import Caller
 from app.playbooks.library import Library
 from app.runs import lifecycle
@@ -45,11 +45,19 @@ class RunControl:
 
     async def cancel(self, run_id: str, caller: Caller) -> Run:
         while True:  # until no worker changes the run under our hands
-            run, _ = await self._accessible(run_id, caller)
+            run = await self.runs.get(run_id)
+            caller.require_access(await self._present_owner(run))
             if run.state is State.CANCELLED:
                 return run
+            if run.state is State.NEEDS_REVIEW:
+                dismissed = lifecycle.dismiss(run, caller.email)
+                if await self._save(run, dismissed):
+                    return dismissed
+                continue
             if run.state.finished or run.from_caipe:
-                raise Conflict(f"Only a queued or running run can be cancelled, and this one is {run.state}.")
+                raise Conflict(
+                    f"Only a run that is unfinished or needs review can be cancelled, and this one is {run.state}."
+                )
             if run.lease:
                 if await self.runs.ask_to_cancel(run, caller.email):
                     return run.changed(cancelled_by=caller.email)
@@ -77,7 +85,14 @@ class RunControl:
         run = await self.runs.get(run_id)
         return run, await self.tasks.accessible(run.task_id, caller)
 
+    async def _present_owner(self, run: Run) -> str | None:
+        try:
+            return await self.tasks.owner_of(run.task_id)
+        except NotFound:  # CAIPE could leave runs behind when it deleted a task
+            return run.owner_id
+
     async def _save(self, before: Run, after: Run) -> bool:
-        if saved := await self.runs.save(before, after):
+        saved = await self.runs.save(before, after)
+        if saved and (before.in_line or after.in_line):
             self.announcer.wake(after.task_id)
         return saved

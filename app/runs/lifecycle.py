@@ -26,6 +26,13 @@ def cancel(run: Run, by: str, now: datetime) -> Run:
     return finish(run, State.CANCELLED, Reason.CANCELLED, f"Cancelled by {by}.", now).changed(cancelled_by=by)
 
 
+def dismiss(run: Run, by: str) -> Run:
+    """Closes a review. The reason, the error and the times stay, since they still say what happened."""
+    dismissed = run.changed(state=State.CANCELLED, cancelled_by=by)
+    # Having no version is what marks a run as CAIPE's.
+    return dismissed.model_copy(update={"version": None}) if run.from_caipe else dismissed
+
+
 def withdraw(run: Run, task: Task, now: datetime) -> Run | None:
     """The run, finished, if its turn has come but it should no longer start."""
     if run.cancelled_by:

@@ -15,8 +15,9 @@ OWN_FAULTS = (
     Reason.OUTCOME_UNKNOWN,
 )
 # The runs that extend a streak or end it. A fallback that succeeds says nothing for the task.
+# Of cancelled runs, only a dismissed review has one of these reasons.
 DECISIVE = {
-    "state": {"$in": [State.SUCCESS, State.FAILED, State.NEEDS_REVIEW]},
+    "state": {"$in": [State.SUCCESS, State.FAILED, State.NEEDS_REVIEW, State.CANCELLED]},
     "reason": {"$in": [None, *OWN_FAULTS]},
     "worker_lost": False,
     "trigger": {"$ne": "fallback"},

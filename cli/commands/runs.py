@@ -80,7 +80,7 @@ def follow(run_id: RunId, timeout: Timeout = None, url: Url = None, as_json: AsJ
 
 @commands.command()
 def cancel(run_id: RunId, url: Url = None, as_json: AsJson = False) -> None:
-    """Cancel a run that is queued or under way."""
+    """Cancel a run that is queued or under way, or dismiss one that needs review."""
     run = connect(url).post(path("runs", run_id, "cancel"))
     report(run, as_json, f"{'Cancelled' if run['state'] == 'cancelled' else 'Cancelling'} {run_id}.")
 

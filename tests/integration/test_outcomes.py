@@ -118,6 +118,32 @@ async def test_an_unknown_outcome_needs_review_and_holds_up_nothing(owner):
     )
 
 
+async def test_cancelling_dismisses_a_review_and_keeps_what_happened(owner, service):
+    run = await (await owner.create(MANUAL, breaks("Half. "))).run()
+    path, diagnostics = f"/runs/{run['run_id']}", f"/workspaces/{owner.email}/automation/diagnostics"
+    await service.database.autonomous_runs.update_one(
+        {"_id": run["run_id"]}, {"$set": {"finished_at": now() - timedelta(days=3)}}
+    )
+    run = await owner.get(path)
+    assert (await service.user().request("POST", f"{path}/cancel")).status_code == 403
+    assert (await owner.get(diagnostics))["runs"]["needs_review"] == 1
+
+    expected = run | {"state": "cancelled", "status": "skipped", "cancelled_by": owner.email}
+    assert await owner.post(f"{path}/cancel") == await owner.post(f"{path}/cancel") == expected
+    assert (await owner.get(diagnostics))["runs"]["needs_review"] == 0
+    assert (await owner.request("POST", f"{path}/resume")).status_code == 409
+
+
+async def test_a_run_that_caipe_abandoned_can_be_dismissed_even_without_its_task(owner, service):
+    runs, run_id = service.database.autonomous_runs, str(uuid.uuid4())
+    left = {"_id": run_id, "run_id": run_id, "task_id": "gone", "task_name": "Gone", "owner_id": owner.email}
+    await runs.insert_one(left | {"started_at": now(), "status": "failed", "state": "needs_review", "error": "Cut."})
+    assert (await service.user().request("POST", f"/runs/{run_id}/cancel")).status_code == 403
+    await owner.post(f"/runs/{run_id}/cancel")
+    stored = await runs.find_one({"_id": run_id})
+    assert (stored["state"], stored["error"], stored.get("version")) == ("cancelled", "Cut.", None)
+
+
 async def test_a_read_only_task_is_retried_in_fresh_contexts(owner):
     task = await owner.create(MANUAL, breaks(), breaks(), says("Whole."), read_only=True)
     run = await task.run()

@@ -43,7 +43,7 @@ groups:
         for: 1m
         labels: {severity: warning}
         annotations:
-          summary: "Runs whose agent may or may not have acted: {{ $value }}."
+          summary: "Runs whose agent may or may not have acted: {{ $value }}. Resume or dismiss each."
 
       - alert: AutonomousDeliveriesRejected
         expr: sum by (outcome) (increase(autonomous_deliveries_total{outcome=~"unverified|rejected"}[30m])) > 5

@@ -7,13 +7,11 @@ import { approvalCard } from "../parts/approval.js";
 import { button, card, empty, header, rows, table } from "../parts/widgets.js";
 
 const MOST_SHOWN = 25;
-const REVIEW_DAYS = 7; // a review need not be acted on, so it has to leave the inbox by itself
 
 export async function loadInbox() {
-  const since = new Date(Date.now() - REVIEW_DAYS * 86_400_000).toISOString();
   const [approvals, reviews] = await Promise.all([
     api.get("/approvals", { limit: MOST_SHOWN }),
-    api.get("/runs", { state: "needs_review", since, limit: MOST_SHOWN }),
+    api.get("/runs", { state: "needs_review", limit: MOST_SHOWN }),
   ]);
   return { approvals, reviews, more: Math.max(approvals.length, reviews.length) === MOST_SHOWN };
 }
@@ -24,11 +22,11 @@ function reviewsCard(runs) {
   const columns = [
     ["Task", (run) => [h("div.name", openRun(run)), h("div.muted", run.error)]],
     ["Started", (run) => when(run.started_at), "wide short number muted"],
-    ["Actions", (run) => button("Resume", () => api.post(path`/runs/${run.run_id}/resume`)), "short number unnamed"],
+    ["Dismiss", (run) => button("Dismiss", () => api.post(path`/runs/${run.run_id}/cancel`)), "short number unnamed"],
+    ["Resume", (run) => button("Resume", () => api.post(path`/runs/${run.run_id}/resume`)), "short number unnamed"],
   ];
-  const advice = "The agent may have acted before contact was lost. Check what it did, then resume or leave the run.";
-  const all = link("/runs?state=needs_review", "Include older ones");
-  return card("Need review", [h("p.muted.padded", advice), table(columns, rows(columns, runs))], all);
+  const advice = "The agent may have acted before contact was lost. Check what it did, then resume or dismiss the run.";
+  return card("Need review", [h("p.muted.padded", advice), table(columns, rows(columns, runs))]);
 }
 
 export async function inboxPage({ signal }) {

@@ -35,6 +35,7 @@ function actions(run) {
     button("Markdown", () => download(run, "markdown", "md"), "plain", { title: "Download a report" }),
     button("PDF", () => download(run, "pdf", "pdf"), "plain", { title: "Download a report" }),
     run.execution_context_id && button("Continue", () => followUp(run)),
+    run.state === "needs_review" && button("Dismiss", () => api.post(`${url}/cancel`).then(redraw)),
     run.status === "failed" && button("Resume", () => api.post(`${url}/resume`).then(redraw), "primary"),
   ];
 }
