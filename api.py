@@ -16,7 +16,7 @@ from app.orchestration.temporal import connect_temporal
 from app.process import run_process
 from app.services import Services, open_services
 from app.settings import Settings
-from app.web.application import create_application
+from app.web.application import create_application, create_metrics_application
 from app.web.serving import serving, stop_signal
 
 log = structlog.get_logger()
@@ -47,7 +47,12 @@ async def serve(settings: Settings) -> None:
         internal = create_application(services, authenticate)
         add_console(internal, services, authenticate)
         gauges = Gauges(services.progress, services.pulse)
-        internal.include_router(metrics_router(metrics.exposition, gauges.exposition, sdk.exposition))
+        scraping = metrics_router(metrics.exposition, gauges.exposition, sdk.exposition)
+        internal.include_router(scraping)
+        if port := settings.api_metrics_port:
+            await stack.enter_async_context(
+                serving(create_metrics_application(scraping), settings.host, port, "API_METRICS_PORT")
+            )
         await stack.enter_async_context(
             serving(services.tracing.around(internal), settings.host, settings.port, "PORT")
         )

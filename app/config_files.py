@@ -1,7 +1,7 @@
 """The YAML files in which an operator configures the service."""
 
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import yaml
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
@@ -24,9 +24,23 @@ class Section(BaseModel):
 Shape = TypeVar("Shape", bound=Section)
 
 
+class _Loader(yaml.SafeLoader):
+    """PyYAML lets the last of a repeated key win, which could drop an `allow` unseen."""
+
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        mapping = super().compose_mapping_node(anchor)
+        lines: dict[str, int] = {}
+        for key in (key for key, _ in mapping.value if isinstance(key, yaml.ScalarNode)):
+            line = key.start_mark.line + 1
+            if key.value in lines:
+                raise yaml.YAMLError(f"the key {key.value} on line {line} is also on line {lines[key.value]}")
+            lines[key.value] = line
+        return mapping
+
+
 def read_config_file(setting: str, path: Path, shape: type[Shape]) -> Shape:
     try:
-        return shape.model_validate(yaml.safe_load(path.read_bytes()))
+        return shape.model_validate(yaml.load(path.read_bytes(), _Loader))
     except OSError as error:
         problem = f"cannot be read: {error.strerror}"
     except ValidationError as error:

@@ -70,6 +70,7 @@ class Settings(BaseSettings):
     host: str = "0.0.0.0"
     port: Port = 8002
     public_port: Port | None = None
+    api_metrics_port: Port | None = None
     metrics_port: Port | None = None
     log_level: str = "INFO"
     otel_exporter_otlp_endpoint: Url | None = None
@@ -234,6 +235,8 @@ class Settings(BaseSettings):
             raise ValueError("set one of SERVICE_BUS_CONNECTION_STRING and SERVICE_BUS_NAMESPACE")
         if self.public_port == self.port:
             raise ValueError("PUBLIC_PORT must differ from PORT")
+        if self.api_metrics_port and self.api_metrics_port in (self.port, self.public_port):
+            raise ValueError("API_METRICS_PORT must differ from PORT and PUBLIC_PORT")
         return self
 
 

@@ -24,6 +24,11 @@ config:
   # How long a stopping worker lets its runs finish. Its pod's grace period is 30 s longer.
   WORKER_DRAIN_SECONDS: "600"
 
+# A2A agents and models by name, as under `agents` in AGENTS_FILE: see docs/agents.md. A key goes in a Secret, and
+# key_env names its variable. For example:
+#   llama: {protocol: openai, url: "http://ollama:11434/v1", model: llama3.2, allow: everyone}
+agents: {}
+
 # Empty: every built-in provider.
 enabledWebhookProviders: []
 
@@ -111,13 +116,15 @@ networkPolicy:
           app.kubernetes.io/name: caipe-ui
   # Who may reach service.publicPort. Empty: anybody.
   publicPeers: []
-  # Who may reach worker.metricsPort. Empty: anybody.
+  # Who may reach metrics.apiPort and worker.metricsPort. Empty: anybody.
   metricsPeers: []
 
 # --- Monitoring: see docs/operations.md ---
 
 metrics:
-  # Scrapes the workers, and the API on service.port, so Prometheus must be among networkPolicy.trustedPeers.
+  # Where the API serves /metrics and nothing else.
+  apiPort: 9090
+  # Scrapes the API and the workers.
   serviceMonitor:
     enabled: false
     interval: 30s

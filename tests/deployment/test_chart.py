@@ -8,6 +8,7 @@ import kubernetes_validate
 import pytest
 import yaml
 
+from app.agents.named.file import read_agents_file
 from app.settings import Settings
 
 CHART = Path(__file__).parents[2] / "charts" / "autonomous-agents"
@@ -42,6 +43,7 @@ CAIPE_VALUES = {
     },
 }
 OUR_VALUES = {
+    "agents": {"llama": {"protocol": "openai", "url": "http://ollama:11434/v1", "allow": "everyone"}},
     "imagePullSecrets": [{"name": "registry"}],
     "autoscaling": {"enabled": True, "maxReplicas": 9},
     "nodeSelector": {"pool": "general"},
@@ -173,12 +175,16 @@ def test_only_the_ui_reaches_the_port_that_believes_identity_headers(default):
     assert env["AUTH_MODE"] == "proxy"
     assert default.one("NetworkPolicy", "-api")["spec"]["ingress"] == [
         {"ports": [{"port": int(env["PUBLIC_PORT"])}]},
+        {"ports": [{"port": int(env["API_METRICS_PORT"])}]},
         {"ports": [{"port": int(env["PORT"])}], "from": [ui]},
     ]
 
 
 def test_no_trusted_peers_means_nobody(tuned):
-    assert tuned.one("NetworkPolicy", "-api")["spec"]["ingress"] == [{"ports": [{"port": 8003}]}]
+    assert tuned.one("NetworkPolicy", "-api")["spec"]["ingress"] == [
+        {"ports": [{"port": 8003}]},
+        {"ports": [{"port": 9090}], "from": OUR_VALUES["networkPolicy"]["metricsPeers"]},
+    ]
 
 
 def test_ingress_leads_only_to_the_public_port_and_by_default_only_to_webhooks(default, caipe, tuned):
@@ -251,6 +257,16 @@ def test_temporal_credentials_are_where_the_settings_point(tuned):
     assert mounted[Path(env["TEMPORAL_TLS_CLIENT_KEY_PATH"]).parent] == {"secretName": "certificate"}
 
 
+@pytest.mark.parametrize("role", ["api", "worker"])
+def test_named_agents_are_where_the_setting_points(default, tuned, role, tmp_path):
+    file = Path(tuned.env(role)["AGENTS_FILE"])
+    [mount] = [each for each in tuned.container(role)["volumeMounts"] if each["mountPath"] == str(file.parent)]
+    assert {"name": mount["name"], "configMap": {"name": f"{FULLNAME}-named"}} in tuned.pod(role)["spec"]["volumes"]
+    (tmp_path / file.name).write_text(tuned.one("ConfigMap", "-named")["data"][file.name])
+    assert read_agents_file(tmp_path / file.name)["llama"].allows("owner@example.com")
+    assert "AGENTS_FILE" not in default.env(role)
+
+
 def test_runtime_mode_is_on_unless_set_and_survives_yamls_booleans(default, tuned):
     assert default.env("worker")["AUTOMATION_RUNTIME_MODE"] == "on"
     assert tuned.env("worker")["AUTOMATION_RUNTIME_MODE"] == "canary"
@@ -281,6 +297,7 @@ def test_chart_works_as_a_subchart_with_global_values(tmp_path):
         ({"config": {"AUTH_MODE": "none"}}, "AUTH_MODE"),
         ({"config": {"WORKER_DRAIN_SECONDS": "10m"}}, "WORKER_DRAIN_SECONDS"),
         ({"networkPolicy": {"trustedPeers": [{}]}}, "trustedPeers"),
+        ({"metrics": {"apiPort": 8002}}, "apiPort must differ"),
         ({"service": {"publicPort": 8002}}, "publicPort must differ"),
         ({"service": {"type": "LoadBalancer"}, "networkPolicy": {"enabled": False}}, "act as any user"),
     ],

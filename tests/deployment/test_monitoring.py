@@ -51,13 +51,13 @@ def test_the_dashboards_queries_are_valid(tmp_path):
 def test_the_service_monitor_reaches_both_components(monitored):
     monitor = monitored.one("ServiceMonitor")
     wanted = {endpoint["port"] for endpoint in monitor["spec"]["endpoints"]}
-    scraped = {}
+    scraped = {"api": [], "worker": []}
     for service in monitored.all("Service"):
         kubernetes_validate.validate(service, "1.30", strict=True)
         assert monitor["spec"]["selector"]["matchLabels"].items() <= service["metadata"]["labels"].items()
         [role] = monitored.selected(service["spec"]["selector"])
-        scraped[role] = [port["port"] for port in service["spec"]["ports"] if port["name"] in wanted]
-    assert scraped == {"api": [8002], "worker": [9090]}
+        scraped[role] += [port["port"] for port in service["spec"]["ports"] if port["name"] in wanted]
+    assert scraped == {"api": [9090], "worker": [9090]}
     assert monitor["metadata"]["labels"]["release"] == "prometheus"
 
 

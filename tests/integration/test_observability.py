@@ -65,6 +65,7 @@ async def observed(servers, collector, tmp_path_factory):
             "OTEL_BSP_SCHEDULE_DELAY": "100",
             "LOG_LEVEL": "DEBUG",
             "PUBLIC_PORT": str(free_port()),
+            "API_METRICS_PORT": str(free_port()),
             "DYNAMIC_AGENTS_OAUTH2_CLIENT_SECRET": f"{MARKER}-client-secret",
         }
         async with deploy(servers, tmp_path_factory.mktemp("observed"), **settings) as deployment:
@@ -166,6 +167,13 @@ async def test_counters_follow_what_happens_and_the_alerts_and_dashboard_use_onl
 
 async def test_metrics_are_not_public(observed):
     assert (await observed.http.get(f"http://127.0.0.1:{observed.env['PUBLIC_PORT']}/metrics")).status_code == 404
+
+
+async def test_the_metrics_port_serves_metrics_and_believes_no_identity(observed):
+    url = f"http://127.0.0.1:{observed.env['API_METRICS_PORT']}"
+    assert "autonomous_live_workers" in (await observed.http.get(f"{url}/metrics")).text
+    for path in ("/api/v1/tasks", "/health", "/openapi.json"):
+        assert (await observed.http.get(url + path, headers=observed.user(admin=True).headers)).status_code == 404
 
 
 async def test_diagnostics_describe_one_workspace_and_excuse_waits_that_are_not_ours(owner, admin, service, gate):

@@ -9,13 +9,16 @@
     {{- $_ := set $settings $name (toJson $value) -}}
   {{- end -}}
 {{- end -}}
-{{ omit $settings "HOST" "PORT" "PUBLIC_PORT" "METRICS_PORT" | toYaml }}
+{{ omit $settings "HOST" "PORT" "PUBLIC_PORT" "API_METRICS_PORT" "METRICS_PORT" | toYaml }}
 {{- end }}
 
 {{- define "autonomous-agents.derivedSettings" -}}
 AUTH_MODE: proxy
 WORKER_DRAIN_SECONDS: "600"
 DYNAMIC_AGENTS_URL: http://{{ .Release.Name }}-dynamic-agents:8001
+{{- if .Values.agents }}
+AGENTS_FILE: /etc/autonomous-agents/agents.yaml
+{{- end }}
 {{- with .Values.enabledWebhookProviders }}
 ENABLED_WEBHOOK_PROVIDERS: {{ toJson . | quote }}
 {{- end }}

@@ -6,3 +6,14 @@ metadata:
     {{- include "autonomous-agents.labels" . | nindent 4 }}
 data:
   {{- include "autonomous-agents.settings" . | nindent 2 }}
+{{- with .Values.agents }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: {{ include "autonomous-agents.fullname" $ }}-named
+  labels:
+    {{- include "autonomous-agents.labels" $ | nindent 4 }}
+data:
+  agents.yaml: {{ dict "agents" . | toYaml | quote }}
+{{- end }}

@@ -6,14 +6,18 @@
 {{- $secrets = append $secrets (printf "%s-secret" $fullname) }}
 {{- end }}
 
-{{- $tlsVolumes := list }}
-{{- $tlsMounts := list }}
+{{- $volumes := list }}
+{{- $mounts := list }}
 {{- range $part, $secret := dict "ca" .Values.temporal.tls.caSecret "client" .Values.temporal.tls.clientCertSecret }}
 {{- if $secret }}
 {{- $volume := printf "temporal-%s" $part }}
-{{- $tlsVolumes = append $tlsVolumes (dict "name" $volume "secret" (dict "secretName" $secret)) }}
-{{- $tlsMounts = append $tlsMounts (dict "name" $volume "mountPath" (printf "/etc/temporal/%s" $part) "readOnly" true) }}
+{{- $volumes = append $volumes (dict "name" $volume "secret" (dict "secretName" $secret)) }}
+{{- $mounts = append $mounts (dict "name" $volume "mountPath" (printf "/etc/temporal/%s" $part) "readOnly" true) }}
 {{- end }}
+{{- end }}
+{{- if .Values.agents }}
+{{- $volumes = append $volumes (dict "name" "named-agents" "configMap" (dict "name" (printf "%s-named" $fullname))) }}
+{{- $mounts = append $mounts (dict "name" "named-agents" "mountPath" "/etc/autonomous-agents" "readOnly" true) }}
 {{- end }}
 
 {{- range $role, $component := include "autonomous-agents.components" . | fromYaml }}
@@ -43,7 +47,7 @@ spec:
       labels:
         {{- merge dict $component.selector $labels ($values.podLabels | default dict) | toYaml | nindent 8 }}
       annotations:
-        checksum/config: {{ toJson $settings | sha256sum | quote }}
+        checksum/config: {{ list $settings $.Values.agents | toJson | sha256sum | quote }}
         {{- with $values.podAnnotations }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
@@ -63,7 +67,7 @@ spec:
       {{- dict $key . | toYaml | nindent 6 }}
       {{- end }}
       {{- end }}
-      {{- with concat ($values.volumes | default list) $tlsVolumes }}
+      {{- with concat ($values.volumes | default list) $volumes }}
       volumes:
         {{- toYaml . | nindent 8 }}
       {{- end }}
@@ -85,6 +89,7 @@ spec:
             {{- if eq $role "api" }}
             - {name: PORT, value: "{{ $.Values.service.port }}"}
             - {name: PUBLIC_PORT, value: "{{ $.Values.service.publicPort }}"}
+            - {name: API_METRICS_PORT, value: "{{ $.Values.metrics.apiPort }}"}
             {{- else }}
             - {name: METRICS_PORT, value: "{{ $values.metricsPort }}"}
             - {name: WORKER_DRAIN_SECONDS, value: {{ quote $settings.WORKER_DRAIN_SECONDS }}}
@@ -94,6 +99,7 @@ spec:
           ports:
             - {name: http, containerPort: {{ $.Values.service.port }}}
             - {name: public, containerPort: {{ $.Values.service.publicPort }}}
+            - {name: metrics, containerPort: {{ $.Values.metrics.apiPort }}}
           {{- /* Requests keep arriving until every proxy has heard that the pod is going, and GitHub never retries. */}}
           lifecycle:
             preStop:
@@ -108,7 +114,7 @@ spec:
           {{- dict $key . | toYaml | nindent 10 }}
           {{- end }}
           {{- end }}
-          {{- with concat ($values.volumeMounts | default list) $tlsMounts }}
+          {{- with concat ($values.volumeMounts | default list) $mounts }}
           volumeMounts:
             {{- toYaml . | nindent 12 }}
           {{- end }}

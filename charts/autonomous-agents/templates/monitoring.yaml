@@ -1,23 +1,25 @@
 {{- $fullname := include "autonomous-agents.fullname" . }}
 {{- $labels := include "autonomous-agents.labels" . | fromYaml }}
-{{- $worker := (include "autonomous-agents.components" . | fromYaml).worker }}
 
 {{- with .Values.metrics.serviceMonitor }}
 {{- if .enabled }}
+{{- /* Headless Services of their own, so that no service.type can publish the metrics. */}}
+{{- range $role, $component := include "autonomous-agents.components" $ | fromYaml }}
 ---
 apiVersion: v1
 kind: Service
 metadata:
-  name: {{ $worker.name }}
+  name: {{ $component.name }}
   labels:
     {{- toYaml $labels | nindent 4 }}
 spec:
   clusterIP: None
   publishNotReadyAddresses: true
   selector:
-    {{- toYaml $worker.selector | nindent 4 }}
+    {{- toYaml $component.selector | nindent 4 }}
   ports:
-    - {name: metrics, port: {{ $.Values.worker.metricsPort }}, targetPort: metrics}
+    - {name: metrics, port: {{ eq $role "api" | ternary $.Values.metrics.apiPort $.Values.worker.metricsPort }}, targetPort: metrics}
+{{- end }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
@@ -30,12 +32,10 @@ spec:
     matchLabels:
       {{- include "autonomous-agents.releaseLabels" $ | nindent 6 }}
   endpoints:
-    {{- range list "http" "metrics" }}
-    - port: {{ . }}
+    - port: metrics
       interval: {{ $.Values.metrics.serviceMonitor.interval }}
       relabelings:
         - {action: replace, targetLabel: job, replacement: {{ $.Release.Namespace }}/{{ $fullname }}}
-    {{- end }}
 {{- end }}
 {{- end }}
 

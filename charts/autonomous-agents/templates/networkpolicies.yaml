@@ -14,9 +14,17 @@ spec:
   policyTypes: [Ingress]
   ingress:
     {{- $api := eq $role "api" }}
+    {{- if $api }}
     - ports:
-        - port: {{ $api | ternary $.Values.service.publicPort $.Values.worker.metricsPort }}
-      {{- with $api | ternary $.Values.networkPolicy.publicPeers $.Values.networkPolicy.metricsPeers }}
+        - port: {{ $.Values.service.publicPort }}
+      {{- with $.Values.networkPolicy.publicPeers }}
+      from:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+    {{- end }}
+    - ports:
+        - port: {{ $api | ternary $.Values.metrics.apiPort $.Values.worker.metricsPort }}
+      {{- with $.Values.networkPolicy.metricsPeers }}
       from:
         {{- toYaml . | nindent 8 }}
       {{- end }}

@@ -5,6 +5,9 @@
 {{- if eq (int .Values.service.port) (int .Values.service.publicPort) }}
 {{- fail "service.publicPort must differ from service.port." }}
 {{- end }}
+{{- if has (int .Values.metrics.apiPort) (list (int .Values.service.port) (int .Values.service.publicPort)) }}
+{{- fail "metrics.apiPort must differ from service.port and service.publicPort." }}
+{{- end }}
 apiVersion: v1
 kind: Service
 metadata:

@@ -41,6 +41,8 @@ def test_the_documented_file_says_who_may_use_what_even_as_windows_saves_it(file
         (ENTRY.replace("everyone", "admins"), "must be an email, a domain or everyone"),
         (ENTRY.replace("//", "//user:s3cret@"), "a key goes in key_env"),
         (ENTRY.replace("  a:", "  a b:"), "agents.a b"),
+        (ENTRY + "    allow: [s3cret@example.com]", "the key allow on line"),
+        (ENTRY + "  a: {}", "the key a on line"),
         (ENTRY + "    model: small", "model is only for protocol openai"),
         (ENTRY + "    key_env: s3cret", "agents.a.key_env: must name"),
         (ENTRY + "    owner_token: {audience: a}", "needs DYNAMIC_AGENTS_OAUTH2_TOKEN_URL"),
@@ -68,3 +70,8 @@ def test_dev_names_its_model_in_a_file_that_holds_no_key(tmp_path, url):
 def test_dev_refuses_a_model_url_that_is_not_one(tmp_path):
     with pytest.raises(CannotStart, match="--model-url: must be an http"):
         Model("localhost:11434", None).settings(tmp_path, {})
+
+
+def test_a_key_may_replace_one_that_was_merged_in(file):
+    file.write_text(ENTRY.replace("  a:", "  a: &a") + "  b: {<<: *a, allow: [example.com]}")
+    assert [entry.allows("owner@example.org") for entry in read_agents_file(file).values()] == [True, False]
