@@ -17,6 +17,7 @@ from app.runs.store import NEWEST_FIRST
 from app.services import Services
 from app.tasks.routes import task_view
 from app.tasks.schemas import TaskView
+from app.tasks.store import BY_AGENT
 from app.web.routing import CurrentServices
 
 router = console_router()
@@ -94,14 +95,14 @@ async def page_tasks(
         pattern = {"$regex": re.escape(search), "$options": "i"}
         query["$or"] = [{field: pattern} for field in ("name", "_id", "dynamic_agent_id")]
     tasks, collation = services.database.tasks, ANY_CASE if owner else None
-    in_order = tasks.find(query, ["_id"], collation=collation).sort([("dynamic_agent_id", 1), ("_id", 1)])
+    in_order = tasks.find(query, ["_id"], collation=collation).sort(BY_AGENT)
     ids = [each["_id"] async for each in in_order.skip(page * TASKS_A_PAGE).limit(TASKS_A_PAGE)]
     found = [task async for task in services.tasks.search(None, {"_id": {"$in": ids}})]
     shown = sorted((task for task in found if caller.may_access(task.owner_id)), key=lambda task: ids.index(task.id))
     runs = await asyncio.gather(*(_newest_runs(services, {"task_id": task.id}, RUNS_A_ROW) for task in shown))
     return TaskPage(
         rows=[TaskRow(task=task_view(task, services), runs=its) for task, its in zip(shown, runs, strict=True)],
-        total=await tasks.count_documents(query, collation=collation),
+        total=await (tasks.count_documents(query, collation=collation) if query else services.tasks.count()),
     )
 
 

@@ -70,8 +70,9 @@ class History:
         named = {"task_id": query.task_id, "owner_id": query.owner, "trigger": query.trigger}
         conditions: list[Document] = [{name: value for name, value in named.items() if value is not None}]
         if query.states:
-            from_caipe = {"state": None, "status": {"$in": list(query.states)}}
-            conditions.append({"$or": [{"state": {"$in": list(query.states)}}, from_caipe]})
+            ours = {"state": {"$in": list(query.states)}}
+            statuses = [state for state in query.states if state == state.status]  # all that CAIPE's runs can have
+            conditions.append({"$or": [ours, {"state": None, "status": {"$in": statuses}}]} if statuses else ours)
         if query.since:
             conditions.append({"started_at": {"$gte": query.since}})
         if query.after:

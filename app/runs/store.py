@@ -51,6 +51,12 @@ class RunStore:
             IndexModel([("task_id", 1), *NEWEST_FIRST]),
             IndexModel([("owner_id", 1), *NEWEST_FIRST], collation=ANY_CASE, name="owner_in_any_case"),
             IndexModel(NEWEST_FIRST),
+            IndexModel(  # for an inbox, which asks often and mostly finds nothing
+                [("state", 1), ("owner_id", 1), *NEWEST_FIRST],
+                collation=ANY_CASE,
+                partialFilterExpression={"state": State.NEEDS_REVIEW},
+                name="owner_in_review",
+            ),
             IndexModel(
                 [("in_line", 1), ("task_id", 1), *LINE_ORDER, *covered],
                 partialFilterExpression=IN_LINE,

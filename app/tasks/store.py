@@ -24,6 +24,7 @@ log = structlog.get_logger()
 
 RECENT_SECONDS = 0.8  # edits must hold on every replica within a second
 EDIT_TRIES = 20
+BY_AGENT = [("dynamic_agent_id", 1), ("_id", 1)]
 
 
 def no_such_task() -> NotFound:
@@ -47,6 +48,8 @@ class TaskStore:
         await create_indexes(
             self._tasks,
             IndexModel([("owner_id", 1), ("_id", 1)], collation=ANY_CASE, name="owner_in_any_case"),
+            IndexModel(BY_AGENT),
+            IndexModel([("owner_id", 1), *BY_AGENT], collation=ANY_CASE, name="owner_by_agent"),
             IndexModel("paused.cause"),
             IndexModel("trigger.event_type", sparse=True),
             IndexModel([("synced", 1), ("schedule_paused", 1)]),
