@@ -10,7 +10,7 @@ from app.errors import BadRequest
 from app.mongo import ANY_CASE, Database, Document
 from app.runs.documents import read_run
 from app.runs.models import Run, RunTrigger, State
-from app.runs.store import NEWEST_FIRST
+from app.runs.store import FROM_CAIPE, IN_LINE, NEWEST_FIRST
 
 log = structlog.get_logger()
 
@@ -70,9 +70,10 @@ class History:
         named = {"task_id": query.task_id, "owner_id": query.owner, "trigger": query.trigger}
         conditions: list[Document] = [{name: value for name, value in named.items() if value is not None}]
         if query.states:
-            ours = {"state": {"$in": list(query.states)}}
+            # Each alternative names what lets an index serve it, so that a rare state is found without a long walk.
+            ours = [{"state": state} | ({} if state.finished else IN_LINE) for state in query.states]
             statuses = [state for state in query.states if state == state.status]  # all that CAIPE's runs can have
-            conditions.append({"$or": [ours, {"state": None, "status": {"$in": statuses}}]} if statuses else ours)
+            conditions.append({"$or": [*ours, FROM_CAIPE | {"status": {"$in": statuses}}] if statuses else ours})
         if query.since:
             conditions.append({"started_at": {"$gte": query.since}})
         if query.after:

@@ -19,7 +19,9 @@ from app.tasks.models import Task
 IN_LINE: Document = {"in_line": True}
 LINE_INDEX = "line"
 CLOCK_SKEW = timedelta(minutes=1)
-ABANDONED = {"status": {"$in": ["pending", "running"]}, "state": None}  # CAIPE's own service writes no `state`
+FROM_CAIPE: Document = {"state": None}  # its own service writes no `state`
+ABANDONED = FROM_CAIPE | {"status": {"$in": ["pending", "running"]}}
+UNSUCCESSFUL = {"state": {"$in": [state for state in State if state.finished and state is not State.SUCCESS]}}
 LEASED = {"lease.overall": {"$gte": 0}}
 SEATED = {"lease.seat": {"$gt": ""}}
 ON_SCHEDULE = {"trigger": "schedule", "backfilled": False}
@@ -57,6 +59,9 @@ class RunStore:
                 partialFilterExpression={"state": State.NEEDS_REVIEW},
                 name="owner_in_review",
             ),
+            # A run that succeeds enters neither of these two, and so pays nothing for them.
+            IndexModel([("state", 1), *NEWEST_FIRST], partialFilterExpression=UNSUCCESSFUL),
+            IndexModel([("status", 1), *NEWEST_FIRST], partialFilterExpression=FROM_CAIPE, name="from_caipe"),
             IndexModel(
                 [("in_line", 1), ("task_id", 1), *LINE_ORDER, *covered],
                 partialFilterExpression=IN_LINE,
@@ -177,5 +182,5 @@ class RunStore:
             "error": "The previous service stopped during this run. The agent may have acted.",
             "finished_at": now(),
         }
-        with pymongo.timeout(600):  # no index serves this, and CAIPE never removed a run
+        with pymongo.timeout(600):  # there may be many, since CAIPE never closed or removed one
             return (await self._runs.update_many(ABANDONED, {"$set": closed})).modified_count

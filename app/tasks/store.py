@@ -50,6 +50,7 @@ class TaskStore:
             IndexModel([("owner_id", 1), ("_id", 1)], collation=ANY_CASE, name="owner_in_any_case"),
             IndexModel(BY_AGENT),
             IndexModel([("owner_id", 1), *BY_AGENT], collation=ANY_CASE, name="owner_by_agent"),
+            IndexModel([("trigger.type", 1), ("enabled", 1)]),
             IndexModel("paused.cause"),
             IndexModel("trigger.event_type", sparse=True),
             IndexModel([("synced", 1), ("schedule_paused", 1)]),
