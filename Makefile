@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install dev test test-browser chaos test-deployment lint format schema constraints
+.PHONY: install dev test test-browser chaos bench test-deployment lint format schema constraints
 
 install: .venv/installed
 
@@ -23,6 +23,10 @@ test-browser: install
 
 chaos: install
 	$(BIN)/pytest tests/faults --chaos-seeds 20
+
+# For some of them, or other sizes: make bench ARGS="herd --tasks 200"
+bench: install
+	$(BIN)/python -m benchmarks $(ARGS)
 
 # Needs helm, docker-compose and promtool on PATH.
 test-deployment: install

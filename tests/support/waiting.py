@@ -4,9 +4,9 @@ import inspect
 PATIENCE_SECONDS = 90  # only a failing test waits this long
 
 
-async def eventually(probe, what="the condition"):
+async def eventually(probe, what="the condition", patience=PATIENCE_SECONDS):
     """Returns the first truthy result of `probe`, which may be async."""
-    deadline = asyncio.get_running_loop().time() + PATIENCE_SECONDS
+    deadline = asyncio.get_running_loop().time() + patience
     pause = 0.02
     while True:
         result = probe()

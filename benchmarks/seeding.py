@@ -1,0 +1,91 @@
+"""Fills a deployment far faster than its API could, with the documents that the service itself would write."""
+
+import asyncio
+import random
+import uuid
+from datetime import timedelta
+
+from bson import Timestamp
+
+from app.clock import now
+from app.runs import lifecycle
+from app.runs.documents import run_fields
+from app.runs.drafts import draft
+from app.runs.models import Context, State
+from app.runs.outcomes import PREVIEW_CHARACTERS
+from app.settings import Settings
+from app.tasks.documents import task_fields
+from app.tasks.models import Ack, Task
+from benchmarks import bodies
+from benchmarks.harness import in_parallel
+from tests.support.users import GITHUB, task_body
+from workflows.messages import TaskState
+from workflows.task import TaskWorkflow, task_workflow_id
+
+TASKS_AN_OWNER = 50
+CRON_TASKS_AN_OWNER = 2
+RUNS_A_TASK = 10
+HISTORY = timedelta(days=2)
+DESCRIPTION = (
+    f"Each owner has {TASKS_AN_OWNER} tasks ({CRON_TASKS_AN_OWNER} cron, the rest webhook) with {RUNS_A_TASK} finished "
+    "runs each, written straight to MongoDB.\n  The cron tasks get their Schedules and workflows from the service. The "
+    "others' workflows are open in Temporal\n  but not begun, which is as idle as waiting for a signal, and uncached "
+    "as after a restart."
+)
+
+
+def email(owner):
+    return f"owner-{owner}@example.com"
+
+
+def task_id(owner, number):
+    return f"triage-{number:02}-{owner}"
+
+
+def new_task(owner, number):
+    not_today = {"type": "cron", "schedule": f"0 {(now().hour + 12) % 24} * * *"}
+    fields = task_body(not_today if number < CRON_TASKS_AN_OWNER else GITHUB)
+    whose = {"owner_id": email(owner), "owner_sub": f"subject-{owner}"}
+    return Task(id=task_id(owner, number), revision=1, last_ack=Ack(ack_status="ok"), **fields, **whose)
+
+
+def finished_runs(task, count, size):
+    """Documents whose payload and response each have `size` bytes. They differ only in their ids and times."""
+    chance, moment = random.Random(task.id), now()
+    response = bodies.prose(size, chance)
+    context = Context(body=bodies.body(size), content_type="application/json", source="github", event="push")
+    run = lifecycle.with_attempt(draft(task, "webhook", context=context), moment)
+    run = run.changed(response_full=response, response_preview=response[:PREVIEW_CHARACTERS])
+    fields = run_fields(lifecycle.finish(run, State.SUCCESS, None, None, moment)) | {"position": Timestamp(0, 0)}
+    for _ in range(count):
+        ids = dict.fromkeys(("_id", "run_id", "root_run_id"), str(uuid.uuid4()))
+        at = moment - HISTORY * chance.random()
+        yield fields | ids | dict.fromkeys(("received_at", "queued_at", "started_at", "finished_at"), at)
+
+
+async def seed(deployment, owners):
+    """The worker must be stopped, or it would begin every workflow."""
+    tasks = [new_task(owner, number) for owner in owners for number in range(TASKS_AN_OWNER)]
+    hooked = [task for task in tasks if task.trigger.type == "webhook"]
+
+    async def store(start):
+        batch = tasks[start : start + TASKS_AN_OWNER]
+        await deployment.database.autonomous_tasks.insert_many(
+            {"_id": task.id, "synced": task.trigger.type == "webhook"} | task_fields(task) for task in batch
+        )
+        await deployment.database.autonomous_runs.insert_many(
+            run for task in batch for run in finished_runs(task, RUNS_A_TASK, 300)
+        )
+
+    async def open_workflow(task):
+        await deployment.temporal.start_workflow(
+            TaskWorkflow.run,
+            TaskState(task.id),
+            id=task_workflow_id(task.id),
+            task_queue=Settings.model_construct().temporal_task_queue,
+            start_delay=timedelta(days=1),
+        )
+
+    await asyncio.gather(
+        in_parallel(store, range(0, len(tasks), TASKS_AN_OWNER), at_once=1), in_parallel(open_workflow, hooked, 8)
+    )
