@@ -146,3 +146,11 @@ async def test_what_is_missing_or_anothers_is_explained(page, service, refusals)
     await shows(page, "There is no such run.")
     await page.goto("nowhere")
     await shows(page, "There is no such page.")
+
+
+async def test_a_review_is_dismissed_from_the_inbox(page, owner):
+    run = await (await owner.create(MANUAL, breaks())).run()
+    await press(page, "Inbox", "link")
+    await press(page, "Dismiss")
+    await shows(page, "Nothing needs you")
+    assert (await owner.get(f"/runs/{run['run_id']}"))["state"] == "cancelled"

@@ -16,7 +16,7 @@ CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,re
 WEBEX_IS_OFF = """
 [[operations]]
 include-operation-id = "receive_webex_event"
-checks.not_a_server_error.expected-statuses = [503]
+checks.not_a_server_error.expected-statuses = [405, 503]
 """
 ODD_VALUES = ("%00", "a%00b", "%ff", "9" * 30, "-1", "$ne", "a:" + "9" * 30, "0001-01-01T00:00:00%2B23:59")
 ODD_VALUES += ("9999-12-31T23:59:59-23:59", "x" * 3000)
@@ -87,11 +87,16 @@ def test_every_reply_has_a_type_and_every_example_fits_its_own(document):
 
 
 async def test_a_route_asks_for_an_identity_exactly_if_the_document_says_so(fuzzed, document):
-    cascade = ("list_tasks", "update_task", "delete_task")
     for method, path, operation in operations(document):
-        if operation["operationId"] not in cascade:
-            reply = await fuzzed.http.request(method, fuzzed.urls[0] + re.sub(r"{\w+}", "1", path))
-            assert (reply.status_code == 401) == ("security" in operation), (method, path)
+        reply = await fuzzed.http.request(method, fuzzed.urls[0] + re.sub(r"{\w+}", "1", path))
+        assert (reply.status_code == 401) == all(operation.get("security", [{}])), (method, path)
+
+
+async def test_the_document_covers_what_a_request_with_no_identity_is_shown(fuzzed, document, ids):
+    listed = (await fuzzed.http.get(f"{fuzzed.urls[0]}/api/v1/tasks")).json()
+    reply = document["paths"]["/api/v1/tasks"]["get"]["responses"]["200"]
+    assert listed
+    conforms(document, reply["content"]["application/json"]["schema"], listed)
 
 
 async def test_the_reference_page_runs_only_the_services_own_scripts(fuzzed):
