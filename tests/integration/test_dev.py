@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import json
 import os
+import re
 import signal
 import socket
 import stat
@@ -19,6 +20,8 @@ from app.local.credential import read_credential
 from app.local.processes import LOOPBACK, Process, free_port
 from app.settings import Settings
 from tests.support.local import until_gone
+
+ROOT = Path(__file__).parents[2]
 
 
 class Dev:
@@ -56,6 +59,15 @@ class Dev:
         script = f"{self.printed('. ')}\n{command}"
         return json.loads(subprocess.run(["sh", "-c", script], capture_output=True, check=True).stdout)
 
+    def follow_readme(self):
+        """Types the commands of its second terminal, and pastes the secret. The caller does the waiting."""
+        _, block, *_ = re.findall(r"```sh\n(.*?)```", (ROOT / "README.md").read_text(), re.S)
+        env = self.env | {"PATH": f"{Path(sys.executable).parent}:{self.env['PATH']}"}
+        for line in re.findall(r"^autonomous .*", block, re.M):
+            shown = subprocess.run(["sh", "-c", line], env=env, cwd=ROOT, capture_output=True, check=True, text=True)
+            if secret := re.search(r"Secret: (\S+)", shown.stdout):
+                env["AUTONOMOUS_WEBHOOK_SECRET"] = secret[1]
+
     def refusal(self, *options, **env):
         result = subprocess.run(self.command(*options), env=self.env | env, capture_output=True, text=True)
         assert result.returncode == 1
@@ -74,7 +86,7 @@ def dev(tmp_path, monkeypatch):
     return Dev(tmp_path)
 
 
-async def test_printed_steps_lead_to_a_finished_run_that_outlasts_a_restart(dev):
+async def test_printed_steps_and_the_readmes_lead_to_finished_runs_that_outlast_a_restart(dev):
     async with dev.running():
         task = dev.shell(dev.printed("api /tasks"))
         while not (finished := [run for run in dev.shell(dev.printed("api /runs")) if run["finished_at"]]):  # noqa: ASYNC110
@@ -84,6 +96,10 @@ async def test_printed_steps_lead_to_a_finished_run_that_outlasts_a_restart(dev)
         async with httpx.AsyncClient() as browser:
             ui_url = dev.printed("Temporal UI").split()[-1]
             assert f"task-{task['id']}" in (await browser.get(f"{ui_url}/api/v1/namespaces/default/workflows")).text
+
+        dev.follow_readme()
+        succeeded = {run["trigger"] for run in dev.shell("api /runs") if run["status"] == "success"}
+        assert succeeded == {"manual", "schedule", "webhook"}
         token = read_credential(dev.home).token
         await dev.stop_with(signal.SIGINT)
     assert read_credential(dev.home) is None
