@@ -3,7 +3,6 @@
 from app.batching import Batcher
 from app.mongo import Collection, Document
 
-
 LONGEST_ID = 1000  # ids come from URLs, and a stranger's must not make the query too large for everyone
 
 
