@@ -16,18 +16,18 @@ def find_playbook(client: Client, name: str) -> Json:
 
 
 def _find(client: Client, kind: str, name: str) -> Json:
-    """By its id, or else by its name or its key, if only one has that."""
+    """By its id, or else by its name or its key, if only one of the caller's own has that."""
     if re.fullmatch(r"\w[\w.-]*", name):
         try:
             return dict(client.get(path(f"{kind}s", name)))
         except Refused as refusal:
             if refusal.status != 404:
                 raise
-    known = client.pages(f"/{kind}s")
+    known = client.pages(f"/{kind}s", mine=True)
     found = [each for each in known if each["id"] == name]
     found = found or [each for each in known if name.casefold() in (each["name"].casefold(), _key(each))]
     if len(found) > 1:
-        choices = (f"  {each['id']}  {each['name']}  ({each['owner_id']})" for each in found)
+        choices = (f"  {each['id']}  {each['name']}" for each in found)
         raise Failure(Exit.INVALID, f"{len(found)} {kind}s are called {name!r}. Give the id of one:", *choices)
     if not found:
         close = get_close_matches(name, [word for each in known for word in (each["name"], _key(each))], n=1)

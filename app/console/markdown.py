@@ -1,5 +1,6 @@
 """An agent's Markdown as HTML that is safe to put in the page."""
 
+import re
 from collections.abc import Iterator
 
 from markdown_it import MarkdownIt
@@ -8,6 +9,7 @@ from markdown_it.token import Token
 SAFE_LINKS = ("http://", "https://", "mailto:")
 LONGEST_TEXT = 100_000
 MOST_LINK_CHARACTERS = 1_000_000  # one long address can be referred to thousands of times
+MOST_TABLE_CELLS = 30_000
 
 
 class _Markdown(MarkdownIt):
@@ -17,7 +19,7 @@ class _Markdown(MarkdownIt):
 
 def render_markdown(text: str) -> str | None:
     """None for a text that would cost too much to render."""
-    if len(text) > LONGEST_TEXT:
+    if len(text) > LONGEST_TEXT or _most_cells(text) > MOST_TABLE_CELLS:
         return None
     markdown = _Markdown("commonmark", {"html": False}).enable(["table", "strikethrough"])
     blocks = markdown.parse(text)
@@ -33,6 +35,12 @@ def render_markdown(text: str) -> str | None:
         return None
     html: str = markdown.renderer.render(blocks, markdown.options, {})
     return html
+
+
+def _most_cells(text: str) -> int:
+    """Short rows are padded to their table's width, so a small text can make a vast table. A blank line ends one."""
+    passages = (re.split(r"\r\n?|\n", passage) for passage in text.split("\n\n"))
+    return sum(len(lines) * max(line.count("|") for line in lines) for lines in passages)
 
 
 def _defused(token: Token) -> Iterator[Token]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any
 
 import httpx
-from fastapi import Depends, Request
+from fastapi import Depends, Query, Request
 
 from app.errors import CannotStart, Forbidden, Unauthorized
 from app.identity.caller import Caller
@@ -101,4 +101,5 @@ async def current_caller(request: Request) -> Caller:
     return caller
 
 
+Mine = Annotated[bool, Query(description="For an admin: only their own.")]
 CurrentCaller = Annotated[Caller, Depends(current_caller)]

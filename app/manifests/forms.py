@@ -37,6 +37,8 @@ class Mistaken(Exception):
 
 def read_manifest(given: object) -> Manifest:
     """Unlike the routes that the CAIPE UI calls, this takes no unknown key at any depth."""
+    if isinstance(given, dict):  # these hold YAML anchors
+        given = {key: value for key, value in given.items() if not key.startswith("x-")}
     try:
         manifest = Manifest.model_validate(given, extra="forbid")
     except ValidationError as error:

@@ -1,5 +1,6 @@
 """A notice as each kind of destination takes it. Pure. Users' and agents' words go only where they stay text."""
 
+import html
 from email.message import EmailMessage
 from email.utils import format_datetime
 from typing import Any
@@ -16,7 +17,6 @@ KINDS: dict[Event, tuple[str, str]] = {
 
 
 def _headline(notice: Notice) -> str:
-    """Made of our own words and the task's id, which is a slug."""
     return f"{KINDS[notice.event][1]}: {notice.task_id}"
 
 
@@ -29,7 +29,9 @@ def _paragraphs(notice: Notice) -> list[str]:
 def for_slack(notice: Notice) -> dict[str, Any]:
     texts = [_headline(notice), *_paragraphs(notice)]
     return {
-        "text": _headline(notice),
+        "text": html.escape(
+            _headline(notice), quote=False
+        ),  # Slack reads markup here, and an id from CAIPE can be anything
         "blocks": [{"type": "section", "text": {"type": "plain_text", "text": text, "emoji": False}} for text in texts],
         "unfurl_links": False,
         "unfurl_media": False,

@@ -7,7 +7,7 @@ from fastapi import Path, Query
 from pydantic import Field, model_validator
 
 from app.errors import NotFound
-from app.identity.authenticators import CurrentCaller
+from app.identity.authenticators import CurrentCaller, Mine
 from app.playbooks.models import Definition, Origin, Playbook, PlaybookRef, Version
 from app.services import Services
 from app.web.routing import CurrentServices, json_router
@@ -66,8 +66,9 @@ async def list_playbooks(
     services: CurrentServices,
     limit: Annotated[int, Query(ge=1, le=500)] = 500,
     cursor: Annotated[str, Query(description="The id of the last playbook on the page before.")] = "",
+    mine: Mine = False,
 ) -> list[PlaybookView]:
-    found = await services.playbooks.store.search(caller.scope, cursor, limit)
+    found = await services.playbooks.store.search(caller.email if mine else caller.scope, cursor, limit)
     return await playbook_views([each for each in found if caller.may_access(each.owner_id)], services)
 
 

@@ -76,12 +76,14 @@ class TaskEditor:
         return Saved(await self.store.edit(task_id, replace), setup)
 
     async def hand_over(self, task_id: str, owner: NewOwner) -> Task:
-        """Where the last owner had results sent is no choice of the next one's."""
+        """Whom the last owner had told of results, or let instruct the agent, is no choice of the next one's."""
 
         async def transfer(task: Task) -> Task:
             references = {name: ref for name, ref in pick(task, ["playbook", "fallback"]).items() if ref}
             copies = {name: await self.playbooks.copy_for(owner.owner_id, ref) for name, ref in references.items()}
-            return task.model_copy(update=owner.model_dump() | copies | {"last_ack": None, "notify": None})
+            return task.model_copy(
+                update=owner.model_dump() | copies | {"last_ack": None, "notify": None, "follow_up_users": []}
+            )
 
         return await self.store.edit(task_id, transfer)
 
@@ -155,7 +157,9 @@ def _trigger(given: TaskInput, stored: Task | None) -> StoredTrigger:
     trigger = given.trigger.keeping(before) if before else given.trigger
     if not isinstance(trigger, WebhookTrigger):
         return trigger
-    secrets = pick(before, SECRET_FIELDS) if before else {"secret": None}
+    # Standard Webhooks decodes its secret, so one that was made for another provider would never verify.
+    unusable = isinstance(before, WebhookTrigger) and before.provider != trigger.provider == "standard"
+    secrets = pick(before, SECRET_FIELDS) if before and not unusable else {"secret": None}
     return SealedWebhookTrigger(**pick(trigger, WebhookTrigger.model_fields) | secrets)
 
 

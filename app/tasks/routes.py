@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import Query
 from pydantic import BaseModel
 
-from app.identity.authenticators import CurrentCaller
+from app.identity.authenticators import CurrentCaller, Mine
 from app.mongo import Document
 from app.safeguards.pausing import shown_ack
 from app.services import Services
@@ -54,12 +54,13 @@ async def list_tasks(
     cursor: Annotated[str | None, Query(description="The id of the last task on the page before.")] = None,
     owner: Annotated[str | None, Query(description="For an admin: only this owner's.")] = None,
     dynamic_agent_id: str | None = None,
+    mine: Mine = False,
 ) -> list[TaskView]:
     """The caller's tasks, or everyone's for an admin, in the order of their ids."""
     query: Document = {"_id": {"$gt": cursor}} if cursor else {}
     if dynamic_agent_id:
         query["dynamic_agent_id"] = dynamic_agent_id
-    found = services.tasks.search(caller.scope or owner, query, limit)
+    found = services.tasks.search(caller.email if mine else caller.scope or owner, query, limit)
     return [task_view(task, services) async for task in found if caller.may_access(task.owner_id)]
 
 

@@ -82,9 +82,9 @@ def provider_of(task: Json) -> "Provider":
     if task["trigger"]["type"] != "webhook":
         raise Failure(Exit.INVALID, f"{task['id']} has no webhook trigger.")
     file, name = os.environ.get("WEBHOOK_PROVIDERS_FILE"), task["trigger"]["provider"]
+    windowed = bool(os.environ.get("WEBHOOK_REPLAY_WINDOW_SECONDS", "").strip(" 0"))  # then the time is signed too
     try:
-        # With a replay window, a provider whose timestamp is optional sends one, which suits any server.
-        providers = load_providers(Path(file) if file else None, replay_window_seconds=300)
+        providers = load_providers(Path(file) if file else None, replay_window_seconds=int(windowed))
     except CannotStart as error:
         raise Failure(Exit.INVALID, str(error)) from None
     if name not in providers:

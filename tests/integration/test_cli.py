@@ -194,3 +194,9 @@ async def test_doctor_names_the_setting_behind_each_fault(service, tmp_path):
     assert [name for name in broken if name.removesuffix("TOKEN_URL") not in result.out] == []
     assert result.out.count("Fix: ") >= 6
     assert "hush" not in result.out + result.err
+
+
+async def test_hook_send_signs_for_the_default_provider_as_a_default_server_expects(cli, owner):
+    task = await owner.create({"type": "webhook"})
+    await cli("hook", "send", task.id, "-", stdin="{}", AUTONOMOUS_WEBHOOK_SECRET=task.secret)
+    assert len(await task.called()) == 1

@@ -216,7 +216,13 @@ async def test_markdown_keeps_its_formatting_and_nothing_that_acts(person):
 
 
 @pytest.mark.parametrize(
-    "text", ["*" * 100_001, f"{'[r] ' * 10_000}\n\n[r]: https://example.com/{'a' * 50_000}"], ids=["long", "swelling"]
+    "text",
+    [
+        "*" * 100_001,
+        f"{'[r] ' * 10_000}\n\n[r]: https://example.com/{'a' * 50_000}",
+        "|a" * 180 + "|\n" + "|-" * 180 + "|\n" + "x\n" * 360,
+    ],
+    ids=["long", "swelling", "vast table"],
 )
 async def test_markdown_that_would_cost_too_much_is_not_rendered(person, text):
     assert (await person.post("/console/api/markdown", json={"text": text})).json() == {"html": None}

@@ -231,3 +231,17 @@ async def test_a_body_saved_on_windows_is_read_like_any_other(owner):
     body = json.dumps(task_body(name="Größe"), indent=2, ensure_ascii=False).replace("\n", "\r\n").encode("utf-8-sig")
     reply = await owner.request("POST", "/tasks", content=body, headers={"Content-Type": "application/json"})
     assert reply.json()["name"] == "Größe"
+
+
+async def test_a_change_to_standard_webhooks_brings_a_secret_that_it_can_use(owner):
+    task = await owner.create(GITHUB)
+    assert "webhook_setup" not in await task.edit(trigger={"type": "webhook", "provider": "jira"})
+    edited = await task.edit(trigger={"type": "webhook", "provider": "standard"})
+    assert edited["webhook_setup"]["secret"].startswith("whsec_")
+
+
+async def test_a_hand_over_ends_the_say_of_those_whom_the_last_owner_listed(owner, admin):
+    task = await owner.create(follow_up_users=["colleague@example.com"])
+    handed = await admin.call("PUT", f"{task.path}/owner", {"owner_id": admin.email, "owner_sub": admin.subject})
+    assert handed["follow_up_users"] == []
+    assert [each["id"] for each in await admin.get("/tasks", mine=True)] == [task.id]
