@@ -1,4 +1,5 @@
 PYTHON ?= python3
+JOBS ?= 2
 BIN := .venv/bin
 
 .PHONY: install dev test test-browser chaos bench test-deployment lint format schema constraints
@@ -15,7 +16,7 @@ dev: install
 	@exec $(BIN)/autonomous dev
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses $(JOBS) --dist loadfile
 
 # Needs chromium on PATH.
 test-browser: install

@@ -68,8 +68,9 @@ class TaskSync:
     async def _schedule(self, task: Task) -> None:
         if timetable := self.policy.in_force(task):
             paused = await self.schedules.put(task.id, timetable)
-            if not (paused or task.schedule_paused):
-                await self.firer.fire_due(task)  # what came due before the Schedule was there to fire it
+            # What came due before the Schedule was there to fire it. Reaching Temporal may have taken a long time.
+            if not paused and (current := await self.tasks.find(task.id)) and not current.schedule_paused:
+                await self.firer.fire_due(current)
         else:
             await self.schedules.remove(task.id)
 

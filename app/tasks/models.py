@@ -86,6 +86,7 @@ class Definition(Editable):
 
 class Task(Definition):
     id: str
+    prompt: str
     trigger: StoredTrigger
     owner_id: str | None = None
     owner_sub: str | None = None

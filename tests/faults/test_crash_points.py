@@ -54,11 +54,10 @@ async def test_a_crash_during_completion_repeats_no_call_and_skips_no_consequenc
         task = tasks[write] = await owner.create({"type": "interval", "hours": 1}, revoked())
         await eventually(lambda task=task: service.database.autonomous_tasks.find_one({"_id": task.id, "synced": True}))
         runs[write] = await task.start()
-        relay.stick((runs[write], task.id), after_writes=count)
-
-    worker = await service.add_worker(MONGODB_URI=f"mongodb://{relay.address}")
-    await eventually(lambda: len(relay.stuck) == len(writes))
-    await worker.kill()
+        relay.stick(marks := (runs[write], task.id), after_writes=count)
+        worker = await service.add_worker(MONGODB_URI=f"mongodb://{relay.address}")
+        await eventually(lambda marks=marks: marks in relay.stuck)
+        await worker.kill()
     await service.add_worker()
 
     assert (await owner.finished(runs["lease"]))["state"] == "needs_review"
