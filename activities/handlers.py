@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +14,7 @@ from app.orchestration.orders import Orders
 from app.orchestration.reconciler import Reconciler
 from app.runs.lines import Lines
 from app.runs.turns import Turns
+from app.tasks.documents import UnreadableTask
 from workflows.messages import Activity, Firing, Line, Order, Turn
 
 log = structlog.get_logger()
@@ -36,7 +38,8 @@ class Activities:
 
     @activity.defn(name=Activity.TAKE_TURN.value)
     async def take_turn(self, turn: Turn) -> Line:
-        await _heartbeat_until_done(self.turns.take(turn.task_id, turn.run_id))
+        with suppress(UnreadableTask):  # the line then has nothing due
+            await _heartbeat_until_done(self.turns.take(turn))
         return await self.lines.read(turn.task_id, after_turn=True)
 
     @activity.defn(name=Activity.OBEY.value)

@@ -47,11 +47,16 @@ class Line:
     due: list[str] = field(default_factory=list)  # ids of the runs whose turn it is
     wait_seconds: float | None = None  # until another becomes due
 
+    @property
+    def idle(self) -> bool:
+        return self.length == 0 and self.width == 1 and self.enabled and not self.paused
+
 
 @dataclass(frozen=True)
 class Turn:
     task_id: str
     run_id: str
+    presumed: bool = False  # taken on a signal's word, without reading the line
 
 
 @dataclass(frozen=True)

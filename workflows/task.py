@@ -37,6 +37,7 @@ class TaskWorkflow:
         self._turns: dict[str, asyncio.Task[None]] = {}
         self._brought: Line | None = None
         self._changes = 0
+        self._resting = False
         self._outdated = True
 
     @workflow.run
@@ -52,18 +53,25 @@ class TaskWorkflow:
             if self._line.deleted:
                 return
             workflow.set_current_details(self._details())
+            self._resting = True
             with suppress(TimeoutError):
                 await workflow.wait_condition(
                     lambda: self._outdated or self._brought is not None,
                     timeout=self._line.wait_seconds,
                     timeout_summary="Until a run is due",
                 )
+            self._resting = False
         workflow.continue_as_new(TaskState(self._task_id, self._orders))
 
     @workflow.signal
-    def wake(self) -> None:
+    def wake(self, new_run_id: str | None = None) -> None:
+        """If all that has changed is that a run has come to an idle task, its turn need not wait for a read."""
         self._changes += 1
-        self._outdated = True
+        if new_run_id and self._resting and self._line.idle and not (self._outdated or self._brought or self._turns):
+            self._start(new_run_id, presumed=True)
+            workflow.set_current_details(self._details())
+        else:
+            self._outdated = True
 
     @workflow.signal(name=Command.RUN_NOW.value, description="Queue a manual run.")
     def run_now(self) -> None:
@@ -101,22 +109,25 @@ class TaskWorkflow:
         self._line = line
         for run_id in line.due:
             if run_id not in under_way and len(self._turns) < line.width:
-                self._turns[run_id] = asyncio.create_task(self._take_turn(run_id))
+                self._start(run_id)
 
-    async def _take_turn(self, run_id: str) -> None:
-        changes, line = self._changes, None
+    def _start(self, run_id: str, *, presumed: bool = False) -> None:
+        self._turns[run_id] = asyncio.create_task(self._take_turn(Turn(self._task_id, run_id, presumed), self._changes))
+
+    async def _take_turn(self, turn: Turn, changes: int) -> None:
+        line = None
         # Retrying is safe: the activity consults the run's lease before it calls anything.
         with suppress(ActivityError):  # an operator failed it; the line says what is left to do
             line = await workflow.execute_activity(
                 Activity.TAKE_TURN.value,
-                Turn(self._task_id, run_id),
+                turn,
                 result_type=Line,
-                summary=run_id,
+                summary=turn.run_id,
                 start_to_close_timeout=timedelta(days=31),
                 heartbeat_timeout=HEARTBEAT_TIMEOUT,
                 retry_policy=UNTIL_DONE,
             )
-        del self._turns[run_id]
+        del self._turns[turn.run_id]
         # The activity brings the line as it left it, which saves a read. That may be older than the last signal, so
         # after one it will only do if it starts another turn, which will bring a newer one.
         if line and line.width == 1 and not self._turns and (line.due or changes == self._changes):

@@ -14,7 +14,7 @@ class TaskWorkflows:
     client: Client
     task_queue: str
 
-    async def wake(self, task_id: str, name: str | None = None) -> None:
+    async def wake(self, task_id: str, name: str | None = None, *, new_run_id: str | None = None) -> None:
         """Has the workflow read its line, starting it if it is not running."""
         await self.client.start_workflow(
             TaskWorkflow.run,
@@ -22,6 +22,7 @@ class TaskWorkflows:
             id=task_workflow_id(task_id),
             task_queue=self.task_queue,
             start_signal="wake",
+            start_signal_args=[new_run_id] if new_run_id else [],
             static_summary=name and as_markdown(name[:200]),
             rpc_timeout=RPC_TIMEOUT,
         )

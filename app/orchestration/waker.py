@@ -32,24 +32,25 @@ class Waker:
         self._latest: TTLCache[str, str] = TTLCache(maxsize=10_000, ttl=BURST_SECONDS)  # lane: run id
         self._unchecked: dict[str, tuple[str, str]] = {}  # lane: the run that later ones rely on, and its task
         self._checking = False
-        self._wanted: dict[str, asyncio.Event] = {}
+        self._again: dict[str, bool] = {}  # for each task that is being signalled
         self._refreshing: set[str] = set()
 
     def announce(self, run: Run) -> None:
         before, self._latest[run.lane] = self._latest.get(run.lane), run.run_id
         if before is None:
-            self.wake(run.task_id)
+            self.wake(run.task_id, run.run_id)
             return
         self._unchecked.setdefault(run.lane, (before, run.task_id))
         if not self._checking:
             self._checking = True
             self._background.start(self._check())
 
-    def wake(self, task_id: str) -> None:
-        if task_id not in self._wanted:
-            self._wanted[task_id] = asyncio.Event()
-            self._background.start(self._signal(task_id))
-        self._wanted[task_id].set()
+    def wake(self, task_id: str, new_run_id: str | None = None) -> None:
+        if task_id in self._again:
+            self._again[task_id] = True
+        else:
+            self._again[task_id] = False
+            self._background.start(self._signal(task_id, new_run_id))
 
     async def _check(self) -> None:
         while self._unchecked:
@@ -71,14 +72,14 @@ class Waker:
         self._refreshing.remove(task_id)
         self.wake(task_id)
 
-    async def _signal(self, task_id: str) -> None:
+    async def _signal(self, task_id: str, new_run_id: str | None) -> None:
         """One at a time for each task; all that is asked meanwhile becomes one more."""
-        wanted = self._wanted[task_id]
         try:
-            while wanted.is_set():
-                wanted.clear()
+            await self._workflows.wake(task_id, new_run_id=new_run_id)
+            while self._again[task_id]:
+                self._again[task_id] = False
                 await self._workflows.wake(task_id)
         except TEMPORAL_OUTAGE as error:
             log.warning("signal_left_to_reconciler", task_id=task_id, error=type(error).__name__)
         finally:
-            del self._wanted[task_id]
+            del self._again[task_id]

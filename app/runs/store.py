@@ -124,10 +124,10 @@ class RunStore:
         found = self._runs.find(query, WITHOUT_CONTENT, hint=LINE_INDEX, sort=[("_id", 1)], limit=limit)
         return [read_run(document) async for document in found]
 
-    async def is_first_in_lane(self, run: Run) -> bool:
-        lane = IN_LINE | {"task_id": run.task_id, "lane": run.lane}
-        first = await self._runs.find_one(lane, ["_id"], hint=LINE_INDEX, sort=LINE_ORDER)
-        return first is not None and first["_id"] == run.run_id
+    async def first_in_line(self, task_id: str, lane: str | None = None) -> Run | None:
+        which = IN_LINE | {"task_id": task_id} | ({"lane": lane} if lane else {})
+        document = await self._runs.find_one(which, hint=LINE_INDEX, sort=LINE_ORDER)
+        return read_run(document) if document else None
 
     async def seats_taken(self, task_id: str) -> list[str]:
         return await self._runs.distinct("lease.seat", IN_LINE | SEATED | {"task_id": task_id, "state": State.RUNNING})

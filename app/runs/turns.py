@@ -28,6 +28,7 @@ from app.safeguards.budgets import Budgets
 from app.tasks.documents import UnreadableTask
 from app.tasks.models import Task
 from app.tasks.store import TaskStore
+from workflows.messages import Turn
 
 log = structlog.get_logger()
 
@@ -51,11 +52,12 @@ class Turns:
     _under_way: dict[str, asyncio.Task[None]] = field(default_factory=dict)
     _draining: asyncio.Event = field(default_factory=asyncio.Event)
 
-    def take(self, task_id: str, run_id: str) -> asyncio.Task[None]:
+    def take(self, turn: Turn) -> asyncio.Task[None]:
         """The turn belongs to the process, not to the activity, so it goes on when Temporal gives the activity up."""
+        task_id, run_id = turn.task_id, turn.run_id
         if run_id not in self._under_way:
             with structlog.contextvars.bound_contextvars(task_id=task_id, run_id=run_id):
-                self._under_way[run_id] = self.background.start(self._take(task_id, run_id))
+                self._under_way[run_id] = self.background.start(self._take(turn))
             self._under_way[run_id].add_done_callback(lambda _: self._under_way.pop(run_id))
         return self._under_way[run_id]
 
@@ -69,20 +71,22 @@ class Turns:
         if self._under_way:
             await asyncio.wait(self._under_way.values(), timeout=10)
 
-    async def _take(self, task_id: str, run_id: str) -> None:
-        if not (ready := await self._ready_to_start(task_id, run_id)):
+    async def _take(self, turn: Turn) -> None:
+        if not (ready := await self._ready_to_start(turn)):
             return
         async with self.slots.reserve(ready[0]) as grant:
             if grant and grant.waited:
-                ready = await self._ready_to_start(task_id, run_id)
+                ready = await self._ready_to_start(turn)
             if grant and ready:
                 await self._attempt(*ready, grant.slot)
 
-    async def _ready_to_start(self, task_id: str, run_id: str) -> tuple[Run, Task] | None:
+    async def _ready_to_start(self, turn: Turn) -> tuple[Run, Task] | None:
         """Deals with a run that needs something other than an attempt."""
-        run, task = await asyncio.gather(self.runs.find(run_id), self.tasks.find(task_id))
+        # An earlier run's signal may be late or lost, so a presumed turn stands only if the run really is the first.
+        reading = self.runs.first_in_line(turn.task_id) if turn.presumed else self.runs.find(turn.run_id)
+        run, task = await asyncio.gather(reading, self.tasks.find(turn.task_id))
         # In a copy of a live database, even a run that seems abandoned is someone else's to stop or to publish.
-        if not (run and task and run.in_line) or self.rollout.shadow:
+        if not (run and task and run.run_id == turn.run_id and run.in_line) or self.rollout.shadow:
             return None
         if run.lease:
             await self._outlast(run, task)
@@ -112,7 +116,7 @@ class Turns:
         if not self.rollout.dispatches(task.workspace) or task.holds(begun=bool(run.attempts)):
             return False
         # Temporal may be repeating the turn in which the run failed, and it has since joined the back of the line.
-        if run.resumed_by and not await self.runs.is_first_in_lane(run):
+        if run.resumed_by and await self.runs.first_in_line(run.task_id, run.lane) != run:
             return False
         return await self.budgets.permit(run, task)
 

@@ -8,9 +8,14 @@ import shlex
 from pathlib import Path
 
 import pytest
+from bson import Timestamp
 from temporalio.api.sdk.v1 import WorkflowMetadata
 
 from app.local.servers import temporal_process
+from app.orchestration.waker import BURST_SECONDS
+from app.runs.documents import run_fields
+from app.runs.drafts import manual_run
+from app.tasks.documents import read_task
 from tests.support import agent
 from tests.support.agent import at_capacity, held, says
 from tests.support.users import GITHUB, MANUAL
@@ -168,3 +173,15 @@ async def test_histories_show_each_attempt_and_no_content(owner, service, reques
         for name, history in histories.items():
             anonymous = re.sub(r'"\d+@[^"]*"', '"worker"', json.dumps(history, indent=1))
             (Path(folder) / f"{name}.json").write_text(anonymous + "\n")
+
+
+async def test_a_run_whose_signal_was_lost_is_not_overtaken_by_one_whose_signal_came(owner, service):
+    task = await owner.create(MANUAL)
+    await task.run()
+    stored = read_task(await task.stored())
+    unsignalled = manual_run(stored, owner.email, inputs={"first": True})
+    placed = {"_id": unsignalled.run_id, "position": Timestamp(0, 0)}
+    await service.database.autonomous_runs.insert_one(run_fields(unsignalled) | placed)
+    await asyncio.sleep(BURST_SECONDS)  # so that the next signal names its run
+    await task.run()
+    assert ["first" in call.message for call in task.calls] == [False, True, False]
