@@ -6,8 +6,7 @@ from datetime import timedelta
 
 import structlog
 from temporalio.client import Client
-from temporalio.worker import Worker
-from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
+from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 from activities.discretion import Discretion
 from activities.handlers import Activities
@@ -139,14 +138,13 @@ async def start_activities(services: Services) -> Activities:
 
 
 def create_worker(temporal: Client, activities: Activities, settings: Settings) -> Worker:
-    # The workflow modules hold no state, so importing them afresh for each workflow would only cost time and memory.
-    sandbox = SandboxedWorkflowRunner(SandboxRestrictions.default.with_passthrough_modules("workflows"))
     return Worker(
         temporal,
         task_queue=settings.temporal_task_queue,
         workflows=WORKFLOWS,
         activities=activities.all(),
-        workflow_runner=sandbox,
+        # The sandbox costs time for each workflow. The replay test is where they run in it.
+        workflow_runner=UnsandboxedWorkflowRunner(),
         interceptors=[Discretion()],
         # Most of them only wait for a slot, and must not keep another owner's run from asking for one.
         max_concurrent_activities=10_000,

@@ -2,6 +2,8 @@
 
 import asyncio
 import contextvars
+import math
+from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Generic, TypeVar
 
@@ -9,6 +11,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 LARGEST_BATCH = 256
+TRICKLE = 5  # callers within one cohort's time
 
 
 class Batcher(Generic[Item, Result]):
@@ -45,3 +48,18 @@ class Batcher(Generic[Item, Result]):
                 else:
                     answer.set_result(result)
         self._draining = None
+
+
+class Cohorts:
+    """Makes a trickle of callers go on together, so that what they do next is batched. A lone one goes at once."""
+
+    def __init__(self, seconds: float) -> None:
+        self._seconds = seconds
+        self._arrivals: deque[float] = deque([-math.inf] * TRICKLE, maxlen=TRICKLE)
+
+    async def join(self) -> None:
+        moment = asyncio.get_running_loop().time()
+        busy = moment - self._arrivals[0] < self._seconds
+        self._arrivals.append(moment)
+        if busy:
+            await asyncio.sleep(-moment % self._seconds)

@@ -1,5 +1,6 @@
 """What starting any of the service's processes involves."""
 
+import gc
 import sys
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
@@ -17,6 +18,8 @@ def run_process(main: Callable[[Settings], Coroutine[Any, Any, T]]) -> T:
     try:
         settings = load_settings()
         configure_logs(settings.log_level)
+        gc.freeze()  # what the imports made stays for good, and need not be walked by every full collection
+        gc.set_threshold(10_000)
         return uvloop.run(main(settings))
     except CannotStart as error:
         sys.exit(f"Cannot start: {error}")

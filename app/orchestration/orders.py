@@ -1,9 +1,10 @@
 """What reaches a task from Temporal's side: its Schedule's fires, and an operator's signals."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 
 from app.audit.trail import AuditTrail, Entry
+from app.batching import Cohorts
 from app.conversations import derived_id
 from app.orchestration.task_schedules import spec_digest
 from app.runs.admission import Admission
@@ -24,8 +25,10 @@ class Orders:
     firer: Firer
     admission: Admission
     audit: AuditTrail
+    _fires: Cohorts = field(default_factory=lambda: Cohorts(1.0))
 
     async def fire(self, firing: Firing) -> None:
+        await self._fires.join()  # Temporal hands over Schedules that are due together one by one
         task = await self.tasks.find(firing.task_id)
         if not (task and firing.at and (timetable := self.firer.policy.in_force(task))):
             return

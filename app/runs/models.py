@@ -5,7 +5,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, computed_field
 
 from app.approvals.models import Approval
 from app.packing import PackedBytes
@@ -159,7 +159,7 @@ class Context(BaseModel):
 
 
 class Slot(BaseModel):
-    """A place under each concurrency limit. Unique indexes let only one run hold each of the three."""
+    """A place under each concurrency limit."""
 
     lane: str
     overall: int
@@ -172,7 +172,14 @@ class Lease(Slot):
 
     token: str
     expires_at: datetime
-    seat: str | None = None  # a place under the task's own `concurrency.limit`, unique like the slot's three
+    seat: str | None = None  # a place under the task's own `concurrency.limit`
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def holds(self) -> list[str]:
+        """A unique index lets only one run hold each of these."""
+        places = [f"slot {self.overall}", f"owner {self.in_workspace} {self.workspace}", f"lane {self.lane}"]
+        return [*places, f"seat {self.seat}"] if self.seat else places
 
 
 class Burst(BaseModel):

@@ -71,6 +71,6 @@ class Retention:
     async def _bookmarks(self, task_id: str) -> tuple[datetime | None, datetime | None]:
         """The two times from which scheduling learns where it left off. The runs that hold them must stay."""
         task = await self._database.tasks.find_one({"_id": task_id}, ["scheduled_since"]) or {}
-        ours = await self._runs.last_scheduled_for(task_id)
+        ours, _ = await self._runs.last_occurrence(task_id) or (None, None)
         since = ours or task.get("scheduled_since")
         return ours, await self._runs.last_start_by_caipe(task_id, since) if since else None

@@ -1,6 +1,6 @@
 """Waiting for room under the concurrency limits.
 
-A slot is part of a run's lease, and unique indexes make the limits exact. This module only decides which slot a run
+A slot is part of a run's lease, and a unique index makes the limits exact. This module only decides which slot a run
 should try for, and when.
 """
 
@@ -101,7 +101,7 @@ class Slots:
         return shares.keys() & self._granted.keys()
 
     async def _held(self) -> dict[str, Slot]:
-        """By lane. A worker that was lately the only holder guesses that it still is; the indexes refuse a clash."""
+        """By lane. A worker that was lately the only holder guesses that it still is; the index refuses a clash."""
         mine = {slot.lane: slot for slot in self._granted.values()}  # these may not be in MongoDB yet
         if now() < self._alone_until and not self._is_contended(list(mine.values()), self._wants()):
             return mine

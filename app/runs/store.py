@@ -22,7 +22,7 @@ CLOCK_SKEW = timedelta(minutes=1)
 FROM_CAIPE: Document = {"state": None}  # its own service writes no `state`
 ABANDONED = FROM_CAIPE | {"status": {"$in": ["pending", "running"]}}
 UNSUCCESSFUL = {"state": {"$in": [state for state in State if state.finished and state is not State.SUCCESS]}}
-LEASED = {"lease.overall": {"$gte": 0}}
+LEASED = {"lease.holds": {"$regex": "^slot "}}
 SEATED = {"lease.seat": {"$gt": ""}}
 ON_SCHEDULE = {"trigger": "schedule", "backfilled": False}
 # MongoDB stamps `position` itself, so the order of a line does not depend on any replica's clock.
@@ -68,12 +68,7 @@ class RunStore:
                 name=LINE_INDEX,
             ),
             IndexModel(BY_OCCURRENCE, partialFilterExpression=ON_SCHEDULE),
-            IndexModel("lease.overall", unique=True, partialFilterExpression=LEASED),
-            IndexModel(
-                [("lease.workspace", 1), ("lease.in_workspace", 1)], unique=True, partialFilterExpression=LEASED
-            ),
-            IndexModel("lease.lane", unique=True, partialFilterExpression=LEASED),
-            IndexModel("lease.seat", unique=True, partialFilterExpression=SEATED),
+            IndexModel("lease.holds", unique=True, sparse=True),
         )
 
     async def find(self, run_id: str) -> Run | None:
@@ -154,16 +149,15 @@ class RunStore:
             )
         await self._runs.update_many(theirs, {"$set": {"owner_id": task.owner_id, "workspace": task.workspace}})
 
-    async def has_scheduled_run_waiting(self, task_id: str) -> bool:
-        waiting = IN_LINE | {"task_id": task_id, "state": State.QUEUED} | ON_SCHEDULE
+    async def has_scheduled_run_waiting(self, task_id: str, before: datetime) -> bool:
+        waiting = IN_LINE | {"task_id": task_id, "state": State.QUEUED, "scheduled_for": {"$lt": before}} | ON_SCHEDULE
         return await self._runs.find_one(waiting, ["_id"], hint=LINE_INDEX) is not None
 
-    async def last_scheduled_for(self, task_id: str) -> datetime | None:
-        """The latest occurrence that has a record, as a run or as skipped."""
-        last = await self._runs.find_one(
-            {"task_id": task_id} | ON_SCHEDULE, ["scheduled_for"], sort=[("scheduled_for", -1)], hint=BY_OCCURRENCE
-        )
-        return last["scheduled_for"] if last else None
+    async def last_occurrence(self, task_id: str) -> tuple[datetime, State] | None:
+        """The latest that has a record, as a run or as skipped."""
+        theirs, fields = {"task_id": task_id} | ON_SCHEDULE, ["scheduled_for", "state"]
+        last = await self._runs.find_one(theirs, fields, sort=[("scheduled_for", -1)], hint=BY_OCCURRENCE)
+        return (last["scheduled_for"], State(last["state"])) if last else None
 
     async def last_start_by_caipe(self, task_id: str, since: datetime) -> datetime | None:
         theirs = {"task_id": task_id, "started_at": {"$gt": since}, "version": None}

@@ -69,9 +69,12 @@ class Firer:
         """`not_before` is Temporal's idea of the time, which counts if our clock is behind it."""
         if not (timetable := self.policy.in_force(task)):
             return
-        # In this order: a run that another fire admits meanwhile must not pass for an earlier one that is waiting.
-        one_is_waiting = await self.runs.has_scheduled_run_waiting(task.id)
-        handled = max(task.scheduled_since, await self.runs.last_scheduled_for(task.id) or task.scheduled_since)
+        last, state = await self.runs.last_occurrence(task.id) or (task.scheduled_since, None)
+        handled = max(task.scheduled_since, last)
+        # Behind a record that never ran, an earlier run may still be waiting.
+        one_is_waiting = state is State.QUEUED or (
+            state in (State.SKIPPED, State.CANCELLED) and await self.runs.has_scheduled_run_waiting(task.id, last)
+        )
         moment = max(now(), not_before or handled)
         due = timetable.between(handled, moment)
         if due and moment - due.first > ON_TIME:  # during a rollback, CAIPE's own service will have fired it

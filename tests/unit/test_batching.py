@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from app.batching import LARGEST_BATCH, Batcher
+from app.batching import LARGEST_BATCH, TRICKLE, Batcher, Cohorts
 
 
 class Doubler:
@@ -71,3 +71,12 @@ async def test_a_caller_who_gives_up_takes_its_item_along_and_disturbs_nobody(do
     await asyncio.wait([in_hand, waiting])
     assert await doubler.release([patient]) == [6]
     assert doubler.batches == [[1], [3]]
+
+
+async def test_only_a_trickle_is_held_back_to_form_a_cohort():
+    cohorts = Cohorts(seconds=10**9)
+    callers = [asyncio.create_task(cohorts.join()) for _ in range(TRICKLE + 2)]
+    await asyncio.sleep(0)
+    assert [caller.done() for caller in callers] == [True] * TRICKLE + [False] * 2
+    for caller in callers:
+        caller.cancel()
