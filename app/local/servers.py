@@ -112,7 +112,7 @@ async def mongodb_process(folder: Path, *, port: int, progress: Progress = silen
     if program is None and find_spec("secantus"):
         progress("No mongod on PATH: using SecantusDB, a MongoDB-compatible server")
         # Each server has a folder of its own, as neither reads the other's files.
-        command = [sys.executable, "-P", "-m", "secantus", "--standalone", "--host", LOOPBACK]
+        command = [sys.executable, "-P", "-m", "secantus", "--standalone", "--sync-on-commit", "--host", LOOPBACK]
         command += ["--storage-path", str(_made(folder / "secantus"))]
     else:
         # A release reads only its own and the previous release's files, so the series is fixed.
