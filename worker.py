@@ -132,7 +132,9 @@ async def start_activities(services: Services) -> Activities:
     return Activities(
         lines,
         turns,
-        Orders(services.tasks, services.editor, services.firer, services.admission, services.audit),
+        Orders(
+            services.tasks, services.editor, services.sync.schedules, services.firer, services.admission, services.audit
+        ),
         reconciler,
     )
 

@@ -42,7 +42,7 @@ OUTAGE = (ConnectionFailure, WriteConcernError)  # the write may or may not have
 DUPLICATE_KEY = 11000
 STEPPING_DOWN = (91, 189, 10107, 11600, 11602)  # for a shutdown or a failover
 INDEX_NOT_FOUND = 27
-INDEX_OPTIONS_CONFLICT = 85
+INDEX_CONFLICTS = (85, 86)  # in its options, or in its name
 INDEX_BUILD_ABORTED = 276
 INDEX_TRIES = 10
 
@@ -156,7 +156,7 @@ async def expire(collection: Collection, field: str, seconds: int) -> None:
     # Replicas start together, so another may drop the old index first, or drop the new one while it is being built.
     for _ in range(INDEX_TRIES):
         with _unless(INDEX_NOT_FOUND, INDEX_BUILD_ABORTED):
-            with _unless(INDEX_OPTIONS_CONFLICT):
+            with _unless(*INDEX_CONFLICTS):
                 await create_indexes(collection, index)
                 return
             await collection.drop_index([(field, 1)])  # collMod would need a role that readWrite lacks

@@ -73,5 +73,4 @@ class TaskStatus:
 @dataclass(frozen=True)
 class Firing:
     task_id: str
-    spec: str  # a digest of the spec that the Schedule had when it fired
     at: str | None = None  # ISO 8601; filled in by the fire workflow

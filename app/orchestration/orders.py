@@ -6,7 +6,7 @@ from datetime import datetime
 from app.audit.trail import AuditTrail, Entry
 from app.batching import Cohorts
 from app.conversations import derived_id
-from app.orchestration.task_schedules import spec_digest
+from app.orchestration.task_schedules import TaskSchedules
 from app.runs.admission import Admission
 from app.runs.drafts import manual_run
 from app.schedules.firing import Firer
@@ -22,6 +22,7 @@ OPERATOR = "an operator, through Temporal"
 class Orders:
     tasks: TaskStore
     editor: TaskEditor
+    schedules: TaskSchedules
     firer: Firer
     admission: Admission
     audit: AuditTrail
@@ -33,8 +34,8 @@ class Orders:
         if not (task and firing.at and (timetable := self.firer.policy.in_force(task))):
             return
         at = datetime.fromisoformat(firing.at)
-        # Temporal does not say who fired a Schedule. If its spec did not, an operator did.
-        if firing.spec == spec_digest(timetable) and not timetable.covers(at):
+        # A fire that the spec does not explain is an operator's, or else was left waiting by an earlier spec.
+        if not timetable.covers(at) and await self.schedules.was_triggered(task.id, at):
             await self._run_now(task, derived_id("triggered", task.id, firing.at))
         else:
             await self.firer.fire_due(task, at)

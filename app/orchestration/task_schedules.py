@@ -2,7 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from temporalio.client import (
     Client,
@@ -17,7 +17,7 @@ from temporalio.client import (
 )
 
 from app.orchestration.temporal import RPC_TIMEOUT, unless_missing
-from app.schedules.timetable import Timetable
+from app.schedules.timetable import SECOND, Timetable
 from workflows.fire import FireWorkflow
 from workflows.messages import Firing
 
@@ -25,13 +25,10 @@ from workflows.messages import Firing
 POLICY = SchedulePolicy(overlap=ScheduleOverlapPolicy.BUFFER_ONE, catchup_window=timedelta(days=365))
 
 
-def spec_digest(timetable: Timetable) -> str:
-    return hashlib.sha256(repr(timetable.spec()).encode()).hexdigest()[:12]
-
-
 def schedule_note(timetable: Timetable) -> str:
     """Lists of Schedules show the note, so by its digest one list tells which of them are out of date."""
-    return f"{timetable.describe()[:200]} (spec {spec_digest(timetable)})"
+    digest = hashlib.sha256(repr(timetable.spec()).encode()).hexdigest()[:12]
+    return f"{timetable.describe()[:200]} (spec {digest})"
 
 
 @dataclass(frozen=True)
@@ -41,7 +38,7 @@ class TaskSchedules:
 
     async def put(self, task_id: str, timetable: Timetable) -> bool:
         """Creates or updates the Schedule. Returns whether an operator has it paused, which it leaves so."""
-        firing = Firing(task_id, spec_digest(timetable))
+        firing = Firing(task_id)
         action = ScheduleActionStartWorkflow(FireWorkflow.run, firing, id=f"fire-{task_id}", task_queue=self.task_queue)
         schedule = Schedule(action, timetable.spec(), POLICY, ScheduleState(note=schedule_note(timetable)))
         paused = False
@@ -59,6 +56,13 @@ class TaskSchedules:
         except ScheduleAlreadyRunningError:
             await self.client.get_schedule_handle(task_id).update(updated, rpc_timeout=RPC_TIMEOUT)
         return paused
+
+    async def was_triggered(self, task_id: str, at: datetime) -> bool:
+        """Whether the fire in this second was an operator's. Only those have a time with a fraction of a second."""
+        with unless_missing():
+            described = await self.client.get_schedule_handle(task_id).describe(rpc_timeout=RPC_TIMEOUT)
+            return any(at < each.scheduled_at < at + SECOND for each in described.info.recent_actions)
+        return False
 
     async def remove(self, task_id: str) -> None:
         with unless_missing():

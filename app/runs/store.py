@@ -2,6 +2,8 @@
 
 from collections.abc import Collection, Sequence
 from datetime import datetime, timedelta
+from itertools import count
+from time import time_ns
 
 import pymongo
 from bson import Timestamp
@@ -26,7 +28,8 @@ LEASED = {"lease.holds": {"$regex": "^slot "}}
 SEATED = {"lease.seat": {"$gt": ""}}
 ON_SCHEDULE = {"trigger": "schedule", "backfilled": False}
 # MongoDB stamps `position` itself, so the order of a line does not depend on any replica's clock.
-LINE_ORDER = [("position", 1), ("queued_at", 1)]
+# A compatible server may not, and there the time of the insert decides.
+LINE_ORDER = [("position", 1), ("inserted_ns", 1)]
 NEWEST_FIRST = [("started_at", -1), ("_id", -1)]
 BY_OCCURRENCE = [("task_id", 1), ("scheduled_for", -1)]
 WITHOUT_CONTENT = dict.fromkeys(("context", "events", "response_full"), False)
@@ -46,7 +49,17 @@ class RunStore:
         # With these in the index, reading a line or counting what is pending opens no run's document.
         covered = [
             (field, 1)
-            for field in ("_id", "state", "lane", "not_before", "begun", "version", "workspace", "metered_bytes")
+            for field in (
+                "_id",
+                "queued_at",
+                "state",
+                "lane",
+                "not_before",
+                "begun",
+                "version",
+                "workspace",
+                "metered_bytes",
+            )
         ]
         await create_indexes(
             self._runs,
@@ -100,8 +113,8 @@ class RunStore:
 
     async def insert(self, runs: Sequence[Run]) -> set[int]:
         """Returns the positions of the runs that were there already."""
-        place = {"position": Timestamp(0, 0)}
-        return await insert_new(self._runs, [{"_id": run.run_id} | run_fields(run) | place for run in runs])
+        places = ({"position": Timestamp(0, 0), "inserted_ns": moment} for moment in count(time_ns()))
+        return await insert_new(self._runs, [{"_id": run.run_id} | run_fields(run) | next(places) for run in runs])
 
     async def save(self, before: Run, after: Run) -> bool:
         """Stores the change unless someone else changed or deleted the run first. Safe to repeat."""

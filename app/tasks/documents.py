@@ -24,6 +24,8 @@ def read_task(document: Document) -> Task:
         task = Task.model_validate(fields | {"id": document["_id"]})
     except ValidationError as error:
         raise UnreadableTask(f"The stored task {document['_id']} cannot be read: {explain(error.errors())}") from None
+    if "prompt" not in fields:  # a playbook's task has an empty one
+        raise UnreadableTask(f"The stored task {task.id} cannot be read: prompt: Field required")
     if document["trigger"].get("secret_envelope", {}) is None:  # must not pass for a task that uses the shared secret
         raise UnreadableTask(f"The stored task {task.id} cannot be read: trigger.secret_envelope is null.")
     if from_caipe and isinstance(task.trigger, CronTrigger) and in_caipe_dialect(task.trigger.schedule):

@@ -86,7 +86,6 @@ class Definition(Editable):
 
 class Task(Definition):
     id: str
-    prompt: str
     trigger: StoredTrigger
     owner_id: str | None = None
     owner_sub: str | None = None
