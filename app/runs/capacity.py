@@ -4,14 +4,14 @@ Counting for every delivery would be slow. Instead a process may add a tenth of 
 count, and so each further replica can overshoot a limit by at most that tenth, or by one delivery.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from app.errors import OverCapacity
-from app.mongo import Database, aggregate
+from app.mongo import Database
 from app.runs.models import Run
-from app.runs.store import IN_LINE
+from app.runs.store import IN_LINE, LINE_INDEX
 from app.settings import Settings
 
 ALLOWANCE_DIVISOR = 10
@@ -60,16 +60,15 @@ class Capacity:
         self._added: Counter[Budget] = Counter()
 
     async def recount(self) -> None:
-        group = {
-            "_id": {"task": "$task_id", "workspace": "$workspace", "metered": {"$gte": ["$metered_bytes", 0]}},
-            "runs": {"$sum": 1},
-            "size": {"$sum": "$metered_bytes"},
-        }
+        # From the index alone, and summed here: `$group` takes MongoDB over twice as long.
+        fields = {"_id": False, "task_id": True, "workspace": True, "metered_bytes": True}
+        sizes: defaultdict[tuple[str, str, bool], list[int]] = defaultdict(list)
+        for entry in await self._runs.find(IN_LINE, fields, hint=LINE_INDEX, batch_size=100_000).to_list(None):
+            size = entry.get("metered_bytes")
+            sizes[entry["task_id"], entry["workspace"], size is not None].append(size or 0)
         counted: Counter[Budget] = Counter()
-        for row in await aggregate(self._runs, [{"$match": IN_LINE}, {"$group": group}]):
-            key = row["_id"]
-            size = row["size"] if key["metered"] else None
-            counted.update(self._limits.charges(key["task"], key["workspace"], row["runs"], size))
+        for (task_id, workspace, metered), each in sizes.items():
+            counted.update(self._limits.charges(task_id, workspace, len(each), sum(each) if metered else None))
         self._counted, self._added = counted, Counter()
 
     def take(self, run: Run, *, just_counted: bool) -> bool:
