@@ -61,9 +61,11 @@ class Capacity:
 
     async def recount(self) -> None:
         # From the index alone, and summed here: `$group` takes MongoDB over twice as long.
-        fields = {"_id": False, "task_id": True, "workspace": True, "metered_bytes": True}
+        fields = ["task_id", "workspace", "metered_bytes"]
+        entries = await self._runs.find(IN_LINE, fields, hint=LINE_INDEX, batch_size=100_000).to_list(None)
         sizes: defaultdict[tuple[str, str, bool], list[int]] = defaultdict(list)
-        for entry in await self._runs.find(IN_LINE, fields, hint=LINE_INDEX, batch_size=100_000).to_list(None):
+        # A run that changes state during the scan moves in the index, and can be met twice.
+        for entry in {each["_id"]: each for each in entries}.values():
             size = entry.get("metered_bytes")
             sizes[entry["task_id"], entry["workspace"], size is not None].append(size or 0)
         counted: Counter[Budget] = Counter()
