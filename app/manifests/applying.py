@@ -3,6 +3,7 @@
 import json
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any, Literal, TypeVar
 
 from app.errors import Conflict, Outdated, Refusal, Unavailable
@@ -104,7 +105,8 @@ class Applier:
             async for each in self.editor.store.search(owner, {})
             if self.caller.owns(each.owner_id)
         ]
-        return {"playbooks": playbooks, "tasks": tasks}
+        by_key = itemgetter("key")  # ids differ from owner to owner
+        return {"playbooks": sorted(playbooks, key=by_key), "tasks": sorted(tasks, key=by_key)}
 
 
 async def _settle(apply: Callable[[Entry], Awaitable[Change]], entry: Entry, at: tuple[str, int]) -> Change | Mistake:
