@@ -26,12 +26,12 @@ SHORT_LINE = 32
 def due_turns(entries: Sequence[Document], moment: datetime, *, paused: bool) -> tuple[list[str], float | None]:
     """The first run of each lane that is due, and the seconds until the next of the other firsts is.
 
-    A run that has begun keeps its lane, and is seen through even while the task is paused.
+    A run that is not queued keeps its lane, and is seen through even while the task is paused.
     """
-    begun = [entry for entry in entries if entry["state"] != State.QUEUED]
-    begun.sort(key=lambda entry: entry["state"] != State.RUNNING)  # a new workflow must count the open calls first
+    active = [entry for entry in entries if entry["state"] != State.QUEUED]
+    active.sort(key=lambda entry: entry["state"] != State.RUNNING)  # a new workflow must count the open calls first
     firsts: dict[str, Document] = {}
-    for entry in begun if paused else [*begun, *entries]:
+    for entry in active if paused else [*active, *entries]:
         firsts.setdefault(entry["lane"], entry)
     waits = {each["_id"]: ((each.get("not_before") or moment) - moment).total_seconds() for each in firsts.values()}
     due = [run_id for run_id, wait in waits.items() if wait <= 0]

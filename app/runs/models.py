@@ -248,6 +248,9 @@ class Run(RunRecord):
     def open_attempt(self) -> bool:
         return bool(self.attempts) and self.attempts[-1].finished_at is None
 
+    def is_due(self, moment: datetime) -> bool:
+        return self.state is State.QUEUED and (self.not_before is None or self.not_before <= moment)
+
     def with_last_attempt(self, **fields: Any) -> Self:
         return self.changed(attempts=[*self.attempts[:-1], self.attempts[-1].model_copy(update=fields)])
 

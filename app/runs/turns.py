@@ -20,7 +20,7 @@ from app.runs.attempts import Attempts
 from app.runs.debounce import settle_burst
 from app.runs.lanes import free_seat
 from app.runs.leases import Leases
-from app.runs.models import Run, Slot, State
+from app.runs.models import Run, Slot
 from app.runs.preparation import Preparation
 from app.runs.slots import Slots
 from app.runs.store import RunStore
@@ -96,7 +96,7 @@ class Turns:
             await self.runs.reassign(task)
         elif ended := (not run.cancelled_by and approvals.expire(run, now())) or lifecycle.withdraw(run, task, now()):
             await self._record(run, ended, task)
-        elif run.state is State.QUEUED and (run.not_before or now()) <= now() and await self._may_go(run, task):
+        elif run.is_due(now()) and await self._may_go(run, task):
             return await self._prepared(run, task)
         return None
 
@@ -108,7 +108,7 @@ class Turns:
         stored = prepared is run or await self._record(run, prepared, task)
         if run.awaited or prepared.awaited:  # what follows the beginning or the end of a wait is another turn
             return None
-        if stored and prepared.state is State.QUEUED and (prepared.not_before or now()) <= now():
+        if stored and prepared.is_due(now()):
             return prepared, task
         return None
 
