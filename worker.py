@@ -10,6 +10,17 @@ from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 from activities.discretion import Discretion
 from activities.handlers import Activities
+from app.dispatch.aftermath import Aftermath, DisableOnRevocation
+from app.dispatch.attempts import Attempts
+from app.dispatch.conversation import Conversations
+from app.dispatch.fair_share import ConcurrencyLimits
+from app.dispatch.fallback import StartFallback
+from app.dispatch.leases import Leases
+from app.dispatch.lines import Lines
+from app.dispatch.outcomes import Patience
+from app.dispatch.preparation import Preparation
+from app.dispatch.slots import Slots
+from app.dispatch.turns import Turns
 from app.notifications.courier import Courier
 from app.observability.metrics import Metrics
 from app.observability.observed_agent import ObservedAgent
@@ -19,17 +30,6 @@ from app.orchestration.orders import Orders
 from app.orchestration.reconciler import Reconciler
 from app.orchestration.temporal import connect_when_up
 from app.process import run_process
-from app.runs.aftermath import Aftermath, DisableOnRevocation
-from app.runs.attempts import Attempts
-from app.runs.conversation import Conversations
-from app.runs.fair_share import ConcurrencyLimits
-from app.runs.fallback import StartFallback
-from app.runs.leases import Leases
-from app.runs.lines import Lines
-from app.runs.outcomes import Patience
-from app.runs.preparation import Preparation
-from app.runs.slots import Slots
-from app.runs.turns import Turns
 from app.safeguards.budgets import Budgets
 from app.safeguards.streaks import PauseAfterFailures
 from app.services import Services, open_services

@@ -9,11 +9,11 @@ from typing import Any
 import structlog
 from temporalio import activity
 
+from app.dispatch.lines import Lines
+from app.dispatch.turns import Turns
 from app.errors import Refusal
 from app.orchestration.orders import Orders
 from app.orchestration.reconciler import Reconciler
-from app.runs.lines import Lines
-from app.runs.turns import Turns
 from app.tasks.documents import UnreadableTask
 from workflows.messages import Activity, Firing, Line, Order, Turn
 

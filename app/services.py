@@ -8,11 +8,15 @@ from datetime import timedelta
 import httpx
 from temporalio.client import Client
 
+from app.admission.admission import Admission
+from app.admission.capacity import Capacity, PendingLimits
+from app.admission.claims import ClaimStore
+from app.admission.shadow import Rehearsal
 from app.agents.http import agent_http_client
 from app.agents.wiring import build_agents
 from app.audit.trail import AuditTrail
-from app.background import Background
 from app.chat.threads import ChatThreads
+from app.concurrency.background import Background
 from app.errors import CannotStart
 from app.events.backlog import Backlog
 from app.events.intake import Intake
@@ -20,7 +24,6 @@ from app.events.models import Audience
 from app.events.waits import Waits
 from app.identity.oidc import OidcVerifier
 from app.live.store import OutputStore
-from app.mongo import Database, open_database
 from app.notifications.destinations import Destinations
 from app.notifications.outbox import Outbox
 from app.observability.diagnostics import Diagnostics
@@ -36,12 +39,8 @@ from app.playbooks.library import Library
 from app.playbooks.store import PlaybookStore
 from app.reports.reporter import Reporter
 from app.rollout import Rollout
-from app.runs.admission import Admission
-from app.runs.capacity import Capacity, PendingLimits
-from app.runs.claims import ClaimStore
 from app.runs.control import RunControl
 from app.runs.history import History
-from app.runs.rehearsal import Rehearsal
 from app.runs.retention import Retention
 from app.runs.store import RunStore
 from app.schedules.firing import Firer
@@ -49,6 +48,7 @@ from app.schedules.policy import SchedulePolicy
 from app.secrets.keys import FileKeys, KeyProvider, KmsKeys
 from app.secrets.vault import Vault
 from app.settings import Settings, read_environment, reveal
+from app.storage.mongo import Database, open_database
 from app.tasks.census import Census
 from app.tasks.editing import TaskEditor
 from app.tasks.preflight import Preflight

@@ -13,7 +13,7 @@ from jwt.utils import base64url_decode
 
 from app.agents.http import FITS_A_HEADER, json_object, kind_of, origin, read_reply
 from app.agents.interface import Ending, Owner, Setback
-from app.single_flight import SingleFlight
+from app.concurrency.single_flight import SingleFlight
 
 MAX_EXCHANGE_SECONDS = 15.0
 DEFAULT_LIFETIME_SECONDS = 300.0

@@ -11,8 +11,8 @@ from fastapi import Request, Response
 
 from app.approvals.rules import run_id_of
 from app.audit.trail import Entry
-from app.mongo import Database, Document
 from app.services import Services
+from app.storage.mongo import Database, Document
 from app.tasks.models import Definition
 
 IDS = ("task_id", "run_id", "playbook_id", "approval_id", "delivery_id")

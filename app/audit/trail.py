@@ -12,7 +12,7 @@ from pymongo import IndexModel
 from pymongo.errors import PyMongoError
 
 from app.clock import now
-from app.mongo import Database, Document, create_indexes, expire
+from app.storage.mongo import Database, Document, create_indexes, expire
 
 log = structlog.get_logger()
 

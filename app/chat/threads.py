@@ -9,8 +9,8 @@ from pymongo.errors import OperationFailure
 from app.chat.messages import Message, exchange, introduction
 from app.clock import now
 from app.conversations import chat_thread_id
-from app.mongo import Database, Document, create_indexes
 from app.runs.models import Run
+from app.storage.mongo import Database, Document, create_indexes
 from app.tasks.models import Ack, Task
 from app.tasks.triggers import TimedTrigger
 

@@ -17,7 +17,7 @@ from app.errors import Unauthorized
 from app.identity.authenticators import Authenticator
 from app.identity.caller import Caller
 from app.ids import digest
-from app.mongo import Database, expire
+from app.storage.mongo import Database, expire
 
 KEY_HEADER = "x-console-key"
 

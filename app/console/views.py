@@ -12,9 +12,9 @@ from app.clock import now
 from app.console.markdown import render_markdown
 from app.console.routing import console_router
 from app.identity.authenticators import CurrentCaller
-from app.mongo import ANY_CASE, Document
 from app.runs.store import NEWEST_FIRST
 from app.services import Services
+from app.storage.mongo import ANY_CASE, Document
 from app.tasks.routes import task_view
 from app.tasks.schemas import TaskView
 from app.tasks.store import BY_AGENT

@@ -15,7 +15,6 @@ from app.agents.named.directory import NamedAgent
 from app.agents.wiring import build_agents, owner_tokens
 from app.doctor.findings import Finding, error, ok, unused, warning
 from app.errors import CannotStart, Unavailable
-from app.mongo import open_database
 from app.orchestration.temporal import (
     RPC_TIMEOUT,
     TEMPORAL_OUTAGE,
@@ -25,6 +24,7 @@ from app.orchestration.temporal import (
 )
 from app.services import vault
 from app.settings import Settings, read_environment
+from app.storage.mongo import open_database
 
 PATIENCE_SECONDS = 15
 _SAMPLE = "doctor"

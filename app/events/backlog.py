@@ -7,7 +7,7 @@ from pymongo import IndexModel
 
 from app.errors import OverCapacity
 from app.events.models import Event
-from app.mongo import Database, create_indexes, insert_new
+from app.storage.mongo import Database, create_indexes, insert_new
 
 MOST_PER_TASK = 1000
 

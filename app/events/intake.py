@@ -10,14 +10,14 @@ from typing import TypeVar
 
 import structlog
 
-from app.background import for_each
+from app.admission.claims import Claim
+from app.concurrency.background import for_each
 from app.errors import OverCapacity
 from app.events.backlog import Backlog
 from app.events.models import Audience, Event
 from app.events.waits import Waits
-from app.mongo import promptly
-from app.runs.claims import Claim
 from app.runs.models import Context
+from app.storage.mongo import promptly
 from app.tasks.models import Task
 from app.tasks.store import TaskStore
 from app.tasks.triggers import EventTrigger

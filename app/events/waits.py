@@ -11,16 +11,16 @@ from pymongo import IndexModel
 
 from app.agents.text import shorten
 from app.clock import now
+from app.dispatch.outcomes import LARGEST_STEP_RESULT_BYTES, complete_step
 from app.errors import OverCapacity
 from app.events.models import Audience, Event
 from app.fields import LONGEST_DURATION
 from app.ids import digest
-from app.mongo import Database, Document, create_indexes, expire, insert_new
 from app.playbooks.models import WaitFor
 from app.runs.lifecycle import finish, with_attempt
 from app.runs.models import Awaited, Reason, Run, State, new_version
-from app.runs.outcomes import LARGEST_STEP_RESULT_BYTES, complete_step
 from app.runs.store import IN_LINE
+from app.storage.mongo import Database, Document, create_indexes, expire, insert_new
 from app.webhooks.filters import scalar_text
 
 MOST_KEPT_PER_OWNER = 2000

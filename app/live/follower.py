@@ -9,9 +9,9 @@ from app.errors import NotFound
 from app.live import events
 from app.live.events import Event, Position
 from app.live.store import OutputStore
-from app.mongo import OUTAGE, promptly
 from app.runs.models import Run, State
 from app.runs.store import RunStore
+from app.storage.mongo import OUTAGE, promptly
 
 POLL_SECONDS = 0.2
 IDLE_POLL_SECONDS = 1.0

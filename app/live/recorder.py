@@ -9,8 +9,8 @@ from pymongo.errors import PyMongoError
 
 from app.agents.transcript import Transcript
 from app.live.store import Batch, OutputStore
-from app.mongo import promptly
 from app.runs.models import Run
+from app.storage.mongo import promptly
 
 log = structlog.get_logger()
 

@@ -7,8 +7,8 @@ from pymongo import IndexModel
 
 from app.agents.transcript import Piece
 from app.clock import now
-from app.mongo import Database, create_indexes, expire, insert_new, unjournaled
 from app.runs.models import Run
+from app.storage.mongo import Database, create_indexes, expire, insert_new, unjournaled
 
 KEPT_SECONDS = 86400
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Awaitable, Callable
 
-from app.mongo import Database
 from app.playbooks.models import Playbook, PlaybookRef, Version
 from app.playbooks.store import PlaybookStore
+from app.storage.mongo import Database
 from app.tasks.models import Task
 from app.tasks.store import TaskStore
 

@@ -11,10 +11,10 @@ from app.errors import Unavailable
 from app.migration.report import Finding, Report, error
 from app.migration.rollback import Rollback
 from app.migration.switch import Switch
-from app.mongo import Database, Document, open_database
 from app.secrets.vault import Vault
 from app.services import enabled_providers, schedule_policy, vault
 from app.settings import Settings
+from app.storage.mongo import Database, Document, open_database
 from app.tasks.documents import UnreadableTask, read_task
 from app.tasks.models import Task
 from app.tasks.triggers import SealedWebhookTrigger

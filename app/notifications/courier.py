@@ -10,8 +10,8 @@ import aiosmtplib
 import httpx
 import structlog
 
-from app.background import Background
 from app.clock import now
+from app.concurrency.background import Background
 from app.notifications import formats
 from app.notifications.destinations import Destinations, Mailbox, Slack, Webhook
 from app.notifications.outbox import Outbox, Parcel

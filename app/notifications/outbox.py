@@ -7,10 +7,10 @@ from pymongo import IndexModel
 
 from app.clock import now
 from app.conversations import derived_id
-from app.mongo import Database, create_indexes, expire, insert_new
 from app.notifications import notices
 from app.notifications.models import Notice
 from app.runs.models import Run
+from app.storage.mongo import Database, create_indexes, expire, insert_new
 from app.tasks.models import Task
 
 KEPT_FOR = timedelta(days=7)  # a row that was sent stays, so that the same notice is not queued again

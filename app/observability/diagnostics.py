@@ -10,13 +10,13 @@ from pydantic import BaseModel, Field
 
 from app.clock import now
 from app.identity.caller import Caller
-from app.mongo import ANY_CASE, Database, Document
 from app.observability.progress import MOST_COUNTED, Progress
 from app.observability.pulse import Pulse
 from app.rollout import Rollout
 from app.runs.models import State
 from app.runs.store import NEWEST_FIRST
 from app.settings import RuntimeMode
+from app.storage.mongo import ANY_CASE, Database, Document
 from app.templates.readiness import Readiness, Templates
 
 DISPATCH_OBJECTIVE_SECONDS = 30

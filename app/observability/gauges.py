@@ -11,10 +11,10 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 from pymongo.errors import PyMongoError
 
+from app.concurrency.single_flight import SingleFlight
 from app.observability.progress import Progress, Standing
 from app.observability.pulse import Pulse
 from app.runs.models import State
-from app.single_flight import SingleFlight
 
 log = structlog.get_logger()
 

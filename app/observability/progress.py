@@ -8,11 +8,11 @@ from datetime import datetime, timedelta
 from pymongo import IndexModel
 
 from app.clock import now
-from app.mongo import Database, Document, create_indexes
+from app.dispatch.lines import due_turns
 from app.rollout import Rollout
-from app.runs.lines import due_turns
 from app.runs.models import State
 from app.runs.store import IN_LINE, LINE_INDEX, LINE_ORDER, NEWEST_FIRST
+from app.storage.mongo import Database, Document, create_indexes
 
 IN_REVIEW: Document = {"state": State.NEEDS_REVIEW}
 FIRE_WINDOW = timedelta(minutes=2)

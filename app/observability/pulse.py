@@ -6,9 +6,9 @@ from datetime import timedelta
 from temporalio.client import Client
 
 from app.clock import now
-from app.mongo import Database, expire, unjournaled
 from app.orchestration.reconciler import LAST_PASS
 from app.orchestration.temporal import check_namespace
+from app.storage.mongo import Database, expire, unjournaled
 
 LONGEST_BEAT_SECONDS = 10
 BEATS_MISSED = 3

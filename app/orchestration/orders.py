@@ -3,11 +3,11 @@
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from app.admission.admission import Admission
 from app.audit.trail import AuditTrail, Entry
-from app.batching import Cohorts
+from app.concurrency.batching import Cohorts
 from app.conversations import derived_id
 from app.orchestration.task_schedules import TaskSchedules
-from app.runs.admission import Admission
 from app.runs.drafts import manual_run
 from app.schedules.firing import Firer
 from app.tasks.editing import TaskEditor

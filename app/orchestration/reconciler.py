@@ -18,13 +18,13 @@ from temporalio.client import (
 )
 
 from app.audit.trail import AuditTrail, Entry
-from app.background import for_each
 from app.clock import now
-from app.mongo import Database, Document, unjournaled
+from app.concurrency.background import for_each
+from app.dispatch.lines import Lines
 from app.orchestration.sync import TaskSync
 from app.orchestration.task_schedules import schedule_note
 from app.orchestration.temporal import RPC_TIMEOUT, unless_missing
-from app.runs.lines import Lines
+from app.storage.mongo import Database, Document, unjournaled
 from app.tasks.documents import UnreadableTask, read_task
 from workflows.reconcile import ReconcileWorkflow
 

@@ -3,8 +3,8 @@
 import asyncio
 from dataclasses import dataclass
 
-from app.background import Background
 from app.chat.threads import ChatThreads
+from app.concurrency.background import Background
 from app.live.store import OutputStore
 from app.notifications.outbox import Outbox
 from app.orchestration.task_schedules import TaskSchedules

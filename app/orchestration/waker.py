@@ -7,7 +7,7 @@ import structlog
 from cachetools import TTLCache
 from pymongo.errors import PyMongoError
 
-from app.background import Background
+from app.concurrency.background import Background
 from app.orchestration.task_workflows import TaskWorkflows
 from app.orchestration.temporal import TEMPORAL_OUTAGE
 from app.runs.models import Run

@@ -3,8 +3,8 @@
 from pymongo import IndexModel
 
 from app.errors import NotFound
-from app.mongo import ANY_CASE, Database, aggregate, create_indexes, insert_new
 from app.playbooks.models import Playbook, PlaybookRef, Version
+from app.storage.mongo import ANY_CASE, Database, aggregate, create_indexes, insert_new
 
 
 class PlaybookStore:

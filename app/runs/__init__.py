@@ -1,1 +1,1 @@
-"""Runs, from admission through their attempts to an outcome."""
+"""The record of a run: its states, its storage and history, and what people can ask of it."""

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from app.admission.admission import Admission, Announcer
 from app.approvals import rules as approvals
 from app.approvals.models import Decision
 from app.clock import now
@@ -10,7 +11,6 @@ from app.errors import Conflict, NotFound
 from app.identity.caller import Caller
 from app.playbooks.library import Library
 from app.runs import lifecycle
-from app.runs.admission import Admission, Announcer
 from app.runs.drafts import manual_run
 from app.runs.models import Run, State
 from app.runs.store import RunStore

@@ -1,7 +1,7 @@
 """Runs to and from their MongoDB documents, CAIPE's included."""
 
-from app.mongo import Document
 from app.runs.models import Run, State
+from app.storage.mongo import Document
 
 _STATE_OF_STATUS = {"pending": State.QUEUED} | {
     status: State(status) for status in ("running", "success", "failed", "skipped")

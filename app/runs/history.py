@@ -7,10 +7,10 @@ import structlog
 from pydantic import ValidationError
 
 from app.errors import BadRequest
-from app.mongo import ANY_CASE, Database, Document
 from app.runs.documents import read_run
 from app.runs.models import Run, RunTrigger, State
 from app.runs.store import FROM_CAIPE, IN_LINE, NEWEST_FIRST
+from app.storage.mongo import ANY_CASE, Database, Document
 
 log = structlog.get_logger()
 

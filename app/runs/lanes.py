@@ -9,8 +9,8 @@ from collections.abc import Collection, Sequence
 from itertools import takewhile
 
 from app.ids import digest
-from app.mongo import Document
 from app.runs.models import State
+from app.storage.mongo import Document
 from app.tasks.models import Task
 
 NO_KEY = "null"

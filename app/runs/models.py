@@ -8,8 +8,8 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, Field, computed_field
 
 from app.approvals.models import Approval
-from app.packing import PackedBytes
 from app.playbooks.models import PlaybookRef, Step
+from app.storage.packing import PackedBytes
 
 Status = Literal["pending", "running", "success", "failed", "skipped"]
 RunTrigger = Literal["manual", "schedule", "webhook", "event", "fallback"]

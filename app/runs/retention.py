@@ -6,9 +6,9 @@ import structlog
 from pymongo import IndexModel
 
 from app.clock import now
-from app.mongo import Database, Document, create_indexes
 from app.runs.models import State, new_version
 from app.runs.store import RunStore
+from app.storage.mongo import Database, Document, create_indexes
 
 log = structlog.get_logger()
 

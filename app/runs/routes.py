@@ -5,6 +5,7 @@ from typing import Annotated
 
 from fastapi import Depends, Query
 
+from app.admission.shadow import rehearsed_message
 from app.audit.trail import Entry
 from app.errors import BadRequest, Conflict, NotFound, Refusal
 from app.fields import Instant
@@ -12,7 +13,6 @@ from app.identity.authenticators import CurrentCaller
 from app.runs.drafts import FollowUp, follow_up_run
 from app.runs.history import RunQuery
 from app.runs.models import Run, RunTrigger, State
-from app.runs.rehearsal import rehearsed_message
 from app.runs.schemas import FollowUpAccepted, FollowUpText, Resumption, RunIds, RunRequest, RunView
 from app.services import Services
 from app.tasks.schemas import Triggered

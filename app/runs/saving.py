@@ -7,10 +7,10 @@ from bson.raw_bson import RawBSONDocument
 from pymongo import UpdateOne
 from pymongo.errors import BulkWriteError, WriteConcernError
 
-from app.batching import Batcher
-from app.mongo import Collection, Document, write_error
+from app.concurrency.batching import Batcher
 from app.runs.documents import changed_fields
 from app.runs.models import Run
+from app.storage.mongo import Collection, Document, write_error
 
 
 @dataclass(frozen=True)

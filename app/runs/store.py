@@ -11,11 +11,11 @@ from pymongo import IndexModel
 
 from app.clock import now
 from app.errors import NotFound
-from app.lookups import Lookups
-from app.mongo import ANY_CASE, Database, Document, create_indexes, insert_new
 from app.runs.documents import read_run, run_fields
 from app.runs.models import Reason, Run, State
 from app.runs.saving import Saver
+from app.storage.lookups import Lookups
+from app.storage.mongo import ANY_CASE, Database, Document, create_indexes, insert_new
 from app.tasks.models import Task
 
 IN_LINE: Document = {"in_line": True}

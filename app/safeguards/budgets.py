@@ -2,12 +2,12 @@
 
 from datetime import datetime
 
-from app.background import for_each
 from app.clock import now
-from app.mongo import ANY_CASE, Database, Document
+from app.concurrency.background import for_each
 from app.orchestration.sync import TaskSync
 from app.runs.models import Run
 from app.safeguards.pausing import pause_unless_paused
+from app.storage.mongo import ANY_CASE, Database, Document
 from app.tasks.models import Pause, Task
 
 

@@ -1,10 +1,10 @@
 """Pausing a task that keeps failing. The streak is read from its runs when one fails, so a success costs nothing."""
 
-from app.mongo import Database
 from app.orchestration.sync import TaskSync
 from app.runs.models import Reason, Run, State
 from app.runs.store import NEWEST_FIRST
 from app.safeguards.pausing import pause_unless_paused
+from app.storage.mongo import Database
 from app.tasks.models import Pause, Task
 
 OWN_FAULTS = (

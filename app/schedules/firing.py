@@ -10,11 +10,11 @@ from datetime import datetime, timedelta
 from functools import partial
 from itertools import islice, takewhile
 
+from app.admission.admission import Admission, Admitted
 from app.clock import now
 from app.conversations import derived_id
 from app.errors import BadRequest, Conflict
 from app.runs import lifecycle
-from app.runs.admission import Admission, Admitted
 from app.runs.drafts import draft
 from app.runs.models import Reason, Run, State
 from app.runs.store import RunStore

@@ -6,10 +6,10 @@ from collections.abc import Callable
 import structlog
 from cachetools import TTLCache
 
+from app.concurrency.single_flight import SingleFlight
 from app.errors import Unavailable
 from app.secrets.envelope import BadEnvelope, Envelope, encryption_context
 from app.secrets.keys import KeyFailure, KeyProvider
-from app.single_flight import SingleFlight
 
 CACHED_SECRETS = 10_000
 # Checking a signature takes the secret, so without this pause every unsigned request would cost a failing KMS a call.

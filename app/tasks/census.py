@@ -1,4 +1,4 @@
-from app.mongo import Database
+from app.storage.mongo import Database
 
 
 class Census:

@@ -5,8 +5,8 @@ import json
 from pydantic import ValidationError
 
 from app.errors import Conflict, explain
-from app.mongo import Document
 from app.schedules.caipe import in_caipe_dialect, rewrite_weekdays
+from app.storage.mongo import Document
 from app.tasks.models import Task
 from app.tasks.triggers import CronTrigger, InboundTrigger, SealedWebhookTrigger
 

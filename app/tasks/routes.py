@@ -6,9 +6,9 @@ from fastapi import Query
 from pydantic import BaseModel
 
 from app.identity.authenticators import CurrentCaller, Mine
-from app.mongo import Document
 from app.safeguards.pausing import shown_ack
 from app.services import Services
+from app.storage.mongo import Document
 from app.tasks.editing import Saved
 from app.tasks.models import Pause, Task
 from app.tasks.schemas import NewOwner, SavedTask, TaskInput, TaskView

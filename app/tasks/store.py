@@ -15,8 +15,8 @@ from pymongo import IndexModel
 from app.clock import now
 from app.errors import Conflict, NotFound
 from app.identity.caller import Caller
-from app.lookups import Lookups
-from app.mongo import ANY_CASE, Database, Document, create_indexes, insert_new, unjournaled
+from app.storage.lookups import Lookups
+from app.storage.mongo import ANY_CASE, Database, Document, create_indexes, insert_new, unjournaled
 from app.tasks.documents import UnreadableTask, read_task, task_fields
 from app.tasks.models import Ack, Task
 

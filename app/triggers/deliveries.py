@@ -5,11 +5,11 @@ from datetime import UTC, datetime, timedelta
 
 from pymongo import IndexModel
 
+from app.admission.claims import Claim, ClaimStore
 from app.clock import now
 from app.errors import BadRequest, NotFound
-from app.mongo import Database, Document, create_indexes
-from app.runs.claims import Claim, ClaimStore
 from app.runs.models import Context, State
+from app.storage.mongo import Database, Document, create_indexes
 from app.triggers.outcomes import Kind
 from app.triggers.schemas import LoggedDelivery
 

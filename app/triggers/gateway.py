@@ -3,16 +3,16 @@
 from dataclasses import dataclass
 from typing import Any
 
+from app.admission.admission import Admission, Admitted
+from app.admission.claims import Claim
 from app.clock import now
 from app.errors import OverCapacity
-from app.mongo import promptly
 from app.observability.metrics import Metrics
-from app.runs.admission import Admission, Admitted
-from app.runs.claims import Claim
 from app.runs.debounce import debounced
 from app.runs.drafts import draft
 from app.runs.lanes import NO_KEY, lane_of
 from app.runs.models import Context, Run
+from app.storage.mongo import promptly
 from app.tasks.models import Task
 from app.tasks.triggers import InboundTrigger, RateLimit
 from app.triggers.log import DeliveryLog

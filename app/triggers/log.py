@@ -12,12 +12,12 @@ import structlog
 from pymongo import IndexModel
 from pymongo.errors import PyMongoError
 
-from app.background import Background, for_each
+from app.admission.claims import Claim
 from app.clock import now
-from app.mongo import Database, Document, create_indexes, expire, promptly, unjournaled
+from app.concurrency.background import Background, for_each
 from app.observability.metrics import Metrics
-from app.runs.claims import Claim
 from app.runs.models import Context
+from app.storage.mongo import Database, Document, create_indexes, expire, promptly, unjournaled
 from app.triggers.outcomes import Kind, Outcome
 
 log = structlog.get_logger()

@@ -8,7 +8,7 @@ from datetime import timedelta
 
 from app.clock import now
 from app.errors import OverCapacity, RateLimited
-from app.mongo import Database, expire, promptly, unjournaled
+from app.storage.mongo import Database, expire, promptly, unjournaled
 from app.tasks.triggers import RateLimit
 
 

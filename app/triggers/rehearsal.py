@@ -4,13 +4,13 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from app.dispatch.message import message_for
+from app.dispatch.preparation import placeholder_values, with_steps
 from app.errors import BadRequest, Conflict
 from app.playbooks.library import Library
 from app.playbooks.placeholders import TooLong, render
 from app.runs.drafts import draft
-from app.runs.message import message_for
 from app.runs.models import Context, Run
-from app.runs.preparation import placeholder_values, with_steps
 from app.tasks.models import Task
 from app.tasks.triggers import EventTrigger, SealedWebhookTrigger
 from app.triggers.outcomes import Kind, Outcome

@@ -7,8 +7,8 @@ from fastapi import APIRouter, Request
 from pydantic import BaseModel
 
 from app.errors import Unavailable
-from app.mongo import promptly
 from app.orchestration.temporal import TEMPORAL_OUTAGE, check_namespace
+from app.storage.mongo import promptly
 from app.web.routing import PROBLEMS, CurrentServices
 
 router = APIRouter(tags=["service"])

@@ -8,8 +8,8 @@ from typing import Any
 from pymongo import UpdateOne
 
 from app.clock import now
-from app.mongo import Database, expire, promptly
 from app.runs.models import Run, State
+from app.storage.mongo import Database, expire, promptly
 from app.tasks.models import Task
 
 # A tool that merely reads or lists messages prints their ids too, and those threads are not this run's.

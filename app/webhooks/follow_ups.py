@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 
 from pydantic import BaseModel, Field, ValidationError
 
+from app.admission.admission import Admission
 from app.errors import BadRequest, Unauthorized, explain
 from app.fields import Prompt
-from app.mongo import promptly
-from app.runs.admission import Admission
 from app.runs.drafts import FollowUp, follow_up_run
 from app.runs.store import RunStore
+from app.storage.mongo import promptly
 from app.tasks.models import Task
 from app.tasks.triggers import SealedWebhookTrigger
 from app.webhooks.delivery import Delivery

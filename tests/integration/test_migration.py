@@ -13,7 +13,7 @@ from apscheduler.triggers.cron import CronTrigger
 from bson import ObjectId
 
 from app.local.processes import free_port
-from app.mongo import expire
+from app.storage.mongo import expire
 from tests.support import caipe
 from tests.support.caipe import ABSENT, cron, interval, task, webhook
 from tests.support.deployment import Deployment, deploy

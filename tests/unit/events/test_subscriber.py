@@ -6,7 +6,7 @@ from contextlib import aclosing
 import pytest
 from pymongo.errors import AutoReconnect
 
-from app.background import Background
+from app.concurrency.background import Background
 from app.errors import CannotStart, OverCapacity
 from app.events.service_bus import Subscriber
 from app.settings import load_settings

@@ -1,11 +1,11 @@
 """What was said before a follow-up, for agents that do not keep a conversation under an id of ours."""
 
 from app.agents.interface import Exchange
-from app.mongo import Database, through_outages
+from app.dispatch.message import message_for
 from app.runs.documents import read_run
-from app.runs.message import message_for
 from app.runs.models import Run
 from app.runs.store import NEWEST_FIRST
+from app.storage.mongo import Database, through_outages
 
 MOST_FOLLOW_UPS = 10
 

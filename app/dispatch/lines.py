@@ -7,13 +7,13 @@ from datetime import datetime
 
 from cachetools import TTLCache
 
-from app.batching import Batcher
 from app.clock import now
-from app.mongo import Database, Document
+from app.concurrency.batching import Batcher
 from app.rollout import Rollout
 from app.runs.lanes import contenders
 from app.runs.models import State
 from app.runs.store import IN_LINE, LINE_INDEX, LINE_ORDER
+from app.storage.mongo import Database, Document
 from app.tasks.documents import UnreadableTask
 from app.tasks.models import Task
 from app.tasks.store import TaskStore

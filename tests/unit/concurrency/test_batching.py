@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from app.batching import LARGEST_BATCH, TRICKLE, Batcher, Cohorts
+from app.concurrency.batching import LARGEST_BATCH, TRICKLE, Batcher, Cohorts
 
 
 class Doubler:

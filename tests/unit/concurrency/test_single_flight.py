@@ -3,7 +3,7 @@ import gc
 
 import pytest
 
-from app.single_flight import SingleFlight
+from app.concurrency.single_flight import SingleFlight
 
 
 class Gate:

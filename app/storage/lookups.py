@@ -1,7 +1,7 @@
 """Reading documents by id, many in one query when many are asked for at once."""
 
-from app.batching import Batcher
-from app.mongo import Collection, Document
+from app.concurrency.batching import Batcher
+from app.storage.mongo import Collection, Document
 
 LONGEST_ID = 1000  # ids come from URLs, and a stranger's must not make the query too large for everyone
 

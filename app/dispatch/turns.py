@@ -9,22 +9,22 @@ import structlog
 from pymongo.errors import DuplicateKeyError
 
 from app.approvals import rules as approvals
-from app.background import Background
 from app.clock import now
-from app.mongo import through_outages
+from app.concurrency.background import Background
+from app.dispatch.aftermath import Aftermath
+from app.dispatch.attempts import Attempts
+from app.dispatch.leases import Leases
+from app.dispatch.preparation import Preparation
+from app.dispatch.slots import Slots
 from app.observability.metrics import Metrics
 from app.rollout import Rollout
 from app.runs import lifecycle
-from app.runs.aftermath import Aftermath
-from app.runs.attempts import Attempts
 from app.runs.debounce import settle_burst
 from app.runs.lanes import free_seat
-from app.runs.leases import Leases
 from app.runs.models import Run, Slot
-from app.runs.preparation import Preparation
-from app.runs.slots import Slots
 from app.runs.store import RunStore
 from app.safeguards.budgets import Budgets
+from app.storage.mongo import through_outages
 from app.tasks.documents import UnreadableTask
 from app.tasks.models import Task
 from app.tasks.store import TaskStore

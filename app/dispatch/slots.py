@@ -12,12 +12,12 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import asdict, dataclass
 from datetime import timedelta
 
-from app.background import Background
 from app.clock import now
-from app.mongo import Database, expire, unjournaled
-from app.runs.fair_share import ConcurrencyLimits, Want, foremost, share
+from app.concurrency.background import Background
+from app.dispatch.fair_share import ConcurrencyLimits, Want, foremost, share
 from app.runs.models import Run, Slot
 from app.runs.store import LEASED
+from app.storage.mongo import Database, expire, unjournaled
 
 POLL_SECONDS = 0.1  # for slots freed by other workers; this worker's own are handed on at once
 ALONE_FOR = timedelta(seconds=1)

@@ -6,9 +6,9 @@ from typing import Protocol
 
 import structlog
 
-from app.mongo import OUTAGE, Document
 from app.runs.models import Reason, Run, State
 from app.runs.store import RunStore
+from app.storage.mongo import OUTAGE, Document
 from app.tasks.models import Ack, Task
 from app.tasks.store import TaskStore
 

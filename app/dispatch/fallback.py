@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
+from app.admission.admission import Admission
 from app.conversations import derived_id
 from app.playbooks.models import FALLBACK_INPUTS
-from app.runs.admission import Admission
 from app.runs.drafts import draft
 from app.runs.models import Reason, Run, State
 from app.tasks.models import Task

@@ -3,16 +3,16 @@
 from dataclasses import dataclass
 from typing import Protocol
 
-from app.batching import Batcher
+from app.admission.capacity import Capacity
+from app.admission.claims import Claim, ClaimStore
+from app.admission.shadow import Rehearsal
+from app.concurrency.batching import Batcher
 from app.errors import OverCapacity
-from app.mongo import promptly
 from app.observability.tracing import Tracing
-from app.runs.capacity import Capacity
-from app.runs.claims import Claim, ClaimStore
 from app.runs.drafts import renamed
 from app.runs.models import Run
-from app.runs.rehearsal import Rehearsal
 from app.runs.store import RunStore
+from app.storage.mongo import promptly
 
 
 class Announcer(Protocol):

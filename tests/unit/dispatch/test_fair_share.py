@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from app.runs.fair_share import ConcurrencyLimits, Want, foremost, share
+from app.dispatch.fair_share import ConcurrencyLimits, Want, foremost, share
 
 START = datetime(2030, 1, 1, tzinfo=UTC)
 seeded = settings(derandomize=True, deadline=None, max_examples=200)

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from app.errors import OverCapacity
-from app.mongo import Database
 from app.runs.models import Run
 from app.runs.store import IN_LINE, LINE_INDEX
 from app.settings import Settings
+from app.storage.mongo import Database
 
 ALLOWANCE_DIVISOR = 10
 

@@ -7,11 +7,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
-from app.background import Background
 from app.clock import now
-from app.mongo import Database, unjournaled
+from app.concurrency.background import Background
 from app.runs.models import Lease, Slot
 from app.runs.store import LEASED
+from app.storage.mongo import Database, unjournaled
 
 RENEWALS_PER_LEASE = 4
 CHECKS_PER_LEASE = 12  # by the holder, for a cancellation

@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 
 from app.clock import now
+from app.dispatch.message import message_for
+from app.dispatch.preparation import placeholder_values, with_steps
 from app.errors import BadRequest
 from app.playbooks.library import Library
 from app.playbooks.placeholders import TooLong, render
 from app.runs.lifecycle import finish
-from app.runs.message import message_for
 from app.runs.models import Reason, Run, State
-from app.runs.preparation import placeholder_values, with_steps
 
 
 @dataclass(frozen=True)

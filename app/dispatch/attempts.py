@@ -10,13 +10,13 @@ from app.agents.interface import Agent, AgentCall, Ending, Outcome, Owner
 from app.agents.transcript import Transcript
 from app.approvals.rules import reply_due
 from app.clock import now
+from app.dispatch.conversation import Conversations
+from app.dispatch.leases import Tenure
+from app.dispatch.message import message_for
+from app.dispatch.outcomes import Patience, conclude, interrupt
 from app.live.recorder import recorded, recover
 from app.live.store import OutputStore
-from app.runs.conversation import Conversations
-from app.runs.leases import Tenure
-from app.runs.message import message_for
 from app.runs.models import Run
-from app.runs.outcomes import Patience, conclude, interrupt
 from app.tasks.models import Task
 
 log = structlog.get_logger()

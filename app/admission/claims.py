@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pymongo import IndexModel
 
 from app.clock import now
-from app.mongo import Database, Document, create_indexes, expire, insert_new, unjournaled
+from app.storage.mongo import Database, Document, create_indexes, expire, insert_new, unjournaled
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""What every domain's use of MongoDB shares."""
