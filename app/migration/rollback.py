@@ -7,7 +7,6 @@ from pydantic import BaseModel
 
 from app.migration.report import Finding, counted, error, warning
 from app.runs.store import IN_LINE
-from app.schedules import fields
 from app.schedules.caipe import in_caipe_dialect, needs_caipe_rules, parse_as_caipe
 from app.schedules.words import describe_days
 from app.secrets.keys import KmsKeys
@@ -83,7 +82,7 @@ class Rollback:
 
 
 def _of_expression(expression: str) -> Iterator[Finding]:
-    if not (in_caipe_dialect(expression) and _steps_fit(expression)):
+    if not in_caipe_dialect(expression):
         yield error(
             "unknown_schedule",
             f"CAIPE's service cannot read `{expression}`, so it would not fire the task.",
@@ -95,18 +94,6 @@ def _of_expression(expression: str) -> Iterator[Finding]:
             f"CAIPE's service would fire `{expression}` {describe_days(parse_as_caipe(expression).days)}.",
             "Write the weekdays as plain names, and restrict either the day of month or the weekday, not both.",
         )
-
-
-def _steps_fit(expression: str) -> bool:
-    """APScheduler refuses a step that never reaches a second value, such as `*/24` for the hour."""
-    weekday = fields.Field("day of week", 0, 6)
-    layout = (fields.MINUTE, fields.HOUR, fields.DAY, fields.MONTH, weekday)
-    return all(
-        len(field.values(term)) > 1
-        for field, text in zip(layout, expression.split(), strict=True)
-        for term in text.split(",")
-        if "/" in term and not term[0].isalpha()
-    )
 
 
 def _in_use(model: BaseModel, kind: type[BaseModel], known: tuple[str, ...]) -> list[str]:

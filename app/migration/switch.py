@@ -36,7 +36,7 @@ class Switch:
             )
 
     def of_task(self, task: Task) -> Iterator[Finding]:
-        if not task.dynamic_agent_id:
+        if not (task.dynamic_agent_id or task.playbook):
             yield error("no_agent", "It names no dynamic agent, so its runs fail.", "Edit it and choose one.")
         yield from self._of_owner(task)
         if isinstance(task.trigger, SealedWebhookTrigger):

@@ -19,6 +19,7 @@ from app.schedules.words import describe_days
 
 _WEEKDAY = replace(fields.UNIX_WEEKDAY, high=6, names=("MON", "TUE", "WED", "THU", "FRI", "SAT", "SUN"), wraps=False)
 _NAMES = re.compile(r"[A-Z]+(?:-[A-Z]+)?")
+_NUMBERS = re.compile(r"(?:\*|(?P<first>\d+)(?:-(?P<last>\d+))?)(?:/(?P<step>\d+))?")
 
 
 def parse_as_caipe(expression: str) -> Expression:
@@ -26,10 +27,11 @@ def parse_as_caipe(expression: str) -> Expression:
     minute, hour, day, month, weekday = _five_fields(expression)
     day = _each_term(day, lambda term: "LAST" if term.startswith("LAST") else term)
     month = _each_term(month, _without_tail)
-    # The original refused wrapping ranges and Quartz's forms, which `parse` would take.
-    plain = {fields.MINUTE: minute, fields.HOUR: hour, fields.DAY: day.replace("LAST", "1"), fields.MONTH: month}
-    for field, text in plain.items():
-        replace(field, wraps=False).values(text)
+    _require_readable(fields.MINUTE, minute)
+    _require_readable(fields.HOUR, hour)
+    _require_readable(fields.DAY, day.replace("LAST", "1"))
+    _require_readable(fields.MONTH, month)
+    _require_readable(_WEEKDAY, _each_term(weekday, _without_tail))
     parsed = parse(f"{minute} {hour} {day.replace('LAST', 'L')} {month} {_each_term(weekday, _as_names)}")
     return replace(parsed, days=replace(parsed.days, either=False))
 
@@ -109,6 +111,19 @@ def _five_fields(expression: str) -> list[str]:
     if len(parts) != 5 or expression.lstrip().startswith("@"):
         raise InvalidSchedule("schedule: CAIPE's rules need 5 fields")
     return parts
+
+
+def _require_readable(field: fields.Field, text: str) -> None:
+    """The original refused some forms that `parse` takes, and never fired a task that had one."""
+    replace(field, wraps=False).values(text)
+    for term in text.split(","):
+        if _NAMES.fullmatch(term):
+            continue
+        if not (numbers := _NUMBERS.fullmatch(term)):
+            raise field.refuse(term, "is not a form that CAIPE's rules have")
+        first, last = int(numbers["first"] or field.low), int(numbers["last"] or 0) or field.high
+        if int(numbers["step"] or 0) > last - first:
+            raise field.refuse(term, "has a step that is longer than its range")
 
 
 def _each_term(field: str, change: Callable[[str], str]) -> str:

@@ -46,6 +46,7 @@ def caipe_fires_alike(expression):
         *("0 9 * * *", "*/30 */2 * * MON-FRI", "0 9 1,15 jan-jun *", "0 9 */2 * fri", "0 9 * * 0-6", "5/20 9 * * *"),
         *("0 9 * * 1-5", "0 9 * * 7", "0 9 13 * fri", "0 9 * * fri#3", "0 9 * * sun-thu", "0 9 1 jan-dec/3 *"),
         *("0 9 L * *", "@daily", "0 0 9 ? * 2", "0 22-2 * * *", "0 */24 * * *", "*/60 * * * *", "0 1-2/5 * * *"),
+        *("0 9 * * 1-fri/2", "0 9 1 1-dec/3 *", "/5 9 * * *"),
     ],
 )
 async def test_a_cron_passes_the_rollback_check_only_if_apscheduler_fires_it_alike(expression):
@@ -73,8 +74,15 @@ async def test_without_token_exchange_an_ownerless_task_is_only_a_warning():
     assert await codes(switch(), orphan) == [("no_owner", "warning")]
 
 
-async def test_a_cron_that_only_this_service_can_read_is_pointed_out_before_it_starts():
-    assert await codes(switch(), task("dormant", cron("0 9 * * 7"))) == [("starts_firing", "warning")]
+@pytest.mark.parametrize("expression", ["0 9 * * 7", "0 */24 * * *", "*/60 * * * *"])
+async def test_a_cron_that_only_this_service_can_read_is_pointed_out_before_it_starts(expression):
+    assert await codes(switch(), task("dormant", cron(expression))) == [("starts_firing", "warning")]
+
+
+async def test_only_a_task_without_a_playbook_needs_an_agent():
+    agentless = task("agentless", interval(hours=1), dynamic_agent_id=ABSENT)
+    assert await codes(switch(), agentless) == [("no_agent", "error")]
+    assert await codes(switch(), agentless | {"playbook": {"id": "triage"}, "revision": 1}) == []
 
 
 async def test_a_schedule_whose_last_time_has_passed_is_pointed_out():

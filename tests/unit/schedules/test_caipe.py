@@ -8,7 +8,7 @@ from apscheduler.triggers.cron import CronTrigger
 from hypothesis import given, reject, settings
 from hypothesis import strategies as st
 
-from app.schedules.caipe import needs_caipe_rules, rewrite_weekdays, surprise
+from app.schedules.caipe import in_caipe_dialect, needs_caipe_rules, rewrite_weekdays, surprise
 from app.schedules.cron import cron_timetable
 from app.schedules.timetable import InvalidSchedule
 from tests.support.crons import first, listed, utc
@@ -92,7 +92,7 @@ def test_the_advised_expression_is_an_edit_that_changes_the_days(expression):
         ("*/2", "mon,wed,fri,sun"),
         ("1-5/2", "tue,thu,sat"),
         ("3/2", "thu,sat"),
-        ("5/2", "sat"),
+        ("4-6/2", "fri,sun"),
         ("mon-fri/2", "mon-fri"),
         ("MON-FRI", "MON-FRI"),
         ("*", "*"),
@@ -109,6 +109,22 @@ def test_an_expression_that_the_original_refused_is_left_alone(expression):
     assert rewrite_weekdays(expression) == expression
     assert not needs_caipe_rules(expression)
     assert surprise(expression) is None
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        *("*/59 * * * *", "*/60 * * * *", "0 */23 * * *", "0 */24 * * *", "0 9 */30 * *", "0 9 */31 * *"),
+        *("0 9 * */11 *", "0 9 * */12 *", "0 9 * * */6", "0 9 * * */7", "0 9 * * 4/2", "0 9 * * 5/2"),
+        *("0 1-2/5 * * *", "0 0-0/5 * * *", "/5 9 * * *", "0 9 * * 1-fri", "0 9 * 1-dec/3 *", "0 9 * * mon-5"),
+    ],
+)
+def test_the_dialect_holds_just_what_the_original_could_read(expression):
+    try:
+        readable = bool(CronTrigger.from_crontab(expression, timezone=UTC))
+    except ValueError:
+        readable = False
+    assert in_caipe_dialect(expression) is readable
 
 
 @pytest.mark.parametrize(
