@@ -6,6 +6,7 @@ from email.utils import format_datetime
 from typing import Any
 
 from app.notifications.models import Event, Notice
+from app.terminal import printable
 
 KINDS: dict[Event, tuple[str, str]] = {
     "failure": ("run.failed", "A run failed"),
@@ -17,7 +18,8 @@ KINDS: dict[Event, tuple[str, str]] = {
 
 
 def _headline(notice: Notice) -> str:
-    return f"{KINDS[notice.event][1]}: {notice.task_id}"
+    """An id from CAIPE can be anything, and a mail's header must be one line."""
+    return f"{KINDS[notice.event][1]}: {printable(notice.task_id)}"
 
 
 def _paragraphs(notice: Notice) -> list[str]:
@@ -29,9 +31,7 @@ def _paragraphs(notice: Notice) -> list[str]:
 def for_slack(notice: Notice) -> dict[str, Any]:
     texts = [_headline(notice), *_paragraphs(notice)]
     return {
-        "text": html.escape(
-            _headline(notice), quote=False
-        ),  # Slack reads markup here, and an id from CAIPE can be anything
+        "text": html.escape(_headline(notice), quote=False),  # Slack reads markup here
         "blocks": [{"type": "section", "text": {"type": "plain_text", "text": text, "emoji": False}} for text in texts],
         "unfurl_links": False,
         "unfurl_media": False,
