@@ -1,12 +1,11 @@
-"""The HTTP client for agents and their token service, and careful ways to read what they send."""
+"""The HTTP client for agents and their token service, and what its errors prove."""
 
 import asyncio
-import json
 import re
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from http.cookiejar import CookieJar, DefaultCookiePolicy
-from typing import Any, cast
+from typing import cast
 from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
@@ -17,8 +16,6 @@ from httpx_aiohttp import AiohttpTransport
 # A request sent just as the server closes an idle connection cannot be told from one that the agent began to work on,
 # and would need review. So we always close first: uvicorn waits 5 s.
 KEEP_ALIVE_SECONDS = 2.0
-MAX_REPLY_BYTES = 256 * 1024
-REPLY_SECONDS = 5.0
 
 FITS_A_HEADER = re.compile(r"[!-~]+")
 THROUGH_PROXY = "through_proxy"
@@ -114,33 +111,6 @@ async def _httpx_errors(timeout_seconds: float | None) -> AsyncIterator[None]:
         raise httpx.ReadError("The connection was lost") from error
     except (aiohttp.ClientError, HttpProcessingError) as error:
         raise httpx.RemoteProtocolError("The reply was not valid HTTP") from error
-
-
-def json_object(text: str | bytes | bytearray) -> dict[str, Any]:
-    """The JSON object in `text`, or an empty one if it holds anything else."""
-    try:
-        value = json.loads(text)
-    except (ValueError, RecursionError):
-        return {}
-    return value if isinstance(value, dict) else {}
-
-
-async def read_reply(response: httpx.Response, limit: int = MAX_REPLY_BYTES) -> dict[str, Any]:
-    """The JSON object in a short body, or an empty one if the body is anything else or too long."""
-    body = bytearray()
-    async for chunk in response.aiter_bytes():
-        body += chunk
-        if len(body) > limit:
-            return {}
-    return json_object(body)
-
-
-async def read_refusal(response: httpx.Response) -> dict[str, Any]:
-    """Like `read_reply`, for when the status has already decided the matter: a slow or broken body is an empty one."""
-    with suppress(httpx.HTTPError, TimeoutError):
-        async with asyncio.timeout(REPLY_SECONDS):
-            return await read_reply(response)
-    return {}
 
 
 def origin(url: str) -> str:

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from app.agents.endpoint import EVENT_STREAM, Answer, Endpoint, Request, error_in
+from app.agents.answers import EVENT_STREAM, Answer, error_in
+from app.agents.endpoint import Endpoint, Request
 from app.agents.interface import AgentCall, Ending, Outcome, Owner, Probe, Setback
 from app.agents.sse import ServerEvent
 from app.agents.text import shorten

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from app.agents.http import json_object
+from app.agents.bodies import json_object
 
 MAX_EVENT_BYTES = 4 * 1024 * 1024  # kept of one event: enough to fill a transcript even if all of it is \u escapes
 ENDLESS_EVENT_BYTES = 64 * 1024 * 1024  # read of one event before giving up on its end

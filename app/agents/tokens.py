@@ -11,7 +11,8 @@ import httpx
 from cachetools import TLRUCache
 from jwt.utils import base64url_decode
 
-from app.agents.http import FITS_A_HEADER, json_object, kind_of, origin, read_reply
+from app.agents.bodies import json_object, read_reply
+from app.agents.http import FITS_A_HEADER, kind_of, origin
 from app.agents.interface import Ending, Owner, Setback
 from app.concurrency.single_flight import SingleFlight
 

@@ -1,11 +1,11 @@
-"""What an agent said and did in one turn, whichever protocol it spoke, in the shapes that CAIPE stores."""
+"""What an agent said and did in one turn, whichever protocol it spoke."""
 
 import json
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
 import bson
 
+from app.agents.stored_events import PROSE, GrowingEvent, Piece, omission_event, piece_of
 from app.agents.text import BoundedText, shorten
 
 MAX_TEXT_BYTES = 512 * 1024
@@ -15,68 +15,6 @@ MAX_PART_BYTES = 32 * 1024
 MAX_NAME_BYTES = 200
 
 NO_TEXT = "(dynamic agent returned no text content)"
-EVENTS_LEFT_OUT = "Some of this run's events were too many or too large to keep."
-
-_PROSE = "streaming_result"  # CAIPE's name for text that is not the final result
-
-
-@dataclass(frozen=True)
-class Piece:
-    """Something that the main agent said or did, for those who watch."""
-
-    kind: Literal["text", "tool_start", "tool_end", "bookmark"]
-    text: str  # the words, a tool's arguments, its output, or the bookmark
-    call_id: str = ""
-    name: str = ""
-    failed: bool = False
-
-
-def piece_of(event: dict[str, Any]) -> Piece | None:
-    """What a stored event shows of the main agent, if anything."""
-    artifact = event.get("artifact", {})
-    text = "".join(part.get("text", "") for part in artifact.get("parts", []))
-    match artifact:
-        case {"name": "tool_notification_start", "metadata": {"tool_call_id": call_id, "tool_name": name}}:
-            return Piece("tool_start", text, call_id, name)
-        case {"name": "tool_notification_end", "metadata": {"tool_call_id": call_id, "tool_name": name} as metadata}:
-            return Piece("tool_end", text, call_id, name, bool(metadata.get("error")))
-        case {"description": "Narration"}:
-            return Piece("text", text)
-    return None
-
-
-def final_event(text: str) -> dict[str, Any]:
-    """The entry that ends a run's events and repeats its response."""
-    return _artifact_update("final_result", "final_result", text)
-
-
-def omission_event() -> dict[str, Any]:
-    return _artifact_update("truncated", _PROSE, EVENTS_LEFT_OUT, "Events left out")
-
-
-def _artifact_update(
-    artifact_id: str, name: str, text: str, description: str = "", **metadata: object
-) -> dict[str, Any]:
-    artifact = {
-        "artifactId": artifact_id,
-        "name": name,
-        **({"description": description} if description else {}),
-        "parts": [{"kind": "text", "text": text}] if text else [],
-        "metadata": {**metadata, "source": "dynamic_agents"},
-    }
-    return {"kind": "artifact-update", "artifact": artifact}
-
-
-@dataclass(frozen=True)
-class _Event:
-    artifact_id: str
-    name: str
-    description: str
-    part: BoundedText
-    metadata: dict[str, object] = field(default_factory=dict)
-
-    def stored(self) -> dict[str, Any]:
-        return _artifact_update(self.artifact_id, self.name, str(self.part), self.description, **self.metadata)
 
 
 class Transcript:
@@ -92,7 +30,7 @@ class Transcript:
         self._since_last_tool = BoundedText(MAX_TEXT_BYTES)  # its own limit, so narration cannot crowd out the answer
         self._after_tool = False
         self._finished = False
-        self._events: list[_Event] = []
+        self._events: list[GrowingEvent] = []
         self._events_size = 0
         self._events_left_out = False
         self._tool_names: dict[str, str] = {}
@@ -189,7 +127,7 @@ class Transcript:
 
         call_id, name = shorten(call_id, MAX_NAME_BYTES), shorten(name, MAX_NAME_BYTES)
         metadata: dict[str, object] = {"tool_call_id": call_id, "tool_name": name}
-        if self._keep(_Event(call_id, "tool_notification_start", f"Tool call started: {name}", part, metadata)):
+        if self._keep(GrowingEvent(call_id, "tool_notification_start", f"Tool call started: {name}", part, metadata)):
             self._tool_names[call_id] = name
 
     def end_tool(self, call_id: str, output: str, *, failed: bool = False) -> None:
@@ -199,7 +137,7 @@ class Transcript:
         name = self._tool_names.get(call_id, "")
         metadata: dict[str, object] = {"tool_call_id": call_id, "tool_name": name, "error": failed}
         part = BoundedText(MAX_PART_BYTES, output)
-        self._keep(_Event(call_id, "tool_notification_end", f"Tool call completed: {name}", part, metadata))
+        self._keep(GrowingEvent(call_id, "tool_notification_end", f"Tool call completed: {name}", part, metadata))
 
     def note_omission(self) -> None:
         """Something that the agent sent is not among the events."""
@@ -219,16 +157,16 @@ class Transcript:
         return self._since_last_tool if answered else self._everything_said
 
     def _keep_prose(self, description: str, passage: BoundedText, **metadata: object) -> bool:
-        return self._keep(_Event(f"text-{len(self._events)}", _PROSE, description, passage, metadata))
+        return self._keep(GrowingEvent(f"text-{len(self._events)}", PROSE, description, passage, metadata))
 
-    def _keep(self, event: _Event) -> bool:
+    def _keep(self, event: GrowingEvent) -> bool:
         # The last place is for the entry that says that events were left out.
         if len(self._events) >= MAX_EVENTS - 1 or self._events_size >= MAX_EVENTS_BYTES:
             self.note_omission()
             return False
         self._events.append(event)
         self._events_size += len(bson.encode(stored := event.stored()))
-        if event.name != _PROSE and (piece := piece_of(stored)):
+        if event.name != PROSE and (piece := piece_of(stored)):
             self._news.append(piece)
         return True
 

@@ -8,8 +8,9 @@ from typing import Any
 import bson
 
 from app.agents.interface import Ending, Outcome
+from app.agents.stored_events import final_event, omission_event
 from app.agents.text import shorten
-from app.agents.transcript import MAX_EVENTS, MAX_EVENTS_BYTES, NO_TEXT, Transcript, final_event, omission_event
+from app.agents.transcript import MAX_EVENTS, MAX_EVENTS_BYTES, NO_TEXT, Transcript
 from app.approvals import rules as approvals
 from app.runs.lifecycle import cancel, finish
 from app.runs.models import CallRecord, Reason, Run, State

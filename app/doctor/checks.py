@@ -9,7 +9,8 @@ from temporalio.api.enums.v1 import TaskQueueType
 from temporalio.api.taskqueue.v1 import TaskQueue
 from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
 
-from app.agents.http import agent_http_client, json_object, kind_of, origin
+from app.agents.bodies import json_object
+from app.agents.http import agent_http_client, kind_of, origin
 from app.agents.interface import Owner, Setback
 from app.agents.named.directory import NamedAgent
 from app.agents.wiring import build_agents, owner_tokens

@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass
 from typing import Any, Self
 
-from app.agents.transcript import Piece, piece_of
+from app.agents.stored_events import Piece, piece_of
 from app.runs.models import CallRecord, Run, State
 
 POSITION_PATTERN = r"^([0-9]{1,9}-(live|kept)-[0-9]{1,9})?$"

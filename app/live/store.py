@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 
 from pymongo import IndexModel
 
-from app.agents.transcript import Piece
+from app.agents.stored_events import Piece
 from app.clock import now
 from app.runs.models import Run
 from app.storage.mongo import Database, create_indexes, expire, insert_new, unjournaled

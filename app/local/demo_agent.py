@@ -10,7 +10,7 @@ from fastapi import FastAPI
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel
 
-from app.agents.http import json_object
+from app.agents.bodies import json_object
 
 PAUSE_SECONDS = 0.03  # between events, so that output can be seen to stream
 MAX_QUOTE_CHARACTERS = 300

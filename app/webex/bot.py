@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 import httpx
 
-from app.agents.http import json_object
+from app.agents.bodies import json_object
 from app.errors import BadGateway
 from app.settings import Settings
 

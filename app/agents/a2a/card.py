@@ -8,7 +8,8 @@ from typing import Any
 import httpx
 
 from app.agents.a2a.replies import Bookmark
-from app.agents.endpoint import EVENT_STREAM, Endpoint, Request
+from app.agents.answers import EVENT_STREAM
+from app.agents.endpoint import Endpoint, Request
 from app.agents.http import origin
 from app.agents.interface import Ending, Setback
 from app.agents.text import shorten

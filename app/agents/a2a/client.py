@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 
 from app.agents.a2a.card import Interface, card_url, choose_interface
 from app.agents.a2a.replies import Bookmark, TaskReader, text_of
-from app.agents.endpoint import Answer, Endpoint, Request
+from app.agents.answers import Answer
+from app.agents.endpoint import Endpoint, Request
 from app.agents.interface import AgentCall, Ending, Outcome, Owner, Probe, Setback
 from app.agents.transcript import Transcript
 
@@ -44,7 +45,7 @@ class A2aAgent:
         return outcome
 
     async def cancel(self, call: AgentCall) -> None:
-        if task_id := _read(call.bookmark).task_id:
+        if task_id := _parse_bookmark(call.bookmark).task_id:
             with suppress(Setback):
                 await self.endpoint.stop(call, (await self._interface(call.owner)).cancel(task_id))
 
@@ -81,10 +82,10 @@ class A2aAgent:
 async def _destination(call: AgentCall) -> Bookmark:
     """An answer goes to the task that asked. A follow-up is a new task in the same context."""
     if call.reply:
-        return _read(call.bookmark)
-    contexts = [_read(exchange.bookmark).context_id for exchange in await call.earlier()]
+        return _parse_bookmark(call.bookmark)
+    contexts = [_parse_bookmark(exchange.bookmark).context_id for exchange in await call.earlier()]
     return Bookmark(context_id=next(filter(None, reversed(contexts)), None))
 
 
-def _read(bookmark: str | None) -> Bookmark:
+def _parse_bookmark(bookmark: str | None) -> Bookmark:
     return Bookmark.model_validate_json(bookmark or "{}")

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, AliasChoices, AliasPath, BaseModel, ConfigDict, Field, ValidationError
 from pydantic.alias_generators import to_camel
 
-from app.agents.endpoint import Answer, error_in
+from app.agents.answers import Answer, error_in
 from app.agents.interface import Ending, Outcome, asking
 from app.agents.questions import FormField, Question, Reply
 from app.agents.text import BoundedText

@@ -8,9 +8,10 @@ from urllib.parse import quote
 
 import httpx
 
+from app.agents.answers import EVENT_STREAM, Answer
 from app.agents.dynamic.questions import resume_data
 from app.agents.dynamic.replies import TurnReader, outcome_of_refusal
-from app.agents.endpoint import EVENT_STREAM, Answer, Endpoint, Request
+from app.agents.endpoint import Endpoint, Request
 from app.agents.http import origin
 from app.agents.interface import AgentCall, Ending, Outcome, Owner, Probe, Setback
 from app.agents.tokens import OwnerTokens

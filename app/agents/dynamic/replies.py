@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from app.agents.answers import Answer, outcome_of_status
 from app.agents.dynamic.questions import outcome_of_question
-from app.agents.endpoint import Answer, outcome_of_status
 from app.agents.interface import Ending, Outcome
 from app.agents.sse import ServerEvent
 from app.agents.text import shorten

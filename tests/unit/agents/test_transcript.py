@@ -2,16 +2,9 @@ import bson
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from app.agents.stored_events import EVENTS_LEFT_OUT, final_event
 from app.agents.text import CUT_MARK
-from app.agents.transcript import (
-    EVENTS_LEFT_OUT,
-    MAX_EVENTS,
-    MAX_EVENTS_BYTES,
-    MAX_PART_BYTES,
-    MAX_TEXT_BYTES,
-    Transcript,
-    final_event,
-)
+from app.agents.transcript import MAX_EVENTS, MAX_EVENTS_BYTES, MAX_PART_BYTES, MAX_TEXT_BYTES, Transcript
 
 
 def texts(transcript):

@@ -1,0 +1,38 @@
+"""Reading short JSON bodies from a server that may send anything."""
+
+import asyncio
+import json
+from contextlib import suppress
+from typing import Any
+
+import httpx
+
+MAX_REPLY_BYTES = 256 * 1024
+REPLY_SECONDS = 5.0
+
+
+def json_object(text: str | bytes | bytearray) -> dict[str, Any]:
+    """The JSON object in `text`, or an empty one if it holds anything else."""
+    try:
+        value = json.loads(text)
+    except (ValueError, RecursionError):
+        return {}
+    return value if isinstance(value, dict) else {}
+
+
+async def read_reply(response: httpx.Response, limit: int = MAX_REPLY_BYTES) -> dict[str, Any]:
+    """The JSON object in a short body, or an empty one if the body is anything else or too long."""
+    body = bytearray()
+    async for chunk in response.aiter_bytes():
+        body += chunk
+        if len(body) > limit:
+            return {}
+    return json_object(body)
+
+
+async def read_refusal(response: httpx.Response) -> dict[str, Any]:
+    """Like `read_reply`, for when the status has already decided the matter: a slow or broken body is an empty one."""
+    with suppress(httpx.HTTPError, TimeoutError):
+        async with asyncio.timeout(REPLY_SECONDS):
+            return await read_reply(response)
+    return {}

@@ -1,0 +1,71 @@
+"""A run's events in the shapes that CAIPE stores, and what each shows to those who watch."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from app.agents.text import BoundedText
+
+EVENTS_LEFT_OUT = "Some of this run's events were too many or too large to keep."
+
+PROSE = "streaming_result"  # CAIPE's name for text that is not the final result
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Something that the main agent said or did, for those who watch."""
+
+    kind: Literal["text", "tool_start", "tool_end", "bookmark"]
+    text: str  # the words, a tool's arguments, its output, or the bookmark
+    call_id: str = ""
+    name: str = ""
+    failed: bool = False
+
+
+def piece_of(event: dict[str, Any]) -> Piece | None:
+    """What a stored event shows of the main agent, if anything."""
+    artifact = event.get("artifact", {})
+    text = "".join(part.get("text", "") for part in artifact.get("parts", []))
+    match artifact:
+        case {"name": "tool_notification_start", "metadata": {"tool_call_id": call_id, "tool_name": name}}:
+            return Piece("tool_start", text, call_id, name)
+        case {"name": "tool_notification_end", "metadata": {"tool_call_id": call_id, "tool_name": name} as metadata}:
+            return Piece("tool_end", text, call_id, name, bool(metadata.get("error")))
+        case {"description": "Narration"}:
+            return Piece("text", text)
+    return None
+
+
+def final_event(text: str) -> dict[str, Any]:
+    """The entry that ends a run's events and repeats its response."""
+    return _artifact_update("final_result", "final_result", text)
+
+
+def omission_event() -> dict[str, Any]:
+    return _artifact_update("truncated", PROSE, EVENTS_LEFT_OUT, "Events left out")
+
+
+def _artifact_update(
+    artifact_id: str, name: str, text: str, description: str = "", **metadata: object
+) -> dict[str, Any]:
+    artifact = {
+        "artifactId": artifact_id,
+        "name": name,
+        **({"description": description} if description else {}),
+        "parts": [{"kind": "text", "text": text}] if text else [],
+        "metadata": {**metadata, "source": "dynamic_agents"},
+    }
+    return {"kind": "artifact-update", "artifact": artifact}
+
+
+@dataclass(frozen=True)
+class GrowingEvent:
+    """One whose text may still be added to."""
+
+    artifact_id: str
+    name: str
+    description: str
+    part: BoundedText
+    metadata: dict[str, object] = field(default_factory=dict)
+
+    def stored(self) -> dict[str, Any]:
+        return _artifact_update(self.artifact_id, self.name, str(self.part), self.description, **self.metadata)
