@@ -1,7 +1,7 @@
 """One inbound request, as the rules see it."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from app.webhooks.payload import Payload
@@ -30,6 +30,17 @@ class Delivery:
         """Those of the named headers that are present and may be stored."""
         present = ((name, value) for name in names if (value := self.header(name)))
         return {name.lower(): value[:LONGEST_KEPT_HEADER] for name, value in present if can_keep_header(name)}
+
+
+def header_entries(value: str, separator: str | None, prefixes: Sequence[str]) -> list[str]:
+    """What follows the prefix, in each entry that has one in any letter case."""
+    entries = [entry.strip(" \t") for entry in value.split(separator)] if separator else [value]
+    return [
+        entry[len(prefix) :].lstrip(" \t")
+        for entry in entries
+        for prefix in prefixes
+        if entry[: len(prefix)].lower() == prefix.lower()
+    ]
 
 
 def can_keep_header(name: str) -> bool:

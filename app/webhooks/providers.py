@@ -8,7 +8,8 @@ from app.errors import BadRequest, Unauthorized
 from app.webhooks.delivery import Delivery
 from app.webhooks.provider import BodyField, DeliveryKey, Header, Ping, Provider
 from app.webhooks.providers_file import read_providers_file
-from app.webhooks.schemes import Hmac, SignatureOrToken, Timestamp, Token
+from app.webhooks.schemes import Hmac, SignatureOrToken, Token
+from app.webhooks.timestamps import Timestamp
 
 __all__ = [
     "ACORNOPS",

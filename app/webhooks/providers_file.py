@@ -10,7 +10,8 @@ from pydantic import AfterValidator, ConfigDict, Field, NonNegativeInt, StringCo
 from app.config_files import Section, read_config_file
 from app.webhooks.delivery import HEADER_NAME_PATTERN
 from app.webhooks.provider import BodyField, Header, Ping, Provider
-from app.webhooks.schemes import Hmac, Timestamp
+from app.webhooks.schemes import Hmac
+from app.webhooks.timestamps import Timestamp
 
 
 def _signs_the_body(template: str) -> str:

@@ -2,80 +2,18 @@
 
 import base64
 import hmac
-import math
-import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
 from secrets import token_bytes, token_urlsafe
 from typing import Literal, Self
 
 from app.errors import BadRequest, Refusal, Unauthorized
-from app.webhooks.delivery import Delivery
+from app.webhooks.delivery import Delivery, header_entries
+from app.webhooks.timestamps import Timestamp
 
 _SECRET_BYTES = 32
 _WHSEC = "whsec_"
-
-
-@dataclass(frozen=True, kw_only=True)
-class Timestamp:
-    """Unix seconds that the sender signs along with the body, so that a captured request goes stale."""
-
-    header: str
-    template: str
-    """The signed bytes, with `{timestamp}`, `{body}` and perhaps `{id}`."""
-    tolerance_seconds: int | None = None
-    """None leaves it to the operator's replay window. Zero checks no age."""
-    required: Literal["always", "with_tolerance", "never"] = "always"
-    """Unless it is always required, a timestamp is ignored where there is no tolerance to hold it to."""
-    entry: str | None = None
-    """Where the header is a comma-separated list, the prefix of the timestamp's entry."""
-    iso: bool = False
-    """Whether it may also be an ISO 8601 time, which is in UTC unless it says otherwise."""
-    when_garbled: type[Refusal] = BadRequest
-
-    @property
-    def expected(self) -> bool:
-        return self.required == "always" or (self.required == "with_tolerance" and bool(self.tolerance_seconds))
-
-    def read(self, delivery: Delivery) -> str:
-        """The timestamp as it was sent, which is empty if it is absent or ignored."""
-        if not (self.expected or self.tolerance_seconds):
-            return ""
-        value = delivery.header(self.header)
-        return next(iter(_entries(value, ",", [self.entry])), "") if self.entry else value
-
-    def check(self, delivery: Delivery, now: float) -> str:
-        stamp = self.read(delivery)
-        if not stamp:
-            if self.expected or self._moved_into(delivery.payload.body):
-                raise Unauthorized(f"The timestamp in the {self.header} header is missing.")
-            return ""
-        age = now - self._seconds(stamp)
-        if not math.isfinite(age):
-            forms = "a number of Unix seconds" + " or an ISO 8601 time" * self.iso
-            raise self.when_garbled(f"The timestamp in the {self.header} header must be {forms}.")
-        if self.tolerance_seconds and abs(age) > self.tolerance_seconds:
-            raise Unauthorized(
-                f"The timestamp in the {self.header} header is more than {self.tolerance_seconds} seconds from now."
-            )
-        return stamp
-
-    def _seconds(self, stamp: str) -> float:
-        with suppress(ValueError):
-            return float(stamp)
-        if self.iso:
-            with suppress(ValueError):
-                moment = datetime.fromisoformat(stamp)
-                return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-        return math.nan
-
-    def _moved_into(self, body: bytes) -> bool:
-        """A stale request would verify again if its optional timestamp were made the start of its body."""
-        before, found, after = self.template.partition("{body}")[0].encode().partition(b"{timestamp}")
-        pattern = re.escape(before) + rb"\d{10}(\.\d+)?" + re.escape(after)
-        return bool(self.tolerance_seconds and found and re.match(pattern, body))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -157,7 +95,7 @@ class Hmac:
         return mac.digest()
 
     def _digests_in(self, value: str) -> list[bytes]:
-        digests = _entries(value, self.separator, self.prefixes)
+        digests = header_entries(value, self.separator, self.prefixes)
         if not digests and self.separator is None:
             digests = [value]
         return [self._comparable(digest) for digest in digests]
@@ -186,7 +124,7 @@ class Token:
         return False
 
     def verify(self, delivery: Delivery, secrets: Sequence[str], now: float) -> None:
-        offered = _entries(_required(delivery, self.header), None, [self.prefix])
+        offered = header_entries(_required(delivery, self.header), None, [self.prefix])
         for secret in filter(None, secrets):
             if any(hmac.compare_digest(_secret_bytes(secret), _wire_bytes(token)) for token in offered):
                 return
@@ -234,17 +172,6 @@ def _required(delivery: Delivery, header: str) -> str:
     if value := delivery.header(header):
         return value
     raise Unauthorized(f"The {header} header is missing.")
-
-
-def _entries(value: str, separator: str | None, prefixes: Sequence[str]) -> list[str]:
-    """What follows the prefix, in each entry that has one in any letter case."""
-    entries = [entry.strip(" \t") for entry in value.split(separator)] if separator else [value]
-    return [
-        entry[len(prefix) :].lstrip(" \t")
-        for entry in entries
-        for prefix in prefixes
-        if entry[: len(prefix)].lower() == prefix.lower()
-    ]
 
 
 def _wire_bytes(header_value: str) -> bytes:
