@@ -16,8 +16,6 @@ from app.schedules.occurrences import batches
 from app.schedules.timetable import SECOND, InvalidSchedule, Stretch, Timetable, to_moment, to_seconds
 from app.schedules.zones import time_zone
 
-__all__ = ["cron_timetable", "time_zone"]
-
 
 @lru_cache(maxsize=4096)
 def cron_timetable(expression: str, timezone: str, *, caipe_rules: bool = False) -> Timetable:

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from app.clock import now
-from app.schedules.cron import cron_timetable, time_zone
+from app.schedules.cron import cron_timetable
 from app.schedules.interval import IntervalTimetable
 from app.schedules.timetable import InvalidSchedule, Timetable
+from app.schedules.zones import time_zone
 from app.tasks.models import Task
 from app.tasks.triggers import CronTrigger, IntervalTrigger
 

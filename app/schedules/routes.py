@@ -9,8 +9,9 @@ from pydantic import AfterValidator, AwareDatetime, BaseModel, Field
 from app.clock import now
 from app.errors import BadRequest
 from app.identity.authenticators import CurrentCaller
-from app.schedules.cron import cron_timetable, time_zone
+from app.schedules.cron import cron_timetable
 from app.schedules.timetable import InvalidSchedule
+from app.schedules.zones import time_zone
 from app.tasks.triggers import ZoneName
 from app.web.routing import CurrentServices, json_router
 

@@ -21,7 +21,7 @@ from app.tasks.store import TaskStore
 from app.tasks.triggers import CronTrigger, SealedWebhookTrigger, StoredTrigger, WebhookTrigger
 from app.triggers.screening import Screening
 from app.webhooks.credentials import Credentials
-from app.webhooks.providers import Provider
+from app.webhooks.provider import Provider
 
 SECRET_FIELDS = ("secret", "secret_envelope", "previous_secret_envelope", "previous_secret_expires_at")
 

@@ -19,7 +19,7 @@ from pydantic import (
 from app.errors import Invalid
 from app.fields import LARGEST_OBJECT_BYTES, Duration, Editable, EventType, InputName, Name, NotBlank
 from app.playbooks.models import MOST_INPUTS
-from app.schedules.cron import time_zone
+from app.schedules.zones import time_zone
 from app.web.bodies import parse_json
 from app.webhooks.delivery import HEADER_NAME_PATTERN
 from app.webhooks.filters import Filter

@@ -6,23 +6,10 @@ from types import MappingProxyType
 
 from app.errors import BadRequest, Unauthorized
 from app.webhooks.delivery import Delivery
-from app.webhooks.provider import BodyField, DeliveryKey, Header, Ping, Provider
+from app.webhooks.provider import BodyField, Header, Ping, Provider
 from app.webhooks.providers_file import read_providers_file
 from app.webhooks.schemes import Hmac, SignatureOrToken, Token
 from app.webhooks.timestamps import Timestamp
-
-__all__ = [
-    "ACORNOPS",
-    "ACORNOPS_EVENT_ID",
-    "ACORNOPS_TIMESTAMP",
-    "AGENTFLEET",
-    "CAIPE_FORM_PROVIDERS",
-    "GITHUB",
-    "WEBEX",
-    "DeliveryKey",
-    "Provider",
-    "load_providers",
-]
 
 CAIPE_FORM_PROVIDERS = ("github", "jira", "slack", "pagerduty")
 """The providers for which the CAIPE UI has a form."""

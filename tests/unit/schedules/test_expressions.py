@@ -5,9 +5,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from app.schedules.cron import cron_timetable, time_zone
+from app.schedules.cron import cron_timetable
 from app.schedules.expression import MAX_LENGTH
 from app.schedules.timetable import InvalidSchedule
+from app.schedules.zones import time_zone
 from tests.support.crons import first, utc
 
 FRIDAY = utc("2027-01-01T00:00")

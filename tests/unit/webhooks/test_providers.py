@@ -5,7 +5,8 @@ import bson
 import pytest
 
 from app.errors import BadRequest
-from app.webhooks.providers import CAIPE_FORM_PROVIDERS, GITHUB, DeliveryKey, load_providers
+from app.webhooks.provider import DeliveryKey
+from app.webhooks.providers import CAIPE_FORM_PROVIDERS, GITHUB, load_providers
 from tests.unit.webhooks.deliveries import BODY, NOW, SECRET, delivery, was_parsed
 
 PROVIDERS = load_providers(None, 0)
