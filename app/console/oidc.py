@@ -13,7 +13,7 @@ from pydantic import BaseModel, ValidationError
 from app.errors import Unauthorized, Unavailable
 from app.identity.authenticators import OidcAuthenticator
 from app.identity.caller import Caller
-from app.identity.oidc import OidcVerifier
+from app.identity.oidc import OidcVerifier, discovery_url
 from app.settings import Url, reveal
 
 Reply = TypeVar("Reply", bound=BaseModel)
@@ -104,7 +104,7 @@ class OidcClient:
 
     async def _discover(self) -> _Endpoints:
         if self._endpoints is None:
-            request = self._http.build_request("GET", f"{self.issuer.rstrip('/')}/.well-known/openid-configuration")
+            request = self._http.build_request("GET", discovery_url(self.issuer))
             self._endpoints = _read(await self._send(request), _Endpoints)
         return self._endpoints
 

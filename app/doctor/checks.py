@@ -16,6 +16,7 @@ from app.agents.named.directory import NamedAgent
 from app.agents.wiring import build_agents, owner_tokens
 from app.doctor.findings import Finding, error, ok, unused, warning
 from app.errors import CannotStart, Unavailable
+from app.identity.oidc import discovery_url
 from app.orchestration.temporal import (
     RPC_TIMEOUT,
     TEMPORAL_OUTAGE,
@@ -121,7 +122,7 @@ async def _issuer(settings: Settings, http: httpx.AsyncClient) -> AsyncIterator[
         return
     fix = "Set OIDC_ISSUER to exactly the `iss` of your tokens, and check that it can be reached from here."
     try:
-        reply = await http.get(f"{issuer.rstrip('/')}/.well-known/openid-configuration")
+        reply = await http.get(discovery_url(issuer))
     except httpx.HTTPError as failure:
         yield error("Sign-in", f"{origin(issuer)} cannot be reached ({kind_of(failure)}).", fix)
         return

@@ -17,7 +17,7 @@ from app.errors import CannotStart, Invalid, OverCapacity, TooLarge, Unavailable
 from app.events.models import Event
 from app.fields import EventType
 from app.settings import Settings, reveal
-from app.web.bodies import parse_json
+from app.web.bodies import parse_json, too_large
 
 log = structlog.get_logger()
 
@@ -35,7 +35,7 @@ def read_message(message: ServiceBusReceivedMessage, source: str, largest_body: 
     if not isinstance(body, bytes):  # the SDK gives an AMQP string as bytes too
         raise Invalid("The body is neither bytes nor text.")
     if len(body) > largest_body:
-        raise TooLarge(f"The body is larger than {largest_body} bytes.")
+        raise too_large(largest_body)
     if not isinstance(parse_json(body), dict):
         raise Invalid("The body is not a JSON object.")
     if message.message_id:

@@ -33,6 +33,10 @@ _WHY_REFUSED = {
 log = structlog.get_logger()
 
 
+def discovery_url(issuer: str) -> str:
+    return f"{issuer.rstrip('/')}/.well-known/openid-configuration"
+
+
 class OidcVerifier:
     def __init__(
         self, http: httpx.AsyncClient, *, issuer: str, audience: str, clock: Callable[[], float] = time.monotonic
@@ -118,7 +122,7 @@ class _IssuerKeys:
     async def _fetch(self) -> list[jwt.PyJWK]:
         try:
             async with asyncio.timeout(FETCH_SECONDS):
-                document = await self._get(f"{self._issuer.rstrip('/')}/.well-known/openid-configuration")
+                document = await self._get(discovery_url(self._issuer))
                 key_set = _KeySet.model_validate_json(await self._get(self._key_set_url(document)))
             return jwt.PyJWKSet([key for key in key_set.keys if _is_for_signatures(key)]).keys
         except httpx.HTTPStatusError as error:

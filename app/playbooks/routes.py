@@ -47,12 +47,17 @@ class VersionView(Definition):
     published_at: datetime
 
 
-async def playbook_views(playbooks: list[Playbook], services: Services) -> list[PlaybookView]:
+async def _views(playbooks: list[Playbook], services: Services) -> list[PlaybookView]:
     latest = await services.playbooks.store.latest_numbers([each.id for each in playbooks])
     return [
         PlaybookView(**vars(each.draft), **each.model_dump(exclude={"draft"}), latest_version=latest.get(each.id))
         for each in playbooks
     ]
+
+
+async def playbook_view(playbook: Playbook, services: Services) -> PlaybookView:
+    (view,) = await _views([playbook], services)
+    return view
 
 
 def _version_view(version: Version) -> VersionView:
@@ -69,18 +74,18 @@ async def list_playbooks(
     mine: Mine = False,
 ) -> list[PlaybookView]:
     found = await services.playbooks.store.search(caller.email if mine else caller.scope, cursor, limit)
-    return await playbook_views([each for each in found if caller.may_access(each.owner_id)], services)
+    return await _views([each for each in found if caller.may_access(each.owner_id)], services)
 
 
 @router.post("/playbooks", status_code=201)
 async def create_playbook(given: PlaybookInput, caller: CurrentCaller, services: CurrentServices) -> PlaybookView:
     """Save a draft. Tasks can use it once it is published."""
-    return (await playbook_views([await services.playbooks.create(given.definition, caller)], services))[0]
+    return await playbook_view(await services.playbooks.create(given.definition, caller), services)
 
 
 @router.get("/playbooks/{playbook_id}")
 async def get_playbook(playbook_id: str, caller: CurrentCaller, services: CurrentServices) -> PlaybookView:
-    return (await playbook_views([await services.playbooks.accessible(playbook_id, caller)], services))[0]
+    return await playbook_view(await services.playbooks.accessible(playbook_id, caller), services)
 
 
 @router.put("/playbooks/{playbook_id}")
@@ -88,7 +93,7 @@ async def update_playbook(
     playbook_id: str, given: PlaybookInput, caller: CurrentCaller, services: CurrentServices
 ) -> PlaybookView:
     """Replace the draft. Published versions, and so the tasks, are untouched."""
-    return (await playbook_views([await services.playbooks.update(playbook_id, given.definition, caller)], services))[0]
+    return await playbook_view(await services.playbooks.update(playbook_id, given.definition, caller), services)
 
 
 @router.delete("/playbooks/{playbook_id}", status_code=204)

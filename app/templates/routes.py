@@ -8,7 +8,7 @@ from pydantic import Field
 from app.fields import AgentId, Name
 from app.identity.authenticators import CurrentCaller
 from app.playbooks.models import Strict
-from app.playbooks.routes import PlaybookView, playbook_views
+from app.playbooks.routes import PlaybookView, playbook_view
 from app.templates.catalog import Template
 from app.templates.readiness import Verdict
 from app.web.routing import CurrentServices, json_router
@@ -51,4 +51,4 @@ async def clone_template(
     template, given = services.templates.get(template_id), given or CloneRequest()
     definition = template.cast(given.agents, given.dynamic_agent_id)
     draft = definition.model_copy(update={"name": given.name or definition.name})
-    return (await playbook_views([await services.playbooks.create(draft, caller, template.origin)], services))[0]
+    return await playbook_view(await services.playbooks.create(draft, caller, template.origin), services)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from app.clock import now
 from app.errors import BadRequest, Forbidden, Unauthorized
+from app.identity.authenticators import bearer
 from app.identity.oidc import OidcVerifier
 from app.secrets.vault import Vault
 from app.settings import NamedSecret, reveal
@@ -77,11 +78,9 @@ class Credentials:
         return [secret.get_secret_value() for secret in (named.secret, named.previous) if secret]
 
     async def _verify_client(self, client_id: str, delivery: Delivery) -> None:
-        scheme, _, token = delivery.header("Authorization").partition(" ")
-        if scheme.lower() != "bearer" or not token:
-            raise Unauthorized("The Authorization header must hold Bearer <token>.")
+        token = bearer(delivery.headers)
         if not self.issuer:
             raise Unauthorized("The bearer token cannot be verified, because OIDC_ISSUER is not set.")
-        claims = await self.issuer.claims(token.strip())
+        claims = await self.issuer.claims(token)
         if next((claims[name] for name in CLIENT_CLAIMS if name in claims), None) != client_id:
             raise Unauthorized("The bearer token was issued to another client than the trigger's.")
