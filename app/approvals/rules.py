@@ -118,7 +118,7 @@ def _check_field(field: FormField, value: object) -> None:
     if value in (None, "", []):
         if field.required:
             raise Invalid(f"values.{field.name}: is required.")
-    elif field.choices and any(
-        str(each) not in field.choices for each in (value if isinstance(value, list) else [value])
-    ):
+        return
+    chosen = value if isinstance(value, list) else [value]
+    if field.choices and any(str(each) not in field.choices for each in chosen):
         raise Invalid(f"values.{field.name}: must be among {', '.join(field.choices)}.")

@@ -42,10 +42,10 @@ def exchange(run: Run) -> list[Message]:
         about["parent_run_id"] = run.parent_run_id
         transport = run.follow_up_transport or "follow-up"
         request = f"{transport[0].upper()}{transport[1:]} Follow-up: {run.follow_up_text}"
-    succeeded = run.state is State.SUCCESS
-    kind, response = (
-        ("run_response", run.response_full or "") if succeeded else ("run_error", f"Run failed: {run.error}")
-    )
+    if run.state is State.SUCCESS:
+        kind, response = "run_response", run.response_full or ""
+    else:
+        kind, response = "run_error", f"Run failed: {run.error}"
     return [
         Message(f"run:{run.run_id}:request", "user", "run_request", request, about),
         Message(f"run:{run.run_id}:response", "assistant", kind, response, about | {"run_status": run.state.status}),

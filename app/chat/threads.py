@@ -68,15 +68,16 @@ class ChatThreads:
     async def _publish(self, task: Task, messages: list[Message], extra: Document) -> None:
         moment = now()
         await self._conversations.update_one(
-            {"_id": chat_thread_id(task.id)}, self._thread(task, moment, extra), upsert=True
+            {"_id": chat_thread_id(task.id)}, self._thread_update(task, moment, extra), upsert=True
         )
         # The UI orders messages by `created_at` alone, and MongoDB keeps milliseconds.
         writes = [
-            self._write(task, each, moment + timedelta(milliseconds=index)) for index, each in enumerate(messages)
+            self._message_upsert(task, each, moment + timedelta(milliseconds=index))
+            for index, each in enumerate(messages)
         ]
         await self._messages.bulk_write(writes)
 
-    def _thread(self, task: Task, moment: datetime, extra: Document) -> Document:
+    def _thread_update(self, task: Task, moment: datetime, extra: Document) -> Document:
         """An update and not a replacement, since users pin, share and archive these."""
         owner = task.owner_id or self._system_email
         agents = [{"type": "agent", "id": task.dynamic_agent_id}] if task.dynamic_agent_id else []
@@ -99,7 +100,7 @@ class ChatThreads:
         }
         return {"$set": current | extra, "$setOnInsert": initial}
 
-    def _write(self, task: Task, message: Message, moment: datetime) -> UpdateOne:
+    def _message_upsert(self, task: Task, message: Message, moment: datetime) -> UpdateOne:
         metadata = {
             "kind": message.kind,
             "source": SOURCE,

@@ -136,7 +136,7 @@ def _consequences(stored: Task, entry: TaskEntry) -> Iterator[str]:
         yield "This enables a task that is disabled. To keep it off, write `enabled: false`."
         if stored.last_ack and stored.last_ack.ack_status == "failed":  # as a revocation leaves it
             yield f"Its agent last refused it: {stored.last_ack.ack_detail}"
-    if stored.trigger.type == "webhook" != entry.trigger.type:
+    if stored.trigger.type == "webhook" and entry.trigger.type != "webhook":
         yield "This discards its webhook secret."
 
 

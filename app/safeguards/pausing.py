@@ -12,7 +12,7 @@ async def pause_unless_paused(sync: TaskSync, task_id: str, pause: Pause) -> Non
     """Only a budget's pause gives way, to one that does not end by itself."""
 
     def paused(task: Task) -> dict[str, Pause]:
-        gives_way = task.paused is None or task.paused.cause == "budget" != pause.cause
+        gives_way = task.paused is None or (task.paused.cause == "budget" and pause.cause != "budget")
         return {"paused": pause} if gives_way else {}
 
     if (await sync.tasks.amend(task_id, paused)).paused == pause:

@@ -30,9 +30,8 @@ def describe(expression: Expression) -> str:
 def describe_days(days: Days) -> str:
     words = _day_rule(days)
     if not fields.MONTH.is_all(days.months):
-        words += (
-            f"{'' if words == _EVERY_DAY else ','} in {join(_listed(days.months, lambda month: _MONTHS[month - 1]))}"
-        )
+        months = join(_listed(days.months, lambda month: _MONTHS[month - 1]))
+        words += f" in {months}" if words == _EVERY_DAY else f", in {months}"
     if not fields.YEAR.is_all(days.years):
         words += f" in {_years(days.years)}"
     return words

@@ -158,7 +158,7 @@ def _trigger(given: TaskInput, stored: Task | None) -> StoredTrigger:
     if not isinstance(trigger, WebhookTrigger):
         return trigger
     # Standard Webhooks decodes its secret, so one that was made for another provider would never verify.
-    unusable = isinstance(before, WebhookTrigger) and before.provider != trigger.provider == "standard"
+    unusable = isinstance(before, WebhookTrigger) and before.provider != "standard" and trigger.provider == "standard"
     secrets = pick(before, SECRET_FIELDS) if before and not unusable else {"secret": None}
     return SealedWebhookTrigger(**pick(trigger, WebhookTrigger.model_fields) | secrets)
 

@@ -47,9 +47,8 @@ def answer(question: Question) -> Answer:
 def _check(rules: Rules) -> None:
     if rules.schema:
         _check_schema(json.loads(rules.schema))
-    for name, expression in (
-        ({"trigger.condition": rules.condition} if rules.condition else {}) | rules.values
-    ).items():
+    condition = {"trigger.condition": rules.condition} if rules.condition else {}
+    for name, expression in (condition | rules.values).items():
         try:
             _check_calls(_parsed(expression), name)
         except (JMESPathError, ValueError) as error:

@@ -10,7 +10,7 @@ LENGTH = Layout("!I")
 class Rules(Struct, frozen=True):
     schema: str | None = None  # as JSON
     condition: str | None = None
-    values: dict[str, str] = {}  # more expressions, by the name of the trigger's field
+    values: dict[str, str] = {}  # more expressions, by the name of the field that holds each
 
     def __bool__(self) -> bool:
         return bool(self.schema or self.condition or self.values)

@@ -20,7 +20,7 @@ from app.webhooks.delivery import Delivery
 class Passed:
     inputs: dict[str, Any]
     values: Mapping[str, str] = field(default_factory=dict)
-    """What each of the trigger's `expressions` gave, as JSON with sorted keys: `null` where it found nothing."""
+    """What the debounce and concurrency keys gave, as JSON with sorted keys: `null` where it found nothing."""
 
 
 @dataclass(frozen=True)

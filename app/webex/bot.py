@@ -54,17 +54,12 @@ class WebexBot:
         return await self._call("GET", f"/messages/{quote(message_id, safe='', errors='replace')}")
 
     async def _registrations(self) -> list[dict[str, Any]]:
-        return [
-            each for each in (await self._call("GET", "/webhooks"))["items"] if each.get("name") == REGISTRATION_NAME
-        ]
+        listed = await self._call("GET", "/webhooks")
+        return [each for each in listed["items"] if each.get("name") == REGISTRATION_NAME]
 
     def _is_current(self, registration: dict[str, Any]) -> bool:
-        wanted = (self._target, self.secret, "active")
-        return (
-            registration.get("targetUrl"),
-            registration.get("secret"),
-            registration.get("status", "active"),
-        ) == wanted
+        active = registration.get("status", "active") == "active"
+        return active and (registration.get("targetUrl"), registration.get("secret")) == (self._target, self.secret)
 
     async def _call(self, method: str, path: str, body: dict[str, str] | None = None) -> dict[str, Any]:
         headers = {"Authorization": f"Bearer {self._token}"}
