@@ -5,11 +5,11 @@ import sys
 from contextlib import suppress
 
 from cli.commands import agents, approvals, deliveries, hook, playbooks, runs, schedule, tasks, templates
+from cli.commands.dev import dev
 from cli.commands.doctor import doctor
 from cli.commands.manifests import apply, export
-from cli.dev import dev
+from cli.commands.migrate import migrate
 from cli.failure import Failure
-from cli.migrate import migrate
 from cli.options import group
 from cli.output import say_line
 

@@ -1,25 +1,22 @@
 """`autonomous hook`."""
 
-import os
 import time
 import uuid
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from app.errors import CannotStart, Refusal
+from app.errors import Refusal
 from cli import options
-from cli.client import Client, Json, connect, path
+from cli.client import Client, connect, path
 from cli.failure import Exit, Failure
 from cli.following import see_through
 from cli.lookup import find_task
 from cli.options import AsJson, Event, Follow, Headers, SecretFile, TaskName, Timeout, Url, Wait
 from cli.output import report, say_line
 from cli.server import Server
-
-if TYPE_CHECKING:
-    from app.webhooks.provider import Provider
+from cli.webhooks import provider_of
 
 commands = options.group("Send webhook deliveries as a provider would.")
 
@@ -74,36 +71,3 @@ def send(
         return report(receipt, as_json, told)
     say_line(told, colour="cyan", aside=True)
     return see_through(client, run_id, live=follow, as_json=as_json, timeout=timeout)
-
-
-def provider_of(task: Json) -> "Provider":
-    from app.webhooks.providers import load_providers
-
-    if task["trigger"]["type"] != "webhook":
-        raise Failure(Exit.INVALID, f"{task['id']} has no webhook trigger.")
-    file, name = os.environ.get("WEBHOOK_PROVIDERS_FILE"), task["trigger"]["provider"]
-    windowed = bool(os.environ.get("WEBHOOK_REPLAY_WINDOW_SECONDS", "").strip(" 0"))  # then the time is signed too
-    try:
-        providers = load_providers(Path(file) if file else None, replay_window_seconds=int(windowed))
-    except CannotStart as error:
-        raise Failure(Exit.INVALID, str(error)) from None
-    if name not in providers:
-        raise Failure(
-            Exit.INVALID, f"The provider {name!r} is not built in. Set WEBHOOK_PROVIDERS_FILE as the server does."
-        )
-    return providers[name]
-
-
-def hook_url(client: Client, task_id: str) -> str:
-    return client.url_of(path("hooks", task_id))
-
-
-def show_webhook_setup(client: Client, task_id: str, setup: dict[str, str] | None) -> None:
-    if setup is None:
-        return
-    say_line(f"  URL:    {hook_url(client, task_id)}")
-    if secret := setup.get("secret"):
-        say_line(f"  Secret: {secret}")
-        say_line("  The secret is shown only now. `autonomous tasks rotate-secret` makes a new one.")
-    else:
-        say_line(f"  The sender makes the secret. Store it with `autonomous tasks rotate-secret {task_id} --set`.")

@@ -9,10 +9,10 @@ import typer
 
 from cli import options
 from cli.client import Client, Json, Refused, connect
-from cli.commands.hook import show_webhook_setup
 from cli.failure import Exit, Failure
 from cli.options import AsJson, Url
 from cli.output import say, say_json, say_line
+from cli.webhooks import show_webhook_setup
 
 _COLOURS = {"+": "green", "-": "red"}
 

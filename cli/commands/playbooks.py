@@ -8,7 +8,8 @@ from cli import options
 from cli.client import Json, connect, path
 from cli.lookup import find_playbook
 from cli.options import AsJson, Url, Yes
-from cli.output import facts, listed, local_time, paragraph, report, say_json, table
+from cli.output import facts, listed, local_time, report, say_json, table
+from cli.playbooks import show_definition
 
 commands = options.group("Read and publish playbooks. `autonomous apply` writes them.")
 
@@ -77,18 +78,6 @@ def delete(name: PlaybookName, yes: Yes = False, url: Url = None, as_json: AsJso
     options.confirm(f"Delete {playbook['id']}, of {playbook['owner_id']}, with all of its versions?", yes)
     client.call("DELETE", path("playbooks", playbook["id"]))
     report({"deleted": playbook["id"]}, as_json, f"Deleted {playbook['id']}.")
-
-
-def show_definition(definition: Json) -> None:
-    paragraph(definition["name"], definition["description"] or "No description.")
-    inputs = definition["inputs"].items()
-    lines = (f"{name}{' (required)' if each['required'] else ''}  {each['description']}" for name, each in inputs)
-    paragraph("Inputs", "\n".join(lines))
-    for number, step in enumerate(definition["steps"], 1):
-        agent = step["dynamic_agent_id"] or definition["dynamic_agent_id"]
-        traits = {f"agent {agent}": agent, "after an approval": step["approval"], "read only": step["read_only"]}
-        heading = listed([f"Step {number}", step["name"], *(trait for trait, holds in traits.items() if holds)])
-        paragraph(heading, step["prompt"] or f"Waits for the event {step['wait_for']['event_type']}.")
 
 
 def _steps(definition: Json) -> str:

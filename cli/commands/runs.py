@@ -12,6 +12,7 @@ from cli.following import see_through
 from cli.lookup import find_task
 from cli.options import AsJson, Limit, RunId, TaskFilter, Timeout, Url
 from cli.output import duration, facts, local_time, paragraph, report, say, say_json, say_line, table
+from cli.playbooks import reference_words
 
 commands = options.group("Watch and steer runs.")
 
@@ -56,8 +57,7 @@ def show(run_id: RunId, url: Url = None, as_json: AsJson = False) -> None:
             "Queued": local_time(run["queued_at"]),
             "Finished": local_time(run["finished_at"]),
             "Took": duration(run),
-            "Playbook": run["playbook"]
-            and f"{run['playbook']['id']}, version {run['playbook']['version'] or 'latest'}",
+            "Playbook": reference_words(run["playbook"]),
             "Inputs": run["inputs"],
         }
     )

@@ -1,6 +1,5 @@
 """`autonomous tasks`."""
 
-import re
 from pathlib import Path
 from typing import Annotated
 
@@ -8,12 +7,14 @@ import typer
 
 from cli import options
 from cli.client import Client, Json, connect, path
-from cli.commands.hook import hook_url, provider_of, show_webhook_setup
 from cli.failure import Exit, Failure
 from cli.following import see_through
 from cli.lookup import find_playbook, find_task
-from cli.options import AsJson, Follow, Headers, SecretFile, TaskName, Timeout, Url, Wait, Yes
+from cli.options import AsJson, Event, Follow, Headers, SecretFile, TaskName, Timeout, Url, Wait, Yes
 from cli.output import facts, local_time, paragraph, report, say, say_json, table
+from cli.playbooks import reference_words
+from cli.triggers import trigger_from, trigger_words
+from cli.webhooks import hook_url, provider_of, show_webhook_setup
 
 commands = options.group("Create, run and manage tasks.")
 
@@ -21,7 +22,6 @@ Inputs = Annotated[
     list[str] | None, typer.Option("--input", "-i", metavar="NAME=TEXT", help="Or NAME:=JSON. Repeatable.")
 ]
 _SETTINGS = ("inputs", "fallback", "timeout_seconds", "max_queue_seconds", "concurrency", "budget", "notify")
-_UNITS = {"h": "hours", "m": "minutes", "s": "seconds"}
 
 
 @commands.command("list")
@@ -37,7 +37,7 @@ def list_tasks(
         return say_json(tasks)
     several_owners = len({task["owner_id"] for task in tasks}) > 1
     rows = [
-        {"ID": task["id"], "NAME": task["name"], "STATE": _state(task), "TRIGGER": _trigger_words(task["trigger"])}
+        {"ID": task["id"], "NAME": task["name"], "STATE": _state(task), "TRIGGER": trigger_words(task["trigger"])}
         | {"NEXT RUN": local_time(task["next_run"])}
         | ({"OWNER": task["owner_id"]} if several_owners else {})
         for task in tasks
@@ -52,7 +52,7 @@ def show(name: TaskName, url: Url = None, as_json: AsJson = False) -> None:
     task = find_task(client, name)
     if as_json:
         return say_json(task)
-    trigger, ack, playbook = task["trigger"], task["last_ack"], task["playbook"]
+    trigger, ack = task["trigger"], task["last_ack"]
     facts(
         {
             "Id": task["id"],
@@ -60,11 +60,11 @@ def show(name: TaskName, url: Url = None, as_json: AsJson = False) -> None:
             "Description": task["description"],
             "Owner": task["owner_id"],
             "State": _state(task),
-            "Trigger": _trigger_words(trigger),
+            "Trigger": trigger_words(trigger),
             "URL": hook_url(client, task["id"]) if trigger["type"] == "webhook" else None,
             "Next run": local_time(task["next_run"]),
             "Agent": task["dynamic_agent_id"],
-            "Playbook": playbook and f"{playbook['id']}, version {playbook['version'] or 'latest'}",
+            "Playbook": reference_words(task["playbook"]),
             "Check": ack and f"{ack['ack_status']}: {ack['ack_detail']}",
             "Read only": "yes" if task["read_only"] else None,
         }
@@ -91,7 +91,7 @@ def create(
     as_json: AsJson = False,
 ) -> None:
     """Create a task. Without a trigger it runs only by hand. For every field, use `autonomous apply`."""
-    trigger = _trigger(cron, timezone, every, webhook, event)
+    trigger = trigger_from(cron, timezone, every, webhook, event)
     if not (agent or playbook):
         raise Failure(Exit.INVALID, "Give --agent with --prompt, or --playbook.")
     client = connect(url)
@@ -206,7 +206,7 @@ def rehearse(
     name: TaskName,
     file: Annotated[Path | None, typer.Argument(metavar="[FILE]", help="A sample body, or - for stdin.")] = None,
     headers: Headers = None,
-    event: options.Event = None,
+    event: Event = None,
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:
@@ -243,29 +243,3 @@ def _state(task: Json) -> str:
 
 def _label(field: str) -> str:
     return field.replace("_", " ").capitalize()
-
-
-def _trigger_words(trigger: Json) -> str:
-    match trigger["type"]:
-        case "cron":
-            return f"cron {trigger['schedule']} ({trigger['timezone']})"
-        case "interval":
-            return "every " + "".join(f"{trigger[unit]}{letter}" for letter, unit in _UNITS.items() if trigger[unit])
-        case kind:
-            return f"{kind} {trigger.get('provider') or trigger.get('event_type') or ''}".strip()
-
-
-def _trigger(cron: str | None, zone: str | None, every: str | None, webhook: str | None, event: str | None) -> Json:
-    if sum(option is not None for option in (cron, every, webhook, event)) > 1:
-        raise Failure(Exit.INVALID, "Give only one of --cron, --every, --webhook and --event.")
-    if cron is not None:
-        return {"type": "cron", "schedule": cron, "timezone": zone or "UTC"}
-    if zone:
-        raise Failure(Exit.INVALID, "--timezone goes with --cron.")
-    if every is not None:
-        if not (period := re.fullmatch(r"([0-9]{1,9})([hms])", every)):
-            raise Failure(Exit.INVALID, "--every: write a number and s, m or h, such as 30m.")
-        return {"type": "interval", _UNITS[period[2]]: int(period[1])}
-    if webhook is not None:
-        return {"type": "webhook", "provider": webhook}
-    return {"type": "manual"} if event is None else {"type": "event", "event_type": event}

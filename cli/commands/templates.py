@@ -6,10 +6,10 @@ import typer
 
 from cli import options
 from cli.client import connect, path
-from cli.commands.playbooks import show_definition
 from cli.failure import Exit, Failure
 from cli.options import AsJson, Url
 from cli.output import facts, listed, paragraph, report, say_json, table
+from cli.playbooks import show_definition
 
 commands = options.group("Start a playbook from a template.")
 

@@ -1,14 +1,12 @@
-"""The `migrate` command."""
+"""`autonomous migrate`."""
 
-import json
-from typing import Annotated, NoReturn
+from typing import Annotated
 
 import typer
 
 from app.errors import CannotStart
-
-FOUND_ERRORS = 1
-NOT_CHECKED = 2
+from cli.failure import Exit, Failure
+from cli.output import say, say_json
 
 
 def migrate(
@@ -21,7 +19,8 @@ def migrate(
     Exits with 0 if there are at most warnings, 1 if there are errors, and 2 if it could not check.
     """
     if not check:
-        _give_up("There is no migration to run: workers adopt the database as it is. Pass --check for a report.")
+        reason = "There is no migration to run: workers adopt the database as it is. Pass --check for a report."
+        raise Failure(Exit.INVALID, reason)
 
     # Imported here to keep the other commands and --help quick.
     import asyncio
@@ -36,14 +35,12 @@ def migrate(
     try:
         report = asyncio.run(checking.check(load_settings(), rollback=rollback))
     except CannotStart as error:
-        _give_up(f"Cannot check: {error}")
+        raise Failure(Exit.INVALID, f"Cannot check: {error}") from None
     except PyMongoError as error:
-        _give_up(f"Cannot check: MongoDB failed part-way ({type(error).__name__}).")
-    # The standard library's JSON is ASCII, so it too is safe on a terminal.
-    typer.echo(json.dumps(report.model_dump(), indent=2) if as_json else report.text())
-    raise typer.Exit(FOUND_ERRORS if report.count("error") else 0)
-
-
-def _give_up(reason: str) -> NoReturn:
-    typer.echo(reason, err=True)
-    raise typer.Exit(NOT_CHECKED)
+        raise Failure(Exit.INVALID, f"Cannot check: MongoDB failed part-way ({type(error).__name__}).") from None
+    if as_json:
+        say_json(report.model_dump())
+    else:
+        say(report.text())
+    if report.count("error"):
+        raise Failure(Exit.NO)

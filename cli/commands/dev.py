@@ -1,4 +1,4 @@
-"""The `dev` command."""
+"""`autonomous dev`."""
 
 import sys
 from pathlib import Path
@@ -42,11 +42,8 @@ def dev(
     if model and not model_url:
         raise typer.BadParameter("needs --model-url", param_hint="--model")
     folder = (data_dir or data_folder()).resolve()
+    ports = Ports(port, temporal_port, ui_port)
     try:
-        asyncio.run(
-            run_until_stopped(
-                folder, Ports(port, temporal_port, ui_port), Model(model_url, model) if model_url else None
-            )
-        )
+        asyncio.run(run_until_stopped(folder, ports, Model(model_url, model) if model_url else None))
     except CannotStart as error:
         sys.exit(str(error))

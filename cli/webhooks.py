@@ -1,0 +1,46 @@
+"""A webhook task as its sender knows it: the provider, the URL and the secret."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from app.errors import CannotStart
+from cli.client import Client, Json, path
+from cli.failure import Exit, Failure
+from cli.output import say_line
+
+if TYPE_CHECKING:
+    from app.webhooks.provider import Provider
+
+
+def provider_of(task: Json) -> "Provider":
+    from app.webhooks.providers import load_providers
+
+    if task["trigger"]["type"] != "webhook":
+        raise Failure(Exit.INVALID, f"{task['id']} has no webhook trigger.")
+    file, name = os.environ.get("WEBHOOK_PROVIDERS_FILE"), task["trigger"]["provider"]
+    windowed = bool(os.environ.get("WEBHOOK_REPLAY_WINDOW_SECONDS", "").strip(" 0"))  # then the time is signed too
+    try:
+        providers = load_providers(Path(file) if file else None, replay_window_seconds=int(windowed))
+    except CannotStart as error:
+        raise Failure(Exit.INVALID, str(error)) from None
+    if name not in providers:
+        raise Failure(
+            Exit.INVALID, f"The provider {name!r} is not built in. Set WEBHOOK_PROVIDERS_FILE as the server does."
+        )
+    return providers[name]
+
+
+def hook_url(client: Client, task_id: str) -> str:
+    return client.url_of(path("hooks", task_id))
+
+
+def show_webhook_setup(client: Client, task_id: str, setup: dict[str, str] | None) -> None:
+    if setup is None:
+        return
+    say_line(f"  URL:    {hook_url(client, task_id)}")
+    if secret := setup.get("secret"):
+        say_line(f"  Secret: {secret}")
+        say_line("  The secret is shown only now. `autonomous tasks rotate-secret` makes a new one.")
+    else:
+        say_line(f"  The sender makes the secret. Store it with `autonomous tasks rotate-secret {task_id} --set`.")
