@@ -1,11 +1,10 @@
 """`autonomous agents`."""
 
-from cli import options
 from cli.client import connect
-from cli.options import AsJson, Url
+from cli.options import AsJson, Url, group
 from cli.output import say_json, table
 
-commands = options.group("See which agents you can use.")
+commands = group("See which agents you can use.")
 
 
 @commands.command("list")

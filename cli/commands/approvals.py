@@ -4,13 +4,13 @@ from typing import Annotated
 
 import typer
 
-from cli import options
 from cli.client import Client, Json, connect, path
 from cli.lookup import find_task
-from cli.options import AsJson, Limit, TaskFilter, Url
+from cli.options import AsJson, Limit, TaskFilter, Url, group
 from cli.output import facts, listed, local_time, paragraph, report, say_json, table
+from cli.values import named_values
 
-commands = options.group("Decide what runs are waiting for.")
+commands = group("Decide what runs are waiting for.")
 
 ApprovalId = Annotated[str, typer.Argument(metavar="APPROVAL", help="Its id.")]
 Comment = Annotated[str | None, typer.Option("--comment", "-m", help="Kept with the decision.")]
@@ -68,7 +68,7 @@ def approve(
     as_json: AsJson = False,
 ) -> None:
     """Let the run go on."""
-    decision = {"decision": "approve", "comment": comment, "values": options.named_values("--value", values)}
+    decision = {"decision": "approve", "comment": comment, "values": named_values("--value", values)}
     _decide(connect(url), approval_id, decision, as_json)
 
 

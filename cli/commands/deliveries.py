@@ -4,14 +4,13 @@ from typing import Annotated
 
 import typer
 
-from cli import options
 from cli.client import connect, path
 from cli.failure import Exit, Failure
 from cli.lookup import find_task
-from cli.options import AsJson, Limit, TaskName, Url
+from cli.options import AsJson, Limit, TaskName, Url, group
 from cli.output import facts, local_time, paragraph, say_json, table
 
-commands = options.group("See what became of deliveries, and replay them.")
+commands = group("See what became of deliveries, and replay them.")
 
 
 @commands.command("list")

@@ -8,17 +8,18 @@ from typing import Annotated
 import typer
 
 from app.errors import Refusal
-from cli import options
 from cli.client import Client, connect, path
 from cli.failure import Exit, Failure
+from cli.files.access import read_file
 from cli.following import see_through
 from cli.lookup import find_task
-from cli.options import AsJson, Event, Follow, Headers, SecretFile, TaskName, Timeout, Url, Wait
+from cli.options import AsJson, Event, Follow, Headers, SecretFile, TaskName, Timeout, Url, Wait, group
 from cli.output import report, say_line
 from cli.server import Server
+from cli.values import named_headers, read_secret
 from cli.webhooks import provider_of
 
-commands = options.group("Send webhook deliveries as a provider would.")
+commands = group("Send webhook deliveries as a provider would.")
 
 
 @commands.command()
@@ -38,10 +39,10 @@ def send(
     """Sign a file as the task's provider would, and deliver it. Exits with 1 if it starts no run."""
     client = connect(url)
     task = find_task(client, name)
-    provider, body = provider_of(task), options.read_file(file)
+    provider, body = provider_of(task), read_file(file)
     if not task["enabled"]:
         raise Failure(Exit.INVALID, f"{task['id']} is disabled, so it takes no deliveries.")
-    secret, delivery_id = options.read_secret(secret_file), delivery_id or str(uuid.uuid4())
+    secret, delivery_id = read_secret(secret_file), delivery_id or str(uuid.uuid4())
     try:
         signed = provider.sign(body, secret, now=time.time(), delivery_id=delivery_id, event=event)
     except Refusal as refusal:
@@ -52,7 +53,7 @@ def send(
         raise Failure(Exit.INVALID, "--event, --id and a secret that is sent as a token must be plain ASCII.")
 
     sender = Client(Server(client.server.url, token=None))
-    sent = {"Content-Type": "application/json"} | signed | options.named_headers(headers)
+    sent = {"Content-Type": "application/json"} | signed | named_headers(headers)
     with sender.open("POST", path("hooks", task["id"]), body, sent) as response:
         receipt = sender.json_of(response)
 

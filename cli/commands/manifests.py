@@ -7,9 +7,9 @@ from typing import Annotated
 
 import typer
 
-from cli import options
 from cli.client import Client, Json, Refused, connect
 from cli.failure import Exit, Failure
+from cli.files.access import write_file
 from cli.options import AsJson, Url
 from cli.output import say, say_json, say_line
 from cli.webhooks import show_webhook_setup
@@ -64,7 +64,7 @@ def export(
     manifest = {section: entries for section, entries in connect(url).get("/export").items() if entries}
     text = json.dumps(manifest, indent=2) + "\n" if as_json else to_yaml(manifest)
     if output:
-        options.write_file(output, text.encode())
+        write_file(output, text.encode())
     else:
         say(text, end="")
 

@@ -4,14 +4,14 @@ from typing import Annotated
 
 import typer
 
-from cli import options
 from cli.client import Json, connect, path
+from cli.deleting import delete_if_agreed
 from cli.lookup import find_playbook
-from cli.options import AsJson, Url, Yes
+from cli.options import AsJson, Url, Yes, group
 from cli.output import facts, listed, local_time, report, say_json, table
 from cli.playbooks import show_definition
 
-commands = options.group("Read and publish playbooks. `autonomous apply` writes them.")
+commands = group("Read and publish playbooks. `autonomous apply` writes them.")
 
 PlaybookName = Annotated[str, typer.Argument(metavar="PLAYBOOK", help="Its id, key or name.")]
 
@@ -74,10 +74,7 @@ def publish(name: PlaybookName, url: Url = None, as_json: AsJson = False) -> Non
 def delete(name: PlaybookName, yes: Yes = False, url: Url = None, as_json: AsJson = False) -> None:
     """Delete a playbook that nothing uses."""
     client = connect(url)
-    playbook = find_playbook(client, name)
-    options.confirm(f"Delete {playbook['id']}, of {playbook['owner_id']}, with all of its versions?", yes)
-    client.call("DELETE", path("playbooks", playbook["id"]))
-    report({"deleted": playbook["id"]}, as_json, f"Deleted {playbook['id']}.")
+    delete_if_agreed(client, "playbooks", find_playbook(client, name), along="versions", yes=yes, as_json=as_json)
 
 
 def _steps(definition: Json) -> str:

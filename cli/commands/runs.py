@@ -5,16 +5,17 @@ from typing import Annotated
 
 import typer
 
-from cli import options
 from cli.client import connect, path
 from cli.failure import Exit, Failure
+from cli.files.access import write_file
 from cli.following import see_through
 from cli.lookup import find_task
-from cli.options import AsJson, Limit, RunId, TaskFilter, Timeout, Url
+from cli.options import AsJson, Limit, RunId, TaskFilter, Timeout, Url, group
 from cli.output import duration, facts, local_time, paragraph, report, say, say_json, say_line, table
 from cli.playbooks import reference_words
+from cli.values import moment
 
-commands = options.group("Watch and steer runs.")
+commands = group("Watch and steer runs.")
 
 
 @commands.command("list")
@@ -29,7 +30,7 @@ def list_runs(
     """List runs, newest first."""
     client = connect(url)
     route = path("tasks", find_task(client, task)["id"], "runs") if task else "/runs"
-    runs = client.pages(route, limit, cursor_field="run_id", state=state, since=options.moment("--since", since))
+    runs = client.pages(route, limit, cursor_field="run_id", state=state, since=moment("--since", since))
     if as_json:
         return say_json(runs)
     rows = [
@@ -113,7 +114,7 @@ def download_report(
     with connect(url).open("GET", path("runs", run_id, "report"), None, {}, format=form) as response:
         content = response.read()
     if output:
-        options.write_file(output, content)
+        write_file(output, content)
         say_line(f"Wrote {output}.", aside=True)
     else:
         say(content.decode(errors="replace"), end="")

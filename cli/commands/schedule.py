@@ -5,13 +5,13 @@ from typing import Annotated
 
 import typer
 
-from cli import options
 from cli.client import connect
 from cli.failure import Exit, Failure
-from cli.options import AsJson, Url
+from cli.options import AsJson, Url, group
 from cli.output import say, say_json
+from cli.values import moment
 
-commands = options.group("Try out cron expressions.")
+commands = group("Try out cron expressions.")
 
 
 @commands.command()
@@ -24,7 +24,7 @@ def preview(
     as_json: AsJson = False,
 ) -> None:
     """Show what an expression means, and when it fires. Exits with 1 if a task could not use it."""
-    asked = {"schedule": expression, "timezone": timezone, "after": options.moment("--after", after), "count": count}
+    asked = {"schedule": expression, "timezone": timezone, "after": moment("--after", after), "count": count}
     result = connect(url).post("/schedules/preview", asked)
     if as_json:
         say_json(result)

@@ -5,18 +5,20 @@ from typing import Annotated
 
 import typer
 
-from cli import options
 from cli.client import Client, Json, connect, path
+from cli.deleting import delete_if_agreed
 from cli.failure import Exit, Failure
+from cli.files.access import read_text
 from cli.following import see_through
 from cli.lookup import find_playbook, find_task
-from cli.options import AsJson, Event, Follow, Headers, SecretFile, TaskName, Timeout, Url, Wait, Yes
+from cli.options import AsJson, Event, Follow, Headers, SecretFile, TaskName, Timeout, Url, Wait, Yes, group
 from cli.output import facts, local_time, paragraph, report, say, say_json, table
 from cli.playbooks import reference_words
 from cli.triggers import trigger_from, trigger_words
+from cli.values import moment, named_headers, named_values, read_secret
 from cli.webhooks import hook_url, provider_of, show_webhook_setup
 
-commands = options.group("Create, run and manage tasks.")
+commands = group("Create, run and manage tasks.")
 
 Inputs = Annotated[
     list[str] | None, typer.Option("--input", "-i", metavar="NAME=TEXT", help="Or NAME:=JSON. Repeatable.")
@@ -97,7 +99,7 @@ def create(
     client = connect(url)
     body = {"name": name, "dynamic_agent_id": agent, "prompt": prompt, "trigger": trigger, "read_only": read_only}
     body["playbook"] = playbook and find_playbook(client, playbook)["id"]
-    task = client.post("/tasks", body | {"inputs": options.named_values("--input", inputs)})
+    task = client.post("/tasks", body | {"inputs": named_values("--input", inputs)})
     report(task, as_json, f"Created {task['id']}.")
     if not as_json:
         show_webhook_setup(client, task["id"], task.get("webhook_setup"))
@@ -114,7 +116,7 @@ def run(
     as_json: AsJson = False,
 ) -> None:
     """Queue a run now, and print its id."""
-    client, body = connect(url), {"inputs": options.named_values("--input", inputs)}
+    client, body = connect(url), {"inputs": named_values("--input", inputs)}
     queued = client.post(path("tasks", find_task(client, name)["id"], "run"), body)
     if not (wait or follow or timeout):
         return report(queued, as_json, queued["run_id"])
@@ -152,10 +154,7 @@ def resume(name: TaskName, url: Url = None, as_json: AsJson = False) -> None:
 def delete(name: TaskName, yes: Yes = False, url: Url = None, as_json: AsJson = False) -> None:
     """Delete a task with all of its runs."""
     client = connect(url)
-    task = find_task(client, name)
-    options.confirm(f"Delete {task['id']}, of {task['owner_id']}, with all of its runs?", yes)
-    client.call("DELETE", path("tasks", task["id"]))
-    report({"deleted": task["id"]}, as_json, f"Deleted {task['id']}.")
+    delete_if_agreed(client, "tasks", find_task(client, name), along="runs", yes=yes, as_json=as_json)
 
 
 @commands.command()
@@ -167,7 +166,7 @@ def backfill(
     as_json: AsJson = False,
 ) -> None:
     """Queue a run for each past occurrence that has none."""
-    client, span = connect(url), {"start": options.moment("--start", start), "end": options.moment("--end", end)}
+    client, span = connect(url), {"start": moment("--start", start), "end": moment("--end", end)}
     runs = client.post(path("tasks", find_task(client, name)["id"], "backfill"), span)
     if as_json:
         return say_json(runs)
@@ -191,7 +190,7 @@ def rotate_secret(
     """Replace a webhook's secret, and print the new one."""
     client = connect(url)
     task = find_task(client, name)
-    body = {"overlap_seconds": overlap, "secret": options.read_secret(secret_file) if own or secret_file else None}
+    body = {"overlap_seconds": overlap, "secret": read_secret(secret_file) if own or secret_file else None}
     rotated = client.post(path("tasks", task["id"], "rotate-secret"), body)
     if as_json:
         return say_json(rotated)
@@ -214,7 +213,7 @@ def rehearse(
     client = connect(url)
     task = find_task(client, name)
     named = provider_of(task).event_headers(event) if event else {}
-    sample = {"body": options.read_text(file) if file else {}, "headers": named | options.named_headers(headers)}
+    sample = {"body": read_text(file) if file else {}, "headers": named | named_headers(headers)}
     result = client.post(path("tasks", task["id"], "test"), sample)
     if as_json:
         say_json(result)

@@ -4,14 +4,14 @@ from typing import Annotated
 
 import typer
 
-from cli import options
 from cli.client import connect, path
 from cli.failure import Exit, Failure
-from cli.options import AsJson, Url
+from cli.options import AsJson, Url, group
 from cli.output import facts, listed, paragraph, report, say_json, table
 from cli.playbooks import show_definition
+from cli.values import named_values
 
-commands = options.group("Start a playbook from a template.")
+commands = group("Start a playbook from a template.")
 
 TemplateId = Annotated[str, typer.Argument(metavar="TEMPLATE", help="Its id.")]
 Agent = Annotated[str | None, typer.Option(help="The agent for every role.")]
@@ -53,6 +53,6 @@ def clone(
     as_json: AsJson = False,
 ) -> None:
     """Copy a template into a draft playbook of your own."""
-    body = {"name": name, "dynamic_agent_id": agent, "agents": options.named_values("--role", roles)}
+    body = {"name": name, "dynamic_agent_id": agent, "agents": named_values("--role", roles)}
     draft = connect(url).post(path("templates", template_id, "clone"), body)
     report(draft, as_json, f"Made a draft. To use it: autonomous playbooks publish {draft['id']}")

@@ -1,1 +1,1 @@
-"""The files of `apply` and `export`."""
+"""The files that commands read and write, above all those of `apply` and `export`."""

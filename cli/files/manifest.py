@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from cli.failure import Exit, Failure
+from cli.files.access import read_file
 from cli.files.reading import Document, Path, Unreadable, read_documents
 from cli.files.shapes import Schema, Shape
-from cli.options import read_file
 
 MOST_SHOWN = 100
 
