@@ -1,6 +1,10 @@
 # yaml-language-server: $schema=../docs/tasks.schema.json
 #
 # Explains a failed build of the main branch, when a CloudEvent of type build.failed says there is one.
+# To try it (`api` comes from the line that `autonomous dev` prints):
+#   autonomous apply -f examples/failed-build.yaml
+#   api /events -H 'ce-specversion: 1.0' -H 'ce-id: 1' -H 'ce-source: /ci' -H 'ce-type: build.failed' \
+#     -d '{"branch": "main", "build": {"log_url": "https://ci.example.com/1"}}'
 tasks:
   - key: failed-build
     name: Explain failed builds
