@@ -6,7 +6,7 @@ from datetime import timedelta
 
 import structlog
 from temporalio.client import Client
-from temporalio.worker import UnsandboxedWorkflowRunner, Worker
+from temporalio.worker import PollerBehaviorSimpleMaximum, UnsandboxedWorkflowRunner, Worker
 
 from activities.discretion import Discretion
 from activities.handlers import Activities
@@ -150,6 +150,9 @@ def create_worker(temporal: Client, activities: Activities, settings: Settings) 
         interceptors=[Discretion()],
         # Most of them only wait for a slot, and must not keep another owner's run from asking for one.
         max_concurrent_activities=10_000,
+        # A workflow task that finds no poll open is written to Temporal's database and read back.
+        workflow_task_poller_behavior=PollerBehaviorSimpleMaximum(32),
+        nonsticky_to_sticky_poll_ratio=0.3,
         max_heartbeat_throttle_interval=timedelta(seconds=3),
         sticky_queue_schedule_to_start_timeout=timedelta(seconds=3),
         graceful_shutdown_timeout=timedelta(seconds=settings.worker_drain_seconds + 10),

@@ -16,10 +16,11 @@ from app.orchestration.orders import Orders
 from app.orchestration.reconciler import Reconciler
 from app.tasks.documents import UnreadableTask
 from workflows.messages import Activity, Firing, Line, Order, Turn
+from workflows.steps import HEARTBEAT_TIMEOUT
 
 log = structlog.get_logger()
 
-HEARTBEAT_SECONDS = 2
+HEARTBEAT_SECONDS = HEARTBEAT_TIMEOUT.total_seconds() / 2  # each is a write in Temporal, for every waiting turn too
 
 
 @dataclass(frozen=True)

@@ -56,7 +56,7 @@ class Line:
 class Turn:
     task_id: str
     run_id: str
-    presumed: bool = False  # taken on a signal's word, without reading the line
+    presumed: bool = False  # taken on an announcement's word, without reading the line
 
 
 @dataclass(frozen=True)

@@ -63,15 +63,19 @@ class TaskWorkflow:
             self._resting = False
         workflow.continue_as_new(TaskState(self._task_id, self._orders))
 
-    @workflow.signal
-    def wake(self, new_run_id: str | None = None) -> None:
-        """If all that has changed is that a run has come to an idle task, its turn need not wait for a read."""
+    @workflow.signal(description="Read the line again.")
+    def wake(self) -> None:
         self._changes += 1
-        if new_run_id and self._resting and self._line.idle and not (self._outdated or self._brought or self._turns):
-            self._start(new_run_id, presumed=True)
+        self._outdated = True
+
+    @workflow.update(description="A run has joined the line.")
+    def announce(self, run_id: str) -> None:
+        """If all that has changed is that a run has come to an idle task, its turn need not wait for a read."""
+        if self._resting and self._line.idle and not (self._outdated or self._brought or self._turns):
+            self._start(run_id, presumed=True)
             workflow.set_current_details(self._details())
         else:
-            self._outdated = True
+            self.wake()
 
     @workflow.signal(name=Command.RUN_NOW.value, description="Queue a manual run.")
     def run_now(self) -> None:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Protocol
 
-from app.admission.capacity import Capacity
+from app.admission.capacity import Budget, Capacity
 from app.admission.claims import Claim, ClaimStore
 from app.admission.shadow import Rehearsal
 from app.concurrency.batching import Batcher
@@ -74,27 +74,27 @@ class Admission:
     async def _admit_all(self, requests: list[_Request]) -> list[Admitted | Exception]:
         answers: dict[_Request, Admitted | Exception] = {}
         refused: dict[_Request, OverCapacity] = {}
-        undecided, just_counted = requests, False
+        undecided, counted = requests, set[Budget]()
         while undecided:
-            if just_counted:
-                await promptly(self._capacity.recount())
-            fitting: list[_Request] = []
-            unsure: list[_Request] = []
+            if counted:
+                await promptly(self._capacity.recount(counted))
+            doubts: dict[_Request, set[Budget]] = {}
             for request in undecided:
                 try:
-                    (fitting if self._has_room(request.run, just_counted) else unsure).append(request)
+                    doubts[request] = self._take_room(request.run, counted)
                 except OverCapacity as refusal:
                     refused[request] = refusal
-            answers |= await self._record(fitting)
-            undecided, just_counted = unsure, True
+            answers |= await self._record([request for request, budgets in doubts.items() if not budgets])
+            undecided = [request for request, budgets in doubts.items() if budgets]
+            counted = counted.union(*doubts.values())
         answers |= refused | await promptly(self._duplicates_among(list(refused)))
         return [answers[request] for request in requests]
 
-    def _has_room(self, run: Run, just_counted: bool) -> bool:
+    def _take_room(self, run: Run, just_counted: set[Budget]) -> set[Budget]:
         # Schedules and fallbacks bound their own runs, and have nobody to tell "try again".
-        return (run.trigger in ("schedule", "fallback") and not run.backfilled) or self._capacity.take(
-            run, just_counted=just_counted
-        )
+        if run.trigger in ("schedule", "fallback") and not run.backfilled:
+            return set()
+        return self._capacity.take(run, just_counted)
 
     async def _record(self, requests: list[_Request]) -> dict[_Request, Admitted]:
         holders = await promptly(self._claims.stake([(each.claim, each.run.run_id) for each in requests if each.claim]))

@@ -5,22 +5,24 @@ count, and so each further replica can overshoot a limit by at most that tenth, 
 """
 
 from collections import Counter, defaultdict
+from collections.abc import Set
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from app.errors import OverCapacity
 from app.runs.models import Run
 from app.runs.store import IN_LINE, LINE_INDEX
 from app.settings import Settings
-from app.storage.mongo import Database
+from app.storage.mongo import Database, Document
 
 ALLOWANCE_DIVISOR = 10
 
 
 class Budget(NamedTuple):
     what: str
-    holder: str
     limit: int
+    field: Literal["task_id", "workspace"] | None = None  # which names the holder; the whole service has none
+    holder: str | None = None
 
 
 @dataclass(frozen=True)
@@ -42,13 +44,15 @@ class PendingLimits:
     def charges(self, task_id: str, workspace: str, runs: int, size: int | None) -> dict[Budget, int]:
         """What `runs` runs of `size` bytes in all take. Runs that are not deliveries have a budget of their own."""
         if size is None:
-            return {Budget("The task has too many runs waiting", task_id, self.per_task): runs}
+            return {Budget("The task has too many runs waiting", self.per_task, "task_id", task_id): runs}
         return {
-            Budget("The task has too many deliveries waiting", task_id, self.per_task): runs,
-            Budget("The task's owner has too many deliveries waiting", workspace, self.per_owner): runs,
-            Budget("The service has too many deliveries waiting", "", self.overall): runs,
-            Budget("The task's owner has too many bytes waiting", workspace, self.overall_bytes // 2): size,
-            Budget("The service has too many bytes waiting", "", self.overall_bytes): size,
+            Budget("The task has too many deliveries waiting", self.per_task, "task_id", task_id): runs,
+            Budget("The task's owner has too many deliveries waiting", self.per_owner, "workspace", workspace): runs,
+            Budget("The service has too many deliveries waiting", self.overall): runs,
+            Budget(
+                "The task's owner has too many bytes waiting", self.overall_bytes // 2, "workspace", workspace
+            ): size,
+            Budget("The service has too many bytes waiting", self.overall_bytes): size,
         }
 
 
@@ -59,10 +63,39 @@ class Capacity:
         self._counted: Counter[Budget] | None = None
         self._added: Counter[Budget] = Counter()
 
-    async def recount(self) -> None:
+    def take(self, run: Run, just_counted: Set[Budget]) -> set[Budget]:
+        """Takes room for the run, or returns the budgets that must be counted first. Raises OverCapacity."""
+        charges = self._limits.charges(run.task_id, run.workspace, 1, run.metered_bytes)
+        if self._counted is None:
+            return set(charges)
+        in_doubt = set()
+        for budget, amount in charges.items():
+            room, allowance = budget.limit - self._counted[budget], budget.limit // ALLOWANCE_DIVISOR
+            if budget in just_counted:
+                if amount > room:
+                    raise OverCapacity(f"{budget.what} (the limit is {budget.limit}). Try again shortly.")
+                allowance = max(allowance, amount)
+            if self._added[budget] + amount > min(allowance, room):
+                in_doubt.add(budget)
+        if not in_doubt:
+            self._added.update(charges)
+        return in_doubt
+
+    async def recount(self, budgets: Set[Budget]) -> None:
+        """Reads no more of the lines than these budgets cover, so a busy task costs the same however many wait."""
+        if self._counted is None or any(budget.field is None for budget in budgets):
+            self._counted, self._added = await self._count({}), Counter()
+            return
+        for field in ("task_id", "workspace"):
+            if alike := [budget for budget in budgets if budget.field == field]:
+                counted = await self._count({field: {"$in": [budget.holder for budget in alike]}})
+                for budget in alike:
+                    self._counted[budget], self._added[budget] = counted[budget], 0
+
+    async def _count(self, whose: Document) -> Counter[Budget]:
         # From the index alone, and summed here: `$group` takes MongoDB over twice as long.
         fields = ["task_id", "workspace", "metered_bytes"]
-        entries = await self._runs.find(IN_LINE, fields, hint=LINE_INDEX, batch_size=100_000).to_list(None)
+        entries = await self._runs.find(IN_LINE | whose, fields, hint=LINE_INDEX, batch_size=100_000).to_list(None)
         sizes: defaultdict[tuple[str, str, bool], list[int]] = defaultdict(list)
         # A run that changes state during the scan moves in the index, and can be met twice.
         for entry in {each["_id"]: each for each in entries}.values():
@@ -71,20 +104,4 @@ class Capacity:
         counted: Counter[Budget] = Counter()
         for (task_id, workspace, metered), each in sizes.items():
             counted.update(self._limits.charges(task_id, workspace, len(each), sum(each) if metered else None))
-        self._counted, self._added = counted, Counter()
-
-    def take(self, run: Run, *, just_counted: bool) -> bool:
-        """True if the run has room, and False if only a new count can tell. Raises OverCapacity if it has none."""
-        if self._counted is None:
-            return False
-        charges = self._limits.charges(run.task_id, run.workspace, 1, run.metered_bytes)
-        for budget, amount in charges.items():
-            if just_counted and self._counted[budget] + amount > budget.limit:
-                raise OverCapacity(f"{budget.what} (the limit is {budget.limit}). Try again shortly.")
-        for budget, amount in charges.items():
-            added = self._added[budget] + amount
-            allowance = max(budget.limit // ALLOWANCE_DIVISOR, amount if just_counted else 0)
-            if added > min(allowance, budget.limit - self._counted[budget]):
-                return False
-        self._added.update(charges)
-        return True
+        return counted

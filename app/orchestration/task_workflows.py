@@ -1,8 +1,10 @@
 """Starting and signalling the tasks' workflows."""
 
+import asyncio
 from dataclasses import dataclass
 
-from temporalio.client import Client
+from temporalio.client import Client, WorkflowUpdateRPCTimeoutOrCancelledError, WorkflowUpdateStage
+from temporalio.service import RPCError
 
 from app.orchestration.temporal import RPC_TIMEOUT, unless_missing
 from workflows.messages import TaskState
@@ -14,7 +16,7 @@ class TaskWorkflows:
     client: Client
     task_queue: str
 
-    async def wake(self, task_id: str, name: str | None = None, *, new_run_id: str | None = None) -> None:
+    async def wake(self, task_id: str, name: str | None = None) -> None:
         """Has the workflow read its line, starting it if it is not running."""
         await self.client.start_workflow(
             TaskWorkflow.run,
@@ -22,10 +24,21 @@ class TaskWorkflows:
             id=task_workflow_id(task_id),
             task_queue=self.task_queue,
             start_signal="wake",
-            start_signal_args=[new_run_id] if new_run_id else [],
             static_summary=name and as_markdown(name[:200]),
             rpc_timeout=RPC_TIMEOUT,
         )
+
+    async def announce(self, task_id: str, run_id: str) -> None:
+        """An update costs Temporal one write where a signal costs three, but it needs the workflow and a worker."""
+        handle = self.client.get_workflow_handle(task_workflow_id(task_id))
+        accepted = WorkflowUpdateStage.ACCEPTED
+        try:
+            # Shielded, because the SDK would report our cancellation as its timeout.
+            await asyncio.shield(
+                handle.start_update(TaskWorkflow.announce, run_id, wait_for_stage=accepted, rpc_timeout=RPC_TIMEOUT)
+            )
+        except (RPCError, WorkflowUpdateRPCTimeoutOrCancelledError):
+            await self.wake(task_id)
 
     async def dismiss(self, task_id: str) -> None:
         """Lets the workflow of a deleted task find that out, and end."""

@@ -75,7 +75,7 @@ class Waker:
     async def _signal(self, task_id: str, new_run_id: str | None) -> None:
         """One at a time for each task; all that is asked meanwhile becomes one more."""
         try:
-            await self._workflows.wake(task_id, new_run_id=new_run_id)
+            await (self._workflows.announce(task_id, new_run_id) if new_run_id else self._workflows.wake(task_id))
             while self._again[task_id]:
                 self._again[task_id] = False
                 await self._workflows.wake(task_id)

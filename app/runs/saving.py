@@ -2,15 +2,13 @@
 
 from dataclasses import dataclass
 
-import bson
-from bson.raw_bson import RawBSONDocument
 from pymongo import UpdateOne
 from pymongo.errors import BulkWriteError, WriteConcernError
 
 from app.concurrency.batching import Batcher
 from app.runs.documents import changed_fields
 from app.runs.models import Run
-from app.storage.mongo import Collection, Document, write_error
+from app.storage.mongo import Collection, Document, encoded, write_error
 
 
 @dataclass(frozen=True)
@@ -25,8 +23,7 @@ class Saver:
         self._batches = Batcher(self._save_all)
 
     async def save(self, before: Run, after: Run) -> bool:
-        # Encoded here, so that a change which cannot be stored fails alone.
-        update: Document = {"$set": RawBSONDocument(bson.encode(changed_fields(before, after)))}
+        update: Document = {"$set": encoded(changed_fields(before, after))}
         if before.state.finished and not after.state.finished:
             update["$currentDate"] = {"position": {"$type": "timestamp"}}  # to the back of the line
         current = {"_id": before.run_id, "version": {"$in": [before.version, after.version]}}

@@ -11,7 +11,7 @@ from pymongo import IndexModel
 
 from app.clock import now
 from app.errors import NotFound
-from app.runs.documents import read_run, run_fields
+from app.runs.documents import new_document, read_run
 from app.runs.models import Reason, Run, State
 from app.runs.saving import Saver
 from app.storage.lookups import Lookups
@@ -114,7 +114,7 @@ class RunStore:
     async def insert(self, runs: Sequence[Run]) -> set[int]:
         """Returns the positions of the runs that were there already."""
         places = ({"position": Timestamp(0, 0), "inserted_ns": moment} for moment in count(time_ns()))
-        return await insert_new(self._runs, [{"_id": run.run_id} | run_fields(run) | next(places) for run in runs])
+        return await insert_new(self._runs, [new_document(run) | next(places) for run in runs])
 
     async def save(self, before: Run, after: Run) -> bool:
         """Stores the change unless someone else changed or deleted the run first. Safe to repeat."""

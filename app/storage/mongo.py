@@ -9,8 +9,10 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequen
 from contextlib import asynccontextmanager, contextmanager
 from typing import Any, TypeVar, cast
 
+import bson
 import pymongo
 import structlog
+from bson.raw_bson import RawBSONDocument
 from motor.motor_asyncio import AsyncIOMotorClient
 from pymongo import IndexModel, WriteConcern
 from pymongo.asynchronous.collection import AsyncCollection
@@ -136,6 +138,11 @@ async def insert_new(collection: Collection, documents: Sequence[Document]) -> s
             raise
         return {refusal["index"] for refusal in refusals}
     return set()
+
+
+def encoded(document: Document) -> RawBSONDocument:
+    """For a write that joins a batch: what cannot be stored fails here, and alone."""
+    return RawBSONDocument(bson.encode(document))
 
 
 def write_error(code: int) -> PyMongoError:

@@ -6,18 +6,20 @@ import uuid
 from collections import Counter
 from dataclasses import asdict, dataclass
 from datetime import timedelta
+from functools import partial
 from typing import Literal
 
 import structlog
-from pymongo import IndexModel
+from pymongo import IndexModel, UpdateOne
 from pymongo.errors import PyMongoError
 
 from app.admission.claims import Claim
 from app.clock import now
 from app.concurrency.background import Background, for_each
+from app.concurrency.batching import Batcher
 from app.observability.metrics import Metrics
 from app.runs.models import Context
-from app.storage.mongo import Database, Document, create_indexes, expire, promptly, unjournaled
+from app.storage.mongo import Collection, Database, Document, create_indexes, encoded, expire, promptly, unjournaled
 from app.triggers.outcomes import Kind, Outcome
 
 log = structlog.get_logger()
@@ -38,6 +40,9 @@ class LogLimits:
 class DeliveryLog:
     def __init__(self, database: Database, limits: LogLimits, metrics: Metrics, background: Background) -> None:
         self._entries = database.deliveries
+        # One write at a time, so that a flood of refusals cannot crowd other owners' runs out of MongoDB.
+        self._journaled = Batcher(partial(_write_all, database.deliveries))
+        self._unjournaled = Batcher(partial(_write_all, unjournaled(database.deliveries)))
         self._limits = limits
         self._metrics = metrics
         self._background = background
@@ -81,8 +86,8 @@ class DeliveryLog:
         await self._entries.delete_many({"task_id": task_id})
 
     async def _write(self, entry_id: str, entry: Document, count: int, *, durably: bool = False) -> None:
-        entries = self._entries if durably else unjournaled(self._entries)
-        await entries.update_one({"_id": entry_id}, {"$set": entry, "$inc": {"count": count}}, upsert=True)
+        write = UpdateOne({"_id": entry_id}, {"$set": encoded(entry), "$inc": {"count": count}}, upsert=True)
+        await (self._journaled if durably else self._unjournaled).submit(write)
 
     def _flush_soon(self) -> None:
         if self._flushing is None or self._flushing.done():
@@ -112,6 +117,11 @@ class DeliveryLog:
                 surplus.append(entry["_id"])
         if surplus:
             await unjournaled(self._entries).delete_many({"_id": {"$in": surplus}})
+
+
+async def _write_all(entries: Collection, writes: list[UpdateOne]) -> list[None]:
+    await entries.bulk_write(writes)
+    return [None] * len(writes)
 
 
 def _entry(task_id: str, outcome: Outcome, shelf: Shelf) -> Document:
