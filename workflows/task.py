@@ -69,13 +69,15 @@ class TaskWorkflow:
         self._outdated = True
 
     @workflow.update(description="A run has joined the line.")
-    def announce(self, run_id: str) -> None:
-        """If all that has changed is that a run has come to an idle task, its turn need not wait for a read."""
-        if self._resting and self._line.idle and not (self._outdated or self._brought or self._turns):
+    def announce(self, run_id: str) -> bool:
+        """Returns whether the task was idle. Then this run is all that has changed, and need not wait for a read."""
+        idle = self._resting and self._line.idle and not (self._outdated or self._brought or self._turns)
+        if idle:
             self._start(run_id, presumed=True)
             workflow.set_current_details(self._details())
         else:
             self.wake()
+        return idle
 
     @workflow.signal(name=Command.RUN_NOW.value, description="Queue a manual run.")
     def run_now(self) -> None:

@@ -45,6 +45,19 @@ class Background:
             log.warning("background_work_failed", work=task.get_name(), exc_info=error)
 
 
+class OnDemand:
+    """A loop that ends when it has nothing left to do, and is started again by whoever brings it more."""
+
+    def __init__(self, loop: Callable[[], Coroutine[Any, Any, None]], background: Background) -> None:
+        self._loop = loop
+        self._background = background
+        self._running: asyncio.Task[None] | None = None
+
+    def ensure(self) -> None:
+        if self._running is None or self._running.done():
+            self._running = self._background.start(self._loop())
+
+
 async def for_each(items: Iterable[T], work: Callable[[T], Awaitable[object]], at_once: int = 8) -> list[T]:
     """Works through `items` a few at a time. Those that fail are logged and returned, and hold up no other."""
     remaining = iter(items)

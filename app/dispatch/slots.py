@@ -80,13 +80,17 @@ class Slots:
     async def _serve(self) -> None:
         while True:
             self._changed.clear()
-            granted = await self._share_out() if self._wants() else set()
+            granted = await self._share_out() if self._may_have_room() else set()
             # Until its lease is stored, only the published want keeps other workers off a slot just granted.
             if granted.isdisjoint(self._published):
                 await self._publish_demand()
             with suppress(TimeoutError):
                 async with asyncio.timeout(POLL_SECONDS if self._wants() or self._published else None):
                     await self._changed.wait()
+
+    def _may_have_room(self) -> bool:
+        """If this worker's own slots leave none, there is no need to ask who holds what."""
+        return bool(share(list(self._granted.values()), self._wants(), self._limits))
 
     async def _share_out(self) -> set[Want]:
         held = await self._held()

@@ -3,7 +3,7 @@
 import asyncio
 from dataclasses import dataclass
 
-from temporalio.client import Client, WorkflowUpdateRPCTimeoutOrCancelledError, WorkflowUpdateStage
+from temporalio.client import Client, WorkflowUpdateFailedError, WorkflowUpdateRPCTimeoutOrCancelledError
 from temporalio.service import RPCError
 
 from app.orchestration.temporal import RPC_TIMEOUT, unless_missing
@@ -28,17 +28,18 @@ class TaskWorkflows:
             rpc_timeout=RPC_TIMEOUT,
         )
 
-    async def announce(self, task_id: str, run_id: str) -> None:
-        """An update costs Temporal one write where a signal costs three, but it needs the workflow and a worker."""
+    async def announce(self, task_id: str, run_id: str) -> bool:
+        """Returns whether the task was idle.
+
+        An update costs Temporal one write where a signal costs three, but needs the workflow and a worker to be there.
+        """
         handle = self.client.get_workflow_handle(task_workflow_id(task_id))
-        accepted = WorkflowUpdateStage.ACCEPTED
         try:
             # Shielded, because the SDK would report our cancellation as its timeout.
-            await asyncio.shield(
-                handle.start_update(TaskWorkflow.announce, run_id, wait_for_stage=accepted, rpc_timeout=RPC_TIMEOUT)
-            )
-        except (RPCError, WorkflowUpdateRPCTimeoutOrCancelledError):
+            return await asyncio.shield(handle.execute_update(TaskWorkflow.announce, run_id, rpc_timeout=RPC_TIMEOUT))
+        except (RPCError, WorkflowUpdateFailedError, WorkflowUpdateRPCTimeoutOrCancelledError):
             await self.wake(task_id)
+            return False
 
     async def dismiss(self, task_id: str) -> None:
         """Lets the workflow of a deleted task find that out, and end."""

@@ -15,7 +15,7 @@ from pymongo.errors import PyMongoError
 
 from app.admission.claims import Claim
 from app.clock import now
-from app.concurrency.background import Background, for_each
+from app.concurrency.background import Background, OnDemand, for_each
 from app.concurrency.batching import Batcher
 from app.observability.metrics import Metrics
 from app.runs.models import Context
@@ -45,10 +45,9 @@ class DeliveryLog:
         self._unjournaled = Batcher(partial(_write_all, unjournaled(database.deliveries)))
         self._limits = limits
         self._metrics = metrics
-        self._background = background
         self._counts: Counter[tuple[str, Kind, str]] = Counter()
         self._grown: set[tuple[str, Shelf]] = set()
-        self._flushing: asyncio.Task[None] | None = None
+        self._flushing = OnDemand(self._flush, background)
 
     async def prepare(self) -> None:
         await expire(self._entries, "received_at", int(self._limits.age.total_seconds()))
@@ -74,13 +73,13 @@ class DeliveryLog:
                 raise
             log.warning("delivery_not_logged", task_id=task_id, error=type(error).__name__)
         self._grown.add((task_id, shelf))
-        self._flush_soon()
+        self._flushing.ensure()
 
     def count(self, task_id: str, reason: str, kind: Kind = "rejected") -> None:
         """For a request of which nothing is kept. The task must exist, and `reason` hold none of the sender's text."""
         self._counts[task_id, kind, reason] += 1
         self._metrics.deliveries.labels("unverified" if kind == "rejected" else kind).inc()
-        self._flush_soon()
+        self._flushing.ensure()
 
     async def delete_for(self, task_id: str) -> None:
         await self._entries.delete_many({"task_id": task_id})
@@ -88,10 +87,6 @@ class DeliveryLog:
     async def _write(self, entry_id: str, entry: Document, count: int, *, durably: bool = False) -> None:
         write = UpdateOne({"_id": entry_id}, {"$set": encoded(entry), "$inc": {"count": count}}, upsert=True)
         await (self._journaled if durably else self._unjournaled).submit(write)
-
-    def _flush_soon(self) -> None:
-        if self._flushing is None or self._flushing.done():
-            self._flushing = self._background.start(self._flush())
 
     async def _flush(self) -> None:
         while self._counts or self._grown:
