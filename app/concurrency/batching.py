@@ -17,8 +17,11 @@ TRICKLE = 5  # callers within one cohort's time
 class Batcher(Generic[Item, Result]):
     """Handles one batch at a time. What arrives meanwhile forms the next, so a lone item never waits."""
 
-    def __init__(self, handle: Callable[[list[Item]], Awaitable[Sequence[Result | Exception]]]) -> None:
+    def __init__(
+        self, handle: Callable[[list[Item]], Awaitable[Sequence[Result | Exception]]], largest: int = LARGEST_BATCH
+    ) -> None:
         self._handle = handle
+        self._largest = largest
         self._waiting: dict[asyncio.Future[Result], Item] = {}
         self._draining: asyncio.Task[None] | None = None
 
@@ -33,7 +36,7 @@ class Batcher(Generic[Item, Result]):
             self._waiting.pop(answer, None)  # a caller that gave up takes its item with it
 
     async def _drain(self) -> None:
-        while answers := list(self._waiting)[:LARGEST_BATCH]:
+        while answers := list(self._waiting)[: self._largest]:
             try:
                 results = await self._handle([self._waiting.pop(answer) for answer in answers])
             except Exception as error:

@@ -10,6 +10,10 @@ from app.runs.documents import changed_fields
 from app.runs.models import Run
 from app.storage.mongo import Collection, Document, encoded, write_error
 
+# Runs that are saved together start together, and end together. In large batches they would go on queueing for
+# MongoDB together, while their slots stand empty.
+LARGEST_BATCH = 12
+
 
 @dataclass(frozen=True)
 class _Change:
@@ -20,7 +24,7 @@ class _Change:
 class Saver:
     def __init__(self, runs: Collection) -> None:
         self._runs = runs
-        self._batches = Batcher(self._save_all)
+        self._batches = Batcher(self._save_all, LARGEST_BATCH)
 
     async def save(self, before: Run, after: Run) -> bool:
         update: Document = {"$set": encoded(changed_fields(before, after))}
