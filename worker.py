@@ -10,7 +10,7 @@ from temporalio.worker import PollerBehaviorSimpleMaximum, UnsandboxedWorkflowRu
 
 from activities.discretion import Discretion
 from activities.handlers import Activities
-from app.dispatch.aftermath import Aftermath, DisableOnRevocation
+from app.dispatch.aftermath import Aftermath, Consequence, DisableOnRevocation
 from app.dispatch.attempts import Attempts
 from app.dispatch.conversation import Conversations
 from app.dispatch.fair_share import ConcurrencyLimits
@@ -20,6 +20,7 @@ from app.dispatch.lines import Lines
 from app.dispatch.outcomes import Patience
 from app.dispatch.preparation import Preparation
 from app.dispatch.slots import Slots
+from app.dispatch.triage import Triage
 from app.dispatch.turns import Turns
 from app.notifications.courier import Courier
 from app.observability.metrics import Metrics
@@ -78,47 +79,14 @@ async def serve(settings: Settings) -> None:
 
 async def start_activities(services: Services) -> Activities:
     settings, database, background = services.settings, services.database, services.background
-    limits = ConcurrencyLimits(settings.webhook_max_concurrent_per_owner, settings.webhook_max_concurrent_global)
-    patience = Patience(
-        timedelta(seconds=settings.retry_backoff_seconds),
-        timedelta(seconds=settings.dispatch_wait_seconds),
-        timedelta(seconds=settings.approval_ttl_seconds),
-    )
     budgets = Budgets(database, services.sync, settings.budget_max_runs_per_day_per_owner)
-    agent = ObservedAgent(services.agent, services.metrics, services.tracing)
-    turns = Turns(
-        tasks=services.tasks,
-        runs=services.runs,
-        slots=Slots(database, limits, background),
-        leases=Leases(database, timedelta(seconds=settings.lease_seconds), background),
-        preparation=Preparation(services.playbooks, services.runs, services.waits, patience.approval_ttl),
-        attempts=Attempts(
-            agent, patience, settings.dynamic_agents_system_email, services.output, Conversations(database)
-        ),
-        aftermath=Aftermath(
-            services.runs,
-            [
-                DisableOnRevocation(services.tasks),
-                StartFallback(services.admission),
-                services.webex.threads,
-                services.chat,
-                services.outbox,
-                PauseAfterFailures(database, services.sync, settings.budget_max_consecutive_failures),
-            ],
-            of_asking=[services.outbox],
-        ),
-        rollout=services.rollout,
-        budgets=budgets,
-        chat_thread=services.chat.thread_of,
-        metrics=services.metrics,
-        background=background,
-    )
+    turns = create_turns(services, budgets)
     await turns.slots.start()
     turns.leases.start()
     if not services.rollout.shadow:
         Courier(services.outbox, services.destinations, services.internet, settings, background).start()
 
-    lines = Lines(database, services.tasks, services.rollout)
+    lines = Lines(database, services.tasks, services.runs, services.rollout)
     reconciler = Reconciler(
         database,
         services.sync,
@@ -136,6 +104,41 @@ async def start_activities(services: Services) -> Activities:
             services.tasks, services.editor, services.sync.schedules, services.firer, services.admission, services.audit
         ),
         reconciler,
+    )
+
+
+def create_turns(services: Services, budgets: Budgets) -> Turns:
+    settings, database, background = services.settings, services.database, services.background
+    tasks, runs = services.tasks, services.runs
+    limits = ConcurrencyLimits(settings.webhook_max_concurrent_per_owner, settings.webhook_max_concurrent_global)
+    patience = Patience(
+        timedelta(seconds=settings.retry_backoff_seconds),
+        timedelta(seconds=settings.dispatch_wait_seconds),
+        timedelta(seconds=settings.approval_ttl_seconds),
+    )
+    agent = ObservedAgent(services.agent, services.metrics, services.tracing)
+    attempts = Attempts(agent, patience, settings.dynamic_agents_system_email, services.output, Conversations(database))
+    leases = Leases(database, timedelta(seconds=settings.lease_seconds), background)
+    consequences: list[Consequence] = [
+        DisableOnRevocation(tasks),
+        StartFallback(services.admission),
+        services.webex.threads,
+        services.chat,
+        services.outbox,
+        PauseAfterFailures(database, services.sync, settings.budget_max_consecutive_failures),
+    ]
+    aftermath = Aftermath(runs, services.metrics, consequences, of_asking=[services.outbox])
+    preparation = Preparation(services.playbooks, runs, services.waits, patience.approval_ttl)
+    return Turns(
+        tasks=tasks,
+        runs=runs,
+        slots=Slots(database, limits, background),
+        leases=leases,
+        triage=Triage(tasks, runs, leases, preparation, attempts, aftermath, services.rollout, budgets),
+        attempts=attempts,
+        aftermath=aftermath,
+        chat_thread=services.chat.thread_of,
+        background=background,
     )
 
 

@@ -1,7 +1,7 @@
 """The parts that the API and the worker both need, built from the settings and wired together."""
 
 import asyncio
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager
 from datetime import timedelta
 
@@ -22,7 +22,6 @@ from app.events.backlog import Backlog
 from app.events.intake import Intake
 from app.events.models import Audience
 from app.events.waits import Waits
-from app.identity.oidc import OidcVerifier
 from app.live.store import OutputStore
 from app.notifications.destinations import Destinations
 from app.notifications.outbox import Outbox
@@ -45,7 +44,6 @@ from app.runs.retention import Retention
 from app.runs.store import RunStore
 from app.schedules.firing import Firer
 from app.schedules.policy import SchedulePolicy
-from app.secrets.keys import FileKeys, KeyProvider, KmsKeys
 from app.secrets.vault import Vault
 from app.settings import Settings, read_environment, reveal
 from app.storage.mongo import Database, open_database
@@ -65,13 +63,12 @@ from app.triggers.screening import Screening
 from app.webex.bot import WebexBot
 from app.webex.replies import WebexReplies
 from app.webex.threads import WebexThreads
-from app.webhooks.credentials import Credentials
 from app.webhooks.follow_ups import FollowUps
 from app.webhooks.hooks import Hooks
-from app.webhooks.provider import Provider
-from app.webhooks.providers import GITHUB, load_providers
+from app.webhooks.providers import GITHUB
 from app.webhooks.receiver import Receiver
 from app.webhooks.rotation import Rotation
+from app.webhooks.wiring import enabled_providers, sender_credentials
 
 
 class Services:
@@ -100,8 +97,8 @@ class Services:
 
         self.agent = build_agents(settings, http, read_environment())
         self.providers = enabled_providers(settings)
-        self.vault = vault(settings)
-        self.schedules = schedule_policy(settings)
+        self.vault = Vault.of(settings)
+        self.schedules = SchedulePolicy.of(settings)
         self.chat = ChatThreads(
             database,
             enabled=settings.chat_history_publish_enabled and not self.rollout.shadow,
@@ -112,7 +109,7 @@ class Services:
         self.tasks = TaskStore(database)
         self.sandbox = Sandbox(settings.trigger_rules_cpu_seconds)
         screening = Screening(self.sandbox)
-        credentials = _credentials(settings, self.vault, internet)
+        credentials = sender_credentials(settings, self.vault, internet)
         self.editor = TaskEditor(
             self.tasks,
             self.destinations,
@@ -206,34 +203,6 @@ async def open_services(settings: Settings, temporal: Client, metrics: Metrics) 
         await services.prepare()
         async with aclosing(services.sandbox):
             yield services
-
-
-def enabled_providers(settings: Settings) -> Mapping[str, Provider]:
-    known = load_providers(settings.webhook_providers_file, settings.webhook_replay_window_seconds)
-    names = [name.lower() for name in settings.enabled_webhook_providers or known]
-    if unknown := [name for name in names if name not in known]:
-        raise CannotStart(f"ENABLED_WEBHOOK_PROVIDERS: {unknown[0]!r} is not one of {', '.join(known)}")
-    return {name: known[name] for name in names}
-
-
-def _credentials(settings: Settings, vault: Vault, http: httpx.AsyncClient) -> Credentials:
-    issuer = None
-    if settings.oidc_issuer and settings.oidc_audience:
-        issuer = OidcVerifier(http, issuer=settings.oidc_issuer, audience=settings.oidc_audience)
-    return Credentials(vault, reveal(settings.webhook_secret), settings.webhook_named_secrets or {}, issuer)
-
-
-def schedule_policy(settings: Settings) -> SchedulePolicy:
-    return SchedulePolicy(settings.scheduling_enabled, timedelta(seconds=settings.minimum_schedule_interval_seconds))
-
-
-def vault(settings: Settings) -> Vault:
-    keys: KeyProvider | None = None
-    if settings.credential_kms_cmk_id:
-        keys = KmsKeys(settings.credential_kms_cmk_id, settings.credential_kms_region)
-    elif settings.credential_key_file:
-        keys = FileKeys(settings.credential_key_file)
-    return Vault(keys, settings.credential_cache_seconds)
 
 
 def _tracing(settings: Settings) -> Tracing:

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from app.admission.capacity import Budget, Capacity
-from app.admission.claims import Claim, ClaimStore
+from app.admission.claims import ClaimStore
+from app.admission.models import Admitted, Claim
 from app.admission.shadow import Rehearsal
 from app.concurrency.batching import Batcher
 from app.errors import OverCapacity
@@ -21,12 +22,6 @@ class Announcer(Protocol):
 
     def wake(self, task_id: str) -> None:
         """Soon have the task's workflow read its line again."""
-
-
-@dataclass(frozen=True)
-class Admitted:
-    run_id: str
-    duplicate: bool
 
 
 @dataclass(eq=False)

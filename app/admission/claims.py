@@ -1,19 +1,12 @@
 """Deduplication: which run each delivery's key belongs to."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from pymongo import IndexModel
 
+from app.admission.models import Claim
 from app.clock import now
-from app.storage.mongo import Database, Document, create_indexes, expire, insert_new, unjournaled
-
-
-@dataclass(frozen=True)
-class Claim:
-    key: str
-    task_id: str
-    details: Document  # for audit only
+from app.storage.mongo import Database, create_indexes, expire, insert_new, unjournaled
 
 
 class ClaimStore:

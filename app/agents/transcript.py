@@ -50,7 +50,7 @@ class Transcript:
         return str(self._since_last_tool) if self.text else ""
 
     @property
-    def tool_events(self) -> list[dict[str, Any]]:
+    def events(self) -> list[dict[str, Any]]:
         """The run's events in order of arrival, without the final entry."""
         events = [event.stored() for event in self._events]
         if self._events_left_out:
@@ -59,7 +59,7 @@ class Transcript:
 
     @property
     def truncated(self) -> bool:
-        """Whether anything is missing from `text` or `tool_events`."""
+        """Whether anything is missing from `text` or `events`."""
         return self._response().cut or self._events_left_out or any(event.part.cut for event in self._events)
 
     def take_news(self) -> list[Piece]:

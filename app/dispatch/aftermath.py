@@ -6,9 +6,10 @@ from typing import Protocol
 
 import structlog
 
+from app.observability.metrics import Metrics
 from app.runs.models import Reason, Run, State
 from app.runs.store import RunStore
-from app.storage.mongo import OUTAGE, Document
+from app.storage.mongo import OUTAGE, Document, through_outages
 from app.tasks.models import Ack, Task
 from app.tasks.store import TaskStore
 
@@ -25,10 +26,22 @@ class Consequence(Protocol):
 @dataclass(frozen=True)
 class Aftermath:
     runs: RunStore
+    metrics: Metrics
     consequences: Sequence[Consequence]
     of_asking: Sequence[Consequence]  # what follows when a run begins to wait for approval
 
-    def expect(self, run: Run, task: Task) -> Run:
+    async def record(self, before: Run, after: Run, task: Task) -> bool:
+        """Stores the change and does what follows from it. False if someone else changed the run first."""
+        after = self._expecting(after, task)
+        if saved := await through_outages(lambda: self.runs.save(before, after)):
+            log.info("run_changed", run_id=after.run_id, state=after.state, reason=after.reason)
+            if after.state.finished:
+                self.metrics.runs_finished.labels(after.state).inc()
+            if after.unsettled:
+                await self.settle(after, task)
+        return saved
+
+    def _expecting(self, run: Run, task: Task) -> Run:
         pending = any(each.follows(run, task) for each in self._possible(run))
         # After a crash, a run that waits for approval must get its next turn at once, and not at the expiry.
         return run.changed(unsettled=True, not_before=None) if pending else run

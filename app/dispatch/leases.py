@@ -34,6 +34,7 @@ class Leases:
         self._lifetime = lifetime
         self._background = background
         self._held: dict[str, Tenure] = {}
+        self._leaving = False
 
     def start(self) -> None:
         self._background.repeat(self._renew, self._lifetime.total_seconds() / CHECKS_PER_LEASE)
@@ -48,6 +49,10 @@ class Leases:
             yield tenure
         finally:
             del self._held[lease.token]
+
+    def stop_waiting(self) -> None:
+        """Leaves other workers' leases for a worker that is staying to wait out."""
+        self._leaving = True
 
     def end_all(self) -> None:
         for tenure in self._held.values():
@@ -72,7 +77,7 @@ class Leases:
             if tenure.cancelled_by or token not in kept:
                 tenure.ended.set()
 
-    async def lapses(self, run_id: str, lease: Lease, give_up: asyncio.Event) -> bool:
+    async def lapses(self, run_id: str, lease: Lease) -> bool:
         """Waits for the lease's holder to finish (False), or to prove dead (True).
 
         Expiry is no proof, since MongoDB may have been down. The holder must also stay silent for a while during which
@@ -83,7 +88,7 @@ class Leases:
             await asyncio.sleep(self._lifetime.total_seconds() / LOOKS_PER_LEASE)
             asked_at = now()
             current = await self._runs.find_one({"_id": run_id, "lease.token": lease.token}, ["lease.expires_at"])
-            if current is None or give_up.is_set():
+            if current is None or self._leaving:
                 return False
             stalled = now() - asked_at > self._lifetime / CHECKS_PER_LEASE
             silent_looks = 0 if stalled or current["lease"]["expires_at"] != seen else silent_looks + 1

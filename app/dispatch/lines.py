@@ -12,7 +12,7 @@ from app.concurrency.batching import Batcher
 from app.rollout import Rollout
 from app.runs.lanes import contenders
 from app.runs.models import State
-from app.runs.store import IN_LINE, LINE_INDEX, LINE_ORDER
+from app.runs.store import IN_LINE, LINE_INDEX, LINE_ORDER, RunStore
 from app.storage.mongo import Database, Document
 from app.tasks.documents import UnreadableTask
 from app.tasks.models import Task
@@ -52,8 +52,9 @@ def _trigger_in_words(task: Task) -> str:
 
 
 class Lines:
-    def __init__(self, database: Database, tasks: TaskStore, rollout: Rollout) -> None:
-        self._runs = database.runs
+    def __init__(self, database: Database, tasks: TaskStore, runs: RunStore, rollout: Rollout) -> None:
+        self._rows = database.runs
+        self._runs = runs
         self._tasks = tasks
         self._rollout = rollout
         self._whole_lines = Batcher(self._read_whole)
@@ -70,7 +71,7 @@ class Lines:
         except UnreadableTask:
             return Line(name=task_id, trigger="unreadable", enabled=False)
         if task is None:
-            await self._runs.delete_many({"task_id": task_id})  # admitted by a replica that had not yet heard
+            await self._runs.delete_for(task_id)  # admitted by a replica that had not yet heard
             return Line(deleted=True)
         if length and len(entries) < SHORT_LINE:
             length = None
@@ -113,5 +114,5 @@ class Lines:
 
     async def _entries(self, which: Document, limit: int) -> list[Document]:
         fields = ["task_id", "state", "lane", "not_before", "begun", "version"]
-        found = self._runs.find(IN_LINE | which, fields, hint=LINE_INDEX, batch_size=10_000, limit=limit)
+        found = self._rows.find(IN_LINE | which, fields, hint=LINE_INDEX, batch_size=10_000, limit=limit)
         return await found.sort([("task_id", 1), *LINE_ORDER]).to_list(None)

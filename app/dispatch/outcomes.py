@@ -114,7 +114,7 @@ def _with_output(run: Run, transcript: Transcript, *, answered: bool) -> Run:
     text = transcript.text or (NO_TEXT if answered else None)
     preview = text and text[:PREVIEW_CHARACTERS]
     final = [final_event(text)] if text and answered and run.step + 1 == len(run.steps) else []
-    events, last_words = [*transcript.tool_events, *final], transcript.last_words
+    events, last_words = [*transcript.events, *final], transcript.last_words
     call = CallRecord(
         attempt=len(run.attempts) - 1,
         events=len(events),

@@ -24,7 +24,7 @@ from app.orchestration.temporal import (
     connect_temporal,
     refuse_if_lasting,
 )
-from app.services import vault
+from app.secrets.vault import Vault
 from app.settings import Settings, read_environment
 from app.storage.mongo import open_database
 
@@ -104,7 +104,7 @@ async def _keys(settings: Settings) -> AsyncIterator[Finding]:
         return
     try:
         # Two vaults, because the one that seals a secret remembers it.
-        await vault(settings).open(_SAMPLE, await vault(settings).seal(_SAMPLE, _SAMPLE))
+        await Vault.of(settings).open(_SAMPLE, await Vault.of(settings).seal(_SAMPLE, _SAMPLE))
     except Unavailable as reason:
         fix = "Check the region and the AWS credentials, and allow them kms:GenerateDataKey and kms:Decrypt on the key."
         yield error("KMS", str(reason), fix)

@@ -10,7 +10,7 @@ from typing import TypeVar
 
 import structlog
 
-from app.admission.claims import Claim
+from app.admission.models import Claim
 from app.concurrency.background import for_each
 from app.errors import OverCapacity
 from app.events.backlog import Backlog

@@ -11,13 +11,14 @@ from app.errors import Unavailable
 from app.migration.report import Finding, Report, error
 from app.migration.rollback import Rollback
 from app.migration.switch import Switch
+from app.schedules.policy import SchedulePolicy
 from app.secrets.vault import Vault
-from app.services import enabled_providers, schedule_policy, vault
 from app.settings import Settings
 from app.storage.mongo import Database, Document, open_database
 from app.tasks.documents import UnreadableTask, read_task
 from app.tasks.models import Task
 from app.tasks.triggers import SealedWebhookTrigger
+from app.webhooks.wiring import enabled_providers
 
 TASKS_AT_ONCE = 8  # each may need a call to KMS
 
@@ -37,9 +38,11 @@ class Rules(Protocol):
 
 
 async def check(settings: Settings, *, rollback: bool) -> Report:
-    rules = Rollback(settings) if rollback else Switch(settings, enabled_providers(settings), schedule_policy(settings))
+    rules = (
+        Rollback(settings) if rollback else Switch(settings, enabled_providers(settings), SchedulePolicy.of(settings))
+    )
     async with open_database(settings) as database:
-        return await Inspection(rules, vault(settings)).of_database(database)
+        return await Inspection(rules, Vault.of(settings)).of_database(database)
 
 
 @dataclass(frozen=True)

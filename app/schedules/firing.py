@@ -10,7 +10,8 @@ from datetime import datetime, timedelta
 from functools import partial
 from itertools import islice, takewhile
 
-from app.admission.admission import Admission, Admitted
+from app.admission.admission import Admission
+from app.admission.models import Admitted
 from app.clock import now
 from app.conversations import derived_id
 from app.errors import BadRequest, Conflict

@@ -9,6 +9,7 @@ from app.schedules.cron import cron_timetable
 from app.schedules.interval import IntervalTimetable
 from app.schedules.timetable import InvalidSchedule, Timetable
 from app.schedules.zones import time_zone
+from app.settings import Settings
 from app.tasks.models import Task
 from app.tasks.triggers import CronTrigger, IntervalTrigger
 
@@ -26,6 +27,10 @@ def timetable_of(task: Task) -> Timetable | None:
 class SchedulePolicy:
     enabled: bool
     minimum_gap: timedelta
+
+    @classmethod
+    def of(cls, settings: Settings) -> "SchedulePolicy":
+        return cls(settings.scheduling_enabled, timedelta(seconds=settings.minimum_schedule_interval_seconds))
 
     def objection(self, timetable: Timetable) -> str | None:
         gap = timetable.shortest_gap()

@@ -9,7 +9,8 @@ from cachetools import TTLCache
 from app.concurrency.single_flight import SingleFlight
 from app.errors import Unavailable
 from app.secrets.envelope import BadEnvelope, Envelope, encryption_context
-from app.secrets.keys import KeyFailure, KeyProvider
+from app.secrets.keys import FileKeys, KeyFailure, KeyProvider, KmsKeys
+from app.settings import Settings
 
 CACHED_SECRETS = 10_000
 # Checking a signature takes the secret, so without this pause every unsigned request would cost a failing KMS a call.
@@ -28,6 +29,15 @@ class Vault:
         self._secrets = TTLCache[Envelope, str](CACHED_SECRETS, cache_seconds, clock)
         self._failures = TTLCache[Envelope, str](CACHED_SECRETS, FAILURE_CACHE_SECONDS, clock)
         self._openings = SingleFlight[Envelope, str]()
+
+    @classmethod
+    def of(cls, settings: Settings) -> "Vault":
+        keys: KeyProvider | None = None
+        if settings.credential_kms_cmk_id:
+            keys = KmsKeys(settings.credential_kms_cmk_id, settings.credential_kms_region)
+        elif settings.credential_key_file:
+            keys = FileKeys(settings.credential_key_file)
+        return cls(keys, settings.credential_cache_seconds)
 
     async def seal(self, task_id: str, secret: str) -> dict[str, str]:
         """The envelope to store, under a fresh data key."""

@@ -5,7 +5,8 @@ from datetime import UTC, datetime, timedelta
 
 from pymongo import IndexModel
 
-from app.admission.claims import Claim, ClaimStore
+from app.admission.claims import ClaimStore
+from app.admission.models import Claim
 from app.clock import now
 from app.errors import BadRequest, NotFound
 from app.runs.models import Context, State

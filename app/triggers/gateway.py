@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-from app.admission.admission import Admission, Admitted
-from app.admission.claims import Claim
+from app.admission.admission import Admission
+from app.admission.models import Admitted, Claim
 from app.clock import now
 from app.errors import OverCapacity
 from app.observability.metrics import Metrics

@@ -13,7 +13,7 @@ import structlog
 from pymongo import IndexModel, UpdateOne
 from pymongo.errors import PyMongoError
 
-from app.admission.claims import Claim
+from app.admission.models import Claim
 from app.clock import now
 from app.concurrency.background import Background, OnDemand, for_each
 from app.concurrency.batching import Batcher

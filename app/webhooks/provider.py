@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
-from app.admission.claims import Claim
+from app.admission.models import Claim
 from app.webhooks.delivery import Delivery, is_credential_header
 from app.webhooks.schemes import Scheme
 

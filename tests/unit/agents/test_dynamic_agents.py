@@ -269,7 +269,7 @@ class TestStream:
             )
         )
         assert transcript.text == "There is no chart."
-        artifacts = [event["artifact"] for event in transcript.tool_events]
+        artifacts = [event["artifact"] for event in transcript.events]
         assert [(artifact["description"], artifact["parts"][0]["text"]) for artifact in artifacts] == [
             ("Narration", "Asking."),
             ("Tool call started: task", '{\n  "to": "helm"\n}'),
@@ -283,7 +283,7 @@ class TestStream:
         frames = [b"event: content\ndata: %s\n\n" % data for data in malformed]
         unescaped = 'event: content\ndata: {"text": "a\u2028b"}\n\n'.encode()
         outcome = await run(streams(*frames, frame("novel", text="x"), frame("warning", message="x"), unescaped, DONE))
-        assert (outcome.ending, transcript.text, transcript.tool_events) == (Ending.DONE, "a\u2028b", [])
+        assert (outcome.ending, transcript.text, transcript.events) == (Ending.DONE, "a\u2028b", [])
 
     @pytest.mark.parametrize("character", ["x", "é", "😀"])
     async def test_a_huge_event_is_cut_and_the_run_still_ends(self, run, transcript, character):

@@ -8,7 +8,7 @@ from app.agents.transcript import MAX_EVENTS, MAX_EVENTS_BYTES, MAX_PART_BYTES, 
 
 
 def texts(transcript):
-    return [part["text"] for event in transcript.tool_events for part in event["artifact"]["parts"]]
+    return [part["text"] for event in transcript.events for part in event["artifact"]["parts"]]
 
 
 def narrated():
@@ -25,7 +25,7 @@ def test_events_have_the_shapes_that_caipe_stores():
     transcript.end_tool("c1", "ERROR: no", failed=True)
     transcript.end_tool("unmatched", "")
 
-    events = [*transcript.tool_events, final_event("Fine.")]
+    events = [*transcript.events, final_event("Fine.")]
 
     source = {"source": "dynamic_agents"}
     assert {event["kind"] for event in events} == {"artifact-update"}
@@ -67,7 +67,7 @@ def test_the_response_is_the_final_answer_and_narration_is_an_event():
     transcript.finish()
     assert transcript.text == "Found it."
     assert texts(transcript) == ["Let me look.", "{}"]
-    assert transcript.tool_events[0]["artifact"]["name"] == "streaming_result"
+    assert transcript.events[0]["artifact"]["name"] == "streaming_result"
 
 
 def test_an_unfinished_turn_keeps_the_text_so_far():
@@ -127,7 +127,7 @@ def test_too_many_events_end_with_a_note():
     transcript = Transcript()
     for number in range(2 * MAX_EVENTS):
         transcript.start_tool(str(number), "t", {})
-    assert len(transcript.tool_events) == MAX_EVENTS
+    assert len(transcript.events) == MAX_EVENTS
     assert texts(transcript)[-1] == EVENTS_LEFT_OUT
 
 
@@ -140,7 +140,7 @@ def test_events_stay_within_their_size_whatever_is_large():
         transcript.sub_agent_says(f"{number}{huge}", huge)
         transcript.end_tool(huge, huge)
     transcript.start_tool(huge, huge, {huge: huge})
-    assert len(bson.encode({"events": transcript.tool_events})) < MAX_EVENTS_BYTES + 2 * MAX_PART_BYTES
+    assert len(bson.encode({"events": transcript.events})) < MAX_EVENTS_BYTES + 2 * MAX_PART_BYTES
     assert texts(transcript)[0].endswith(CUT_MARK)
 
 
@@ -169,5 +169,5 @@ def test_whatever_an_agent_says_can_be_stored(fragments):
         transcript.sub_agent_says(text, text)
         transcript.end_tool(text, text)
         transcript.say(text)
-    document = {"events": [*transcript.tool_events, final_event(transcript.text)]}
+    document = {"events": [*transcript.events, final_event(transcript.text)]}
     assert bson.decode(bson.encode(document)) == document

@@ -37,7 +37,7 @@ async def test_it_says_what_it_is_and_shows_one_tool_call(demo):
     transcript = await answer_to(demo, "Say hello.")
     assert "demo agent, not a model" in transcript.text
     assert "`Say hello.`" in transcript.text
-    names = [event["artifact"]["name"] for event in transcript.tool_events]
+    names = [event["artifact"]["name"] for event in transcript.events]
     assert names == ["tool_notification_start", "tool_notification_end"]
 
 
@@ -60,7 +60,7 @@ async def test_a_cancelled_turn_closes_without_finishing(demo, monkeypatch):
     monkeypatch.setattr("app.local.demo_agent.PAUSE_SECONDS", 0.5)
     transcript = Transcript()
     running = asyncio.create_task(demo.run(call_with("Hello"), transcript))
-    while not (transcript.tool_events or running.done()):
+    while not (transcript.events or running.done()):
         await asyncio.wait([running], timeout=0.005)
     await demo.cancel(call_with("Hello"))
     assert (await running).ending is Ending.UNKNOWN

@@ -10,9 +10,9 @@ from app.migration.check import Inspection
 from app.migration.rollback import Rollback
 from app.migration.switch import Switch
 from app.schedules.cron import cron_timetable
+from app.schedules.policy import SchedulePolicy
 from app.secrets.keys import FileKeys, create_key_file
 from app.secrets.vault import Vault
-from app.services import schedule_policy
 from app.settings import Settings
 from tests.support.caipe import ABSENT, cron, interval, task, webhook
 
@@ -24,7 +24,7 @@ def settings(**given):
 
 
 def switch(**given):
-    return Switch(settings(**given), ["github"], schedule_policy(settings(**given)))
+    return Switch(settings(**given), ["github"], SchedulePolicy.of(settings(**given)))
 
 
 async def codes(rules, document, keys=None):

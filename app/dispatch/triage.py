@@ -1,0 +1,77 @@
+"""What a run whose turn it is needs: an attempt, or to be waited for, settled, withdrawn or prepared."""
+
+import asyncio
+from dataclasses import dataclass
+
+from app.approvals import rules as approvals
+from app.clock import now
+from app.dispatch.aftermath import Aftermath
+from app.dispatch.attempts import Attempts
+from app.dispatch.leases import Leases
+from app.dispatch.preparation import Preparation
+from app.rollout import Rollout
+from app.runs import lifecycle
+from app.runs.debounce import settle_burst
+from app.runs.models import Run
+from app.runs.store import RunStore
+from app.safeguards.budgets import Budgets
+from app.tasks.models import Task
+from app.tasks.store import TaskStore
+from workflows.messages import Turn
+
+
+@dataclass(frozen=True)
+class Triage:
+    tasks: TaskStore
+    runs: RunStore
+    leases: Leases
+    preparation: Preparation
+    attempts: Attempts
+    aftermath: Aftermath
+    rollout: Rollout
+    budgets: Budgets
+
+    async def ready_to_start(self, turn: Turn) -> tuple[Run, Task] | None:
+        """The run and its task, if an attempt is what the run needs. Anything else is done here."""
+        # Word of an earlier run may be late or lost, so a presumed turn stands only if the run really is the first.
+        reading = self.runs.first_in_line(turn.task_id) if turn.presumed else self.runs.find(turn.run_id)
+        run, task = await asyncio.gather(reading, self.tasks.find(turn.task_id))
+        # In a copy of a live database, even a run that seems abandoned is someone else's to stop or to publish.
+        if not (run and task and run.run_id == turn.run_id and run.in_line) or self.rollout.shadow:
+            return None
+        if run.lease:
+            await self._outlast(run, task)
+        elif run.unsettled:
+            await self.aftermath.settle(run, task)
+        elif run.workspace != task.workspace:  # admitted just as the task was handed over
+            await self.runs.reassign(task)
+        elif ended := (not run.cancelled_by and approvals.expire(run, now())) or lifecycle.withdraw(run, task, now()):
+            await self.aftermath.record(run, ended, task)
+        elif run.is_due(now()) and await self._may_go(run, task):
+            return await self._prepared(run, task)
+        return None
+
+    async def _prepared(self, run: Run, task: Task) -> tuple[Run, Task] | None:
+        if run.burst:
+            await settle_burst(self.runs, run, run.burst)
+            return None
+        prepared = await self.preparation.prepare(run, task)
+        stored = prepared is run or await self.aftermath.record(run, prepared, task)
+        if run.awaited or prepared.awaited:  # what follows the beginning or the end of a wait is another turn
+            return None
+        if stored and prepared.is_due(now()):
+            return prepared, task
+        return None
+
+    async def _may_go(self, run: Run, task: Task) -> bool:
+        if not self.rollout.dispatches(task.workspace) or task.holds(begun=bool(run.attempts)):
+            return False
+        # Temporal may be repeating the turn in which the run failed, and it has since joined the back of the line.
+        if run.resumed_by and await self.runs.first_in_line(run.task_id, run.lane) != run:
+            return False
+        return await self.budgets.permit(run, task)
+
+    async def _outlast(self, run: Run, task: Task) -> None:
+        lapsed = run.lease and await self.leases.lapses(run.run_id, run.lease)
+        if lapsed and (current := await self.runs.find(run.run_id)) and current.version == run.version:
+            await self.aftermath.record(current, await self.attempts.give_up(current, task), task)

@@ -1,0 +1,26 @@
+"""Builds the providers and the credentials that the settings describe."""
+
+from collections.abc import Mapping
+
+import httpx
+
+from app.errors import CannotStart
+from app.identity.authenticators import oidc_authenticator
+from app.secrets.vault import Vault
+from app.settings import Settings, reveal
+from app.webhooks.credentials import Credentials
+from app.webhooks.provider import Provider
+from app.webhooks.providers import load_providers
+
+
+def enabled_providers(settings: Settings) -> Mapping[str, Provider]:
+    known = load_providers(settings.webhook_providers_file, settings.webhook_replay_window_seconds)
+    names = [name.lower() for name in settings.enabled_webhook_providers or known]
+    if unknown := [name for name in names if name not in known]:
+        raise CannotStart(f"ENABLED_WEBHOOK_PROVIDERS: {unknown[0]!r} is not one of {', '.join(known)}")
+    return {name: known[name] for name in names}
+
+
+def sender_credentials(settings: Settings, vault: Vault, http: httpx.AsyncClient) -> Credentials:
+    issuer = oidc.verifier if (oidc := oidc_authenticator(settings, http)) else None
+    return Credentials(vault, reveal(settings.webhook_secret), settings.webhook_named_secrets or {}, issuer)
