@@ -14,11 +14,13 @@ x-image: &image
 x-settings: &settings
   AUTH_MODE: local
   LOCAL_TOKEN: ${LOCAL_TOKEN:?set it to at least 32 random characters}
+  LOCAL_IN_CONTAINER: "true"
   MONGODB_URI: mongodb://mongodb:27017
   MONGODB_DATABASE: autonomous
   TEMPORAL_ADDRESS: temporal:7233
   TEMPORAL_UI_URL: http://127.0.0.1:8233
   DYNAMIC_AGENTS_URL: ${DYNAMIC_AGENTS_URL:-http://demo-agent:8001}
+  DEMO_AGENT: ${DEMO_AGENT:-true}
   CREDENTIAL_KEY_FILE: /var/lib/autonomous-agents/key
 
 x-service: &service

@@ -183,12 +183,12 @@ class Services:
         )
 
     async def prepare(self) -> None:
-        stores = (self.tasks, self.playbooks.store, self.runs, self._claims, self.chat, self.webex.threads)
-        trigger_stores = (self.gateway.log, self.gateway.rates, self.deliveries)
-        await asyncio.gather(*(store.prepare() for store in (*stores, *trigger_stores, self.output)))
-        await asyncio.gather(self.progress.prepare(), self.pulse.prepare())
-        await asyncio.gather(self.audit.prepare(), self.outbox.prepare(), self.retention.prepare())
-        await asyncio.gather(self.waits.prepare(), self.events.backlog.prepare())
+        """Creates the indexes that are missing."""
+        definitions = (self.tasks, self.playbooks.store)
+        triggers = (self.gateway.log, self.gateway.rates, self.deliveries, self.waits, self.events.backlog)
+        runs = (self._claims, self.runs, self.output, self.retention)
+        records = (self.chat, self.webex.threads, self.outbox, self.audit, self.pulse)
+        await asyncio.gather(*(store.prepare() for store in (*definitions, *triggers, *runs, *records)))
 
 
 @asynccontextmanager

@@ -88,6 +88,7 @@ class Settings(BaseSettings):
     oidc_scope: str = "openid email profile"
     console_session_seconds: Seconds = 8 * 3600
     local_token: SecretStr | None = Field(None, min_length=32)
+    local_in_container: bool = False
 
     mongodb_uri: SecretStr
     mongodb_database: str

@@ -5,6 +5,7 @@ import sys
 from contextlib import suppress
 
 from cli.commands import agents, approvals, deliveries, hook, playbooks, runs, schedule, tasks, templates
+from cli.commands.console import console_link
 from cli.commands.dev import dev
 from cli.commands.doctor import doctor
 from cli.commands.manifests import apply, export
@@ -14,7 +15,7 @@ from cli.options import group
 from cli.output import say_line
 
 commands = group("Run AI-agent tasks unattended.")
-for command in (dev, apply, export, doctor, migrate):
+for command in (dev, apply, export, console_link, doctor, migrate):
     commands.command()(command)
 for noun in (tasks, runs, approvals, deliveries, playbooks, templates, agents, schedule, hook):
     commands.add_typer(noun.commands, name=noun.__name__.rpartition(".")[2])

@@ -1,5 +1,7 @@
 """Routes that list and decide approvals."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated
 
 from fastapi import Query
@@ -7,7 +9,7 @@ from pydantic import Field
 
 from app.approvals import rules
 from app.approvals.models import Approval, Decision
-from app.clock import now
+from app.errors import NotFound
 from app.identity.authenticators import CurrentCaller
 from app.runs.models import Run
 from app.web.routing import CurrentServices, json_router
@@ -36,6 +38,15 @@ def _view(run: Run, approval: Approval) -> ApprovalView:
     )
 
 
+@contextmanager
+def _as_approval() -> Iterator[None]:
+    """An approval is found through its run, but it is the approval that was asked for."""
+    try:
+        yield
+    except NotFound:
+        raise rules.no_such_approval() from None
+
+
 @router.get("/approvals")
 async def list_approvals(
     caller: CurrentCaller,
@@ -46,12 +57,13 @@ async def list_approvals(
 ) -> list[ApprovalView]:
     """Those that wait for a decision. Decided ones are in their runs."""
     runs = await services.runs.waiting_for_approval(caller.scope, task_id, rules.run_id_of(cursor), limit)
-    return [_view(run, run.approvals[-1]) for run in runs if now() < run.approvals[-1].expires_at]
+    return [_view(run, run.approvals[-1]) for run in runs]
 
 
 @router.get("/approvals/{approval_id}")
 async def get_approval(approval_id: str, caller: CurrentCaller, services: CurrentServices) -> ApprovalView:
-    run = await services.control.readable(rules.run_id_of(approval_id), caller)
+    with _as_approval():
+        run = await services.control.readable(rules.run_id_of(approval_id), caller)
     return _view(run, rules.find(run, approval_id))
 
 
@@ -60,5 +72,6 @@ async def decide_approval(
     approval_id: str, given: Decision, caller: CurrentCaller, services: CurrentServices
 ) -> ApprovalView:
     """The same decision again is 200. A contrary or late one is 409."""
-    run = await services.control.decide(approval_id, given, caller)
+    with _as_approval():
+        run = await services.control.decide(approval_id, given, caller)
     return _view(run, rules.find(run, approval_id))

@@ -1,4 +1,4 @@
-"""The sign-in link that `autonomous dev` prints. A browser may remember it, so it holds a ticket that expires."""
+"""The sign-in link of `AUTH_MODE=local`. A browser may remember it, so it holds a ticket that expires."""
 
 import hmac
 from datetime import datetime, timedelta
@@ -16,9 +16,9 @@ def sign_in_link(url: str, token: str, now: datetime) -> str:
 def check_ticket(ticket: str, token: str, now: datetime) -> None:
     expiry = ticket.partition(".")[0]
     if not hmac.compare_digest(ticket.encode(), _ticket(token, expiry).encode()):
-        raise Unauthorized("This link is not one that this `autonomous dev` printed.")
+        raise Unauthorized("This link was not made for this server.")
     if int(expiry) < now.timestamp():
-        raise Unauthorized("This link has expired. Restart `autonomous dev` for a new one.")
+        raise Unauthorized("This link has expired. `autonomous console-link` prints a new one.")
 
 
 def _ticket(token: str, expiry: str) -> str:

@@ -35,13 +35,13 @@ class Entrance:
     @property
     def oidc(self) -> OidcClient:
         if not isinstance(self.method, OidcClient):
-            raise NotFound("Sign in with the link that `autonomous dev` printed.")
+            raise NotFound("Sign in with the link that `autonomous console-link` prints.")
         return self.method
 
     @property
     def local_token(self) -> str:
         if not isinstance(self.method, LocalAuthenticator):
-            raise NotFound("Only `autonomous dev` takes a sign-in link.")
+            raise NotFound("Only a server with AUTH_MODE=local takes a sign-in link.")
         return self.method.token
 
 

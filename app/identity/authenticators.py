@@ -40,7 +40,7 @@ class LocalAuthenticator:
 
     async def __call__(self, headers: Mapping[str, str]) -> Caller:
         if not hmac.compare_digest(bearer(headers).encode(), self.token.encode()):
-            raise Unauthorized("The bearer token is not the one that `autonomous dev` made.")
+            raise Unauthorized("The bearer token is not this server's local token.")
         return LOCAL_USER
 
 
@@ -82,7 +82,7 @@ def main_authenticator(settings: Settings, oidc: OidcAuthenticator | None) -> Au
     if settings.auth_mode == "proxy":
         return trust_proxy
     if settings.auth_mode == "local":
-        if not settings.local_token or settings.host not in LOOPBACK:
+        if not settings.local_token or not (settings.host in LOOPBACK or settings.local_in_container):
             raise CannotStart("AUTH_MODE=local needs LOCAL_TOKEN and a loopback HOST; `autonomous dev` sets both")
         return LocalAuthenticator(settings.local_token.get_secret_value())
     if oidc is None:

@@ -61,13 +61,11 @@ class Gauges:
         """Nothing without MongoDB: a missing gauge raises an alert, where a stale one would hide the outage."""
         try:
             async with asyncio.timeout(PATIENCE_SECONDS):
-                reading = _Reading(
-                    await self._progress.standing(),
-                    await self._pulse.live_workers(),
-                    await self._pulse.schedules_overdue(),
+                standing, workers, overdue = await asyncio.gather(
+                    self._progress.standing(), self._pulse.live_workers(), self._pulse.schedules_overdue()
                 )
         except (PyMongoError, TimeoutError) as error:
             log.warning("gauges_unavailable", error=type(error).__name__)
             return b""
-        text = self._latest[None] = generate_latest(reading)
+        text = self._latest[None] = generate_latest(_Reading(standing, workers, overdue))
         return text

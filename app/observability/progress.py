@@ -5,16 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from pymongo import IndexModel
-
 from app.clock import now
 from app.dispatch.lines import due_turns
 from app.rollout import Rollout
 from app.runs.models import State
-from app.runs.store import IN_LINE, LINE_INDEX, LINE_ORDER, NEWEST_FIRST
-from app.storage.mongo import Database, Document, create_indexes
+from app.runs.store import IN_LINE, IN_REVIEW, LINE_INDEX, LINE_ORDER, NEWEST_FIRST, REVIEW_INDEX
+from app.storage.mongo import ANY_CASE, Database, Document
 
-IN_REVIEW: Document = {"state": State.NEEDS_REVIEW}
 FIRE_WINDOW = timedelta(minutes=2)
 LONGEST_PREDECESSOR = timedelta(days=1)
 MOST_COUNTED = 1000
@@ -55,10 +52,6 @@ class Progress:
         self._tasks = database.tasks
         self._rollout = rollout
 
-    async def prepare(self) -> None:
-        keys = [("state", 1), ("finished_at", 1), ("workspace", 1)]
-        await create_indexes(self._runs, IndexModel(keys, partialFilterExpression=IN_REVIEW, name="in_review"))
-
     async def standing(self, workspace: str | None = None) -> Standing:
         whose: Document = {} if workspace is None else {"workspace": workspace}
         fields = ["task_id", "state", "lane", "queued_at", "not_before", "workspace"]
@@ -78,9 +71,13 @@ class Progress:
             held=len(held),
             dispatch_age=await self._dispatch_age([each for each in entries if each["_id"] not in held]),
             approval_age=await self._approval_age(entries),
-            needing_review=await self._runs.count_documents(IN_REVIEW | whose, limit=MOST_COUNTED),
+            needing_review=await self._needing_review(workspace),
             fire_delay=await self._fire_delay(workspace),
         )
+
+    async def _needing_review(self, workspace: str | None) -> int:
+        query = IN_REVIEW | ({} if workspace is None else {"owner_id": workspace})
+        return await self._runs.count_documents(query, limit=MOST_COUNTED, collation=ANY_CASE, hint=REVIEW_INDEX)
 
     async def _dispatch_age(self, entries: Sequence[Document]) -> float:
         """A turn cannot begin before its run was queued, so the search ends at the first run queued after the best."""

@@ -20,6 +20,8 @@ from app.tasks.models import Task
 
 IN_LINE: Document = {"in_line": True}
 LINE_INDEX = "line"
+IN_REVIEW: Document = {"state": State.NEEDS_REVIEW}
+REVIEW_INDEX = "owner_in_review"
 CLOCK_SKEW = timedelta(minutes=1)
 FROM_CAIPE: Document = {"state": None}  # its own service writes no `state`
 ABANDONED = FROM_CAIPE | {"status": {"$in": ["pending", "running"]}}
@@ -69,8 +71,8 @@ class RunStore:
             IndexModel(  # for an inbox, which asks often and mostly finds nothing
                 [("state", 1), ("owner_id", 1), *NEWEST_FIRST],
                 collation=ANY_CASE,
-                partialFilterExpression={"state": State.NEEDS_REVIEW},
-                name="owner_in_review",
+                partialFilterExpression=IN_REVIEW,
+                name=REVIEW_INDEX,
             ),
             # A run that succeeds enters neither of these two, and so pays nothing for them.
             IndexModel([("state", 1), *NEWEST_FIRST], partialFilterExpression=UNSUCCESSFUL),
@@ -128,6 +130,7 @@ class RunStore:
     async def waiting_for_approval(self, owner: str | None, task_id: str | None, after: str, limit: int) -> list[Run]:
         named = {"workspace": owner and owner.lower(), "task_id": task_id}
         query = IN_LINE | {"state": State.WAITING_APPROVAL, "_id": {"$gt": after}}
+        query["approvals"] = {"$elemMatch": {"status": "pending", "expires_at": {"$gt": now()}}}
         query |= {field: value for field, value in named.items() if value is not None}
         found = self._runs.find(query, WITHOUT_CONTENT, hint=LINE_INDEX, sort=[("_id", 1)], limit=limit)
         return [read_run(document) async for document in found]

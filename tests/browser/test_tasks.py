@@ -113,6 +113,15 @@ async def test_a_webhook_is_set_up_tested_and_replayed(page, owner):
     assert "closed" in (await task.called())[-1].message
 
 
+async def test_a_sample_that_would_start_a_failing_run_says_so(page, owner):
+    playbook = await owner.publish("Triage {{ inputs.title }}.", inputs={"title": {"required": True}})
+    task = await owner.create(GITHUB | {"input_mappings": {"title": "issue.title"}}, playbook=playbook)
+    await page.goto(f"tasks/{task.id}")
+    await press(page, "Test", "link")
+    await press(page, "Test")
+    await shows(page, "This would start a run. The run would fail")
+
+
 async def test_a_secret_that_the_sender_issues_is_asked_for(page, owner):
     await page.goto("tasks/new?trigger=webhook")
     await fill(page, BASICS)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from app.identity.authenticators import LocalAuthenticator, main_authenticator
 from app.settings import Settings
 
 COMPOSE_FILE = Path(__file__).parents[2] / "docker-compose.temporal.yml"
@@ -51,6 +52,7 @@ def test_service_accepts_its_environment_and_knows_every_name(services, role, mo
     settings = Settings(_env_file=None)
 
     assert {name.lower() for name in environment} <= settings.model_fields_set
+    assert main_authenticator(settings, oidc=None) == LocalAuthenticator(environment["LOCAL_TOKEN"])
     assert settings.temporal_address.partition(":")[0] in services
     assert str(settings.credential_key_file) in services["key"]["entrypoint"][-1]
 

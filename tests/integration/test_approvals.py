@@ -5,6 +5,7 @@ import json
 
 import pytest
 
+from app.clock import now
 from tests.support.agent import DONE, content, fails, frame, held, refuses, says, streams, tool_start
 from tests.support.users import GITHUB, MANUAL
 from tests.support.waiting import eventually
@@ -173,3 +174,16 @@ async def test_a_spent_budget_lets_the_runs_that_it_paid_for_finish(owner):
     await owner.decide(approval, "approve")
     await owner.run_in(paid, "success")
     assert (await owner.get(f"/runs/{unpaid}"))["attempts"] == []
+
+
+async def test_a_page_is_full_although_an_approval_has_run_out_unnoticed(owner, service):
+    playbook = await owner.publish(GATED)
+    run_ids = sorted([await (await owner.create(MANUAL, playbook=playbook)).start() for _ in range(2)])
+    _, open_one = [await owner.approval_of(run_id) for run_id in run_ids]
+    await service.database.autonomous_runs.update_one({"_id": run_ids[0]}, {"$set": {"approvals.0.expires_at": now()}})
+    assert [each["id"] for each in await owner.get("/approvals?limit=1")] == [open_one["id"]]
+
+
+async def test_an_unknown_approval_is_called_one(owner):
+    for reply in (await owner.request("GET", "/approvals/nope.1"), await owner.decide({"id": "nope"}, "approve")):
+        assert (reply.status_code, reply.json()["detail"]) == (404, "There is no such approval.")

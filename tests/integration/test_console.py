@@ -16,6 +16,7 @@ from app.local.processes import free_port
 from tests.support import hostile
 from tests.support.deployment import deploy
 from tests.support.issuer import StandInIssuer
+from tests.support.terminal import Terminal
 from tests.support.users import task_body
 
 LOCAL_TOKEN = "a-local-token-of-at-least-32-characters"
@@ -260,3 +261,11 @@ def test_a_worker_imports_nothing_of_the_console():
         "import sys, worker; print([name for name in sys.modules if name.startswith(('app.console', 'markdown_it'))])"
     )
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "[]\n"
+
+
+async def test_the_command_line_makes_a_link_from_the_local_token(visit, tmp_path):
+    terminal = Terminal(tmp_path, AUTONOMOUS_URL="http://127.0.0.1:8002")
+    assert "AUTONOMOUS_TOKEN" in (await terminal("console-link", exits=2)).err
+    page, _, made = (await terminal("console-link", AUTONOMOUS_TOKEN=LOCAL_TOKEN)).out.strip().partition("#ticket=")
+    assert page == "http://127.0.0.1:8002/console/"
+    assert (await visit("local").present("link", {"ticket": made})).status_code == 200

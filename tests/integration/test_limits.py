@@ -180,3 +180,15 @@ async def test_a_dead_workers_slots_come_back(owner, service, gate):
 
     assert (await owner.finished(run_id))["state"] == "success"
     assert [(await owner.finished(each))["state"] for each in lost] == ["needs_review"] * 2
+
+
+async def test_limits_are_exact_in_one_process_whichever_of_them_was_counted_last(launch):
+    limits = {"WEBHOOK_MAX_PENDING_PER_TASK": "20", "WEBHOOK_MAX_PENDING_PER_OWNER": "50"}
+    deployment = await launch(workers=0, WEBHOOK_MAX_PENDING_GLOBAL="80", **limits)
+    first, second = deployment.user(), deployment.user()
+    tasks = [await owner.create(GITHUB) for owner in (first, first, first, second, second)]
+
+    async def flood(task):
+        return sum(reply.status_code == 202 for reply in await asyncio.gather(*(task.deliver() for _ in range(25))))
+
+    assert [await flood(task) for task in tasks] == [20, 20, 10, 20, 10]

@@ -1,4 +1,4 @@
-// Signing in, by the link that `autonomous dev` prints or at the OIDC issuer.
+// Signing in, by a link from the command line or at the OIDC issuer.
 import { own, SESSION_KEY } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { button, notice } from "../parts/widgets.js";
@@ -48,7 +48,7 @@ export async function signOut() {
 export function signInPage(method, problem) {
   const ways = {
     oidc: [h("p.muted", "Use your organisation's account."), button("Sign in", leaveForIssuer, "primary")],
-    link: h("p.muted", "Open the console link that ", h("code", "autonomous dev"), " printed in your terminal."),
+    link: h("p.muted", "Open the link that ", h("code", "autonomous console-link"), " prints in your terminal."),
   };
   const trouble = problem && notice("error", { role: "alert" }, problem);
   return h("main.entrance", h("div.card.padded.stack", brand(), h("h1", "Sign in"), trouble, ways[method]));

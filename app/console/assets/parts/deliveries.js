@@ -70,7 +70,7 @@ export function testCard(task) {
     const sample = fields.applyTo();
     const result = await api.ask(path`/tasks/${task.id}/test`, { ...sample, headers: sample.headers ?? {} });
     fill(verdict, [
-      result.fires ? notice("success", "This would start a run.") : notice("warning", "No run. ", result.reason),
+      notice(result.reason ? "warning" : "success", result.fires ? "This would start a run. " : "No run. ", result.reason ?? ""),
       Object.keys(result.inputs ?? {}).length > 0 && titled("Inputs", result.inputs),
       result.message && titled("The agent would be sent", result.message),
     ]);
