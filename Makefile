@@ -1,5 +1,6 @@
 PYTHON ?= python3
-JOBS ?= 2
+# More than the cores of a small machine, because the tests mostly wait.
+JOBS ?= 3
 BIN := .venv/bin
 
 .PHONY: install dev test test-browser chaos bench test-deployment lint format schema constraints
@@ -16,7 +17,7 @@ dev: install
 	@exec $(BIN)/autonomous dev
 
 test: install
-	$(BIN)/pytest --numprocesses $(JOBS) --dist loadfile
+	$(BIN)/pytest --numprocesses $(JOBS) --dist loadfile --no-loadscope-reorder
 
 # Needs chromium on PATH.
 test-browser: install

@@ -116,7 +116,7 @@ async def time_reads(bench, owner, admin):
         for name, path in pages.items():
             times[name] = await median_time(partial(get, bench, token, path), REQUESTS)
     outlast_cache = partial(asyncio.sleep, CACHE_SECONDS)
-    times["/metrics, uncached"] = await median_time(partial(get, bench, admin, "/metrics"), COMMANDS, outlast_cache)
+    times["/metrics, uncached"] = await median_time(partial(get, bench, admin, "/metrics"), REQUESTS, outlast_cache)
     for line in COMMAND_LINES:
         times[f"autonomous {line}"] = await median_time(partial(call_command, bench, owner, line), COMMANDS)
     return times

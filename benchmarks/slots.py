@@ -13,12 +13,12 @@ OWNERS = 10
 TARGET = 0.9
 
 
-async def run(slots=100, seconds=20):
+async def run(slots=100, seconds=30):
     async with running_service(WEBHOOK_MAX_CONCURRENT_GLOBAL=str(slots)) as bench:
         agent = TimedAgent(AGENT_SECONDS)
         tasks = await bench.create_tasks(2 * slots, agent, owners=max(OWNERS, slots // OWNERS))
         # Enough for the window, for what runs before it, and for every task to have some left at its end.
-        backlog = await bench.burst(tasks, bodies.body(8000), slots * (math.ceil(seconds / AGENT_SECONDS) + 8))
+        backlog = await bench.burst(tasks, bodies.body(8000), slots * (math.ceil(seconds / AGENT_SECONDS) + 9))
         note(f"{slots} slots, {len(tasks)} tasks, {backlog:,} runs of {AGENT_SECONDS} s; watched for {seconds} s.")
 
         await agent.called(slots)

@@ -7,11 +7,11 @@ count, and so each further replica can overshoot a limit by at most that tenth, 
 from collections import Counter, defaultdict
 from collections.abc import Set
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from app.errors import OverCapacity
 from app.runs.models import Run
-from app.runs.store import IN_LINE, LINE_INDEX
+from app.runs.store import IN_LINE, PENDING_INDEX
 from app.settings import Settings
 from app.storage.mongo import Database, Document
 
@@ -21,8 +21,8 @@ ALLOWANCE_DIVISOR = 10
 class Budget(NamedTuple):
     what: str
     limit: int
-    field: Literal["task_id", "workspace"] | None = None  # which names the holder; the whole service has none
-    holder: str | None = None
+    workspace: str | None = None
+    task_id: str | None = None
 
 
 @dataclass(frozen=True)
@@ -44,10 +44,10 @@ class PendingLimits:
     def charges(self, task_id: str, workspace: str, runs: int, size: int | None) -> dict[Budget, int]:
         """What `runs` runs of `size` bytes in all take. Runs that are not deliveries have a budget of their own."""
         if size is None:
-            return {Budget("The task has too many runs waiting", self.per_task, "task_id", task_id): runs}
+            return {Budget("The task has too many runs waiting", self.per_task, workspace, task_id): runs}
         return {
-            Budget("The task has too many deliveries waiting", self.per_task, "task_id", task_id): runs,
-            Budget("The task's owner has too many deliveries waiting", self.per_owner, "workspace", workspace): runs,
+            Budget("The task has too many deliveries waiting", self.per_task, workspace, task_id): runs,
+            Budget("The task's owner has too many deliveries waiting", self.per_owner, workspace): runs,
             Budget("The service has too many deliveries waiting", self.overall): runs,
             Budget(
                 "The task's owner has too many bytes waiting", self.overall_bytes // 2, "workspace", workspace
@@ -83,22 +83,23 @@ class Capacity:
 
     async def recount(self, budgets: Set[Budget]) -> None:
         """Reads no more of the lines than these budgets cover, so a busy task costs the same however many wait."""
-        if self._counted is None or any(budget.field is None for budget in budgets):
+        whose: Document = {}
+        for field in ("workspace", "task_id"):
+            if None not in (holders := {getattr(budget, field) for budget in budgets}):
+                whose[field] = {"$in": list(holders)}
+        if self._counted is None or not whose:
             self._counted, self._added = await self._count({}), Counter()
             return
-        for field in ("task_id", "workspace"):
-            if alike := [budget for budget in budgets if budget.field == field]:
-                counted = await self._count({field: {"$in": [budget.holder for budget in alike]}})
-                for budget in alike:
-                    self._counted[budget], self._added[budget] = counted[budget], 0
+        counted = await self._count(whose)
+        for budget in budgets:
+            self._counted[budget], self._added[budget] = counted[budget], 0
 
     async def _count(self, whose: Document) -> Counter[Budget]:
-        # From the index alone, and summed here: `$group` takes MongoDB over twice as long.
-        fields = ["task_id", "workspace", "metered_bytes"]
-        entries = await self._runs.find(IN_LINE | whose, fields, hint=LINE_INDEX, batch_size=100_000).to_list(None)
+        # From the index alone, and summed here: `$group` takes MongoDB three times as long.
+        fields = {"_id": False, "task_id": True, "workspace": True, "metered_bytes": True}
+        entries = await self._runs.find(IN_LINE | whose, fields, hint=PENDING_INDEX, batch_size=100_000).to_list(None)
         sizes: defaultdict[tuple[str, str, bool], list[int]] = defaultdict(list)
-        # A run that changes state during the scan moves in the index, and can be met twice.
-        for entry in {each["_id"]: each for each in entries}.values():
+        for entry in entries:
             size = entry.get("metered_bytes")
             sizes[entry["task_id"], entry["workspace"], size is not None].append(size or 0)
         counted: Counter[Budget] = Counter()

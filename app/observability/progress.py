@@ -9,7 +9,7 @@ from app.clock import now
 from app.dispatch.lines import due_turns
 from app.rollout import Rollout
 from app.runs.models import State
-from app.runs.store import IN_LINE, IN_REVIEW, LINE_INDEX, LINE_ORDER, NEWEST_FIRST, REVIEW_INDEX
+from app.runs.store import IN_LINE, IN_REVIEW, LINE_INDEX, LINE_ORDER, NEWEST_FIRST, PENDING_INDEX, REVIEW_INDEX
 from app.storage.mongo import ANY_CASE, Database, Document
 
 FIRE_WINDOW = timedelta(minutes=2)
@@ -53,7 +53,7 @@ class Progress:
         self._rollout = rollout
 
     async def standing(self, workspace: str | None = None) -> Standing:
-        whose: Document = {} if workspace is None else {"workspace": workspace}
+        whose: Document = {} if workspace is None else {"task_id": {"$in": await self._tasks_in_line(workspace)}}
         fields = ["task_id", "state", "lane", "queued_at", "not_before", "workspace"]
         found = self._runs.find(IN_LINE | whose, fields, hint=LINE_INDEX, batch_size=MOST_COUNTED)
         entries = await found.sort([("task_id", 1), *LINE_ORDER]).to_list(None)
@@ -74,6 +74,11 @@ class Progress:
             needing_review=await self._needing_review(workspace),
             fire_delay=await self._fire_delay(workspace),
         )
+
+    async def _tasks_in_line(self, workspace: str) -> list[str]:
+        theirs, fields = IN_LINE | {"workspace": workspace}, {"_id": False, "task_id": True}
+        found = self._runs.find(theirs, fields, hint=PENDING_INDEX, batch_size=MOST_COUNTED)
+        return list({each["task_id"] async for each in found})
 
     async def _needing_review(self, workspace: str | None) -> int:
         query = IN_REVIEW | ({} if workspace is None else {"owner_id": workspace})

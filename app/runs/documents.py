@@ -27,11 +27,6 @@ def run_fields(run: Run, names: set[str] | None = None) -> Document:
     }
 
 
-def new_document(run: Run) -> Document:
-    """Without its nulls, which are nearly half of the fields: MongoDB walks all of them for every update."""
-    return {"_id": run.run_id} | {name: value for name, value in run_fields(run).items() if value is not None}
-
-
 def changed_fields(before: Run, after: Run) -> Document:
     """Writing only these keeps a payload off the wire, and keeps what others set meanwhile, such as a cancellation."""
     return run_fields(after, {name for name, value in vars(after).items() if value != getattr(before, name)})

@@ -11,7 +11,7 @@ from pymongo import IndexModel
 
 from app.clock import now
 from app.errors import NotFound
-from app.runs.documents import new_document, read_run
+from app.runs.documents import read_run, run_fields
 from app.runs.models import Reason, Run, State
 from app.runs.saving import Saver
 from app.storage.lookups import Lookups
@@ -20,6 +20,7 @@ from app.tasks.models import Task
 
 IN_LINE: Document = {"in_line": True}
 LINE_INDEX = "line"
+PENDING_INDEX = "pending"
 IN_REVIEW: Document = {"state": State.NEEDS_REVIEW}
 REVIEW_INDEX = "owner_in_review"
 CLOCK_SKEW = timedelta(minutes=1)
@@ -48,21 +49,8 @@ class RunStore:
         self._saver = Saver(database.runs)
 
     async def prepare(self) -> None:
-        # With these in the index, reading a line or counting what is pending opens no run's document.
-        covered = [
-            (field, 1)
-            for field in (
-                "_id",
-                "queued_at",
-                "state",
-                "lane",
-                "not_before",
-                "begun",
-                "version",
-                "workspace",
-                "metered_bytes",
-            )
-        ]
+        # With these in the index, reading a line opens no run's document.
+        in_entry = ("_id", "queued_at", "state", "lane", "not_before", "begun", "version", "workspace")
         await create_indexes(
             self._runs,
             IndexModel([("task_id", 1), *NEWEST_FIRST]),
@@ -78,9 +66,14 @@ class RunStore:
             IndexModel([("state", 1), *NEWEST_FIRST], partialFilterExpression=UNSUCCESSFUL),
             IndexModel([("status", 1), *NEWEST_FIRST], partialFilterExpression=FROM_CAIPE, name="from_caipe"),
             IndexModel(
-                [("in_line", 1), ("task_id", 1), *LINE_ORDER, *covered],
+                [("in_line", 1), ("task_id", 1), *LINE_ORDER, *((field, 1) for field in in_entry)],
                 partialFilterExpression=IN_LINE,
                 name=LINE_INDEX,
+            ),
+            IndexModel(
+                ["in_line", "workspace", "task_id", "metered_bytes"],
+                partialFilterExpression=IN_LINE,
+                name=PENDING_INDEX,
             ),
             IndexModel(BY_OCCURRENCE, partialFilterExpression=ON_SCHEDULE),
             IndexModel("lease.holds", unique=True, sparse=True),
@@ -116,7 +109,7 @@ class RunStore:
     async def insert(self, runs: Sequence[Run]) -> set[int]:
         """Returns the positions of the runs that were there already."""
         places = ({"position": Timestamp(0, 0), "inserted_ns": moment} for moment in count(time_ns()))
-        return await insert_new(self._runs, [new_document(run) | next(places) for run in runs])
+        return await insert_new(self._runs, [{"_id": run.run_id} | run_fields(run) | next(places) for run in runs])
 
     async def save(self, before: Run, after: Run) -> bool:
         """Stores the change unless someone else changed or deleted the run first. Safe to repeat."""

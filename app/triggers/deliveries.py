@@ -92,6 +92,6 @@ def _claim(document: Document) -> Claim | None:
 def _summary(document: Document, later_run_id: str | None) -> LoggedDelivery:
     fields = document | (document.get("context") or {}) | {"id": document["_id"]}
     if "outcome" not in document:  # a run, whose `reason` is about something else
-        skipped = document.get("error") if document["state"] == State.SKIPPED else None
+        skipped = document["error"] if document["state"] == State.SKIPPED else None
         fields |= {"outcome": "accepted", "reason": skipped, "run_state": document["state"]}
     return LoggedDelivery.model_validate(fields | {"run_id": document["run_id"] or later_run_id})
