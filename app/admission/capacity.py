@@ -49,9 +49,7 @@ class PendingLimits:
             Budget("The task has too many deliveries waiting", self.per_task, workspace, task_id): runs,
             Budget("The task's owner has too many deliveries waiting", self.per_owner, workspace): runs,
             Budget("The service has too many deliveries waiting", self.overall): runs,
-            Budget(
-                "The task's owner has too many bytes waiting", self.overall_bytes // 2, "workspace", workspace
-            ): size,
+            Budget("The task's owner has too many bytes waiting", self.overall_bytes // 2, workspace): size,
             Budget("The service has too many bytes waiting", self.overall_bytes): size,
         }
 

@@ -192,3 +192,13 @@ async def test_limits_are_exact_in_one_process_whichever_of_them_was_counted_las
         return sum(reply.status_code == 202 for reply in await asyncio.gather(*(task.deliver() for _ in range(25))))
 
     assert [await flood(task) for task in tasks] == [20, 20, 10, 20, 10]
+
+
+async def test_byte_limits_are_exact_in_one_process_whichever_of_them_was_counted_last(launch):
+    deployment = await launch(workers=0, WEBHOOK_MAX_PENDING_PAYLOAD_BYTES_GLOBAL="8000")
+    tasks = [await deployment.user().create(GITHUB) for _ in range(3)]
+
+    async def trickle(task, count):
+        return [(await task.deliver(b"x" * 100)).status_code for _ in range(count)].count(202)
+
+    assert [await trickle(task, count) for task, count in zip(tasks, (60, 15, 60), strict=True)] == [40, 15, 25]
