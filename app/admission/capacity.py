@@ -21,6 +21,7 @@ ALLOWANCE_DIVISOR = 10
 class Budget(NamedTuple):
     what: str
     limit: int
+    # Whose it is: an owner's, a task's, or with neither the service's.
     workspace: str | None = None
     task_id: str | None = None
 
@@ -44,9 +45,9 @@ class PendingLimits:
     def charges(self, task_id: str, workspace: str, runs: int, size: int | None) -> dict[Budget, int]:
         """What `runs` runs of `size` bytes in all take. Runs that are not deliveries have a budget of their own."""
         if size is None:
-            return {Budget("The task has too many runs waiting", self.per_task, workspace, task_id): runs}
+            return {Budget("The task has too many runs waiting", self.per_task, task_id=task_id): runs}
         return {
-            Budget("The task has too many deliveries waiting", self.per_task, workspace, task_id): runs,
+            Budget("The task has too many deliveries waiting", self.per_task, task_id=task_id): runs,
             Budget("The task's owner has too many deliveries waiting", self.per_owner, workspace): runs,
             Budget("The service has too many deliveries waiting", self.overall): runs,
             Budget("The task's owner has too many bytes waiting", self.overall_bytes // 2, workspace): size,
@@ -81,16 +82,14 @@ class Capacity:
 
     async def recount(self, budgets: Set[Budget]) -> None:
         """Reads no more of the lines than these budgets cover, so a busy task costs the same however many wait."""
-        whose: Document = {}
-        for field in ("workspace", "task_id"):
-            if None not in (holders := {getattr(budget, field) for budget in budgets}):
-                whose[field] = {"$in": list(holders)}
-        if self._counted is None or not whose:
+        if self._counted is None or not all(budget.workspace or budget.task_id for budget in budgets):
             self._counted, self._added = await self._count({}), Counter()
             return
-        counted = await self._count(whose)
-        for budget in budgets:
-            self._counted[budget], self._added[budget] = counted[budget], 0
+        for field in ("workspace", "task_id"):
+            if holders := {budget: holder for budget in budgets if (holder := getattr(budget, field))}:
+                counted = await self._count({field: {"$in": list(holders.values())}})
+                for budget in holders:
+                    self._counted[budget], self._added[budget] = counted[budget], 0
 
     async def _count(self, whose: Document) -> Counter[Budget]:
         # From the index alone, and summed here: `$group` takes MongoDB three times as long.

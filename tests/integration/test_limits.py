@@ -202,3 +202,11 @@ async def test_byte_limits_are_exact_in_one_process_whichever_of_them_was_counte
         return [(await task.deliver(b"x" * 100)).status_code for _ in range(count)].count(202)
 
     assert [await trickle(task, count) for task, count in zip(tasks, (60, 15, 60), strict=True)] == [40, 15, 25]
+
+
+async def test_a_full_task_is_still_full_when_it_has_been_handed_over(launch):
+    deployment = await launch(workers=0, WEBHOOK_MAX_PENDING_PER_TASK="20")
+    task, admin = await deployment.user().create(GITHUB), deployment.user(admin=True)
+    await fill(task, 20)
+    await admin.call("PUT", f"{task.path}/owner", {"owner_id": admin.email, "owner_sub": admin.subject})
+    await assert_refused(task, "The task has too many deliveries")
