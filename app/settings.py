@@ -103,7 +103,7 @@ class Settings(BaseSettings):
 
     temporal_address: str = Field("localhost:7233", pattern=r"^[\w.\-\[\]:]+:\d{1,5}$")
     temporal_namespace: str = "default"
-    temporal_task_queue: str = Field("autonomous-agents", pattern=r"^[\w.\-]{1,200}$")
+    temporal_task_queue: str = Field("autonomous-agents", max_length=200, pattern=r"^[\w.\-]+$")
     temporal_ui_url: Url | None = None
     reconcile_interval_seconds: int = Field(10, ge=1, le=3600)
 

@@ -5,15 +5,16 @@ import itertools
 import math
 import statistics
 import time
+from functools import partial
 
 import psutil
 
 from app.settings import Settings
 from benchmarks import bodies
-from benchmarks.harness import TimedAgent, running_service
+from benchmarks.harness import TimedAgent, in_parallel, running_service
 from benchmarks.report import figure, note
 
-AGENT_SECONDS = 20  # with 100 slots, five runs a second
+AGENT_SECONDS = 5  # quick enough for every workflow to fill its history, which a worker caches, and start another
 OWNERS = 10
 DELIVERIES_A_TASK = 25
 TARGET_MB = 250
@@ -37,8 +38,8 @@ async def run(deliveries=5000, seconds=600):
         began = time.time()
         while len(times) < 3 or times[-1] < seconds:
             waiting = await bench.database.autonomous_runs.count_documents({"in_line": True})
-            for task in itertools.islice(in_turn, max(0, deliveries - waiting)):
-                accepted += await bench.deliver(task, body) == 202
+            missing = itertools.islice(in_turn, max(0, deliveries - waiting))
+            accepted += (await in_parallel(partial(bench.deliver, body=body), missing)).count(202)
             times.append(time.time() - began)
             for name, process in bench.service.items():
                 sizes[name].append(resident_mb(process))

@@ -12,8 +12,8 @@ from temporalio.exceptions import ActivityError
 from workflows.messages import Activity, Command, Line, Order, TaskState, TaskStatus, Turn
 from workflows.steps import HEARTBEAT_TIMEOUT, UNTIL_DONE, brief_step
 
-# A short history is quick to replay, which a task must do when it moves to another worker.
-COMFORTABLE_HISTORY = 400
+# A short history takes little of a worker's memory, and is quick to replay when the task moves to another worker.
+COMFORTABLE_HISTORY = 200
 
 
 def task_workflow_id(task_id: str) -> str:
