@@ -37,7 +37,7 @@ async def test_an_ended_session_leads_back_to_signing_in(page, service, refusals
 async def test_the_link_leaves_the_address_bar_and_its_session_survives_a_restart(stranger, launch):
     dev = await launch(workers=0, AUTH_MODE="local", LOCAL_TOKEN=LOCAL_TOKEN)
     await stranger.goto(f"{dev.urls[0]}/console")
-    await shows(stranger, "printed in your terminal")
+    await shows(stranger, "autonomous console-link")
     await stranger.goto(sign_in_link(dev.urls[0], LOCAL_TOKEN, now()))
     await titled(stranger, "Welcome")
     assert stranger.url == f"{dev.urls[0]}/console/"
