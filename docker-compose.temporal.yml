@@ -156,6 +156,8 @@ configs:
     content: |
       worker.schedulerNamespaceStartWorkflowRPS:
         - value: 500
+      worker.perNamespaceWorkerOptions:
+        - value: {MaxConcurrentWorkflowTaskPollers: 8}
 
 volumes:
   key:

@@ -22,8 +22,13 @@ from app.local.processes import LOOPBACK, Process, free_port, require_free_port
 Progress = Callable[[str], None]
 REPORT_SECONDS = 5
 
-# The server starts 30 scheduled workflows a second unless told otherwise.
-DYNAMIC_CONFIG: Mapping[str, object] = MappingProxyType({"worker.schedulerNamespaceStartWorkflowRPS": 500})
+# For Schedules that are due together. By default the server starts 30 a second, and its two pollers can stall.
+DYNAMIC_CONFIG: Mapping[str, object] = MappingProxyType(
+    {
+        "worker.schedulerNamespaceStartWorkflowRPS": 500,
+        "worker.perNamespaceWorkerOptions": {"MaxConcurrentWorkflowTaskPollers": 8},
+    }
+)
 
 
 def silently(message: str) -> None:
