@@ -6,10 +6,9 @@ import shutil
 import signal
 from datetime import timedelta
 
-from temporalio.client import Client
-
 from app.clock import now
 from tests.support.agent import fails, held, says
+from tests.support.deployment import temporal_client
 from tests.support.relay import Relay
 from tests.support.users import GITHUB, context_of
 from tests.support.waiting import eventually
@@ -145,7 +144,7 @@ async def test_a_worker_that_is_told_to_stop_finishes_its_runs_first(launch, gat
 
 
 async def test_losing_temporals_database_loses_no_task_and_no_queued_run(servers, launch):
-    service = await launch(temporal=await Client.connect(servers.temporal_address))
+    service = await launch(temporal=await temporal_client(servers.temporal_address))
     owner = service.user()
     hook, timed = await owner.create(GITHUB), await owner.create({"type": "interval", "hours": 1})
     await servers.temporal.kill()

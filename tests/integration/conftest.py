@@ -1,8 +1,7 @@
 import pytest
-from temporalio.client import Client
 
 from app.local.servers import local_servers
-from tests.support.deployment import PROMPT_TIMERS, SHARED_SECRET, deploy
+from tests.support.deployment import PROMPT_TIMERS, SHARED_SECRET, deploy, temporal_client
 from tests.support.kms import running_kms
 from tests.support.named_agents import running_named_agents
 
@@ -15,7 +14,7 @@ async def servers(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 async def temporal(servers):
-    return await Client.connect(servers.temporal_address)
+    return await temporal_client(servers.temporal_address)
 
 
 @pytest.fixture(scope="session")

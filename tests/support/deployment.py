@@ -14,6 +14,7 @@ from temporalio.client import Client
 from temporalio.service import RPCError
 
 from app.local.processes import Process, free_port
+from app.orchestration.temporal import TEMPORAL_OUTAGE
 from app.secrets.keys import create_key_file
 from tests.support.agent import StandInAgent
 from tests.support.serving import serve
@@ -94,9 +95,19 @@ class Deployment:
             await eventually(lambda: self.database.autonomous_housekeeping.find_one({"_id": "survey"}), "a survey")
 
 
+async def temporal_client(address, namespace="default"):
+    """Temporal opens its port a moment before it serves."""
+
+    async def connected():
+        with suppress(*TEMPORAL_OUTAGE):
+            return await Client.connect(address, namespace=namespace)
+
+    return await eventually(connected, "Temporal to serve")
+
+
 async def new_namespace(address):
     name = f"test-{uuid.uuid4().hex[:8]}"
-    client = await Client.connect(address, namespace=name)
+    client = await temporal_client(address, name)
     request = RegisterNamespaceRequest(namespace=name, workflow_execution_retention_period=timedelta(days=1))
     await client.workflow_service.register_namespace(request)
     return client
