@@ -41,7 +41,7 @@ class Slots:
         self._waiting: dict[Want, asyncio.Future[Slot | None]] = {}
         self._granted: dict[Want, Slot] = {}
         self._changed = asyncio.Event()
-        self._published: list[Want] = []
+        self._published: set[Want] = set()
         self._published_at = now()
         self._alone_until = now()
         self._closed = False
@@ -81,8 +81,7 @@ class Slots:
         while True:
             self._changed.clear()
             granted = await self._share_out() if self._may_have_room() else set()
-            # Until its lease is stored, only the published want keeps other workers off a slot just granted.
-            if granted.isdisjoint(self._published):
+            if granted.isdisjoint(self._published):  # or else the write would hold up the slots that come free next
                 await self._publish_demand()
             with suppress(TimeoutError):
                 async with asyncio.timeout(POLL_SECONDS if self._wants() or self._published else None):
@@ -126,7 +125,8 @@ class Slots:
         return [Want(**want) async for worker in others for want in worker["wants"]]
 
     async def _publish_demand(self) -> None:
-        wants, moment = foremost(self._wants(), self._limits), now()
+        # A granted want stays, since until its lease is stored nothing else keeps other workers off its slot.
+        wants, moment = {*foremost(self._wants(), self._limits), *self._published.intersection(self._granted)}, now()
         if wants != self._published or (wants and moment - self._published_at > DEMAND_LIFETIME / 3):
             demand = {"wants": [asdict(want) for want in wants], "until": moment + DEMAND_LIFETIME}
             await self._demand.replace_one({"_id": self._worker}, demand, upsert=True)
