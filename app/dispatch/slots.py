@@ -81,7 +81,7 @@ class Slots:
         while True:
             self._changed.clear()
             granted = await self._share_out() if self._may_have_room() else set()
-            if granted.isdisjoint(self._published):  # or else the write would hold up the slots that come free next
+            if granted.isdisjoint(self._published):  # a grant alone is no reason to write
                 await self._publish_demand()
             with suppress(TimeoutError):
                 async with asyncio.timeout(POLL_SECONDS if self._wants() or self._published else None):
