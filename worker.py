@@ -134,7 +134,9 @@ def create_turns(services: Services, budgets: Budgets) -> Turns:
         runs=runs,
         slots=Slots(database, limits, background),
         leases=leases,
-        triage=Triage(tasks, runs, leases, preparation, attempts, aftermath, services.rollout, budgets),
+        triage=Triage(
+            tasks, runs, leases, preparation, attempts, aftermath, services.rollout, budgets, services.hand_over
+        ),
         attempts=attempts,
         aftermath=aftermath,
         chat_thread=services.chat.thread_of,

@@ -71,5 +71,10 @@ class Editable(BaseModel):
         return self.model_copy(update=pick(stored, set(self.KEPT) - self.model_fields_set))
 
 
+def without_nulls(inputs: dict[str, Any]) -> dict[str, Any]:
+    """To a playbook, an input that is null has not been given."""
+    return {name: value for name, value in inputs.items() if value is not None}
+
+
 def pick(model: BaseModel, names: Iterable[str]) -> dict[str, Any]:
     return {name: getattr(model, name) for name in names}

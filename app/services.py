@@ -39,6 +39,7 @@ from app.playbooks.store import PlaybookStore
 from app.reports.reporter import Reporter
 from app.rollout import Rollout
 from app.runs.control import RunControl
+from app.runs.hand_over import HandOver
 from app.runs.history import History
 from app.runs.retention import Retention
 from app.runs.store import RunStore
@@ -132,6 +133,7 @@ class Services:
         self.output = OutputStore(database)
         self.retention = Retention(database, self.runs, settings.payload_retention_days, settings.run_retention_days)
         self.history = History(database)
+        self.hand_over = HandOver(database, self.playbooks.store)
         self._claims = ClaimStore(database, settings.trigger_instance_ttl_days)
         waker = Waker(workflows, self.runs, background)
         capacity = Capacity(database, PendingLimits.of(settings))

@@ -13,7 +13,8 @@ from cli.output import report
 def delete_if_agreed(client: Client, collection: str, found: Json, *, along: str, yes: bool, as_json: bool) -> None:
     """`along` names what is deleted with it."""
     if not yes:
-        _confirm(f"Delete {found['id']}, of {found['owner_id']}, with all of its {along}?")
+        whose = f", of {found['owner_id']}," if found.get("owner_id") else ""
+        _confirm(f"Delete {found['id']}{whose} with all of its {along}?")
     client.call("DELETE", path(collection, found["id"]))
     report({"deleted": found["id"]}, as_json, f"Deleted {found['id']}.")
 

@@ -3,6 +3,7 @@
 import re
 from difflib import get_close_matches
 
+from app.manifests.keys import key_of
 from cli.client import Client, Json, Refused, path
 from cli.failure import Exit, Failure
 
@@ -38,4 +39,4 @@ def _find(client: Client, kind: str, name: str) -> Json:
 
 
 def _key(found: Json) -> str:
-    return str(found["id"]).rpartition("-")[0]
+    return key_of(found["id"], found["owner_id"] or "")

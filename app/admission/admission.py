@@ -110,5 +110,5 @@ class Admission:
             return {}
         holders = await self._claims.holders([request.claim.key for request in refused if request.claim])
         ids = {each: holders.get(each.claim.key, "") if each.claim else each.run.run_id for each in refused}
-        recorded = await self._runs.existing(ids.values())
+        recorded = await self._runs.on_disk(ids.values())
         return {request: Admitted(run_id, duplicate=True) for request, run_id in ids.items() if run_id in recorded}

@@ -22,9 +22,7 @@ class Rehearsal:
         verdict = "Shadow mode: no agent was called."
         if run.playbook:
             try:
-                version = await self.library.resolve(run.playbook, run.owner_id)
-                version.require_runnable(run.default_agent, run.inputs)
-                run = with_steps(run, version)
+                run = with_steps(run, await self.library.resolve(run.playbook, run.owner_id))
                 if not run.current_step.wait_for:  # what follows a wait can depend on the event
                     run = run.changed(request_prompt=render(run.current_step.prompt, placeholder_values(run)))
             except (BadRequest, TooLong) as problem:

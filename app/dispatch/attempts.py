@@ -37,7 +37,7 @@ class Attempts:
 
     async def _make(self, run: Run, task: Task, tenure: Tenure, transcript: Transcript) -> Run:
         call = self._call(run, task)
-        stream = asyncio.create_task(self._stream(call, transcript))
+        stream = asyncio.create_task(self._stream(run, call, transcript))
         stop = asyncio.create_task(tenure.ended.wait())
         spent, began = run.attempts[-1].running_seconds, now()
         left = task.timeout_seconds and task.timeout_seconds - spent
@@ -74,9 +74,9 @@ class Attempts:
     async def _cancel(self, call: AgentCall, transcript: Transcript) -> None:
         await self.agent.cancel(replace(call, bookmark=transcript.bookmark or call.bookmark))
 
-    async def _stream(self, call: AgentCall, transcript: Transcript) -> Outcome:
+    async def _stream(self, run: Run, call: AgentCall, transcript: Transcript) -> Outcome:
         try:
-            return await self.agent.run(call, transcript)
+            return await self.agent.run(replace(call, message=message_for(run)), transcript)
         except Exception as error:  # a fault of ours, which must not leave the run open
             log.error("attempt_crashed", exc_info=error)
             return Outcome(Ending.UNKNOWN, f"The worker met an unexpected {type(error).__name__}; see its log.")
@@ -88,7 +88,7 @@ class Attempts:
             owner=Owner(task.owner_id or self.system_email, task.owner_sub, run.current_step.scope),
             conversation_id=run.attempts[-1].execution_context_id,
             trace_id=task.id,
-            message=message_for(run),
+            message="",  # a cancellation needs none, and must work even if none can be made
             reply=reply,
             bookmark=run.calls[-1].bookmark if reply and run.calls else None,
             earlier=partial(self.conversations.before, run),

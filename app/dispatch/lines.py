@@ -97,11 +97,15 @@ class Lines:
         )
 
     async def untaken_turns(self) -> dict[str, str]:
-        """The task of each run whose turn it is but that nobody is taking, by the run's version."""
+        """The task of each run that leads its lane but that nobody is taking, by a name for that turn.
+
+        A run in another lane may yet hold it up, so the name changes with the first in its line as with its version.
+        """
         entries = await self._entries({}, limit=0)
+        firsts = {each["task_id"]: each["_id"] for each in reversed(entries)}
         due = set(due_turns(entries, now(), paused=False)[0])
         return {
-            each["version"]: each["task_id"]
+            f"{each['version']} {firsts[each['task_id']]}": each["task_id"]
             for each in entries
             if each["_id"] in due and each["state"] != State.RUNNING
         }

@@ -7,6 +7,7 @@ from app.approvals import rules as approvals
 from app.clock import now
 from app.errors import BadRequest
 from app.events.waits import Waits, begin_wait
+from app.fields import without_nulls
 from app.playbooks.library import Library
 from app.playbooks.models import Version
 from app.playbooks.placeholders import TooLong, input_name, render, result_name
@@ -35,8 +36,7 @@ class Preparation:
         try:
             if not run.steps:
                 version = await self.library.resolve(run.playbook, task.owner_id)
-                version.require_runnable(run.default_agent, run.inputs)
-                run = with_steps(run, version)
+                run = with_steps(run, version, read_only=task.read_only and run.trigger != "fallback")
             return at_step(run, self.approval_ttl, now())
         except BadRequest as refusal:
             return finish(run, State.FAILED, Reason.CANNOT_RUN, str(refusal), now())
@@ -51,19 +51,20 @@ class Preparation:
         return run
 
 
-def with_steps(run: Run, version: Version) -> Run:
-    """From here on the run has its own copy, so later versions and resumptions change nothing."""
-    definition = version.definition
+def with_steps(run: Run, version: Version, *, read_only: bool = False) -> Run:
+    """From here on the run has its own copy, so later versions and resumptions change nothing. Raises BadRequest."""
+    definition, given = version.definition, without_nulls(run.inputs)
+    version.require_runnable(run.default_agent, given)
     agents = definition.agents(run.default_agent)
     defaults = {name: each.default for name, each in definition.inputs.items() if each.default is not None}
     return run.changed(
         playbook=version.ref,
         steps=[
-            RunStep(**vars(step) | {"dynamic_agent_id": agent})
+            RunStep(**vars(step) | {"dynamic_agent_id": agent, "read_only": read_only or step.read_only})
             for step, agent in zip(definition.steps, agents, strict=True)
         ],
         listens=any(step.wait_for for step in definition.steps),
-        inputs=defaults | run.inputs,
+        inputs=defaults | given,
         fallback=run.fallback or definition.fallback,
     )
 

@@ -12,6 +12,7 @@ from app.dispatch.preparation import Preparation
 from app.rollout import Rollout
 from app.runs import lifecycle
 from app.runs.debounce import settle_burst
+from app.runs.hand_over import HandOver
 from app.runs.models import Run
 from app.runs.store import RunStore
 from app.safeguards.budgets import Budgets
@@ -30,6 +31,7 @@ class Triage:
     aftermath: Aftermath
     rollout: Rollout
     budgets: Budgets
+    hand_over: HandOver
 
     async def ready_to_start(self, turn: Turn) -> tuple[Run, Task] | None:
         """The run and its task, if an attempt is what the run needs. Anything else is done here."""
@@ -44,7 +46,7 @@ class Triage:
         elif run.unsettled:
             await self.aftermath.settle(run, task)
         elif run.workspace != task.workspace:  # admitted just as the task was handed over
-            await self.runs.reassign(task)
+            await self.hand_over.move_line(task)
         elif ended := (not run.cancelled_by and approvals.expire(run, now())) or lifecycle.withdraw(run, task, now()):
             await self.aftermath.record(run, ended, task)
         elif run.is_due(now()) and await self._may_go(run, task):

@@ -20,7 +20,7 @@ from app.playbooks.models import WaitFor
 from app.runs.lifecycle import finish, with_attempt
 from app.runs.models import Awaited, Reason, Run, State, new_version
 from app.runs.store import IN_LINE
-from app.storage.mongo import Database, Document, create_indexes, expire, insert_new
+from app.storage.mongo import Database, Document, create_indexes, expire
 from app.webhooks.filters import scalar_text
 
 MOST_KEPT_PER_OWNER = 2000
@@ -121,11 +121,11 @@ class Waits:
     async def _keep(self, event: Event, correlations: list[str]) -> None:
         moment = now()
         kept = {
-            "_id": event.key,
             "owner": event.owner,
-            "correlations": correlations,
             "text": shorten(event.body.decode("utf-8-sig", "backslashreplace"), LARGEST_STEP_RESULT_BYTES),
             "received_at": moment,
             "expires_at": moment + self._retention,
         }
-        await insert_new(self._events, [kept])
+        # A copy is the same event, and counts from when the first came. Other steps may be listening by now.
+        update = {"$setOnInsert": kept, "$addToSet": {"correlations": {"$each": correlations}}}
+        await self._events.update_one({"_id": event.key}, update, upsert=True)

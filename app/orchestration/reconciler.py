@@ -51,10 +51,9 @@ class Reconciler:
         tasks = self.sync.tasks
         await unjournaled(self.database.housekeeping).update_one(LAST_PASS, {"$set": {"at": now()}}, upsert=True)
         await self._repeat_signals()
-        await self._mirror_pauses()
         await for_each(await tasks.unsynced(), self.sync.sync)
         await for_each(await tasks.deleted_before(now() - DELETION_GRACE), self._finish_deletion)
-        await for_each(self.chores, lambda chore: chore())
+        await for_each([self._mirror_pauses, *self.chores], lambda chore: chore())
         last = await self.database.housekeeping.find_one(SURVEY)
         if last is None or now() - last["at"] >= SURVEY_PAUSE_PER_TASK * await tasks.count():
             await self._survey(thorough=last is None)
@@ -101,10 +100,7 @@ class Reconciler:
         paused = set(await self.sync.schedules.notes(paused=True))
 
         async def mirror(task_id: str) -> None:
-            # Unpausing makes up nothing.
-            change = (
-                {"schedule_paused": True} if task_id in paused else {"schedule_paused": False, "scheduled_since": now()}
-            )
+            change = {"schedule_paused": task_id in paused, "unpause_seen_at": None if task_id in paused else now()}
             task = await self.sync.tasks.amend(task_id, lambda _: change)
             action = "pause_schedule" if task_id in paused else "unpause_schedule"
             await self.audit.record(Entry(action=action, via="temporal", task_id=task_id), [task.owner_id])

@@ -67,6 +67,14 @@ class PlaybookStore:
         """What refers to the playbook, in words."""
         tasks = await self._tasks.distinct("_id", {"$or": [{"playbook.id": playbook_id}, {"fallback.id": playbook_id}]})
         drafts = await self._playbooks.distinct("_id", {"draft.fallback.id": playbook_id})
-        published = await self._versions.distinct("playbook_id", {"definition.fallback.id": playbook_id})
-        others = sorted({*drafts, *published} - {playbook_id})
+        others = sorted({*drafts, *await self._falling_back_on(playbook_id)} - {playbook_id})
         return [*(f"task {each}" for each in tasks), *(f"playbook {each}" for each in others)]
+
+    async def _falling_back_on(self, playbook_id: str) -> set[str]:
+        """In a version that can run: the latest, or one that a task pins."""
+        found = self._versions.find({"definition.fallback.id": playbook_id}, ["playbook_id", "version"])
+        naming = {(each["playbook_id"], each["version"]) async for each in found}
+        ids = list({its_id for its_id, _ in naming})
+        pinned = await self._tasks.distinct("playbook", {"playbook.id": {"$in": ids}})
+        in_use = {*(await self.latest_numbers(ids)).items(), *((ref["id"], ref["version"]) for ref in pinned)}
+        return {its_id for its_id, _ in naming & in_use}

@@ -8,6 +8,7 @@ from app.approvals import rules as approvals
 from app.approvals.models import Decision
 from app.clock import now
 from app.errors import Conflict, NotFound
+from app.fields import without_nulls
 from app.identity.caller import Caller
 from app.playbooks.library import Library
 from app.runs import lifecycle
@@ -29,11 +30,11 @@ class RunControl:
     playbooks: Library
 
     async def start(self, task: Task, by: str, inputs: dict[str, Any]) -> str:
-        run = manual_run(task, by, inputs=inputs)
+        run = manual_run(task, by, inputs=without_nulls(inputs) if task.playbook else inputs)
         if task.playbook:
             version = await self.playbooks.resolve(task.playbook, task.owner_id)
             version.require_declared(inputs)
-            version.require_runnable(task.dynamic_agent_id, run.inputs)
+            version.require_runnable(task.dynamic_agent_id, without_nulls(run.inputs))
         return (await self.admission.admit(run)).run_id
 
     async def readable(self, run_id: str, caller: Caller) -> Run:

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 
 from pymongo import UpdateOne
-from pymongo.errors import BulkWriteError, WriteConcernError
+from pymongo.errors import BulkWriteError, PyMongoError
 
 from app.concurrency.batching import Batcher
 from app.runs.documents import changed_fields
 from app.runs.models import Run
-from app.storage.mongo import Collection, Document, encoded, write_error
+from app.storage.mongo import Collection, Document, encoded, refusals_in
 
 # Runs that are saved together start together, and end together. In large batches they would go on queueing for
 # MongoDB together, while their slots stand empty.
@@ -34,15 +34,11 @@ class Saver:
         return await self._batches.submit(_Change(after, UpdateOne(current, update)))
 
     async def _save_all(self, changes: list[_Change]) -> list[bool | Exception]:
-        refusals: dict[int, Exception] = {}
+        refusals: dict[int, PyMongoError] = {}
         try:
             matched = (await self._runs.bulk_write([each.write for each in changes], ordered=False)).matched_count
         except BulkWriteError as error:
-            if error.details["writeConcernErrors"]:
-                raise WriteConcernError("The changes may not be on disk") from None
-            matched = error.details["nMatched"]
-            for each in error.details["writeErrors"]:
-                refusals[each["index"]] = write_error(each["code"])
+            matched, refusals = error.details["nMatched"], refusals_in(error)
         if matched in (0, len(changes) - len(refusals)):
             return [refusals.get(index, matched > 0) for index in range(len(changes))]
         # MongoDB says how many matched, but not which.

@@ -16,7 +16,6 @@ from app.runs.models import Reason, Run, State
 from app.runs.saving import Saver
 from app.storage.lookups import Lookups
 from app.storage.mongo import ANY_CASE, Database, Document, create_indexes, insert_new
-from app.tasks.models import Task
 
 IN_LINE: Document = {"in_line": True}
 LINE_INDEX = "line"
@@ -106,6 +105,12 @@ class RunStore:
         found = self._runs.find(query, ["_id"], hint="_id_", batch_size=len(run_ids) + 1)
         return {document["_id"] for document in await found.to_list(None)}
 
+    async def on_disk(self, run_ids: Collection[str]) -> set[str]:
+        """A read can see a run that a crash would still undo. Any write waits for that, even one with no effect."""
+        if found := await self.existing(run_ids):
+            await self._runs.update_one({"_id": min(found)}, {"$unset": {"nothing": True}})
+        return found
+
     async def insert(self, runs: Sequence[Run]) -> set[int]:
         """Returns the positions of the runs that were there already."""
         places = ({"position": Timestamp(0, 0), "inserted_ns": moment} for moment in count(time_ns()))
@@ -147,16 +152,6 @@ class RunStore:
         recent = {"task_id": older[0].task_id, "started_at": {"$gte": since - CLOCK_SKEW}}
         theirs = recent | {"superseded_by": {"$in": [run.run_id for run in older]}}
         await self._runs.update_many(theirs, {"$set": {"superseded_by": heir}})
-
-    async def reassign(self, task: Task) -> None:
-        """The runs in line go to the task's new owner with it."""
-        theirs = IN_LINE | {"task_id": task.id, "workspace": {"$ne": task.workspace}}
-        if task.playbook:  # the new owner has a copy of their own
-            unplanned = {"steps": [], "trigger": {"$ne": "fallback"}}
-            await self._runs.update_many(
-                theirs | unplanned, {"$set": task.model_dump(include={"playbook", "fallback"})}
-            )
-        await self._runs.update_many(theirs, {"$set": {"owner_id": task.owner_id, "workspace": task.workspace}})
 
     async def has_scheduled_run_waiting(self, task_id: str, before: datetime) -> bool:
         waiting = IN_LINE | {"task_id": task_id, "state": State.QUEUED, "scheduled_for": {"$lt": before}} | ON_SCHEDULE

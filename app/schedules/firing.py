@@ -45,6 +45,14 @@ def _skipped(task: Task, first: datetime, last: datetime, count: int, reason: Re
     return lifecycle.finish(record, State.SKIPPED, reason, f"{times} skipped: {why}.", record.queued_at)
 
 
+def owed_since(task: Task, fired_at: datetime | None) -> datetime:
+    """A paused Schedule is owed nothing. The reconciler sees an unpause late, and a fire may prove an earlier one."""
+    if not (task.schedule_paused or task.unpause_seen_at):
+        return task.scheduled_since
+    unpaused_by = filter(None, [task.unpause_seen_at, fired_at and fired_at - SECOND])
+    return max(task.scheduled_since, min(unpaused_by, default=now()))
+
+
 def plan(task: Task, due: Stretch, moment: datetime, *, one_is_waiting: bool) -> list[Run]:
     """A run for the newest occurrence, if it may run, and one record for all that may not."""
     skip_all = partial(_skipped, task, due.first, due.last, due.count)
@@ -66,17 +74,17 @@ class Firer:
     admission: Admission
     run_retention_days: int | None
 
-    async def fire_due(self, task: Task, not_before: datetime | None = None) -> None:
-        """`not_before` is Temporal's idea of the time, which counts if our clock is behind it."""
+    async def fire_due(self, task: Task, fired_at: datetime | None = None) -> None:
+        """`fired_at` is Temporal's idea of the time, which counts if our clock is behind it."""
         if not (timetable := self.policy.in_force(task)):
             return
         last, state = await self.runs.last_occurrence(task.id) or (task.scheduled_since, None)
-        handled = max(task.scheduled_since, last)
+        handled = max(owed_since(task, fired_at), last)
         # Behind a record that never ran, an earlier run may still be waiting.
         one_is_waiting = state is State.QUEUED or (
             state in (State.SKIPPED, State.CANCELLED) and await self.runs.has_scheduled_run_waiting(task.id, last)
         )
-        moment = max(now(), not_before or handled)
+        moment = max(now(), fired_at or handled)
         due = timetable.between(handled, moment)
         if due and moment - due.first > ON_TIME:  # during a rollback, CAIPE's own service will have fired it
             due = timetable.between(await self.runs.last_start_by_caipe(task.id, handled) or handled, moment)

@@ -12,6 +12,7 @@ from typing import Any, TypeVar, cast
 import bson
 import pymongo
 import structlog
+from bson.codec_options import TypeDecoder, TypeRegistry
 from bson.raw_bson import RawBSONDocument
 from motor.motor_asyncio import AsyncIOMotorClient
 from pymongo import IndexModel, WriteConcern
@@ -49,6 +50,15 @@ INDEX_BUILD_ABORTED = 276
 INDEX_TRIES = 10
 
 
+class _ReferencesAsData(TypeDecoder):
+    """The driver takes any object with `$ref` and `$id`, such as a JSON Schema, for a reference to a document."""
+
+    bson_type = bson.DBRef
+
+    def transform_bson(self, value: bson.DBRef) -> Document:
+        return dict(value.as_doc())
+
+
 class Database:
     def __init__(self, client: "pymongo.AsyncMongoClient[Document]", settings: Settings) -> None:
         self._database = client[settings.mongodb_database]
@@ -84,6 +94,7 @@ async def open_database(settings: Settings) -> AsyncIterator[Database]:
             settings.mongodb_uri.get_secret_value(),
             appname="autonomous-agents",
             tz_aware=True,
+            type_registry=TypeRegistry([_ReferencesAsData()]),
             # What we acknowledge must survive a crash or a failover, whatever the URI asks for.
             w="majority",
             journal=True,
@@ -133,10 +144,10 @@ async def insert_new(collection: Collection, documents: Sequence[Document]) -> s
         if documents:
             await collection.insert_many(documents, ordered=False)
     except BulkWriteError as error:
-        refusals = error.details["writeErrors"]
-        if error.details["writeConcernErrors"] or any(refusal["code"] != DUPLICATE_KEY for refusal in refusals):
-            raise
-        return {refusal["index"] for refusal in refusals}
+        refusals = refusals_in(error)
+        if other := next((each for each in refusals.values() if not isinstance(each, DuplicateKeyError)), None):
+            raise other from None
+        return set(refusals)
     return set()
 
 
@@ -145,8 +156,14 @@ def encoded(document: Document) -> RawBSONDocument:
     return RawBSONDocument(bson.encode(document))
 
 
-def write_error(code: int) -> PyMongoError:
-    """What one write of many would have raised, had it been sent alone."""
+def refusals_in(error: BulkWriteError) -> dict[int, PyMongoError]:
+    """By position, what each write would have raised, had it been sent alone. Raises what concerns them all."""
+    if error.details["writeConcernErrors"]:
+        raise WriteConcernError("The writes may not be on disk") from None
+    return {each["index"]: _write_error(each["code"]) for each in error.details["writeErrors"]}
+
+
+def _write_error(code: int) -> PyMongoError:
     if code in STEPPING_DOWN:
         return NotPrimaryError("The server is stepping down")
     return (DuplicateKeyError if code == DUPLICATE_KEY else WriteError)("The write was refused", code)

@@ -69,7 +69,9 @@ class TaskEditor:
             await self.screening.check(task, stored)
             await self.check_work(task, stored)
             secret = reveal(given.trigger.secret) if isinstance(given.trigger, WebhookTrigger) else None
-            saved = await self._with_secret(task, secret)
+            # Nobody who flips a switch looks for a new secret, and it would lock out a sender who has the shared one.
+            switched = task.enabled != stored.enabled and _firing(task) == _firing(stored)
+            saved = await self._with_secret(task, secret, may_make=not switched)
             setup = saved.webhook_setup
             return saved.task
 
@@ -128,7 +130,7 @@ class TaskEditor:
         elif not task.prompt.strip():
             raise Invalid("prompt: must not be blank, unless the task names a playbook.")
 
-    async def _with_secret(self, task: Task, secret: str | None) -> Saved:
+    async def _with_secret(self, task: Task, secret: str | None, *, may_make: bool = True) -> Saved:
         """Seals the given secret, else a plaintext that CAIPE left, else a new one. An envelope in place stays."""
         trigger = task.trigger
         if not isinstance(trigger, SealedWebhookTrigger) or (trigger.secret_envelope is not None and not secret):
@@ -138,7 +140,7 @@ class TaskEditor:
         setup = None
         secret = secret or reveal(trigger.secret)
         if not secret:
-            if not (provider := self.providers.get(trigger.provider)):
+            if not (may_make and (provider := self.providers.get(trigger.provider))):
                 return Saved(task)
             secret = provider.new_secret()
             setup = {} if provider.issues_secret else {"secret": secret}

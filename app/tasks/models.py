@@ -6,7 +6,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from app.clock import now
-from app.fields import Duration, Editable, Email, Inputs
+from app.fields import Duration, Editable, Email, Inputs, without_nulls
 from app.notifications.models import Notify
 from app.playbooks.models import Reference
 from app.tasks.triggers import Expression, InboundTrigger, StoredTrigger
@@ -97,6 +97,7 @@ class Task(Definition):
     scheduled_since: datetime = Field(default_factory=now)  # earlier occurrences are owed nothing
     resumed_at: datetime | None = None  # by a person; earlier failures no longer count towards a pause
     schedule_paused: bool = False  # by an operator, in Temporal
+    unpause_seen_at: datetime | None = None  # of the Schedule; Temporal does not say when it happened
     caipe_schedule: str | None = None  # the cron expression as CAIPE stored it; its rules hold until that is edited
 
     @property
@@ -107,7 +108,8 @@ class Task(Definition):
     @property
     def input_names(self) -> set[str]:
         """Those that the task gives, and those that its trigger maps."""
-        return {*self.inputs, *(self.trigger.input_mappings if isinstance(self.trigger, InboundTrigger) else ())}
+        mapped = self.trigger.input_mappings if isinstance(self.trigger, InboundTrigger) else ()
+        return {*without_nulls(self.inputs), *mapped}
 
     @property
     def width(self) -> int:

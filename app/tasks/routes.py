@@ -95,7 +95,7 @@ async def hand_over_task(task_id: str, given: NewOwner, caller: CurrentCaller, s
     caller.require_admin()
     await services.chat.unshare(task_id)
     task = await services.editor.hand_over(task_id, given)
-    await services.runs.reassign(task)
+    await services.hand_over.move_line(task)
     return await _saved(Saved(task), services)
 
 

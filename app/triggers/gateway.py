@@ -14,7 +14,7 @@ from app.runs.lanes import NO_KEY, lane_of
 from app.runs.models import Context, Run
 from app.storage.mongo import promptly
 from app.tasks.models import Task
-from app.tasks.triggers import InboundTrigger, RateLimit
+from app.tasks.triggers import EventTrigger, InboundTrigger, RateLimit
 from app.triggers.log import DeliveryLog
 from app.triggers.outcomes import Outcome
 from app.triggers.rates import Rates
@@ -57,6 +57,8 @@ class Gateway:
         self, task: Task, context: Context, delivery: Delivery | None = None, *, debounce: bool = False, **fields: Any
     ) -> Run | Outcome:
         """The run that the delivery would become, or what stops it. It has no side effect."""
+        if isinstance(task.trigger, EventTrigger) and context.event != task.trigger.event_type:
+            return Outcome("filtered", reason=f"The trigger listens for {task.trigger.event_type} only.")
         delivery = delivery or Delivery(context.headers, Payload(context.body, context.content_type))
         passed = await self.screening.screen(task, delivery)
         if isinstance(passed, Outcome):

@@ -51,8 +51,6 @@ class Rehearser:
             return await self.receiver.rehearse(Hook(task, trigger, provider), delivery)
         if isinstance(trigger, EventTrigger):
             source, event = delivery.header("ce-source") or None, delivery.header("ce-type") or trigger.event_type
-            if event != trigger.event_type:
-                return Outcome("filtered", reason=f"The trigger listens for {trigger.event_type} only.")
             context = Context(body=payload.body, content_type=payload.content_type, source=source, event=event)
             return await self.receiver.gateway.rehearse(task, context)
         return draft(task, "manual")
@@ -60,9 +58,7 @@ class Rehearser:
     async def _at_first_step(self, run: Run) -> Run:
         if run.playbook is None:
             return run
-        version = await self.playbooks.resolve(run.playbook, run.owner_id)
-        version.require_runnable(run.default_agent, run.inputs)
-        run = with_steps(run, version)
+        run = with_steps(run, await self.playbooks.resolve(run.playbook, run.owner_id))
         return run.changed(request_prompt=render(run.current_step.prompt, placeholder_values(run)))
 
 

@@ -14,6 +14,7 @@ from app.triggers.outcomes import Outcome
 from app.triggers.questions import Answer, Question, Rules
 from app.triggers.sandbox import Sandbox
 from app.webhooks.delivery import Delivery
+from app.webhooks.dialects import dialect_of
 
 
 @dataclass(frozen=True)
@@ -45,12 +46,14 @@ class Screening:
             raise BadRequest(fault)
 
     async def screen(self, task: Task, delivery: Delivery) -> Passed | Outcome:
-        """The filter, the schema, the condition, the other expressions and the mappings, until one stops it."""
+        """The dialect, the filter, the schema, the expressions and the mappings, until one stops it."""
         trigger, payload = task.trigger, delivery.payload
         assert isinstance(trigger, InboundTrigger)
-        if isinstance(trigger, WebhookTrigger) and trigger.filter and (mismatch := trigger.filter.mismatch(delivery)):
-            return Outcome("filtered", reason=mismatch)
         try:
+            if isinstance(trigger, WebhookTrigger):
+                dialect_of(trigger.provider).check_content(delivery)
+                if trigger.filter and (mismatch := trigger.filter.mismatch(delivery)):
+                    return Outcome("filtered", reason=mismatch)
             answer = Answer()
             if rules := _rules(task):
                 answer = await self.sandbox.ask(task.workspace, Question(rules, payload.body, payload.content_type))

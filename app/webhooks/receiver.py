@@ -5,26 +5,19 @@ from dataclasses import dataclass
 
 from fastapi import Response
 
-from app.errors import BadRequest, Refusal
+from app.errors import Refusal
 from app.runs.models import Context, Run
 from app.triggers.gateway import Gateway
 from app.triggers.outcomes import Outcome
 from app.web.bodies import too_large
-from app.webhooks.acornops import AcornOps
-from app.webhooks.agentfleet import Agentfleet
 from app.webhooks.credentials import Credentials
 from app.webhooks.delivery import Delivery
-from app.webhooks.dialect import Dialect
+from app.webhooks.dialects import dialect_of
 from app.webhooks.hooks import Hook
 from app.webhooks.provider import Header
-from app.webhooks.providers import ACORNOPS, AGENTFLEET
 from app.webhooks.receipts import Ignored, reply
 
 PING = "A ping or a handshake starts no run."
-
-
-def dialect_of(provider: str) -> Dialect:
-    return {AGENTFLEET.name: Agentfleet, ACORNOPS.name: AcornOps}.get(provider, Dialect)()
 
 
 @dataclass(frozen=True)
@@ -49,10 +42,7 @@ class Receiver:
         key = hook.provider.identify(delivery, digest, hook.trigger.dedup_header)
         claim = key.claim(hook.task.id, delivery.payload.body) if key else None
         context = _context(hook, delivery)
-        if outcome := _unfit(dialect, delivery):
-            await self.gateway.log.record(hook.task.id, outcome, context, claim)
-        else:
-            outcome = await self.gateway.offer(hook.task, context, claim, delivery, default_rate=dialect.default_rate)
+        outcome = await self.gateway.offer(hook.task, context, claim, delivery, default_rate=dialect.default_rate)
         if outcome.refusal:
             return dialect.refusal(outcome.refusal)
         return dialect.receipt(hook.task.id, outcome, delivery, key)
@@ -64,7 +54,7 @@ class Receiver:
             return Outcome.refused(too_large(limit))
         if _greeting(hook, delivery):
             return Outcome("filtered", reason=PING)
-        return _unfit(dialect, delivery) or await self.gateway.rehearse(hook.task, _context(hook, delivery), delivery)
+        return await self.gateway.rehearse(hook.task, _context(hook, delivery), delivery)
 
 
 def _greeting(hook: Hook, delivery: Delivery) -> Ignored | dict[str, str] | None:
@@ -72,14 +62,6 @@ def _greeting(hook: Hook, delivery: Delivery) -> Ignored | dict[str, str] | None
     if hook.provider.is_ping(delivery):
         return Ignored(reason=f"{hook.provider.name}_ping", task_id=hook.task.id)
     return hook.provider.handshake(delivery)
-
-
-def _unfit(dialect: Dialect, delivery: Delivery) -> Outcome | None:
-    try:
-        dialect.check_content(delivery)
-    except BadRequest as refusal:
-        return Outcome.refused(refusal)
-    return None
 
 
 def _context(hook: Hook, delivery: Delivery) -> Context:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from cli.client import Client, Json, connect, path
+from cli.client import Client, Json, Refused, connect, path
 from cli.deleting import delete_if_agreed
 from cli.failure import Exit, Failure
 from cli.files.access import read_text
@@ -154,7 +154,13 @@ def resume(name: TaskName, url: Url = None, as_json: AsJson = False) -> None:
 def delete(name: TaskName, yes: Yes = False, url: Url = None, as_json: AsJson = False) -> None:
     """Delete a task with all of its runs."""
     client = connect(url)
-    delete_if_agreed(client, "tasks", find_task(client, name), along="runs", yes=yes, as_json=as_json)
+    try:
+        task = find_task(client, name)
+    except Refused as refusal:
+        if refusal.status != 409:  # its document cannot be read, but it can be deleted
+            raise
+        task = {"id": name}
+    delete_if_agreed(client, "tasks", task, along="runs", yes=yes, as_json=as_json)
 
 
 @commands.command()

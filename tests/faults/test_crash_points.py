@@ -71,3 +71,11 @@ async def test_a_crash_during_completion_repeats_no_call_and_skips_no_consequenc
         assert (len(task.calls), (await task.read())["enabled"]) == (1, False), write
         published = {"conversation_id": chat_thread_id(task.id), "metadata.run_id": runs[write]}
         assert await service.database.messages.count_documents(published) == 2, write
+
+
+async def test_a_duplicate_that_needs_no_room_is_still_acknowledged_only_after_a_write(relay, launch):
+    service = await launch(apis=0, workers=0)
+    await service.add_api(MONGODB_URI=f"mongodb://{relay.address}", WEBHOOK_MAX_PENDING_PER_TASK="1")
+    task = await service.user().create(GITHUB)
+    relay.stick((await task.accept(delivery="first"),), after_writes=1)
+    assert [(await task.deliver(delivery="first")).status_code for _ in range(2)] == [503, 200]

@@ -200,3 +200,20 @@ async def test_hook_send_signs_for_the_default_provider_as_a_default_server_expe
     task = await owner.create({"type": "webhook"})
     await cli("hook", "send", task.id, "-", stdin="{}", AUTONOMOUS_WEBHOOK_SECRET=task.secret)
     assert len(await task.called()) == 1
+
+
+async def test_a_task_is_found_by_its_key_but_not_by_a_part_of_its_id(cli, owner):
+    await cli("apply", "-f", EXAMPLES / "nightly-report.yaml")
+    by_hand = await owner.create(name="Nightly report")
+    await by_hand.edit(name="Production deploys")
+    await cli("tasks", "delete", "nightly-report", "--yes")
+    await cli("tasks", "delete", "nightly-report", "--yes", exits=3)
+    assert [task["id"] for task in await owner.get("/tasks")] == [by_hand.id]
+
+
+async def test_an_unreadable_task_can_be_deleted(cli, owner, service):
+    task = await owner.create()
+    await service.database.autonomous_tasks.update_one({"_id": task.id}, {"$set": {"trigger": "broken"}})
+    assert "cannot be read" in (await cli("tasks", "show", task.id, exits=2)).err
+    await cli("tasks", "delete", task.id, "--yes")
+    assert await task.stored() is None

@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from pathlib import Path
 
+from tests.support.events import emit, on
 from tests.support.users import GITHUB, context_of, task_body
 from tests.support.waiting import eventually
 
@@ -224,3 +225,11 @@ async def test_the_log_is_capped_and_noise_cannot_push_out_what_has_yet_to_run(l
 
     await owner.deployment.database.autonomous_runs.delete_one({"_id": queued})  # there is no worker to make room
     await task.accept({"wanted": True})  # the delivery that found the queue full gave its place in the rate limit back
+
+
+async def test_an_event_of_a_type_that_the_task_no_longer_wants_is_not_replayed(owner):
+    task = await owner.create(on("build.failed"))
+    await emit(owner, "build.failed", {})
+    await task.edit(trigger=on("build.passed"))
+    refused = await replay(task, (await logged(task))[0])
+    assert (refused.status_code, "build.passed only" in refused.text) == (409, True)

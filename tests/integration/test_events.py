@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from tests.support.agent import held, says
+from tests.support.agent import fails, held, says
 from tests.support.events import STRUCTURED, emit, on, send, wait_step
 from tests.support.users import GITHUB, MANUAL, context_of
 from tests.support.waiting import eventually
@@ -90,6 +90,22 @@ async def test_an_early_event_is_not_missed_and_ends_one_step_only(owner, gate):
     assert run["state"] == "success"
     assert [json.loads(step["result"])["round"] for step in run["steps"][1:]] == [1, 2]
     assert not (await send(owner, "review.done", {"review": {"id": "r"}})).json()["kept_for_steps"]
+
+
+async def test_an_event_that_is_sent_again_reaches_a_step_that_was_not_listening(owner):
+    task = await owner.create(
+        MANUAL, fails("No."), says("Asked."), playbook=await owner.publish("Ask.", wait_step("done", "r"))
+    )
+    run_id = (await task.run())["run_id"]
+    other = await owner.create(playbook=await owner.publish(wait_step("done", "absent", path="round")))
+    await asleep(owner, await other.start(), 0)
+    data = {"review": {"id": "r"}, "round": 1}
+    await emit(owner, "done", data, id="1")  # kept, but only for the other run's path
+
+    await owner.post(f"/runs/{run_id}/resume")
+    await asleep(owner, run_id, 1)
+    await emit(owner, "done", data, id="1")
+    assert (await owner.finished(run_id))["state"] == "success"
 
 
 async def test_a_wait_that_runs_out_fails_the_run_and_resuming_waits_again(owner):

@@ -288,3 +288,13 @@ async def test_deleting_a_task_stops_its_work_and_nothing_is_written_back(owner,
         assert await collection.count_documents({field: task.id}) == 0
     assert len(task.calls) == 1
     assert (await owner.request("GET", f"{task.path}/runs")).status_code == 404
+
+
+async def test_a_run_whose_message_cannot_be_made_ends_and_holds_up_nothing(owner, service):
+    task = await owner.create()
+    await owner.post(f"{task.path}/pause")
+    damaged, sound = await task.start(), await task.start()
+    await service.database.autonomous_runs.update_one({"_id": damaged}, {"$set": {"inputs": {"not JSON": now()}}})
+    await owner.post(f"{task.path}/resume")
+    await owner.run_in(sound, "success")
+    assert "TypeError" in (await owner.finished(damaged))["error"]

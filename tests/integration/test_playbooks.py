@@ -1,7 +1,11 @@
 """Playbooks: versions, inputs, steps and fallbacks."""
 
+import asyncio
+import json
+
 import pytest
 
+from app.tasks.store import RECENT_SECONDS
 from tests.support.agent import breaks, fails, held, revoked, says
 from tests.support.users import GITHUB, MANUAL, task_body
 from tests.support.waiting import eventually
@@ -221,3 +225,62 @@ async def test_a_plain_tasks_fallback_runs_once_and_a_failed_fallback_starts_non
         ("fallback", failed["run_id"], "failed"),
         ("manual", None, "failed"),
     ]
+
+
+async def test_a_value_that_looks_like_a_database_reference_stays_data(owner):
+    schema = {"$id": "https://example.com/a", "$ref": "#/$defs/a", "$defs": {"a": {"$ref": "b", "$id": 1}}}
+    playbook = await owner.publish("{{ inputs.a }}", inputs={"a": {"default": schema}})
+    plain = await owner.create(inputs={"a": schema}, metadata={"a": schema})
+    edited = await plain.edit(name="Edited")
+    assert edited["inputs"] == edited["metadata"] == (await plain.run())["inputs"] == {"a": schema}
+
+    planned = await owner.create(playbook=playbook)
+    await planned.run()
+    assert json.loads(messages(planned)[0]) == schema
+
+
+async def test_an_input_that_is_null_has_not_been_given(owner):
+    inputs = {"needed": {"required": True}, "usual": {"default": "staging"}}
+    playbook = await owner.publish("{{ inputs.needed }} in {{ inputs.usual }}", inputs=inputs)
+    nulls = dict.fromkeys(inputs)
+    task = await owner.create(playbook=playbook, inputs=nulls)
+    for path, body in [("/tasks", task_body(GITHUB, playbook=playbook, inputs=nulls)), (f"{task.path}/run", None)]:
+        assert "needs the input 'needed'" in (await owner.request("POST", path, body)).json()["detail"]
+    await task.run({"inputs": {"needed": "shop"}})
+    await task.edit(inputs={"needed": "cart"})
+    await task.run({"inputs": nulls})
+    assert messages(task) == ["shop in staging", "cart in staging"]
+
+
+async def test_a_read_only_task_repeats_its_playbooks_steps_but_not_its_fallbacks(owner):
+    playbook = await owner.publish("Look.", fallback=await owner.publish("Tell someone."))
+    task = await owner.create(MANUAL, breaks(), fails("No."), breaks(), playbook=playbook, read_only=True)
+    await task.start()
+    await task.called(3)
+    await owner.run_in((await task.runs())[-1]["run_id"], "needs_review")
+    assert messages(task) == ["Look.", "Look.", "Tell someone."]
+
+
+@pytest.mark.parametrize("whose", ["task", "playbook"])
+async def test_a_run_that_is_under_way_at_a_hand_over_still_has_its_fallback(owner, admin, service, gate, whose):
+    fallback, heir = {"fallback": await owner.publish("Tell someone.")}, service.user()
+    fields = fallback if whose == "task" else {"playbook": await owner.publish("Go.", **fallback)}
+    task = await owner.create(MANUAL, held(gate, fails("No.")), says("Told."), **fields)
+    await task.start()
+    await task.called()
+    await admin.call("PUT", f"{task.path}/owner", {"owner_id": heir.email, "owner_sub": heir.subject})
+    await asyncio.sleep(RECENT_SECONDS)
+    gate.set()
+    told = (await task.called(2))[1]
+    assert (told.message, told.subject) == ("Tell someone.", heir.subject)
+
+
+async def test_an_old_version_keeps_its_fallback_from_deletion_only_while_a_task_pins_it(owner):
+    fallback = await owner.publish("Tell someone.")
+    playbook = await owner.publish("Go.", fallback=fallback)
+    task = await owner.create(playbook={"id": playbook, "version": 1})
+    await owner.call("PUT", f"/playbooks/{playbook}", await owner.get(f"/playbooks/{playbook}") | {"fallback": None})
+    await owner.post(f"/playbooks/{playbook}/publish")
+    assert (await owner.request("DELETE", f"/playbooks/{fallback}")).status_code == 409
+    await task.edit(playbook=playbook)
+    await owner.call("DELETE", f"/playbooks/{fallback}")

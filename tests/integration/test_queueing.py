@@ -104,3 +104,14 @@ async def test_settings_that_could_not_work_are_refused(owner, trigger, fields, 
     reply = await owner.request("POST", "/tasks", task_body(GITHUB | trigger, **fields))
     assert reply.is_client_error
     assert complaint in reply.text
+
+
+async def test_a_run_behind_an_older_lane_starts_even_if_the_word_that_it_may_is_lost(service, owner):
+    task = await owner.create(playbook=await owner.publish({"prompt": "Go.", "approval": True}))
+    ahead = await task.start()
+    await owner.approval_of(ahead)
+    await task.edit(playbook=None, concurrency=BY_PULL_REQUEST)
+    behind = await task.start()
+    await service.reconciled()  # which signals for it once, in vain
+    await service.database.autonomous_runs.delete_one({"_id": ahead})
+    await owner.run_in(behind, "success")

@@ -1,5 +1,6 @@
 """Cron and interval tasks on real Schedules."""
 
+import asyncio
 from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 
@@ -197,3 +198,26 @@ async def test_the_minimum_gap_and_the_switch_hold_at_save_and_at_load(launch):
     await eventually(lambda: has_no_schedule(hourly))
     assert (await hourly.read())["next_run"] is None
     assert (await hourly.run())["state"] == "success"
+
+
+async def test_an_unpaused_schedule_is_owed_what_it_fires_however_late_that_is_noticed(launch):
+    service = await launch()
+    task = await service.user().create(EVERY_SECOND)
+    await task.schedule.pause()
+    await eventually(lambda: service.database.autonomous_tasks.find_one({"schedule_paused": True}))
+    await service.reconciled()  # a few occurrences pass
+    await service.workers[0].stop()
+    unpaused = now()
+    await task.schedule.unpause()
+
+    async def fires():
+        actions = (await task.schedule.describe()).info.recent_actions
+        return [action.scheduled_at for action in actions if action.scheduled_at > unpaused]
+
+    first = min(await eventually(fires))
+    await asyncio.sleep(2)  # and a few more
+    await service.workers[0].start()
+
+    runs = await runs_when(task, lambda runs: any(at(run["scheduled_for"]) >= first for run in runs))
+    earliest = min((at(run["scheduled_for"]), run["missed_count"] or 1) for run in runs if at(run["queued_at"]) > first)
+    assert earliest[0] - timedelta(seconds=earliest[1] - 1) == first

@@ -184,3 +184,11 @@ async def test_both_secrets_verify_until_the_overlap_ends(idle, owner):
     await owner.post(rotate)
     await task.edit(trigger=GITHUB | {"secret": "replaced"})
     assert await verifies(third, "replaced") == [False, True]
+
+
+async def test_a_body_that_the_dialect_refuses_is_refused_at_a_replay_too(owner):
+    task = await owner.create(AGENTFLEET)
+    assert (await as_agentfleet(task, b"[1]")).status_code == 400
+    [entry] = await owner.get(f"{task.path}/deliveries")
+    refused = await owner.request("POST", f"{task.path}/deliveries/{entry['id']}/replay")
+    assert (refused.status_code, "JSON object" in refused.text) == (400, True)

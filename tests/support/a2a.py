@@ -40,6 +40,9 @@ class SdkAgent(AgentExecutor):
         match text.split()[0]:
             case "ask":
                 await task.requires_input(saying("Which branch?"))
+            case "propose":
+                await task.add_artifact([Part(text="A plan.")])
+                await task.requires_input(saying("Which branch?"))
             case "hang":
                 await asyncio.Event().wait()
             case "failed" | "reject" | "requires_auth" | "cancel" as ending:

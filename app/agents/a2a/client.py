@@ -30,6 +30,10 @@ class A2aAgent:
             return setback.outcome
         to = await _destination(call)
         reader = TaskReader(transcript, answered=to.asked)
+        if to.task_id and interface.streams:
+            with suppress(Setback):  # the answer is still worth giving
+                _, task = await self.endpoint.look_up(call.owner, interface.get(to.task_id), self.endpoint.refusal)
+                reader.recall(task)
 
         async def read(answer: Answer) -> Outcome:
             if answer.streams:

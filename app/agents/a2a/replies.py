@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, AliasChoices, AliasPath, BaseModel, ConfigDict, Field, ValidationError
@@ -118,6 +119,12 @@ class TaskReader:
         except ValidationError:
             self._transcript.note_omission()
         return None
+
+    def recall(self, reply: Mapping[str, Any]) -> None:
+        """Takes the artifacts of a task as it stood when it asked, which the stream that continues it leaves out."""
+        with suppress(ValidationError):
+            for artifact in _News.model_validate(reply.get("result")).artifacts:
+                self._keep(artifact, append=False)
 
     def _read_message(self, message: _Content) -> Outcome | None:
         if self.task_id:

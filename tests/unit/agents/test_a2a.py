@@ -57,6 +57,11 @@ class TestAgainstTheSdk:
         assert heard in second.text
         assert sdk.turns[-1].task_id == sdk.turns[-2].task_id
 
+    async def test_what_the_agent_made_before_it_asked_is_still_its_answer(self, client):
+        _, first = await turn(client, message="propose")
+        _, second = await turn(client, reply=Reply("form_input", True, {"answer": "main"}), bookmark=first.bookmark)
+        assert second.text == "A plan."
+
     async def test_cancelling_reaches_the_task(self, sdk, client):
         transcript = Transcript()
         running = asyncio.create_task(client.run(replace(CALL, message="hang"), transcript))

@@ -1,10 +1,11 @@
 from datetime import UTC, datetime, timedelta
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from app.runs.models import State
-from app.schedules.firing import plan
+from app.schedules.firing import owed_since, plan
 from app.schedules.policy import timetable_of
 from app.tasks.models import Task
 
@@ -32,3 +33,16 @@ def test_however_late_or_often_a_schedule_fires_each_occurrence_is_on_record_onc
 
     assert sum(run.missed_count or 1 for run in records) == (moment - CREATED) // timedelta(seconds=period)
     assert len({run.run_id for run in records}) == len(records)
+
+
+@pytest.mark.parametrize(
+    ("paused", "seen", "fired", "owed"),
+    [(False, None, 50, 0), (True, None, 50, 49), (False, 60, 50, 49), (False, 40, 50, 40), (False, 40, None, 40)],
+)
+def test_fires_are_owed_from_the_first_sign_that_a_schedule_was_unpaused(paused, seen, fired, owed):
+    def second(number):
+        return None if number is None else CREATED + timedelta(seconds=number)
+
+    pause = {"scheduled_since": CREATED, "schedule_paused": paused, "unpause_seen_at": second(seen)}
+    task = Task(id="t", name="T", trigger={"type": "interval", "seconds": 10}, **pause)
+    assert owed_since(task, second(fired)) == second(owed)

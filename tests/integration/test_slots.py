@@ -1,0 +1,44 @@
+"""Two workers' view of the slots, at moments that whole processes pass too quickly to be caught in."""
+
+import uuid
+from contextlib import aclosing
+
+from app.concurrency.background import Background
+from app.dispatch.fair_share import ConcurrencyLimits
+from app.dispatch.slots import Slots
+from app.runs.drafts import draft
+from app.settings import load_settings
+from app.storage.mongo import open_database
+from app.tasks.models import Task
+from tests.support.users import task_body
+from tests.support.waiting import eventually
+
+
+async def test_a_slot_that_is_granted_but_not_yet_leased_goes_to_no_other_worker(servers, gate):
+    settings = load_settings({"MONGODB_URI": servers.mongodb_uri, "MONGODB_DATABASE": f"test-{uuid.uuid4().hex[:8]}"})
+    async with open_database(settings) as database, aclosing(Background()) as background:
+        granted = []
+
+        async def want(name):
+            slots = Slots(database, ConcurrencyLimits(per_owner=1, overall=1), background)
+            await slots.start()
+            async with slots.reserve(draft(Task(id=name, **task_body()), "manual")):
+                granted.append(name)
+                await gate.wait()
+
+        async def demand_of(name, renewed_since=None):
+            query = {"wants.lane": name} | ({"until": {"$gt": renewed_since["until"]}} if renewed_since else {})
+            return await eventually(lambda: database.slot_demand.find_one(query), f"{name} to wait", patience=20)
+
+        lease = {"lane": "holder", "overall": 0, "workspace": "holder", "in_workspace": 0, "holds": ["slot 0"]}
+        await database.runs.insert_one({"_id": "holder", "lease": lease})
+        for name in ("earlier", "later"):
+            background.start(want(name))
+            demand = await demand_of(name)
+        await database.runs.delete_one({"_id": "holder"})
+
+        for _ in range(3):  # longer than a demand lasts unless it is renewed
+            demand = await demand_of("later", renewed_since=demand)
+        assert granted == ["earlier"]
+        gate.set()
+        await eventually(lambda: granted == ["earlier", "later"])
