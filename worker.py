@@ -121,7 +121,7 @@ def create_turns(services: Services, budgets: Budgets) -> Turns:
     leases = Leases(database, timedelta(seconds=settings.lease_seconds), background)
     consequences: list[Consequence] = [
         DisableOnRevocation(tasks),
-        StartFallback(services.admission),
+        StartFallback(services.admission, services.hand_over),
         services.webex.threads,
         services.chat,
         services.outbox,

@@ -6,6 +6,7 @@ from app.admission.admission import Admission
 from app.conversations import derived_id
 from app.playbooks.models import FALLBACK_INPUTS
 from app.runs.drafts import draft
+from app.runs.hand_over import HandOver
 from app.runs.models import Reason, Run, State
 from app.tasks.models import Task
 
@@ -13,19 +14,22 @@ from app.tasks.models import Task
 @dataclass(frozen=True)
 class StartFallback:
     admission: Admission
+    hand_over: HandOver
 
     def follows(self, run: Run, task: Task) -> bool:
         return run.state is State.FAILED and run.fallback is not None and run.trigger != "fallback"
 
     async def apply(self, run: Run, task: Task) -> None:
         facts = (run.run_id, run.playbook.id if run.playbook else task.id, run.error)
+        # If the task changed hands during the call, the run still names the old owner's playbook.
+        new_owners = await self.hand_over.fallback_of(task) if run.workspace != task.workspace else None
         fallback = draft(
             task,
             "fallback",
             derived_id("fallback", run.run_id),  # so there is one at most, however often the run is resumed and fails
             trigger_id=run.run_id,
             lane=run.lane,
-            playbook=run.fallback,
+            playbook=new_owners or run.fallback,
             fallback=None,
             steps=[],
             request_prompt=None,

@@ -15,7 +15,7 @@ class HandOver:
     async def move_line(self, task: Task) -> None:
         """They can use only the new owner's copies of the playbooks. The owner changes last, so a crash hides none."""
         theirs = IN_LINE | {"task_id": task.id, "workspace": {"$ne": task.workspace}}
-        fallback = await self._fallback_of(task)
+        fallback = await self.fallback_of(task)
         for which, field, copy in (
             ({"steps": [], "trigger": {"$ne": "fallback"}}, "playbook", task.playbook),
             ({"steps": [], "trigger": "fallback"}, "playbook", fallback),
@@ -25,6 +25,6 @@ class HandOver:
                 await self._runs.update_many(theirs | which, {"$set": {field: copy.model_dump()}})
         await self._runs.update_many(theirs, {"$set": {"owner_id": task.owner_id, "workspace": task.workspace}})
 
-    async def _fallback_of(self, task: Task) -> PlaybookRef | None:
+    async def fallback_of(self, task: Task) -> PlaybookRef | None:
         version = await self._playbooks.version(task.playbook) if task.playbook else None
         return task.fallback or (version.definition.fallback if version else None)

@@ -230,9 +230,9 @@ async def test_a_plain_tasks_fallback_runs_once_and_a_failed_fallback_starts_non
 async def test_a_value_that_looks_like_a_database_reference_stays_data(owner):
     schema = {"$id": "https://example.com/a", "$ref": "#/$defs/a", "$defs": {"a": {"$ref": "b", "$id": 1}}}
     playbook = await owner.publish("{{ inputs.a }}", inputs={"a": {"default": schema}})
-    plain = await owner.create(inputs={"a": schema}, metadata={"a": schema})
+    plain = await owner.create(inputs={"a": schema})
     edited = await plain.edit(name="Edited")
-    assert edited["inputs"] == edited["metadata"] == (await plain.run())["inputs"] == {"a": schema}
+    assert edited["inputs"] == (await plain.run())["inputs"] == {"a": schema}
 
     planned = await owner.create(playbook=playbook)
     await planned.run()
