@@ -19,7 +19,8 @@ def run_process(main: Callable[[Settings], Coroutine[Any, Any, T]]) -> T:
         settings = load_settings()
         configure_logs(settings.log_level)
         gc.freeze()  # what the imports made stays for good, and need not be walked by every full collection
-        gc.set_threshold(10_000)
+        # Few young collections, but no fewer full ones: only those free the workflows that have continued as new.
+        gc.set_threshold(10_000, 2, 2)
         return uvloop.run(main(settings))
     except CannotStart as error:
         sys.exit(f"Cannot start: {error}")

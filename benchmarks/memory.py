@@ -52,5 +52,8 @@ async def run(deliveries=5000, seconds=600):
         warm = len(times) // 3
         for name, series in sizes.items():
             figure(f"{name}, peak", f"{max(series):.0f} MB", f"under {TARGET_MB} MB", max(series) < TARGET_MB)
+            # Workflows continue as new at about the same time, so the size is a sawtooth, which a slope can misjudge.
+            thirds = series[:warm], series[warm : 2 * warm], series[2 * warm :]
+            figure(f"{name}, peak of each third", f"{', '.join(f'{max(each):.0f}' for each in thirds)} MB", "flat")
             slope = statistics.linear_regression(times[warm:], series[warm:]).slope
             figure(f"{name}, trend after the first third", f"{60 * slope:+.2f} MB a minute", "flat")
