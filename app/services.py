@@ -139,7 +139,7 @@ class Services:
         capacity = Capacity(database, PendingLimits.of(settings))
         rehearsal = Rehearsal(self.playbooks) if self.rollout.shadow else None
         self.admission = Admission(self.runs, self._claims, capacity, waker, self.tracing, rehearsal)
-        self.control = RunControl(self.tasks, self.runs, self.admission, waker, self.playbooks)
+        self.control = RunControl(self.tasks, self.runs, self.admission, waker, self.playbooks, self.hand_over)
         log_limits = LogLimits(
             timedelta(settings.delivery_log_ttl_days),
             settings.delivery_log_max_entries,
@@ -163,6 +163,7 @@ class Services:
             preflight=Preflight(self.agent, self.playbooks, settings.dynamic_agents_system_email),
             chat=self.chat,
             deliveries=self.gateway.log,
+            rates=self.gateway.rates,
             rollout=self.rollout,
             outbox=self.outbox,
             background=background,

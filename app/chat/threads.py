@@ -56,6 +56,10 @@ class ChatThreads:
         """Before a hand-over: whom the last owner shared the thread with is no choice of the next one's."""
         await self._conversations.update_one({"_id": chat_thread_id(task_id)}, {"$set": {"sharing": PRIVATE}})
 
+    async def move_thread(self, task: Task) -> None:
+        """After a hand-over, whether or not the task is published now."""
+        await self._conversations.update_one({"_id": chat_thread_id(task.id)}, self._thread_update(task, now(), {}))
+
     async def delete(self, task_id: str) -> None:
         """Whether or not publishing is on now."""
         threads = [

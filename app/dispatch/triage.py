@@ -46,7 +46,7 @@ class Triage:
         elif run.unsettled:
             await self.aftermath.settle(run, task)
         elif run.workspace != task.workspace:  # admitted just as the task was handed over
-            await self.hand_over.move_line(task)
+            await self.hand_over.move_runs(task)
         elif ended := (not run.cancelled_by and approvals.expire(run, now())) or lifecycle.withdraw(run, task, now()):
             await self.aftermath.record(run, ended, task)
         elif run.is_due(now()) and await self._may_go(run, task):

@@ -1,16 +1,15 @@
 """The API's side: follows one run for one reader. MongoDB may be standalone, with no change streams, so it polls."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 
-from app.errors import NotFound
+from app.errors import Forbidden, NotFound
 from app.live import events
 from app.live.events import Event, Position
 from app.live.store import OutputStore
 from app.runs.models import Run, State
-from app.runs.store import RunStore
 from app.storage.mongo import OUTAGE, promptly
 
 POLL_SECONDS = 0.2
@@ -20,15 +19,17 @@ KEEP_ALIVE = ": keep-alive\n\n"
 
 
 class Follower:
-    def __init__(self, runs: RunStore, output: OutputStore, run: Run, position: Position) -> None:
-        self._runs = runs
+    def __init__(
+        self, refresh: Callable[[Run], Awaitable[Run]], output: OutputStore, run: Run, position: Position
+    ) -> None:
+        self._refresh = refresh
         self._output = output
         self._run = run
         self._position = position
         self._told: dict[int | None, Event] = {}  # of each attempt, and of the run itself
 
     async def frames(self, closing: asyncio.Event) -> AsyncIterator[str]:
-        """Until the run ends or is deleted, or the process stops, when the reader can go on at another replica."""
+        """Until the run ends, is deleted or changes hands, or the process stops and leaves the reader to another."""
         silence = 0.0
         while not closing.is_set():
             with suppress(*OUTAGE):
@@ -46,8 +47,8 @@ class Follower:
             silence += pause
             try:
                 with suppress(*OUTAGE):
-                    self._run = await promptly(self._runs.refresh(self._run))
-            except NotFound:
+                    self._run = await promptly(self._refresh(self._run))
+            except (NotFound, Forbidden):
                 return
 
     async def _news(self) -> AsyncIterator[Event]:

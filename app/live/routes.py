@@ -1,5 +1,6 @@
 """The route that streams a run."""
 
+from functools import partial
 from typing import Annotated
 
 from fastapi import Header
@@ -40,7 +41,9 @@ async def follow_run(
     run = await services.control.readable(run_id, caller)
     position = Position.parse(last_event_id) if last_event_id else Position()
     return StreamingResponse(
-        Follower(services.runs, services.output, run, position).frames(services.closing),
+        Follower(partial(services.control.refresh, caller=caller), services.output, run, position).frames(
+            services.closing
+        ),
         media_type=EVENT_STREAM,
         headers={"Cache-Control": "no-store", "X-Accel-Buffering": "no"},  # nginx would hold the events back
     )

@@ -18,6 +18,7 @@ from app.tasks.models import Task
 from app.tasks.preflight import Preflight
 from app.tasks.store import TaskStore
 from app.triggers.log import DeliveryLog
+from app.triggers.rates import Rates
 
 PATIENCE_SECONDS = 1.0
 
@@ -34,6 +35,7 @@ class TaskSync:
     preflight: Preflight
     chat: ChatThreads
     deliveries: DeliveryLog
+    rates: Rates
     rollout: Rollout
     outbox: Outbox
     background: Background
@@ -87,6 +89,7 @@ class TaskSync:
         """With its run goes a worker's lease, and the worker then stops the agent."""
         await self.runs.delete_for(task_id)
         await self.deliveries.delete_for(task_id)
+        await self.rates.delete_for(task_id)
         await self.output.delete_for(task_id)
         await self.chat.delete(task_id)
 

@@ -13,6 +13,7 @@ from app.identity.caller import Caller
 from app.playbooks.library import Library
 from app.runs import lifecycle
 from app.runs.drafts import manual_run
+from app.runs.hand_over import HandOver
 from app.runs.models import Run, State
 from app.runs.store import RunStore
 from app.tasks.models import Task
@@ -28,6 +29,7 @@ class RunControl:
     admission: Admission
     announcer: Announcer
     playbooks: Library
+    hand_over: HandOver
 
     async def start(self, task: Task, by: str, inputs: dict[str, Any]) -> str:
         run = manual_run(task, by, inputs=without_nulls(inputs) if task.playbook else inputs)
@@ -43,6 +45,11 @@ class RunControl:
         if not caller.may_access(run.owner_id):
             caller.require_access(await self.tasks.owner_of(run.task_id))
         return run
+
+    async def refresh(self, run: Run, caller: Caller) -> Run:
+        """For a caller who could read it, but whom a hand-over may since have shut out."""
+        current = await self.runs.refresh(run)
+        return current if current.owner_id == run.owner_id else await self.readable(run.run_id, caller)
 
     async def cancel(self, run_id: str, caller: Caller) -> Run:
         while True:  # until no worker changes the run under our hands
@@ -72,7 +79,11 @@ class RunControl:
             run, task = await self._accessible(run_id, caller)
             resumed = lifecycle.resume(run, task, caller.email, now())
             if await self._save(run, resumed):
-                return resumed
+                break
+        if resumed.workspace == task.workspace:
+            return resumed
+        await self.hand_over.move_runs(task)  # it failed under an earlier owner
+        return await self.runs.get(run_id)
 
     async def decide(self, approval_id: str, decision: Decision, caller: Caller) -> Run:
         while True:

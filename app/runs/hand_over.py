@@ -1,9 +1,9 @@
-"""The runs in line go to a task's new owner with it."""
+"""The runs that are in line or need review go to a task's new owner with it."""
 
 from app.playbooks.models import PlaybookRef
 from app.playbooks.store import PlaybookStore
-from app.runs.store import IN_LINE
-from app.storage.mongo import Database
+from app.runs.store import IN_LINE, IN_REVIEW
+from app.storage.mongo import Database, Document
 from app.tasks.models import Task
 
 
@@ -12,9 +12,12 @@ class HandOver:
         self._runs = database.runs
         self._playbooks = playbooks
 
-    async def move_line(self, task: Task) -> None:
+    async def move_runs(self, task: Task) -> None:
+        for open_runs in (IN_LINE, IN_REVIEW):
+            await self._move(open_runs | {"task_id": task.id, "workspace": {"$ne": task.workspace}}, task)
+
+    async def _move(self, theirs: Document, task: Task) -> None:
         """They can use only the new owner's copies of the playbooks. The owner changes last, so a crash hides none."""
-        theirs = IN_LINE | {"task_id": task.id, "workspace": {"$ne": task.workspace}}
         fallback = await self.fallback_of(task)
         for which, field, copy in (
             ({"steps": [], "trigger": {"$ne": "fallback"}}, "playbook", task.playbook),

@@ -92,8 +92,6 @@ def resume(run: Run, task: Task, by: str, now: datetime) -> Run:
         finished_at=None,
         cancelled_by=None,
         resumed_by=by,
-        owner_id=task.owner_id,
-        workspace=task.workspace,
         despite_disabled=not task.enabled,
         unsettled=False,
         retries=0,

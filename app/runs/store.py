@@ -89,10 +89,8 @@ class RunStore:
 
     async def refresh(self, run: Run) -> Run:
         """The run as it is now, which costs little if it has not changed."""
-        same = await self._runs.find_one(
-            {"_id": run.run_id, "version": run.version, "status": run.state.status}, ["_id"]
-        )
-        return run if same else await self.get(run.run_id)
+        same = {"_id": run.run_id, "version": run.version, "status": run.state.status, "owner_id": run.owner_id}
+        return run if await self._runs.find_one(same, ["_id"]) else await self.get(run.run_id)
 
     async def parent(self, task_id: str, run_id: str) -> Run:
         """The run that a follow-up replies to, without its content."""

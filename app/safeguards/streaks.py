@@ -31,9 +31,13 @@ class PauseAfterFailures:
         self._default_limit = default_limit
 
     def follows(self, run: Run, task: Task) -> bool:
-        return run.reason in OWN_FAULTS and self._limit(task) > 0
+        recovered = run.state is State.SUCCESS and run.resumed_by and run.trigger != "fallback"
+        return bool(run.reason in OWN_FAULTS or recovered) and self._limit(task) > 0
 
     async def apply(self, run: Run, task: Task) -> None:
+        if run.state is State.SUCCESS:  # a resumed run keeps its old place in the history, so it would end no streak
+            await self._sync.tasks.amend(task.id, lambda _: {"resumed_at": run.finished_at})
+            return
         limit = self._limit(task)
         latest = self._runs.find({"task_id": task.id} | DECISIVE, ["state", "finished_at"], sort=NEWEST_FIRST)
         failures = [

@@ -95,7 +95,7 @@ class Task(Definition):
     revision: int = 0  # counts edits; 0 is a document that only CAIPE has written
     created_at: datetime = Field(default_factory=now)
     scheduled_since: datetime = Field(default_factory=now)  # earlier occurrences are owed nothing
-    resumed_at: datetime | None = None  # by a person; earlier failures no longer count towards a pause
+    resumed_at: datetime | None = None  # or a resumed run succeeded; earlier failures no longer count to a pause
     schedule_paused: bool = False  # by an operator, in Temporal
     unpause_seen_at: datetime | None = None  # of the Schedule; Temporal does not say when it happened
     caipe_schedule: str | None = None  # the cron expression as CAIPE stored it; its rules hold until that is edited

@@ -95,7 +95,8 @@ async def hand_over_task(task_id: str, given: NewOwner, caller: CurrentCaller, s
     caller.require_admin()
     await services.chat.unshare(task_id)
     task = await services.editor.hand_over(task_id, given)
-    await services.hand_over.move_line(task)
+    await services.hand_over.move_runs(task)
+    await services.chat.move_thread(task)
     return await _saved(Saved(task), services)
 
 

@@ -1,15 +1,17 @@
 """Applies an owner's JSON Schema and JMESPath expressions. Either can take for ever, so only the sandbox calls this."""
 
 import json
+import math
 from collections.abc import Iterator
+from fractions import Fraction
 from typing import Any
 
 import jmespath
 from jmespath.exceptions import JMESPathError, JMESPathTypeError
 from jmespath.functions import Functions
-from jsonschema import Draft202012Validator, SchemaError
+from jsonschema import Draft202012Validator, SchemaError, ValidationError
 from jsonschema.exceptions import best_match
-from jsonschema.validators import validator_for
+from jsonschema.validators import extend, validator_for
 from referencing import Registry, Resource
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
@@ -93,8 +95,9 @@ def _check_calls(node: Node, name: str) -> None:
 def _apply(rules: Rules, data: Any) -> Answer:
     if rules.schema:
         schema = json.loads(rules.schema)
+        dialect = extend(validator_for(schema, Draft202012Validator), {"multipleOf": _multiple_of})  # type: ignore[no-untyped-call]
         # Without a registry of our own, the library would fetch a remote $ref.
-        validator = validator_for(schema, Draft202012Validator)(schema, registry=Registry())
+        validator = dialect(schema, registry=Registry())
         if error := best_match(validator.iter_errors(data)):
             raise _Fault(
                 f"The body does not fit payload_schema: at {_short(error.json_path)}, {_short(error.message)}."
@@ -108,6 +111,14 @@ def _apply(rules: Rules, data: Any) -> Answer:
         if len(value) > LONGEST_VALUE:
             raise _Fault(f"The trigger's {name} gave more than {LONGEST_VALUE} characters.")
     return Answer(values=values)
+
+
+def _multiple_of(validator: Any, step: float, value: Any, _schema: Any) -> Iterator[ValidationError]:
+    """The library divides floats, by which 19.99 is no multiple of 0.01."""
+    if not validator.is_type(value, "number"):
+        return
+    if not abs(value) < math.inf or Fraction(str(value)) % Fraction(str(step)):
+        yield ValidationError(f"{value!r} is not a multiple of {step}")
 
 
 def _search(name: str, expression: str, data: Any) -> Any:

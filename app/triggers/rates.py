@@ -19,6 +19,9 @@ class Rates:
     async def prepare(self) -> None:
         await expire(self._windows, "expires_at", 0)
 
+    async def delete_for(self, task_id: str) -> None:
+        await self._windows.delete_one({"_id": task_id})
+
     @asynccontextmanager
     async def place(self, task_id: str, rate: RateLimit, key: str) -> AsyncIterator[None]:
         """Takes a place or raises `RateLimited`, and gives the place back if the queue turns out to be full.

@@ -11,7 +11,8 @@ LONGEST_KEPT_HEADER = 256
 
 _PLAIN_NAME = re.compile(r"[A-Za-z0-9_-]+")
 _CREDENTIAL_NAME = re.compile(
-    r"authorization|auth\b|cookie|credential|jwt|passw|secret|signature|hmac|token|(?<!idempotency-)key\b", re.I
+    r"authorization|auth\b|cookie|credential|jwt|passw|secret|signature|hmac|token|(?<!idempotency-)(?<!event-)key\b",
+    re.I,
 )
 
 

@@ -71,11 +71,14 @@ class Payload:
                 return {name: values[0] if len(values) == 1 else values for name, values in fields.items()}
         return {}
 
-    @property
+    @cached_property
     def _json_candidate(self) -> str:
         """GitHub and Slack can send their JSON as the only field of a form."""
         wrapped = self._form.get("payload")
-        return wrapped if isinstance(wrapped, str) and len(self._form) == 1 else self._text
+        if isinstance(wrapped, str) and len(self._form) == 1:
+            return wrapped
+        # A byte that is not UTF-8 becomes an escape that JSON allows, so the rules can still read the other fields.
+        return self.body.decode("utf-8-sig", "surrogateescape").encode(errors="backslashreplace").decode()
 
 
 def context_block(payload: Payload, *, source: str | None, event: str | None) -> str:

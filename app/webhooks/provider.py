@@ -85,6 +85,10 @@ class Provider:
     def new_secret(self) -> str:
         return self.scheme.new_secret()
 
+    def check_secret(self, secret: str) -> None:
+        """Raises `BadRequest` if nothing could be verified with it."""
+        self.scheme.sign(b"", secret, now=0, delivery_id="")
+
     def verify(self, delivery: Delivery, secrets: Sequence[str], now: float) -> str | None:
         """Raises `Unauthorized` or `BadRequest` unless the sender knows one of the secrets.
 

@@ -45,6 +45,8 @@ class Rotation:
                 raise Conflict("Only a webhook task with a secret of its own has one to rotate.")
             if not (secret := reveal(request.secret)):
                 secret = rotated.secret = self._new_secret(trigger)
+            elif provider := self.providers.get(trigger.provider):
+                provider.check_secret(secret)
             previous = await self._envelope_in_use(task.id, trigger) if request.overlap_seconds else None
             rotated.previous_secret_expires_at = (
                 now() + timedelta(seconds=request.overlap_seconds) if previous else None

@@ -162,3 +162,11 @@ async def test_nothing_is_published_by_default(launch):
     run = await task.run()
     assert (task.created["chat_conversation_id"], run["conversation_id"]) == (None, None)
     assert not {"conversations", "messages"} & set(await deployment.database.list_collection_names())
+
+
+async def test_a_thread_that_is_no_longer_published_to_follows_a_hand_over_too(owner, admin, service):
+    task, heir = await introduced(owner), service.user()
+    await task.edit(trigger={"type": "manual"})
+    await admin.call("PUT", f"{task.path}/owner", {"owner_id": heir.email, "owner_sub": heir.subject})
+    thread = await thread_of(task)
+    assert thread["owner_id"] == thread["participants"][0]["id"] == heir.email

@@ -6,8 +6,9 @@ import re
 from collections import Counter
 from pathlib import Path
 
+from app.tasks.store import RECENT_SECONDS
 from tests.support.events import emit, on
-from tests.support.users import GITHUB, context_of, task_body
+from tests.support.users import GITHUB, TaskHandle, context_of, task_body
 from tests.support.waiting import eventually
 
 DOCS = (Path(__file__).parents[2] / "docs/triggers.md").read_text()
@@ -233,3 +234,20 @@ async def test_an_event_of_a_type_that_the_task_no_longer_wants_is_not_replayed(
     await task.edit(trigger=on("build.passed"))
     refused = await replay(task, (await logged(task))[0])
     assert (refused.status_code, "build.passed only" in refused.text) == (409, True)
+
+
+async def test_a_replay_heeds_the_filter_on_bitbuckets_event_header(owner):
+    wanted = {"source": "header", "field": "X-Event-Key", "values": ["pr:opened"]}
+    task = await owner.create(GITHUB | {"filter": {"conditions": [wanted]}})
+    await task.deliver(**{"X-Event-Key": "repo:deleted"})
+    assert (await replay(task, (await logged(task))[0])).status_code == 409
+
+
+async def test_a_task_that_is_deleted_and_applied_again_starts_its_rate_limit_afresh(owner):
+    manifest = {"tasks": [task_body(GITHUB | ONE_AN_HOUR, key="hourly", dynamic_agent_id="triager")]}
+    for _ in range(2):
+        [made] = (await owner.post("/apply", manifest))["changes"]
+        task = TaskHandle(owner, await owner.get(f"/tasks/{made['id']}") | {"webhook_setup": made["webhook_setup"]})
+        await asyncio.sleep(RECENT_SECONDS)
+        await task.accept()
+        await task.delete()

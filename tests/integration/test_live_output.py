@@ -133,3 +133,15 @@ async def test_a_stream_outlives_its_replica_and_a_killed_workers_output_is_kept
         assert (await whole(owner, run_id)).output == first.output == second.output
         assert (await owner.finished(a2a_run_id))["state"] == "needs_review"
         assert named_agents.a2a.turns[-1].task_id in named_agents.a2a.cancelled
+
+
+async def test_a_hand_over_ends_the_last_owners_stream(service, owner, admin):
+    task, heir = await owner.create(MANUAL, says("For the heir alone.")), service.user()
+    await owner.post(f"{task.path}/pause")
+    async with following(owner, run_id := await task.start()) as reader:
+        await reader.until("state")
+        await admin.call("PUT", f"{task.path}/owner", {"owner_id": heir.email, "owner_sub": heir.subject})
+        await heir.post(f"{task.path}/resume")
+        await reader.until()
+    assert [name for name, _ in reader.events] == ["state"]
+    assert (await heir.finished(run_id))["response_full"] == "For the heir alone."

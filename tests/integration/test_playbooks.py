@@ -284,3 +284,20 @@ async def test_an_old_version_keeps_its_fallback_from_deletion_only_while_a_task
     assert (await owner.request("DELETE", f"/playbooks/{fallback}")).status_code == 409
     await task.edit(playbook=playbook)
     await owner.call("DELETE", f"/playbooks/{fallback}")
+
+
+@pytest.mark.parametrize(("reply", "state"), [(breaks(), "needs_review"), (fails("No."), "failed")])
+async def test_a_new_owner_gets_the_runs_in_review_and_those_they_resume(owner, admin, service, reply, state):
+    task, heir = (
+        await owner.create(MANUAL, reply, says("Done."), says("Done."), fallback=await owner.publish("Tell.")),
+        service.user(),
+    )
+    run_id = (await owner.run_in(await task.start(), state))["run_id"]
+    handed = await admin.call("PUT", f"{task.path}/owner", {"owner_id": heir.email, "owner_sub": heir.subject})
+    assert not await owner.get("/runs", state="needs_review")
+    assert len(await heir.get("/runs", state="needs_review")) == (state == "needs_review")
+
+    assert (await heir.post(f"/runs/{run_id}/resume"))["owner_id"] == heir.email
+    await heir.run_in(run_id, "success")
+    stored = await service.database.autonomous_runs.find_one({"_id": run_id})
+    assert stored["fallback"] == handed["fallback"]

@@ -1,10 +1,12 @@
 """Budgets, automatic pauses and notifications."""
 
+import asyncio
 from datetime import timedelta
 
 import pytest
 
 from app.clock import now
+from app.tasks.store import RECENT_SECONDS
 from tests.support.agent import at_capacity, breaks, fails, says
 from tests.support.deployment import deploy
 from tests.support.destinations import open_inboxes
@@ -158,3 +160,13 @@ async def test_results_stop_going_to_the_last_owners_destinations(owner, admin):
     task = await owner.create(notify={"to": [owner.email]})
     handed = await admin.call("PUT", f"{task.path}/owner", {"owner_id": admin.email, "owner_sub": admin.subject})
     assert handed["notify"] is None
+
+
+async def test_a_resumed_run_that_succeeds_ends_a_streak(owner):
+    replies = [fails("no"), fails("no"), says("Fine."), fails("no"), fails("no"), says("Fine.")]
+    task = await owner.create(MANUAL, *replies, budget={"max_consecutive_failures": 3})
+    first, _ = await task.run(), await task.run()
+    await owner.post(f"/runs/{first['run_id']}/resume")
+    await owner.run_in(first["run_id"], "success")
+    await asyncio.sleep(RECENT_SECONDS)
+    assert [(await task.run())["state"] for _ in range(3)] == ["failed", "failed", "success"]

@@ -192,3 +192,9 @@ async def test_a_body_that_the_dialect_refuses_is_refused_at_a_replay_too(owner)
     [entry] = await owner.get(f"{task.path}/deliveries")
     refused = await owner.request("POST", f"{task.path}/deliveries/{entry['id']}/replay")
     assert (refused.status_code, "JSON object" in refused.text) == (400, True)
+
+
+async def test_a_secret_that_could_verify_nothing_is_refused(owner):
+    task = await owner.create({"type": "webhook", "provider": "standard"})
+    rotated = await owner.request("POST", f"{task.path}/rotate-secret", {"secret": "not base64!"})
+    assert (rotated.status_code, rotated.json()["detail"]) == (400, "The secret must be whsec_ and a key in base64.")

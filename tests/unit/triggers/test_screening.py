@@ -166,3 +166,10 @@ async def test_a_mapped_value_that_mongodb_cannot_hold_arrives_as_text(screening
     mappings = {"value": "list.1.a", "optional": "list.2"}
     passed = await screen(screening, f'{{"list": [0, {{"a": {sent}}}]}}'.encode(), input_mappings=mappings)
     assert bson.decode(bson.encode(passed.inputs)) == {"value": mapped}
+
+
+async def test_multiples_are_decimal(screening):
+    rules = {"payload_schema": {"items": {"multipleOf": 0.01}}}
+    assert await screen(screening, b'[19.99, 0.07, 3, 1e20, "text"]', **rules) == Passed({})
+    for body in (b"[19.995]", b"[1e999]", b"[NaN]"):
+        assert "not a multiple of 0.01" in (await screen(screening, body, **rules)).reason

@@ -73,6 +73,12 @@ def test_repeated_keys_all_reach_the_agent():
     assert '"a": 1,\n    "a": 2' in block(b'{"a":1,"a":2}')
 
 
+def test_a_byte_that_is_not_utf8_hides_no_field_and_is_not_lost():
+    body = b'{"action": "opened", "name": "Ren\xe9"}'
+    assert Payload(body).at("action") == "opened"
+    assert json.loads(block(body))["data"]["name"].encode(errors="surrogateescape") == b"Ren\xe9"
+
+
 def test_lone_surrogates_reach_the_agent_as_escapes():
     body = '{"cut": "é\\ud83d", "\\udc00": 1}'.encode()
     assert Payload(body).data == {"cut": "é\ud83d", "\udc00": 1}
@@ -88,7 +94,7 @@ def test_lone_surrogates_reach_the_agent_as_escapes():
         ("disk plein à 99%".encode(), "text/plain", "disk plein à 99%"),
         (b'{"cut": ', "application/json", '{"cut": '),
         (b'1, "source": "forged"', "", '1, "source": "forged"'),
-        (b'{"name": "Ren\xe9"}', "application/json", '{"name": "Ren\\xe9"}'),
+        (b'{"cut": "Ren\xe9', "application/json", '{"cut": "Ren\\xe9'),
         (b"\x00\xff", "", "\x00\\xff"),
         (b"a=1", "text/plain", "a=1"),
         (b"just some words", FORM, "just some words"),
