@@ -6,7 +6,7 @@ fullnameOverride: ""
 image:
   # Build the Dockerfile, push it, and name it here.
   repository: autonomous-agents
-  # Empty: global.image.tag, else the chart's appVersion.
+  # In quotes. Empty: global.image.tag, else the chart's appVersion.
   tag: ""
   pullPolicy: IfNotPresent
 imagePullSecrets: []

@@ -1,5 +1,6 @@
 """What the Helm chart renders. Needs `helm` on PATH."""
 
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -272,6 +273,26 @@ def test_runtime_mode_is_on_unless_set_and_survives_yamls_booleans(default, tune
     assert tuned.env("worker")["AUTOMATION_RUNTIME_MODE"] == "canary"
     assert tuned.env("worker")["AUTOMATION_CANARY_WORKSPACE_IDS"] == '["owner@example.com"]'
     assert Release(yaml.safe_load("automation: {runtimeMode: off}")).env("worker")["AUTOMATION_RUNTIME_MODE"] == "off"
+    for mode in ("on", "off"):
+        release = Release(yaml.safe_load(f"config: {{AUTOMATION_RUNTIME_MODE: {mode}}}"))
+        assert release.env("worker")["AUTOMATION_RUNTIME_MODE"] == mode
+
+
+def test_the_manuals_release_stands_beside_caipes_and_finds_its_services():
+    manual = (CHART.parents[1] / "docs/deploying.md").read_text()
+    [name] = re.findall(r"^helm upgrade --install (\S+)", manual, re.M)
+    [values] = re.findall(r"^# values.yaml\n(.*?)```", manual, re.M | re.S)
+
+    release = Release(yaml.safe_load(values), name=name)
+
+    assert name == "autonomous-agents"
+    [service], [config] = release.all("Service"), release.all("ConfigMap")
+    assert f"`http://{service['metadata']['name']}:8002`" in manual
+    assert config["data"]["DYNAMIC_AGENTS_URL"] == "http://caipe-dynamic-agents:8001"
+    assert config["data"]["DYNAMIC_AGENTS_OAUTH2_TOKEN_URL"].startswith("http://caipe-keycloak:8080/")
+    assert re.findall(r"[\w-]+-scheduler-runner", str(release.all("Deployment"))) == 2 * [
+        "caipe-keycloak-scheduler-runner"
+    ]
 
 
 def test_chart_works_as_a_subchart_with_global_values(tmp_path):
@@ -292,6 +313,8 @@ def test_chart_works_as_a_subchart_with_global_values(tmp_path):
     ("values", "cause"),
     [
         ({"automation": {"runtimeMode": "sometimes"}}, "runtimeMode"),
+        ({"image": {"tag": 1.10}}, "tag"),
+        ({"global": {"image": {"tag": 1.10}}}, "tag"),
         ({"temporal": {"adress": "temporal:7233"}}, "adress"),
         ({"temporal": {"address": "http://temporal:7233"}}, "address"),
         ({"config": {"AUTH_MODE": "none"}}, "AUTH_MODE"),

@@ -9,6 +9,10 @@
     {{- $_ := set $settings $name (toJson $value) -}}
   {{- end -}}
 {{- end -}}
+{{- with $settings.AUTOMATION_RUNTIME_MODE -}}
+  {{- /* YAML reads a bare `on` or `off` as a boolean. */ -}}
+  {{- $_ := set $settings "AUTOMATION_RUNTIME_MODE" (. | replace "true" "on" | replace "false" "off") -}}
+{{- end -}}
 {{ omit $settings "HOST" "PORT" "PUBLIC_PORT" "API_METRICS_PORT" "METRICS_PORT" | toYaml }}
 {{- end }}
 
@@ -24,8 +28,7 @@ ENABLED_WEBHOOK_PROVIDERS: {{ toJson . | quote }}
 {{- end }}
 
 {{- with .Values.automation }}
-{{- /* YAML reads a bare `on` or `off` as a boolean. */}}
-AUTOMATION_RUNTIME_MODE: {{ toString .runtimeMode | replace "true" "on" | replace "false" "off" | quote }}
+AUTOMATION_RUNTIME_MODE: {{ toString .runtimeMode | quote }}
 {{- with .canaryWorkspaceIds }}
 AUTOMATION_CANARY_WORKSPACE_IDS: {{ toJson . | quote }}
 {{- end }}
