@@ -1,19 +1,20 @@
 """Making one owner's tasks and playbooks match a manifest."""
 
-import json
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass
 from operator import itemgetter
 from typing import Any, Literal, TypeVar
 
+from app.comparing import same_json
 from app.errors import Conflict, Outdated, Refusal, Unavailable
 from app.fields import pick
 from app.identity.caller import Caller
+from app.manifests.caveats import caveats
 from app.manifests.forms import UNMANAGED, mistake_of, written_playbook, written_task
 from app.manifests.keys import derived_id, key_of, new_id
 from app.manifests.models import Change, Manifest, Mistake, PlaybookEntry, TaskEntry
 from app.playbooks.models import Definition, Playbook, PlaybookRef
-from app.tasks.editing import TaskEditor
+from app.tasks.editing import Saved, TaskEditor, require_agent
 from app.tasks.models import Task
 from app.tasks.schemas import TaskInput
 
@@ -54,8 +55,8 @@ class Applier:
         if change.action != "unchanged":
             if stored is None:
                 await library.create(wanted, self.caller, chosen_id=its_id)
-            elif stored.draft != wanted:
-                if latest is None or stored.draft != latest.definition:
+            elif not same_json(stored.draft, wanted):
+                if latest is None or not same_json(stored.draft, latest.definition):
                     change.notes.append("This replaces a draft that was never published.")
                 await library.update(its_id, wanted, self.caller)
             latest = await library.publish(its_id, self.caller)
@@ -73,8 +74,10 @@ class Applier:
         if stored is None:
             change.webhook_setup = (await self.editor.create(whole, self.caller, its_id)).webhook_setup
         elif change.action == "update":
-            change.notes = list(_consequences(stored, entry))
-            change.webhook_setup = (await self.editor.update(its_id, whole, self.caller, stored.revision)).webhook_setup
+            if entry.enabled or stored.dynamic_agent_id or stored.playbook:  # one that CAIPE left without can stay off
+                require_agent(whole)
+            saved = await self.editor.update(its_id, whole, self.caller, stored.revision, keep_shared=True)
+            change.notes, change.webhook_setup = list(_consequences(stored, saved)), saved.webhook_setup
         elif stored.playbook or stored.fallback:  # which the same manifest may just have changed
             await self.editor.check_work(stored, stored)
         return change
@@ -92,21 +95,24 @@ class Applier:
         found = await find(key)
         return found if found and self.caller.owns(found.owner_id) else None
 
-    async def export(self) -> dict[str, list[dict[str, Any]]]:
-        """Playbooks as they were last published."""
+    async def export(self) -> dict[str, list[Any]]:
+        """Playbooks as they were last published. Any warnings are under a key that `apply` ignores."""
         owner, store = self.caller.email, self.editor.playbooks.store
         playbooks = [
             written_playbook(key_of(each.id, owner), latest.definition, owner)
             for each in await store.search(owner, after="", limit=0)
             if self.caller.owns(each.owner_id) and (latest := await store.version(PlaybookRef(id=each.id)))
         ]
-        tasks = [
-            written_task(key_of(each.id, owner), each, owner)
+        own = {
+            key_of(each.id, owner): each
             async for each in self.editor.store.search(owner, {})
             if self.caller.owns(each.owner_id)
-        ]
+        }
+        tasks = [written_task(key, each, owner) for key, each in own.items()]
         by_key = itemgetter("key")  # ids differ from owner to owner
-        return {"playbooks": sorted(playbooks, key=by_key), "tasks": sorted(tasks, key=by_key)}
+        exported = {"playbooks": sorted(playbooks, key=by_key), "tasks": sorted(tasks, key=by_key)}
+        warnings = sorted(caveats(exported, own))
+        return {"x-warnings": warnings, **exported} if warnings else exported
 
 
 async def _settle(apply: Callable[[Entry], Awaitable[Change]], entry: Entry, at: tuple[str, int]) -> Change | Mistake:
@@ -126,18 +132,25 @@ async def _settle(apply: Callable[[Entry], Awaitable[Change]], entry: Entry, at:
 def _change(
     kind: Literal["task", "playbook"], its_id: str, before: dict[str, Any] | None, after: dict[str, Any]
 ) -> Change:
-    same = json.dumps(before, sort_keys=True) == json.dumps(after, sort_keys=True)  # to Python, 1 equals true
+    same = same_json(before, after)
     action: Literal["create", "update", "unchanged"] = "unchanged" if same else "update" if before else "create"
     return Change(kind=kind, key=after["key"], id=its_id, action=action, before=before, after=after)
 
 
-def _consequences(stored: Task, entry: TaskEntry) -> Iterator[str]:
-    if entry.enabled and not stored.enabled:
+def _consequences(stored: Task, saved: Saved) -> Iterator[str]:
+    if saved.task.enabled and not stored.enabled:
         yield "This enables a task that is disabled. To keep it off, write `enabled: false`."
         if stored.last_ack and stored.last_ack.ack_status == "failed":  # as a revocation leaves it
             yield f"Its agent last refused it: {stored.last_ack.ack_detail}"
-    if stored.trigger.type == "webhook" and entry.trigger.type != "webhook":
+    before, after = stored.trigger, saved.task.trigger
+    if before.type != "webhook":
+        return
+    if after.type != "webhook":
         yield "This discards its webhook secret."
+    elif saved.webhook_setup is not None:
+        yield "This makes a new webhook secret. The present one stops working: give its senders the new one."
+    elif (before.secret_name, before.client_id) != (after.secret_name, after.client_id):
+        yield "This changes how senders are verified. Their present secret or token stops working, and gets 401."
 
 
 def _fallbacks_first(playbooks: Sequence[PlaybookEntry]) -> list[int]:

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, StringConstraints
 
+from app.comparing import same_json
 from app.playbooks import models as playbooks
 from app.tasks.schemas import TaskInput
 
@@ -49,7 +50,7 @@ class Change(BaseModel):
     @property
     def fields(self) -> list[str]:
         before = self.before or self.after
-        return sorted(name for name in before | self.after if before.get(name) != self.after.get(name))
+        return sorted(name for name in before | self.after if not same_json(before.get(name), self.after.get(name)))
 
 
 class Applied(BaseModel):

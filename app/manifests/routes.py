@@ -65,8 +65,11 @@ async def get_manifest_schema(_: CurrentCaller) -> dict[str, Any]:
 
 
 @router.get("/export")
-async def export_manifest(caller: CurrentCaller, services: CurrentServices) -> dict[str, list[dict[str, Any]]]:
-    """The caller's own tasks and published playbooks, as a manifest. It holds no secret."""
+async def export_manifest(caller: CurrentCaller, services: CurrentServices) -> dict[str, list[Any]]:
+    """The caller's own tasks and published playbooks, as a manifest. It holds no secret.
+
+    `x-warnings`, if it is there, says what would not apply back as it stands.
+    """
     return await Applier(services.editor, caller).export()
 
 

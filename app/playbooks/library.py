@@ -4,6 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from app.clock import now
+from app.comparing import same_json
 from app.errors import BadRequest, Conflict, Outdated, concerning
 from app.identity.caller import Caller
 from app.ids import candidate_ids
@@ -46,7 +47,7 @@ class Library:
         await self._check(playbook.draft, playbook.owner_id)
         while True:
             latest = await self.store.version(PlaybookRef(id=playbook_id))
-            if latest and latest.definition == playbook.draft:
+            if latest and same_json(latest.definition, playbook.draft):
                 return latest
             version = Version(
                 playbook_id=playbook_id,

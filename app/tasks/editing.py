@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from app.clock import now
+from app.comparing import same_json
 from app.errors import BadRequest, Invalid, Outdated, concerning
 from app.fields import pick
 from app.identity.caller import Caller
@@ -44,8 +45,7 @@ class TaskEditor:
     credentials: Credentials
 
     async def create(self, given: TaskInput, caller: Caller, chosen_id: str | None = None) -> Saved:
-        if not (given.dynamic_agent_id or given.playbook):
-            raise BadRequest("dynamic_agent_id: name the agent that runs this task.")
+        require_agent(given)
         for task_id in [chosen_id] if chosen_id else candidate_ids(given.name, "task"):
             task = Task(id=task_id, revision=1, **_definition(given, None), **_owner(given, caller))
             self._check(task, None)
@@ -56,7 +56,10 @@ class TaskEditor:
                 return saved
         raise Outdated("Too many tasks have this name. Choose another.")
 
-    async def update(self, task_id: str, given: TaskInput, caller: Caller, revision: int | None = None) -> Saved:
+    async def update(
+        self, task_id: str, given: TaskInput, caller: Caller, revision: int | None = None, *, keep_shared: bool = False
+    ) -> Saved:
+        """As in CAIPE, a task on WEBHOOK_SECRET gets its own. With `keep_shared`, only if its provider changes."""
         setup = None
 
         async def replace(stored: Task) -> Task:
@@ -71,7 +74,8 @@ class TaskEditor:
             secret = reveal(given.trigger.secret) if isinstance(given.trigger, WebhookTrigger) else None
             # Nobody who flips a switch looks for a new secret, and it would lock out a sender who has the shared one.
             switched = task.enabled != stored.enabled and _firing(task) == _firing(stored)
-            saved = await self._with_secret(task, secret, may_make=not switched)
+            kept = keep_shared and self.credentials.shared_secret and _sender(task) == _sender(stored)
+            saved = await self._with_secret(task, secret, may_make=not (switched or kept))
             setup = saved.webhook_setup
             return saved.task
 
@@ -114,7 +118,7 @@ class TaskEditor:
                 raise BadRequest(f"The schedule cannot be used: {error}.") from None
 
     async def check_work(self, task: Task, stored: Task | None) -> None:
-        if stored and not task.enabled and _work(task) == _work(stored):
+        if stored and not task.enabled and _same_work(task, stored):
             return
         if task.fallback:
             await self.playbooks.check_fallback(task.fallback, task.owner_id)
@@ -149,6 +153,11 @@ class TaskEditor:
         return Saved(task.model_copy(update={"trigger": sealed}), setup)
 
 
+def require_agent(given: TaskInput) -> None:
+    if not (given.dynamic_agent_id or given.playbook):
+        raise BadRequest("dynamic_agent_id: name the agent that runs this task.")
+
+
 def _definition(given: TaskInput, stored: Task | None) -> dict[str, Any]:
     fields = pick(given, Definition.model_fields) | {"trigger": _trigger(given, stored)}
     return fields | {"agent": None} if given.dynamic_agent_id else fields
@@ -171,14 +180,19 @@ def _owner(given: TaskInput, caller: Caller) -> dict[str, Any]:
     return {"owner_id": caller.email, "owner_sub": caller.subject}
 
 
-def _work(task: Task) -> dict[str, Any]:
-    return pick(task, ["prompt", "dynamic_agent_id", "playbook", "inputs", "input_names", "fallback"])
+def _same_work(one: Task, other: Task) -> bool:
+    names = ["prompt", "dynamic_agent_id", "playbook", "inputs", "fallback"]
+    return same_json(pick(one, names), pick(other, names)) and one.input_names == other.input_names
+
+
+def _sender(task: Task) -> dict[str, Any]:
+    return task.trigger.model_dump(include={"provider", "secret_name", "client_id"})
 
 
 def _firing(task: Task) -> dict[str, Any]:
     """The part of the trigger that decides when, or from whom, the task fires."""
     when = {"type", "schedule", "timezone", "seconds", "minutes", "hours"}
-    return task.trigger.model_dump(include=when | {"provider", "secret_name", "client_id"})
+    return task.trigger.model_dump(include=when) | _sender(task)
 
 
 def _cron_fields(task: Task) -> list[str]:
@@ -191,7 +205,7 @@ def _carry_over(stored: Task, edited: Task) -> Task:
     switched_on = edited.enabled and not stored.enabled
     if switched_on or _firing(edited) != _firing(stored):
         edited.scheduled_since = now()
-    if switched_on or _work(edited) != _work(stored):
+    if switched_on or not _same_work(edited, stored):
         edited.last_ack = None
     if _cron_fields(edited) != _cron_fields(stored):
         edited.caipe_schedule = None

@@ -67,6 +67,8 @@ def export(
         write_file(output, text.encode())
     else:
         say(text, end="")
+    for warning in manifest.get("x-warnings", []):
+        say_line(f"Warning: {warning}", colour="yellow", aside=True)
 
 
 def _show(client: Client, change: Json, dry_run: bool) -> None:

@@ -1,8 +1,13 @@
 """`POST /apply` and `GET /export`."""
 
 import asyncio
+import uuid
 
+import pytest
+
+from tests.support import caipe
 from tests.support.agent import revoked
+from tests.support.deployment import SHARED_SECRET
 from tests.support.users import GITHUB, MANUAL, TaskHandle, task_body
 from tests.support.waiting import eventually
 
@@ -27,6 +32,13 @@ async def mistakes(user, *tasks, playbooks=(), **params):
 
 async def handle(user, change):
     return TaskHandle(user, await user.get(f"/tasks/{change['id']}") | {"webhook_setup": change["webhook_setup"] or {}})
+
+
+async def from_caipe(service, user, trigger, **fields):
+    """Stores a task as CAIPE's service did, and gives its id."""
+    document = caipe.task(f"old-{uuid.uuid4().hex}", trigger, owner_id=user.email, owner_sub=user.subject, **fields)
+    await service.database.autonomous_tasks.insert_one(document)
+    return document["_id"]
 
 
 async def test_racing_applies_make_one_task_one_version_and_one_secret(owner):
@@ -141,3 +153,59 @@ async def test_a_task_that_was_deleted_can_be_applied_again_and_runs(owner):
         assert (await owner.finished(await made.accept(delivery="the same")))["state"] == "success"
         assert len(await made.runs()) == 1
         await made.delete()
+
+
+async def test_a_task_keeps_the_shared_secret_until_its_provider_changes_and_that_is_said(owner, service):
+    key = await from_caipe(service, owner, caipe.webhook())
+
+    [change] = await apply(owner, task(key, GITHUB, prompt="Other."))
+
+    assert (change["action"], change["notes"], change["webhook_setup"]) == ("update", [], None)
+    assert (await (await handle(owner, change)).deliver(secret=SHARED_SECRET)).status_code == 202
+    for dry_run in (True, False):
+        [change] = await apply(owner, task(key, GITHUB | {"provider": "jira"}), dry_run=dry_run)
+        assert "The present one stops working" in change["notes"][0]
+    assert change["webhook_setup"]["secret"]
+
+
+@pytest.mark.parametrize(("provider", "replaced"), [("jira", False), ("standard", True)])
+async def test_a_dry_run_says_whether_a_tasks_own_secret_would_be_replaced(owner, provider, replaced):
+    await apply(owner, task(trigger=GITHUB))
+    [change] = await apply(owner, task(trigger=GITHUB | {"provider": provider}), dry_run=True)
+    assert ("stops working" in str(change["notes"]), change["webhook_setup"]) == (replaced, None)
+
+
+async def test_a_change_from_0_to_false_is_stored(owner):
+    for version, value in enumerate((0, False), 1):
+        changes = await apply(owner, task(inputs={"a": value}), playbooks=[playbook(inputs={"a": {"default": value}})])
+        assert changes[0]["version"] == version
+
+    exported = await owner.get("/export")
+    assert exported["playbooks"][0]["inputs"]["a"]["default"] is False
+    assert exported["tasks"][0]["inputs"]["a"] is False
+    assert (await owner.get("/audit"))[0]["fields"] == ["inputs"]
+
+
+async def test_a_task_cannot_lose_its_agent_but_one_that_never_had_any_can_be_disabled(owner, service):
+    await apply(owner, task())
+    for enabled in (True, False):
+        assert list(await mistakes(owner, task(dynamic_agent_id=None, enabled=enabled))) == ["tasks.0.dynamic_agent_id"]
+
+    key = await from_caipe(service, owner, caipe.webhook(), dynamic_agent_id=None)
+    [change] = await apply(owner, task(key, GITHUB, dynamic_agent_id=None, enabled=False))
+    assert change["action"] == "update"
+
+
+async def test_an_export_warns_of_what_would_not_apply_back_as_it_stands(owner, service):
+    await from_caipe(service, owner, caipe.cron("0 9 * * 1-5"))
+    assert "x-warnings" not in await owner.get("/export")
+
+    friday = await from_caipe(service, owner, caipe.cron("0 9 13 * fri"))
+    exported = await owner.get("/export")
+    [warning] = exported["x-warnings"]
+    assert warning.startswith(f"tasks.{friday}.trigger.schedule: by CAIPE's rules it fires ")
+    assert [each["action"] for each in (await owner.post("/apply", exported))["changes"]] == ["unchanged"] * 2
+
+    long = await from_caipe(service, owner, caipe.webhook(), name="x" * 501)
+    [added] = set((await owner.get("/export"))["x-warnings"]) - {warning}
+    assert added.startswith(f"tasks.{long}.name: String should have at most 500 characters.")
