@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator
+from importlib import import_module
 
 import httpx
 from pymongo.errors import PyMongoError
@@ -16,7 +17,9 @@ from app.agents.named.directory import NamedAgent
 from app.agents.wiring import build_agents, owner_tokens
 from app.doctor.findings import Finding, error, ok, unused, warning
 from app.errors import CannotStart, Unavailable
+from app.identity.authenticators import main_authenticator, oidc_authenticator
 from app.identity.oidc import discovery_url
+from app.notifications.destinations import Destinations
 from app.orchestration.temporal import (
     RPC_TIMEOUT,
     TEMPORAL_OUTAGE,
@@ -27,6 +30,7 @@ from app.orchestration.temporal import (
 from app.secrets.vault import Vault
 from app.settings import Settings, read_environment
 from app.storage.mongo import open_database
+from app.webhooks.wiring import enabled_providers
 
 PATIENCE_SECONDS = 15
 _SAMPLE = "doctor"
@@ -43,6 +47,10 @@ async def examine(settings: Settings, owner: Owner) -> list[Finding]:
             "Keycloak": _keycloak(settings, http, owner),
             "Dynamic Agents": _dynamic_agents(settings, http),
             "Agents": _named_agents(settings, http, owner),
+            "Webhooks": _providers(settings),
+            "Notifications": _destinations(settings),
+            "Service Bus": _service_bus(settings),
+            "Tracing": _tracing(settings),
         }
         found = await asyncio.gather(*(_finish(subject, check) for subject, check in checks.items()))
     return [finding for findings in found for finding in findings]
@@ -54,6 +62,8 @@ async def _finish(subject: str, check: AsyncIterator[Finding]) -> list[Finding]:
             return [finding async for finding in check]
     except CannotStart as reason:
         return [error(subject, str(reason), "Correct that setting, or start the server that it names.")]
+    except ModuleNotFoundError as missing:
+        return [error(subject, f"{missing}.", "Install the extra that it needs, such as `azure` or `tracing`.")]
     except TimeoutError:
         return [
             error(subject, f"No answer in {PATIENCE_SECONDS} s.", "Check its address, and any firewall on the way.")
@@ -113,12 +123,9 @@ async def _keys(settings: Settings) -> AsyncIterator[Finding]:
 
 
 async def _issuer(settings: Settings, http: httpx.AsyncClient) -> AsyncIterator[Finding]:
+    main_authenticator(settings, oidc_authenticator(settings, http))
     if not (issuer := settings.oidc_issuer):
-        if settings.auth_mode == "oidc":
-            fix = "Set OIDC_ISSUER and OIDC_AUDIENCE, or AUTH_MODE=proxy behind the CAIPE UI."
-            yield error("Sign-in", "There is no issuer, so the API will not start.", fix)
-        else:
-            yield ok("Sign-in", f"AUTH_MODE is {settings.auth_mode}.")
+        yield ok("Sign-in", f"AUTH_MODE is {settings.auth_mode}.")
         return
     fix = "Set OIDC_ISSUER to exactly the `iss` of your tokens, and check that it can be reached from here."
     try:
@@ -178,3 +185,26 @@ async def _named_agents(settings: Settings, http: httpx.AsyncClient, owner: Owne
     named = build_agents(settings, http, read_environment()).named
     for finding in await asyncio.gather(*(probe(name, agent) for name, agent in named.items())):
         yield finding
+
+
+async def _providers(settings: Settings) -> AsyncIterator[Finding]:
+    yield ok("Webhooks", f"Providers enabled: {len(enabled_providers(settings))}.")
+
+
+async def _destinations(settings: Settings) -> AsyncIterator[Finding]:
+    if Destinations.of(settings).exist:
+        yield ok("Notifications", "The settings are valid. Nothing was sent.")
+
+
+async def _service_bus(settings: Settings) -> AsyncIterator[Finding]:
+    if settings.service_bus_enabled:
+        from app.events.service_bus import Subscriber
+
+        Subscriber(settings, record=lambda _: asyncio.sleep(0))  # it never listens
+        yield ok("Service Bus", "The settings are valid. No connection was tried.")
+
+
+async def _tracing(settings: Settings) -> AsyncIterator[Finding]:
+    if settings.otel_exporter_otlp_endpoint:
+        import_module("app.observability.otel")
+        yield ok("Tracing", "Its extra is installed. Nothing was sent.")

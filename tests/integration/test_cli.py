@@ -196,6 +196,21 @@ async def test_doctor_names_the_setting_behind_each_fault(service, tmp_path):
     assert "hush" not in result.out + result.err
 
 
+@pytest.mark.parametrize(
+    "broken",
+    [
+        {"WEBHOOK_PROVIDERS_FILE": "absent.yaml", "NOTIFY_DESTINATIONS": "{oops", "AUTH_MODE": "local"},
+        {"ENABLED_WEBHOOK_PROVIDERS": "githb", "SERVICE_BUS_CONNECTION_STRING": "oops"},
+    ],
+)
+async def test_doctor_finds_the_settings_that_stop_the_start(service, tmp_path, broken):
+    bus = {f"SERVICE_BUS_{name}": "true" for name in ("ENABLED", "TOPIC", "SUBSCRIPTION", "LISTENERS")}
+    env = service.env | broken | (bus if "SERVICE_BUS_CONNECTION_STRING" in broken else {})
+    result = await Terminal(tmp_path, **env)("doctor", "--here", "--json", exits=1)
+    errors = " ".join(finding["detail"] for finding in result.json if finding["status"] == "error")
+    assert [name for name in broken if name not in errors] == []
+
+
 async def test_hook_send_signs_for_the_default_provider_as_a_default_server_expects(cli, owner):
     task = await owner.create({"type": "webhook"})
     await cli("hook", "send", task.id, "-", stdin="{}", AUTONOMOUS_WEBHOOK_SECRET=task.secret)
