@@ -63,9 +63,7 @@ class NamedSecret(BaseModel):
 
 
 class Settings(BaseSettings):
-    model_config = SettingsConfigDict(
-        env_file=".env", env_file_encoding="utf-8-sig", extra="ignore", frozen=True, str_strip_whitespace=True
-    )
+    model_config = SettingsConfigDict(extra="ignore", frozen=True, str_strip_whitespace=True)
 
     host: str = "0.0.0.0"
     port: Port = 8002
@@ -246,16 +244,24 @@ def reveal(secret: SecretStr | None) -> str | None:
 
 
 def read_environment() -> dict[str, str]:
-    """The environment over `.env`. As with settings, a blank value is no value."""
-    from_file = {name.upper(): value for name, value in dotenv_values(".env", encoding="utf-8-sig").items()}
-    return {name: value for name, value in (from_file | dict(os.environ)).items() if value and value.strip()}
+    """The environment over `.env`, with names in upper case. As with settings, a blank value is no value."""
+    try:
+        from_file = dotenv_values(".env", encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise CannotStart(".env is not UTF-8 text; save it as UTF-8") from None
+    except OSError as error:
+        raise CannotStart(f".env cannot be read: {error.strerror}") from None
+    given = [*from_file.items(), *os.environ.items()]
+    # What is no setting keeps its own spelling too, for `key_env` and for the programs that we start.
+    others = {name: value for name, value in given if not (name.isupper() or name.lower() in Settings.model_fields)}
+    named = {name.upper(): value for name, value in given} | others
+    return {name: value for name, value in named.items() if value and value.strip()}
 
 
 def load_settings(environment: Mapping[str, str] | None = None) -> Settings:
     """From this process's environment, or from the one that a child is about to be given."""
+    given = read_environment() if environment is None else environment
     try:
-        if environment is not None:
-            return Settings.model_validate({name.lower(): value for name, value in environment.items()})
-        return Settings()
+        return Settings.model_validate({name.lower(): value for name, value in given.items()})
     except ValidationError as error:
         raise CannotStart(explain(error.errors(), spell=str.upper)) from None

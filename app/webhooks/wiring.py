@@ -15,10 +15,12 @@ from app.webhooks.providers import load_providers
 
 def enabled_providers(settings: Settings) -> Mapping[str, Provider]:
     known = load_providers(settings.webhook_providers_file, settings.webhook_replay_window_seconds)
-    names = [name.lower() for name in settings.enabled_webhook_providers or known]
-    if unknown := [name for name in names if name not in known]:
+    if settings.enabled_webhook_providers is None:
+        return known
+    wanted = [name.lower() for name in settings.enabled_webhook_providers]
+    if unknown := [name for name in wanted if name not in map(str.lower, known)]:
         raise CannotStart(f"ENABLED_WEBHOOK_PROVIDERS: {unknown[0]!r} is not one of {', '.join(known)}")
-    return {name: known[name] for name in names}
+    return {name: known[name] for each in wanted for name in known if name.lower() == each}
 
 
 def sender_credentials(settings: Settings, vault: Vault, http: httpx.AsyncClient) -> Credentials:

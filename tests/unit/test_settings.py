@@ -5,7 +5,8 @@ from pathlib import Path
 import pytest
 
 from app.errors import CannotStart
-from app.settings import Settings, load_settings
+from app.settings import Settings, load_settings, read_environment
+from app.webhooks.wiring import enabled_providers
 
 REFERENCE = (Path(__file__).parents[2] / "docs/configuration.md").read_text()
 
@@ -41,6 +42,30 @@ def test_a_list_is_commas_or_json(load, origins):
 def test_a_dotenv_file_saved_on_windows_is_read(load, tmp_path):
     (tmp_path / ".env").write_bytes("PORT=9000\r\nAUTH_MODE=proxy\r\n".encode("utf-8-sig"))
     assert (load().port, load().auth_mode) == (9000, "proxy")
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_a_dotenv_file_that_is_not_utf8_is_named(load, tmp_path, encoding):
+    (tmp_path / ".env").write_bytes("# für uns\nPORT=9000\n".encode(encoding))
+    for read in (load, read_environment):
+        with pytest.raises(CannotStart, match=r"\.env is not UTF-8"):
+            read()
+
+
+def test_the_environment_wins_over_the_file_in_any_case_and_other_programs_keep_their_names(load, tmp_path):
+    (tmp_path / ".env").write_text("PORT=1\nhost=file\nmy_key=k\nMETRICS_PORT=3\n")
+    settings = load(port="2", HOST="shell", http_proxy="p", METRICS_PORT="")
+    assert (settings.port, settings.host, settings.metrics_port) == (2, "shell", None)
+    read = read_environment()
+    assert [read.get(name) for name in ("PORT", "HOST", "port", "host")] == ["2", "shell", None, None]
+    assert [read[name] for name in ("my_key", "MY_KEY", "http_proxy")] == ["k", "k", "p"]
+
+
+def test_a_provider_keeps_the_capitals_that_its_file_gives_it(load, tmp_path):
+    (tmp_path / "p.yaml").write_text("providers: {Stripe: {signature: {header: X-Sig}}}")
+    assert {"github", "Stripe"} <= enabled_providers(load(WEBHOOK_PROVIDERS_FILE="p.yaml")).keys()
+    chosen = load(WEBHOOK_PROVIDERS_FILE="p.yaml", ENABLED_WEBHOOK_PROVIDERS="stripe,GitHub")
+    assert list(enabled_providers(chosen)) == ["Stripe", "github"]
 
 
 @pytest.mark.parametrize(
