@@ -7,6 +7,7 @@ from typing import Protocol
 
 import pymongo
 
+from app.agents.named.file import read_agents_file
 from app.errors import Unavailable
 from app.migration.report import Finding, Report, error
 from app.migration.rollback import Rollback
@@ -38,8 +39,11 @@ class Rules(Protocol):
 
 
 async def check(settings: Settings, *, rollback: bool) -> Report:
+    named = read_agents_file(settings.agents_file) if settings.agents_file else {}
     rules = (
-        Rollback(settings) if rollback else Switch(settings, enabled_providers(settings), SchedulePolicy.of(settings))
+        Rollback(settings, named)
+        if rollback
+        else Switch(settings, enabled_providers(settings), SchedulePolicy.of(settings), named)
     )
     async with open_database(settings) as database:
         return await Inspection(rules, Vault.of(settings)).of_database(database)

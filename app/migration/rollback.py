@@ -1,6 +1,6 @@
 """What CAIPE's own service could not read, or would read differently, if it took the database back."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
 from pydantic import BaseModel
@@ -27,6 +27,7 @@ _STOPS_IT = "so it would not start"
 @dataclass(frozen=True)
 class Rollback:
     settings: Settings
+    named_agents: Collection[str] = ()
 
     open_runs = IN_LINE
     # CAIPE's service reads every task and opens every envelope as it starts.
@@ -50,6 +51,9 @@ class Rollback:
             yield from self._of_webhook(trigger)
         if isinstance(trigger, CronTrigger) and task.caipe_schedule is None:
             yield from _of_expression(trigger.schedule)
+        if task.enabled and task.dynamic_agent_id in self.named_agents:
+            problem = f"Its agent, {task.dynamic_agent_id}, is in AGENTS_FILE, which CAIPE's service does not read."
+            yield error("named_agent", problem, "Give it an agent of Dynamic Agents, or disable it.")
         if task.enabled and task.playbook:
             yield error("playbook", "CAIPE's service would send its prompt, and not run its playbook.", "Disable it.")
         if task.enabled and (task.paused or task.schedule_paused):

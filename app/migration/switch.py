@@ -1,8 +1,9 @@
 """What stands in the way of running CAIPE's tasks here."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
+from app.agents.named.file import AgentEntry
 from app.clock import now
 from app.migration.report import Finding, counted, error, warning
 from app.runs.store import ABANDONED
@@ -19,12 +20,13 @@ class Switch:
     settings: Settings
     providers: Collection[str]
     schedules: SchedulePolicy
+    named_agents: Mapping[str, AgentEntry]
 
     open_runs = ABANDONED
     fatal_when_disabled = frozenset[str]()
 
     def of_service(self, open_runs: int) -> Iterator[Finding]:
-        if not self.settings.dynamic_agents_url:
+        if not (self.settings.dynamic_agents_url or self.named_agents):
             yield error("no_agents_url", "DYNAMIC_AGENTS_URL is not set, so every run would fail.", "Set it.")
         if not self.schedules.enabled:
             yield warning("scheduling_off", "SCHEDULING_ENABLED is false, so no schedule fires.", "Unset it.")
@@ -38,15 +40,24 @@ class Switch:
     def of_task(self, task: Task) -> Iterator[Finding]:
         if not (task.dynamic_agent_id or task.playbook):
             yield error("no_agent", "It names no dynamic agent, so its runs fail.", "Edit it and choose one.")
+        elif self._only_named_agents and not task.playbook and task.dynamic_agent_id not in self.named_agents:
+            problem = "Its agent is not in AGENTS_FILE and DYNAMIC_AGENTS_URL is not set, so its runs fail."
+            yield error("no_agents_url", problem, "Set it, or choose another agent.")
         yield from self._of_owner(task)
         if isinstance(task.trigger, SealedWebhookTrigger):
             yield from self._of_webhook(task.trigger)
         if isinstance(task.trigger, TimedTrigger):
             yield from self._of_schedule(task)
 
+    @property
+    def _only_named_agents(self) -> bool:
+        return bool(self.named_agents) and not self.settings.dynamic_agents_url
+
     def _of_owner(self, task: Task) -> Iterator[Finding]:
         advice = "As an admin, PUT owner_id and owner_sub to /api/v1/tasks/{id}/owner. Its URL and secret stay."
-        if self.settings.dynamic_agents_oauth2_token_url and not task.owner_sub:
+        named = None if task.playbook else self.named_agents.get(task.dynamic_agent_id or "")
+        needs_token = named.owner_token if named else self.settings.dynamic_agents_oauth2_token_url
+        if needs_token and not task.owner_sub:
             yield error("no_owner_sub", "It has no owner_sub to exchange a token for, so its runs fail.", advice)
         elif not task.owner_id:
             yield warning("no_owner", "It has no owner, so only admins can see it.", advice)

@@ -6,6 +6,7 @@ from itertools import islice
 import pytest
 from apscheduler.triggers.cron import CronTrigger
 
+from app.agents.named.file import AgentEntry
 from app.migration.check import Inspection
 from app.migration.rollback import Rollback
 from app.migration.switch import Switch
@@ -17,14 +18,15 @@ from app.settings import Settings
 from tests.support.caipe import ABSENT, cron, interval, task, webhook
 
 START = datetime(2027, 1, 1, 0, 0, 1, tzinfo=UTC)
+NAMED = {"llama": AgentEntry.model_validate({"protocol": "openai", "url": "http://127.0.0.1/v1", "allow": "everyone"})}
 
 
 def settings(**given):
     return Settings.model_validate({"mongodb_uri": "mongodb://127.0.0.1", "mongodb_database": "caipe"} | given)
 
 
-def switch(**given):
-    return Switch(settings(**given), ["github"], SchedulePolicy.of(settings(**given)))
+def switch(named=None, **given):
+    return Switch(settings(**given), ["github"], SchedulePolicy.of(settings(**given)), named or {})
 
 
 async def codes(rules, document, keys=None):
@@ -92,3 +94,25 @@ async def test_a_schedule_whose_last_time_has_passed_is_pointed_out():
 def test_settings_that_stop_every_task_are_reported():
     found = switch(scheduling_enabled=False).of_service(open_runs=0)
     assert [each.code for each in found] == ["no_agents_url", "scheduling_off"]
+
+
+async def test_an_agent_of_the_agents_file_bars_the_way_back_while_its_task_is_enabled():
+    rules, named = Rollback(settings(), NAMED), task("ours", interval(hours=1), dynamic_agent_id="llama")
+    assert await codes(rules, named) == [("named_agent", "error")]
+    assert await codes(rules, named | {"enabled": False}) == await codes(rules, task("theirs", interval(hours=1))) == []
+
+
+async def test_with_only_an_agents_file_only_the_tasks_of_other_agents_fail():
+    assert list(switch(NAMED).of_service(open_runs=0)) == []
+    assert await codes(switch(NAMED), task("ours", interval(hours=1), dynamic_agent_id="llama")) == []
+    other = task("theirs", interval(hours=1))
+    assert await codes(switch(NAMED), other) == [("no_agents_url", "error")]
+    assert await codes(switch(NAMED, dynamic_agents_url="http://127.0.0.1"), other) == []
+
+
+async def test_an_agent_that_takes_no_owners_token_needs_no_subject():
+    exchange = {f"dynamic_agents_oauth2_{part}": "http://x" for part in ("token_url", "client_id", "client_secret")}
+    rules = switch(NAMED, dynamic_agents_url="http://127.0.0.1", **exchange)
+    unknown = task("old", interval(hours=1), owner_sub=ABSENT)
+    assert await codes(rules, unknown) == [("no_owner_sub", "error")]
+    assert await codes(rules, unknown | {"dynamic_agent_id": "llama"}) == []
