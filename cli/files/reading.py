@@ -15,7 +15,8 @@ Path = tuple[str | int, ...]
 DEEPEST = 30
 LARGEST_EXPANSION = 2 * 2**20  # in characters, and as much as the server takes
 NODE_COST = 10
-_ESCAPED_PAIR = re.compile(rb"\\\\|(\\ud[89ab]..\\ud[c-f]..)", re.IGNORECASE)
+# JSON is YAML too, but for an escaped pair, as for an emoji, and for characters that YAML refuses or takes as breaks.
+_UNLIKE_YAML = re.compile(r"\\\\|\\ud[89ab]..\\ud[c-f]..|[\x7f-\x9f\u2028\u2029\ufffe\uffff]", re.IGNORECASE)
 _QUOTE_IT = "If this is text, put it in quotes."
 
 
@@ -34,10 +35,9 @@ class Document:
 
 def read_documents(source: bytes, shape: Shape) -> list[Document]:
     reader = _Reader(is_json=_is_json(source))
-    if reader.is_json:  # which is YAML too, but for how it spells a character such as an emoji
-        source = _ESCAPED_PAIR.sub(
-            lambda found: json.loads(b'"%s"' % found[0]).encode() if found[1] else found[0], source
-        )
+    if reader.is_json:
+        text = source.decode(json.detect_encoding(source), "surrogatepass")  # as `json.loads` does
+        source = _UNLIKE_YAML.sub(_yaml_escape, text).encode(errors="surrogatepass")
     try:
         _survey(source)
         return [reader.document(root, shape) for root in yaml.compose_all(source, yaml.CBaseLoader)]
@@ -58,6 +58,12 @@ def _is_json(source: bytes) -> bool:
         return isinstance(json.loads(source), dict)
     except (ValueError, RecursionError):
         return False
+
+
+def _yaml_escape(found: re.Match[str]) -> str:
+    """An escaped backslash is matched too, so that its second half is not taken to begin an escape."""
+    character = json.loads(f'"{found[0]}"')
+    return f"\\U{ord(character):08x}"
 
 
 def _survey(source: bytes) -> None:

@@ -135,3 +135,11 @@ def test_what_export_writes_is_read_back_the_same(write, text, value):
     manifest = {"tasks": [{"prompt": text, "inputs": {"a": value}}]}
     [document] = read_documents(write(manifest).encode(), Shape.of(SCHEMA))
     assert json.dumps(document.content) == json.dumps(manifest)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("escaped", [True, False])
+def test_json_means_what_it_means_to_a_json_parser(read, encoding, escaped):
+    prompts = ["a\x85b", "a \u2028 b \u2029 c", "\x7f\x92\ufeff\uffff", "😀", "\\ud83d\\ude00", "\\\x85", "罿"]
+    tasks = [{"prompt": prompt} for prompt in prompts]
+    assert read(json.dumps({"tasks": tasks}, ensure_ascii=escaped).encode(encoding)).content["tasks"] == tasks
