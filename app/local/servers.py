@@ -114,9 +114,8 @@ async def temporal_process(
 async def mongodb_process(folder: Path, *, port: int, progress: Progress = silently) -> Process:
     """A standalone MongoDB server, not yet started."""
     program = shutil.which("mongod")
-    if program is None and find_spec("secantus"):
-        progress("No mongod on PATH: using SecantusDB, a MongoDB-compatible server")
-        # Each server has a folder of its own, as neither reads the other's files.
+    if _takes_secantus(folder, has_mongod=program is not None):
+        progress("Using SecantusDB, a MongoDB-compatible server")
         command = [sys.executable, "-P", "-m", "secantus", "--standalone", "--sync-on-commit", "--host", LOOPBACK]
         command += ["--storage-path", str(_made(folder / "secantus"))]
     else:
@@ -125,6 +124,15 @@ async def mongodb_process(folder: Path, *, port: int, progress: Progress = silen
         command = [program, "--bind_ip", LOOPBACK, "--nounixsocket", "--dbpath", str(_made(folder / "mongodb"))]
         command += ["--quiet", "--setParameter", "diagnosticDataCollectionEnabled=false"]
     return Process("MongoDB", [*command, "--port", str(port)], log=folder / "logs" / "mongodb.log", port=port)
+
+
+def _takes_secantus(folder: Path, *, has_mongod: bool) -> bool:
+    """Neither server reads the other's files, so each has a folder of its own, and the one with the data is kept."""
+    used = [name for name in ("mongodb", "secantus") if any(folder.glob(f"{name}/*"))]
+    installed = bool(find_spec("secantus"))
+    if used == ["secantus"] and not installed:
+        raise CannotStart(f"The data in {folder} needs SecantusDB. Install that, or choose another --data-dir.")
+    return used == ["secantus"] if len(used) == 1 else installed and not has_mongod
 
 
 async def _from_conda_forge(program: str, spec: str, setting: str, progress: Progress) -> str:

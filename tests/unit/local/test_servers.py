@@ -33,3 +33,20 @@ async def test_program_on_path_needs_no_extra(tmp_path):
     (tmp_path / "mongod").touch(mode=0o700)
     process = await mongodb_process(tmp_path / "data", port=27017)
     assert process.command[:3] == [str(tmp_path / "mongod"), "--bind_ip", "127.0.0.1"]
+
+
+@pytest.mark.usefixtures("without_the_extra")
+async def test_the_server_that_has_the_data_is_kept(tmp_path, monkeypatch):
+    for name in ("secantus", "mongodb"):
+        (tmp_path / f"on-{name}" / name).mkdir(parents=True)
+        (tmp_path / f"on-{name}" / name / "WiredTiger").touch()
+    with pytest.raises(CannotStart, match="needs SecantusDB"):
+        await mongodb_process(tmp_path / "on-secantus", port=27017)
+
+    monkeypatch.setattr("app.local.servers.find_spec", lambda name: name == "secantus")
+    with pytest.raises(CannotStart, match="put `mongod` on PATH"):
+        await mongodb_process(tmp_path / "on-mongodb", port=27017)
+
+    (tmp_path / "mongod").touch(mode=0o700)
+    process = await mongodb_process(tmp_path / "on-secantus", port=27017)
+    assert str(tmp_path / "on-secantus" / "secantus") in process.command
