@@ -10,6 +10,7 @@ from typing import Any
 from fastapi import Request, Response
 
 from app.approvals.rules import run_id_of
+from app.audit.repeats import done_already, done_by_another
 from app.audit.trail import Entry
 from app.services import Services
 from app.storage.mongo import Database, Document
@@ -25,9 +26,12 @@ async def audited(
     services: Services = request.app.state.services
     named = {name: request.path_params[name] for name in IDS if name in request.path_params}
     before = await _subject(services.database, named)  # now, since the request may delete it
+    repeated = await done_already(services.database, action, named)
     response = await handle(request)  # a refusal is raised, and is not recorded
 
     reply = _object_in(response)
+    if repeated or done_by_another(reply, actor):
+        return response
     facts: Document = {name: reply.get(name) for name in IDS} | named
     if not named and "id" in reply:
         facts["task_id" if "trigger" in reply else "playbook_id"] = reply["id"]

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from fastapi import Query, Response
 
+from app.audit.trail import Entry
 from app.errors import Conflict
 from app.identity.authenticators import CurrentCaller
 from app.triggers.outcomes import Kind, Outcome
@@ -71,6 +72,11 @@ async def replay_deliveries(
     """Replay several deliveries, oldest first. One that cannot be replayed does not stop the others."""
     task = await services.tasks.accessible(task_id, caller)
     outcomes = await services.replayer.replay_all(task, given.delivery_ids, caller.email)
+    for delivery_id, outcome in outcomes.items():
+        if outcome.kind == "accepted":
+            ids = {"task_id": task_id, "delivery_id": delivery_id, "run_id": outcome.run_id}
+            entry = Entry(action="replay_delivery", actor=caller.email, via="api", **ids)
+            await services.audit.record(entry, [task.owner_id])
     return [_replayed(delivery_id, outcome) for delivery_id, outcome in outcomes.items()]
 
 

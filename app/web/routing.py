@@ -17,7 +17,14 @@ from app.web.bodies import parse_json, read_body
 API = "/api/v1"
 LARGEST_REQUEST_BYTES = 2 * 2**20
 # A preview or a test changes nothing, an event is a delivery, and the routes that change many things record each.
-UNAUDITED = ("/schedules/preview", "/tasks/{task_id}/test", "/events", "/runs/resume", "/apply")
+UNAUDITED = (
+    "/schedules/preview",
+    "/tasks/{task_id}/test",
+    "/events",
+    "/runs/resume",
+    "/tasks/{task_id}/deliveries/replay",
+    "/apply",
+)
 
 
 class Problem(BaseModel):

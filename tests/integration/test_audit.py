@@ -1,5 +1,7 @@
 """Who did what."""
 
+import asyncio
+
 from tests.support.agent import fails
 from tests.support.users import GITHUB, MANUAL
 from tests.support.waiting import eventually
@@ -49,6 +51,42 @@ async def test_playbooks_decisions_and_hand_overs_are_recorded(service, owner, a
     assert created["playbook_id"] == published["playbook_id"] == playbook
     assert (decided["task_id"], decided["decision"]) == (task.id, "rejected")
     assert await trail(heir) == [handed_over]
+
+
+async def test_a_decision_or_a_cancellation_is_recorded_once_however_often_it_is_made(owner, admin):
+    task = await owner.create(playbook=await owner.publish(*[{"prompt": "Deploy.", "approval": True}] * 2))
+    approval = await owner.approval_of(run_id := await task.start())
+    replies = await asyncio.gather(owner.decide(approval, "approve"), admin.decide(approval, "approve"))
+    [decider] = {reply.json()["decided_by"] for reply in replies}
+    await owner.approval_of(run_id)
+    for user in (owner, admin):
+        assert (await user.decide(approval, "approve")).status_code == 200
+        await user.post(f"/runs/{run_id}/cancel")
+
+    assert [(each["action"], each["actor"]) for each in await trail(owner, task_id=task.id)][2:] == [
+        ("decide_approval", decider),
+        ("cancel_run", owner.email),
+    ]
+
+
+async def test_each_replay_that_makes_a_run_is_recorded_and_no_other(owner, admin):
+    task = await owner.create(GITHUB | {"condition": "wanted"})
+    for number in range(2):
+        await task.deliver({"number": number})
+    first, second = [each["id"] for each in await owner.get(f"{task.path}/deliveries")][::-1]
+    await task.edit(trigger=GITHUB | {"condition": None})
+
+    replay = f"{task.path}/deliveries/replay"
+    replayed = await admin.post(replay, {"delivery_ids": [first, "unknown", second]})
+    runs = {each["id"]: each["run_id"] for each in replayed}
+    again = await owner.post(replay, {"delivery_ids": [first, "unknown"]})
+    assert {each["outcome"] for each in again} == {"duplicate", "rejected"}
+    assert (await owner.post(f"{task.path}/deliveries/{second}/replay"))["outcome"] == "duplicate"
+
+    entries = (await trail(owner, task_id=task.id))[2:]
+    assert [(each["action"], each["actor"], each["delivery_id"], each["run_id"]) for each in entries] == [
+        ("replay_delivery", admin.email, each, runs[each]) for each in (first, second)
+    ]
 
 
 async def test_a_rotation_is_recorded_without_its_secret(owner):
