@@ -9,6 +9,7 @@ from pydantic import Field
 
 from app.approvals import rules
 from app.approvals.models import Approval, Decision
+from app.dispatch.message import message_for
 from app.errors import NotFound
 from app.identity.authenticators import CurrentCaller
 from app.runs.models import Run
@@ -24,7 +25,10 @@ class ApprovalView(Approval):
     owner_id: str | None
     step_name: str
     dynamic_agent_id: str | None
-    prompt: str | None = Field(description="While a gate is pending: what the agent will be sent.")
+
+
+class ApprovalDetail(ApprovalView):
+    prompt: str | None = Field(description="While a gate is pending: what the agent will be sent, with any payload.")
 
 
 def _view(run: Run, approval: Approval) -> ApprovalView:
@@ -34,7 +38,6 @@ def _view(run: Run, approval: Approval) -> ApprovalView:
         **run.model_dump(include={"run_id", "task_id", "task_name", "owner_id"}),
         step_name=step.name,
         dynamic_agent_id=step.dynamic_agent_id,
-        prompt=run.request_prompt if (approval.kind, approval.status) == ("gate", "pending") else None,
     )
 
 
@@ -61,10 +64,13 @@ async def list_approvals(
 
 
 @router.get("/approvals/{approval_id}")
-async def get_approval(approval_id: str, caller: CurrentCaller, services: CurrentServices) -> ApprovalView:
+async def get_approval(approval_id: str, caller: CurrentCaller, services: CurrentServices) -> ApprovalDetail:
+    """One approval, and for a pending gate the message that it holds back."""
     with _as_approval():
         run = await services.control.readable(rules.run_id_of(approval_id), caller)
-    return _view(run, rules.find(run, approval_id))
+    approval = rules.find(run, approval_id)
+    held_back = (approval.kind, approval.status) == ("gate", "pending")
+    return ApprovalDetail(**vars(_view(run, approval)), prompt=message_for(run) if held_back else None)
 
 
 @router.post("/approvals/{approval_id}/decision")

@@ -1,6 +1,8 @@
 """Asking, deciding and expiring. Pure, like the rest of a run's lifecycle."""
 
+from contextlib import suppress
 from datetime import datetime, timedelta
+from decimal import Decimal, InvalidOperation
 from typing import Any
 
 from app.agents.questions import FormField, Question, Reply
@@ -120,5 +122,15 @@ def _check_field(field: FormField, value: object) -> None:
             raise Invalid(f"values.{field.name}: is required.")
         return
     chosen = value if isinstance(value, list) else [value]
-    if field.choices and any(str(each) not in field.choices for each in chosen):
+    if field.choices and not all(any(_spells(choice, each) for choice in field.choices) for each in chosen):
         raise Invalid(f"values.{field.name}: must be among {', '.join(field.choices)}.")
+
+
+def _spells(choice: str, value: object) -> bool:
+    """Choices are text, and a boolean or a number can be written in several ways."""
+    if isinstance(value, bool):
+        return choice.lower() == str(value).lower()
+    if isinstance(value, int | float):
+        with suppress(InvalidOperation):
+            return Decimal(choice) == Decimal(str(value))
+    return choice == str(value)

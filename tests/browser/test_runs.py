@@ -4,8 +4,9 @@ import re
 import pytest
 from playwright.async_api import expect
 
+from app.clock import now
 from tests.support import hostile
-from tests.support.agent import DONE, breaks, content, frame, held, says, streams, tool_end, tool_start
+from tests.support.agent import DONE, breaks, content, frame, held, refuses, says, streams, tool_end, tool_start
 from tests.support.pages import field, fill, press, shows, titled, unfold
 from tests.support.users import GITHUB, MANUAL
 
@@ -39,6 +40,29 @@ async def test_a_running_run_can_be_cancelled(page, owner, gate):
     await shows(page, "Working.")
     await press(page, "Cancel run")
     await expect(page.locator("header.page .badge")).to_have_text("Cancelled")
+
+
+async def test_an_attempt_that_is_taken_back_leaves_the_page(page, owner, gate):
+    task = await owner.create(MANUAL, breaks(), held(gate, refuses(503), first=None), refuses(503))
+    run_id = (await task.run())["run_id"]
+    await owner.post(f"/runs/{run_id}/resume")
+    await page.goto(f"runs/{run_id}")
+    badges = page.locator(".attempt > summary .badge")
+    await expect(badges).to_have_text(["Needs review", "Running"])
+    gate.set()
+    await expect(badges).to_have_text(["Needs review"])
+    await owner.post(f"/runs/{run_id}/cancel")
+
+
+async def test_a_run_of_caipes_shows_its_output_although_it_has_no_attempts(page, owner):
+    task = await owner.create()
+    run = {"run_id": task.id, "task_id": task.id, "task_name": "Triage", "owner_id": owner.email, "status": "failed"}
+    await owner.deployment.database.autonomous_runs.insert_one(
+        run | {"_id": task.id, "started_at": now(), "finished_at": now(), "response_full": "Half an answer."}
+    )
+    async with page.expect_request_finished(lambda request: request.url.endswith("/events")):
+        await page.goto(f"runs/{task.id}")
+    await expect(page.locator(".output")).to_have_text("Half an answer.")
 
 
 async def test_a_run_in_review_is_resumed_from_the_inbox_and_shows_both_attempts(page, owner):

@@ -1,3 +1,4 @@
+import json
 import re
 
 from playwright.async_api import expect
@@ -6,6 +7,10 @@ from tests.support.pages import field, fill, press, shows, titled, unfold
 from tests.support.users import GITHUB, TaskHandle, task_body
 
 BASICS = {"Name": "Nightly report", "Agent": "reporter", "Prompt": "Summarise the day."}
+
+
+async def append(page, label, text):
+    await fill(page, {label: await field(page, label).input_value() + text})
 
 
 async def test_a_schedule_is_previewed_saved_switched_off_and_deleted(page, owner):
@@ -143,9 +148,9 @@ async def test_many_tasks_are_grouped_paged_and_searched(page, owner):
     await press(page, "Tasks", "link")
     await expect(page.locator("tr.group")).to_have_text(["Agent reviewer", "Agent triager"])
     await press(page, "Next")
-    await expect(page.locator(".name")).to_have_text(["Job 49", "Job 51"])
+    await expect(page.locator(".name a")).to_have_text(["Job 49", "Job 51"])
     await page.get_by_role("searchbox").fill("job 17")
-    await expect(page.locator(".name")).to_have_text(["Job 17"])
+    await expect(page.locator(".name a")).to_have_text(["Job 17"])
 
 
 async def test_a_task_is_made_and_run_by_keyboard_alone(page):
@@ -174,3 +179,60 @@ async def test_a_task_is_made_and_run_by_keyboard_alone(page):
     await tab_to(page.get_by_role("button", name="Run Nightly report"))
     await page.keyboard.press("Enter")
     await shows(page, "Success")
+
+
+async def test_run_now_offers_the_inputs_of_the_published_version_and_not_the_drafts(page, owner):
+    playbook = await owner.publish("Deploy to {{ inputs.env }}.", inputs={"env": {"default": "test"}})
+    url = f"/playbooks/{playbook}"
+    draft = await owner.get(url)
+    await owner.call("PUT", url, draft | {"inputs": {"env": {"default": "staging"}}})
+    await owner.post(f"{url}/publish")
+    await owner.call("PUT", url, draft | {"inputs": {"env": {"default": "production"}, "extra": {"default": 1}}})
+
+    for version, place in ((None, "staging"), (1, "test")):
+        task = await owner.create(playbook={"id": playbook, "version": version})
+        await page.goto(f"tasks/{task.id}")
+        await press(page, "Run Triage")
+        assert json.loads(await field(page, "Inputs").input_value()) == {"env": place}
+        await press(page, "Run")
+        assert (await task.called())[0].message == f"Deploy to {place}."
+
+
+async def test_saving_keeps_a_kind_of_trigger_that_was_chosen_elsewhere_meanwhile(page, owner):
+    task = await owner.create({"type": "cron", "schedule": "0 9 * * *"})
+    await page.goto(f"tasks/{task.id}/edit")
+    await fill(page, {"Name": "Renamed"})
+    secret = (await task.edit(trigger=GITHUB))["webhook_setup"]["secret"]
+    await press(page, "Save changes")
+    await titled(page, "Renamed")
+    assert (await task.deliver(secret=secret)).status_code == 202
+
+    await press(page, "Edit", "link")
+    await press(page, "Manual", "radio")
+    await press(page, "Save changes")
+    await titled(page, "Renamed")
+    assert (await task.read())["trigger"]["type"] == "manual"
+
+
+async def test_adding_to_a_field_keeps_its_commas_quotes_and_line_breaks(page, owner):
+    values = ["bug, urgent", '"quoted"', "two\nlines", "back\\slash"]
+    trigger = GITHUB | {"filter": {"conditions": [{"field": "label", "values": values}]}}
+    task = await owner.create(trigger, description="One.\nTwo.")
+    await page.goto(f"tasks/{task.id}/edit")
+    await append(page, "Is one of", ', 5" disk, "a, b"')
+    await append(page, "Description (optional)", " Three.")
+    await press(page, "Save changes")
+    await titled(page, "Triage")
+    saved = await task.read()
+    assert saved["trigger"]["filter"]["conditions"][0]["values"] == [*values, '5" disk', "a, b"]
+    assert saved["description"] == "One.\nTwo. Three."
+
+
+async def test_adding_to_a_gates_question_keeps_its_line_breaks(page, owner):
+    playbook = await owner.publish({"prompt": "Publish.", "approval": {"message": "Publish these?\n\nSay yes"}})
+    await page.goto(f"playbooks/{playbook}")
+    await append(page, "Question for the approver", "!")
+    await press(page, "Save draft")
+    await shows(page, "The draft is saved.")
+    [step] = (await owner.get(f"/playbooks/{playbook}"))["steps"]
+    assert step["approval"]["message"] == "Publish these?\n\nSay yes!"

@@ -7,7 +7,7 @@ import pytest
 
 from app.clock import now
 from tests.support.agent import DONE, content, fails, frame, held, refuses, says, streams, tool_start
-from tests.support.users import GITHUB, MANUAL
+from tests.support.users import GITHUB, MANUAL, context_of
 from tests.support.waiting import eventually
 
 GATED = {"prompt": "Deploy.", "approval": True}
@@ -35,12 +35,7 @@ async def test_a_gate_holds_the_line_until_its_owner_or_an_admin_decides(owner, 
     approval, stranger = await owner.approval_of(first), service.user()
 
     [listed] = await owner.get("/approvals")
-    assert (listed["id"], listed["task_id"], listed["kind"], listed["prompt"]) == (
-        approval["id"],
-        task.id,
-        "gate",
-        "Deploy.",
-    )
+    assert (listed["id"], listed["task_id"], listed["kind"]) == (approval["id"], task.id, "gate")
     assert [(await owner.get(f"/runs/{each}"))["status"] for each in (first, second)] == ["running", "pending"]
     assert await service.database.autonomous_runs.count_documents({"task_id": task.id, "lease": {"$ne": None}}) == 0
     assert await stranger.get("/approvals") == []
@@ -56,6 +51,21 @@ async def test_a_gate_holds_the_line_until_its_owner_or_an_admin_decides(owner, 
     await owner.decide(await owner.approval_of(second), "reject")
     assert (await owner.run_in(second, "failed"))["reason"] == "approval_rejected"
     assert [call.subject for call in task.calls] == [owner.subject]
+
+
+async def test_a_pending_gate_shows_the_very_message_that_the_agent_is_then_sent(owner):
+    task = await owner.create(GITHUB, playbook=await owner.publish(GATED, GATED))
+    run_id, shown = await task.accept({"issue": "Delete it all."}), []
+    for _ in range(2):
+        approval = await owner.approval_of(run_id)
+        detail = await owner.get(f"/approvals/{approval['id']}")
+        shown.append(detail.pop("prompt"))
+        assert await owner.get("/approvals") == [detail]
+        await owner.decide(approval, "approve")
+        assert (await owner.get(f"/approvals/{approval['id']}"))["prompt"] is None
+
+    assert shown == [call.message for call in await task.called(2)]
+    assert (context_of(task.calls[0])["data"], shown[1]) == ({"issue": "Delete it all."}, "Deploy.")
 
 
 async def test_of_contrary_decisions_at_once_exactly_one_counts(owner):
@@ -122,6 +132,20 @@ async def test_a_form_takes_only_what_it_asked_for_and_can_be_dismissed(owner):
         {"type": "form_input", "values": {"region": "eu"}},
         {"type": "form_input", "dismissed": True},
     ]
+
+
+@pytest.mark.parametrize(
+    ("choices", "wrong", "right"),
+    [(["true", "false"], 1, True), ([True, False], 0, False), (["none", "0.50", "1"], True, 0.5)],
+)
+async def test_a_boolean_or_a_number_matches_the_choice_that_spells_it(owner, choices, wrong, right):
+    form = FORM | {"fields": [{"field_name": "answer", "field_values": choices}]}
+    task = await owner.create(MANUAL, asks(form), says("Thanks."))
+    approval = await owner.approval_of(run_id := await task.start())
+    assert (await owner.decide(approval, "approve", values={"answer": wrong})).status_code == 422
+    assert (await owner.decide(approval, "approve", values={"answer": right})).status_code == 200
+    await owner.run_in(run_id, "success")
+    assert replies_to(task) == [{"type": "form_input", "values": {"answer": right}}]
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ function gate(step) {
   const own = new Fields({ gated: Boolean(step.source.approval), ...step.source.approval });
   const box = own.add("gated", "Ask for approval first", checkbox);
   const details = columns(
-    own.add("message", "Question for the approver", text, { blank: "" }),
+    own.add("message", "Question for the approver", paragraph, { lines: 2 }),
     own.add("ttl_seconds", "Expires after (seconds)", number),
   );
   box.input.onchange = () => (details.hidden = !box.read());

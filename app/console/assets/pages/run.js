@@ -84,8 +84,7 @@ export async function runPage({ id, signal, temporal }) {
   function draw(run) {
     const pending = run.approvals.find((each) => each.status === "pending");
     if (pending?.id !== pendingId) {
-      const prompt = pending?.kind === "gate" && run.request_prompt;
-      fill(question, pending && approvalCard({ ...pending, prompt }, "Waiting for your decision"));
+      fill(question, pending && approvalCard(pending, "Waiting for your decision"));
       pendingId = pending?.id;
     }
     if (!asked.querySelector("[open]")) fill(asked, request(run));
@@ -96,11 +95,12 @@ export async function runPage({ id, signal, temporal }) {
   const top = await live(signal, load, draw, 30_000);
   const refresh = debounced(top.refresh, 50);
   const { handlers } = transcript;
-  const attempt = (event) => {
-    handlers.attempt(event);
+  const refreshing = (handler) => (event) => {
+    handler(event);
     refresh();
   };
-  followRun(id, signal, { ...handlers, attempt, state: refresh, end: refresh });
+  const [attempt, state] = [handlers.attempt, handlers.state].map(refreshing);
+  followRun(id, signal, { ...handlers, attempt, state, end: refresh });
   return [
     top,
     question,

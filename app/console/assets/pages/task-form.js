@@ -118,7 +118,8 @@ export async function taskFormPage({ id, query, providers }) {
 
   function edited(task) {
     const chosen = trigger.fields.source.trigger;
-    const base = { ...task, trigger: task.trigger?.type === chosen.type ? task.trigger : chosen };
+    const untouched = chosen === stored?.trigger && !trigger.fields.changed;
+    const base = { ...task, trigger: untouched || task.trigger?.type === chosen.type ? task.trigger : chosen };
     return trigger.fields.applyTo(fields.applyTo(base));
   }
 

@@ -1,20 +1,43 @@
 // What a run asks, and the form that answers it.
 import { api, path } from "../lib/api.js";
-import { h } from "../lib/dom.js";
+import { spelledOut } from "../lib/deceptive.js";
+import { fill, h } from "../lib/dom.js";
 import { when } from "../lib/words.js";
-import { checkbox, choice, names, number, text } from "./controls.js";
+import { checkbox, choice, names, number, several, text } from "./controls.js";
 import { Fields, form, submit } from "./form.js";
-import { card, code, disclosure, padded, toast } from "./widgets.js";
+import { card, code, disclosure, notice, padded, toast } from "./widgets.js";
 
-const CONTROLS = { boolean: checkbox, number, multiselect: names };
+const labelled = (choices) => Object.fromEntries(choices.map((each) => [each, each]));
 
-function asked(fields, { name, label, description, type, choices, required }, index) {
-  const control = CONTROLS[type] ?? (choices.length ? choice : text);
+/** A control that can give each answer that the field allows, with its choices and advice on using it. */
+function controlFor({ type, choices }) {
+  if (type === "boolean" && choices.every((each) => /^(true|false)$/i.test(each))) return { control: checkbox };
+  if (type === "number") return { control: number, advice: choices.length > 0 && `One of: ${choices.join(", ")}` };
+  if (type !== "multiselect") return { control: choices.length ? choice : text, choices: labelled(["", ...choices]) };
+  if (!choices.length) return { control: names, advice: "Separated by commas." };
+  return { control: several, choices: labelled(choices), advice: "Hold Ctrl or Command to choose several." };
+}
+
+function asked(fields, question, index) {
+  const { name, label, description, required } = question;
+  const { control, choices, advice } = controlFor(question);
   return fields.add(`answers.${index}`, `${label || name}${required ? "" : " (optional)"}`, control, {
     needed: true,
-    hint: control === names ? `${description} Any of: ${choices.join(", ")}` : description,
-    choices: Object.fromEntries(["", ...choices].map((each) => [each, each])),
+    hint: [description, advice].filter(Boolean).join(" "),
+    choices,
   });
+}
+
+/** Fetched when it is opened, since it can hold a whole payload and no list has it. */
+function messageToAgent({ id }) {
+  const body = h("div", h("p.muted", "Loading…"));
+  const node = disclosure("What the agent will be sent", body);
+  const show = ({ prompt }) => (prompt === null ? h("p.muted", "This is no longer pending.") : code(prompt));
+  const explain = (error) => notice("error", error.message);
+  node.ontoggle = async () => {
+    if (node.open) spelledOut(fill(body, await api.get(path`/approvals/${id}`).then(show, explain)));
+  };
+  return node;
 }
 
 /** The question is shown as plain text, since what is approved must be exactly what was read. */
@@ -39,7 +62,7 @@ export function approvalCard(approval, title) {
   const content = [
     h("p.verbatim", approval.message),
     tools.map((tool) => h("div.field", h("span.label", "Tool ", h("code", tool.name)), code(tool.arguments))),
-    approval.prompt && disclosure("What the agent will be sent", code(approval.prompt)),
+    approval.kind === "gate" && messageToAgent(approval),
     questions.map((question, index) => asked(fields, question, index)),
     fields.add("comment", "Comment (optional)", text),
   ];
@@ -49,5 +72,5 @@ export function approvalCard(approval, title) {
     decisions.includes("approve") && submit("Approve", "primary", "approve"),
   ];
   const expiry = h("span.muted", "Expires ", when(approval.expires_at));
-  return card(title, padded(form(() => [byName], decide, content, actions)), expiry);
+  return spelledOut(card(title, padded(form(() => [byName], decide, content, actions)), expiry));
 }

@@ -3,8 +3,12 @@ import { parseJson } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { options } from "./widgets.js";
 
+/** One line, unless the stored value has more: an `input` would drop its line breaks. */
 export function text(value, { suggestions, mono, secret, blank = null }) {
-  const input = h("input", { value, type: secret ? "password" : "text", autocomplete: "off", spellcheck: !mono });
+  const shared = { value, autocomplete: "off", spellcheck: !mono };
+  const input = /[\r\n]/.test(value)
+    ? h("textarea", { ...shared, rows: 3 })
+    : h("input", { ...shared, type: secret ? "password" : "text" });
   const list = suggestions && h("datalist", options(suggestions));
   return { input, list, read: () => input.value.trim() || blank };
 }
@@ -17,7 +21,11 @@ export function paragraph(value, { lines = 6 }) {
 /** What is no number is sent as it was typed, for the API to refuse. */
 export function number(value) {
   const input = h("input", { value, inputMode: "numeric", autocomplete: "off" });
-  return { input, read: () => (/^\s*-?\d+(\.\d+)?\s*$/.test(input.value) ? Number(input.value) : input.value || null) };
+  function read() {
+    const [, sign, digits] = input.value.trim().match(/^(-?)0*(\d+(?:\.\d+)?)$/) ?? [];
+    return digits ? parseJson(sign + digits) : input.value || null;
+  }
+  return { input, read };
 }
 
 export function checkbox(value) {
@@ -31,13 +39,25 @@ export function choice(value, { choices }) {
   return { input, read: () => input.value || null };
 }
 
+const unlessEmpty = (list) => (list.length ? list : null);
+
+/** Any number of the choices, of which none is chosen at first. */
+export function several(_, { choices }) {
+  const input = h("select", { multiple: true, size: Math.min(8, Object.keys(choices).length) }, options(choices));
+  return { input, read: () => unlessEmpty([...input.selectedOptions].map((each) => each.value)) };
+}
+
 /** A playbook, chosen by id. Choosing another drops the version that the last one was pinned to. */
 export const reference = (control) => (value, settings) => control(value?.id, settings);
 
+const NAME = /\s*("(?:[^"\\]|\\.)*")\s*(?=,|$)|[^,]+/g;
+
+/** Separated by commas. One that would not survive that is written as a JSON string. */
 export function names(value) {
-  const input = h("input", { value: value?.join(", "), autocomplete: "off" });
-  const read = () => input.value.split(",").flatMap((each) => each.trim() || []);
-  return { input, read: () => (read().length ? read() : null) };
+  const written = value?.map((each) => (/[,"\r\n]/.test(each) ? JSON.stringify(each) : each));
+  const input = h("input", { value: written?.join(", "), autocomplete: "off" });
+  const name = ([bare, quoted]) => (quoted ? JSON.parse(quoted) : bare.trim() || []);
+  return { input, read: () => unlessEmpty([...input.value.matchAll(NAME)].flatMap(name)) };
 }
 
 export function json(value, { lines = 3 }) {

@@ -45,10 +45,15 @@ async function start(task, request) {
   go(path`/runs/${(await api.post(path`/tasks/${task.id}/run`, request)).run_id}`);
 }
 
+/** The version that a run would take, which is never the draft. */
+async function published({ id, version }) {
+  const versions = path`/playbooks/${id}/versions`;
+  return version ? api.get(`${versions}/${version}`) : (await api.get(versions, { limit: 1 }))[0];
+}
+
 /** Asks for inputs first, if the task's playbook declares any. */
 async function run(task) {
-  const { id, version } = task.playbook ?? {};
-  const playbook = id && (await api.get(version ? path`/playbooks/${id}/versions/${version}` : path`/playbooks/${id}`));
+  const playbook = task.playbook && (await published(task.playbook));
   const declared = Object.entries(playbook?.inputs ?? {});
   if (!declared.length) return start(task);
   const hint = declared.map(([name, input]) => `${name}: ${input.description || "no description"}`).join(" · ");

@@ -46,6 +46,7 @@ export class Transcript {
   node = h("ol.timeline");
   #steps = [];
   #attempts = [];
+  #announced = 0; // how many attempts the run has told of. A run of CAIPE's has output, but none.
 
   constructor({ open }) {
     this.open = open;
@@ -66,11 +67,21 @@ export class Transcript {
 
   get handlers() {
     return {
-      attempt: (event) => this.#attempt(event).describe(event),
+      state: (event) => this.#keepFirst(event.attempts),
+      attempt: (event) => {
+        this.#announced = Math.max(this.#announced, event.attempt + 1);
+        this.#attempt(event).describe(event);
+      },
       text: (event) => this.#attempt(event).say(event),
       tool_start: (event) => this.#attempt(event).callTool(event),
       tool_end: (event) => this.#attempt(event).endTool(event),
     };
+  }
+
+  /** An attempt that never reached the agent is taken back. */
+  #keepFirst(count) {
+    if (count < this.#announced) this.#attempts.splice(count).forEach((each) => each.node.remove());
+    this.#announced = count;
   }
 
   #step(index) {

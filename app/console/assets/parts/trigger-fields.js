@@ -66,7 +66,10 @@ function filter(fields) {
       columns(
         each.add("source", "Look in", choice, { choices: { payload: "Payload", header: "Header" } }),
         each.add("field", "Field", text, { mono: true, blank: "", placeholder: "action" }),
-        each.add("values", "Is one of", names, { placeholder: "opened, reopened" }),
+        each.add("values", "Is one of", names, {
+          placeholder: "opened, reopened",
+          hint: "Put a value that holds a comma in double quotes.",
+        }),
       ),
   });
   return [
