@@ -10,7 +10,7 @@ from app.approvals.models import Approval
 from app.runs.models import Attempt, Run, RunStep
 
 # Control characters can steer a terminal, and directional overrides can make text read as what it is not.
-_DECEPTIVE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_DECEPTIVE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 @dataclass(frozen=True)

@@ -141,10 +141,12 @@ class TaskEditor:
             return Saved(task)
         if not (secret or trigger.uses_own_secret):
             return Saved(task)
-        setup = None
+        setup, provider = None, self.providers.get(trigger.provider)
+        if secret and provider:
+            provider.check_secret(secret)
         secret = secret or reveal(trigger.secret)
         if not secret:
-            if not (may_make and (provider := self.providers.get(trigger.provider))):
+            if not (may_make and provider):
                 return Saved(task)
             secret = provider.new_secret()
             setup = {} if provider.issues_secret else {"secret": secret}

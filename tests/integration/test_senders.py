@@ -198,3 +198,6 @@ async def test_a_secret_that_could_verify_nothing_is_refused(owner):
     task = await owner.create({"type": "webhook", "provider": "standard"})
     rotated = await owner.request("POST", f"{task.path}/rotate-secret", {"secret": "not base64!"})
     assert (rotated.status_code, rotated.json()["detail"]) == (400, "The secret must be whsec_ and a key in base64.")
+    current = await task.read()
+    edited = await owner.request("PUT", task.path, current | {"trigger": current["trigger"] | {"secret": "no base64!"}})
+    assert (edited.status_code, edited.json()) == (400, rotated.json())

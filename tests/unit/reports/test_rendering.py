@@ -44,6 +44,7 @@ def test_no_text_changes_the_structure_of_the_markdown(text):
 
 def test_control_characters_are_shown_and_not_obeyed():
     assert b"[U+001B][2J[U+202E]gpj.exe" in render_markdown([Passage("Result", "\x1b[2J\u202egpj.exe")])
+    assert b"1[U+200F]-2" in render_markdown([Passage("Result", "1\u200f-2")])
 
 
 def test_the_pdf_draws_markup_and_european_scripts_as_they_are(typesetter):
