@@ -103,12 +103,12 @@ class Applier:
             for each in await store.search(owner, after="", limit=0)
             if self.caller.owns(each.owner_id) and (latest := await store.version(PlaybookRef(id=each.id)))
         ]
-        own = {
-            key_of(each.id, owner): each
+        own = [
+            (key_of(each.id, owner), each)
             async for each in self.editor.store.search(owner, {})
             if self.caller.owns(each.owner_id)
-        }
-        tasks = [written_task(key, each, owner) for key, each in own.items()]
+        ]
+        tasks = [written_task(key, each, owner) for key, each in own]
         by_key = itemgetter("key")  # ids differ from owner to owner
         exported = {"playbooks": sorted(playbooks, key=by_key), "tasks": sorted(tasks, key=by_key)}
         warnings = sorted(caveats(exported, own))

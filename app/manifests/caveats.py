@@ -1,6 +1,6 @@
 """Where an export would not apply back as it stands. Only what CAIPE's service stored, or sheer size, causes that."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from app.manifests.forms import Mistaken, read_manifest
@@ -9,9 +9,9 @@ from app.schedules.words import describe_days
 from app.tasks.models import Task
 
 
-def caveats(exported: dict[str, list[dict[str, Any]]], tasks: Mapping[str, Task]) -> Iterator[str]:
-    """`tasks` are the exported ones, by key."""
-    for key, task in tasks.items():
+def caveats(exported: dict[str, list[dict[str, Any]]], tasks: Iterable[tuple[str, Task]]) -> Iterator[str]:
+    """`tasks` are the exported ones, each with its key."""
+    for key, task in tasks:
         if task.trigger.type == "cron" and task.caipe_schedule and needs_caipe_rules(task.trigger.schedule):
             days = describe_days(parse_as_caipe(task.trigger.schedule).days)
             yield (

@@ -209,3 +209,12 @@ async def test_an_export_warns_of_what_would_not_apply_back_as_it_stands(owner, 
     long = await from_caipe(service, owner, caipe.webhook(), name="x" * 501)
     [added] = set((await owner.get("/export"))["x-warnings"]) - {warning}
     assert added.startswith(f"tasks.{long}.name: String should have at most 500 characters.")
+
+
+async def test_two_tasks_with_one_key_are_both_exported(owner, service):
+    await apply(owner, task(key := f"twin-{uuid.uuid4().hex}"))
+    twin = caipe.task(key, caipe.webhook(), owner_id=owner.email, owner_sub=owner.subject)
+    await service.database.autonomous_tasks.insert_one(twin)
+    exported = await owner.get("/export")
+    assert [each["key"] for each in exported["tasks"]] == [key, key]
+    assert "refuses the whole file" in exported["x-warnings"][0]
