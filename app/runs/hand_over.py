@@ -13,12 +13,12 @@ class HandOver:
         self._playbooks = playbooks
 
     async def move_runs(self, task: Task) -> None:
-        for open_runs in (IN_LINE, IN_REVIEW):
-            await self._move(open_runs | {"task_id": task.id, "workspace": {"$ne": task.workspace}}, task)
-
-    async def _move(self, theirs: Document, task: Task) -> None:
-        """They can use only the new owner's copies of the playbooks. The owner changes last, so a crash hides none."""
         fallback = await self.fallback_of(task)
+        for open_runs in (IN_LINE, IN_REVIEW):
+            await self._move(open_runs | {"task_id": task.id, "workspace": {"$ne": task.workspace}}, task, fallback)
+
+    async def _move(self, theirs: Document, task: Task, fallback: PlaybookRef | None) -> None:
+        """They can use only the new owner's copies of the playbooks. The owner changes last, so a crash hides none."""
         for which, field, copy in (
             ({"steps": [], "trigger": {"$ne": "fallback"}}, "playbook", task.playbook),
             ({"steps": [], "trigger": "fallback"}, "playbook", fallback),

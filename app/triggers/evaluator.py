@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Iterator
 from fractions import Fraction
+from functools import cache
 from typing import Any
 
 import jmespath
@@ -95,9 +96,8 @@ def _check_calls(node: Node, name: str) -> None:
 def _apply(rules: Rules, data: Any) -> Answer:
     if rules.schema:
         schema = json.loads(rules.schema)
-        dialect = extend(validator_for(schema, Draft202012Validator), {"multipleOf": _multiple_of})  # type: ignore[no-untyped-call]
         # Without a registry of our own, the library would fetch a remote $ref.
-        validator = dialect(schema, registry=Registry())
+        validator = _with_exact_multiples(validator_for(schema, Draft202012Validator))(schema, registry=Registry())
         if error := best_match(validator.iter_errors(data)):
             raise _Fault(
                 f"The body does not fit payload_schema: at {_short(error.json_path)}, {_short(error.message)}."
@@ -111,6 +111,11 @@ def _apply(rules: Rules, data: Any) -> Answer:
         if len(value) > LONGEST_VALUE:
             raise _Fault(f"The trigger's {name} gave more than {LONGEST_VALUE} characters.")
     return Answer(values=values)
+
+
+@cache
+def _with_exact_multiples(dialect: type) -> Any:
+    return extend(dialect, {"multipleOf": _multiple_of})  # type: ignore[no-untyped-call]
 
 
 def _multiple_of(validator: Any, step: float, value: Any, _schema: Any) -> Iterator[ValidationError]:
