@@ -111,6 +111,7 @@ class Settings(BaseSettings):
     scheduling_enabled: bool = True
     minimum_schedule_interval_seconds: PositiveInt = 1800
 
+    attempt_timeout_seconds: Seconds = 3600
     dispatch_wait_seconds: Seconds = 900
     retry_backoff_seconds: Seconds = 2
     approval_ttl_seconds: Seconds = 900
