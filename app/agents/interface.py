@@ -43,6 +43,9 @@ class AgentCall:
     bookmark: str | None = None  # what the client noted in the transcript of the turn to continue or to cancel
     earlier: Callable[[], Awaitable[Sequence[Exchange]]] = _nothing_earlier  # read only for an agent that needs it
     traceparent: str | None = None
+    run_id: str | None = None
+    message_id: str | None = None  # the same each time that this call is tried, so that an agent can tell a repeat
+    briefing: str | None = None  # a sentence or two that a named agent gets after the message, such as the date
 
 
 class Ending(StrEnum):
@@ -50,7 +53,7 @@ class Ending(StrEnum):
 
     DONE = "done"
     ASKED = "asked"  # the agent is paused on a question for a person
-    UNAVAILABLE = "unavailable"  # unreachable, 503 or at capacity: the agent did not start, and may later
+    UNAVAILABLE = "unavailable"  # unreachable, busy or limiting its rate: the agent did not start, and may later
     NOT_STARTED = "not_started"  # another transient error, and the agent provably did not start
     UNKNOWN = "unknown"  # the agent may have started, and nobody knows what it did
     FAILED = "failed"  # the agent answered with an error or a refusal
@@ -62,6 +65,7 @@ class Outcome:
     ending: Ending
     reason: str = ""  # shown to the owner; it can quote the agent, so it is never logged
     question: Question | None = None
+    retry_after: float | None = None  # the seconds that the server asked us to wait
 
 
 @dataclass(frozen=True)
@@ -75,9 +79,9 @@ class Probe:
 class Setback(Exception):
     """Something that a call needs first could not be had, so the agent was not called."""
 
-    def __init__(self, ending: Ending, reason: str) -> None:
+    def __init__(self, ending: Ending, reason: str, retry_after: float | None = None) -> None:
         super().__init__(reason)
-        self.outcome = Outcome(ending, reason)
+        self.outcome = Outcome(ending, reason, retry_after=retry_after)
         self.probe = Probe(False if ending in (Ending.FAILED, Ending.REVOKED) else None, reason)
 
 
@@ -92,6 +96,12 @@ def asking(question: Question) -> Outcome:
 class Agent(Protocol):
     async def run(self, call: AgentCall, transcript: Transcript) -> Outcome:
         """Stream one turn into `transcript`. Failures are outcomes, not exceptions."""
+
+    async def rejoin(self, call: AgentCall, transcript: Transcript) -> Outcome | None:
+        """Follow the turn that `call.bookmark` names to its end, into a fresh `transcript`. It starts no work.
+
+        None, with nothing written, if this agent's turns do not outlive the worker that began them.
+        """
 
     async def cancel(self, call: AgentCall) -> None:
         """Ask the agent to stop the call's conversation. Best effort, and quick."""

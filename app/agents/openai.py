@@ -47,6 +47,9 @@ class ChatModel:
         )
         return await self.endpoint.turn(call, request, read, self.endpoint.refusal)
 
+    async def rejoin(self, call: AgentCall, transcript: Transcript) -> Outcome | None:
+        return None
+
     async def cancel(self, call: AgentCall) -> None:
         """The API has no such request. A server stops when the connection closes, as it has by now."""
 

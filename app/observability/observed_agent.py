@@ -27,6 +27,9 @@ class ObservedAgent:
             self.metrics.tool_calls.labels("failed").inc(transcript.tool_failures)
             self.metrics.agent_warnings.inc(transcript.warnings)
 
+    async def rejoin(self, call: AgentCall, transcript: Transcript) -> Outcome | None:
+        return await self.agent.rejoin(call, transcript)
+
     async def cancel(self, call: AgentCall) -> None:
         await self.agent.cancel(call)
 

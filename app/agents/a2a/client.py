@@ -48,6 +48,19 @@ class A2aAgent:
             await self.cancel(replace(call, bookmark=transcript.bookmark or call.bookmark))
         return outcome
 
+    async def rejoin(self, call: AgentCall, transcript: Transcript) -> Outcome | None:
+        bookmark = _parse_bookmark(call.bookmark)
+        if not bookmark.task_id:
+            return None
+        try:
+            interface = await self._interface(call.owner)
+        except Setback:
+            return None
+        outcome = await self._poll(call.owner, interface.get(bookmark.task_id), TaskReader(transcript, bookmark.asked))
+        if outcome.ending is Ending.UNKNOWN:
+            await self.cancel(call)
+        return outcome
+
     async def cancel(self, call: AgentCall) -> None:
         if task_id := _parse_bookmark(call.bookmark).task_id:
             with suppress(Setback):

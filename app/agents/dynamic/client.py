@@ -65,6 +65,10 @@ class DynamicAgents:
         request = self._request(call.owner, path, body, accept=EVENT_STREAM)
         return await self._endpoint.turn(call, request, read, partial(outcome_of_refusal, call.agent_id))
 
+    async def rejoin(self, call: AgentCall, transcript: Transcript) -> Outcome | None:
+        """A turn ends with its connection."""
+        return None
+
     async def cancel(self, call: AgentCall) -> None:
         if self._endpoint.url:
             body = {"agent_id": call.agent_id, "conversation_id": call.conversation_id}

@@ -1,7 +1,7 @@
 """Which agent a name means, and who may use it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from app.agents.interface import Agent, AgentCall, Ending, Outcome, Owner, Probe
 from app.agents.named.file import AgentEntry
@@ -27,7 +27,15 @@ class Directory:
     async def run(self, call: AgentCall, transcript: Transcript) -> Outcome:
         if refusal := self._refusal(call.agent_id, call.owner):
             return Outcome(Ending.REVOKED, f"{refusal} Ask the operator for access, then enable the task again.")
+        if call.briefing and call.agent_id in self.named:  # Dynamic Agents briefs its agents itself
+            call = replace(call, message=f"{call.message}\n\n{call.briefing}")
         return await self._client(call.agent_id).run(call, transcript)
+
+    async def rejoin(self, call: AgentCall, transcript: Transcript) -> Outcome | None:
+        """An owner who has lost access meanwhile gets nothing more from the agent."""
+        if self._refusal(call.agent_id, call.owner):
+            return None
+        return await self._client(call.agent_id).rejoin(call, transcript)
 
     async def cancel(self, call: AgentCall) -> None:
         """Needs no permission: work that has begun should stop, above all if its owner has lost access."""
