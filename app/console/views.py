@@ -9,6 +9,7 @@ from fastapi import Query
 from pydantic import BaseModel, Field
 
 from app.clock import now
+from app.console.choices import Choices, choices_for
 from app.console.markdown import render_markdown
 from app.console.routing import console_router
 from app.identity.authenticators import CurrentCaller
@@ -78,6 +79,16 @@ async def describe_installation(_: CurrentCaller, services: CurrentServices) -> 
         temporal_ui_url=services.settings.temporal_ui_url,
         temporal_namespace=services.settings.temporal_namespace,
     )
+
+
+@router.get("/choices")
+async def list_choices(
+    caller: CurrentCaller,
+    services: CurrentServices,
+    owner: Annotated[str | None, Query(max_length=320, description="Of the task, if not the caller.")] = None,
+) -> Choices:
+    caller.require_access(owner or caller.email)
+    return choices_for(owner or caller.email, services)
 
 
 @router.get("/tasks")
