@@ -1,6 +1,10 @@
-"""Finding things on a page as a person does: by their words."""
+"""Using a page as a person does: finding things by their words, pressing twice, and over a poor network."""
+
+import asyncio
 
 from playwright.async_api import expect
+
+GAPS_MS = (150, 600)  # between the two presses of a quick and of a slow double click
 
 
 def field(page, label):
@@ -13,7 +17,53 @@ async def fill(page, values):
 
 
 async def press(page, name, role="button"):
-    await page.get_by_role(role, name=name, exact=True).click()
+    await click(page.get_by_role(role, name=name, exact=True))
+
+
+async def click(control):
+    """On purpose. The pointer comes from elsewhere, so this is never the second half of a double click."""
+    await control.page.mouse.move(0, 0)
+    await control.click()
+
+
+async def double_click(control, gap_ms):
+    """The second click lands on whatever is in that place by then."""
+    mouse = control.page.mouse
+    await mouse.move(0, 0)
+    await control.hover()
+    await _twice(lambda: asyncio.gather(mouse.down(), mouse.up()), gap_ms)
+
+
+async def enter_twice(control, gap_ms):
+    """The second Enter goes to whatever has the focus by then."""
+    await control.press("Shift")  # focuses it, with a key as a person would
+    await _twice(lambda: control.page.keyboard.press("Enter"), gap_ms)
+
+
+async def _twice(action, gap_ms):
+    await asyncio.gather(action(), asyncio.sleep(gap_ms / 1000))
+    await action()
+
+
+async def add_latency(page, ms=300):
+    """To each of the page's requests from now on."""
+    session = await page.context.new_cdp_session(page)
+    await session.send("Network.enable")
+    unlimited = {"offline": False, "downloadThroughput": -1, "uploadThroughput": -1}
+    await session.send("Network.emulateNetworkConditions", unlimited | {"latency": ms})
+
+
+async def lose_next_reply(page, url, method="POST"):
+    """The next such request reaches the service, and the page gets a proxy's 504. Add that to `refusals`."""
+
+    async def lose(route):
+        if route.request.method != method or lost:
+            return await route.fallback()
+        lost.append(await route.fetch())
+        return await route.fulfill(status=504)
+
+    lost = []
+    await page.route(url, lose)
 
 
 async def unfold(page, title):

@@ -1,13 +1,25 @@
 // Calls to the REST API (`api`) and to the console's own routes (`own`).
+import { withKey } from "./idempotency.js";
 
-export const SESSION_KEY = "autonomous.key";
+/** The console's path, with any prefix that a proxy serves it under, and no final slash. */
+export const CONSOLE = new URL("../..", import.meta.url).pathname.slice(0, -1);
 
+/** A name in the browser's storage, which two installations under one origin share. */
+export const storageKey = (name) => `${CONSOLE.replace(/\/console$/, "")}autonomous.${name}`;
+export const SESSION_KEY = storageKey("key");
+
+/** `status` is undefined when no reply came. Each of `errors` is `{ field: ["steps", 0, "prompt"], message }`. */
 export class Refusal extends Error {
-  constructor(message, status) {
+  constructor(message, status, errors = []) {
     super(message);
-    this.status = status;
+    Object.assign(this, { status, errors });
   }
 }
+
+const etags = new WeakMap();
+
+/** The ETag that came with this very object, for `ifMatch`. A copy of the object has none. */
+export const etagOf = (reply) => etags.get(reply);
 
 /** A template tag that keeps each value within its own segment of the path. */
 export const path = (parts, ...values) => String.raw(parts, ...values.map(encodeURIComponent));
@@ -18,28 +30,44 @@ export const parseJson = (text) =>
     Number.isInteger(value) && !Number.isSafeInteger(value) && context ? JSON.rawJSON(context.source) : value,
   );
 
-async function send(url, { body, headers, ...options }) {
+function unreachable() {
+  throw new Refusal("The service cannot be reached.");
+}
+
+async function send(url, { body, headers, ifMatch, idempotencyKey, ...options }) {
+  const all = {
+    "Content-Type": "application/json",
+    "X-Console-Key": localStorage.getItem(SESSION_KEY),
+    "If-Match": ifMatch,
+    "Idempotency-Key": idempotencyKey,
+    ...headers,
+  };
   const request = {
     ...options,
     cache: "no-store",
-    headers: { "Content-Type": "application/json", "X-Console-Key": localStorage.getItem(SESSION_KEY), ...headers },
+    headers: Object.entries(all).filter(([, value]) => value !== undefined),
     body: body && JSON.stringify(body),
   };
-  const reply = await fetch(url, request).catch(() => {
-    throw new Refusal("The service cannot be reached.");
-  });
+  const reply = await fetch(url, request).catch(unreachable);
   if (reply.ok) return reply;
   if (reply.status === 401 && !url.includes("/sign-in/")) location.reload(); // which shows the sign-in page
-  const { detail } = await reply.json().catch(() => ({}));
-  throw new Refusal(detail ?? `The service answered HTTP ${reply.status}.`, reply.status);
+  const { detail, errors } = await reply.json().catch(() => ({}));
+  throw new Refusal(detail ?? `The service answered HTTP ${reply.status}.`, reply.status, errors);
+}
+
+async function read(reply) {
+  if (reply.status === 204) return null;
+  const value = parseJson(await reply.text().catch(unreachable));
+  if (reply.headers.has("ETag")) etags.set(value, reply.headers.get("ETag"));
+  return value;
 }
 
 function client(base) {
   const changes = new EventTarget();
-  const read = async (reply) => (reply.status === 204 ? null : parseJson(await reply.text()));
-  const call = (method) => async (url, body) => read(await send(base + url, { method, body }));
-  const change = (method) => (url, body) =>
-    call(method)(url, body).finally(() => changes.dispatchEvent(new Event("change")));
+  const call = (method) => async (url, body, options) => read(await send(base + url, { method, body, ...options }));
+  const change = (method) => (url, body, options) =>
+    call(method)(url, body, options).finally(() => changes.dispatchEvent(new Event("change")));
+  const post = change("POST");
   return {
     changes,
     raw: (url, options = {}) => send(base + url, options),
@@ -48,11 +76,13 @@ function client(base) {
       return call("GET")(`${url}?${given}`);
     },
     ask: call("POST"), // a POST that changes nothing
-    post: change("POST"),
+    /** A POST that makes something. Sent again after its reply was lost, it makes nothing more. */
+    create: (url, body) => withKey([base + url, body], (idempotencyKey) => post(url, body, { idempotencyKey })),
+    post,
     put: change("PUT"),
     delete: change("DELETE"),
   };
 }
 
-export const api = client("/api/v1");
-export const own = client("/console/api");
+export const api = client(CONSOLE.replace(/console$/, "api/v1"));
+export const own = client(`${CONSOLE}/api`);

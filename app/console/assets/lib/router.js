@@ -1,14 +1,12 @@
 // Pages by path. A page is an async function of its context that returns what to show.
-import { Refusal } from "./api.js";
+import { CONSOLE, Refusal } from "./api.js";
 import { fill, h } from "./dom.js";
 
-const BASE = "/console";
-
-export const link = (to, ...children) => h("a", { href: BASE + to }, children);
-export const linkButton = (to, label, kind = "plain") => h(`a.button.${kind}`, { href: BASE + to }, label);
+export const link = (to, ...children) => h("a", { href: CONSOLE + to }, children);
+export const linkButton = (to, label, kind = "plain") => h(`a.button.${kind}`, { href: CONSOLE + to }, label);
 
 export function go(to) {
-  history.pushState(null, "", BASE + to);
+  history.pushState(null, "", CONSOLE + to);
   redraw();
 }
 
@@ -24,7 +22,7 @@ export function remember(name, value) {
 
 function find(routes, pathname) {
   for (const [pattern, page] of routes) {
-    const found = pathname.match(`^${BASE}${pattern.replace(/:(\w+)/g, "(?<$1>[^/]+)")}$`);
+    const found = pathname.slice(CONSOLE.length).match(`^${pattern.replace(/:(\w+)/g, "(?<$1>[^/]+)")}$`);
     const named = Object.entries(found?.groups ?? {}).map(([name, value]) => [name, decodeURIComponent(value)]);
     if (found) return [page, Object.fromEntries(named)];
   }
@@ -32,7 +30,7 @@ function find(routes, pathname) {
 }
 
 function markSection() {
-  const section = (pathname) => pathname.split("/")[2];
+  const section = (pathname) => pathname.slice(CONSOLE.length).split("/")[1];
   for (const each of document.querySelectorAll(".sidebar nav a")) {
     each.ariaCurrent = section(each.pathname) === section(location.pathname) ? "page" : null;
   }
@@ -61,10 +59,10 @@ export function startRouter(main, routes, shared, showFailure) {
 
   addEventListener("popstate", show);
   addEventListener("click", (event) => {
-    const target = event.target.closest(`a[href^="${BASE}/"]`);
+    const target = event.target.closest(`a[href^="${CONSOLE}/"]`);
     if (!target || event.metaKey || event.ctrlKey || event.shiftKey) return;
     event.preventDefault();
-    go(target.getAttribute("href").slice(BASE.length));
+    go(target.getAttribute("href").slice(CONSOLE.length));
   });
   show();
 }

@@ -1,5 +1,6 @@
 // The small pieces that every page is made of.
 import { fill, h, icon } from "../lib/dom.js";
+import { guardAgain } from "../lib/presses.js";
 import { linkButton, link } from "../lib/router.js";
 import { sentenceCase } from "../lib/words.js";
 
@@ -20,22 +21,36 @@ export const external = (href, label, kind = "quiet") =>
 export const disclosure = (title, ...children) =>
   h("details.disclosure", h("summary", title), h("div.stack", children));
 
-export function toast(text, kind = "info") {
-  const node = h(`p.toast.${kind}`, text);
-  (document.querySelector("dialog[open]") ?? document.getElementById("toasts") ?? document.body).append(node);
-  setTimeout(() => node.remove(), kind === "info" ? 3000 : 8000);
+const corner = () => document.querySelector("dialog[open]") ?? document.getElementById("toasts") ?? document.body;
+
+/** Says that something worked, and goes away. */
+export function toast(text) {
+  const node = corner().appendChild(h("p.toast", text));
+  setTimeout(() => node.remove(), 3000);
+}
+
+const clearAlert = () => document.querySelector(".toast.error")?.remove();
+addEventListener("popstate", clearAlert);
+
+/** Says what went wrong. It moves nothing, and stays until it is closed, another action begins, or the page is left. */
+export function showAlert(text) {
+  clearAlert();
+  const close = h("button", { type: "button", ariaLabel: "Close this message", onclick: clearAlert }, "×");
+  corner().append(h("div.toast.error", h("p", { role: "alert" }, text), close));
 }
 
 /** Runs one action at a time for this control. Unlike `disabled`, this does not take the focus away. */
 export async function busy(control, action) {
   if (control.ariaBusy) return;
   control.ariaBusy = "true";
+  clearAlert();
   try {
     await action();
   } catch (error) {
-    toast(error.message, "error");
+    showAlert(error.message);
   } finally {
     control.ariaBusy = null;
+    guardAgain();
   }
 }
 
