@@ -31,7 +31,6 @@ from app.orchestration.orders import Orders
 from app.orchestration.reconciler import Reconciler
 from app.orchestration.temporal import connect_when_up
 from app.process import run_process
-from app.safeguards.budgets import Budgets
 from app.safeguards.streaks import PauseAfterFailures
 from app.services import Services, open_services
 from app.settings import Settings
@@ -79,8 +78,7 @@ async def serve(settings: Settings) -> None:
 
 async def start_activities(services: Services) -> Activities:
     settings, database, background = services.settings, services.database, services.background
-    budgets = Budgets(database, services.sync, settings.budget_max_runs_per_day_per_owner)
-    turns = create_turns(services, budgets)
+    turns = create_turns(services)
     await turns.slots.start()
     turns.leases.start()
     if not services.rollout.shadow:
@@ -93,7 +91,7 @@ async def start_activities(services: Services) -> Activities:
         lines,
         timedelta(seconds=settings.reconcile_interval_seconds),
         services.audit,
-        chores=[budgets.end_pauses, services.retention.sweep_if_due],
+        chores=[services.budgets.end_pauses, services.retention.sweep_if_due],
     )
     await reconciler.survey_soon()  # this worker may bring new settings
     background.repeat(reconciler.keep_scheduled, settings.reconcile_interval_seconds)
@@ -107,7 +105,7 @@ async def start_activities(services: Services) -> Activities:
     )
 
 
-def create_turns(services: Services, budgets: Budgets) -> Turns:
+def create_turns(services: Services) -> Turns:
     settings, database, background = services.settings, services.database, services.background
     tasks, runs = services.tasks, services.runs
     limits = ConcurrencyLimits(settings.webhook_max_concurrent_per_owner, settings.webhook_max_concurrent_global)
@@ -135,7 +133,15 @@ def create_turns(services: Services, budgets: Budgets) -> Turns:
         slots=Slots(database, limits, background),
         leases=leases,
         triage=Triage(
-            tasks, runs, leases, preparation, attempts, aftermath, services.rollout, budgets, services.hand_over
+            tasks,
+            runs,
+            leases,
+            preparation,
+            attempts,
+            aftermath,
+            services.rollout,
+            services.budgets,
+            services.hand_over,
         ),
         attempts=attempts,
         aftermath=aftermath,

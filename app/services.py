@@ -43,6 +43,7 @@ from app.runs.hand_over import HandOver
 from app.runs.history import History
 from app.runs.retention import Retention
 from app.runs.store import RunStore
+from app.safeguards.budgets import Budgets
 from app.schedules.firing import Firer
 from app.schedules.policy import SchedulePolicy
 from app.secrets.vault import Vault
@@ -168,6 +169,7 @@ class Services:
             outbox=self.outbox,
             background=background,
         )
+        self.budgets = Budgets(database, self.sync, settings.budget_max_runs_per_day_per_owner)
 
         self.hooks = Hooks(self.tasks, self.providers, self.gateway.log)
         self.receiver = Receiver(credentials, self.gateway, settings.webhook_max_payload_bytes)

@@ -26,7 +26,7 @@ class Budgets:
     async def permit(self, run: Run, task: Task) -> bool:
         """Pauses the task if the run would overspend. A run is paid for once, at its first attempt."""
         # A pause does not hold the runs of a disabled task, which start only if someone asked for them.
-        if run.attempts or not task.enabled or not (spent := await self._spent(task)):
+        if run.attempts or not task.enabled or not (spent := await self.spent(task)):
             return True
         reason = f"Paused until midnight UTC: {spent}."
         await pause_unless_paused(self._sync, task.id, Pause(cause="budget", reason=reason))
@@ -38,13 +38,13 @@ class Budgets:
 
     async def _end_pause(self, task_id: str) -> None:
         task = await self._sync.tasks.find(task_id)
-        if task and task.paused and task.paused.cause == "budget" and not await self._spent(task):
+        if task and task.paused and task.paused.cause == "budget" and not await self.spent(task):
             await self._sync.tasks.amend(
                 task_id, lambda latest: {"paused": None} if latest.paused == task.paused else {}
             )
             await self._sync.after_edit(task_id)
 
-    async def _spent(self, task: Task) -> str | None:
+    async def spent(self, task: Task) -> str | None:
         """Which budget has run out, in words."""
         today = begun_today(now())
         limit = task.budget.max_runs_per_day if task.budget else None
