@@ -19,8 +19,11 @@ dev: install
 test: install
 	$(BIN)/pytest --numprocesses $(JOBS) --dist loadfile --no-loadscope-reorder
 
-# Needs chromium on PATH.
-test-browser: install
+node_modules/.package-lock.json: package.json package-lock.json
+	npm ci --ignore-scripts
+
+# Needs chromium, node and npm on PATH.
+test-browser: install node_modules/.package-lock.json
 	$(BIN)/pytest tests/browser
 
 chaos: install

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from fastapi import FastAPI, Response
-from fastapi.responses import FileResponse, RedirectResponse
+from fastapi import FastAPI, Request, Response
+from fastapi.responses import HTMLResponse, RedirectResponse
 from fastapi.staticfiles import StaticFiles
 from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -17,8 +17,9 @@ from app.services import Services
 from app.web.problems import explain_failures
 
 ASSETS = Path(__file__).with_name("assets")
+SHELL = (ASSETS / "index.html").read_text(encoding="utf-8")
 POLICY = (
-    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; base-uri 'none'; "
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; base-uri 'self'; "
     "form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types markdown"
 )
 HEADERS = (
@@ -57,13 +58,17 @@ def add_console(application: FastAPI, services: Services, authenticate: Authenti
     application.mount("/console", _with_headers(console))
 
 
-async def _shell() -> Response:
-    """Every page is this file; the script picks what to show from the path."""
-    return FileResponse(ASSETS / "index.html")
+async def _shell(request: Request) -> Response:
+    """Every page is this file; the script picks what to show from the path.
+
+    Its base is relative, since a proxy may have taken a prefix off the path.
+    """
+    depth = request.scope["raw_path"].count(b"/") - 2  # as the browser counts, for which %2F is no slash
+    return HTMLResponse(SHELL.replace('<base href="/console/">', f'<base href="./{"../" * depth}">'))
 
 
 async def _with_slash() -> Response:
-    return RedirectResponse("/console/")
+    return RedirectResponse("console/")
 
 
 async def _not_behind_the_proxy() -> None:
