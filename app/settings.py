@@ -159,6 +159,7 @@ class Settings(BaseSettings):
 
     budget_max_runs_per_day_per_owner: PositiveInt | None = None
     budget_max_consecutive_failures: int = Field(10, ge=0, le=1000)
+    failure_pause_trial_seconds: Seconds = 300
 
     notify_destinations: SecretStr | None = None
     notify_email_domains: Names = []
