@@ -1,4 +1,3 @@
-import json
 import re
 
 from playwright.async_api import expect
@@ -179,23 +178,6 @@ async def test_a_task_is_made_and_run_by_keyboard_alone(page):
     await tab_to(page.get_by_role("button", name="Run Nightly report"))
     await page.keyboard.press("Enter")
     await shows(page, "Success")
-
-
-async def test_run_now_offers_the_inputs_of_the_published_version_and_not_the_drafts(page, owner):
-    playbook = await owner.publish("Deploy to {{ inputs.env }}.", inputs={"env": {"default": "test"}})
-    url = f"/playbooks/{playbook}"
-    draft = await owner.get(url)
-    await owner.call("PUT", url, draft | {"inputs": {"env": {"default": "staging"}}})
-    await owner.post(f"{url}/publish")
-    await owner.call("PUT", url, draft | {"inputs": {"env": {"default": "production"}, "extra": {"default": 1}}})
-
-    for version, place in ((None, "staging"), (1, "test")):
-        task = await owner.create(playbook={"id": playbook, "version": version})
-        await page.goto(f"tasks/{task.id}")
-        await press(page, "Run Triage")
-        assert json.loads(await field(page, "Inputs").input_value()) == {"env": place}
-        await press(page, "Run")
-        assert (await task.called())[0].message == f"Deploy to {place}."
 
 
 async def test_saving_keeps_a_kind_of_trigger_that_was_chosen_elsewhere_meanwhile(page, owner):

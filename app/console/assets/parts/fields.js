@@ -1,0 +1,154 @@
+// The fields of a JSON document. They write only what was changed, so a field that they do not show is never lost.
+import { Refusal } from "../lib/api.js";
+import { fill, h } from "../lib/dom.js";
+import { button } from "./widgets.js";
+
+let fieldsMade = 0;
+
+const own = (object, key) => (object && Object.hasOwn(object, key) ? object[key] : undefined);
+const valueAt = (object, path) => path.split(".").reduce(own, object);
+const isBlank = (value) => value === null || value === undefined;
+const within = (inner, outer) => `${inner}.`.startsWith(`${outer}.`);
+
+/** Whether two results of `entered` read alike. Where an item of a list came from makes no difference. */
+export function same(one, other) {
+  const text = (entered) => JSON.stringify(entered, (key, value) => (key === "origin" ? undefined : value));
+  return text(one) === text(other);
+}
+
+/** A refusal like the API's, for what cannot even be sent. */
+export const mistake = (message, ...field) => new Refusal(message, 422, [{ field, message }]);
+
+/** Calls `read`, and puts `place` before the field of any mistake that it finds. */
+export function readAt(place, read) {
+  try {
+    return read();
+  } catch (error) {
+    if (error instanceof SyntaxError) throw mistake("This is not valid JSON.", ...place);
+    throw error instanceof Refusal ? mistake(error.message, ...place, ...error.errors[0].field) : error;
+  }
+}
+
+/** Null resets a field of the document or its trigger. In a smaller object it drops the key, and then the object. */
+function write(object, [key, ...deeper], value, resets = true) {
+  if (deeper.length) {
+    const inner = write({ ...object[key] }, deeper, value, key === "trigger");
+    value = Object.values(inner).every(isBlank) ? null : inner;
+  }
+  if (value === null && !resets) delete object[key];
+  else object[key] = value;
+  return object;
+}
+
+function inWords(entered) {
+  if (typeof entered === "boolean") return entered ? "on" : "off";
+  return String(entered) ? h("q.verbatim", [entered].flat().join(", ")) : "nothing";
+}
+
+/** A control with its label, its hint, and room for an error and for word of a change made elsewhere. */
+function labelled(path, label, control, { hint, placeholder, mono }) {
+  const { input, list, read, entered = () => input.value, enter = (value) => (input.value = value) } = control;
+  const id = `field-${++fieldsMade}`;
+  const error = h("p.error", { id: `${id}-error`, hidden: true });
+  const elsewhere = h("p.elsewhere", { id: `${id}-elsewhere` });
+  Object.assign(input, { id, name: path }, placeholder && { placeholder });
+  if (mono) input.classList.add("mono");
+  input.setAttribute("aria-describedby", `${id}-hint ${id}-error ${id}-elsewhere`);
+  if (list) input.setAttribute("list", (list.id = `${id}-list`));
+
+  const advice = hint && h("p.hint", { id: `${id}-hint` }, hint);
+  const node = h(input.type === "checkbox" ? "div.field.check" : "div.field");
+  if (input.tagName === "FIELDSET") input.prepend(h("legend.label", label));
+  fill(node, input.tagName !== "FIELDSET" && h("label", { htmlFor: id }, label), input, list, error, advice, elsewhere);
+
+  function set(value, bubbles = false) {
+    enter(value);
+    for (const type of ["input", "change"]) input.dispatchEvent(new Event(type, { bubbles }));
+  }
+
+  function restore(before, after) {
+    const theirs = entered();
+    const typed = !same(before, after) && !same(theirs, after);
+    if (typed) set(after);
+    if (before === undefined || same(theirs, before) || same(theirs, after)) return fill(elsewhere);
+    if (!typed) return fill(elsewhere, "Changed elsewhere.");
+    const accept = () => {
+      set(theirs, true);
+      fill(elsewhere);
+      input.focus();
+    };
+    fill(elsewhere, "Changed elsewhere to ", inWords(theirs), ". Saving replaces that. ", [
+      button("Use that instead", accept, "link"),
+    ]);
+  }
+
+  function complain(sentence) {
+    if (node.closest("[hidden]")) return false;
+    Object.assign(error, { hidden: false, textContent: `${error.textContent} ${sentence}`.trim() });
+    input.ariaInvalid = "true";
+    return true;
+  }
+
+  return { node: Object.assign(node, { input, read }), read, entered, restore, complain };
+}
+
+/** The fields of one document. */
+export class Fields {
+  #fields = [];
+
+  constructor(source) {
+    this.source = source;
+  }
+
+  /**
+   * `about` matches those of the API's sentences that concern this field without naming it. A field that is `needed`
+   * is written even if untouched. Emptying one that `leads` drops the whole object that it is in.
+   */
+  add(path, label, control, { about, needed, leads, ...options } = {}) {
+    const field = labelled(path, label, control(valueAt(this.source, path), options), options);
+    const initially = field.entered();
+    const changed = () => needed || !same(field.entered(), initially);
+    return this.adopt(path, { ...field, about, leads, secret: options.secret, changed });
+  }
+
+  /** A field with a layout of its own: `{ node, read, changed, complain, entered, restore }`. */
+  adopt(path, field) {
+    this.#fields.push({ path, ...field });
+    return field.node;
+  }
+
+  get changed() {
+    return this.#fields.some((field) => field.changed());
+  }
+
+  applyTo(target = { ...this.source }) {
+    const emptied = [];
+    for (const field of this.#fields.filter((each) => each.changed())) {
+      const place = field.path.split(".");
+      const value = readAt(place, field.read);
+      write(target, place, value);
+      if (field.leads && value === null) emptied.push(place.slice(0, -1));
+    }
+    for (const place of emptied) write(target, place, null);
+    return target;
+  }
+
+  /** What the controls hold, just as it was typed, and without any secret. */
+  entered() {
+    return Object.fromEntries(this.#fields.filter((each) => !each.secret).map((each) => [each.path, each.entered()]));
+  }
+
+  /** Makes here the changes between two results of `entered`, and marks each field that differs from the first. */
+  restore(before, after) {
+    for (const { path, restore } of this.#fields) {
+      if (own(after, path) !== undefined) restore(own(before, path), after[path]);
+    }
+  }
+
+  /** False if the sentence is about none of these fields. */
+  complain(sentence, path) {
+    const named = path && this.#fields.find((each) => within(path, each.path) || within(each.path, path));
+    if (named) return named.complain(sentence, path.slice(named.path.length + 1));
+    return this.#fields.find((each) => each.about?.test(sentence))?.complain(sentence) ?? false;
+  }
+}
