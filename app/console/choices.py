@@ -1,24 +1,16 @@
 """What the task form can offer."""
 
-from typing import Literal
-
 from pydantic import BaseModel, Field
 
 from app.services import Services
-from app.webhooks.provider import Header, Provider
-
-
-class EventPlace(BaseModel):
-    """As a filter's condition names it."""
-
-    source: Literal["header", "payload"]
-    field: str
+from app.webhooks.event_names import event_names
+from app.webhooks.provider import Provider
 
 
 class ProviderChoice(BaseModel):
     issues_secret: bool
-    event_in: EventPlace | None
-    events: list[str] = Field([], description="The common ones. The sender may have others.")
+    event_in: dict[str, str] | None = Field(description="The `source` and `field` of a filter's condition.")
+    events: dict[str, str] = Field(description="The common ones, with labels. The sender may have others.")
 
 
 class DestinationChoice(BaseModel):
@@ -33,11 +25,12 @@ class Choices(BaseModel):
 
 
 def _offered(provider: Provider) -> ProviderChoice:
-    places = (
-        EventPlace(source="header" if isinstance(place, Header) else "payload", field=place.name)
-        for place in provider.event_in
+    names = event_names(provider)
+    return ProviderChoice(
+        issues_secret=provider.issues_secret,
+        event_in=names.model_dump(include={"source", "field"}) if names else None,
+        events=names.common if names else {},
     )
-    return ProviderChoice(issues_secret=provider.issues_secret, event_in=next(places, None))
 
 
 def choices_for(owner: str, services: Services) -> Choices:

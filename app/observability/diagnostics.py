@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 
 from app.clock import now
 from app.identity.caller import Caller
-from app.observability.progress import MOST_COUNTED, Progress
+from app.observability.progress import MOST_COUNTED, Progress, Standing
 from app.observability.pulse import Pulse
 from app.rollout import Rollout
 from app.runs.models import State
@@ -24,13 +24,23 @@ LAG_OBJECTIVE_SECONDS = 60
 WINDOW = timedelta(days=1)
 RECENT = f"Of the last day, and of at most {MOST_COUNTED}."
 
-Concern = Literal["no_live_worker", "dispatch_late", "scheduler_late", "needs_review"]
+Concern = Literal[
+    "no_live_worker", "dispatch_late", "scheduler_late", "needs_review", "task_paused", "task_full", "task_unreadable"
+]
 
 
 class RuntimeView(BaseModel):
     mode: RuntimeMode
     workspace_enabled: bool
     live_workers: int
+
+
+class TasksView(BaseModel):
+    """Ids."""
+
+    paused_by_safeguard: list[str] = Field(description="For failures, or a spent budget.")
+    full: list[str] = Field(description="With as many runs waiting as a task may have, so that more are refused.")
+    unreadable: list[str]
 
 
 class DispatchView(BaseModel):
@@ -76,12 +86,40 @@ class Diagnosis(BaseModel):
     concerns: list[Concern] = Field(description="What makes it `degraded`.")
     checked_at: datetime
     runtime: RuntimeView
+    tasks: TasksView
     dispatch: DispatchView
     runs: RunsView
     triggers: TriggersView
     approvals: ApprovalsView
     templates: TemplatesView
     reports: ReportsView
+
+
+@dataclass(frozen=True)
+class Health:
+    standing: Standing
+    live_workers: int
+    scheduler_lag: float
+
+    @property
+    def tasks(self) -> TasksView:
+        stuck = self.standing.stuck
+        paused = sorted(stuck["failures"] + stuck["budget"])
+        return TasksView(paused_by_safeguard=paused, full=stuck["full"], unreadable=stuck["unreadable"])
+
+    @property
+    def concerns(self) -> list[Concern]:
+        tasks = self.tasks
+        checks: dict[Concern, object] = {
+            "no_live_worker": not self.live_workers,
+            "dispatch_late": self.standing.dispatch_age > DISPATCH_OBJECTIVE_SECONDS,
+            "scheduler_late": self.scheduler_lag > LAG_OBJECTIVE_SECONDS,
+            "needs_review": self.standing.needing_review,
+            "task_paused": tasks.paused_by_safeguard,
+            "task_full": tasks.full,
+            "task_unreadable": tasks.unreadable,
+        }
+        return [concern for concern, found in checks.items() if found]
 
 
 @dataclass(frozen=True)
@@ -92,29 +130,26 @@ class Diagnostics:
     rollout: Rollout
     templates: Templates
 
-    async def of(self, workspace: str, caller: Caller) -> Diagnosis:
-        standing, recent, workers, overdue, verdicts = await asyncio.gather(
-            self.progress.standing(workspace),
-            self._recent_runs(workspace),
-            self.pulse.live_workers(),
-            self.pulse.schedules_overdue(),
-            self.templates.verdicts(caller, workspace),
+    async def health(self, workspace: str | None) -> Health:
+        """The part that asks no agent and reads no history. With None, of the whole service."""
+        standing, workers, overdue = await asyncio.gather(
+            self.progress.standing(workspace), self.pulse.live_workers(), self.pulse.schedules_overdue()
         )
-        lag, enabled = max(overdue, standing.fire_delay), self.rollout.dispatches(workspace)
-        checks: dict[Concern, bool] = {
-            "no_live_worker": not workers,
-            "dispatch_late": standing.dispatch_age > DISPATCH_OBJECTIVE_SECONDS,
-            "scheduler_late": lag > LAG_OBJECTIVE_SECONDS,
-            "needs_review": standing.needing_review > 0,
-        }
-        concerns = [concern for concern, found in checks.items() if found]
+        return Health(standing, workers, max(overdue, standing.fire_delay))
+
+    async def of(self, workspace: str, caller: Caller) -> Diagnosis:
+        health, recent, verdicts = await asyncio.gather(
+            self.health(workspace), self._recent_runs(workspace), self.templates.verdicts(caller, workspace)
+        )
+        standing, concerns, enabled = health.standing, health.concerns, self.rollout.dispatches(workspace)
         deliveries = await self._deliveries_without_runs(workspace)
         deliveries.update("accepted" for run in recent if run.get("trigger") in ("webhook", "event"))
         return Diagnosis(
             status="disabled" if not enabled else "degraded" if concerns else "ok",
             concerns=concerns,
             checked_at=now(),
-            runtime=RuntimeView(mode=self.rollout.mode, workspace_enabled=enabled, live_workers=workers),
+            runtime=RuntimeView(mode=self.rollout.mode, workspace_enabled=enabled, live_workers=health.live_workers),
+            tasks=health.tasks,
             dispatch=DispatchView(
                 by_state=standing.in_line, held=standing.held, oldest_pending_age_seconds=standing.dispatch_age
             ),
@@ -124,7 +159,7 @@ class Diagnostics:
                 needs_review=standing.needing_review,
                 active=standing.in_line.total() + standing.needing_review,
             ),
-            triggers=TriggersView(deliveries_by_outcome=deliveries, scheduler_lag_seconds=lag),
+            triggers=TriggersView(deliveries_by_outcome=deliveries, scheduler_lag_seconds=health.scheduler_lag),
             approvals=ApprovalsView(
                 pending=standing.in_line[State.WAITING_APPROVAL], oldest_pending_age_seconds=standing.approval_age
             ),

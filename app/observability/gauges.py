@@ -14,12 +14,28 @@ from pymongo.errors import PyMongoError
 from app.concurrency.single_flight import SingleFlight
 from app.observability.progress import Progress, Standing
 from app.observability.pulse import Pulse
+from app.observability.stuck import Stuck
 from app.runs.models import State
 
 log = structlog.get_logger()
 
 CACHE_SECONDS = 2
 PATIENCE_SECONDS = 7  # Prometheus gives a scrape ten
+MOST_NAMED = 20  # tasks for each cause, since each is a series of its own
+
+
+def _stuck_tasks(stuck: Stuck) -> Iterator[GaugeMetricFamily]:
+    counts = GaugeMetricFamily(
+        "autonomous_stuck_tasks", "Tasks that a safeguard has paused, or that are full or unreadable.", labels=["cause"]
+    )
+    names = GaugeMetricFamily(
+        "autonomous_stuck_task_info", f"The first {MOST_NAMED} of them for each cause.", labels=["cause", "task_id"]
+    )
+    for cause, ids in stuck.items():
+        counts.add_metric([cause], len(ids))
+        for task_id in ids[:MOST_NAMED]:
+            names.add_metric([cause, task_id], 1)
+    yield from (counts, names)
 
 
 @dataclass(frozen=True)
@@ -35,6 +51,7 @@ class _Reading(Collector):
             if not state.finished:
                 in_line.add_metric([state], standing.in_line[state])
         yield in_line
+        yield from _stuck_tasks(standing.stuck)
         lag = max(self.schedules_overdue, standing.fire_delay)
         for name, description, value in (
             ("runs_held", "Queued runs that a pause or the rollout mode keeps back.", standing.held),

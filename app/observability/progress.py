@@ -1,12 +1,13 @@
 """How far behind the service is. It reads the runs in line and a few bounded windows, so history costs it nothing."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from app.clock import now
 from app.dispatch.lines import due_turns
+from app.observability.stuck import Stuck, StuckTasks
 from app.rollout import Rollout
 from app.runs.models import State
 from app.runs.store import IN_LINE, IN_REVIEW, LINE_INDEX, LINE_ORDER, NEWEST_FIRST, PENDING_INDEX, REVIEW_INDEX
@@ -27,6 +28,7 @@ class Standing:
     approval_age: float
     needing_review: int
     fire_delay: float
+    stuck: Stuck
 
 
 def waiting_turns(entries: Sequence[Document], moment: datetime) -> list[Document]:
@@ -47,10 +49,11 @@ def _age(moments: Sequence[datetime]) -> float:
 
 
 class Progress:
-    def __init__(self, database: Database, rollout: Rollout) -> None:
+    def __init__(self, database: Database, rollout: Rollout, stuck: StuckTasks | None = None) -> None:
         self._runs = database.runs
         self._tasks = database.tasks
         self._rollout = rollout
+        self._stuck = stuck
 
     async def standing(self, workspace: str | None = None) -> Standing:
         whose: Document = {} if workspace is None else {"task_id": {"$in": await self._tasks_in_line(workspace)}}
@@ -73,6 +76,7 @@ class Progress:
             approval_age=await self._approval_age(entries),
             needing_review=await self._needing_review(workspace),
             fire_delay=await self._fire_delay(workspace),
+            stuck=await self._stuck.of(workspace) if self._stuck else defaultdict(list),
         )
 
     async def _tasks_in_line(self, workspace: str) -> list[str]:

@@ -39,10 +39,11 @@ async def deployment(servers, tmp_path_factory):
 async def urls(deployment, issuer):
     """`public` has the default, public client, and `oidc` a confidential one. All share one database."""
     oidc = {"OIDC_ISSUER": issuer.url, "OIDC_AUDIENCE": issuer.audience, "OIDC_ADMIN_GROUPS": "admins"}
+    everyone = {"OIDC_ELIGIBLE_EVERYONE": "true"}
     client = {"OIDC_CLIENT_ID": "console", "OIDC_CLIENT_SECRET": "the-client-secret"}
     public = free_port()
     apis = await asyncio.gather(
-        deployment.add_api(AUTH_MODE="proxy", PUBLIC_PORT=str(public), **oidc),
+        deployment.add_api(AUTH_MODE="proxy", PUBLIC_PORT=str(public), **oidc, **everyone),
         deployment.add_api(AUTH_MODE="oidc", OIDC_ELIGIBLE_GROUPS="automators", **oidc, **client),
         deployment.add_api(AUTH_MODE="local", LOCAL_TOKEN=LOCAL_TOKEN),
     )
@@ -199,7 +200,8 @@ async def test_a_port_that_trusts_the_proxy_has_no_console(person, urls):
 async def test_every_reply_has_a_strict_policy(visit, path):
     headers = (await visit().get(f"/console{path}")).headers
     policy = dict(each.split(" ", 1) for each in headers["content-security-policy"].split("; "))
-    assert policy["default-src"] == policy["frame-ancestors"] == policy["base-uri"] == "'none'"
+    assert policy["default-src"] == policy["frame-ancestors"] == "'none'"
+    assert policy["base-uri"] == "'self'"
     assert {sources for name, sources in policy.items() if name.endswith("-src")} == {"'none'", "'self'"}
     assert headers["x-content-type-options"] == "nosniff"
 

@@ -1,0 +1,63 @@
+"""The tasks that do no work, or take no more, though nobody asked them to stop."""
+
+import asyncio
+from typing import Literal
+
+from cachetools import TTLCache
+
+from app.admission.capacity import Capacity
+from app.concurrency.single_flight import SingleFlight
+from app.storage.mongo import ANY_CASE, Database, Document
+from app.tasks.documents import UnreadableTask, read_task
+
+Cause = Literal["failures", "budget", "full", "unreadable"]
+Stuck = dict[Cause, list[str]]  # ids, in order
+
+PASSES_A_SCAN = 3  # of the reconciler
+TASKS_A_BATCH = 200  # other requests get a turn between batches
+
+
+class StuckTasks:
+    def __init__(self, database: Database, capacity: Capacity, reconcile_seconds: float) -> None:
+        self._tasks = database.tasks
+        self._capacity = capacity
+        self._latest: TTLCache[None, list[object]] = TTLCache(maxsize=1, ttl=PASSES_A_SCAN * reconcile_seconds)
+        self._scans: SingleFlight[None, list[object]] = SingleFlight()
+
+    async def of(self, workspace: str | None) -> Stuck:
+        """One owner's, or with None everyone's."""
+        whose: Document = {} if workspace is None else {"owner_id": workspace}
+        failures, budget, full, unreadable = await asyncio.gather(
+            self._paused("failures", whose),
+            self._paused("budget", whose),
+            self._capacity.full_tasks(workspace),
+            self._unreadable(whose),
+        )
+        return {"failures": failures, "budget": budget, "full": sorted(full), "unreadable": unreadable}
+
+    async def _paused(self, cause: Cause, whose: Document) -> list[str]:
+        query = whose | {"paused.cause": cause, "enabled": {"$ne": False}}
+        found = self._tasks.find(query, ["_id"], collation=ANY_CASE if whose else None)
+        return sorted([str(each["_id"]) async for each in found])
+
+    async def _unreadable(self, whose: Document) -> list[str]:
+        """Reading every task is done only now and then. What that found is read again, so a repair shows at once."""
+        if (suspects := self._latest.get(None)) is None:
+            suspects = await self._scans.run(None, self._scan)
+        if not suspects:
+            return []
+        return sorted(map(str, await self._unreadable_among(whose | {"_id": {"$in": suspects}})))
+
+    async def _scan(self) -> list[object]:
+        ids = self._latest[None] = await self._unreadable_among({})
+        return ids
+
+    async def _unreadable_among(self, query: Document) -> list[object]:
+        ids = []
+        collation = ANY_CASE if "owner_id" in query else None
+        async for document in self._tasks.find(query, collation=collation, batch_size=TASKS_A_BATCH):
+            try:
+                read_task(document)
+            except UnreadableTask:
+                ids.append(document["_id"])
+        return ids
