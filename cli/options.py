@@ -27,6 +27,9 @@ Url = Annotated[
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Limit = Annotated[int, typer.Option("--limit", "-n", min=1, help="The most to list.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
+ShowSecrets = Annotated[
+    bool, typer.Option("--show-secrets", help="Print a new webhook secret in CI, or without a terminal, too.")
+]
 Wait = Annotated[bool, typer.Option("--wait", help="Wait for the run, and print its answer.")]
 Follow = Annotated[bool, typer.Option("--follow", help="Wait for the run, and show its output as it comes.")]
 Timeout = Annotated[int | None, typer.Option(min=1, max=10**8, help="Stop waiting after so many seconds.")]

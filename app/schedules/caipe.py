@@ -93,7 +93,7 @@ def _probably_meant(expression: str) -> str:
     elif _each_term(weekday, _as_names) == weekday:
         weekday = ",".join(map(str, days.weekdays)) if days.either and day != "*" else weekday.lower()
     else:
-        weekday = _spelled(days.weekdays, fields.UNIX_WEEKDAY.names).lower()
+        weekday = fields.UNIX_WEEKDAY.spell(days.weekdays).lower()
     if month != _each_term(month, _without_tail):
         month = ",".join(map(str, days.months))
     return f"{minute} {hour} {day} {month.lower()} {weekday}"
@@ -138,9 +138,4 @@ def _without_tail(term: str) -> str:
 def _as_names(term: str) -> str:
     term = _without_tail(term)
     weekdays = _WEEKDAY.values(term)
-    return term if term == "*" or _NAMES.match(term) else _spelled(weekdays, _WEEKDAY.names)
-
-
-def _spelled(weekdays: tuple[int, ...], names: tuple[str, ...]) -> str:
-    runs = fields.neighbours(weekdays)
-    return ",".join(f"{names[run[0]]}-{names[run[-1]]}" if len(run) > 1 else names[run[0]] for run in runs)
+    return term if term == "*" or _NAMES.match(term) else _WEEKDAY.spell(weekdays)

@@ -51,13 +51,17 @@ class _CronTimetable:
         return self._shortest_gap
 
     def describe(self) -> str:
-        return f"{words.describe(self.expression)} ({self.zone.key})"
+        return self._description
 
     def spec(self) -> ScheduleSpec:
         return copy(self._spec)  # a spec is mutable, and this timetable is shared
 
     def covers(self, moment: datetime) -> bool:
         return calendars.fires_at(self._spec, moment)
+
+    @cached_property
+    def _description(self) -> str:
+        return f"{words.describe(self.expression)} ({self.zone.key})"
 
     @cached_property
     def _shortest_gap(self) -> timedelta | None:

@@ -53,7 +53,8 @@ def parse(expression: str) -> Expression:
         case [second, minute, hour, day, month, weekday, *year] if len(year) <= 1:
             if (day == "?") == (weekday == "?"):
                 raise InvalidSchedule(
-                    "day of month, day of week: 6 or 7 fields mean Quartz, which needs '?' in exactly one of these"
+                    "day of month, day of week: Quartz needs '?' in exactly one of these. "
+                    "Write weekdays as names, such as MON-FRI, since its 1 is Sunday"
                 )
             # On its own, Quartz's L is the last day of the week.
             weekday = "SAT" if weekday == "L" else weekday

@@ -31,6 +31,11 @@ class Field:
         names = f" or {self.names[0]}-{self.names[-1]}" if self.names else ""
         raise self.refuse(word, f"is not in {self.low}-{self.high}{names}")
 
+    def spell(self, values: tuple[int, ...]) -> str:
+        """Sorted values as names, and as ranges of names."""
+        named = ([self.names[value - self.low] for value in run] for run in neighbours(values))
+        return ",".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else run[0] for run in named)
+
     def is_all(self, values: tuple[int, ...]) -> bool:
         return len(values) == self._cycle
 

@@ -23,6 +23,14 @@ def timetable_of(task: Task) -> Timetable | None:
     return None
 
 
+def schedule_in_words(task: Task) -> str | None:
+    """None for a task that has no schedule, or one that cannot be used."""
+    with suppress(InvalidSchedule):
+        if timetable := timetable_of(task):
+            return timetable.describe()
+    return None
+
+
 @dataclass(frozen=True)
 class SchedulePolicy:
     enabled: bool

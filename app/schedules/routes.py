@@ -10,6 +10,7 @@ from app.clock import now
 from app.errors import BadRequest
 from app.identity.authenticators import CurrentCaller
 from app.schedules.cron import cron_timetable
+from app.schedules.dialects import standardize
 from app.schedules.timetable import InvalidSchedule
 from app.schedules.zones import time_zone
 from app.tasks.triggers import ZoneName
@@ -30,6 +31,7 @@ Moment = Annotated[AwareDatetime, AfterValidator(_in_our_era)]
 class PreviewRequest(BaseModel):
     schedule: str = Field(max_length=1000, examples=["0 9 * * mon-fri"])
     timezone: ZoneName = "UTC"
+    task_id: str | None = Field(None, max_length=1000, description="The task whose times Jenkins's H stands for.")
     after: Moment | None = None
     count: int = Field(5, ge=1, le=1000)
 
@@ -37,6 +39,8 @@ class PreviewRequest(BaseModel):
 class Preview(BaseModel):
     times: list[datetime]
     description: str
+    schedule: str = Field(description="As a task would store it.")
+    timezone: str
     problem: str | None = Field(description="Why a task with this schedule would be refused here, if it would.")
 
 
@@ -54,13 +58,20 @@ class Backfilled(BaseModel):
 @router.post("/schedules/preview")
 async def preview_schedule(given: PreviewRequest, _: CurrentCaller, services: CurrentServices) -> Preview:
     try:
-        timetable = cron_timetable(given.schedule, given.timezone)
+        standard = standardize(given.schedule, given.timezone, given.task_id or "")
+        zone = time_zone(standard.timezone or given.timezone)
+        timetable = cron_timetable(standard.schedule, zone.key)
     except InvalidSchedule as error:
         raise BadRequest(f"The schedule cannot be used: {error}.") from None
-    times = [
-        at.astimezone(time_zone(given.timezone)) for at in islice(timetable.after(given.after or now()), given.count)
-    ]
-    return Preview(times=times, description=timetable.describe(), problem=services.schedules.objection(timetable))
+    only_an_example = standard.by_task and not given.task_id
+    return Preview(
+        times=[at.astimezone(zone) for at in islice(timetable.after(given.after or now()), given.count)],
+        description=timetable.describe()
+        + (", for example: H gives each task its own times" if only_an_example else ""),
+        schedule=standard.schedule,
+        timezone=zone.key,
+        problem=services.schedules.objection(timetable),
+    )
 
 
 @router.post("/tasks/{task_id}/backfill", status_code=202)

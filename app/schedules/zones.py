@@ -1,7 +1,7 @@
 """Time zones, seen as a series of spells with one UTC offset each. Times are seconds since the epoch."""
 
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
@@ -22,9 +22,10 @@ class Spell:
 
 
 def time_zone(name: str) -> ZoneInfo:
-    if name not in _iana_names():
+    """The name may be in any case. The zone's `key` has its proper spelling."""
+    if not (key := _iana_names().get(name.lower())):
         raise InvalidSchedule("timezone: not an IANA name, such as UTC or Europe/London")
-    return ZoneInfo(name)
+    return ZoneInfo(key)
 
 
 def spells(zone: ZoneInfo, start: int, end: int) -> Iterator[Spell]:
@@ -51,6 +52,6 @@ def _offset_at(zone: ZoneInfo, second: int) -> int:
 
 
 @cache
-def _iana_names() -> frozenset[str]:
+def _iana_names() -> Mapping[str, str]:
     # Some systems keep a link to the machine's own zone among the real ones.
-    return frozenset(available_timezones() - {"localtime"})
+    return {name.lower(): name for name in available_timezones() - {"localtime"}}

@@ -10,7 +10,7 @@ import typer
 from cli.client import Client, Json, Refused, connect
 from cli.failure import Exit, Failure
 from cli.files.access import write_file
-from cli.options import AsJson, Url
+from cli.options import AsJson, ShowSecrets, Url
 from cli.output import say, say_json, say_line
 from cli.webhooks import show_webhook_setup
 
@@ -24,6 +24,7 @@ def apply(
     more: Annotated[list[Path] | None, typer.Argument(metavar="[FILE]...", help="More, as from -f *.yaml.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the changes, and make none.")] = False,
     check: Annotated[bool, typer.Option("--check", help="As --dry-run, but exit with 1 if there are any.")] = False,
+    show_secrets: ShowSecrets = False,
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:

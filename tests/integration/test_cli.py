@@ -29,6 +29,7 @@ async def front(service, named_agents, tmp_path_factory):
     async with StandInIssuer().serving() as issuer:
         port = free_port()
         signing_in = {"OIDC_ISSUER": issuer.url, "OIDC_AUDIENCE": issuer.audience, "OIDC_ADMIN_GROUPS": "admins"}
+        signing_in["OIDC_ELIGIBLE_EVERYONE"] = "true"
         env = (
             service.env
             | signing_in

@@ -163,7 +163,7 @@ def test_any_text_is_either_refused_or_usable(garbled, position, quartz, caipe_r
 
 @pytest.mark.parametrize(
     "name",
-    ["", "Mars/Olympus", "europe/london", "Europe", "localtime", "/etc/localtime", "../UTC", "UTC\0", "zone.tab"],
+    ["", "Mars/Olympus", "Europe", "localtime", "/etc/localtime", "../UTC", "UTC\0", "zone.tab"],
 )
 def test_only_an_iana_name_is_a_time_zone(name):
     with pytest.raises(InvalidSchedule, match="timezone: not an IANA name"):
@@ -171,8 +171,8 @@ def test_only_an_iana_name_is_a_time_zone(name):
 
 
 @pytest.mark.parametrize("name", ["UTC", "Asia/Kathmandu", "US/Pacific", "Etc/GMT+5"])
-def test_iana_names_and_their_links_are_time_zones(name):
-    assert time_zone(name).key == name
+def test_iana_names_and_their_links_are_time_zones_in_any_case(name):
+    assert {time_zone(spelling).key for spelling in (name, name.lower(), name.upper())} == {name}
 
 
 @pytest.mark.parametrize(
