@@ -42,7 +42,7 @@ def _question(data: Mapping[str, Any]) -> Question:
 
 
 def _field(data: Mapping[str, Any]) -> FormField:
-    return FormField(
+    field = FormField(
         name=data["field_name"],
         label=data.get("field_label") or "",
         description=data.get("field_description") or "",
@@ -50,3 +50,5 @@ def _field(data: Mapping[str, Any]) -> FormField:
         choices=[str(choice) for choice in data.get("field_values") or []],
         required=bool(data.get("required")),
     )
+    field.default = field.text(data.get("value")) or field.text(data.get("default_value")) or None
+    return field
