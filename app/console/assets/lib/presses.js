@@ -12,6 +12,11 @@ export function guardAgain() {
   if (last) last.at = performance.now();
 }
 
+/** For a control that has just come to lie under the pointer. */
+export function guardPlace({ x, y }) {
+  last = { at: performance.now(), x, y };
+}
+
 function onClick(event) {
   if (last && event.timeStamp - last.at < GUARD_MS) {
     event.preventDefault();

@@ -1,11 +1,16 @@
 // Pages by path. A page is an async function of its context that returns what to show.
 import { CONSOLE, Refusal } from "./api.js";
 import { fill, h } from "./dom.js";
+import { debounced } from "./live.js";
 
 export const link = (to, ...children) => h("a", { href: CONSOLE + to }, children);
 export const linkButton = (to, label, kind = "plain") => h(`a.button.${kind}`, { href: CONSOLE + to }, label);
 
+/** Keeps something with this entry of the history, where Back and a reload find it in `history.state`. */
+export const keep = (state) => history.replaceState({ ...history.state, ...state }, "");
+
 export function go(to) {
+  keep({ scrollY });
   history.pushState(null, "", CONSOLE + to);
   redraw();
 }
@@ -17,7 +22,7 @@ export function remember(name, value) {
   const url = new URL(location);
   if (value) url.searchParams.set(name, value);
   else url.searchParams.delete(name);
-  history.replaceState(null, "", url);
+  history.replaceState(history.state, "", url);
 }
 
 function find(routes, pathname) {
@@ -52,11 +57,13 @@ export function startRouter(main, routes, shared, showFailure) {
     if (signal.aborted) return;
     fill(main, content).ariaBusy = null;
     document.title = `${main.querySelector("h1")?.textContent ?? "Console"} · Autonomous Agents`;
-    if (!event) return;
-    main.focus({ preventScroll: true });
-    scrollTo(0, 0);
+    if (event) main.focus({ preventScroll: true });
+    scrollTo(0, history.state?.scrollY ?? 0);
   }
 
+  const keepScroll = () => main.ariaBusy || keep({ scrollY });
+  history.scrollRestoration = "manual"; // the browser would scroll before the page has been drawn
+  addEventListener("scroll", debounced(keepScroll, 100));
   addEventListener("popstate", show);
   addEventListener("click", (event) => {
     const target = event.target.closest(`a[href^="${CONSOLE}/"]`);

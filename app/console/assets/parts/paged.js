@@ -1,17 +1,18 @@
 // A live list that the API pages with a cursor.
 import { live } from "../lib/live.js";
+import { keep } from "../lib/router.js";
 import { card, pager, rows, table } from "./widgets.js";
 
 /** `load` takes `{ limit, cursor }`. The result's `restart` goes back to the first page, after a filter changes. */
 export async function pagedList(signal, { load, columns, nothing, id = "id", size = 25 }) {
-  let cursors = [];
+  let cursors = history.state?.cursors ?? [];
   const turnTo = (next) => () => {
-    cursors = next;
+    keep({ cursors: (cursors = next) });
     return list.refresh();
   };
 
-  function draw(found) {
-    const items = found.slice(0, size);
+  function draw(found, steady) {
+    const items = steady(found.slice(0, size), (item) => item[id]);
     const back = cursors.length > 0 && turnTo(cursors.slice(0, -1));
     const forward = found.length > size && turnTo([...cursors, items.at(-1)[id]]);
     const body = items.length ? table(columns, rows(columns, items)) : nothing();

@@ -107,7 +107,7 @@ export const rows = (columns, items, heading) =>
 
 export function pager(back, forward, position) {
   if (!back && !forward) return null;
-  const step = (label, action) => button(label, action, "plain", { disabled: !action });
+  const step = (label, action) => button(label, action, "plain", { disabled: !action, "data-repeatable": "" });
   return h("footer.pager", h("span.muted", position), step("Previous", back), step("Next", forward));
 }
 

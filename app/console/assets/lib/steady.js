@@ -1,0 +1,55 @@
+// Changing a page without moving what is under the pointer or the focus.
+import { guardPlace } from "./presses.js";
+
+export const CONTROLS = "a, button, input, select, textarea, summary";
+const LONGEST_PRESS_MS = 1000;
+
+let pointer = null;
+let press = Promise.resolve();
+
+function onPointerDown() {
+  press = new Promise((resolve) => {
+    addEventListener("click", () => setTimeout(resolve), { once: true, capture: true });
+    setTimeout(resolve, LONGEST_PRESS_MS);
+  });
+}
+
+addEventListener("pointerdown", onPointerDown, true);
+addEventListener("pointermove", ({ clientX: x, clientY: y }) => (pointer = { x, y }), true);
+document.documentElement.addEventListener("pointerleave", () => (pointer = null));
+
+/** A control that is replaced between the button going down and coming up gets no click. */
+export const pressEnded = () => press;
+
+export const controlUnderPointer = () =>
+  pointer && document.elementFromPoint(pointer.x, pointer.y)?.closest(CONTROLS);
+
+/** A finger does not hover, so on a touch screen anything may be about to be pressed. */
+export const inUse = (node) => node.matches(":hover, :focus-within") || matchMedia("(hover: none)").matches;
+
+/** What a control is, from one drawing to the next. A row's link tells its buttons from those of other rows. */
+export function identity(control) {
+  const name = control.ariaLabel ?? control.getAttribute("href") ?? control.textContent;
+  return `${control.tagName} ${name} ${control.closest("tr, .card")?.querySelector("a")?.href}`;
+}
+
+function focusedInView() {
+  const control = document.activeElement?.closest(CONTROLS);
+  const box = control?.getBoundingClientRect();
+  return box && box.bottom > 0 && box.top < innerHeight ? control : null;
+}
+
+/** Makes the change, and scrolls by as much as it moved the control in use. One that takes its place is guarded. */
+export function keepingPlace(change) {
+  const pointed = controlUnderPointer();
+  const anchor = pointed ?? focusedInView();
+  const [name, top] = anchor ? [identity(anchor), anchor.getBoundingClientRect().top] : [];
+  change();
+  if (anchor) {
+    const redrawn = () => [...document.querySelectorAll(CONTROLS)].find((each) => identity(each) === name);
+    const same = anchor.isConnected ? anchor : redrawn();
+    if (same?.checkVisibility()) scrollBy(0, same.getBoundingClientRect().top - top);
+  }
+  const now = controlUnderPointer();
+  if (now && !(pointed && identity(now) === name)) guardPlace(pointer);
+}
