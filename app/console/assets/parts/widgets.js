@@ -6,8 +6,8 @@ import { sentenceCase } from "../lib/words.js";
 
 const TONES = {
   good: ["success", "accepted", "approved", "ready", "active", "published"],
-  bad: ["failed", "rejected", "blocked", "expired", "over_capacity"],
-  waiting: ["needs_review", "waiting_approval", "pending", "paused", "needs_setup"],
+  bad: ["failed", "rejected", "blocked", "expired", "over_capacity", "failing", "check_failed", "full", "unreadable"],
+  waiting: ["needs_review", "waiting_approval", "pending", "paused", "needs_setup", "needs_secret"],
   busy: ["running", "queued"],
 };
 
