@@ -78,6 +78,7 @@ class Database:
         self.events = self._database["autonomous_events"]
         self.event_backlog = self._database["autonomous_event_backlog"]
         self.console_sessions = self._database["autonomous_console_sessions"]
+        self.idempotency_keys = self._database["autonomous_idempotency_keys"]
         self.housekeeping = self._database["autonomous_housekeeping"]
         chat = client[settings.chat_history_database or settings.mongodb_database]
         self.conversations = chat[settings.chat_history_conversations_collection]

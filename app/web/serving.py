@@ -36,6 +36,7 @@ async def serving(application: ASGIApp, host: str, port: int, setting: str) -> A
         log_config=None,
         access_log=False,
         server_header=False,
+        proxy_headers=False,  # TRUSTED_PROXIES judges the socket's peer, which X-Forwarded-For must not replace
         timeout_keep_alive=75,  # longer than a load balancer's idle time, so that it never uses a closed connection
         timeout_graceful_shutdown=REQUEST_DRAIN_SECONDS,
     )
