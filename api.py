@@ -8,11 +8,12 @@ import structlog
 from app.console.application import add_console
 from app.errors import CannotStart
 from app.identity.authenticators import main_authenticator, oidc_authenticator
+from app.identity.proxies import TrustedProxies
 from app.observability.gauges import Gauges
 from app.observability.metrics import Metrics
 from app.observability.scraping import metrics_router
 from app.observability.sdk_metrics import SdkMetrics
-from app.orchestration.temporal import connect_temporal
+from app.orchestration.temporal import connect_temporal, report_refusals
 from app.process import run_process
 from app.services import Services, open_services
 from app.settings import Settings
@@ -31,6 +32,7 @@ async def serve(settings: Settings) -> None:
         temporal = await connect_temporal(settings, lazy=True, runtime=sdk.runtime)
         services = await stack.enter_async_context(open_services(settings, temporal, metrics))
         services.background.repeat(services.census.take, 30)
+        services.background.start(report_refusals(temporal, settings))
         if services.webex.bot:
             services.background.repeat(services.webex.bot.enlist, 5)
         if settings.service_bus_enabled and not services.rollout.shadow:  # a message taken here is lost to the live one
@@ -45,6 +47,7 @@ async def serve(settings: Settings) -> None:
                 serving(services.tracing.around(public), settings.host, settings.public_port, "PUBLIC_PORT")
             )
         internal = create_application(services, authenticate)
+        internal.state.proxies = TrustedProxies(settings.trusted_proxies)
         add_console(internal, services, authenticate)
         gauges = Gauges(services.progress, services.pulse)
         scraping = metrics_router(metrics.exposition, gauges.exposition, sdk.exposition)

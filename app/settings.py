@@ -3,7 +3,9 @@
 import json
 import logging
 import os
+import re
 from collections.abc import Mapping
+from ipaddress import ip_network
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -31,6 +33,8 @@ from app.errors import CannotStart, explain
 
 # A payload is stored in its run's document, beside the results, and MongoDB's documents end at 16 MiB.
 LARGEST_PAYLOAD_BYTES = 8 * 2**20
+# Its last label is no number, or a mistyped address would pass for a name.
+HOST_NAME = re.compile(r"([\w-]{1,63}\.)*(?!\d+\.?$)[\w-]{1,63}\.?", re.ASCII)
 
 
 def split_names(value: object) -> object:
@@ -47,7 +51,24 @@ def _http_url(value: str) -> str:
     return value
 
 
+def _peer(value: str) -> str:
+    if not HOST_NAME.fullmatch(value):
+        try:
+            ip_network(value)
+        except ValueError:
+            raise ValueError("must be an address, a range such as 10.1.0.0/16, or a host name, with no port") from None
+    return value
+
+
+def _email_domain(value: str) -> str:
+    if not HOST_NAME.fullmatch(domain := value.removeprefix("@").lower()):
+        raise ValueError("must be a domain such as example.com; name each subdomain too")
+    return domain
+
+
 Names = Annotated[list[str], NoDecode, BeforeValidator(split_names)]
+Peers = Annotated[list[Annotated[str, AfterValidator(_peer)]], NoDecode, BeforeValidator(split_names)]
+Domains = Annotated[list[Annotated[str, AfterValidator(_email_domain)]], NoDecode, BeforeValidator(split_names)]
 Url = Annotated[str, AfterValidator(_http_url)]
 RuntimeMode = Literal["off", "shadow", "canary", "on"]
 Port = Annotated[int, Field(ge=1, le=65535)]
@@ -76,11 +97,14 @@ class Settings(BaseSettings):
     cors_origins: Names = Field([], validation_alias=AliasChoices("cors_origins", "autonomous_cors_origins"))
 
     auth_mode: Literal["oidc", "proxy", "local"] = "oidc"
+    trusted_proxies: Peers = ["127.0.0.1", "::1"]
     oidc_issuer: Url | None = None
     oidc_audience: str | None = None
     oidc_groups_claim: str = "groups"
     oidc_admin_groups: Names = []
     oidc_eligible_groups: Names = []
+    oidc_eligible_domains: Domains = []
+    oidc_eligible_everyone: bool = False
     oidc_client_id: str | None = None
     oidc_client_secret: SecretStr | None = None
     oidc_scope: str = "openid email profile"
@@ -260,9 +284,17 @@ def read_environment() -> dict[str, str]:
     return {name: value for name, value in named.items() if value and value.strip()}
 
 
+def export_environment() -> dict[str, str]:
+    """Also puts what `.env` adds into this process's environment, where libraries look for AWS_*, proxies and such."""
+    given = read_environment()
+    for name, value in given.items():
+        os.environ.setdefault(name, value)
+    return given
+
+
 def load_settings(environment: Mapping[str, str] | None = None) -> Settings:
     """From this process's environment, or from the one that a child is about to be given."""
-    given = read_environment() if environment is None else environment
+    given = export_environment() if environment is None else environment
     try:
         return Settings.model_validate({name.lower(): value for name, value in given.items()})
     except ValidationError as error:

@@ -1,5 +1,6 @@
 """The console as an application of its own, so that its headers cost the other routes nothing."""
 
+from dataclasses import asdict
 from pathlib import Path
 
 from fastapi import FastAPI, Request, Response
@@ -13,6 +14,7 @@ from app.console.oidc import OidcClient
 from app.console.sessions import Sessions
 from app.errors import NotFound
 from app.identity.authenticators import Authenticator, LocalAuthenticator, OidcAuthenticator
+from app.ids import digest
 from app.services import Services
 from app.web.problems import explain_failures
 
@@ -34,8 +36,8 @@ def add_console(application: FastAPI, services: Services, authenticate: Authenti
     """Serves the console, and has the application's routes honour its sessions."""
     method: OidcClient | LocalAuthenticator
     if isinstance(authenticate, OidcAuthenticator):
-        method = OidcClient(services.internet, authenticate)
-        realm = method.issuer
+        method = OidcClient(services.internet, services.settings, authenticate.eligibility)
+        realm = digest([method.issuer, asdict(authenticate.eligibility)])  # so that no session outlives its rule
     elif isinstance(authenticate, LocalAuthenticator):
         method, realm = authenticate, authenticate.token
     else:

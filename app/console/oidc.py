@@ -11,10 +11,10 @@ import httpx
 from pydantic import BaseModel, ValidationError
 
 from app.errors import Unauthorized, Unavailable
-from app.identity.authenticators import OidcAuthenticator
 from app.identity.caller import Caller
+from app.identity.eligibility import Eligibility
 from app.identity.oidc import OidcVerifier, discovery_url
-from app.settings import Url, reveal
+from app.settings import Settings, Url, reveal
 
 Reply = TypeVar("Reply", bound=BaseModel)
 
@@ -46,6 +46,17 @@ class Attempt:
 class _Endpoints(BaseModel):
     authorization_endpoint: Url
     token_endpoint: Url
+    token_endpoint_auth_methods_supported: list[str] | None = None
+
+    @property
+    def takes_basic(self) -> bool:
+        methods = self.token_endpoint_auth_methods_supported or []
+        return "client_secret_basic" in methods or "client_secret_post" not in methods
+
+
+class _Refusal(BaseModel):
+    error: str
+    error_description: str | None = None
 
 
 class _Tokens(BaseModel):
@@ -53,10 +64,10 @@ class _Tokens(BaseModel):
 
 
 class OidcClient:
-    def __init__(self, http: httpx.AsyncClient, authenticator: OidcAuthenticator) -> None:
+    def __init__(self, http: httpx.AsyncClient, settings: Settings, eligibility: Eligibility) -> None:
         self._http = http
-        self._authenticator = authenticator
-        self._settings = settings = authenticator.settings
+        self._settings = settings
+        self._eligibility = eligibility
         self.issuer = settings.oidc_issuer or ""
         self._client_id = settings.oidc_client_id or settings.oidc_audience or ""
         self._id_tokens = OidcVerifier(http, issuer=self.issuer, audience=self._client_id)
@@ -81,24 +92,29 @@ class OidcClient:
         claims = await self._id_tokens.claims(await self._redeem(attempt, code))
         if claims.get("nonce") != attempt.nonce:
             raise Unauthorized("The issuer's ID token belongs to another sign-in. Try again.")
-        return self._authenticator.caller(claims)
+        return self._eligibility.caller(claims)
 
     async def _redeem(self, attempt: Attempt, code: str) -> str:
         form = {
             "grant_type": "authorization_code",
-            "client_id": self._client_id,
             "code": code,
             "redirect_uri": attempt.redirect_uri,
             "code_verifier": attempt.verifier,
         }
-        secret = reveal(self._settings.oidc_client_secret)
-        client = httpx.BasicAuth(quote_plus(self._client_id), quote_plus(secret)) if secret else None
-        reply = await self._send(
-            self._http.build_request("POST", (await self._discover()).token_endpoint, data=form), client
-        )
+        endpoints = await self._discover()
+        secret, basic = reveal(self._settings.oidc_client_secret), None
+        # The client is named in one place only: Okta refuses a request that names it in two.
+        if not secret:
+            form["client_id"] = self._client_id
+        elif endpoints.takes_basic:
+            basic = httpx.BasicAuth(quote_plus(self._client_id), quote_plus(secret))
+        else:
+            form |= {"client_id": self._client_id, "client_secret": secret}
+        reply = await self._send(self._http.build_request("POST", endpoints.token_endpoint, data=form), basic)
         if reply.is_client_error:
             raise Unauthorized(
-                "The issuer refused the code. Try again, or check OIDC_CLIENT_ID and OIDC_CLIENT_SECRET."
+                f"The issuer refused the code ({_reason(reply)}). "
+                "Try again, or check OIDC_CLIENT_ID and OIDC_CLIENT_SECRET."
             )
         return _read(reply, _Tokens).id_token
 
@@ -115,9 +131,17 @@ class OidcClient:
             raise Unavailable("The OIDC issuer cannot be reached.") from None
 
 
+def _reason(reply: httpx.Response) -> str:
+    try:
+        refusal = _Refusal.model_validate_json(reply.content)
+    except ValidationError:
+        return f"HTTP {reply.status_code}"
+    return ": ".join(filter(None, (refusal.error, refusal.error_description)))[:300]
+
+
 def _read(reply: httpx.Response, shape: type[Reply]) -> Reply:
     try:
         return shape.model_validate_json(reply.content)
     except ValidationError:
-        wanted = " and ".join(shape.model_fields)
+        wanted = " and ".join(name for name, field in shape.model_fields.items() if field.is_required())
         raise Unavailable(f"The OIDC issuer answered HTTP {reply.status_code}, without {wanted}.") from None

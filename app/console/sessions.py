@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from datetime import timedelta
 
-from starlette.requests import cookie_parser
+from starlette.requests import Request, cookie_parser
 
 from app.clock import now
 from app.errors import Unauthorized
@@ -36,11 +36,11 @@ class Sessions:
         self._otherwise = otherwise
         self.cookie_name = f"autonomous_{digest(realm)[:8]}"  # two installations on one host share a cookie jar
 
-    async def authenticate(self, headers: Mapping[str, str]) -> Caller:
+    async def authenticate(self, request: Request) -> Caller:
         """The port's own authenticator, unless the request comes from the console."""
-        if KEY_HEADER not in headers:
-            return await self._otherwise(headers)
-        if caller := await self.find(headers):
+        if KEY_HEADER not in request.headers:
+            return await self._otherwise(request)
+        if caller := await self.find(request.headers):
             return caller
         raise Unauthorized("Your session has ended. Sign in again.")
 
@@ -59,9 +59,11 @@ class Sessions:
     async def end(self, headers: Mapping[str, str]) -> None:
         await self._sessions.delete_one({"_id": self._presented(headers)})
 
-    def _presented(self, headers: Mapping[str, str]) -> str:
-        cookie = cookie_parser(headers.get("cookie", "")).get(self.cookie_name, "")
-        return self._id(Credential(cookie, headers.get(KEY_HEADER, "")))
+    def _presented(self, headers: Mapping[str, str]) -> dict[str, list[str]]:
+        """An installation under a path prefix is also sent the cookie of one at the root, which may have its name."""
+        jar = [cookie_parser(pair) for pair in headers.get("cookie", "").split(";")]
+        cookies = [each[self.cookie_name] for each in jar if self.cookie_name in each]
+        return {"$in": [self._id(Credential(cookie, headers.get(KEY_HEADER, ""))) for cookie in cookies]}
 
     def _id(self, credential: Credential) -> str:
         """A hash, so that reading the database signs nobody in."""

@@ -6,7 +6,7 @@ from datetime import timedelta
 from typing import Annotated, Literal
 
 import structlog
-from fastapi import Depends, Request, Response
+from fastapi import Depends, Query, Request, Response
 from pydantic import BaseModel, Field
 
 from app.clock import now
@@ -25,6 +25,9 @@ router = console_router()
 ATTEMPT_COOKIE = "autonomous_sign_in"
 ATTEMPT_LIFETIME = timedelta(minutes=10)
 LOCAL_LIFETIME = timedelta(days=30)
+
+# It goes into a cookie's path and a redirect URI, so it holds no semicolon, query or fragment.
+Prefix = Annotated[str, Query(max_length=500, pattern=r"^(/[A-Za-z0-9._~%!$&'()*+,=:@-]+)*$")]
 
 
 @dataclass(frozen=True)
@@ -47,18 +50,25 @@ class Entrance:
 
 @dataclass(frozen=True)
 class Browser:
-    """One that is on our own page. Its origin is the public address, whatever proxies lie between."""
+    """One that is on our own page. Its origin and prefix are the public address, whatever proxies lie between."""
 
     origin: str
+    prefix: str
     response: Response
 
     def attempt(self, seed: str) -> Attempt:
-        return Attempt(seed, f"{self.origin}/console/callback")
+        return Attempt(seed, f"{self.origin}{self.prefix}/console/callback")
 
     def keep(self, name: str, value: str, lifetime: timedelta) -> None:
-        secure = self.origin.startswith("https:")
-        seconds = int(lifetime.total_seconds())
-        self.response.set_cookie(name, value, max_age=seconds, secure=secure, httponly=True, samesite="strict")
+        self.response.set_cookie(
+            name,
+            value,
+            max_age=int(lifetime.total_seconds()),
+            path=f"{self.prefix}/",
+            secure=self.origin.startswith("https:"),
+            httponly=True,
+            samesite="strict",
+        )
 
     def forget(self, name: str) -> None:
         self.keep(name, "", timedelta(0))
@@ -69,12 +79,12 @@ async def _entrance(request: Request) -> Entrance:
     return entrance
 
 
-async def _browser(request: Request, response: Response) -> Browser:
+async def _browser(request: Request, response: Response, prefix: Prefix = "") -> Browser:
     """There is no key before signing in, so it is the browser's word that keeps other sites out of these routes."""
     origin, site = request.headers.get("origin"), request.headers.get("sec-fetch-site")
     if not origin or not (site == "same-origin" if site else origin.partition("://")[2] == request.headers.get("host")):
         raise Forbidden("Only the console's own page may sign in or out.")
-    return Browser(origin, response)
+    return Browser(origin, prefix, response)
 
 
 CurrentEntrance = Annotated[Entrance, Depends(_entrance)]

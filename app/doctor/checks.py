@@ -19,13 +19,15 @@ from app.doctor.findings import Finding, error, ok, unused, warning
 from app.errors import CannotStart, Unavailable
 from app.identity.authenticators import main_authenticator, oidc_authenticator
 from app.identity.oidc import discovery_url
+from app.identity.proxies import TrustedProxies, look_up
 from app.notifications.destinations import Destinations
 from app.orchestration.temporal import (
     RPC_TIMEOUT,
     TEMPORAL_OUTAGE,
     check_namespace,
     connect_temporal,
-    refuse_if_lasting,
+    describe_outage,
+    lasting_cause,
 )
 from app.secrets.vault import Vault
 from app.settings import Settings, read_environment
@@ -44,6 +46,7 @@ async def examine(settings: Settings, owner: Owner) -> list[Finding]:
             "Temporal": _temporal(settings),
             "KMS": _keys(settings),
             "Sign-in": _issuer(settings, internet),
+            "Proxies": _proxies(settings),
             "Keycloak": _keycloak(settings, http, owner),
             "Dynamic Agents": _dynamic_agents(settings, http),
             "Agents": _named_agents(settings, http, owner),
@@ -96,8 +99,10 @@ async def _temporal(settings: Settings) -> AsyncIterator[Finding]:
         )
         pollers = (await client.workflow_service.describe_task_queue(request, timeout=RPC_TIMEOUT)).pollers
     except TEMPORAL_OUTAGE as failure:
-        refuse_if_lasting(failure, settings)
-        yield error("Temporal", f"No answer at {address}.", "Start it, or correct TEMPORAL_ADDRESS and TEMPORAL_TLS_*.")
+        if cause := lasting_cause(failure, settings):
+            yield error("Temporal", f"{cause}.", "Correct that setting. This is no outage, so waiting will not help.")
+        else:
+            yield error("Temporal", describe_outage(failure, settings), "Start it, or correct TEMPORAL_ADDRESS.")
         return
     yield ok("Temporal", f"{address} has the namespace {client.namespace}.")
     if pollers:
@@ -123,7 +128,8 @@ async def _keys(settings: Settings) -> AsyncIterator[Finding]:
 
 
 async def _issuer(settings: Settings, http: httpx.AsyncClient) -> AsyncIterator[Finding]:
-    main_authenticator(settings, oidc_authenticator(settings, http))
+    oidc = oidc_authenticator(settings, http)
+    main_authenticator(settings, oidc)
     if not (issuer := settings.oidc_issuer):
         yield ok("Sign-in", f"AUTH_MODE is {settings.auth_mode}.")
         return
@@ -134,9 +140,33 @@ async def _issuer(settings: Settings, http: httpx.AsyncClient) -> AsyncIterator[
         yield error("Sign-in", f"{origin(issuer)} cannot be reached ({kind_of(failure)}).", fix)
         return
     if json_object(reply.content).get("issuer") == issuer:
-        yield ok("Sign-in", f"The issuer at {origin(issuer)} answers.")
+        admitted = oidc.eligibility.describe() if oidc else "webhooks' senders only, as no port signs people in"
+        yield ok("Sign-in", f"The issuer at {origin(issuer)} answers. Admitted: {admitted}.")
     else:
         yield error("Sign-in", f"{origin(issuer)} answered HTTP {reply.status_code}, but not as this issuer.", fix)
+
+
+async def _proxies(settings: Settings) -> AsyncIterator[Finding]:
+    if settings.auth_mode != "proxy":
+        return
+    proxies, fix = TrustedProxies(settings.trusted_proxies), "Name the CAIPE UI, and nothing else, in TRUSTED_PROXIES."
+    believed = [str(network).removesuffix(f"/{network.max_prefixlen}") for network in proxies.networks]
+    for name in proxies.names:
+        try:
+            addresses = await look_up(name)
+        except OSError:
+            yield error("Proxies", f"DNS gives no answer for {name}, so its requests are refused.", "Check DNS.")
+            continue
+        if addresses:
+            believed.append(f"{name} ({', '.join(sorted(map(str, addresses)))})")
+        else:
+            yield error("Proxies", f"{name} has no address, so its requests are refused.", f"Start the UI. {fix}")
+    if any(network.prefixlen == 0 for network in proxies.networks):
+        yield warning("Proxies", "Whoever reaches PORT can act as any user.", fix)
+    elif believed:
+        yield ok("Proxies", f"Identity headers are believed only from {', '.join(believed)}.")
+    elif not proxies.names:
+        yield warning("Proxies", "Identity headers are believed from nobody.", fix)
 
 
 async def _keycloak(settings: Settings, http: httpx.AsyncClient, owner: Owner) -> AsyncIterator[Finding]:

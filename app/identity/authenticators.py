@@ -3,24 +3,40 @@
 import hmac
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated
 
 import httpx
+import structlog
 from fastapi import Depends, Query, Request
 
 from app.errors import CannotStart, Forbidden, Unauthorized
 from app.identity.caller import Caller
+from app.identity.eligibility import Eligibility
 from app.identity.oidc import OidcVerifier
+from app.identity.proxies import TrustedProxies
 from app.settings import Settings
 
-Authenticator = Callable[[Mapping[str, str]], Awaitable[Caller]]
+Authenticator = Callable[[Request], Awaitable[Caller]]
 
 EMAIL_HEADER = "x-authenticated-user-email"
 LOCAL_USER = Caller("dev@localhost", "dev", is_admin=True)
 LOOPBACK = ("127.0.0.1", "::1", "localhost")
 
+log = structlog.get_logger()
 
-async def trust_proxy(headers: Mapping[str, str]) -> Caller:
+
+async def require_trusted_proxy(request: Request) -> None:
+    """Judges the socket's peer. A forwarded address would be only the sender's own word."""
+    proxies: TrustedProxies = request.app.state.proxies
+    peer = request.client.host if request.client else None
+    if not (peer and await proxies.include(peer)):
+        log.warning("untrusted_proxy_refused", peer=peer)
+        raise Forbidden(f"This port believes only the CAIPE UI, and {peer} is not among TRUSTED_PROXIES.")
+
+
+async def trust_proxy(request: Request) -> Caller:
+    await require_trusted_proxy(request)
+    headers = request.headers
     if not (email := headers.get(EMAIL_HEADER)):
         raise Unauthorized("The request has no X-Authenticated-User-Email header.")
     is_admin = headers.get("x-authenticated-user-is-admin", "").lower() == "true"
@@ -38,8 +54,8 @@ def bearer(headers: Mapping[str, str]) -> str:
 class LocalAuthenticator:
     token: str
 
-    async def __call__(self, headers: Mapping[str, str]) -> Caller:
-        if not hmac.compare_digest(bearer(headers).encode(), self.token.encode()):
+    async def __call__(self, request: Request) -> Caller:
+        if not hmac.compare_digest(bearer(request.headers).encode(), self.token.encode()):
             raise Unauthorized("The bearer token is not this server's local token.")
         return LOCAL_USER
 
@@ -47,35 +63,18 @@ class LocalAuthenticator:
 @dataclass(frozen=True)
 class OidcAuthenticator:
     verifier: OidcVerifier
-    settings: Settings
+    eligibility: Eligibility
 
-    async def __call__(self, headers: Mapping[str, str]) -> Caller:
-        return self.caller(await self.verifier.claims(bearer(headers)))
-
-    def caller(self, claims: Mapping[str, Any]) -> Caller:
-        email = claims.get("email")
-        # Tasks belong to an email, so one that its user merely typed in must not count.
-        if not isinstance(email, str) or not email or claims.get("email_verified") in (False, "false"):
-            raise Unauthorized("The token has no verified email claim.")
-        groups = self._groups(claims)
-        is_admin = not groups.isdisjoint(self.settings.oidc_admin_groups)
-        eligible = self.settings.oidc_eligible_groups
-        if eligible and not is_admin and groups.isdisjoint(eligible):
-            raise Forbidden("You are in no group that may use autonomous agents (OIDC_ELIGIBLE_GROUPS).")
-        return Caller(email, claims["sub"], is_admin)
-
-    def _groups(self, claims: Mapping[str, Any]) -> set[str]:
-        name = self.settings.oidc_groups_claim
-        found: Any = claims
-        for part in [name] if name in claims else name.split("."):  # a URL-named claim, or realm_access.roles
-            found = found.get(part) if isinstance(found, Mapping) else None
-        return {group for group in (found if isinstance(found, list) else [found]) if isinstance(group, str)}
+    async def __call__(self, request: Request) -> Caller:
+        return self.eligibility.caller(await self.verifier.claims(bearer(request.headers)))
 
 
 def oidc_authenticator(settings: Settings, http: httpx.AsyncClient) -> OidcAuthenticator | None:
-    if not (settings.oidc_issuer and settings.oidc_audience):
+    """None unless a port lets the issuer's users in. An issuer can also be set for webhooks' tokens alone."""
+    if not (settings.oidc_issuer and settings.oidc_audience and (settings.auth_mode == "oidc" or settings.public_port)):
         return None
-    return OidcAuthenticator(OidcVerifier(http, issuer=settings.oidc_issuer, audience=settings.oidc_audience), settings)
+    verifier = OidcVerifier(http, issuer=settings.oidc_issuer, audience=settings.oidc_audience)
+    return OidcAuthenticator(verifier, Eligibility.of(settings))
 
 
 def main_authenticator(settings: Settings, oidc: OidcAuthenticator | None) -> Authenticator:
@@ -96,7 +95,7 @@ def main_authenticator(settings: Settings, oidc: OidcAuthenticator | None) -> Au
 async def current_caller(request: Request) -> Caller:
     """Worked out once for each request."""
     authenticate: Authenticator = request.app.state.authenticate
-    caller: Caller = getattr(request.state, "caller", None) or await authenticate(request.headers)
+    caller: Caller = getattr(request.state, "caller", None) or await authenticate(request)
     request.state.caller = caller
     return caller
 

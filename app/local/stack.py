@@ -17,7 +17,7 @@ from app.local.model import Model
 from app.local.processes import LOOPBACK, Process, free_port, require_free_port
 from app.local.servers import Progress, Servers, local_servers
 from app.secrets.keys import create_key_file
-from app.settings import load_settings, read_environment
+from app.settings import export_environment, load_settings
 
 # Short, so that a first schedule fires soon and Ctrl-C is quick.
 DEFAULTS = (
@@ -64,7 +64,7 @@ async def local_stack(
     async with contextlib.AsyncExitStack() as running:
         running.enter_context(_exclusively(folder))
         require_free_port(ports.api, "The API")
-        environ = read_environment()
+        environ = export_environment()
         if model:
             environ |= model.settings(folder, environ)
         servers = await running.enter_async_context(

@@ -32,6 +32,7 @@ async def service(servers, issuer, tmp_path_factory):
         "PUBLIC_PORT": str(free_port()),
         "OIDC_ISSUER": issuer.url,
         "OIDC_AUDIENCE": issuer.audience,
+        "OIDC_ELIGIBLE_EVERYONE": "true",
         "TEMPORAL_UI_URL": "https://temporal.example.com",
     }
     async with deploy(servers, tmp_path_factory.mktemp("service"), **settings) as deployment:

@@ -15,6 +15,7 @@ from tests.support.users import GITHUB, github_headers, task_body
 
 CLAIMED_ADMIN = {"X-Authenticated-User-Email": "admin@example.com", "X-Authenticated-User-Is-Admin": "TRUE"}
 LOCAL_TOKEN = "a-local-token-of-at-least-32-characters"
+ISSUER = {"OIDC_ISSUER": "http://127.0.0.1:1", "OIDC_AUDIENCE": "agents"}
 ORIGIN = "https://ui.example.com"
 
 
@@ -46,10 +47,13 @@ async def ports(deployment, issuer):
     numbers = {"public": free_port(), "hooks_only": free_port()}
     apis = await asyncio.gather(
         deployment.add_api(AUTH_MODE="oidc", OIDC_ELIGIBLE_GROUPS="automators", CORS_ORIGINS=ORIGIN, **oidc),
-        deployment.add_api(AUTH_MODE="proxy", PUBLIC_PORT=str(numbers["public"]), **oidc),
+        deployment.add_api(AUTH_MODE="proxy", PUBLIC_PORT=str(numbers["public"]), OIDC_ELIGIBLE_EVERYONE="1", **oidc),
+        deployment.add_api(AUTH_MODE="proxy", TRUSTED_PROXIES="localhost"),
+        deployment.add_api(AUTH_MODE="proxy", TRUSTED_PROXIES="192.0.2.0/24"),
         deployment.add_api(AUTH_MODE="local", PUBLIC_PORT=str(numbers["hooks_only"]), LOCAL_TOKEN=LOCAL_TOKEN),
     )
-    numbers |= {name: api.port for name, api in zip(("oidc", "proxy", "local"), apis, strict=True)}
+    names = ("oidc", "proxy", "named_proxy", "distant_proxy", "local")
+    numbers |= {name: api.port for name, api in zip(names, apis, strict=True)}
     clients = {
         name: httpx.AsyncClient(base_url=f"http://127.0.0.1:{number}/api/v1", timeout=60, trust_env=False)
         for name, number in numbers.items()
@@ -115,6 +119,37 @@ async def test_behind_the_proxy_the_headers_count_and_a_token_does_not(ports, si
     assert await status(signed_in()) == 401
 
 
+@pytest.mark.parametrize("identity", [CLAIMED_ADMIN, {}], ids=["an admin", "the cascade"])
+@pytest.mark.parametrize(
+    "forwarded", [{}, {"X-Forwarded-For": "192.0.2.1", "Forwarded": "for=192.0.2.1"}], ids=["", "forged"]
+)
+async def test_a_peer_that_is_not_the_ui_can_do_nothing_whatever_it_says(ports, task, identity, forwarded):
+    client, path, headers = ports["distant_proxy"], f"/tasks/{task['id']}", identity | forwarded
+    replies = [
+        await client.get("/tasks", headers=headers),
+        await client.put(path, json=task | {"enabled": False}, headers=headers),
+        await client.delete(path, headers=headers),
+    ]
+    assert [reply.status_code for reply in replies] == [403] * 3
+    assert all("127.0.0.1 is not among TRUSTED_PROXIES" in reply.json()["detail"] for reply in replies)
+    assert (await ports["proxy"].get(path, headers=CLAIMED_ADMIN)).json()["enabled"]
+
+
+@pytest.mark.parametrize("port", ["proxy", "named_proxy"])
+async def test_the_ui_is_believed_whomever_it_forwards_for(ports, port):
+    for identity in (CLAIMED_ADMIN, {}):
+        assert (await ports[port].get("/tasks", headers=identity | {"X-Forwarded-For": "192.0.2.1"})).status_code == 200
+
+
+async def test_doctor_says_whose_headers_are_believed_and_who_may_sign_in(ports):
+    async def finding(port, subject):
+        findings = (await ports[port].get("/doctor", headers=CLAIMED_ADMIN)).json()
+        return next(each["detail"] for each in findings if each["subject"] == subject)
+
+    assert "only from localhost (127.0.0.1" in await finding("named_proxy", "Proxies")
+    assert "Admitted: every account." in await finding("proxy", "Sign-in")
+
+
 async def test_with_an_issuer_the_public_port_serves_signed_in_users(ports, signed_in, task):
     assert (await ports["public"].get(f"/tasks/{task['id']}", headers=signed_in())).json()["id"] == task["id"]
 
@@ -156,8 +191,10 @@ async def test_only_named_origins_may_call_from_a_browser(ports):
         ({"AUTH_MODE": ""}, "OIDC_ISSUER.*AUTH_MODE=oidc.*AUTH_MODE=proxy"),
         ({"AUTH_MODE": "local"}, "LOCAL_TOKEN"),
         ({"CORS_ORIGINS": "*"}, "CORS_ORIGINS"),
+        (ISSUER | {"AUTH_MODE": "oidc"}, "OIDC_ELIGIBLE_GROUPS, OIDC_ELIGIBLE_DOMAINS or OIDC_ELIGIBLE_EVERYONE"),
+        (ISSUER | {"PUBLIC_PORT": "8003", "OIDC_ADMIN_GROUPS": "admins"}, "OIDC_ELIGIBLE_GROUPS"),
     ],
-    ids=["no issuer", "no local token", "any origin"],
+    ids=["no issuer", "no local token", "any origin", "nobody named", "nobody named for the public port"],
 )
 async def test_an_unsafe_setting_stops_the_start(deployment, settings, cause):
     with pytest.raises(CannotStart, match=f"Cannot start: .*{cause}"):

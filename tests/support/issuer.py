@@ -89,6 +89,8 @@ class StandInIssuer:
         basic = "Basic " + base64.b64encode(f"{client}:{self.clients[client]}".encode()).decode()
         if self.clients[client] and request.headers.get("authorization") != basic:
             raise HTTPException(401, "invalid_client")
+        if ("client_id" in form) == ("authorization" in request.headers):  # as Okta, which wants it named just once
+            raise HTTPException(400, "invalid_request")
         id_token = self.token(**{"aud": client, "nonce": asked["nonce"]} | person)
         return {"token_type": "Bearer", "access_token": "opaque", "id_token": id_token}
 

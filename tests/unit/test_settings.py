@@ -1,6 +1,7 @@
 import os
 import re
 from pathlib import Path
+from urllib.request import getproxies_environment
 
 import pytest
 
@@ -61,6 +62,21 @@ def test_the_environment_wins_over_the_file_in_any_case_and_other_programs_keep_
     assert [read[name] for name in ("my_key", "MY_KEY", "http_proxy")] == ["k", "k", "p"]
 
 
+def test_libraries_find_their_own_variables_of_the_file_in_the_environment(load, tmp_path):
+    (tmp_path / ".env").write_text("AWS_REGION=eu-west-1\nAZURE_CLIENT_ID=file\nhttps_proxy=http://127.0.0.1:1\n")
+    load(AZURE_CLIENT_ID="shell")
+    assert (os.environ["AWS_REGION"], os.environ["AZURE_CLIENT_ID"]) == ("eu-west-1", "shell")
+    assert getproxies_environment() == {"https": "http://127.0.0.1:1"}
+
+
+def test_proxies_and_domains_are_read_as_people_write_them(load):
+    settings = load(
+        TRUSTED_PROXIES="caipe_ui, ui.caipe.svc., 10.1.0.0/16, fd00::1", OIDC_ELIGIBLE_DOMAINS="@Example.com"
+    )
+    assert settings.trusted_proxies == ["caipe_ui", "ui.caipe.svc.", "10.1.0.0/16", "fd00::1"]
+    assert settings.oidc_eligible_domains == ["example.com"]
+
+
 def test_a_provider_keeps_the_capitals_that_its_file_gives_it(load, tmp_path):
     (tmp_path / "p.yaml").write_text("providers: {Stripe: {signature: {header: X-Sig}}}")
     assert {"github", "Stripe"} <= enabled_providers(load(WEBHOOK_PROVIDERS_FILE="p.yaml")).keys()
@@ -84,6 +100,14 @@ def test_a_provider_keeps_the_capitals_that_its_file_gives_it(load, tmp_path):
         ({"LOCAL_TOKEN": "hunter2"}, "LOCAL_TOKEN"),
         ({"TEMPORAL_ADDRESS": "https://temporal"}, "TEMPORAL_ADDRESS"),
         ({"ENABLED_WEBHOOK_PROVIDERS": "[]"}, "ENABLED_WEBHOOK_PROVIDERS"),
+        ({"TRUSTED_PROXIES": "*"}, "TRUSTED_PROXIES"),
+        ({"TRUSTED_PROXIES": "10.0.1"}, "TRUSTED_PROXIES"),
+        ({"TRUSTED_PROXIES": "10.0.0.256"}, "TRUSTED_PROXIES"),
+        ({"TRUSTED_PROXIES": "10.0.0.5/8"}, "TRUSTED_PROXIES"),
+        ({"TRUSTED_PROXIES": "caipe-ui:3000"}, "TRUSTED_PROXIES"),
+        ({"TRUSTED_PROXIES": "http://hunter2"}, "TRUSTED_PROXIES"),
+        ({"OIDC_ELIGIBLE_DOMAINS": "*.example.com"}, "OIDC_ELIGIBLE_DOMAINS"),
+        ({"OIDC_ELIGIBLE_DOMAINS": "hunter2@example.com"}, "OIDC_ELIGIBLE_DOMAINS"),
     ],
 )
 def test_a_wrong_setting_is_named_and_not_quoted(load, variables, named):
@@ -97,5 +121,6 @@ def test_the_reference_lists_every_setting_with_its_default():
     rows = dict(re.findall(r"^\| `([A-Z0-9_]+)` \| (.*?) ?\|", REFERENCE, re.M))
     assert rows.keys() == {name.upper() for name in Settings.model_fields}
     for name, field in Settings.model_fields.items():
-        default = "required" if field.is_required() else "" if field.default in (None, []) else f"`{field.default}`"
+        value = ",".join(field.default) if isinstance(field.default, list) else field.default
+        default = "required" if field.is_required() else "" if value in (None, "") else f"`{value}`"
         assert rows[name.upper()].lower() == default.lower(), name

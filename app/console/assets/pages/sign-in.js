@@ -1,28 +1,34 @@
 // Signing in, by a link from the command line or at the OIDC issuer.
-import { own, SESSION_KEY } from "../lib/api.js";
+import { CONSOLE, own, SESSION_KEY } from "../lib/api.js";
 import { h } from "../lib/dom.js";
+import { keepTypingOf } from "../parts/unsaved.js";
 import { button, notice } from "../parts/widgets.js";
 
-export const brand = () => h("div.brand", h("img", { src: "/console/assets/logo.svg", alt: "" }), "Autonomous Agents");
+// Only the browser knows the path prefix that a proxy strips. The server needs it for cookies and the way back.
+const PREFIX = new URLSearchParams({ prefix: CONSOLE.replace(/\/console$/, "") });
+
+export const brand = () => h("div.brand", h("img", { src: `${CONSOLE}/assets/logo.svg`, alt: "" }), "Autonomous Agents");
 
 /** Trades what the address holds for a session, having first taken it out of the address. */
 async function redeem() {
   const ticket = new URLSearchParams(location.hash.slice(1)).get("ticket");
   if (ticket) {
     history.replaceState(null, "", location.pathname);
-    return own.ask("/sign-in/link", { ticket });
+    return own.ask(`/sign-in/link?${PREFIX}`, { ticket });
   }
-  if (location.pathname !== "/console/callback") return null;
-  const { code, state } = Object.fromEntries(new URLSearchParams(location.search));
+  if (location.pathname !== `${CONSOLE}/callback`) return null;
+  const { code, state, error, error_description: description } = Object.fromEntries(new URLSearchParams(location.search));
   const destination = sessionStorage.getItem(`sign-in ${state}`);
-  history.replaceState(null, "", destination ?? "/console/");
+  history.replaceState(null, "", destination ?? `${CONSOLE}/`);
   if (!destination) throw new Error("This sign-in was not begun in this tab. Try again.");
-  if (!code) throw new Error("The issuer did not sign you in.");
-  return own.ask("/sign-in/callback", { code, state });
+  if (!code) throw new Error(`The issuer did not sign you in: ${description ?? error ?? "it gave no reason"}`);
+  return own.ask(`/sign-in/callback?${PREFIX}`, { code, state });
 }
 
 export async function resumeSession() {
   addEventListener("hashchange", () => location.reload()); // the link, pasted into a tab that is already here
+  // Another tab has signed in or out, so this one may be showing someone else's work.
+  addEventListener("storage", ({ key }) => key === SESSION_KEY && location.reload());
   let problem;
   try {
     const signedIn = await redeem();
@@ -30,19 +36,22 @@ export async function resumeSession() {
   } catch (error) {
     problem = error.message;
   }
-  return { ...(await own.get("/session")), problem };
+  const session = await own.get("/session");
+  if (session.user) keepTypingOf(session.user.email); // with no user, the text waits for whoever typed it
+  return { ...session, problem };
 }
 
 async function leaveForIssuer() {
-  const { url, state } = await own.ask("/sign-in/oidc");
+  const { url, state } = await own.ask(`/sign-in/oidc?${PREFIX}`);
   sessionStorage.setItem(`sign-in ${state}`, location.pathname + location.search);
   location.assign(url);
 }
 
 export async function signOut() {
-  await own.delete("/session");
+  await own.delete(`/session?${PREFIX}`);
+  keepTypingOf(null);
   localStorage.removeItem(SESSION_KEY);
-  location.assign("/console/");
+  location.assign(`${CONSOLE}/`);
 }
 
 export function signInPage(method, problem) {
