@@ -6,12 +6,13 @@ import re
 from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
-from fastapi import FastAPI
+from fastapi import FastAPI, HTTPException
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel
 
 from app.agents.bodies import json_object
 
+NAME = "demo"
 PAUSE_SECONDS = 0.03  # between events, so that output can be seen to stream
 MAX_QUOTE_CHARACTERS = 300
 MAX_FIELDS_NAMED = 12
@@ -48,6 +49,7 @@ def create_demo_agent() -> FastAPI:
 
     @app.post("/api/v1/chat/stream/start")
     async def start(turn: _Start) -> StreamingResponse:
+        _require_demo(turn.agent_id)
         return StreamingResponse(stream(turn), media_type="text/event-stream")
 
     @app.post("/api/v1/chat/stream/cancel")
@@ -58,9 +60,16 @@ def create_demo_agent() -> FastAPI:
 
     @app.get("/api/v1/agents/{agent_id}/probe")
     async def probe(agent_id: str) -> dict[str, object]:
+        _require_demo(agent_id)
         return {"id": agent_id, "name": "Demo agent", "enabled": True}
 
     return app
+
+
+def _require_demo(agent_id: str) -> None:
+    """A misspelt name must fail, and not succeed with an answer from the wrong agent."""
+    if agent_id != NAME:
+        raise HTTPException(404, "Agent not found")
 
 
 def _events(message: str) -> Iterator[tuple[str, dict[str, object]]]:

@@ -1,5 +1,6 @@
 import asyncio
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -66,5 +67,8 @@ async def test_a_cancelled_turn_closes_without_finishing(demo, monkeypatch):
     assert (await running).ending is Ending.UNKNOWN
 
 
-async def test_it_stands_for_any_agent(demo):
-    assert (await demo.probe("anything", OWNER)).usable
+async def test_a_misspelt_agent_does_not_run_on_it(demo):
+    assert [(await demo.probe(name, OWNER)).usable for name in ("demo", "modle")] == [True, False]
+    transcript = Transcript()
+    outcome = await demo.run(replace(call_with("Hello"), agent_id="modle"), transcript)
+    assert (outcome.ending, transcript.text) == (Ending.FAILED, "")
