@@ -10,7 +10,10 @@ ZLIB = 0x80  # a BSON subtype of our own, by which stored bytes are told from th
 
 
 def _unpack(value: object) -> object:
-    return zlib.decompress(value) if isinstance(value, Binary) and value.subtype == ZLIB else value
+    try:
+        return zlib.decompress(value) if isinstance(value, Binary) and value.subtype == ZLIB else value
+    except zlib.error as error:
+        raise ValueError("is damaged") from error
 
 
 def _pack(value: bytes) -> Any:
