@@ -72,7 +72,7 @@ class Admission:
         undecided, counted = requests, set[Budget]()
         while undecided:
             if counted:
-                await promptly(self._capacity.recount(counted))
+                await promptly(self._capacity.recount(counted, [request.run for request in undecided]))
             doubts: dict[_Request, set[Budget]] = {}
             for request in undecided:
                 try:

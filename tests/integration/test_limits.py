@@ -8,6 +8,7 @@ import pytest
 
 from tests.support.agent import held
 from tests.support.deployment import SHARED_SECRET, deploy
+from tests.support.events import wait_step
 from tests.support.users import GITHUB, github_headers
 from tests.support.waiting import eventually
 
@@ -41,6 +42,11 @@ async def holding(owner):
     task = await owner.create(GITHUB)
     await owner.post(f"{task.path}/pause")
     return task
+
+
+async def busy(owner):
+    """A task whose deliveries stay pending although nothing holds them."""
+    return await owner.create(GITHUB, held(asyncio.Event()))
 
 
 async def fill(task, count, size=2):
@@ -106,13 +112,13 @@ async def test_follow_ups_count_as_deliveries_and_manual_runs_apart_from_them(ow
 
 
 async def test_an_owners_tasks_share_one_limit_and_all_owners_another(owner, service):
-    await fill(await holding(owner), 3)
-    second = await holding(service.user(owner.email.partition("@")[0].upper()))
+    await fill(await busy(owner), 3)
+    second = await busy(service.user(owner.email.partition("@")[0].upper()))
     await fill(second, 2)
     await assert_refused(second, "owner has too many deliveries")
 
-    await fill(await holding(service.user()), 3)
-    last = await holding(service.user())
+    await fill(await busy(service.user()), 3)
+    last = await busy(service.user())
     await fill(last, 1)
     await assert_refused(last, "The service has too many deliveries")
     await second.delete()
@@ -120,12 +126,46 @@ async def test_an_owners_tasks_share_one_limit_and_all_owners_another(owner, ser
 
 
 async def test_an_owner_can_hold_only_half_of_the_byte_budget(service):
-    first, second, third = [await holding(service.user()) for _ in range(3)]
+    first, second, third = [await busy(service.user()) for _ in range(3)]
     await fill(first, 2, size=250)
     await assert_refused(first, "owner has too many bytes", size=1)
     await fill(second, 1, size=400)
     await assert_refused(third, "The service has too many bytes", size=101)
     await fill(third, 1, size=100)
+
+
+async def test_paused_tasks_take_no_room_from_any_other_and_are_still_bounded(owner, service):
+    paused = [await holding(owner) for _ in range(4)]
+    for task in paused:
+        await fill(task, 2, size=240)
+        await assert_refused(task, "The task has too many bytes", size=21)
+        await fill(task, 1)
+        await assert_refused(task, "The task has too many deliveries")
+
+    await fill(await busy(service.user()), 1, size=400)
+    await fill(await busy(owner), 3)
+    await fill(last := await busy(owner), 2)
+    await assert_refused(last, "owner has too many deliveries")
+    await fill(await holding(owner), 3)  # nor do the others take any from them
+
+
+@pytest.mark.parametrize("step", [{"prompt": "Deploy.", "approval": True}, wait_step("never", "x")])
+async def test_a_line_that_waits_for_a_person_or_an_event_takes_no_room_from_any_other(owner, service, step):
+    playbook = await owner.publish(step)
+    waiting = {"$or": [{"state": "waiting_approval"}, {"not_before": {"$ne": None}}]}
+    for _ in range(2):
+        first = await (task := await owner.create(GITHUB, playbook=playbook)).accept()
+        await eventually(lambda first=first: service.database.autonomous_runs.find_one(waiting | {"_id": first}))
+        await fill(task, 2)
+    await fill(await busy(owner), 3)
+
+
+async def test_deliveries_that_the_rollout_holds_take_no_room_from_a_canary(launch):
+    rollout = {"AUTOMATION_RUNTIME_MODE": "canary", "AUTOMATION_CANARY_WORKSPACE_IDS": "canary@example.com"}
+    deployment = await launch(workers=0, **LIMITS, **rollout)
+    for name in ("held", "held", "held", "held", "canary"):
+        await fill(task := await deployment.user(name).create(GITHUB), 3)
+        await assert_refused(task, "The task has too many deliveries")
 
 
 async def test_a_flood_overshoots_a_pending_limit_by_at_most_a_tenth_for_each_further_replica(launch):
