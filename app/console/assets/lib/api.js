@@ -77,7 +77,8 @@ function client(base) {
     },
     ask: call("POST"), // a POST that changes nothing
     /** A POST that makes something. Sent again after its reply was lost, it makes nothing more. */
-    create: (url, body) => withKey([base + url, body], (idempotencyKey) => post(url, body, { idempotencyKey })),
+    create: (url, body, options) =>
+      withKey([base + url, body], (idempotencyKey) => post(url, body, { ...options, idempotencyKey })),
     post,
     put: change("PUT"),
     delete: change("DELETE"),

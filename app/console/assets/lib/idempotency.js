@@ -1,6 +1,6 @@
 // A request keeps its Idempotency-Key, also across a reload, until the service has answered it.
 
-const randomKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-"); // `randomUUID` needs HTTPS
+export const randomKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-"); // `randomUUID` needs HTTPS
 
 /** Stands for the request in storage, since its body may hold a secret. */
 const checksum = (text) => [...text].reduce((sum, each) => (Math.imul(sum, 31) + each.codePointAt(0)) | 0, 0);

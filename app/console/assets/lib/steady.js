@@ -39,17 +39,24 @@ function focusedInView() {
   return box && box.bottom > 0 && box.top < innerHeight ? control : null;
 }
 
-/** Makes the change, and scrolls by as much as it moved the control in use. One that takes its place is guarded. */
-export function keepingPlace(change) {
-  const pointed = controlUnderPointer();
-  const anchor = pointed ?? focusedInView();
-  const [name, top] = anchor ? [identity(anchor), anchor.getBoundingClientRect().top] : [];
+/** Makes the change, and guards any control that it brings under the pointer. */
+export function guarding(change) {
+  const pointedAt = () => controlUnderPointer() && identity(controlUnderPointer());
+  const before = pointedAt();
   change();
-  if (anchor) {
+  const after = pointedAt();
+  if (after && after !== before) guardPlace(pointer);
+}
+
+/** Makes the change, and scrolls by as much as it moved the control in use. */
+export function keepingPlace(change) {
+  const anchor = controlUnderPointer() ?? focusedInView();
+  const [name, top] = anchor ? [identity(anchor), anchor.getBoundingClientRect().top] : [];
+  guarding(() => {
+    change();
+    if (!anchor) return;
     const redrawn = () => [...document.querySelectorAll(CONTROLS)].find((each) => identity(each) === name);
     const same = anchor.isConnected ? anchor : redrawn();
     if (same?.checkVisibility()) scrollBy(0, same.getBoundingClientRect().top - top);
-  }
-  const now = controlUnderPointer();
-  if (now && !(pointed && identity(now) === name)) guardPlace(pointer);
+  });
 }

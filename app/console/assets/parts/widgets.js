@@ -1,13 +1,26 @@
 // The small pieces that every page is made of.
+import { spelledOut } from "../lib/deceptive.js";
 import { fill, h, icon } from "../lib/dom.js";
 import { guardAgain } from "../lib/presses.js";
 import { linkButton, link } from "../lib/router.js";
+import { guarding } from "../lib/steady.js";
 import { sentenceCase } from "../lib/words.js";
 
 const TONES = {
   good: ["success", "accepted", "approved", "ready", "active", "published"],
-  bad: ["failed", "rejected", "blocked", "expired", "over_capacity", "failing", "check_failed", "full", "unreadable"],
-  waiting: ["needs_review", "waiting_approval", "pending", "paused", "needs_setup", "needs_secret"],
+  bad: [
+    "failed",
+    "rejected",
+    "blocked",
+    "expired",
+    "over_capacity",
+    "failing",
+    "check_failed",
+    "full",
+    "unreadable",
+    "access_revoked",
+  ],
+  waiting: ["needs_review", "waiting_approval", "pending", "paused", "auto_paused", "needs_setup", "needs_secret"],
   busy: ["running", "queued"],
 };
 
@@ -20,6 +33,17 @@ export const external = (href, label, kind = "quiet") =>
   h(`a.button.${kind}`, { href, target: "_blank", rel: "noopener noreferrer" }, label, icon("external"));
 export const disclosure = (title, ...children) =>
   h("details.disclosure", h("summary", title), h("div.stack", children));
+
+/** For what is too large to send unasked, such as a payload. Any characters that could disguise it are spelled out. */
+export function lazyDisclosure(title, load) {
+  const body = h("div.stack", h("p.muted", "Loading…"));
+  const node = disclosure(title, body);
+  node.ontoggle = async () => {
+    const content = node.open && (await load().catch((error) => notice("error", error.message)));
+    if (content) guarding(() => spelledOut(fill(body, content)));
+  };
+  return node;
+}
 
 const corner = () => document.querySelector("dialog[open]") ?? document.getElementById("toasts") ?? document.body;
 
