@@ -111,5 +111,6 @@ def manifest_schema() -> dict[str, Any]:
         shape["additionalProperties"] = False
     for name in UNMANAGED:
         del shapes["TaskEntry"]["properties"][name]
+    shapes["TaskEntry"]["properties"]["llm_provider"] |= {"deprecated": True, "description": "It has no effect."}
     shapes["WebhookTrigger"]["properties"]["secret"] = {"not": {}, "description": f"A secret {_NO_SECRETS}"}
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema, "patternProperties": {"^x-": {}}}

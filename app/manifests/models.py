@@ -20,6 +20,7 @@ Path = tuple[str | int, ...]
 
 class TaskEntry(TaskInput):
     key: Key
+    agent: str | None = Field(None, max_length=200, description="Short for `dynamic_agent_id`.")
 
 
 class PlaybookEntry(playbooks.Definition):
@@ -44,6 +45,7 @@ class Change(BaseModel):
     before: dict[str, Any] | None = Field(description="As `GET /export` would give it.")
     after: dict[str, Any]
     notes: list[str] = []
+    schedule_description: str | None = Field(None, description="When a task fires, in words.")
     version: int | None = Field(None, description="Of a playbook.")
     webhook_setup: dict[str, str] | None = Field(None, description="As in the reply that creates a task.")
 

@@ -8,6 +8,7 @@ from difflib import get_close_matches
 
 import yaml
 
+from cli.files.pitfalls import LINE_BREAK, Source
 from cli.files.shapes import Shape
 
 Path = tuple[str | int, ...]
@@ -34,12 +35,13 @@ class Document:
 
 
 def read_documents(source: bytes, shape: Shape) -> list[Document]:
-    reader = _Reader(is_json=_is_json(source))
-    if reader.is_json:
-        text = source.decode(json.detect_encoding(source), "surrogatepass")  # as `json.loads` does
+    is_json = _is_json(source)
+    text = source.decode(json.detect_encoding(source), "surrogatepass" if is_json else "replace")
+    if is_json:
         source = _UNLIKE_YAML.sub(_yaml_escape, text).encode(errors="surrogatepass")
     try:
-        _survey(source)
+        unused_anchors = _survey(source)
+        reader = _Reader(None if is_json else Source(LINE_BREAK.split(f"{text}\n"), unused_anchors))
         return [reader.document(root, shape) for root in yaml.compose_all(source, yaml.CBaseLoader)]
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
@@ -66,15 +68,23 @@ def _yaml_escape(found: re.Match[str]) -> str:
     return f"\\U{ord(character):08x}"
 
 
-def _survey(source: bytes) -> None:
-    """The parser streams, but the composer recurses in C, so depth is checked first."""
-    depth = 0
+def _survey(source: bytes) -> set[tuple[int, int]]:
+    """The parser streams, but the composer recurses in C, so depth is checked first.
+
+    Gives the places of the anchors on text that no alias uses, since the composer forgets anchors.
+    """
+    depth, anchored, used = 0, dict[tuple[int, int], str](), set[str | None]()
     for count, event in enumerate(yaml.parse(source, yaml.CBaseLoader)):
         depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
         line = event.start_mark.line + 1 if event.start_mark else 1
         _require_within_limits(line, depth, count * NODE_COST)
         if tag := getattr(event, "tag", None):
             raise Unreadable(line, f"YAML tags, such as {tag}, are not supported. {_QUOTE_IT}")
+        if isinstance(event, yaml.AliasEvent):
+            used.add(event.anchor)
+        elif isinstance(event, yaml.ScalarEvent) and event.anchor and event.start_mark:
+            anchored[event.start_mark.line, event.start_mark.column] = event.anchor
+    return {place for place, anchor in anchored.items() if anchor not in used}
 
 
 def _require_within_limits(line: int, depth: int, size: int) -> None:
@@ -89,8 +99,9 @@ def _line(node: yaml.Node) -> int:
 
 
 class _Reader:
-    def __init__(self, *, is_json: bool) -> None:
-        self.is_json = is_json
+    def __init__(self, source: Source | None) -> None:
+        """JSON needs no `source`, as it has no pitfalls."""
+        self._source = source
         self._size = 0
         self._document = Document()
 
@@ -103,15 +114,22 @@ class _Reader:
         self._size += NODE_COST + (len(node.value) if isinstance(node, yaml.ScalarNode) else 0)
         _require_within_limits(_line(node), depth, self._size)
 
-    def _value(self, node: yaml.Node, shape: Shape, path: Path) -> object:
+    def _value(self, node: yaml.Node, shape: Shape, path: Path, key: yaml.Node | None = None) -> object:
         self._count(node, len(path))
         if isinstance(node, yaml.ScalarNode):
-            return node.value if node.style else (json.loads if self.is_json else shape.meaning)(node.value)
+            return self._scalar(node, shape, path, key)
         if isinstance(node, yaml.MappingNode):
             return self._mapping(node, shape, path)
         self._document.lines |= {(*path, index): _line(item) for index, item in enumerate(node.value)}
         item_shape = shape.item
         return [self._value(item, item_shape, (*path, index)) for index, item in enumerate(node.value)]
+
+    def _scalar(self, node: yaml.ScalarNode, shape: Shape, path: Path, key: yaml.Node | None) -> object:
+        if self._source is None:
+            return node.value if node.style else json.loads(node.value)
+        if path:
+            self._document.mistakes += [(_line(node), path, each) for each in self._source.pitfalls(node, key, shape)]
+        return node.value if node.style else shape.meaning(node.value)
 
     def _mapping(self, node: yaml.MappingNode, shape: Shape, path: Path) -> dict[str, object]:
         pairs = {key.value: (key, value) for key, value in self._pairs(node, path, len(path))}
@@ -123,9 +141,9 @@ class _Reader:
             if not path and name.startswith("x-"):
                 continue
             if known and name not in known:
-                self._document.mistakes.append((_line(key), (*path, name), _unknown(name, known)))
+                self._document.mistakes.append((_line(key), (*path, name), _unknown(name, shape.advisable_keys)))
             else:
-                content[name] = self._value(value, shape.field(name), (*path, name))
+                content[name] = self._value(value, shape.field(name), (*path, name), key)
         return content
 
     def _pairs(self, node: yaml.Node, path: Path, depth: int) -> Iterator[tuple[yaml.Node, yaml.Node]]:

@@ -1,8 +1,8 @@
 """What a JSON Schema expects at one place in a file, and so what a word without quotes means there."""
 
-import math
 import re
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any, Self
 
 Schema = dict[str, Any]
@@ -12,7 +12,7 @@ _FLAGS = {"true": True, "false": False}
 _SWITCHES = _FLAGS | {"yes": True, "no": False, "on": True, "off": False}
 # Only the spellings that a number is printed in, so that 007 and 1.10 lose nothing.
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,99}")
-_FRACTION = re.compile(r"-?(0|[1-9][0-9]*)\.(0|[0-9]*[1-9])(e[-+][0-9]+)?")
+_FRACTION = re.compile(r"-?(0|[1-9][0-9]*)\.(0|[0-9]*[1-9])(e[-+][0-9]{1,3})?")
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,18 @@ class Shape:
         """Empty where any key is allowed."""
         return [key for choice in self.choices for key in choice.get("properties", {})]
 
+    @property
+    def advisable_keys(self) -> list[str]:
+        """Without those that the schema names only to refuse them, or to say that they do nothing."""
+        fields = (each for choice in self.choices for each in choice.get("properties", {}).items())
+        return [key for key, schema in fields if "not" not in schema and not schema.get("deprecated")]
+
+    @property
+    def takes_free_text(self) -> bool:
+        """As opposed to a number, a switch or a word of a set form."""
+        texts = [choice for choice in self.choices if choice["type"] == "string"]
+        return not self.choices or any(choice.keys().isdisjoint(("const", "enum", "pattern")) for choice in texts)
+
     def field(self, key: str) -> "Shape":
         return self._under(*(choice.get("properties", {}).get(key) for choice in self.choices), *self._any_field())
 
@@ -71,4 +83,4 @@ class Shape:
             return word
         if _INTEGER.fullmatch(word):
             return int(word)
-        return float(word) if _FRACTION.fullmatch(word) and math.isfinite(float(word)) else word
+        return float(word) if _FRACTION.fullmatch(word) and Decimal(word) == Decimal(repr(float(word))) else word

@@ -1,13 +1,22 @@
 """YAML as a person would write it."""
 
+import json
+
 import yaml
 
 from app.terminal import printable
+from cli.files.pitfalls import unmeant_escape
 
 
 class _Dumper(yaml.SafeDumper):
     def increase_indent(self, flow: bool = False, indentless: bool = False) -> None:
         super().increase_indent(flow, indentless=False)  # a list is indented under its key
+
+    def write_double_quoted(self, text: str, split: bool = True) -> None:
+        """Where `apply` would doubt that an escape is meant, control characters are written by number."""
+        by_letter = '"\\' if unmeant_escape(json.dumps(text, ensure_ascii=False)) else '"\\\n\r\t'
+        self.ESCAPE_REPLACEMENTS = {char: yaml.SafeDumper.ESCAPE_REPLACEMENTS[char] for char in by_letter}  # type: ignore[misc]
+        super().write_double_quoted(text, split)
 
 
 def _represent_text(dumper: yaml.SafeDumper, text: str) -> yaml.ScalarNode:

@@ -88,6 +88,74 @@ def test_misspelt_and_repeated_keys_are_named_with_their_lines(read):
     ]
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize(
+    ("written", "field", "told"),
+    [
+        ("prompt: Résumé 😀 of issue #123 and stop", "prompt", "drop '#123 and stop', as a comment"),
+        ("prompt: Count the # of errors", "prompt", "drop '# of errors'"),
+        ("prompt: # Heading", "prompt", "drop '# Heading'"),
+        ("prompt: Post it to\n\n    #general", "prompt", "drop '#general'"),
+        ("name: Team #2", "name", "drop '#2'"),
+        ("inputs:\n    channel: #general", "inputs.channel", "drop '#general'"),
+        ("inputs:\n    title: Fix bug # 12", "inputs.title", "drop '# 12'"),
+        ("inputs:\n    channels:\n    - #ops", "inputs.channels[0]", "drop '#ops'"),
+        ("trigger:\n    schedule: 0 9 * * fri #3", "trigger.schedule", "drop '#3'"),
+        ("prompt: &mdash and more", "prompt", "as an anchor"),
+        (r'prompt: "Clean C:\temp"', "prompt", r"make \t a control character"),
+        (r'prompt: "Find \bTODO\b"', "prompt", r"make \b a control character"),
+        ("prompt: Check\n    - disks\n    - memory", "prompt", "join this list"),
+        ("prompt: >\n    Check:\n    1. disks\n    2. memory", "prompt", "join this list"),
+        ("inputs: {greeting: Hello, world}", "inputs.world", "a comma ends text"),
+    ],
+)
+def test_text_that_yaml_would_silently_change_is_refused(read, written, field, told, encoding):
+    [line] = refusal(read, f"tasks:\n- key: a\n  {written}".replace("\n", "\r\n").encode(encoding))
+    assert f": tasks[0].{field}: " in line
+    assert told in line
+
+
+def test_comments_and_escapes_that_are_meant_are_taken(read):
+    [task] = read(r"""
+x-agent: &agent demo
+tasks:
+  - key: a #first
+    name: "Team #2"  # for now
+    # and below it
+    description: C# and F#
+    agent: *agent
+    enabled: false #until March
+    prompt: >
+      Steps:
+
+      - one
+
+      - two
+    inputs:
+      repository: example/app  # the main one
+      tries: 3  # enough
+      lines: "a\n\tb\r\nC:\\temp"
+      path: C:\temp
+      nothing:
+      pi: 3.14159265358979323846
+    trigger:
+      type: cron
+      schedule: 0 2 * * fri#3  # monthly
+""").content["tasks"]
+    assert (task["name"], task["description"], task["prompt"]) == ("Team #2", "C# and F#", "Steps:\n- one\n- two\n")
+    assert list(task["inputs"].values()) == [
+        *("example/app", 3, "a\n\tb\r\nC:\\temp", "C:\\temp", None, "3.14159265358979323846")
+    ]
+    assert task["trigger"]["schedule"] == "0 2 * * fri#3"
+
+
+def test_no_key_is_advised_that_would_be_refused_or_ignored(read):
+    lines = refusal(read, "tasks:\n- zzz: a\n  trigger:\n    type: webhook\n    zzz: a\n")
+    advised = {key for line in lines for key in line.removesuffix(".").partition(" are ")[2].split(", ")}
+    assert advised >= {"agent", "provider"}
+    assert advised.isdisjoint({"secret", "llm_provider", "owner_id", "metadata"})
+
+
 def test_anchors_merges_and_documents_are_followed(read):
     manifest = read(
         "x-usual: &usual {name: a, read_only: yes}\ntasks:\n- {<<: *usual, name: b}\n---\ntasks:\n- name: c\n---\n"
@@ -124,6 +192,9 @@ def test_a_file_that_cannot_be_used_is_refused_with_the_cause(read, source, told
 
 
 words = st.text() | st.sampled_from(["no", "1.10", "1.5", "null", "<<", "1e+20", "True", "a \nb\n", "\u202e", "😀"])
+words |= st.lists(st.sampled_from(["C:", "\n", "\t", "\r", "\b", "\\", "b", " ", "#", "- ", "&", '"', "\uffff"])).map(
+    "".join
+)
 scalars = st.none() | st.booleans() | st.integers(-(2**63), 2**63) | st.floats(allow_nan=False, allow_infinity=False)
 values = st.recursive(scalars | words, lambda inner: st.lists(inner) | st.dictionaries(words, inner), max_leaves=6)
 
@@ -134,7 +205,7 @@ values = st.recursive(scalars | words, lambda inner: st.lists(inner) | st.dictio
 def test_what_export_writes_is_read_back_the_same(write, text, value):
     manifest = {"tasks": [{"prompt": text, "inputs": {"a": value}}]}
     [document] = read_documents(write(manifest).encode(), Shape.of(SCHEMA))
-    assert json.dumps(document.content) == json.dumps(manifest)
+    assert (json.dumps(document.content), document.mistakes) == (json.dumps(manifest), [])
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
