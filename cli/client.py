@@ -47,9 +47,19 @@ class Client:
     def post(self, route: str, body: object = None, **query: object) -> Any:
         return self.call("POST", route, body, **query)
 
-    def call(self, method: str, route: str, body: object = None, **query: object) -> Any:
+    def get_to_change(self, route: str) -> tuple[Json, dict[str, str]]:
+        """With the headers that make a write fail if someone else has changed it meanwhile."""
+        with self.open("GET", route, None, {}) as response:
+            etag = response.getheader("ETag")
+            return self.json_of(response), {"If-Match": etag} if etag else {}
+
+    def call(
+        self, method: str, route: str, body: object = None, headers: Mapping[str, str] | None = None, /, **query: object
+    ) -> Any:
         content = None if body is None else json.dumps(body).encode()
-        with self.open(method, route, content, {"Content-Type": "application/json"}, **query) as response:
+        with self.open(
+            method, route, content, {"Content-Type": "application/json", **(headers or {})}, **query
+        ) as response:
             return self.json_of(response)
 
     def pages(self, route: str, most: int | None = None, *, cursor_field: str = "id", **query: object) -> list[Json]:

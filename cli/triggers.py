@@ -4,6 +4,7 @@ import re
 
 from cli.client import Json
 from cli.failure import Exit, Failure
+from cli.output import say_line
 
 _UNITS = {"h": "hours", "m": "minutes", "s": "seconds"}
 
@@ -16,6 +17,11 @@ def trigger_words(trigger: Json) -> str:
             return "every " + "".join(f"{trigger[unit]}{letter}" for letter, unit in _UNITS.items() if trigger[unit])
         case kind:
             return f"{kind} {trigger.get('provider') or trigger.get('event_type') or ''}".strip()
+
+
+def show_schedule(saved: Json) -> None:
+    if words := saved.get("schedule_description"):
+        say_line(f"  Schedule: {words}")
 
 
 def trigger_from(cron: str | None, zone: str | None, every: str | None, webhook: str | None, event: str | None) -> Json:

@@ -5,15 +5,19 @@ from dataclasses import dataclass
 from operator import itemgetter
 from typing import Any, Literal, TypeVar
 
+from pydantic import TypeAdapter, ValidationError
+
 from app.comparing import same_json
-from app.errors import Conflict, Outdated, Refusal, Unavailable
-from app.fields import pick
+from app.errors import BadRequest, Conflict, Outdated, Refusal, Unavailable
+from app.fields import AgentId, pick
 from app.identity.caller import Caller
 from app.manifests.caveats import caveats
 from app.manifests.forms import UNMANAGED, mistake_of, written_playbook, written_task
 from app.manifests.keys import derived_id, key_of, new_id
 from app.manifests.models import Change, Manifest, Mistake, PlaybookEntry, TaskEntry
 from app.playbooks.models import Definition, Playbook, PlaybookRef
+from app.schedules.policy import schedule_in_words
+from app.schedules.saving import with_standard_schedule
 from app.tasks.editing import Saved, TaskEditor, require_agent
 from app.tasks.models import Task
 from app.tasks.schemas import TaskInput
@@ -68,18 +72,31 @@ class Applier:
         entry = entry.model_copy(update=references)
         stored = await self._own(self.editor.store.find, entry.key)
         its_id = stored.id if stored else new_id(entry.key, owner)
+        entry = with_standard_schedule(_with_agent(entry, stored), its_id)
+        refusal = _standing_refusal(stored, entry) if stored and entry.enabled else None
+        if refusal is not None:
+            entry = entry.model_copy(update={"enabled": False})
         before = written_task(entry.key, stored, owner) if stored else None
         change = _change("task", its_id, before, written_task(entry.key, entry, owner))
         whole = TaskInput(**entry.model_dump(exclude={"key", *UNMANAGED}))  # every field is given, so none is kept
         if stored is None:
-            change.webhook_setup = (await self.editor.create(whole, self.caller, its_id)).webhook_setup
+            saved = await self.editor.create(whole, self.caller, its_id)
         elif change.action == "update":
             if entry.enabled or stored.dynamic_agent_id or stored.playbook:  # one that CAIPE left without can stay off
                 require_agent(whole)
             saved = await self.editor.update(its_id, whole, self.caller, stored.revision, keep_shared=True)
-            change.notes, change.webhook_setup = list(_consequences(stored, saved)), saved.webhook_setup
-        elif stored.playbook or stored.fallback:  # which the same manifest may just have changed
-            await self.editor.check_work(stored, stored)
+            change.notes += _consequences(stored, saved)
+        else:
+            saved = Saved(stored)
+            if stored.playbook or stored.fallback:  # which the same manifest may just have changed
+                await self.editor.check_work(stored, stored)
+        if refusal is not None:
+            change.notes.append(
+                f"It stays disabled until `autonomous tasks enable {its_id}`. Its agent refused it: {refusal}"
+            )
+        if entry.llm_provider and change.action != "unchanged":
+            change.notes.append("`llm_provider` has no effect. The agent decides on the model.")
+        change.webhook_setup, change.schedule_description = saved.webhook_setup, schedule_in_words(saved.task)
         return change
 
     async def _by_id(self, ref: PlaybookRef | None) -> PlaybookRef | None:
@@ -137,11 +154,30 @@ def _change(
     return Change(kind=kind, key=after["key"], id=its_id, action=action, before=before, after=after)
 
 
+def _with_agent(entry: TaskEntry, stored: Task | None) -> TaskEntry:
+    """`agent` is short for `dynamic_agent_id`, unless it only repeats what an early CAIPE stored, as an export does."""
+    if not entry.agent or (stored and stored.agent == entry.agent):
+        return entry
+    if entry.dynamic_agent_id not in (None, entry.agent):
+        raise BadRequest("agent: is short for dynamic_agent_id, which names another. Give only one.")
+    try:
+        agent_id = TypeAdapter(AgentId).validate_python(entry.agent)
+    except ValidationError:
+        raise BadRequest("agent: must be an agent's id, as `autonomous agents list` shows it.") from None
+    return entry.model_copy(update={"agent": None, "dynamic_agent_id": agent_id})
+
+
+def _standing_refusal(stored: Task, entry: TaskEntry) -> str | None:
+    """A revocation disables a task and leaves a failed check. Only a person ends that, or a change of agent."""
+    ack, agents = stored.last_ack, ["dynamic_agent_id", "playbook"]
+    if stored.enabled or pick(stored, agents) != pick(entry, agents):
+        return None
+    return ack.ack_detail if ack and ack.ack_status == "failed" else None
+
+
 def _consequences(stored: Task, saved: Saved) -> Iterator[str]:
     if saved.task.enabled and not stored.enabled:
         yield "This enables a task that is disabled. To keep it off, write `enabled: false`."
-        if stored.last_ack and stored.last_ack.ack_status == "failed":  # as a revocation leaves it
-            yield f"Its agent last refused it: {stored.last_ack.ack_detail}"
     before, after = stored.trigger, saved.task.trigger
     if before.type != "webhook":
         return

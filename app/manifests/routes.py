@@ -107,8 +107,9 @@ async def _put_in_force(change: Change, services: Services) -> None:
     await services.sync.after_edit(change.id)
     with suppress(PyMongoError):
         task = await services.tasks.find(change.id)
-        if task and task.last_ack and task.last_ack.ack_status == "failed":
-            change.notes.append(f"It cannot use its agent: {task.last_ack.ack_detail}")
+        ack = task.last_ack if task else None
+        if ack and ack.ack_status == "failed" and not any(ack.ack_detail in note for note in change.notes):
+            change.notes.append(f"It cannot use its agent: {ack.ack_detail}")
 
 
 def _entry(change: Change, caller: Caller) -> Entry:

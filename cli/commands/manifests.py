@@ -12,7 +12,8 @@ from cli.failure import Exit, Failure
 from cli.files.access import write_file
 from cli.options import AsJson, ShowSecrets, Url
 from cli.output import say, say_json, say_line
-from cli.webhooks import show_webhook_setup
+from cli.triggers import show_schedule
+from cli.webhooks import show_webhook_setup, withhold_secret
 
 _COLOURS = {"+": "green", "-": "red"}
 
@@ -40,6 +41,8 @@ def apply(
             raise
         lines = (manifest.locate(tuple(each["path"]), each["message"]) for each in mistakes)
         raise Failure(Exit.INVALID, *lines, "Nothing was changed.") from None
+    for change in applied["changes"]:
+        withhold_secret(change, asked_for=show_secrets)
     if as_json:
         say_json(applied)
     else:
@@ -75,14 +78,15 @@ def export(
 def _show(client: Client, change: Json, dry_run: bool) -> None:
     from cli.files.writing import to_yaml
 
-    if change["action"] == "unchanged":
+    if change["action"] == "unchanged" and not change["notes"]:
         return
-    done = f"would be {change['action']}d" if dry_run else f"{change['action']}d"
+    done = "is unchanged" if change["action"] == "unchanged" else f"{'would be ' * dry_run}{change['action']}d"
     version = f", version {change['version']}" if change["version"] else ""
     say_line(f"{change['kind'].capitalize()} {change['key']} {done} ({change['id']}{version})", colour="cyan")
     before, after = (to_yaml(form).splitlines() if form else [] for form in (change["before"], change["after"]))
     for line in list(unified_diff(before, after, n=2))[3:]:  # without the names of files and the first hunk's header
         say_line("  ..." if line.startswith("@@") else f"  {line[0]} {line[1:]}", colour=_COLOURS.get(line[0]))
+    show_schedule(change)
     for note in change["notes"]:
         say_line(f"  ! {note}", colour="yellow")
     show_webhook_setup(client, change["id"], change["webhook_setup"])

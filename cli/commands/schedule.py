@@ -7,6 +7,7 @@ import typer
 
 from cli.client import connect
 from cli.failure import Exit, Failure
+from cli.lookup import find_task
 from cli.options import AsJson, Url, group
 from cli.output import say, say_json
 from cli.values import moment
@@ -18,6 +19,7 @@ commands = group("Try out cron expressions.")
 def preview(
     expression: Annotated[str, typer.Argument(metavar="EXPRESSION", help="In quotes, such as '0 9 * * mon-fri'.")],
     timezone: Annotated[str, typer.Option(help="Such as Europe/Berlin.")] = "UTC",
+    task: Annotated[str | None, typer.Option(help="The task whose times H stands for.")] = None,
     after: Annotated[str | None, typer.Option(help="Such as 2027-03-01. Otherwise now.")] = None,
     count: Annotated[int, typer.Option("--count", "-n", min=1, max=1000, help="How many times to show.")] = 5,
     url: Url = None,
@@ -25,11 +27,14 @@ def preview(
 ) -> None:
     """Show what an expression means, and when it fires. Exits with 1 if a task could not use it."""
     asked = {"schedule": expression, "timezone": timezone, "after": moment("--after", after), "count": count}
-    result = connect(url).post("/schedules/preview", asked)
+    client = connect(url)
+    result = client.post("/schedules/preview", asked | ({"task_id": find_task(client, task)["id"]} if task else {}))
     if as_json:
         say_json(result)
     else:
         say(result["description"])
+        if result.get("schedule", expression) != expression:
+            say(f"Stored as: {result['schedule']}")
         for time in result["times"]:
             say(f"  {datetime.fromisoformat(time):%a %Y-%m-%d %H:%M:%S %z}")
     if result["problem"]:

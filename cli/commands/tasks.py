@@ -11,12 +11,25 @@ from cli.failure import Exit, Failure
 from cli.files.access import read_text
 from cli.following import see_through
 from cli.lookup import find_playbook, find_task
-from cli.options import AsJson, Event, Follow, Headers, SecretFile, TaskName, Timeout, Url, Wait, Yes, group
+from cli.options import (
+    AsJson,
+    Event,
+    Follow,
+    Headers,
+    SecretFile,
+    ShowSecrets,
+    TaskName,
+    Timeout,
+    Url,
+    Wait,
+    Yes,
+    group,
+)
 from cli.output import facts, local_time, paragraph, report, say, say_json, table
 from cli.playbooks import reference_words
-from cli.triggers import trigger_from, trigger_words
+from cli.triggers import show_schedule, trigger_from, trigger_words
 from cli.values import moment, named_headers, named_values, read_secret
-from cli.webhooks import hook_url, provider_of, show_webhook_setup
+from cli.webhooks import hook_url, provider_of, show_webhook_setup, withhold_secret
 
 commands = group("Create, run and manage tasks.")
 
@@ -63,6 +76,7 @@ def show(name: TaskName, url: Url = None, as_json: AsJson = False) -> None:
             "Owner": task["owner_id"],
             "State": _state(task),
             "Trigger": trigger_words(trigger),
+            "Schedule": task.get("schedule_description"),
             "URL": hook_url(client, task["id"]) if trigger["type"] == "webhook" else None,
             "Next run": local_time(task["next_run"]),
             "Agent": task["dynamic_agent_id"],
@@ -89,6 +103,7 @@ def create(
     event: Annotated[str | None, typer.Option(metavar="TYPE", help="Fire on events of this type.")] = None,
     inputs: Inputs = None,
     read_only: Annotated[bool, typer.Option("--read-only", help="The agent changes nothing.")] = False,
+    show_secrets: ShowSecrets = False,
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:
@@ -100,8 +115,10 @@ def create(
     body = {"name": name, "dynamic_agent_id": agent, "prompt": prompt, "trigger": trigger, "read_only": read_only}
     body["playbook"] = playbook and find_playbook(client, playbook)["id"]
     task = client.post("/tasks", body | {"inputs": named_values("--input", inputs)})
+    withhold_secret(task, asked_for=show_secrets)
     report(task, as_json, f"Created {task['id']}.")
     if not as_json:
+        show_schedule(task)
         show_webhook_setup(client, task["id"], task.get("webhook_setup"))
 
 
@@ -232,9 +249,10 @@ def rehearse(
 
 
 def _switch(client: Client, name: str, as_json: bool, *, enabled: bool) -> None:
-    task = find_task(client, name)
+    route = path("tasks", find_task(client, name)["id"])
+    task, unchanged = client.get_to_change(route)
     if task["enabled"] != enabled:
-        task = client.call("PUT", path("tasks", task["id"]), task | {"enabled": enabled})
+        task = client.call("PUT", route, task | {"enabled": enabled}, unchanged)
     _report_state(task, as_json)
 
 

@@ -2,19 +2,25 @@
 
 import asyncio
 import json
+import os
 import re
 import signal
+import sys
+from pathlib import Path
 
 import pytest
 
 from app.local.processes import Process, free_port
+from cli.client import Client, Refused
+from cli.server import Server
 from tests.support.agent import breaks, fails, held, says
 from tests.support.deployment import command
 from tests.support.issuer import StandInIssuer
 from tests.support.terminal import ROOT, Terminal
-from tests.support.users import MANUAL
+from tests.support.users import MANUAL, task_body
 
 EXAMPLES = ROOT / "examples"
+CREATE = ("tasks", "create", "Hook", "--agent", "a", "--prompt", "Go.")
 ESCAPES = "\x1b]0;title\x07\x1b[2J\x9b1m\r\u202e[bold]"
 
 
@@ -48,8 +54,9 @@ def cli(front, owner, tmp_path):
 
 async def test_the_examples_apply_once_and_work(cli, owner, service):
     service.agent.script("demo", says("All is well."))
-    first = await cli("apply", "-f", EXAMPLES)
+    first = await cli("apply", "-f", EXAMPLES, "--show-secrets")
     assert first.out.endswith("7 created, 0 updated, 0 unchanged.\n")
+    assert "  Schedule: At 02:00 every day (" in first.out
     secret = re.findall(r"Secret: (\S+)", first.out)[-1]
 
     send = ("hook", "send", "pull-request-reviewer", EXAMPLES / "pull-request.json")
@@ -135,10 +142,10 @@ async def test_leaving_a_run_is_quiet_and_does_not_stop_it(cli, owner, gate):
 
 
 async def test_a_webhook_task_is_managed_from_creation_to_deletion(cli, owner):
-    created = await cli("tasks", "create", "Hook", "--agent", "a", "--prompt", "Go.", "--webhook", "standard", "--json")
+    created = await cli(*CREATE, "--webhook", "standard", "--json", "--show-secrets")
     secret = (await cli("tasks", "rotate-secret", "hook", "--overlap", 0)).out.strip()
     sent = await cli("hook", "send", "hook", "-", "--json", stdin="{}", AUTONOMOUS_WEBHOOK_SECRET=secret)
-    assert secret != created.json["webhook_setup"]["secret"]
+    assert created.json["webhook_setup"]["secret"] not in (secret, None)
 
     [delivery] = (await cli("deliveries", "list", "hook", "--json")).json
     [replayed] = (await cli("deliveries", "replay", "hook", delivery["id"], "--json")).json
@@ -147,6 +154,52 @@ async def test_a_webhook_task_is_managed_from_creation_to_deletion(cli, owner):
     assert "The task is disabled." in (await cli("tasks", "test", "hook", exits=1)).out
     await cli("tasks", "delete", "hook", "--yes")
     assert await owner.get("/tasks") == []
+
+
+async def test_a_new_secret_is_printed_unasked_only_to_a_person(cli):
+    def manifest(key):
+        return json.dumps({"tasks": [task_body({"type": "webhook", "provider": "standard"}, key=key)]})
+
+    create = (*CREATE, "--webhook", "standard")
+    watched, in_ci, *piped = await asyncio.gather(
+        on_a_terminal(cli, *create),
+        on_a_terminal(cli, *create, CI="true"),
+        cli(*create),
+        cli(*create, "--json"),
+        cli("apply", "-f", "-", stdin=manifest("text")),
+        cli("apply", "-f", "-", "--json", stdin=manifest("json")),
+    )
+    assert "Secret: whsec_" in watched
+    for shown in (in_ci, *(result.out + result.err for result in piped)):
+        assert "whsec_" not in shown
+        assert "autonomous tasks rotate-secret" in shown
+
+
+async def on_a_terminal(cli, *arguments, **env):
+    screen, terminal = os.openpty()
+    process = await asyncio.create_subprocess_exec(
+        Path(sys.executable).with_name("autonomous"), *arguments, env=cli.env | env, stdout=terminal, stderr=terminal
+    )
+    assert await process.wait() == 0
+    os.close(terminal)
+    with os.fdopen(screen, "rb", buffering=0) as shown:
+        return shown.read(4096).decode()
+
+
+async def test_a_new_tasks_schedule_is_said_in_words(cli):
+    cron, interval = await asyncio.gather(cli(*CREATE, "--cron", "0 0 7 ? * 1-5"), cli(*CREATE, "--every", "90m"))
+    assert cron.out.endswith("  Schedule: At 07:00 on Monday through Thursday and Sunday (UTC)\n")
+    assert interval.out.endswith("  Schedule: Every 1 hour 30 minutes\n")
+
+
+async def test_disabling_a_task_does_not_undo_an_edit_made_meanwhile(cli, owner):
+    task = await owner.create(MANUAL)
+    client = Client(Server(cli.env["AUTONOMOUS_URL"], cli.env["AUTONOMOUS_TOKEN"]))
+    read, unchanged = await asyncio.to_thread(client.get_to_change, task.path)
+    await task.edit(prompt="Newer.")
+    with pytest.raises(Refused) as refusal:
+        await asyncio.to_thread(client.call, "PUT", task.path, read | {"enabled": False}, unchanged)
+    assert (refusal.value.status, (await task.read())["prompt"]) == (412, "Newer.")
 
 
 async def test_a_template_becomes_a_playbook(cli):

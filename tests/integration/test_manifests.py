@@ -1,6 +1,7 @@
 """`POST /apply` and `GET /export`."""
 
 import asyncio
+import re
 import uuid
 
 import pytest
@@ -111,7 +112,7 @@ async def test_a_playbook_cannot_change_so_as_to_break_an_unchanged_task_beside_
     assert list(found) == ["tasks.0.inputs"]
 
 
-async def test_enabling_a_task_that_a_revocation_disabled_is_said(owner, service):
+async def test_a_task_that_a_revocation_disabled_stays_off_until_a_person_enables_it(owner, service):
     entry = task(dynamic_agent_id=task_body()["dynamic_agent_id"])
     service.agent.script(entry["dynamic_agent_id"], revoked())
     made = await handle(owner, (await apply(owner, entry))[0])
@@ -120,11 +121,40 @@ async def test_enabling_a_task_that_a_revocation_disabled_is_said(owner, service
         lambda: service.database.autonomous_tasks.find_one({"_id": made.id, "enabled": False}), "disabling"
     )
 
-    [change] = await apply(owner, entry, dry_run=True)
+    edited = entry | {"prompt": "Other.", "enabled": True}
+    for given, action in [(entry, "unchanged"), (edited, "update"), (edited, "unchanged")]:
+        [change] = await apply(owner, given)
+        assert (change["action"], (await made.read())["enabled"]) == (action, False)
+        [note] = change["notes"]
+        assert f"autonomous tasks enable {made.id}" in note
+        assert run["error"] in note
 
-    assert change["before"]["enabled"] is False
-    assert "enables a task" in change["notes"][0]
-    assert run["error"] in change["notes"][1]
+    [with_another_agent] = await apply(owner, task(), dry_run=True)
+    assert "enables a task" in with_another_agent["notes"][0]
+    await made.edit(enabled=True, prompt="Other.")
+    [change] = await apply(owner, edited)
+    assert (change["action"], change["notes"]) == ("unchanged", [])
+
+
+async def test_agent_is_short_for_dynamic_agent_id(owner, service):
+    await apply(owner, task(dynamic_agent_id=None, agent="triager"))
+    assert [each["action"] for each in await apply(owner, task())] == ["unchanged"]
+    for wrong in (task(agent="another"), task(dynamic_agent_id=None, agent="no/id")):
+        assert list(await mistakes(owner, wrong)) == ["tasks.0.agent"]
+
+    await from_caipe(service, owner, caipe.webhook(), dynamic_agent_id=None, agent="github")
+    exported = await owner.get("/export")
+    assert {each["action"] for each in (await owner.post("/apply", exported))["changes"]} == {"unchanged"}
+
+
+async def test_a_schedule_in_another_form_applies_once_and_is_said_in_words(owner):
+    entry = task(trigger={"type": "cron", "schedule": "TZ=asia/tokyo H 9 * * 1-5"})
+    [planned], [created], [again] = [await apply(owner, entry, dry_run=dry_run) for dry_run in (True, False, False)]
+    assert planned["schedule_description"] == created["schedule_description"]
+    assert re.fullmatch(r"At 09:\d\d on Monday through Friday \(Asia/Tokyo\)", created["schedule_description"])
+    assert again["action"] == "unchanged"
+    unclear = task(trigger={"type": "cron", "schedule": "0 0 7 * * 1-5"})
+    assert list(await mistakes(owner, unclear)) == ["tasks.0.trigger.schedule"]
 
 
 async def test_an_agent_that_the_owner_cannot_use_is_said(owner):
