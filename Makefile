@@ -26,8 +26,10 @@ node_modules/.package-lock.json: package.json package-lock.json
 test-browser: install node_modules/.package-lock.json
 	$(BIN)/pytest tests/browser
 
+# The election needs mongod on PATH.
 chaos: install
 	$(BIN)/pytest tests/faults --chaos-seeds 20
+	$(BIN)/pytest tests/faults/replica_set.py
 
 # For some of them, or other sizes: make bench ARGS="herd --tasks 200"
 bench: install

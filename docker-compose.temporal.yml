@@ -45,6 +45,8 @@ services:
     command: [api]
     environment: {<<: *settings, HOST: 0.0.0.0, PORT: "8002"}
     ports: ["127.0.0.1:8002:8002"]
+    # It exits at once, unless it holds deliveries that MongoDB has yet to take.
+    stop_grace_period: 360s
 
   worker:
     <<: *service

@@ -16,8 +16,14 @@ imagePullSecrets: []
 # Each key becomes an environment variable of the API and the workers, and wins over one that the chart derives from
 # other values. Strings may use templates, such as {{ .Release.Name }}. The chart sets the host and the ports itself.
 config:
-  # `proxy` believes the identity headers of the CAIPE UI, and relies on networkPolicy. `oidc` checks bearer tokens.
+  # `proxy` believes the identity headers of the CAIPE UI: see networkPolicy.trustedPeers. `oidc` checks bearer tokens.
   AUTH_MODE: proxy
+  # Addresses, ranges or host names. Empty: derived from networkPolicy.trustedPeers.
+  TRUSTED_PROXIES: ""
+  # With OIDC_ISSUER, the API starts only once one of these says who may use the service.
+  OIDC_ELIGIBLE_GROUPS: ""
+  OIDC_ELIGIBLE_DOMAINS: ""
+  OIDC_ELIGIBLE_EVERYONE: ""
   MONGODB_DATABASE: caipe
   # Empty: http://<release>-dynamic-agents:8001
   DYNAMIC_AGENTS_URL: ""
@@ -75,7 +81,8 @@ existingSecret: ""
 llmSecret: ""
 externalSecrets:
   enabled: false
-  apiVersion: v1beta1
+  # v1beta1 for an External Secrets Operator older than 0.16.2.
+  apiVersion: v1
   secretStoreRef:
     name: vault
     kind: ClusterSecretStore
@@ -109,7 +116,8 @@ ingress:
 
 networkPolicy:
   enabled: true
-  # Who may reach service.port, and so in proxy mode act as any user. Empty: nobody.
+  # Who may reach service.port, and so in proxy mode act as any user. Empty: nobody. The API checks this too, even
+  # where the policy is disabled or not enforced.
   trustedPeers:
     - podSelector:
         matchLabels:
@@ -160,11 +168,12 @@ livenessProbe:
   periodSeconds: 10
   timeoutSeconds: 5
   failureThreshold: 3
+# Patient: a MongoDB election fails it on every replica at once, and deliveries must still get in to be kept.
 readinessProbe:
   httpGet: {path: /ready, port: http}
   periodSeconds: 5
   timeoutSeconds: 4
-  failureThreshold: 3
+  failureThreshold: 24
 
 # --- The workers ---
 
@@ -200,6 +209,7 @@ worker:
 # --- Both ---
 
 revisionHistoryLimit: 3
+# Under a flood the API also holds up to 256 MiB of deliveries, so set no memory limit below 512Mi.
 resources:
   requests:
     cpu: 100m

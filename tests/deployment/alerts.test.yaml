@@ -82,6 +82,19 @@ tests:
             exp_annotations: {summary: 50% of the runs failed in the last hour.}
       - {alertname: AutonomousRunsFailing, eval_time: 100m, exp_alerts: []}
 
+  - name: one task is paused for failures, and another by its budget
+    interval: 1m
+    input_series:
+      - *live
+      - {series: 'autonomous_stuck_task_info{cause="failures", task_id="nightly"}', values: 1x10}
+      - {series: 'autonomous_stuck_task_info{cause="budget", task_id="thrifty"}', values: 1x10}
+    alert_rule_test:
+      - alertname: AutonomousTaskStuck
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, cause: failures, task_id: nightly}
+            exp_annotations: {summary: "The task nightly is stuck: failures."}
+
   - name: senders, agents, tools and reports fail
     interval: 1m
     input_series:

@@ -10,13 +10,17 @@ import pytest
 import yaml
 
 from app.agents.named.file import read_agents_file
-from app.settings import Settings
+from app.errors import CannotStart
+from app.identity.eligibility import Eligibility
+from app.settings import Settings, load_settings
 
 CHART = Path(__file__).parents[2] / "charts" / "autonomous-agents"
 FULLNAME = "caipe-autonomous-agents"
 ROLE = {"eks.amazonaws.com/role-arn": "arn:aws:iam::123456789012:role/kms"}
 TLS = [{"hosts": ["hooks.example.com"], "secretName": "hooks-tls"}]
 SECRET_DATA = [{"secretKey": "MONGODB_URI", "remoteRef": {"key": "caipe/mongodb", "property": "uri"}}]
+ANY_NAMESPACE = {"podSelector": {"matchLabels": {"app": "ui"}}, "namespaceSelector": {}}
+ALL_BUT_SOME = {"ipBlock": {"cidr": "10.0.0.0/8", "except": ["10.1.0.0/16"]}}
 
 # What an operator of CAIPE's chart has.
 CAIPE_VALUES = {
@@ -93,6 +97,9 @@ class Release:
         """The container's environment, with a reference in place of each value that comes from a Secret."""
         own = {item["name"]: item.get("value") or item["valueFrom"] for item in self.container(role)["env"]}
         return self.one("ConfigMap", "-config")["data"] | own
+
+    def settings(self):
+        return load_settings(self.env("api") | {"MONGODB_URI": "mongodb://db"})
 
     def selected(self, selector):
         return [role for role in ("api", "worker") if selector.items() <= self.pod(role)["metadata"]["labels"].items()]
@@ -181,7 +188,34 @@ def test_only_the_ui_reaches_the_port_that_believes_identity_headers(default):
     ]
 
 
+@pytest.mark.parametrize("enforced", [True, False])
+def test_the_api_itself_believes_only_the_trusted_peers(enforced):
+    ui = {"app.kubernetes.io/name": "caipe-ui"}
+    peers = [{"podSelector": {"matchLabels": ui}}, {"ipBlock": {"cidr": "10.1.0.0/24"}}]
+    release = Release({"networkPolicy": {"enabled": enforced, "trustedPeers": peers}})
+    assert release.settings().trusted_proxies == [f"{FULLNAME}-trusted-0.default.svc", "10.1.0.0/24"]
+    headless = {"clusterIP": "None", "publishNotReadyAddresses": True, "selector": ui}
+    assert release.one("Service", "-trusted-0")["spec"] == headless
+
+
+def test_the_operator_names_the_peers_that_the_chart_cannot_find():
+    elsewhere = {"networkPolicy": {"trustedPeers": [{"namespaceSelector": {"matchLabels": {"a": "b"}}}]}}
+    release = Release(elsewhere | {"config": {"TRUSTED_PROXIES": ["ui-pods.web.svc"]}})
+    assert release.settings().trusted_proxies == ["ui-pods.web.svc"]
+    for each in (release, Release(elsewhere | {"config": {"AUTH_MODE": "oidc"}})):
+        assert [service["metadata"]["name"] for service in each.all("Service")] == [FULLNAME]
+
+
+def test_who_may_sign_in_is_the_operators_to_say():
+    issuer = {"OIDC_ISSUER": "https://issuer.example.com", "OIDC_AUDIENCE": "agents"}
+    with pytest.raises(CannotStart, match="OIDC_ELIGIBLE_"):
+        Eligibility.of(Release({"config": issuer}).settings())
+    release = Release({"config": issuer | {"OIDC_ELIGIBLE_DOMAINS": ["example.com"]}})
+    assert Eligibility.of(release.settings()).domains == ["example.com"]
+
+
 def test_no_trusted_peers_means_nobody(tuned):
+    assert tuned.settings().trusted_proxies == []
     assert tuned.one("NetworkPolicy", "-api")["spec"]["ingress"] == [
         {"ports": [{"port": 8003}]},
         {"ports": [{"port": 9090}], "from": OUR_VALUES["networkPolicy"]["metricsPeers"]},
@@ -224,6 +258,7 @@ def test_both_components_get_the_secrets_and_the_kms_role(caipe, role):
     secrets = [source["secretRef"]["name"] for source in caipe.container(role)["envFrom"][1:]]
     external = caipe.one("ExternalSecret", "-secret")["spec"]
     assert secrets == ["agents", "llm", external["target"]["name"]]
+    assert caipe.one("ExternalSecret", "-secret")["apiVersion"] == "external-secrets.io/v1"
     assert external["data"] == SECRET_DATA
     assert caipe.pod(role)["spec"]["serviceAccountName"] == FULLNAME
     assert caipe.one("ServiceAccount")["metadata"]["annotations"] == ROLE
@@ -286,7 +321,7 @@ def test_the_manuals_release_stands_beside_caipes_and_finds_its_services():
     release = Release(yaml.safe_load(values), name=name)
 
     assert name == "autonomous-agents"
-    [service], [config] = release.all("Service"), release.all("ConfigMap")
+    [service, _], [config] = release.all("Service"), release.all("ConfigMap")
     assert f"`http://{service['metadata']['name']}:8002`" in manual
     assert config["data"]["DYNAMIC_AGENTS_URL"] == "http://caipe-dynamic-agents:8001"
     assert config["data"]["DYNAMIC_AGENTS_OAUTH2_TOKEN_URL"].startswith("http://caipe-keycloak:8080/")
@@ -320,6 +355,9 @@ def test_chart_works_as_a_subchart_with_global_values(tmp_path):
         ({"config": {"AUTH_MODE": "none"}}, "AUTH_MODE"),
         ({"config": {"WORKER_DRAIN_SECONDS": "10m"}}, "WORKER_DRAIN_SECONDS"),
         ({"networkPolicy": {"trustedPeers": [{}]}}, "trustedPeers"),
+        ({"networkPolicy": {"trustedPeers": [{"podSelector": {}}]}}, "config.TRUSTED_PROXIES"),
+        ({"networkPolicy": {"trustedPeers": [ANY_NAMESPACE]}}, "config.TRUSTED_PROXIES"),
+        ({"networkPolicy": {"trustedPeers": [ALL_BUT_SOME]}}, "config.TRUSTED_PROXIES"),
         ({"metrics": {"apiPort": 8002}}, "apiPort must differ"),
         ({"service": {"publicPort": 8002}}, "publicPort must differ"),
         ({"service": {"type": "LoadBalancer"}, "networkPolicy": {"enabled": False}}, "act as any user"),

@@ -54,9 +54,9 @@ def test_the_service_monitor_reaches_both_components(monitored):
     scraped = {"api": [], "worker": []}
     for service in monitored.all("Service"):
         kubernetes_validate.validate(service, "1.30", strict=True)
-        assert monitor["spec"]["selector"]["matchLabels"].items() <= service["metadata"]["labels"].items()
-        [role] = monitored.selected(service["spec"]["selector"])
-        scraped[role] += [port["port"] for port in service["spec"]["ports"] if port["name"] in wanted]
+        if monitor["spec"]["selector"]["matchLabels"].items() <= service["metadata"]["labels"].items():
+            [role] = monitored.selected(service["spec"]["selector"])
+            scraped[role] += [port["port"] for port in service["spec"]["ports"] if port["name"] in wanted]
     assert scraped == {"api": [9090], "worker": [9090]}
     assert monitor["metadata"]["labels"]["release"] == "prometheus"
 

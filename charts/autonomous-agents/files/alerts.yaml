@@ -45,6 +45,14 @@ groups:
         annotations:
           summary: "Runs whose agent may or may not have acted: {{ $value }}. Resume or dismiss each."
 
+      # A spent budget is left out: its owner chose that pause.
+      - alert: AutonomousTaskStuck
+        expr: max by (cause, task_id) (autonomous_stuck_task_info{cause=~"failures|full|unreadable"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The task {{ $labels.task_id }} is stuck: {{ $labels.cause }}."
+
       - alert: AutonomousDeliveriesRejected
         expr: sum by (outcome) (increase(autonomous_deliveries_total{outcome=~"unverified|rejected"}[30m])) > 5
         for: 10m

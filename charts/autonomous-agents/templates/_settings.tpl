@@ -18,6 +18,8 @@
 
 {{- define "autonomous-agents.derivedSettings" -}}
 AUTH_MODE: proxy
+{{- /* JSON, because an empty list must mean nobody, and a blank would mean the default. */}}
+TRUSTED_PROXIES: {{ (include "autonomous-agents.trustedProxies" . | fromYaml).entries | toJson | quote }}
 WORKER_DRAIN_SECONDS: "600"
 DYNAMIC_AGENTS_URL: http://{{ .Release.Name }}-dynamic-agents:8001
 {{- if .Values.agents }}

@@ -57,6 +57,9 @@ spec:
       enableServiceLinks: false
       {{- if eq $role "worker" }}
       terminationGracePeriodSeconds: {{ $settings.WORKER_DRAIN_SECONDS | ceil | add 30 }}
+      {{- else }}
+      {{- /* It exits at once, unless it holds deliveries that MongoDB has yet to take. */}}
+      terminationGracePeriodSeconds: 360
       {{- end }}
       {{- with $values.podSecurityContext }}
       securityContext:
