@@ -1,5 +1,6 @@
 """Real Chromium, signed in by OIDC on the public port. `owner` is the same person, on the port behind the proxy."""
 
+import json
 import shutil
 
 import pytest
@@ -33,6 +34,7 @@ async def service(servers, issuer, tmp_path_factory):
         "OIDC_ISSUER": issuer.url,
         "OIDC_AUDIENCE": issuer.audience,
         "OIDC_ELIGIBLE_EVERYONE": "true",
+        "NOTIFY_DESTINATIONS": json.dumps({"ops": {"type": "slack", "url": f"{issuer.url}/slack"}}),
         "TEMPORAL_UI_URL": "https://temporal.example.com",
     }
     async with deploy(servers, tmp_path_factory.mktemp("service"), **settings) as deployment:
