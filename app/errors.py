@@ -1,19 +1,41 @@
 """Refusals. Each carries its HTTP status, and its text is safe to show to the caller."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from types import MappingProxyType
-from typing import Any, ClassVar
+from typing import ClassVar, Self
+
+from app.validation import FieldError, Finding, field_errors
+
+MOST_EXPLAINED = 5
+_NAMED = re.compile(r"([a-z_]+(?:\.[^.:]+)*): (.+)", re.DOTALL)
 
 
 class Refusal(Exception):
     status: ClassVar[int]
     headers: Mapping[str, str] = MappingProxyType({})
-    field: tuple[str, ...] = ()  # of the request, where the text does not begin with its name
+    field: tuple[str | int, ...] = ()  # of the request, where the text does not begin with its name
+    _errors: Sequence[FieldError] = ()
+
+    @classmethod
+    def of(cls, errors: Sequence[FieldError]) -> Self:
+        refusal = cls(_sentences(errors))
+        refusal._errors = errors
+        return refusal
+
+    @property
+    def errors(self) -> list[FieldError]:
+        """The fields that are to blame."""
+        if self._errors:
+            return [each for each in self._errors if each.field]
+        if named := _NAMED.fullmatch(str(self)):
+            return [FieldError(tuple(named[1].split(".")), named[2])]
+        return [FieldError(self.field, str(self))] if self.field else []
 
 
 @contextmanager
-def concerning(*field: str) -> Iterator[None]:
+def concerning(*field: str | int) -> Iterator[None]:
     try:
         yield
     except Refusal as refusal:
@@ -43,6 +65,10 @@ class Conflict(Refusal):
 
 class Outdated(Conflict):
     """Another writer got there first. Looking again will do."""
+
+
+class PreconditionFailed(Refusal):
+    status = 412
 
 
 class TooLarge(Refusal):
@@ -77,12 +103,12 @@ class CannotStart(Exception):
     """The process cannot start. The text is one line that names the setting or the cause."""
 
 
-def explain(problems: Sequence[Mapping[str, Any]], spell: Callable[[str], str] = str) -> str:
-    """Pydantic's findings as one line. It leaves out the values, since any of them may be a secret."""
+def explain(findings: Sequence[Finding], spell: Callable[[str], str] = str, *, shape: object = None) -> str:
+    """Pydantic's findings about a value of the type `shape`, as one line of sentences."""
+    return _sentences(field_errors(findings, shape), spell)
 
-    def sentence(problem: Mapping[str, Any]) -> str:
-        field = spell(".".join(str(part)[:80] for part in problem["loc"]))
-        reason = problem["msg"].removeprefix("Value error, ")[:400]
-        return f"{field}: {reason}" if field else reason
 
-    return "; ".join(map(sentence, problems[:5]))
+def _sentences(errors: Sequence[FieldError], spell: Callable[[str], str] = str) -> str:
+    shown = [f"{name}: {each.message}" if (name := spell(each.name)) else each.message for each in errors]
+    more = len(shown) - MOST_EXPLAINED
+    return " ".join(shown[:MOST_EXPLAINED]) + (f" And {more} more." if more > 0 else "")

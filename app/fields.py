@@ -1,11 +1,13 @@
 """Field types that several domains' requests share."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any, ClassVar, Self, TypeVar
 
 import bson
 from pydantic import AfterValidator, AwareDatetime, BaseModel, Field, StringConstraints, model_validator
+
+from app.validation import in_words
 
 T = TypeVar("T")
 
@@ -42,13 +44,29 @@ NotBlank = AfterValidator(_not_blank)
 Name = Annotated[str, StringConstraints(max_length=500), NotBlank]
 Description = Annotated[str, StringConstraints(max_length=10_000)]
 Prompt = Annotated[str, StringConstraints(max_length=LONGEST_PROMPT), NotBlank]
-AgentId = Annotated[str, StringConstraints(strip_whitespace=True, max_length=200, pattern=r"^[A-Za-z0-9._-]*$")]
-Email = Annotated[str, StringConstraints(strip_whitespace=True, max_length=320, pattern=r"^[^\s@]+@[^\s@]+$")]
+AgentId = Annotated[
+    str,
+    StringConstraints(strip_whitespace=True, max_length=200, pattern=r"^[A-Za-z0-9._-]*$"),
+    in_words("must hold only letters, digits, dots, _ and -"),
+]
+Email = Annotated[
+    str,
+    StringConstraints(strip_whitespace=True, max_length=320, pattern=r"^[^\s@]+@[^\s@]+$"),
+    in_words("must be an email address"),
+]
 JsonObject = Annotated[dict[str, Any], AfterValidator(storable)]
-InputName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_-]{0,63}$")]
+InputName = Annotated[
+    str,
+    StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_-]{0,63}$"),
+    in_words("must be 1 to 64 letters, digits, _ and -, and begin with a letter or _"),
+]
 Inputs = Annotated[dict[InputName, Any], AfterValidator(storable)]
 Duration = Annotated[int, Field(ge=1, le=int(LONGEST_DURATION.total_seconds()))]
-EventType = Annotated[str, StringConstraints(strip_whitespace=True, pattern=r"^[^\x00-\x1f]{1,200}$")]
+EventType = Annotated[
+    str,
+    StringConstraints(strip_whitespace=True, pattern=r"^[^\x00-\x1f]{1,200}$"),
+    in_words("must be 1 to 200 characters on one line"),
+]
 
 
 class Editable(BaseModel):
@@ -74,6 +92,11 @@ class Editable(BaseModel):
 def without_nulls(inputs: dict[str, Any]) -> dict[str, Any]:
     """To a playbook, an input that is null has not been given."""
     return {name: value for name, value in inputs.items() if value is not None}
+
+
+def without(given: object, names: Container[str]) -> object:
+    """For a request's read-only fields, so that what was read can be edited and sent back."""
+    return {name: value for name, value in given.items() if name not in names} if isinstance(given, dict) else given
 
 
 def pick(model: BaseModel, names: Iterable[str]) -> dict[str, Any]:

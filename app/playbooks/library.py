@@ -1,15 +1,19 @@
 """Writing and publishing playbooks, and finding the version that a reference means."""
 
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
 
 from app.clock import now
 from app.comparing import same_json
-from app.errors import BadRequest, Conflict, Outdated, concerning
+from app.errors import BadRequest, Conflict, Invalid, Outdated, concerning
+from app.etags import UNCONDITIONAL, Precondition
+from app.idempotency import KeyedRequest
 from app.identity.caller import Caller
 from app.ids import candidate_ids
-from app.playbooks.models import FALLBACK_INPUTS, Definition, Origin, Playbook, PlaybookRef, Version
+from app.playbooks.models import Draft, Origin, Playbook, PlaybookRef, Version
 from app.playbooks.store import PlaybookStore
+from app.stored import keeping_unknown
 
 
 @dataclass(frozen=True)
@@ -17,53 +21,81 @@ class Library:
     store: PlaybookStore
     allowed_scopes: Collection[str]
 
-    async def accessible(self, playbook_id: str, caller: Caller) -> Playbook:
+    async def accessible(self, playbook_id: str, caller: Caller, expected: Precondition = UNCONDITIONAL) -> Playbook:
         playbook = await self.store.get(playbook_id)
         caller.require_access(playbook.owner_id)
+        expected.require(playbook.etag)
         return playbook
 
     async def create(
-        self, draft: Definition, caller: Caller, cloned_from: Origin | None = None, chosen_id: str | None = None
+        self,
+        draft: Draft,
+        caller: Caller,
+        cloned_from: Origin | None = None,
+        chosen_id: str | None = None,
+        *,
+        request: KeyedRequest | None = None,
     ) -> Playbook:
-        await self._check(draft, caller.email)
         for playbook_id in [chosen_id] if chosen_id else candidate_ids(draft.name, "playbook"):
+            if request:
+                if first := await self.store.created_by(request.id):
+                    return first
+                request.require_unanswered()
+            await self._check(draft, caller.email)
             playbook = Playbook(
-                id=playbook_id, owner_id=caller.email, draft=draft, cloned_from=cloned_from, updated_at=now()
+                id=playbook_id,
+                owner_id=caller.email,
+                draft=draft,
+                cloned_from=cloned_from,
+                updated_at=now(),
+                request_id=request.id if request else None,
             )
             if await self.store.insert(playbook):
                 return playbook
         raise Outdated("Too many playbooks have this name. Choose another.")
 
-    async def update(self, playbook_id: str, draft: Definition, caller: Caller) -> Playbook:
-        stored = await self.accessible(playbook_id, caller)
-        await self._check(draft, stored.owner_id)
-        playbook = stored.model_copy(update={"draft": draft, "updated_at": now()})
-        await self.store.replace(playbook)
-        return playbook
-
-    async def publish(self, playbook_id: str, caller: Caller) -> Version:
-        """A draft that has not changed since it was last published gives that version again."""
-        playbook = await self.accessible(playbook_id, caller)
-        await self._check(playbook.draft, playbook.owner_id)
+    async def update(
+        self, playbook_id: str, draft: Draft, caller: Caller, expected: Precondition = UNCONDITIONAL
+    ) -> Playbook:
         while True:
+            stored = await self.accessible(playbook_id, caller, expected)
+            await self._check(draft, stored.owner_id)
+            playbook = stored.edited(keeping_unknown(draft, stored.draft))
+            with suppress(Outdated):
+                await self.store.replace(playbook)
+                return playbook
+
+    async def publish(self, playbook_id: str, caller: Caller, expected: Precondition = UNCONDITIONAL) -> Version:
+        """A draft that has not changed since it was last published gives that version again."""
+        while True:
+            # Read before the draft: if a newer draft is published meanwhile, it takes the number and we look again.
             latest = await self.store.version(PlaybookRef(id=playbook_id))
-            if latest and same_json(latest.definition, playbook.draft):
-                return latest
-            version = Version(
-                playbook_id=playbook_id,
-                version=latest.version + 1 if latest else 1,
-                definition=playbook.draft,
-                published_by=caller.email,
-                published_at=now(),
-            )
-            if await self.store.add_version(version):
+            version = await self.next_version(await self.accessible(playbook_id, caller, expected), latest, caller)
+            if version is latest or await self.store.add_version(version):
                 return version
 
-    async def delete(self, playbook_id: str, caller: Caller) -> None:
-        await self.accessible(playbook_id, caller)
-        if users := await self.store.users(playbook_id):
-            raise Conflict(f"The playbook is in use by {', '.join(users[:10])}.")
-        await self.store.delete(playbook_id)
+    async def next_version(self, playbook: Playbook, latest: Version | None, caller: Caller) -> Version:
+        """What publishing would give. This stores nothing."""
+        if problems := playbook.draft.find_problems():
+            raise Invalid.of(problems)
+        await self._check(playbook.draft, playbook.owner_id)
+        if latest and same_json(latest.definition, playbook.draft):
+            return latest
+        return Version(
+            playbook_id=playbook.id,
+            version=latest.version + 1 if latest else 1,
+            definition=playbook.draft.finished(),
+            published_by=caller.email,
+            published_at=now(),
+        )
+
+    async def delete(self, playbook_id: str, caller: Caller, expected: Precondition = UNCONDITIONAL) -> None:
+        while True:
+            playbook = await self.accessible(playbook_id, caller, expected)
+            if users := await self.store.users(playbook_id):
+                raise Conflict(f"The playbook is in use by {', '.join(users[:10])}.")
+            with suppress(Outdated):
+                return await self.store.delete(playbook)
 
     async def resolve(self, ref: PlaybookRef, owner_id: str | None) -> Version:
         """Only the owner's own: whoever can edit a playbook decides what is done in the name of the task's owner."""
@@ -91,20 +123,17 @@ class Library:
 
     async def check_fallback(self, ref: PlaybookRef, owner_id: str | None) -> None:
         with concerning("fallback"):
-            version = await self.resolve(ref, owner_id)
-            if missing := version.definition.missing_inputs(FALLBACK_INPUTS):
-                raise BadRequest(
-                    f"The fallback {ref.id!r} needs the input {missing[0]!r}, which a failed run cannot give."
-                )
+            (await self.resolve(ref, owner_id)).require_fit_as_fallback()
 
-    async def _check(self, draft: Definition, owner_id: str) -> None:
+    async def _check(self, draft: Draft, owner_id: str) -> None:
         self._check_scopes(draft)
         if draft.fallback:
             await self.check_fallback(draft.fallback, owner_id)
 
-    def _check_scopes(self, definition: Definition) -> None:
-        for step in definition.steps:
+    def _check_scopes(self, draft: Draft) -> None:
+        for index, step in enumerate(draft.steps):
             if refused := [scope for scope in (step.scope or "").split() if scope not in self.allowed_scopes]:
-                raise BadRequest(
-                    f"Step {step.name!r}: the operator does not allow the scope {refused[0]!r} (STEP_SCOPES)."
-                )
+                with concerning("steps", index, "scope"):
+                    raise BadRequest(
+                        f"Step {step.name!r}: the operator does not allow the scope {refused[0]!r} (STEP_SCOPES)."
+                    )

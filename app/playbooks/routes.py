@@ -1,15 +1,17 @@
 """Routes that manage playbooks."""
 
-from datetime import datetime
-from typing import Annotated, Any
+from typing import Annotated
 
-from fastapi import Path, Query
-from pydantic import Field, model_validator
+from fastapi import Path, Query, Response
 
 from app.errors import NotFound
 from app.identity.authenticators import CurrentCaller, Mine
-from app.playbooks.models import Definition, Origin, Playbook, PlaybookRef, Version
+from app.playbooks.models import Playbook, PlaybookRef, Version
+from app.playbooks.schemas import Consequences, PlaybookInput, PlaybookView, Published, VersionView
 from app.services import Services
+from app.tasks.breakage import Breakage, BrokenTask
+from app.web.idempotency import Keyed
+from app.web.preconditions import IfMatch, tag
 from app.web.routing import CurrentServices, json_router
 
 router = json_router("playbooks")
@@ -17,52 +19,13 @@ router = json_router("playbooks")
 VersionNumber = Annotated[int, Path(ge=1, le=10**6)]
 
 
-class PlaybookView(Definition):
-    """The draft."""
-
-    id: str
-    owner_id: str
-    latest_version: int | None = Field(description="Null until it is first published.")
-    cloned_from: Origin | None
-    updated_at: datetime
+async def playbook_view(playbook: Playbook, services: Services, response: Response) -> PlaybookView:
+    tag(response, playbook.etag)
+    return PlaybookView.of(playbook, await services.playbooks.store.version(PlaybookRef(id=playbook.id)))
 
 
-class PlaybookInput(Definition):
-    @model_validator(mode="before")
-    @classmethod
-    def _without_read_only_fields(cls, given: Any) -> Any:
-        """So that what was read can be edited and sent back."""
-        read_only = PlaybookView.model_fields.keys() - Definition.model_fields.keys()
-        return {name: given[name] for name in given if name not in read_only} if isinstance(given, dict) else given
-
-    @property
-    def definition(self) -> Definition:
-        return Definition(**vars(self))
-
-
-class VersionView(Definition):
-    id: str
-    version: int
-    published_by: str
-    published_at: datetime
-
-
-async def _views(playbooks: list[Playbook], services: Services) -> list[PlaybookView]:
-    latest = await services.playbooks.store.latest_numbers([each.id for each in playbooks])
-    return [
-        PlaybookView(**vars(each.draft), **each.model_dump(exclude={"draft"}), latest_version=latest.get(each.id))
-        for each in playbooks
-    ]
-
-
-async def playbook_view(playbook: Playbook, services: Services) -> PlaybookView:
-    (view,) = await _views([playbook], services)
-    return view
-
-
-def _version_view(version: Version) -> VersionView:
-    facts = version.model_dump(exclude={"definition", "playbook_id"})
-    return VersionView(id=version.playbook_id, **vars(version.definition), **facts)
+async def _broken_by(version: Version, playbook: Playbook, services: Services) -> list[BrokenTask]:
+    return await Breakage(services.tasks, services.playbooks.store).by(version, playbook.owner_id)
 
 
 @router.get("/playbooks")
@@ -74,37 +37,65 @@ async def list_playbooks(
     mine: Mine = False,
 ) -> list[PlaybookView]:
     found = await services.playbooks.store.search(caller.email if mine else caller.scope, cursor, limit)
-    return await _views([each for each in found if caller.may_access(each.owner_id)], services)
+    latest = await services.playbooks.store.latest([each.id for each in found])
+    return [PlaybookView.of(each, latest.get(each.id)) for each in found if caller.may_access(each.owner_id)]
 
 
 @router.post("/playbooks", status_code=201)
-async def create_playbook(given: PlaybookInput, caller: CurrentCaller, services: CurrentServices) -> PlaybookView:
-    """Save a draft. Tasks can use it once it is published."""
-    return await playbook_view(await services.playbooks.create(given.definition, caller), services)
+async def create_playbook(
+    given: PlaybookInput, caller: CurrentCaller, services: CurrentServices, request: Keyed, response: Response
+) -> PlaybookView:
+    """Save a draft, which may be unfinished. Tasks can use it once it is published."""
+    playbook = await services.playbooks.create(given.draft, caller, request=request)
+    return await playbook_view(playbook, services, response)
 
 
 @router.get("/playbooks/{playbook_id}")
-async def get_playbook(playbook_id: str, caller: CurrentCaller, services: CurrentServices) -> PlaybookView:
-    return await playbook_view(await services.playbooks.accessible(playbook_id, caller), services)
+async def get_playbook(
+    playbook_id: str, caller: CurrentCaller, services: CurrentServices, response: Response
+) -> PlaybookView:
+    return await playbook_view(await services.playbooks.accessible(playbook_id, caller), services, response)
 
 
 @router.put("/playbooks/{playbook_id}")
 async def update_playbook(
-    playbook_id: str, given: PlaybookInput, caller: CurrentCaller, services: CurrentServices
+    playbook_id: str,
+    given: PlaybookInput,
+    caller: CurrentCaller,
+    services: CurrentServices,
+    expected: IfMatch,
+    response: Response,
 ) -> PlaybookView:
     """Replace the draft. Published versions, and so the tasks, are untouched."""
-    return await playbook_view(await services.playbooks.update(playbook_id, given.definition, caller), services)
+    playbook = await services.playbooks.update(playbook_id, given.draft, caller, expected)
+    return await playbook_view(playbook, services, response)
 
 
 @router.delete("/playbooks/{playbook_id}", status_code=204)
-async def delete_playbook(playbook_id: str, caller: CurrentCaller, services: CurrentServices) -> None:
-    await services.playbooks.delete(playbook_id, caller)
+async def delete_playbook(
+    playbook_id: str, caller: CurrentCaller, services: CurrentServices, expected: IfMatch
+) -> None:
+    await services.playbooks.delete(playbook_id, caller, expected)
+
+
+@router.get("/playbooks/{playbook_id}/check")
+async def check_playbook(
+    playbook_id: str, caller: CurrentCaller, services: CurrentServices, expected: IfMatch
+) -> Consequences:
+    """Which tasks publishing the draft would break. It is refused whenever publishing would be."""
+    playbook = await services.playbooks.accessible(playbook_id, caller, expected)
+    version = await services.playbooks.next_version(playbook, None, caller)
+    return Consequences(breaks=await _broken_by(version, playbook, services))
 
 
 @router.post("/playbooks/{playbook_id}/publish")
-async def publish_playbook(playbook_id: str, caller: CurrentCaller, services: CurrentServices) -> VersionView:
+async def publish_playbook(
+    playbook_id: str, caller: CurrentCaller, services: CurrentServices, expected: IfMatch
+) -> Published:
     """Freeze the draft as the next version. An unchanged draft gives the latest version again."""
-    return _version_view(await services.playbooks.publish(playbook_id, caller))
+    playbook = await services.playbooks.accessible(playbook_id, caller)
+    version = await services.playbooks.publish(playbook_id, caller, expected)
+    return Published.of(version, breaks=await _broken_by(version, playbook, services))
 
 
 @router.get("/playbooks/{playbook_id}/versions")
@@ -117,7 +108,7 @@ async def list_versions(
 ) -> list[VersionView]:
     """Newest first."""
     await services.playbooks.accessible(playbook_id, caller)
-    return [_version_view(each) for each in await services.playbooks.store.versions(playbook_id, cursor, limit)]
+    return [VersionView.of(each) for each in await services.playbooks.store.versions(playbook_id, cursor, limit)]
 
 
 @router.get("/playbooks/{playbook_id}/versions/{version}")
@@ -126,5 +117,5 @@ async def get_version(
 ) -> VersionView:
     playbook = await services.playbooks.accessible(playbook_id, caller)
     if found := await services.playbooks.store.version(PlaybookRef(id=playbook.id, version=version)):
-        return _version_view(found)
+        return VersionView.of(found)
     raise NotFound("The playbook has no such version.")

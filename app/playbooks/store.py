@@ -1,10 +1,18 @@
 """Playbooks and their versions in MongoDB. The latest version is derived, so publishing is one write."""
 
+import structlog
 from pymongo import IndexModel
 
-from app.errors import NotFound
+from app.errors import Conflict, NotFound, Outdated
+from app.playbooks.documents import UNFINISHED, UnreadablePlaybook, playbook_fields, read_playbook
 from app.playbooks.models import Playbook, PlaybookRef, Version
 from app.storage.mongo import ANY_CASE, Database, aggregate, create_indexes, insert_new
+
+log = structlog.get_logger()
+
+
+def _outdated() -> Outdated:
+    return Outdated("The playbook is being edited by someone else. Try again.")
 
 
 class PlaybookStore:
@@ -15,12 +23,16 @@ class PlaybookStore:
 
     async def prepare(self) -> None:
         by_owner = IndexModel([("owner_id", 1), ("_id", 1)], collation=ANY_CASE, name="owner_in_any_case")
-        await create_indexes(self._playbooks, by_owner)
+        await create_indexes(self._playbooks, by_owner, IndexModel("request_id", unique=True, sparse=True))
         await create_indexes(self._versions, IndexModel([("playbook_id", 1), ("version", -1)]))
 
     async def find(self, playbook_id: str) -> Playbook | None:
         document = await self._playbooks.find_one({"_id": playbook_id})
-        return Playbook.model_validate(document) if document else None
+        return read_playbook(document) if document else None
+
+    async def created_by(self, request_id: str) -> Playbook | None:
+        document = await self._playbooks.find_one({"request_id": request_id})
+        return read_playbook(document) if document else None
 
     async def get(self, playbook_id: str) -> Playbook:
         if playbook := await self.find(playbook_id):
@@ -28,20 +40,41 @@ class PlaybookStore:
         raise NotFound("There is no such playbook.")
 
     async def search(self, owner: str | None, after: str, limit: int) -> list[Playbook]:
+        """An unreadable playbook is left out, so that it affects no other."""
         query = {"_id": {"$gt": after}} | ({} if owner is None else {"owner_id": owner})
-        found = self._playbooks.find(query, collation=ANY_CASE, sort=[("_id", 1)], limit=limit)
-        return [Playbook.model_validate(document) async for document in found]
+        playbooks: list[Playbook] = []
+        async for document in self._playbooks.find(query, collation=ANY_CASE, sort=[("_id", 1)], batch_size=limit):
+            try:
+                playbooks.append(read_playbook(document))
+            except UnreadablePlaybook:
+                log.warning("playbook_unreadable", playbook_id=document["_id"])
+                continue
+            if len(playbooks) == limit:
+                break
+        return playbooks
 
     async def insert(self, playbook: Playbook) -> bool:
-        return not await insert_new(self._playbooks, [{"_id": playbook.id} | playbook.model_dump()])
+        """False when the id is taken, or its request has created a playbook already."""
+        return not await insert_new(self._playbooks, [{"_id": playbook.id} | playbook_fields(playbook)])
 
     async def replace(self, playbook: Playbook) -> None:
-        await self._playbooks.update_one({"_id": playbook.id}, {"$set": playbook.model_dump()})
+        """Raises `Outdated` if another edit got there first."""
+        fields = playbook_fields(playbook)
+        update = {"$set": fields} if UNFINISHED in fields else {"$set": fields, "$unset": {UNFINISHED: ""}}
+        unchanged = {"_id": playbook.id, "updated_at": playbook.edit_of, "deleting": None}
+        if not (await self._playbooks.update_one(unchanged, update)).matched_count:
+            if await self._playbooks.find_one({"_id": playbook.id, "deleting": True}, ["_id"]):
+                raise Conflict("The playbook is being deleted. If it stays, delete it again.")
+            raise _outdated()
 
-    async def delete(self, playbook_id: str) -> None:
+    async def delete(self, playbook: Playbook) -> None:
+        """Raises `Outdated` if it has been edited since it was read. The mark shuts out later edits."""
+        unchanged = {"_id": playbook.id, "updated_at": playbook.updated_at}
+        if not (await self._playbooks.update_one(unchanged, {"$set": {"deleting": True}})).matched_count:
+            raise _outdated()
         # Versions first: after a crash between the two, a draft is left, which its owner can see and delete again.
-        await self._versions.delete_many({"playbook_id": playbook_id})
-        await self._playbooks.delete_one({"_id": playbook_id})
+        await self._versions.delete_many({"playbook_id": playbook.id})
+        await self._playbooks.delete_one({"_id": playbook.id})
 
     async def version(self, ref: PlaybookRef) -> Version | None:
         query = {"playbook_id": ref.id} | ({"version": ref.version} if ref.version else {})
@@ -57,6 +90,11 @@ class PlaybookStore:
         latest = {"_id": "$playbook_id", "version": {"$max": "$version"}}
         rows = await aggregate(self._versions, [{"$match": {"playbook_id": {"$in": playbook_ids}}}, {"$group": latest}])
         return {row["_id"]: row["version"] for row in rows}
+
+    async def latest(self, playbook_ids: list[str]) -> dict[str, Version]:
+        ids = [f"{its_id}@{number}" for its_id, number in (await self.latest_numbers(playbook_ids)).items()]
+        found = self._versions.find({"_id": {"$in": ids}})
+        return {document["playbook_id"]: Version.model_validate(document) async for document in found}
 
     async def add_version(self, version: Version) -> bool:
         """False when the number is taken."""

@@ -1,18 +1,19 @@
 """The three calls that the CAIPE UI makes with no identity at all, when an agent is deleted.
 
-They exist only on a port that trusts the proxy's headers, and can neither show a prompt nor make anything run.
+They exist only on a port that trusts the proxy's headers, answer only TRUSTED_PROXIES, and can neither show a prompt
+nor make anything run.
 """
 
 from typing import Any
 
-from fastapi import APIRouter, Request
-from pydantic import BaseModel
+from fastapi import APIRouter, Depends, Request
+from pydantic import BaseModel, model_validator
 from starlette.datastructures import Headers
 from starlette.routing import Match
 from starlette.types import Scope
 
 from app.errors import Unauthorized
-from app.identity.authenticators import EMAIL_HEADER
+from app.identity.authenticators import EMAIL_HEADER, require_trusted_proxy
 from app.web.routing import API, CurrentServices, JsonRoute
 
 
@@ -27,7 +28,9 @@ class _AnonymousRoute(JsonRoute):
         return None
 
 
-router = APIRouter(prefix=API, route_class=_AnonymousRoute, include_in_schema=False)
+router = APIRouter(
+    prefix=API, route_class=_AnonymousRoute, include_in_schema=False, dependencies=[Depends(require_trusted_proxy)]
+)
 
 
 class TaskOutline(BaseModel):
@@ -39,6 +42,12 @@ class TaskOutline(BaseModel):
 
 class Switch(BaseModel):
     enabled: bool = True
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_the_rest(cls, given: object) -> object:
+        """The UI sends the whole task."""
+        return {"enabled": given.get("enabled", True)} if isinstance(given, dict) else given
 
 
 @router.get("/tasks")

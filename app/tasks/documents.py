@@ -1,14 +1,18 @@
 """Tasks to and from their MongoDB documents, CAIPE's included."""
 
 import json
+import math
 
 from pydantic import ValidationError
 
 from app.errors import Conflict, explain
+from app.fields import LONGEST_DURATION
 from app.schedules.caipe import in_caipe_dialect, rewrite_weekdays
 from app.storage.mongo import Document
 from app.tasks.models import Task
 from app.tasks.triggers import CronTrigger, InboundTrigger, SealedWebhookTrigger
+
+ONLY_IF_SET = ("request_id", "generated_secret", "caipe_timeout_seconds")
 
 
 class UnreadableTask(Conflict):
@@ -17,15 +21,14 @@ class UnreadableTask(Conflict):
 
 def read_task(document: Document) -> Task:
     from_caipe = "revision" not in document
-    # CAIPE ignores the `timeout_seconds` that its early versions stored, so it must not start to apply now.
-    ignored = ("timeout_seconds",) if from_caipe else ()
-    fields = {name: value for name, value in document.items() if value is not None and name not in ignored}
+    fields = {name: value for name, value in (document | _timeouts(document)).items() if value is not None}
     try:
         task = Task.model_validate(fields | {"id": document["_id"]})
     except ValidationError as error:
-        raise UnreadableTask(f"The stored task {document['_id']} cannot be read: {explain(error.errors())}") from None
+        problem = explain(error.errors(), shape=Task)
+        raise UnreadableTask(f"The stored task {document['_id']} cannot be read: {problem}") from None
     if "prompt" not in fields:  # a playbook's task has an empty one
-        raise UnreadableTask(f"The stored task {task.id} cannot be read: prompt: Field required")
+        raise UnreadableTask(f"The stored task {task.id} cannot be read: prompt: is required.")
     if document["trigger"].get("secret_envelope", {}) is None:  # must not pass for a task that uses the shared secret
         raise UnreadableTask(f"The stored task {task.id} cannot be read: trigger.secret_envelope is null.")
     if from_caipe and isinstance(task.trigger, CronTrigger) and in_caipe_dialect(task.trigger.schedule):
@@ -34,8 +37,29 @@ def read_task(document: Document) -> Task:
     return task
 
 
+def _timeouts(document: Document) -> Document:
+    """CAIPE's `timeout_seconds` limited silence, and later nothing, so it must not start to limit whole attempts.
+
+    It stays in its place for a rollback, and `caipe_timeout_seconds` says that it is not ours.
+    """
+    stored = document.get("timeout_seconds")
+    theirs = document.get("caipe_timeout_seconds") if "revision" in document else stored
+    usable = isinstance(theirs, int | float) and 0 < theirs < math.inf
+    if "revision" not in document or (theirs and usable and stored == _as_duration(theirs)):
+        return {"timeout_seconds": None, "caipe_timeout_seconds": theirs if usable else None}
+    return {"caipe_timeout_seconds": None}
+
+
+def _as_duration(seconds: float) -> int:
+    """Release 0.1.0 can read no other."""
+    return math.ceil(min(seconds, LONGEST_DURATION.total_seconds()))
+
+
 def task_fields(task: Task) -> Document:
-    fields = task.model_dump(exclude={"trigger": {"has_secret"}})
+    dumped = task.model_dump(exclude={"trigger": {"has_secret"}})
+    fields = {name: value for name, value in dumped.items() if value is not None or name not in ONLY_IF_SET}
+    if task.caipe_timeout_seconds:
+        fields["timeout_seconds"] = _as_duration(task.caipe_timeout_seconds)
     if isinstance(task.trigger, InboundTrigger) and task.trigger.payload_schema is not None:
         fields["trigger"]["payload_schema"] = json.dumps(task.trigger.payload_schema)
     if isinstance(task.trigger, SealedWebhookTrigger):

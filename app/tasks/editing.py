@@ -2,29 +2,32 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 from app.clock import now
 from app.comparing import same_json
-from app.errors import BadRequest, Invalid, Outdated, concerning
+from app.errors import BadRequest, Invalid, Outdated, PreconditionFailed, concerning
+from app.etags import UNCONDITIONAL, Precondition
 from app.fields import pick
+from app.idempotency import KeyedRequest
 from app.identity.caller import Caller
-from app.ids import candidate_ids
+from app.ids import candidate_ids, digest
 from app.notifications.destinations import Destinations
 from app.playbooks.library import Library
 from app.schedules.policy import SchedulePolicy
+from app.schedules.saving import with_standard_schedule
 from app.schedules.timetable import InvalidSchedule
 from app.secrets.vault import Vault
 from app.settings import reveal
+from app.stored import keeping_unknown
 from app.tasks.models import Definition, Pause, Task
 from app.tasks.schemas import NewOwner, TaskInput
 from app.tasks.store import TaskStore
-from app.tasks.triggers import CronTrigger, SealedWebhookTrigger, StoredTrigger, WebhookTrigger
+from app.tasks.triggers import SECRET_FIELDS, CronTrigger, SealedWebhookTrigger, StoredTrigger, WebhookTrigger
 from app.triggers.screening import Screening
 from app.webhooks.credentials import Credentials
 from app.webhooks.provider import Provider
-
-SECRET_FIELDS = ("secret", "secret_envelope", "previous_secret_envelope", "previous_secret_expires_at")
 
 
 @dataclass(frozen=True)
@@ -44,47 +47,79 @@ class TaskEditor:
     screening: Screening
     credentials: Credentials
 
-    async def create(self, given: TaskInput, caller: Caller, chosen_id: str | None = None) -> Saved:
+    async def create(
+        self, given: TaskInput, caller: Caller, chosen_id: str | None = None, *, request: KeyedRequest | None = None
+    ) -> Saved:
+        """As in CAIPE, the task gets a secret of our making, unless its sender issues one and that is given."""
         require_agent(given)
         for task_id in [chosen_id] if chosen_id else candidate_ids(given.name, "task"):
-            task = Task(id=task_id, revision=1, **_definition(given, None), **_owner(given, caller))
+            if request and (first := await self._created_by(request, caller)):
+                return first
+            fields = _definition(with_standard_schedule(given, task_id), None) | _owner(given, caller)
+            task = Task(id=task_id, revision=1, request_id=request.id if request else None, **fields)
             self._check(task, None)
             await self.screening.check(task, None)
             await self.check_work(task, None)
-            saved = await self._with_secret(task, None)
+            saved = await self._with_secret(task, _given_secret(given) if self._issues_secret(task) else None)
             if await self.store.insert(saved.task):
                 return saved
         raise Outdated("Too many tasks have this name. Choose another.")
 
+    async def _created_by(self, request: KeyedRequest, caller: Caller) -> Saved | None:
+        """With its secret, since the reply that showed it may have been lost."""
+        if (task := await self.store.created_by(request.id)) is None:
+            request.require_unanswered()
+            return None
+        caller.require_access(task.owner_id)
+        if not (isinstance(task.trigger, SealedWebhookTrigger) and task.has_generated_secret):
+            return Saved(task)
+        if self._issues_secret(task):
+            return Saved(task, {})
+        return Saved(task, {"secret": await self.vault.open(task.id, task.trigger.secret_envelope)})
+
     async def update(
-        self, task_id: str, given: TaskInput, caller: Caller, revision: int | None = None, *, keep_shared: bool = False
+        self,
+        task_id: str,
+        given: TaskInput,
+        caller: Caller,
+        revision: int | None = None,
+        *,
+        keep_shared: bool = False,
+        expected: Precondition = UNCONDITIONAL,
     ) -> Saved:
         """As in CAIPE, a task on WEBHOOK_SECRET gets its own. With `keep_shared`, only if its provider changes."""
-        setup = None
+        given, setup = with_standard_schedule(given, task_id), None
 
         async def replace(stored: Task) -> Task:
             nonlocal setup
             caller.require_access(stored.owner_id)
+            expected.require(stored.etag)
             if revision not in (None, stored.revision):
                 raise Outdated("The task has changed since it was read.")
-            task = _carry_over(stored, stored.model_copy(update=_definition(given.keeping(stored), stored)))
+            edited = stored.model_copy(update=_definition(given.keeping(stored), stored))
+            task = _carry_over(stored, keeping_unknown(edited, stored))
+            # One that CAIPE left without an agent can still be changed in other ways.
+            if stored.dynamic_agent_id or stored.playbook or (task.enabled and not stored.enabled):
+                require_agent(task)
             self._check(task, stored)
             await self.screening.check(task, stored)
             await self.check_work(task, stored)
-            secret = reveal(given.trigger.secret) if isinstance(given.trigger, WebhookTrigger) else None
+            if self._issues_secret(task) and _sender(task) != _sender(stored):  # the one in place is not this sender's
+                task = _as_generated(task)
             # Nobody who flips a switch looks for a new secret, and it would lock out a sender who has the shared one.
             switched = task.enabled != stored.enabled and _firing(task) == _firing(stored)
             kept = keep_shared and self.credentials.shared_secret and _sender(task) == _sender(stored)
-            saved = await self._with_secret(task, secret, may_make=not (switched or kept))
+            saved = await self._with_secret(task, _given_secret(given), may_make=not (switched or kept))
             setup = saved.webhook_setup
             return saved.task
 
         return Saved(await self.store.edit(task_id, replace), setup)
 
-    async def hand_over(self, task_id: str, owner: NewOwner) -> Task:
+    async def hand_over(self, task_id: str, owner: NewOwner, expected: Precondition = UNCONDITIONAL) -> Task:
         """Whom the last owner had told of results, or let instruct the agent, is no choice of the next one's."""
 
         async def transfer(task: Task) -> Task:
+            expected.require(task.etag)
             references = {name: ref for name, ref in pick(task, ["playbook", "fallback"]).items() if ref}
             copies = {name: await self.playbooks.copy_for(owner.owner_id, ref) for name, ref in references.items()}
             return task.model_copy(
@@ -93,8 +128,15 @@ class TaskEditor:
 
         return await self.store.edit(task_id, transfer)
 
-    async def pause(self, task_id: str, pause: Pause | None) -> Task:
+    async def pause(
+        self, task_id: str, pause: Pause | None, expected: Precondition = UNCONDITIONAL, since: datetime | None = None
+    ) -> Task:
+        """None ends a pause: any, or only the one that began at `since`."""
+
         def change(task: Task) -> dict[str, Any]:
+            expected.require(task.etag)
+            if task.paused and since not in (None, task.paused.since):
+                raise PreconditionFailed(f"The task has been paused again since it was read. {task.paused.reason}")
             return {"paused": None, "resumed_at": now()} if task.paused and not pause else {"paused": pause}
 
         return await self.store.amend(task_id, change)
@@ -125,12 +167,7 @@ class TaskEditor:
         if task.playbook:
             with concerning("playbook"):
                 version = await self.playbooks.resolve(task.playbook, task.owner_id)
-            with concerning("inputs"):
-                version.require_declared(task.input_names)
-            # Whoever starts a manual task can give the rest.
-            given = version.definition.inputs if task.trigger.type == "manual" else task.input_names
-            with concerning("playbook"):
-                version.require_runnable(task.dynamic_agent_id, given)
+            task.require_fit(version)
         elif not task.prompt.strip():
             raise Invalid("prompt: must not be blank, unless the task names a playbook.")
 
@@ -143,7 +180,8 @@ class TaskEditor:
             return Saved(task)
         setup, provider = None, self.providers.get(trigger.provider)
         if secret and provider:
-            provider.check_secret(secret)
+            with concerning("trigger", "secret"):
+                provider.check_secret(secret)
         secret = secret or reveal(trigger.secret)
         if not secret:
             if not (may_make and provider):
@@ -152,10 +190,30 @@ class TaskEditor:
             setup = {} if provider.issues_secret else {"secret": secret}
         envelope = await self.vault.seal(task.id, secret)
         sealed = trigger.model_copy(update=dict.fromkeys(SECRET_FIELDS) | {"secret_envelope": envelope})
-        return Saved(task.model_copy(update={"trigger": sealed}), setup)
+        task = task.model_copy(update={"trigger": sealed})
+        # Recorded only where it is asked about: by `awaits_secret`, and by a repeat of the request.
+        recorded = setup is not None and (task.request_id or self._issues_secret(task))
+        return Saved(_as_generated(task) if recorded else task, setup)
+
+    def awaits_secret(self, task: Task) -> bool:
+        """Until the sender's secret is given, one that nobody knows keeps the task from using WEBHOOK_SECRET."""
+        return self._issues_secret(task) and task.has_generated_secret
+
+    def _issues_secret(self, task: Task) -> bool:
+        provider = self.providers.get(task.trigger.provider) if isinstance(task.trigger, WebhookTrigger) else None
+        return provider is not None and provider.issues_secret
 
 
-def require_agent(given: TaskInput) -> None:
+def _given_secret(given: TaskInput) -> str | None:
+    return reveal(given.trigger.secret) if isinstance(given.trigger, WebhookTrigger) else None
+
+
+def _as_generated(task: Task) -> Task:
+    envelope = task.trigger.secret_envelope if isinstance(task.trigger, SealedWebhookTrigger) else None
+    return task.model_copy(update={"generated_secret": digest(envelope)}) if envelope else task
+
+
+def require_agent(given: Definition) -> None:
     if not (given.dynamic_agent_id or given.playbook):
         raise BadRequest("dynamic_agent_id: name the agent that runs this task.")
 
@@ -187,6 +245,12 @@ def _same_work(one: Task, other: Task) -> bool:
     return same_json(pick(one, names), pick(other, names)) and one.input_names == other.input_names
 
 
+def _still_refused(edited: Task, stored: Task) -> bool:
+    """A failed check says why a task was disabled, and a new prompt for the same agent does not change that."""
+    refused = not edited.enabled and stored.last_ack is not None and stored.last_ack.ack_status == "failed"
+    return refused and (edited.dynamic_agent_id, edited.playbook) == (stored.dynamic_agent_id, stored.playbook)
+
+
 def _sender(task: Task) -> dict[str, Any]:
     return task.trigger.model_dump(include={"provider", "secret_name", "client_id"})
 
@@ -207,8 +271,10 @@ def _carry_over(stored: Task, edited: Task) -> Task:
     switched_on = edited.enabled and not stored.enabled
     if switched_on or _firing(edited) != _firing(stored):
         edited.scheduled_since = now()
-    if switched_on or not _same_work(edited, stored):
+    if switched_on or not (_same_work(edited, stored) or _still_refused(edited, stored)):
         edited.last_ack = None
     if _cron_fields(edited) != _cron_fields(stored):
         edited.caipe_schedule = None
+    if edited.timeout_seconds:
+        edited.caipe_timeout_seconds = None
     return edited

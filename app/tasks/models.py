@@ -3,43 +3,52 @@
 from datetime import datetime
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import ConfigDict, Field
 
 from app.clock import now
+from app.etags import etag_of
 from app.fields import Duration, Editable, Email, Inputs, without_nulls
+from app.ids import digest
 from app.notifications.models import Notify
-from app.playbooks.models import Reference
-from app.tasks.triggers import Expression, InboundTrigger, StoredTrigger
+from app.playbooks.models import Reference, Version
+from app.stored import Stored
+from app.tasks.triggers import SECRET_FIELDS, Expression, InboundTrigger, SealedWebhookTrigger, StoredTrigger
 
 
-class Ack(BaseModel):
+class Ack(Stored):
     """The result of the last check of the task's agent, which the CAIPE UI shows on the task's row."""
 
     ack_status: Literal["ok", "warn", "failed", "pending"]
     ack_detail: str = ""
     routed_to: str | None = None
-    tools: list[Any] = []
-    available_agents: list[Any] = []
-    credentials_status: dict[str, Any] = {}
+    tools: list[Any] = Field([])
+    available_agents: list[Any] = Field([])
+    credentials_status: dict[str, Any] = Field({})
     dry_run_summary: str = ""
     ack_at: str = Field(default_factory=lambda: now().isoformat().replace("+00:00", "Z"))
 
 
-class Pause(BaseModel):
+class Pause(Stored):
     cause: Literal["request", "budget", "failures"] = "request"
     reason: str
     since: datetime = Field(default_factory=now)
+    next_trial_at: datetime | None = Field(None, description="After failures: when one run is next tried.")
+    trials: int = Field(0, description="How many runs have been tried during the pause.")
+    trial_run_id: str | None = Field(None, description="The latest of them.")
+
+    def trial_is_due(self, moment: datetime) -> bool:
+        return self.cause == "failures" and (self.next_trial_at or self.since) <= moment
 
 
-class Budget(BaseModel, extra="forbid"):
+class Budget(Stored):
     max_runs_per_day: int | None = Field(None, ge=1, le=100_000, description="A day begins at midnight UTC.")
     max_consecutive_failures: int | None = Field(
         None, ge=0, le=1000, description="Pause after this many. 0 means never, and null the operator's default."
     )
 
 
-class Concurrency(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
+class Concurrency(Stored):
+    model_config = ConfigDict(frozen=True)
 
     key: Expression = Field(
         description="JMESPath over the payload. Runs with the same value go one at a time, in order."
@@ -99,6 +108,22 @@ class Task(Definition):
     schedule_paused: bool = False  # by an operator, in Temporal
     unpause_seen_at: datetime | None = None  # of the Schedule; Temporal does not say when it happened
     caipe_schedule: str | None = None  # the cron expression as CAIPE stored it; its rules hold until that is edited
+    caipe_timeout_seconds: float | None = None  # CAIPE 0.6.0's limit on silence; only kept, for a rollback
+    request_id: str | None = None  # of the request that created it, if that had an idempotency key
+    generated_secret: str | None = None  # the digest of an envelope whose secret nobody gave us
+
+    @property
+    def etag(self) -> str:
+        """Of the owner and of what a PUT would overwrite. The service's own bookkeeping does not change it."""
+        covered = {*Definition.model_fields, "trigger", "owner_id"}
+        secrets = {"trigger": {*SECRET_FIELDS, "has_secret"}}
+        return etag_of(self.model_dump(mode="json", include=covered, exclude=secrets, exclude_defaults=True))
+
+    @property
+    def has_generated_secret(self) -> bool:
+        """False again once the secret has been replaced, by whatever means."""
+        trigger = self.trigger
+        return isinstance(trigger, SealedWebhookTrigger) and self.generated_secret == digest(trigger.secret_envelope)
 
     @property
     def workspace(self) -> str:
@@ -115,9 +140,16 @@ class Task(Definition):
     def width(self) -> int:
         return self.concurrency.limit if self.concurrency else 1
 
+    def require_fit(self, version: Version) -> None:
+        """Raises `BadRequest` unless the task gives the playbook what it needs, and nothing else."""
+        version.require_declared(self.input_names)
+        # Whoever starts a manual task can give the rest.
+        given = version.definition.inputs if self.trigger.type == "manual" else self.input_names
+        version.require_runnable(self.dynamic_agent_id, given)
+
     def holds(self, *, begun: bool) -> bool:
-        """Whether a pause keeps a queued run waiting. A budget does not stop one that it has already paid for.
+        """Whether a pause keeps a queued run waiting. Only a person's pause stops one that has begun.
 
         Disabling outranks a pause: the queued runs then get their turns, to be recorded as skipped.
         """
-        return self.enabled and self.paused is not None and not (begun and self.paused.cause == "budget")
+        return self.enabled and self.paused is not None and not (begun and self.paused.cause != "request")

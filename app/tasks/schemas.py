@@ -3,9 +3,9 @@
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, model_validator
 
-from app.fields import LONGEST_PROMPT, AgentId, Description, Email, JsonObject, Name, NotBlank
+from app.fields import LONGEST_PROMPT, AgentId, Description, Email, Instant, JsonObject, Name, NotBlank, without
 from app.tasks.models import Ack, Definition, Pause
 from app.tasks.triggers import StoredTrigger, Trigger
 
@@ -31,6 +31,8 @@ class TaskView(Definition):
     last_ack: Ack | None
     paused: Pause | None
     schedule_paused: bool
+    awaits_secret: bool = Field(description="The sender issues the secret, and it has not been given yet.")
+    schedule_description: str | None = Field(description="A cron or interval trigger, in words.")
     next_run: datetime | None
     chat_conversation_id: str | None
 
@@ -43,9 +45,24 @@ class SavedTask(TaskView):
     )
 
 
+class TaskRequest(TaskInput):
+    """A task as it was read is one too: the fields that only the service sets are ignored."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_read_only_fields(cls, given: object) -> object:
+        if isinstance(given, dict) and "trigger" in given:
+            given = given | {"trigger": without(given["trigger"], ("has_secret", "previous_secret_expires_at"))}
+        return without(given, SavedTask.model_fields.keys() - TaskInput.model_fields.keys())
+
+
 class NewOwner(BaseModel):
     owner_id: Email
     owner_sub: Annotated[str, Field(max_length=255), NotBlank]
+
+
+class ResumeRequest(BaseModel):
+    since: Instant | None = Field(None, description="The `paused.since` that was seen. Another pause is not ended.")
 
 
 class Triggered(BaseModel):

@@ -14,10 +14,11 @@ from pymongo import IndexModel
 
 from app.clock import now
 from app.errors import Conflict, NotFound
+from app.etags import Precondition
 from app.identity.caller import Caller
 from app.storage.lookups import Lookups
 from app.storage.mongo import ANY_CASE, Database, Document, create_indexes, insert_new, unjournaled
-from app.tasks.documents import UnreadableTask, read_task, task_fields
+from app.tasks.documents import ONLY_IF_SET, UnreadableTask, read_task, task_fields
 from app.tasks.models import Ack, Task
 
 log = structlog.get_logger()
@@ -29,6 +30,10 @@ BY_AGENT = [("dynamic_agent_id", 1), ("_id", 1)]
 
 def no_such_task() -> NotFound:
     return NotFound("There is no such task.")
+
+
+def _contended() -> Conflict:
+    return Conflict("The task is being edited by someone else. Try again.")
 
 
 class _Reading(NamedTuple):
@@ -54,6 +59,7 @@ class TaskStore:
             IndexModel("paused.cause"),
             IndexModel("trigger.event_type", sparse=True),
             IndexModel([("synced", 1), ("schedule_paused", 1)]),
+            IndexModel("request_id", unique=True, sparse=True),
         )
 
     async def find(self, task_id: str) -> Task | None:
@@ -74,6 +80,10 @@ class TaskStore:
         if task := await self.find(task_id):
             return task
         raise no_such_task()
+
+    async def created_by(self, request_id: str) -> Task | None:
+        document = await self._tasks.find_one({"request_id": request_id})
+        return read_task(document) if document else None
 
     async def accessible(self, task_id: str, caller: Caller) -> Task:
         task = await self.get(task_id)
@@ -113,7 +123,7 @@ class TaskStore:
         return await self._tasks.estimated_document_count()
 
     async def insert(self, task: Task) -> bool:
-        """False when the id is taken."""
+        """False when the id is taken, or its request has created a task already."""
         return not await insert_new(self._tasks, [{"_id": task.id, "synced": False} | task_fields(task)])
 
     async def edit(self, task_id: str, change: Callable[[Task], Awaitable[Task]]) -> Task:
@@ -121,13 +131,14 @@ class TaskStore:
         for _ in range(EDIT_TRIES):
             stored = await self.get(task_id)
             edited = (await change(stored)).model_copy(update={"revision": stored.revision + 1})
-            result = await self._tasks.update_one(
-                _at_revision(stored), {"$set": task_fields(edited) | {"synced": False}}
-            )
+            fields = task_fields(edited) | {"synced": False}
+            unset = {name: "" for name in ONLY_IF_SET if name not in fields}
+            update = {"$set": fields, "$unset": unset} if unset else {"$set": fields}
+            result = await self._tasks.update_one(_at_revision(stored), update)
             self._forget(task_id)
             if result.matched_count:
                 return edited
-        raise Conflict("The task is being edited by someone else. Try again.")
+        raise _contended()
 
     async def amend(self, task_id: str, change: Callable[[Task], Document]) -> Task:
         """`edit`, for a change that only sets fields."""
@@ -139,8 +150,8 @@ class TaskStore:
 
     async def acknowledge(self, task: Task, ack: Ack) -> bool:
         """False when the task has changed since it was checked, or another process checked it first."""
-        unchecked = _at_revision(task) | {"last_ack": None}
-        result = await self._tasks.update_one(unchecked, {"$set": {"last_ack": ack.model_dump()}})
+        unchecked = {"last_ack.ack_at": task.last_ack.ack_at} if task.last_ack else {"last_ack": None}
+        result = await self._tasks.update_one(_at_revision(task) | unchecked, {"$set": {"last_ack": ack.model_dump()}})
         return bool(result.matched_count)
 
     async def mark_synced(self, task_id: str, revision: int) -> bool:
@@ -156,10 +167,22 @@ class TaskStore:
         return await self._tasks.distinct("_id", {"synced": {"$in": [False, True]}, "schedule_paused": True})
 
     async def delete(self, task_id: str) -> None:
-        # The note comes first: after a crash between the two, it is dropped because the task is still there.
-        await self._deletions.update_one({"_id": task_id}, {"$set": {"deleted_at": now()}}, upsert=True)
-        await self._tasks.delete_one({"_id": task_id})
-        self._forget(task_id)
+        await self._delete({"_id": task_id})
+
+    async def delete_if(self, task_id: str, expected: Precondition) -> None:
+        for _ in range(EDIT_TRIES):
+            stored = await self.get(task_id)
+            expected.require(stored.etag)
+            if await self._delete(_at_revision(stored)):
+                return
+        raise _contended()
+
+    async def _delete(self, which: Document) -> bool:
+        # The note comes first: if the task is still there after all, the note is dropped.
+        await self._deletions.update_one({"_id": which["_id"]}, {"$set": {"deleted_at": now()}}, upsert=True)
+        result = await self._tasks.delete_one(which)
+        self._forget(which["_id"])
+        return bool(result.deleted_count)
 
     async def deleted_before(self, moment: datetime) -> list[str]:
         return await self._deletions.distinct("_id", {"deleted_at": {"$lt": moment}})

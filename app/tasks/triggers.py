@@ -6,7 +6,6 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import (
     AfterValidator,
-    BaseModel,
     BeforeValidator,
     ConfigDict,
     Field,
@@ -20,11 +19,15 @@ from app.errors import Invalid
 from app.fields import LARGEST_OBJECT_BYTES, Duration, Editable, EventType, InputName, Name, NotBlank
 from app.playbooks.models import MOST_INPUTS
 from app.schedules.zones import time_zone
+from app.stored import Stored
+from app.validation import FieldError, in_words, reject
 from app.web.bodies import parse_json
 from app.webhooks.delivery import HEADER_NAME_PATTERN
 from app.webhooks.filters import Filter
 
 LONGEST_INTERVAL = timedelta(days=3660)
+DEBOUNCE_KEY = "debounce.key"
+SECRET_FIELDS = ("secret", "secret_envelope", "previous_secret_envelope", "previous_secret_expires_at")
 
 
 def _iana_name(name: str) -> str:
@@ -49,19 +52,31 @@ def _small_and_finite(schema: dict[str, Any]) -> dict[str, Any]:
 
 Schema = Annotated[dict[str, Any], BeforeValidator(_from_text), AfterValidator(_small_and_finite)]
 Expression = Annotated[str, StringConstraints(max_length=2000), NotBlank]
-PayloadPath = Annotated[str, StringConstraints(max_length=200, pattern=r"^[^.]+(\.[^.]+)*$")]
+PayloadPath = Annotated[
+    str,
+    StringConstraints(max_length=200, pattern=r"^[^.]+(\.[^.]+)*$"),
+    in_words("must be names joined by dots, such as issue.title"),
+]
 ZoneName = Annotated[str, AfterValidator(_iana_name)]
-Count = Annotated[int, Field(gt=0, le=int(LONGEST_INTERVAL.total_seconds()))]
-HeaderName = Annotated[str, StringConstraints(strip_whitespace=True, max_length=200, pattern=HEADER_NAME_PATTERN)]
+Count = Annotated[int, Field(ge=0, le=int(LONGEST_INTERVAL.total_seconds()))]
+# Neither CAIPE nor release 0.1.0 can read a 0.
+OptionalCount = Annotated[Count | None, AfterValidator(lambda count: count or None)]
+HeaderName = Annotated[
+    str,
+    StringConstraints(strip_whitespace=True, max_length=200, pattern=HEADER_NAME_PATTERN),
+    in_words("must be the name of an HTTP header, such as X-Request-Id"),
+]
 
 
-class TimedTrigger(Editable):
-    KEPT = ("missed",)
+class TimedTrigger(Editable, Stored):
+    KEPT: ClassVar[tuple[str, ...]] = ("missed",)
 
     missed: Literal["once", "skip"] = Field("once", description="What to do about occurrences missed in downtime.")
 
 
 class CronTrigger(TimedTrigger):
+    KEPT = (*TimedTrigger.KEPT, "timezone")
+
     type: Literal["cron"]
     schedule: str = Field(max_length=1000, examples=["0 9 * * mon-fri"])
     timezone: ZoneName = "UTC"
@@ -69,9 +84,9 @@ class CronTrigger(TimedTrigger):
 
 class IntervalTrigger(TimedTrigger):
     type: Literal["interval"]
-    seconds: Count | None = None
-    minutes: Count | None = None
-    hours: Count | None = None
+    seconds: OptionalCount = None
+    minutes: OptionalCount = None
+    hours: OptionalCount = None
 
     @property
     def period(self) -> timedelta:
@@ -84,19 +99,19 @@ class IntervalTrigger(TimedTrigger):
         return self
 
 
-class ManualTrigger(Editable):
+class ManualTrigger(Editable, Stored):
     type: Literal["manual"]
 
 
-class RateLimit(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
+class RateLimit(Stored):
+    model_config = ConfigDict(frozen=True)
 
     limit: int = Field(ge=1, le=1000, description="The most deliveries that become runs within any `seconds`.")
     seconds: int = Field(60, ge=1, le=86400)
 
 
-class Debounce(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
+class Debounce(Stored):
+    model_config = ConfigDict(frozen=True)
 
     key: Expression | None = Field(None, description="JMESPath over the body. Without it, all deliveries are alike.")
     seconds: int = Field(ge=1, le=86400, description="The quiet time.")
@@ -109,11 +124,11 @@ class Debounce(BaseModel):
     @model_validator(mode="after")
     def _waits_for_one_quiet_time(self) -> Self:
         if self.longest_wait_seconds < self.seconds:
-            raise ValueError("max_wait_seconds must be at least seconds")
+            reject([FieldError(("max_wait_seconds",), "must be at least the quiet time, `seconds`")])
         return self
 
 
-class InboundTrigger(Editable):
+class InboundTrigger(Editable, Stored):
     """One that is fired by deliveries."""
 
     KEPT: ClassVar[tuple[str, ...]] = (
@@ -140,7 +155,7 @@ class InboundTrigger(Editable):
 
     def expressions(self) -> dict[str, str]:
         """Further JMESPath, by its field's name, to check at save and to evaluate for each delivery that passes."""
-        return {"debounce.key": self.debounce.key} if self.debounce and self.debounce.key else {}
+        return {DEBOUNCE_KEY: self.debounce.key} if self.debounce and self.debounce.key else {}
 
 
 class EventTrigger(InboundTrigger):
@@ -149,7 +164,7 @@ class EventTrigger(InboundTrigger):
 
 
 class WebhookTrigger(InboundTrigger):
-    KEPT = (*InboundTrigger.KEPT, "dedup_header", "secret_name", "client_id")
+    KEPT = (*InboundTrigger.KEPT, "dedup_header", "filter", "secret_name", "client_id")
 
     type: Literal["webhook"]
     provider: str = Field("generic_hmac", max_length=100)
@@ -159,7 +174,7 @@ class WebhookTrigger(InboundTrigger):
         None,
         max_length=4096,
         exclude=True,
-        description="Replaces the signing secret of an existing task. It is never shown again.",
+        description="Replaces the signing secret, and is never shown. A new task takes only its sender's own.",
     )
     secret_name: Name | None = Field(None, description="For agentfleet: verify with this of the operator's secrets.")
     client_id: Name | None = Field(None, description="For agentfleet: take this OAuth client's bearer tokens.")

@@ -5,13 +5,13 @@ from importlib.resources import files
 from typing import Literal
 
 import yaml
-from pydantic import Field
+from pydantic import BaseModel, Field
 
 from app.errors import BadRequest
-from app.playbooks.models import Definition, Origin, Strict
+from app.playbooks.models import Definition, Origin
 
 
-class Template(Strict):
+class Template(BaseModel):
     id: str
     version: int = Field(ge=1)
     kind: Literal["agent", "playbook"] = Field(description="An `agent` template is one role in one step.")
@@ -23,18 +23,20 @@ class Template(Strict):
         return Origin(template=self.id, version=self.version)
 
     def cast(self, agents: Mapping[str, str], default: str | None) -> Definition:
-        """The definition with the owner's agents in its roles. A role that is given none keeps its own id."""
+        """The definition with the owner's agents in its roles. Only those in `agents` are fixed on their steps.
+
+        The others take the playbook's agent, `default`, or else the task's, whenever that is chosen.
+        """
         if unknown := agents.keys() - self.roles.keys():
             raise BadRequest(f"agents: the template has no role {min(unknown)!r}, only {', '.join(self.roles)}.")
-        cast = {role: agents.get(role) or default or role for role in self.roles}
         steps = [
-            step.model_copy(update={"dynamic_agent_id": cast[step.dynamic_agent_id or ""]})
+            step.model_copy(update={"dynamic_agent_id": agents.get(step.dynamic_agent_id or "") or None})
             for step in self.definition.steps
         ]
-        return self.definition.model_copy(update={"steps": steps})
+        return self.definition.model_copy(update={"steps": steps, "dynamic_agent_id": default or None})
 
 
 def load_templates() -> dict[str, Template]:
     sources = (files("app.templates") / "builtin").iterdir()
-    templates = [Template.model_validate(yaml.safe_load(source.read_bytes())) for source in sources]
+    templates = [Template.model_validate(yaml.safe_load(source.read_bytes()), extra="forbid") for source in sources]
     return {each.id: each for each in sorted(templates, key=lambda each: (each.kind, each.id))}

@@ -2,15 +2,16 @@
 
 from typing import Annotated
 
-from fastapi import Query
-from pydantic import Field
+from fastapi import Query, Response
+from pydantic import BaseModel, Field
 
 from app.fields import AgentId, Name
 from app.identity.authenticators import CurrentCaller
-from app.playbooks.models import Strict
-from app.playbooks.routes import PlaybookView, playbook_view
+from app.playbooks.routes import playbook_view
+from app.playbooks.schemas import PlaybookView
 from app.templates.catalog import Template
 from app.templates.readiness import Verdict
+from app.web.idempotency import Keyed
 from app.web.routing import CurrentServices, json_router
 
 router = json_router("templates")
@@ -21,10 +22,10 @@ class TemplateView(Verdict, Template):
     description: str | None
 
 
-class CloneRequest(Strict):
+class CloneRequest(BaseModel):
     name: Name | None = Field(None, description="Otherwise the template's.")
     agents: dict[AgentId, AgentId] = Field({}, description="The agent for each role.")
-    dynamic_agent_id: AgentId | None = Field(None, description="The agent for every other role.")
+    dynamic_agent_id: AgentId | None = Field(None, description="The agent for every other role. Otherwise the task's.")
 
 
 @router.get("/templates")
@@ -45,10 +46,16 @@ async def list_templates(
 
 @router.post("/templates/{template_id}/clone", status_code=201)
 async def clone_template(
-    template_id: str, caller: CurrentCaller, services: CurrentServices, given: CloneRequest | None = None
+    template_id: str,
+    caller: CurrentCaller,
+    services: CurrentServices,
+    request: Keyed,
+    response: Response,
+    given: CloneRequest | None = None,
 ) -> PlaybookView:
     """Copy the template into a draft playbook of the caller's. Later versions of the template leave it alone."""
     template, given = services.templates.get(template_id), given or CloneRequest()
     definition = template.cast(given.agents, given.dynamic_agent_id)
     draft = definition.model_copy(update={"name": given.name or definition.name})
-    return await playbook_view(await services.playbooks.create(draft, caller, template.origin), services)
+    playbook = await services.playbooks.create(draft, caller, template.origin, request=request)
+    return await playbook_view(playbook, services, response)

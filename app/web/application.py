@@ -24,6 +24,7 @@ from app.tasks import routes as tasks
 from app.templates import routes as templates
 from app.triggers import routes as triggers
 from app.web import health, reference
+from app.web.idempotency import REPLAYED_HEADER
 from app.web.openapi import DESCRIPTION, describe
 from app.web.problems import explain_failures
 from app.webex import routes as webex
@@ -59,7 +60,12 @@ def create_application(services: Services, authenticate: Authenticator | None) -
 
     if origins := services.settings.cors_origins:
         application.add_middleware(
-            CORSMiddleware, allow_origins=origins, allow_credentials=True, allow_methods=["*"], allow_headers=["*"]
+            CORSMiddleware,
+            allow_origins=origins,
+            allow_credentials=True,
+            allow_methods=["*"],
+            allow_headers=["*"],
+            expose_headers=["ETag", REPLAYED_HEADER],
         )
     return application
 

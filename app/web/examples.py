@@ -19,13 +19,15 @@ _STORED_TASK = _TASK | {
     "last_ack": {"ack_status": "ok"},
     "paused": None,
     "schedule_paused": False,
+    "awaits_secret": False,
+    "schedule_description": "At 09:00 on Monday through Friday",
     "next_run": "2027-03-02T08:00:00Z",
     "chat_conversation_id": None,
 }
 
 EXAMPLES: dict[str, dict[str, Any]] = {
     "Problem": {"detail": "There is no such run."},
-    "TaskInput": _TASK,
+    "TaskRequest": _TASK,
     "TaskView": _STORED_TASK,
     "SavedTask": _STORED_TASK,
     "NewOwner": {"owner_id": _OWNER, "owner_sub": "5d1c9a70"},

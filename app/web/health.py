@@ -7,7 +7,7 @@ from fastapi import APIRouter, Request
 from pydantic import BaseModel
 
 from app.errors import Unavailable
-from app.orchestration.temporal import TEMPORAL_OUTAGE, check_namespace
+from app.orchestration.temporal import TEMPORAL_OUTAGE, check_namespace, lasting_cause
 from app.storage.mongo import promptly
 from app.web.routing import PROBLEMS, CurrentServices
 
@@ -50,6 +50,6 @@ async def worker_ready(request: Request) -> dict[str, str]:
         raise Unavailable("The worker is starting, or waiting for Temporal.")
     try:
         await check_namespace(services.temporal)
-    except TEMPORAL_OUTAGE:
-        raise Unavailable("Temporal is unavailable.") from None
+    except TEMPORAL_OUTAGE as error:
+        raise Unavailable(lasting_cause(error, services.settings) or "Temporal is unavailable.") from None
     return await ready(services)

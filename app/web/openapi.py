@@ -11,8 +11,8 @@ from app.web.examples import EXAMPLES
 from app.web.routing import API, JsonRoute
 
 DESCRIPTION = (
-    "Runs AI-agent tasks unattended, from schedules, webhooks and events. A refusal is `{detail}`, with a sentence "
-    "that names the cause. A list is a bare array: for the next page, send its last id as `cursor`."
+    "Runs AI-agent tasks unattended, from schedules, webhooks and events. A refusal is `{detail, errors}`: the cause, "
+    "and any fields to blame. A list is a bare array: for the next page, send its last id as `cursor`."
 )
 
 

@@ -17,13 +17,18 @@ PAGE = """<!doctype html>
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <title>Autonomous Agents API</title>
 <link rel="icon" href="data:,">
-<link rel="stylesheet" href="/docs/swagger-ui.css">
+<link rel="stylesheet" href="docs/swagger-ui.css">
 <div id="reference"></div>
-<script src="/docs/swagger-ui-bundle.js"></script>
-<script src="/docs/start.js"></script>
+<script src="docs/swagger-ui-bundle.js"></script>
+<script src="docs/start.js"></script>
 </html>
 """
-START = 'SwaggerUIBundle({ url: "/openapi.json", dom_id: "#reference", deepLinking: true });'
+START = """
+const servers = [{ url: new URL(".", location).href.slice(0, -1) }]; // with any prefix that a proxy strips
+fetch("openapi.json")
+  .then((reply) => reply.json())
+  .then((spec) => SwaggerUIBundle({ spec: { ...spec, servers }, dom_id: "#reference", deepLinking: true }));
+"""
 SWAGGER_UI = ("swagger-ui.css", "swagger-ui-bundle.js")
 
 router = APIRouter(prefix="/docs", include_in_schema=False)

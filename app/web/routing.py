@@ -1,18 +1,22 @@
 """What the routes of all domains share."""
 
 from collections.abc import Callable, Coroutine
+from functools import partial
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.dependencies.models import Dependant
 from fastapi.routing import APIRoute
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from app.audit.requests import audited
 from app.errors import Invalid
 from app.identity.authenticators import current_caller
 from app.services import Services
+from app.validation import FieldError
 from app.web.bodies import parse_json, read_body
+from app.web.idempotency import settling_key
+from app.web.strictness import Strictness
 
 API = "/api/v1"
 LARGEST_REQUEST_BYTES = 2 * 2**20
@@ -29,6 +33,7 @@ UNAUDITED = (
 
 class Problem(BaseModel):
     detail: str
+    errors: list[FieldError] = Field([], description="Only where fields are to blame: the path of each, and why.")
 
 
 PROBLEMS: dict[int | str, dict[str, Any]] = {
@@ -61,6 +66,10 @@ class JsonRoute(APIRoute):
     def needs_caller(self) -> bool:
         return _has_caller(self.dependant)
 
+    @property
+    def reads_own_body(self) -> bool:
+        return not self.body_field and "requestBody" in (self.openapi_extra or {})
+
     def is_audited(self) -> bool:
         return self.methods != {"GET"} and self.path.removeprefix(API) not in UNAUDITED and self.needs_caller
 
@@ -68,7 +77,15 @@ class JsonRoute(APIRoute):
         return (await current_caller(request)).email
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        handle_plainly = super().get_route_handler()
+        handle_leniently = partial(settling_key, super().get_route_handler())
+        strictness = Strictness(self)
+
+        async def handle_strictly(request: Request) -> Response:
+            await self.actor(request)  # a stranger is told to sign in, whatever else is wrong
+            strictness.check(request, None if self.reads_own_body else await request.json())
+            return await handle_leniently(request)
+
+        handle_plainly = handle_strictly if self.methods != {"GET"} and self.path.startswith(API) else handle_leniently
 
         async def handle_on_record(request: Request) -> Response:
             return await audited(request, handle_plainly, self.name, await self.actor(request))
@@ -81,7 +98,7 @@ class JsonRoute(APIRoute):
                 raise Invalid("Send the body as JSON, with Content-Type: application/json.")
             return await handle(_ReadRequest(request, body))
 
-        return handle_within_limits if self.body_field else handle
+        return handle if self.methods == {"GET"} or self.reads_own_body else handle_within_limits
 
 
 def json_router(tag: str) -> APIRouter:

@@ -103,7 +103,7 @@ async def test_the_reference_page_runs_only_the_services_own_scripts(fuzzed):
     page = await fuzzed.http.get(f"{fuzzed.urls[0]}/docs")
     assert "script-src 'self';" in page.headers["content-security-policy"]
     sources = re.findall(r'(?:src|"stylesheet" href)="(.*?)"', page.text)
-    assert [(await fuzzed.http.get(fuzzed.urls[0] + source)).status_code for source in sources] == [200] * 3
+    assert [(await fuzzed.http.get(page.url.join(source))).status_code for source in sources] == [200] * 3
     assert (await fuzzed.http.get(f"{fuzzed.urls[0]}/redoc")).status_code == 404
 
 

@@ -100,28 +100,88 @@ async def test_inputs_are_checked_when_a_task_is_saved_or_started(owner):
     assert await task.runs() == []
 
 
+GO = {"name": "a", "prompt": "Go."}
+
+
 @pytest.mark.parametrize(
-    ("steps", "cause"),
+    ("steps", "field", "cause"),
     [
-        ([], "steps"),
-        ([{"name": f"s{n}", "prompt": "Go."} for n in range(21)], "at most 20"),
-        ([{"name": "a", "prompt": "Go."}] * 2, "Step 2 (a): an earlier step has this name"),
-        ([{"name": "a", "prompt": "{{ inputs.absent }}"}], "Step 1 (a): {{ inputs.absent }} is unknown"),
-        (
-            [{"name": "a", "prompt": "{{ steps.b.result }}"}, {"name": "b", "prompt": "Go."}],
-            "Step 1 (a): {{ steps.b.result }}",
-        ),
-        ([{"name": "a", "prompt": "Go.", "approval": {"message": "{{ what }}"}}], "Step 1 (a): {{ what }}"),
-        ([{"name": "a", "prompt": "Go.", "aproval": True}], "steps.0.aproval"),
-        ([{"name": "a", "prompt": "Go.", "dynamic_agent_id": ["x", "y"]}], "steps.0.dynamic_agent_id"),
-        ([{"name": "a", "prompt": "Go.", "scope": "admin"}], "Step 'a': the operator does not allow the scope 'admin'"),
+        ([GO] * 21, ["steps"], "at most 20"),
+        ([GO | {"aproval": True}], ["steps", 0, "aproval"], "Did you mean approval?"),
+        ([GO | {"dynamic_agent_id": ["x", "y"]}], ["steps", 0, "dynamic_agent_id"], "text"),
+        ([GO | {"scope": "admin"}], ["steps", 0, "scope"], "does not allow the scope 'admin'"),
     ],
-    ids=range(9),
+    ids=range(4),
 )
-async def test_an_invalid_playbook_is_refused_with_the_step_and_the_reason(owner, steps, cause):
-    reply = await owner.request("POST", "/playbooks", {"name": "Bad", "steps": steps})
-    assert (reply.is_client_error, cause in reply.json()["detail"]) == (True, True), reply.text
+async def test_a_draft_that_is_wrong_is_refused_with_the_field_and_the_reason(owner, steps, field, cause):
+    (error,) = (await owner.request("POST", "/playbooks", {"name": "Bad", "steps": steps})).json()["errors"]
+    assert (error["field"], cause in error["message"]) == (field, True), error
     assert await owner.get("/playbooks") == []
+
+
+@pytest.mark.parametrize(
+    ("steps", "fields"),
+    [
+        ([], ["steps"]),
+        ([{}], ["steps.0.name", "steps.0.prompt"]),
+        ([GO, GO], ["steps.1.name"]),
+        ([GO | {"name": "{a}"}], ["steps.0.name"]),
+        ([GO | {"prompt": "{{ inputs.absent }}"}], ["steps.0.prompt"]),
+        ([{"name": "b", "prompt": "{{ steps.a.result }}"}, GO], ["steps.0.prompt"]),
+        ([GO | {"approval": {"message": "{{ what }}"}}], ["steps.0.approval.message"]),
+        (
+            [GO | {"wait_for": {"event_type": "done", "correlation": {"path": "id"}}}],
+            ["steps.0.wait_for.correlation.value", "steps.0.wait_for.timeout_seconds", "steps.0.prompt"],
+        ),
+    ],
+    ids=range(8),
+)
+async def test_an_unfinished_draft_is_saved_but_not_published(owner, steps, fields):
+    saved = await owner.post("/playbooks", {"name": "Begun", "steps": steps})
+    path = f"/playbooks/{saved['id']}"
+    assert await owner.get("/playbooks") == [saved]
+    assert [".".join(map(str, each["field"])) for each in saved["problems"]] == fields
+    for method, action in (("GET", "check"), ("POST", "publish")):
+        reply = await owner.request(method, f"{path}/{action}")
+        assert (reply.status_code, reply.json()["errors"]) == (422, saved["problems"])
+
+    assert (await owner.call("PUT", path, saved | {"steps": [GO]}))["problems"] == []
+    assert (await owner.post(f"{path}/publish"))["version"] == 1
+
+
+async def test_a_draft_says_whether_it_differs_from_what_is_published(owner):
+    async def differs():
+        return [each["unpublished_changes"] for each in (await owner.get(path), *await owner.get("/playbooks"))]
+
+    path = f"/playbooks/{await owner.publish('Go.')}"
+    published = await owner.get(path)
+    assert await differs() == [False, False]
+    await owner.call("PUT", path, published | {"steps": [{}]})
+    assert await differs() == [True, True]
+    await owner.call("PUT", path, published)
+    assert await differs() == [False, False]
+
+
+async def test_publishing_says_beforehand_and_afterwards_which_tasks_it_breaks(owner):
+    playbook = await owner.publish("Go.", dynamic_agent_id="its-own", inputs={"old": {}})
+    path = f"/playbooks/{playbook}"
+    reasons = {
+        (await owner.create(GITHUB, playbook=playbook)).id: "needs the input 'new'",
+        (await owner.create(playbook=playbook, inputs={"old": 1})).id: "declares no input 'old'",
+        (await owner.create(playbook=playbook, dynamic_agent_id=None)).id: "has no agent",
+        (await owner.create(fallback=playbook)).id: "a failed run cannot give",
+        (await owner.create(playbook=await owner.publish("Try.", fallback=playbook))).id: "a failed run cannot give",
+    }
+    await owner.create(GITHUB, playbook={"id": playbook, "version": 1})
+    await owner.create(MANUAL, playbook=playbook)  # whoever starts it gives the input
+    assert await owner.get(f"{path}/check") == {"breaks": []}
+
+    await owner.call("PUT", path, {"name": "Next", "inputs": {"new": {"required": True}}, "steps": [GO]})
+    breaks = (await owner.get(f"{path}/check"))["breaks"]
+    assert {each["task_id"] for each in breaks} == reasons.keys()
+    assert all(reasons[each["task_id"]] in each["reason"] for each in breaks)
+    assert (await owner.get(path))["latest_version"] == 1
+    assert (await owner.post(f"{path}/publish"))["breaks"] == breaks
 
 
 async def test_a_playbook_is_its_owners_alone(owner, admin, service):

@@ -2,9 +2,12 @@
 
 import json
 import re
+import time
 
 import pytest
 
+from app.webhooks.providers import SLACK
+from tests.support.deployment import SHARED_SECRET
 from tests.support.users import GITHUB, task_body
 from tests.support.waiting import eventually
 
@@ -245,3 +248,69 @@ async def test_a_hand_over_ends_the_say_of_those_whom_the_last_owner_listed(owne
     handed = await admin.call("PUT", f"{task.path}/owner", {"owner_id": admin.email, "owner_sub": admin.subject})
     assert handed["follow_up_users"] == []
     assert [each["id"] for each in await admin.get("/tasks", mine=True)] == [task.id]
+
+
+async def test_a_rename_by_a_ui_that_knows_no_timezone_or_filter_keeps_them_and_null_resets_them(owner):
+    wanted = {"conditions": [{"source": "payload", "field": "action", "values": ["opened"]}]}
+    for known, name, value, default in [
+        ({"type": "cron", "schedule": "0 9 * * *"}, "timezone", "Asia/Kathmandu", "UTC"),
+        (GITHUB, "filter", wanted, None),
+    ]:
+        task = await owner.create(known | {name: value})
+        assert (await owner.call("PUT", task.path, form(known, id=task.id, name="Renamed")))["trigger"][name] == value
+        assert (await task.edit(trigger=known | {name: None}))["trigger"][name] == default
+
+
+async def test_null_clears_notify_and_the_rate_limit(owner, service):
+    task = await owner.create(GITHUB | {"rate_limit": {"limit": 5}})
+    await service.database.autonomous_tasks.update_one({"_id": task.id}, {"$set": {"notify": {"to": ["pager"]}}})
+    assert (await task.edit(name="Renamed"))["notify"]["to"] == ["pager"]
+    await task.edit(notify=None, trigger=GITHUB | {"rate_limit": None})
+    cleared = await task.read()
+    assert (cleared["notify"], cleared["trigger"]["rate_limit"]) == (None, None)
+
+
+@pytest.mark.parametrize("fields", [{"dynamic_agent_id": None}, {"dynamic_agent_id": "", "enabled": False}])
+async def test_an_edit_cannot_take_the_agent_away(owner, fields):
+    for task in (await owner.create(), await owner.create(playbook=await owner.publish("Go."))):
+        reply = await owner.request("PUT", task.path, await task.read() | fields)
+        assert (reply.status_code, reply.json()["errors"][0]["field"]) == (400, ["dynamic_agent_id"])
+
+
+def secret_state(task):
+    return task["trigger"]["has_secret"], task["awaits_secret"]
+
+
+async def test_a_secret_that_the_sender_issued_is_taken_at_creation(owner, service):
+    task = await owner.create({"type": "webhook", "provider": "slack", "secret": "from-slack"})
+    assert (secret_state(task.created), "webhook_setup" in task.created) == ((True, False), False)
+    headers = SLACK.sign(b"{}", "from-slack", now=time.time(), delivery_id="1")
+    assert (await task.send(b"{}", headers | {"Content-Type": "application/json"})).is_success
+
+
+async def test_a_task_whose_sender_issues_the_secret_has_none_until_it_is_given(owner):
+    slack = {"type": "webhook", "provider": "slack"}
+    task = await owner.create(slack)
+    assert secret_state(task.created) == secret_state(await task.edit(name="Renamed")) == (False, True)
+    shared = SLACK.sign(b"{}", SHARED_SECRET, now=time.time(), delivery_id="1")
+    assert (await task.send(b"{}", shared)).status_code == 401
+    await owner.post(f"{task.path}/rotate-secret", {"secret": "from-slack"})
+    assert secret_state(await task.read()) == (True, False)
+
+    assert secret_state(await task.edit(trigger=slack | {"provider": "pagerduty"})) == (False, True)
+    assert secret_state(await task.edit(trigger=slack | {"secret": "from-slack"})) == (True, False)
+
+
+async def test_resuming_is_refused_with_the_reason_while_the_budget_is_spent(owner):
+    async def paused():
+        return (await task.read())["paused"]
+
+    task = await owner.create(budget={"max_runs_per_day": 1})
+    await task.run()
+    held = await task.start()
+    await eventually(paused)
+    reply = await owner.request("POST", f"{task.path}/resume")
+    assert (reply.status_code, "in a day" in reply.json()["detail"], bool(await paused())) == (409, True, True)
+    await task.edit(budget=None)
+    await owner.post(f"{task.path}/resume")
+    await owner.run_in(held, "success")

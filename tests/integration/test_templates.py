@@ -31,10 +31,17 @@ async def test_a_clone_is_the_callers_own_draft_with_their_agents(owner):
 
     assert (clone["name"], clone["owner_id"], clone["latest_version"]) == ("Mine", owner.email, None)
     assert clone["cloned_from"] == {"template": "cluster-triage", "version": 1}
-    assert [step["dynamic_agent_id"] for step in clone["steps"]] == ["sre", "sre", "writer"]
-    assert (plain["name"], plain["steps"][2]["dynamic_agent_id"]) == ("Cluster triage", "incident-reporter")
+    assert [each["dynamic_agent_id"] for each in (clone, *clone["steps"])] == ["sre", None, None, "writer"]
+    assert plain["name"] == "Cluster triage"
     assert (await owner.request("POST", "/templates/nothing/clone")).status_code == 404
     assert (await owner.request("POST", "/templates/orchestrator/clone", {"agents": {"x": "y"}})).status_code == 400
+
+
+async def test_a_clone_heeds_the_agent_that_is_chosen_later(owner):
+    clone = await owner.post("/templates/cluster-triage/clone")
+    await owner.post(f"/playbooks/{clone['id']}/publish")
+    task = await owner.create(playbook=clone["id"])
+    assert ((await task.run())["state"], len(task.calls)) == ("success", 3)
 
 
 async def test_a_cloned_template_runs_and_its_report_tells_the_whole_story(owner, service):

@@ -1,0 +1,71 @@
+"""Playbooks as requests and replies."""
+
+from datetime import datetime
+from typing import Self
+
+from pydantic import BaseModel, Field, model_validator
+
+from app.comparing import same_json
+from app.fields import without
+from app.playbooks.models import Definition, Draft, Origin, Playbook, Version
+from app.tasks.breakage import BrokenTask
+from app.validation import FieldError
+
+
+class PlaybookView(Draft):
+    """The draft."""
+
+    id: str
+    owner_id: str
+    latest_version: int | None = Field(description="Null until it is first published.")
+    unpublished_changes: bool = Field(description="The draft differs from the latest version, or there is none.")
+    problems: list[FieldError] = Field(description="What must be finished before the draft can be published.")
+    cloned_from: Origin | None
+    updated_at: datetime
+
+    @classmethod
+    def of(cls, playbook: Playbook, latest: Version | None) -> Self:
+        return cls(
+            **vars(playbook.draft),
+            **playbook.model_dump(include={"id", "owner_id", "cloned_from", "updated_at"}),
+            latest_version=latest.version if latest else None,
+            unpublished_changes=not (latest and same_json(latest.definition, playbook.draft)),
+            problems=[each.alone() for each in playbook.draft.find_problems()],
+        )
+
+
+class PlaybookInput(Draft):
+    @model_validator(mode="before")
+    @classmethod
+    def _without_read_only_fields(cls, given: object) -> object:
+        return without(given, PlaybookView.model_fields.keys() - Draft.model_fields.keys())
+
+    @model_validator(mode="after")
+    def _is_small(self) -> Self:
+        self.require_small()
+        return self
+
+    @property
+    def draft(self) -> Draft:
+        return Draft(**vars(self))
+
+
+class VersionView(Definition):
+    id: str
+    version: int
+    published_by: str
+    published_at: datetime
+
+    @classmethod
+    def of(cls, version: Version, **more: object) -> Self:
+        facts = version.model_dump(exclude={"definition", "playbook_id"})
+        # Not validated again: with these facts it may be over the size that the definition alone kept to.
+        return cls.model_construct(id=version.playbook_id, **vars(version.definition) | facts | more)
+
+
+class Consequences(BaseModel):
+    breaks: list[BrokenTask] = Field(description="The tasks that take the latest version, and do not fit this one.")
+
+
+class Published(Consequences, VersionView):
+    pass
