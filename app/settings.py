@@ -30,11 +30,13 @@ from pydantic import (
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from app.errors import CannotStart, explain
+from app.validation import in_words
 
 # A payload is stored in its run's document, beside the results, and MongoDB's documents end at 16 MiB.
 LARGEST_PAYLOAD_BYTES = 8 * 2**20
 # Its last label is no number, or a mistyped address would pass for a name.
 HOST_NAME = re.compile(r"([\w-]{1,63}\.)*(?!\d+\.?$)[\w-]{1,63}\.?", re.ASCII)
+_NOT_UTF8 = ".env is not UTF-8 text; save it as UTF-8"
 
 
 def split_names(value: object) -> object:
@@ -70,6 +72,11 @@ Names = Annotated[list[str], NoDecode, BeforeValidator(split_names)]
 Peers = Annotated[list[Annotated[str, AfterValidator(_peer)]], NoDecode, BeforeValidator(split_names)]
 Domains = Annotated[list[Annotated[str, AfterValidator(_email_domain)]], NoDecode, BeforeValidator(split_names)]
 Url = Annotated[str, AfterValidator(_http_url)]
+HostAndPort = Annotated[str, Field(pattern=r"^[\w.\-\[\]:]+:\d{1,5}$"), in_words("must be host:port, with no scheme")]
+QueueName = Annotated[
+    str, Field(max_length=200, pattern=r"^[\w.\-]+$"), in_words("may hold only letters, digits, dots, - and _")
+]
+BareEmail = Annotated[str, Field(pattern=r"^[\w.+-]+@[\w.-]+$"), in_words("must be an email address, with no name")]
 RuntimeMode = Literal["off", "shadow", "canary", "on"]
 Port = Annotated[int, Field(ge=1, le=65535)]
 Seconds = Annotated[float, Field(gt=0, le=366 * 86400)]
@@ -123,9 +130,9 @@ class Settings(BaseSettings):
     trigger_instance_ttl_days: int = Field(7, ge=1, le=3650)
     webex_thread_map_ttl_days: int = Field(30, ge=1, le=3650)
 
-    temporal_address: str = Field("localhost:7233", pattern=r"^[\w.\-\[\]:]+:\d{1,5}$")
+    temporal_address: HostAndPort = "localhost:7233"
     temporal_namespace: str = "default"
-    temporal_task_queue: str = Field("autonomous-agents", max_length=200, pattern=r"^[\w.\-]+$")
+    temporal_task_queue: QueueName = "autonomous-agents"
     temporal_ui_url: Url | None = None
     reconcile_interval_seconds: int = Field(10, ge=1, le=3600)
 
@@ -192,7 +199,7 @@ class Settings(BaseSettings):
     smtp_security: Literal["starttls", "tls", "none"] = "starttls"
     smtp_username: str | None = None
     smtp_password: SecretStr | None = None
-    smtp_from: str | None = Field(None, pattern=r"^[\w.+-]+@[\w.-]+$")
+    smtp_from: BareEmail | None = None
 
     payload_retention_days: int = Field(30, ge=1, le=3650)
     run_retention_days: int | None = Field(None, ge=1, le=3650)
@@ -274,7 +281,7 @@ def read_environment() -> dict[str, str]:
     try:
         from_file = dotenv_values(".env", encoding="utf-8-sig")
     except UnicodeDecodeError:
-        raise CannotStart(".env is not UTF-8 text; save it as UTF-8") from None
+        raise CannotStart(_NOT_UTF8) from None
     except OSError as error:
         raise CannotStart(f".env cannot be read: {error.strerror}") from None
     given = [*from_file.items(), *os.environ.items()]
@@ -287,8 +294,11 @@ def read_environment() -> dict[str, str]:
 def export_environment() -> dict[str, str]:
     """Also puts what `.env` adds into this process's environment, where libraries look for AWS_*, proxies and such."""
     given = read_environment()
-    for name, value in given.items():
-        os.environ.setdefault(name, value)
+    try:
+        for name, value in given.items():
+            os.environ.setdefault(name, value)
+    except ValueError:  # a NUL, of which UTF-16 is full
+        raise CannotStart(_NOT_UTF8) from None
     return given
 
 

@@ -98,7 +98,7 @@ def test_a_provider_keeps_the_capitals_that_its_file_gives_it(load, tmp_path):
         ({"DYNAMIC_AGENTS_OAUTH2_CLIENT_SECRET": "hunter2"}, "DYNAMIC_AGENTS_OAUTH2_TOKEN_URL"),
         ({"WEBEX_BOT_TOKEN": "hunter2"}, "WEBEX_BOT_PUBLIC_URL"),
         ({"LOCAL_TOKEN": "hunter2"}, "LOCAL_TOKEN"),
-        ({"TEMPORAL_ADDRESS": "https://temporal"}, "TEMPORAL_ADDRESS"),
+        ({"TEMPORAL_ADDRESS": "https://temporal"}, "TEMPORAL_ADDRESS.* host:port"),
         ({"ENABLED_WEBHOOK_PROVIDERS": "[]"}, "ENABLED_WEBHOOK_PROVIDERS"),
         ({"TRUSTED_PROXIES": "*"}, "TRUSTED_PROXIES"),
         ({"TRUSTED_PROXIES": "10.0.1"}, "TRUSTED_PROXIES"),
