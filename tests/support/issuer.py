@@ -14,7 +14,7 @@ from urllib.parse import parse_qsl, urlencode
 import jwt
 from cryptography.hazmat.primitives.asymmetric import rsa
 from fastapi import FastAPI, HTTPException, Request
-from fastapi.responses import RedirectResponse
+from fastapi.responses import JSONResponse, RedirectResponse
 
 from tests.support.serving import serve
 
@@ -26,6 +26,7 @@ class StandInIssuer:
         self.down = False  # answer 503 to everything
         self.lookups = 0  # requests for the discovery document, answered or not
         self.clients = {audience: None}  # the secret of each, if it has one
+        self.client_method = "client_secret_basic"  # the one way in which it takes a secret
         self.person = {}  # the claims of whoever signs in next
         self._codes = {}
         self.rotate()
@@ -66,7 +67,8 @@ class StandInIssuer:
         self.lookups += 1
         paths = {"jwks_uri": "keys", "authorization_endpoint": "authorize", "token_endpoint": "token"}
         endpoints = {name: f"{self.url.rstrip('/')}/{path}" for name, path in paths.items()}
-        return self._unless_down({"issuer": self.url} | endpoints)
+        methods = {"token_endpoint_auth_methods_supported": [self.client_method]}
+        return self._unless_down({"issuer": self.url} | endpoints | methods)
 
     async def _authorize(self, request: Request):
         asked = dict(request.query_params)
@@ -87,8 +89,12 @@ class StandInIssuer:
             raise HTTPException(400, "invalid_grant")
         client = asked["client_id"]
         basic = "Basic " + base64.b64encode(f"{client}:{self.clients[client]}".encode()).decode()
-        if self.clients[client] and request.headers.get("authorization") != basic:
-            raise HTTPException(401, "invalid_client")
+        proved = {
+            "client_secret_basic": request.headers.get("authorization") == basic,
+            "client_secret_post": form.get("client_secret") == self.clients[client],
+        }
+        if self.clients[client] and not proved[self.client_method]:
+            return JSONResponse({"error": "invalid_client", "error_description": "The secret is wrong."}, 401)
         if ("client_id" in form) == ("authorization" in request.headers):  # as Okta, which wants it named just once
             raise HTTPException(400, "invalid_request")
         id_token = self.token(**{"aud": client, "nonce": asked["nonce"]} | person)
