@@ -6,11 +6,14 @@ import signal
 import socket
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
+from functools import partial
+from typing import cast
 
 import uvicorn
 from starlette.types import ASGIApp
 
 from app.errors import CannotStart
+from app.web.uploads import BoundedProtocol, Uploads
 
 REQUEST_DRAIN_SECONDS = 15
 
@@ -23,7 +26,9 @@ class _Server(uvicorn.Server):
 
 
 @asynccontextmanager
-async def serving(application: ASGIApp, host: str, port: int, setting: str) -> AsyncIterator[None]:
+async def serving(
+    application: ASGIApp, host: str, port: int, setting: str, uploads: Uploads | None = None
+) -> AsyncIterator[None]:
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         listener = socket.create_server((host, port), family=family, backlog=2048, dualstack_ipv6=host == "::")
@@ -32,6 +37,8 @@ async def serving(application: ASGIApp, host: str, port: int, setting: str) -> A
         raise CannotStart(f"HOST and {setting}: cannot listen on {host}:{port}: {cause}") from None
     config = uvicorn.Config(
         application,
+        http=cast(type[asyncio.Protocol], partial(BoundedProtocol, uploads or Uploads())),
+        ws="none",
         lifespan="off",
         log_config=None,
         access_log=False,
