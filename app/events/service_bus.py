@@ -80,9 +80,7 @@ class Subscriber:
     async def _settle(self, receiver: ServiceBusReceiver, message: ServiceBusReceivedMessage, topic: str) -> None:
         try:
             await self._record_patiently(read_message(message, topic, self.settings.webhook_max_payload_bytes))
-        except Invalid as refusal:
-            log.warning("bus_message_unreadable", reason=str(refusal))
-        except (OverCapacity, TooLarge) as refusal:  # a good message, which an operator can send again
+        except (Invalid, OverCapacity, TooLarge) as refusal:  # an operator can read it there, and send it again
             log.warning("bus_message_dead_lettered", reason=str(refusal))
             await receiver.dead_letter_message(message, reason=type(refusal).__name__, error_description=str(refusal))
             return

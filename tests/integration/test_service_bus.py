@@ -64,12 +64,15 @@ async def test_messages_without_an_id_are_not_taken_for_each_other(bus, listener
     assert len(await task.runs()) == 2
 
 
-async def test_an_unknown_or_unreadable_message_is_logged_and_completed(subscribed, bus, listener, event_type):
+async def test_an_unheard_message_is_completed_and_an_unreadable_one_dead_lettered(
+    subscribed, bus, listener, event_type
+):
     task = await listener.create(on(event_type))
-    for its_type, body in [("unknown", b"{}"), (None, b"{}"), (event_type, b"\xff"), (event_type, b"[]")]:
-        assert await settled(bus, its_type, body) == ["accepted"]
+    assert await settled(bus, "unknown", b"{}") == ["accepted"]
+    for its_type, body in [(None, b"{}"), (event_type, b"\xff"), (event_type, b"[]")]:
+        assert await settled(bus, its_type, body) == ["rejected"]
     assert await task.runs() == []
-    assert (subscribed.logs().count("bus_message_unreadable"), subscribed.logs().count("event_unheard")) == (3, 1)
+    assert (subscribed.logs().count("bus_message_dead_lettered"), subscribed.logs().count("event_unheard")) == (3, 1)
 
 
 async def test_a_full_task_neither_loses_events_nor_stops_the_bus(bus, listener, event_type, gate):
