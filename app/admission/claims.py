@@ -6,13 +6,13 @@ from pymongo import IndexModel
 
 from app.admission.models import Claim
 from app.clock import now
-from app.storage.mongo import Database, create_indexes, expire, insert_new, unjournaled
+from app.storage.mongo import Database, create_indexes, expire, insert_new, replicated
 
 
 class ClaimStore:
     def __init__(self, database: Database, ttl_days: int) -> None:
         # The journaled write of the run follows each claim, and takes the claim to disk with it.
-        self._rows = unjournaled(database.trigger_instances)
+        self._rows = replicated(database.trigger_instances)
         self._ttl_days = ttl_days
 
     async def prepare(self) -> None:

@@ -122,7 +122,7 @@ class Waits:
         moment = now()
         kept = {
             "owner": event.owner,
-            "text": shorten(event.body.decode("utf-8-sig", "backslashreplace"), LARGEST_STEP_RESULT_BYTES),
+            "text": shorten(event.payload.as_text(), LARGEST_STEP_RESULT_BYTES),
             "received_at": moment,
             "expires_at": moment + self._retention,
         }

@@ -134,6 +134,11 @@ def unjournaled(collection: Collection) -> Collection:
     return collection.with_options(write_concern=WriteConcern(w=1, j=False))
 
 
+def replicated(collection: Collection) -> Collection:
+    """For writes that a later journaled write carries to disk, and that an election between the two must not undo."""
+    return collection.with_options(write_concern=WriteConcern(w="majority", j=False))
+
+
 async def aggregate(collection: Collection, pipeline: Sequence[Document]) -> list[Document]:
     """The one call whose form differs between the two drivers: Motor's is not awaited."""
     return cast(list[Document], await cast(Any, collection).aggregate(pipeline).to_list(None))

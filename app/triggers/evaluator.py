@@ -18,6 +18,7 @@ from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
 from app.triggers.questions import Answer, Question, Rules
+from app.webhooks.json_text import as_json
 from app.webhooks.payload import Payload
 
 LONGEST_VALUE = 1000
@@ -138,7 +139,7 @@ def _search(name: str, expression: str, data: Any) -> Any:
 
 def _why_not(condition: str, result: Any, data: Any) -> str:
     paths = list(dict.fromkeys(_paths_read(_parsed(condition))))[:SHOWN_FIELDS]
-    seen = [f"{_short(path)} is {_short(json.dumps(jmespath.search(path, data)))}" for path in paths]
+    seen = [f"{_short(path)} is {_short(as_json(jmespath.search(path, data)))}" for path in paths]
     return "; ".join([f"The condition {_short(condition)} gave {json.dumps(result)}", *seen]) + "."
 
 
@@ -154,7 +155,7 @@ def _path(node: Node) -> str | None:
     """The node's text, if it is a plain path."""
     if node["type"] == "field":
         name: str = node["value"]
-        return name if name.isascii() and name.isidentifier() else json.dumps(name)
+        return name if name.isascii() and name.isidentifier() else as_json(name)
     if node["type"] == "index":
         return f"[{node['value']}]"
     if node["type"] not in ("subexpression", "index_expression"):

@@ -39,13 +39,15 @@ class Gateway:
         delivery: Delivery | None = None,
         *,
         default_rate: RateLimit | None = None,
+        run_id: str | None = None,
     ) -> Outcome:
         """Returns once the run is on disk, or else the reason why there is none. Only an outage raises.
 
-        `delivery` is the request behind `context`, if there is one, for a filter to read its headers.
+        `delivery` is the request behind `context`, if there is one, for a filter to read its headers. With a `run_id`,
+        the call is safe to repeat.
         """
         assert isinstance(task.trigger, InboundTrigger)
-        run = await self.rehearse(task, context, delivery, debounce=True)
+        run = await self.rehearse(task, context, delivery, debounce=True, run_id=run_id)
         outcome = await self.admit(run, claim, task.trigger.rate_limit or default_rate) if isinstance(run, Run) else run
         if outcome.kind == "accepted":
             self.metrics.deliveries.labels(outcome.kind).inc()
@@ -82,7 +84,7 @@ class Gateway:
             admitted = await (self._within(rate, run, claim) if rate else self.admission.admit(run, claim))
         except OverCapacity as refusal:
             return Outcome.refused(refusal)
-        if admitted.duplicate:
+        if admitted.duplicate and admitted.run_id != run.run_id:  # else an earlier try of this very call wrote it
             return Outcome("duplicate", admitted.run_id, "A delivery with the same key already has a run.")
         return Outcome("accepted", admitted.run_id)
 

@@ -19,7 +19,17 @@ from app.concurrency.background import Background, OnDemand, for_each
 from app.concurrency.batching import Batcher
 from app.observability.metrics import Metrics
 from app.runs.models import Context
-from app.storage.mongo import Collection, Database, Document, create_indexes, encoded, expire, promptly, unjournaled
+from app.storage.mongo import (
+    Collection,
+    Database,
+    Document,
+    create_indexes,
+    encoded,
+    expire,
+    promptly,
+    through_outages,
+    unjournaled,
+)
 from app.triggers.outcomes import Kind, Outcome
 
 log = structlog.get_logger()
@@ -67,9 +77,9 @@ class DeliveryLog:
         }
         entry_id = _derived_id(claim.key) if owed and claim else str(uuid.uuid4())
         try:
-            await promptly(self._write(entry_id, entry, 1, durably=owed))
+            await promptly(self._write(entry_id, entry, 1, durably=bool(outcome.refusal)))
         except PyMongoError as error:
-            if owed:  # a 429 promises that the delivery was kept
+            if outcome.refusal:  # its owner is promised that it can be replayed
                 raise
             log.warning("delivery_not_logged", task_id=task_id, error=type(error).__name__)
         self._grown.add((task_id, shelf))
@@ -99,7 +109,8 @@ class DeliveryLog:
     async def _add_count(self, counted: tuple[tuple[str, Kind, str], int]) -> None:
         (task_id, kind, reason), count = counted
         entry = _entry(task_id, Outcome(kind, reason=reason), "counts")
-        await self._write(_derived_id(f"{task_id} {entry['received_at']:%F %H} {reason}"), entry, count)
+        entry_id = _derived_id(f"{task_id} {entry['received_at']:%F %H} {reason}")
+        await through_outages(lambda: self._write(entry_id, entry, count))  # it may count what an outage has lost
         self._grown.add((task_id, "counts"))
 
     async def _trim(self, grown: tuple[str, Shelf]) -> None:

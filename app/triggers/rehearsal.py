@@ -29,10 +29,13 @@ class Rehearser:
     playbooks: Library
 
     async def rehearse(self, task: Task, sample: Sample) -> Rehearsal:
-        run = await self._run(task, _delivery(sample))
+        delivery = _delivery(sample)
+        run = await self._run(task, delivery)
         if isinstance(run, Outcome):
             return Rehearsal(fires=False, outcome=run.kind, reason=run.reason)
         reason = message = None
+        if run.context and (fault := delivery.payload.json_fault):
+            reason = f"{fault} The agent would get it as text."
         try:
             run = await self._at_first_step(run)
             message = message_for(run)

@@ -20,17 +20,17 @@ STALLED_SECONDS = 30.0  # for a process that neither answers nor uses its CPU ti
 
 
 class Sandbox:
-    """Processes start when they are needed. An owner uses one at a time, so owners who wait take turns."""
+    """Processes start when they are needed. An owner uses one at a time. Owners take turns, as do their tasks."""
 
     def __init__(self, cpu_seconds: float) -> None:
         self._cpu_seconds = cpu_seconds
         self._idle: list[Process] = []
         self._places = asyncio.Semaphore(PROCESSES)
-        self._owners: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._locks: WeakValueDictionary[tuple[str, ...], asyncio.Lock] = WeakValueDictionary()
 
-    async def ask(self, owner: str, question: Question) -> Answer:
+    async def ask(self, owner: str, task_id: str, question: Question) -> Answer:
         """Raises `OverCapacity` if the owner's turn does not come in time."""
-        async with self._turn(owner):
+        async with self._turn(owner, task_id):
             child = await self._child()
             try:
                 async with asyncio.timeout(self._cpu_seconds + STALLED_SECONDS):
@@ -51,11 +51,12 @@ class Sandbox:
             await _stop(self._idle.pop())
 
     @asynccontextmanager
-    async def _turn(self, owner: str) -> AsyncIterator[None]:
+    async def _turn(self, owner: str, task_id: str) -> AsyncIterator[None]:
         async with AsyncExitStack() as held:
             try:
                 async with asyncio.timeout(LONGEST_WAIT_SECONDS):
-                    await held.enter_async_context(self._owners.setdefault(owner, asyncio.Lock()))
+                    for whose in ((owner, task_id), (owner,)):
+                        await held.enter_async_context(self._locks.setdefault(whose, asyncio.Lock()))
                     await held.enter_async_context(self._places)
             except TimeoutError:
                 raise _busy() from None

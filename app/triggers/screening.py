@@ -42,7 +42,7 @@ class Screening:
         rules = _rules(task)
         if not rules or (stored and rules == _rules(stored)):
             return
-        if fault := (await self.sandbox.ask(task.workspace, Question(rules))).fault:
+        if fault := (await self.sandbox.ask(task.workspace, task.id, Question(rules))).fault:
             raise BadRequest(fault)
 
     async def screen(self, task: Task, delivery: Delivery) -> Passed | Outcome:
@@ -56,13 +56,16 @@ class Screening:
                     return Outcome("filtered", reason=mismatch)
             answer = Answer()
             if rules := _rules(task):
-                answer = await self.sandbox.ask(task.workspace, Question(rules, payload.body, payload.content_type))
+                question = Question(rules, payload.body, payload.content_type)
+                answer = await self.sandbox.ask(task.workspace, task.id, question)
             if answer.fault:
                 raise BadRequest(answer.fault)
             if answer.mismatch:
-                return Outcome("filtered", reason=answer.mismatch)
+                return Outcome("filtered", reason=payload.json_fault or answer.mismatch)
             inputs = mapped_inputs(trigger.input_mappings, trigger.required_inputs, payload)
-        except (BadRequest, OverCapacity) as refusal:
+        except BadRequest as refusal:
+            return Outcome.refused(BadRequest(payload.json_fault) if payload.json_fault else refusal)
+        except OverCapacity as refusal:
             return Outcome.refused(refusal)
         return Passed(task.inputs | inputs, answer.values)
 

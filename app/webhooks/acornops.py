@@ -1,7 +1,5 @@
 """The dialect of senders written for AcornOps."""
 
-import time
-
 from fastapi import Response
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel, Field
@@ -60,7 +58,7 @@ class AcornOps(Dialect):
     def check_unverified(self, delivery: Delivery) -> None:
         self.check_content(delivery)
         try:
-            ACORNOPS_TIMESTAMP.check(delivery, time.time())
+            ACORNOPS_TIMESTAMP.check(delivery, delivery.received_at)
         except Unauthorized as refusal:
             raise _BadTimestamp(str(refusal)) from None
         if not 0 < len(ACORNOPS_EVENT_ID.read(delivery)) <= LONGEST_EVENT_ID:

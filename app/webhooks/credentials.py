@@ -1,6 +1,5 @@
 """What a sender must prove: the task's secret, a secret that the operator named, or that it is an OAuth client."""
 
-import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -43,7 +42,7 @@ class Credentials:
         task, trigger = hook.task, hook.trigger
 
         def against(*secrets: str) -> str | None:
-            return hook.provider.verify(delivery, secrets, time.time())
+            return hook.provider.verify(delivery, secrets, delivery.received_at)
 
         if trigger.client_id:
             await self._verify_client(trigger.client_id, delivery)
@@ -59,6 +58,11 @@ class Credentials:
             if not (trigger.previous_secret_expires_at and now() < trigger.previous_secret_expires_at):
                 raise
         return against(await self.vault.open(task.id, trigger.previous_secret_envelope))
+
+    async def fetch_secret(self, hook: Hook) -> None:
+        """Raises `Unavailable` if no delivery to the task can be verified for now, whoever sent it."""
+        if hook.trigger.uses_own_secret and hook.trigger.secret_envelope is not None:
+            await self.vault.open(hook.task.id, hook.trigger.secret_envelope)
 
     def unsealed_secret(self, trigger: SealedWebhookTrigger) -> str | None:
         """What a task from CAIPE that has no envelope is verified with."""

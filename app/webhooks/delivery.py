@@ -1,6 +1,7 @@
 """One inbound request, as the rules see it."""
 
 import re
+import time
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -9,6 +10,8 @@ from app.webhooks.payload import Payload
 HEADER_NAME_PATTERN = r"^[!#$%&'*+.^_`|~0-9A-Za-z-]+$"
 LONGEST_KEPT_HEADER = 256
 
+# Svix sends the Standard Webhooks headers under its own names. As aliases, they cannot disagree on the id.
+_ALIASES = {f"webhook-{name}": f"svix-{name}" for name in ("id", "timestamp", "signature")}
 _PLAIN_NAME = re.compile(r"[A-Za-z0-9_-]+")
 _CREDENTIAL_NAME = re.compile(
     r"authorization|auth\b|cookie|credential|jwt|passw|secret|signature|hmac|token|(?<!idempotency-)(?<!event-)key\b",
@@ -22,10 +25,23 @@ class Delivery:
 
     headers: Mapping[str, str] = field(repr=False)
     payload: Payload
+    compressed: bytes | None = field(default=None, repr=False)  # the body as it came, if the payload's was unpacked
+    received_at: float = field(default_factory=time.time)
+
+    @property
+    def size(self) -> int:
+        headers = sum(len(name) + len(value) for name, value in self.headers.items())
+        return headers + len(self.payload.body) + len(self.compressed or b"")
+
+    @property
+    def signable_bodies(self) -> tuple[bytes, ...]:
+        """Some senders sign and then compress, and others compress and then sign."""
+        return (self.payload.body,) if self.compressed is None else (self.compressed, self.payload.body)
 
     def header(self, name: str) -> str:
         """The trimmed value, which is empty if the header is absent."""
-        return self.headers.get(name.lower(), "").strip(" \t")
+        name = name.lower()
+        return (self.headers.get(name) or self.headers.get(_ALIASES.get(name, name), "")).strip(" \t")
 
     def kept_headers(self, names: Iterable[str]) -> dict[str, str]:
         """Those of the named headers that are present and may be stored."""

@@ -17,6 +17,8 @@ from app.webhooks.receipts import Accepted, Ignored, reply
 class Dialect:
     largest_body: ClassVar[int] = LARGEST_PAYLOAD_BYTES
     default_rate: ClassVar[RateLimit | None] = None
+    answered_with_200: ClassVar[tuple[type[Refusal], ...]] = ()
+    """Refusals that would only make the sender drop later deliveries too."""
 
     def check_unverified(self, delivery: Delivery) -> None:
         """Raises what comes before the signature in the senders' order of checks."""
@@ -29,6 +31,13 @@ class Dialect:
         if outcome.run_id is None:
             return reply(Ignored(reason="filter_mismatch", task_id=task_id))
         return reply(Accepted.of(task_id, outcome.run_id, key, duplicate=outcome.kind == "duplicate"))
+
+    def logged_refusal(self, task_id: str, refusal: Refusal) -> Response:
+        """For a verified delivery that started no run, and is on disk in the task's log, to be replayed."""
+        if not isinstance(refusal, self.answered_with_200):
+            return self.refusal(refusal)
+        detail = f"No run was started. Replay it from the task's delivery log. {refusal}"
+        return reply(Ignored(reason=Outcome.refused(refusal).kind, task_id=task_id, detail=detail))
 
     def refusal(self, refusal: Refusal) -> Response:
         return problem(refusal)

@@ -46,6 +46,8 @@ class Condition(BaseModel):
             seen = delivery.payload.at(self.field)
         if any(scalar_text(item) in self.values for item in (seen if isinstance(seen, list) else [seen])):
             return None
+        if self.source == "payload" and delivery.payload.json_fault:
+            return delivery.payload.json_fault
         subject = f"Header {self.field}" if self.source == "header" else f"Payload field {self.field}"
         if self.source == "header" and is_credential_header(self.field):
             return f"{subject} {'is missing' if seen is MISSING else 'has none of the expected values'}."

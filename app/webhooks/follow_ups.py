@@ -1,6 +1,5 @@
 """Follow-ups that arrive as webhooks: from a first-party bridge, or from Webex."""
 
-import time
 from dataclasses import dataclass, replace
 
 from pydantic import BaseModel, Field, ValidationError
@@ -36,7 +35,7 @@ class FollowUps:
         """From a bridge, which signs as GitHub does but with the shared secret."""
         if not self.shared_secret:
             raise Unauthorized("Follow-ups cannot be verified, because WEBHOOK_SECRET is not set.")
-        digest = self.bridge.verify(delivery, [self.shared_secret], time.time())
+        digest = self.bridge.verify(delivery, [self.shared_secret], delivery.received_at)
         try:
             given = BridgedFollowUp.model_validate_json(delivery.payload.body)
         except ValidationError as error:

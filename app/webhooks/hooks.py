@@ -1,9 +1,11 @@
 """Finding the task that a public URL names, without telling a stranger why there is none."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from app.errors import NotFound
+from cachetools import LRUCache
+
+from app.errors import NotFound, Unavailable
 from app.storage.mongo import promptly
 from app.tasks.documents import UnreadableTask
 from app.tasks.models import Task
@@ -11,6 +13,8 @@ from app.tasks.store import TaskStore
 from app.tasks.triggers import SealedWebhookTrigger
 from app.triggers.log import DeliveryLog
 from app.webhooks.provider import Provider
+
+REMEMBERED_HOOKS = 4096
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,11 @@ class Hooks:
     tasks: TaskStore
     providers: Mapping[str, Provider]
     log: DeliveryLog
+    _last_read: LRUCache[str, Hook] = field(default_factory=lambda: LRUCache(REMEMBERED_HOOKS), init=False)
+
+    def last_read(self, task_id: str) -> Hook | None:
+        """It needs no MongoDB, and may be out of date."""
+        return self._last_read.get(task_id)
 
     async def enabled_task(self, task_id: str) -> Task | None:
         task = await self._task(task_id)
@@ -50,10 +59,11 @@ class Hooks:
         if trigger.provider not in self.providers:
             self.log.count(task.id, "The trigger's provider was not among ENABLED_WEBHOOK_PROVIDERS.")
             raise no_such_hook()
-        return Hook(task, trigger, self.providers[trigger.provider])
+        hook = self._last_read[task_id] = Hook(task, trigger, self.providers[trigger.provider])
+        return hook
 
     async def _task(self, task_id: str, *, fresh: bool = False) -> Task | None:
         try:
             return await promptly(self.tasks.find(task_id) if fresh else self.tasks.recent(task_id))
-        except UnreadableTask:  # its details are not for strangers
-            return None
+        except UnreadableTask:  # a 404 would make senders give up, and the details are not for strangers
+            raise Unavailable("The task cannot take deliveries for now. Try again later.") from None

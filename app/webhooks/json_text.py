@@ -19,14 +19,12 @@ _MAX_INDENT_PER_BYTE = 4
 _DEPTH_STEPS = bytes.maketrans(b"[{,]}", b"\x01\x01\x00\xff\xff")  # +1, 0 and -1 as signed bytes
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[{,]}'))
 
-# Each runs from the first character that `json.dumps` might spell differently to the end of its string.
-_REST_OF_STRING = r'(?:[^"\\]++|\\.)*+'
-_FROM_ESCAPE = re.compile(r"\\[\\/u]" + _REST_OF_STRING)
-_FROM_NON_ASCII = re.compile(r"[^\x00-\x7e]" + _REST_OF_STRING)
+# From the first escape that `as_json` might spell differently to the end of its string.
+_FROM_ESCAPE = re.compile(r'\\[\\/u](?:[^"\\]++|\\.)*+')
 
 
 class NotJson(Exception):
-    """The text is not JSON, or is nested too deep to parse."""
+    """The text is not JSON, or is nested too deep to parse. The message quotes none of it."""
 
 
 def parse(text: str) -> object:
@@ -36,12 +34,19 @@ def parse(text: str) -> object:
             return msgspec.json.Decoder(float_hook=_exact_float).decode(text)
         except msgspec.DecodeError:
             return json.loads(text, parse_float=_exact_float, parse_int=_exact_int)
+    except json.JSONDecodeError as error:
+        raise NotJson(f"{error.msg.removesuffix(' at')} at line {error.lineno}, column {error.colno}") from error
     except (ValueError, ArithmeticError, RecursionError) as error:
-        raise NotJson from error
+        raise NotJson("It is nested too deep, or a number is out of range") from error
+
+
+def as_json(value: object, indent: int | None = None) -> str:
+    """Text in any script stays readable. Only what JSON or UTF-8 cannot hold is escaped."""
+    return json.dumps(value, indent=indent, ensure_ascii=False).encode(errors="backslashreplace").decode()
 
 
 def lay_out(text: str) -> str:
-    """What `json.dumps(json.loads(text), indent=2)` gives, except that numbers and repeated keys stay as written.
+    """What `as_json(json.loads(text), indent=2)` gives, except that numbers and repeated keys stay as written.
 
     JSON that cannot be indented, or only at great length, keeps the sender's layout.
     """
@@ -49,10 +54,12 @@ def lay_out(text: str) -> str:
     if laid_out is None:
         parse(text)
         laid_out = text.strip()
-    laid_out = _FROM_ESCAPE.sub(_respell, laid_out)
-    if not laid_out.isascii() or "\x7f" in laid_out:
-        laid_out = _FROM_NON_ASCII.sub(_respell, laid_out)
-    return laid_out
+    return unescaped(laid_out)
+
+
+def unescaped(text: str) -> str:
+    """Well-formed JSON, with its strings spelt as `as_json` spells them."""
+    return _FROM_ESCAPE.sub(_respell, text)
 
 
 def _indented(raw: bytes) -> str | None:
@@ -73,7 +80,7 @@ def _indent_bytes(raw: bytes) -> int:
 
 
 def _respell(rest_of_string: re.Match[str]) -> str:
-    return json.dumps(json.loads(f'"{rest_of_string[0]}"'))[1:-1]
+    return as_json(json.loads(f'"{rest_of_string[0]}"'))[1:-1]
 
 
 def _exact_float(literal: str) -> float | Decimal:

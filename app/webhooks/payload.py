@@ -1,16 +1,13 @@
 """A delivery's body: as data for rules to read, and as text for the agent."""
 
 import json
-from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import Enum
 from functools import cached_property
 from typing import Final
-from urllib.parse import parse_qs
 
-from app.webhooks.json_text import NotJson, lay_out, parse
-
-_FORM_TYPE = "application/x-www-form-urlencoded"
+from app.webhooks.forms import Fields, form_fields
+from app.webhooks.json_text import NotJson, as_json, lay_out, parse, unescaped
 
 
 class _Absent(Enum):
@@ -38,7 +35,22 @@ class Payload:
 
     @property
     def is_json_object(self) -> bool:
-        return self._text.lstrip().startswith("{") and isinstance(self.data, dict)
+        return self._json_text.lstrip().startswith("{") and isinstance(self.data, dict)
+
+    @property
+    def is_form(self) -> bool:
+        return bool(self._form)
+
+    @cached_property
+    def json_fault(self) -> str | None:
+        """A sentence on what is wrong with a body that was meant as JSON. Rules see such a body as mere text."""
+        meant = "json" in self.content_type.lower() or self._json_text.lstrip().startswith(("{", "["))
+        if meant and isinstance(self.data, str):
+            try:
+                parse(self._json_candidate)
+            except NotJson as fault:
+                return f"The body is not valid JSON. {fault}."
+        return None
 
     def at(self, path: str) -> object:
         """The value at a dotted path, which walks objects only, or `MISSING`."""
@@ -50,38 +62,44 @@ class Payload:
         return value
 
     def as_json(self) -> str:
-        """`data` as indented ASCII JSON, made from the sender's own text so that no number or key changes."""
+        """`data` as indented JSON, made from the sender's own text so that no number or key changes."""
         try:
             return lay_out(self._json_candidate)
         except NotJson:
-            return json.dumps(self._form or self._text, indent=2)
+            return as_json(self._form or self._text, indent=2)
+
+    def as_text(self) -> str:
+        """The body in the sender's own layout, without the escapes that would hide non-Latin text in JSON."""
+        try:
+            parse(self._json_text)
+        except NotJson:
+            return self._text
+        return unescaped(self._json_text)
 
     @cached_property
     def _text(self) -> str:
         return self.body.decode("utf-8-sig", "backslashreplace")
 
     @cached_property
-    def _form(self) -> dict[str, str | list[str]]:
-        """The fields, or none if the body is not a form."""
-        declared = self.content_type.partition(";")[0].strip().lower() == _FORM_TYPE
-        # curl declares a form unless it is told otherwise, and a real form would have escaped these characters.
-        if declared and not self._text.lstrip().startswith(("{", "[", '"')):
-            with suppress(ValueError):
-                fields = parse_qs(self._text, keep_blank_values=True, strict_parsing=True, errors="backslashreplace")
-                return {name: values[0] if len(values) == 1 else values for name, values in fields.items()}
-        return {}
+    def _form(self) -> Fields:
+        return form_fields(self.body, self.content_type)
+
+    @cached_property
+    def _json_text(self) -> str:
+        encoding = json.detect_encoding(self.body)
+        if not encoding.startswith("utf-8"):  # PowerShell writes UTF-16
+            return self.body.decode(encoding, "backslashreplace")
+        # A byte that is not UTF-8 becomes an escape that JSON allows, so the rules can still read the other fields.
+        return self.body.decode(encoding, "surrogateescape").encode(errors="backslashreplace").decode()
 
     @cached_property
     def _json_candidate(self) -> str:
         """GitHub and Slack can send their JSON as the only field of a form."""
         wrapped = self._form.get("payload")
-        if isinstance(wrapped, str) and len(self._form) == 1:
-            return wrapped
-        # A byte that is not UTF-8 becomes an escape that JSON allows, so the rules can still read the other fields.
-        return self.body.decode("utf-8-sig", "surrogateescape").encode(errors="backslashreplace").decode()
+        return wrapped if isinstance(wrapped, str) and len(self._form) == 1 else self._json_text
 
 
 def context_block(payload: Payload, *, source: str | None, event: str | None) -> str:
     """The JSON that follows `Context:` in the message to the agent."""
     data = payload.as_json().replace("\n", "\n  ")
-    return f'{{\n  "source": {json.dumps(source)},\n  "event": {json.dumps(event)},\n  "data": {data}\n}}'
+    return f'{{\n  "source": {as_json(source)},\n  "event": {as_json(event)},\n  "data": {data}\n}}'

@@ -77,6 +77,8 @@ class Provider:
     """The sender makes the secret, so ours is never shown."""
     repeats_bodies: bool = False
     """The sender means it when it sends the same bytes again, as for an alert that is still firing."""
+    retries: bool = True
+    """The sender, or a person behind it, may send a delivery again when it has failed."""
 
     def with_replay_window(self, seconds: int) -> Self:
         """Applies the operator's window, if the provider has a timestamp and no tolerance of its own."""
@@ -121,6 +123,11 @@ class Provider:
         if digest is None or (self.repeats_bodies and not self.scheme.is_timestamped(delivery)):
             return None
         return DeliveryKey(f"sig:{digest}", "signature")
+
+    def may_repeat_unnoticed(self, delivery: Delivery, key: DeliveryKey | None) -> bool:
+        """Whether a retry could come that would not be known for a duplicate."""
+        lasting = key is not None and (key.strategy == "header" or not self.scheme.is_timestamped(delivery))
+        return self.retries and not lasting
 
     def sign(
         self, body: bytes, secret: str, *, now: float, delivery_id: str, event: str | None = None

@@ -37,6 +37,7 @@ GITHUB = Provider(
     event_in=(Header("X-GitHub-Event"),),
     id_in=(Header("X-GitHub-Delivery"),),
     ping=Ping(Header("X-GitHub-Event"), "ping"),
+    retries=False,
 )
 
 JIRA = Provider(
@@ -104,6 +105,7 @@ GITLAB = Provider(
     scheme=SignatureOrToken(_STANDARD_SIGNATURE, Token(header="X-Gitlab-Token")),
     event_in=(Header("X-Gitlab-Event"),),
     id_in=(Header("webhook-id"), Header("Idempotency-Key")),
+    retries=False,
 )
 
 ALERTMANAGER = Provider(

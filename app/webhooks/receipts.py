@@ -36,6 +36,7 @@ class Ignored(BaseModel):
     reason: str | None = None
     verdict: str | None = None
     task_id: str | None = None
+    detail: str | None = None
 
 
 def reply(receipt: Accepted | Ignored | dict[str, str]) -> Response:

@@ -7,11 +7,12 @@ from fastapi import APIRouter, Request, Response
 from pymongo.errors import PyMongoError
 
 from app.errors import Refusal
-from app.web.bodies import read_body
+from app.web.bodies import decompressed, read_raw_body
 from app.web.problems import outage
 from app.web.routing import API, PROBLEMS, CurrentServices, Problem
 from app.webhooks.acornops import AcornOps, AcornOpsProblem, AcornOpsReceipt
 from app.webhooks.agentfleet import AgentfleetReceipt
+from app.webhooks.buffer import Entry
 from app.webhooks.delivery import Delivery
 from app.webhooks.payload import Payload
 from app.webhooks.providers import ACORNOPS_TIMESTAMP
@@ -39,7 +40,10 @@ router = APIRouter(tags=["webhooks"], responses=RECEIPTS)
 
 
 async def read_delivery(request: Request, limit: int) -> Delivery:
-    return Delivery(request.headers, Payload(await read_body(request, limit), request.headers.get("content-type", "")))
+    headers = dict(reversed(request.headers.items()))  # of a repeated header, the first counts
+    raw = await read_raw_body(request, limit)
+    body = decompressed(raw, headers, limit)
+    return Delivery(headers, Payload(body, headers.get("content-type", "")), None if body is raw else raw)
 
 
 @router.post(
@@ -53,7 +57,7 @@ async def read_delivery(request: Request, limit: int) -> Delivery:
 async def receive_delivery(task_id: str, request: Request, services: CurrentServices) -> Response:
     """The providers `agentfleet` and `acornops` answer in their senders' own forms: see docs/triggers.md."""
     try:
-        return await services.receiver.receive(await services.hooks.hook(task_id), partial(read_delivery, request))
+        return await services.receiver.receive(services.hooks, task_id, partial(read_delivery, request))
     except (Refusal, PyMongoError) as failure:
         # The task may be unknown or disabled, and the form of the reply must not tell which. So the request picks it.
         if ACORNOPS_TIMESTAMP.header not in request.headers:
@@ -63,6 +67,24 @@ async def receive_delivery(task_id: str, request: Request, services: CurrentServ
 
 @router.post(API + "/hooks/{task_id}/follow-up", status_code=202, openapi_extra=SIGNED_BODY)
 async def receive_follow_up(task_id: str, request: Request, services: CurrentServices) -> Response:
-    task, trigger = await services.hooks.webhook_task(task_id)
     delivery = await read_delivery(request, services.settings.webhook_max_payload_bytes)
-    return reply(await services.follow_ups.receive(task, trigger, delivery))
+
+    async def store(entry: Entry) -> Accepted:
+        entry.end_with_request()  # a bridge tries again by itself
+        task, trigger = await entry.retry(partial(services.hooks.webhook_task, task_id))
+        return await entry.retry(partial(services.follow_ups.receive, task, trigger, delivery))
+
+    return reply(await services.receiver.buffer.serve(task_id, delivery, store))
+
+
+async def confirm_url() -> dict[str, str]:
+    """Some senders check a URL before they save it. The answer is the same whether or not there is such a task."""
+    return {"detail": "Send deliveries with POST."}
+
+
+# Few senders follow a redirect, so a trailing slash is served in place.
+router.add_api_route(API + "/hooks/{task_id}/follow-up/", receive_follow_up, methods=["POST"], include_in_schema=False)
+for path in ("/api/webhooks/{task_id}", API + "/hooks/{task_id}"):
+    router.add_api_route(f"{path}/", receive_delivery, methods=["POST"], include_in_schema=False)
+    for ending in ("", "/"):
+        router.add_api_route(path + ending, confirm_url, methods=["GET", "HEAD"], include_in_schema=False)

@@ -5,6 +5,7 @@ import hmac
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import product
 from secrets import token_bytes, token_urlsafe
 from typing import Literal, Self
 
@@ -54,8 +55,8 @@ class Hmac:
         stamp = self.timestamp.check(delivery, now) if self.timestamp else ""
         delivery_id = _required(delivery, self.id_header) if self.id_header else ""
         offered = self._digests_in(_required(delivery, self.header))
-        for key in filter(None, map(self._key, secrets)):
-            digest = self._digest(key, delivery.payload.body, stamp, delivery_id)
+        for key, body in product(filter(None, map(self._key, secrets)), delivery.signable_bodies):
+            digest = self._digest(key, body, stamp, delivery_id)
             expected = self._comparable(self._spell(digest))
             if any(hmac.compare_digest(expected, candidate) for candidate in offered):
                 return digest.hex()

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import httpx
 
 from app.errors import CannotStart
-from app.identity.authenticators import oidc_authenticator
+from app.identity.oidc import OidcVerifier
 from app.secrets.vault import Vault
 from app.settings import Settings, reveal
 from app.webhooks.credentials import Credentials
@@ -24,5 +24,6 @@ def enabled_providers(settings: Settings) -> Mapping[str, Provider]:
 
 
 def sender_credentials(settings: Settings, vault: Vault, http: httpx.AsyncClient) -> Credentials:
-    issuer = oidc.verifier if (oidc := oidc_authenticator(settings, http)) else None
+    url, audience = settings.oidc_issuer, settings.oidc_audience
+    issuer = OidcVerifier(http, issuer=url, audience=audience) if url and audience else None
     return Credentials(vault, reveal(settings.webhook_secret), settings.webhook_named_secrets or {}, issuer)

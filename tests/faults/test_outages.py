@@ -16,7 +16,7 @@ from tests.support.waiting import eventually
 EVERY_SECOND = {"type": "interval", "seconds": 1}
 
 
-async def test_without_mongodb_deliveries_are_refused_and_no_run_fails(servers, launch, gate):
+async def test_without_mongodb_no_delivery_is_acknowledged_or_lost_and_no_run_fails(servers, launch, gate):
     service = await launch(workers=2, LEASE_SECONDS="2")
     owner = service.user()
     finishes_during = await owner.create(GITHUB, held(during := asyncio.Event()))
@@ -25,11 +25,13 @@ async def test_without_mongodb_deliveries_are_refused_and_no_run_fails(servers, 
     await asyncio.gather(finishes_during.called(), outlasts.called())
 
     os.kill(servers.mongodb.pid, signal.SIGSTOP)  # a server that hangs, and then one that is gone
-    assert (await outlasts.deliver()).status_code == 503
+    hung = asyncio.create_task(outlasts.deliver())
+    await eventually(lambda: "mongodb_unavailable" in service.logs())
     await servers.mongodb.kill()
     during.set()
-    assert (await outlasts.deliver()).status_code == 503
-    assert (await owner.request("GET", "/tasks")).json() == {"detail": "MongoDB is unavailable. Try again shortly."}
+    refusals = await asyncio.gather(hung, outlasts.deliver(), owner.request("GET", "/tasks"))
+    outage = 503, {"detail": "MongoDB is unavailable. Try again shortly."}
+    assert [(reply.status_code, reply.json()) for reply in refusals] == [outage] * 3
     probes = [await service.http.get(f"{service.urls[0]}/{probe}") for probe in ("health", "ready")]
     assert [reply.status_code for reply in probes] == [200, 503]
 
@@ -37,7 +39,7 @@ async def test_without_mongodb_deliveries_are_refused_and_no_run_fails(servers, 
     await eventually(lambda: service.database.autonomous_runs.find_one({"_id": runs[0], "state": "success"}))
     gate.set()
     await owner.run_in(runs[1], "success")
-    assert len(service.agent.calls) == 2
+    assert (len(finishes_during.calls), len(await outlasts.called(3)), len(await outlasts.runs())) == (1, 3, 3)
 
 
 async def test_without_temporal_work_is_accepted_and_edits_leave_no_ghost_fire(servers, launch):

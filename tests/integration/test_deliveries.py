@@ -38,6 +38,13 @@ async def test_the_test_route_shows_the_very_message_that_a_delivery_sends(owner
     assert [call.message for call in await task.called()] == [shown["message"]]
 
 
+async def test_the_test_route_says_when_a_sample_is_broken_json(owner):
+    filtering = await owner.create(GITHUB | {"filter": {"conditions": [{"field": "action", "values": ["opened"]}]}})
+    for task, fires in [(filtering, False), (await owner.create(GITHUB), True)]:
+        shown = await owner.post(f"{task.path}/test", {"body": '{"action": "opened"'})
+        assert (shown["fires"], shown["reason"].startswith("The body is not valid JSON. ")) == (fires, True)
+
+
 async def test_an_event_trigger_can_be_tried_too(owner):
     task = await owner.create({"type": "event", "event_type": "build.failed", "input_mappings": {"id": "id"}})
     shown = await owner.post(f"{task.path}/test", {"body": {"id": 4}})

@@ -1,6 +1,7 @@
 """The receiver, as senders meet it. Successive requests go to alternate API replicas."""
 
 import asyncio
+import gzip
 import hashlib
 import hmac
 import json
@@ -9,6 +10,7 @@ import uuid
 from datetime import UTC, datetime
 from urllib.parse import urlencode
 
+import httpx
 import pytest
 from fastapi import FastAPI, Response
 from slack_sdk.signature import SignatureVerifier
@@ -124,12 +126,35 @@ async def test_checks_come_in_caipes_order(owner, service):
     assert (again.status_code, again.json()) == (200, accepted.json() | {"status": "deduped"})
 
 
-async def test_unknown_and_unreadable_tasks_look_alike(owner):
-    unreadable = await stored_by_caipe(owner, filter="not a filter")
-    paths = [f"/hooks/{task_id}" for task_id in ("unknown", "%00%ff", unreadable.id)]
+async def test_unknown_and_disabled_tasks_look_alike(owner):
+    disabled = await owner.create(GITHUB, enabled=False)
+    paths = [f"/hooks/{task_id}" for task_id in ("unknown", "%00%ff", disabled.id)]
     replies = [await owner.deployment.http.post(owner.url(path)) for path in paths]
     assert {(reply.status_code, reply.text) for reply in replies} == {(404, replies[0].text)}
-    await unreadable.delete()
+
+
+async def test_a_delivery_to_an_unreadable_task_runs_once_the_task_is_mended(owner, service):
+    task = await stored_by_caipe(owner, provider="slack", secret="plain", filter="not a filter")
+    body = b'{"event_id": "Ev1"}'
+    reply = await task.send(body, slack_headers(body, "plain"))
+    assert (reply.status_code, "filter" in reply.text) == (503, False)
+    await service.database.autonomous_tasks.update_one({"_id": task.id}, {"$unset": {"trigger.filter": True}})
+    assert [context_of(call)["data"] for call in await task.called()] == [{"event_id": "Ev1"}]
+
+
+@pytest.mark.parametrize("prefix", ["/api/v1/hooks", "/api/webhooks"])
+async def test_a_url_may_end_in_a_slash_or_any_query_and_a_check_of_it_reveals_nothing(owner, service, prefix):
+    task = await owner.create(GITHUB)
+    for ending in ("/", "?dry_run=true", "/?source=ci"):
+        url = f"{service.urls[0]}{prefix}/{task.id}{ending}"
+        assert (
+            await service.http.post(url, content=b"{}", headers=github_headers(b"{}", task.secret))
+        ).status_code == 202
+        for method in ("GET", "HEAD"):
+            real, unknown = [await service.http.request(method, each) for each in (url, url.replace(task.id, "none"))]
+            assert (real.status_code, real.text) == (unknown.status_code, unknown.text)
+            assert real.status_code == 200
+    assert len(await task.runs()) == 3
 
 
 async def test_the_size_limit_holds_whatever_content_length_says(owner):
@@ -197,6 +222,55 @@ async def test_slack_is_set_up_as_the_ui_does_it_and_its_retries_are_duplicates(
     assert (stale.status_code, first.status_code, retry.status_code) == (401, 202, 200)
     assert retry.json()["run_id"] == (await owner.finished(first.json()["run_id"]))["run_id"]
     assert [context_of(call)["event"] for call in task.calls] == ["app_mention"]
+
+
+async def test_slacks_commands_and_clicks_are_answered_with_a_200(owner):
+    task = await stored_by_caipe(owner, provider="slack", secret="plain")
+
+    async def send(**fields):
+        body = urlencode(fields).encode()
+        return await task.send(
+            body, slack_headers(body, "plain") | {"Content-Type": "application/x-www-form-urlencoded"}
+        )
+
+    command, click = await send(command="/triage", text="диск"), await send(payload='{"type": "block_actions"}')
+    told = {"response_type": "ephemeral", "text": f"Queued as run {(await task.runs())[0]['run_id']}."}
+    assert (command.status_code, command.json(), click.status_code, click.text) == (200, told, 200, "")
+    assert [context_of(call)["event"] for call in await task.called(2)] == ["/triage", "block_actions"]
+
+
+async def test_svixs_header_names_serve_as_the_standard_ones(owner):
+    task = await owner.create(webhook("standard"))
+    standard = standard_headers(b"{}", task.secret)
+    svix = {name.replace("webhook", "svix"): value for name, value in standard.items()}
+    sent = [svix, standard, svix | {"svix-id": "other"}, svix | {"webhook-id": "other"}]
+    assert [(await task.send(b"{}", headers)).status_code for headers in sent] == [202, 200, 401, 401]
+
+
+async def test_gitlab_is_refused_nothing_that_the_log_keeps_for_a_replay(owner):
+    rules = {"payload_schema": {"required": ["ref"]}, "rate_limit": {"limit": 1, "seconds": 3600}}
+    task = await owner.create(webhook("gitlab", **rules))
+    token = {"X-Gitlab-Token": task.secret}
+    replies = [await task.send(body, token) for body in (b'{"ref": 1}', b"{}", b'{"ref": 2}')]
+    assert [(reply.status_code, reply.json().get("reason")) for reply in replies] == [
+        (202, None),
+        (200, "rejected"),
+        (200, "over_capacity"),
+    ]
+    assert "No run was started. Replay it" in replies[2].json()["detail"]
+    assert (await task.send(b"{}", {"X-Gitlab-Token": "wrong"})).status_code == 401
+
+    [kept] = await owner.get(f"{task.path}/deliveries", outcome="over_capacity")
+    await owner.post(f"{task.path}/deliveries/{kept['id']}/replay")
+    assert [context_of(call)["data"]["ref"] for call in await task.called(2)] == [1, 2]
+
+
+async def test_pagerduty_is_asked_to_retry_but_not_told_of_a_rejection(owner):
+    rules = {"payload_schema": {"required": ["event"]}, "rate_limit": {"limit": 1, "seconds": 3600}}
+    task = await stored_by_caipe(owner, provider="pagerduty", secret="plain", **rules)
+    bodies = (b"{}", b'{"event": 1}', b'{"event": 2}')
+    replies = [await task.send(body, {"X-PagerDuty-Signature": f"v1={digest('plain', body)}"}) for body in bodies]
+    assert [reply.status_code for reply in replies] == [200, 202, 429]
 
 
 async def test_pagerduty_may_sign_with_several_secrets_and_its_ping_starts_no_run(owner):
@@ -334,6 +408,28 @@ async def test_any_signed_body_reaches_the_agent_whole(owner):
 
     assert [context_of(call)["data"] for call in task.calls] == [*(data for _, data in bodies), {"action": "a&b"}]
     assert {run["state"] for run in await task.runs()} == {"success"}
+
+
+async def test_non_latin_text_reaches_the_agent_as_text_in_any_kind_of_body(owner):
+    task, data = await owner.create(GITHUB), {"title": "ディスク 🙂"}
+    form = httpx.Request("POST", "http://127.0.0.1", files={"title": (None, data["title"])})
+    await task.accept(data)
+    await task.accept(json.dumps(data, ensure_ascii=False).encode("utf-16"))
+    await task.accept(urlencode(data).encode(), **{"Content-Type": "application/x-www-form-urlencoded"})
+    await task.accept(form.read(), **{"Content-Type": form.headers["Content-Type"]})
+    assert ['"title": "ディスク 🙂"' in call.message for call in await task.called(4)] == [True] * 4
+
+
+async def test_a_gzipped_body_may_be_signed_before_or_after_it_was_compressed(owner):
+    task, body = await owner.create(webhook(filter=OPENED_ONLY)), b'{"action": "opened"}'
+    packed, bomb = gzip.compress(body), gzip.compress(b" " * (LARGEST_BODY + 1))
+    sent_and_signed = [(packed, packed), (packed, body), (packed, b"{}"), (bomb, bomb), (body, body)]
+    replies = [
+        await task.send(sent, github_headers(signed, task.secret) | {"Content-Encoding": "gzip"})
+        for sent, signed in sent_and_signed
+    ]
+    assert [reply.status_code for reply in replies] == [202, 202, 401, 413, 400]
+    assert [context_of(call)["data"] for call in await task.called(2)] == [{"action": "opened"}] * 2
 
 
 # Edits and secrets

@@ -26,8 +26,8 @@ async def screening():
         yield Screening(sandbox)
 
 
-def task(owner="owner@example.com", **rules):
-    return Task(id="task", name="Task", owner_id=owner, trigger={"type": "webhook"} | rules)
+def task(owner="owner@example.com", task_id="task", **rules):
+    return Task(id=task_id, name="Task", owner_id=owner, trigger={"type": "webhook"} | rules)
 
 
 async def screen(screening, body, **rules):
@@ -108,9 +108,30 @@ async def test_a_rejection_names_its_cause_briefly(screening, rules, cause):
     assert len(outcome.reason.encode()) < 500
 
 
+@pytest.mark.parametrize(
+    "rules",
+    [
+        {"filter": {"conditions": [{"field": "action", "values": ["opened"]}]}},
+        {"condition": "action == 'opened'"},
+        {"payload_schema": {"type": "object"}},
+        {"input_mappings": {"action": "action"}, "required_inputs": ["action"]},
+        {"provider": "agentfleet"},
+    ],
+    ids=lambda rules: next(iter(rules)),
+)
+async def test_broken_json_is_blamed_and_not_the_rule_that_it_fails(screening, rules):
+    outcome = await screen(screening, b'{"action": "opened"\n "number": 7}', **rules)
+    assert outcome.reason == "The body is not valid JSON. Expecting ',' delimiter at line 2, column 2."
+
+
+async def test_a_reason_shows_non_latin_text_as_it_is(screening):
+    outcome = await screen(screening, {"状態": "閉"}, condition="\"状態\" == '開'")
+    assert outcome.reason.endswith('"状態" is "閉".')
+
+
 async def test_further_expressions_give_comparable_text(screening):
     rules = Rules(values={"first": "a", "second": "absent"})
-    answer = await screening.sandbox.ask("owner", Question(rules, b'{"a": {"y": 1, "x": 2}}'))
+    answer = await screening.sandbox.ask("owner", "task", Question(rules, b'{"a": {"y": 1, "x": 2}}'))
     assert answer.values == {"first": '{"x": 2, "y": 1}', "second": "null"}
 
 
@@ -135,11 +156,12 @@ async def test_a_runaway_rule_is_stopped_and_the_next_delivery_is_served(screeni
     assert await screen(screening, BAIT, condition="name") == Passed({})
 
 
-async def test_one_owners_backlog_does_not_hold_up_another(screening):
+@pytest.mark.parametrize("other", [{"owner": "other@example.com"}, {"task_id": "other"}])
+async def test_one_tasks_backlog_does_not_hold_up_another(screening, other):
     await asyncio.gather(*(screen(screening, BAIT, owner=owner, condition="name") for owner in "ab"))
     backlog = [asyncio.create_task(screen(screening, BAIT, payload_schema=BACKTRACKING)) for _ in range(PROCESSES * 5)]
     await asyncio.sleep(0)
-    assert await screen(screening, BAIT, owner="other@example.com", condition="name") == Passed({})
+    assert await screen(screening, BAIT, condition="name", **other) == Passed({})
     assert sum(each.done() for each in backlog) < PROCESSES
     for each in backlog:
         each.cancel()

@@ -87,7 +87,7 @@ def test_scalars_compare_as_text(json, wanted, matches):
 )
 def test_a_mismatch_names_the_condition_and_the_value_seen(body, seen):
     wanted = filter_of(condition("X-Event", ["issues"], "header"), condition(values=["opened", "edited"]))
-    reason = wanted.mismatch(delivery({"X-EVENT": "issues"}, body))
+    reason = wanted.mismatch(delivery({"X-EVENT": "issues"}, body, "text/plain"))
     assert reason == f"Payload field action is {seen}; expected 'opened' or 'edited'."
 
 

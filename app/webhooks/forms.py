@@ -1,0 +1,69 @@
+"""The fields of a form, URL-encoded or multipart. A body that is not a whole form has none."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from email.message import Message
+from email.parser import HeaderParser
+from email.utils import collapse_rfc2231_value
+from urllib.parse import parse_qsl
+
+MOST_PARTS = 1000
+LONGEST_HEADERS = 2000  # of a part; parsing them takes time that grows with the square of this
+
+Fields = dict[str, object]
+
+
+def form_fields(body: bytes, content_type: str) -> Fields:
+    """A field that is repeated has a list."""
+    with suppress(ValueError):
+        match content_type.partition(";")[0].strip().lower():
+            case "application/x-www-form-urlencoded":
+                return _grouped(_url_encoded(body))
+            case "multipart/form-data":
+                return _grouped(map(_field, _parts(body, content_type)))
+    return {}
+
+
+def _grouped(fields: Iterable[tuple[str, object]]) -> Fields:
+    groups: dict[str, list[object]] = {}
+    for name, value in fields:
+        groups.setdefault(name, []).append(value)
+    return {name: values[0] if len(values) == 1 else values for name, values in groups.items()}
+
+
+def _url_encoded(body: bytes) -> list[tuple[str, str]]:
+    text = body.decode("utf-8-sig", "backslashreplace")
+    # curl declares a form unless it is told otherwise, and a real form would have escaped these characters.
+    if text.lstrip().startswith(("{", "[", '"')):
+        return []
+    return parse_qsl(text, keep_blank_values=True, strict_parsing=True, errors="backslashreplace")
+
+
+def _parts(body: bytes, content_type: str) -> list[bytes]:
+    """Split here, because the standard library's parser goes line by line and can take seconds over a megabyte."""
+    if not (boundary := _headers(f"Content-Type: {content_type}").get_boundary()):
+        raise ValueError("no boundary")
+    _, *parts, end = (b"\r\n" + body).split(b"\r\n--" + boundary.encode("latin-1"), MOST_PARTS + 1)
+    if not end.startswith(b"--"):
+        raise ValueError("cut short, or of too many parts")
+    return parts
+
+
+def _field(part: bytes) -> tuple[str, object]:
+    head, content = part.split(b"\r\n\r\n", 1)
+    headers = _headers(head.decode(errors="backslashreplace").lstrip())
+    if (name := headers.get_param("name", header="Content-Disposition")) is None:
+        raise ValueError("a part has no name")
+    name = collapse_rfc2231_value(name)
+    if (filename := headers.get_filename()) is None:
+        return name, content.decode(errors="backslashreplace")
+    text = None  # the bytes of an image would tell an agent nothing
+    with suppress(UnicodeDecodeError):
+        text = content.decode()
+    return name, {"filename": filename, "content_type": headers.get_content_type(), "size": len(content), "text": text}
+
+
+def _headers(text: str) -> Message:
+    if len(text) > LONGEST_HEADERS:
+        raise ValueError("the headers are too long")
+    return HeaderParser().parsestr(text)
