@@ -53,7 +53,7 @@ def _checked(attributes: object) -> CloudEvent:
     try:
         return CloudEvent.model_validate(attributes)
     except ValidationError as error:
-        raise BadRequest(f"This is not a CloudEvent: {explain(error.errors())}.") from None
+        raise BadRequest(f"This is not a CloudEvent: {explain(error.errors())}") from None
 
 
 def _data(given: CloudEvent, body: bytes) -> bytes:

@@ -64,6 +64,9 @@ class Deliveries:
             context = (first or {}).get("context") or {}
         return Kept(summary, Context(**context) if context.get("body") is not None else None, _claim(document))
 
+    async def has_run(self, run_id: str) -> bool:
+        return await self._runs.find_one({"_id": run_id}, ["_id"]) is not None
+
     def _in_log(self, task_id: str) -> Document:
         return {"task_id": task_id, "received_at": {"$gte": now() - self._age}}
 

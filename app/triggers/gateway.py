@@ -14,7 +14,7 @@ from app.runs.lanes import NO_KEY, lane_of
 from app.runs.models import Context, Run
 from app.storage.mongo import promptly
 from app.tasks.models import Task
-from app.tasks.triggers import EventTrigger, InboundTrigger, RateLimit
+from app.tasks.triggers import DEBOUNCE_KEY, EventTrigger, InboundTrigger, RateLimit
 from app.triggers.log import DeliveryLog
 from app.triggers.outcomes import Outcome
 from app.triggers.rates import Rates
@@ -76,7 +76,7 @@ class Gateway:
             **fields,
         )
         if debounce and isinstance(task.trigger, InboundTrigger) and task.trigger.debounce:
-            return debounced(run, task.trigger.debounce, passed.values.get("debounce.key", NO_KEY))
+            return debounced(run, task.trigger.debounce, passed.values.get(DEBOUNCE_KEY, NO_KEY))
         return run
 
     async def admit(self, run: Run, claim: Claim | None, rate: RateLimit | None = None) -> Outcome:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from app.errors import Conflict, Refusal
+from app.idempotency import KeyedRequest
 from app.tasks.models import Task
 from app.tasks.triggers import InboundTrigger, WebhookTrigger
 from app.triggers.deliveries import Deliveries
@@ -18,22 +19,30 @@ class Replayer:
     deliveries: Deliveries
     gateway: Gateway
 
-    async def replay(self, task: Task, delivery_id: str, by: str) -> Outcome:
+    async def replay(self, task: Task, delivery_id: str, by: str, request: KeyedRequest | None = None) -> Outcome:
+        run_id = request.id_for(delivery_id) if request else None
+        if run_id and await self.deliveries.has_run(run_id):  # whatever has become of the task since
+            return Outcome("accepted", run_id)
         _require_listening(task)
         kept = await self.deliveries.get(task.id, delivery_id)
         if kept.context is None:
             gone = "has expired" if kept.summary.outcome in ("accepted", "duplicate") else "was never kept"
             raise Conflict(f"The delivery's body {gone}, so only its sender can send it again.")
-        run = await self.gateway.rehearse(_for_replay(task), kept.context, requested_by=by, replay_of=delivery_id)
+        run = await self.gateway.rehearse(
+            _for_replay(task), kept.context, run_id=run_id, requested_by=by, replay_of=delivery_id
+        )
         return run if isinstance(run, Outcome) else await self.gateway.admit(run, kept.claim)
 
-    async def replay_all(self, task: Task, delivery_ids: list[str], by: str) -> dict[str, Outcome]:
+    async def replay_all(
+        self, task: Task, delivery_ids: list[str], by: str, request: KeyedRequest | None = None
+    ) -> dict[str, Outcome]:
         """In the order in which they came. One that cannot be replayed does not stop the others."""
-        _require_listening(task)
+        if not (request and request.answered):
+            _require_listening(task)
         outcomes = {}
         for delivery_id in await self.deliveries.oldest_first(task.id, delivery_ids):
             try:
-                outcomes[delivery_id] = await self.replay(task, delivery_id, by)
+                outcomes[delivery_id] = await self.replay(task, delivery_id, by, request)
             except Refusal as refusal:
                 outcomes[delivery_id] = Outcome.refused(refusal)
         return outcomes

@@ -9,6 +9,8 @@ from app.errors import Conflict
 from app.identity.authenticators import CurrentCaller
 from app.triggers.outcomes import Kind, Outcome
 from app.triggers.schemas import DeliveryDetail, DeliveryIds, LoggedDelivery, Rehearsal, Replayed, Sample
+from app.web.idempotency import Keyed
+from app.web.preconditions import IfMatch
 from app.web.routing import CurrentServices, json_router
 from app.webhooks.rotation import Rotated, RotationRequest
 
@@ -53,11 +55,11 @@ async def get_delivery(
     responses={200: {"model": Replayed, "description": "A retry or an earlier replay has already given it a run."}},
 )
 async def replay_delivery(
-    task_id: str, delivery_id: str, caller: CurrentCaller, services: CurrentServices, response: Response
+    task_id: str, delivery_id: str, caller: CurrentCaller, services: CurrentServices, request: Keyed, response: Response
 ) -> Replayed:
     """Queue a new run from a logged delivery, if the trigger as it is now accepts it."""
     task = await services.tasks.accessible(task_id, caller)
-    outcome = await services.replayer.replay(task, delivery_id, caller.email)
+    outcome = await services.replayer.replay(task, delivery_id, caller.email, request)
     if outcome.run_id is None:
         raise outcome.refusal or Conflict(f"The trigger filters this delivery out. {outcome.reason}")
     if outcome.kind == "duplicate":
@@ -67,13 +69,13 @@ async def replay_delivery(
 
 @router.post("/tasks/{task_id}/deliveries/replay")
 async def replay_deliveries(
-    task_id: str, given: DeliveryIds, caller: CurrentCaller, services: CurrentServices
+    task_id: str, given: DeliveryIds, caller: CurrentCaller, services: CurrentServices, request: Keyed
 ) -> list[Replayed]:
     """Replay several deliveries, oldest first. One that cannot be replayed does not stop the others."""
     task = await services.tasks.accessible(task_id, caller)
-    outcomes = await services.replayer.replay_all(task, given.delivery_ids, caller.email)
+    outcomes = await services.replayer.replay_all(task, given.delivery_ids, caller.email, request)
     for delivery_id, outcome in outcomes.items():
-        if outcome.kind == "accepted":
+        if outcome.kind == "accepted" and not (request and request.answered):
             ids = {"task_id": task_id, "delivery_id": delivery_id, "run_id": outcome.run_id}
             entry = Entry(action="replay_delivery", actor=caller.email, via="api", **ids)
             await services.audit.record(entry, [task.owner_id])
@@ -90,7 +92,12 @@ async def rehearse_task(
 
 @router.post("/tasks/{task_id}/rotate-secret")
 async def rotate_secret(
-    task_id: str, caller: CurrentCaller, services: CurrentServices, given: RotationRequest | None = None
+    task_id: str,
+    caller: CurrentCaller,
+    services: CurrentServices,
+    request: Keyed,
+    expected: IfMatch,
+    given: RotationRequest | None = None,
 ) -> Rotated:
     """Replace the webhook secret. The old one also verifies until the overlap ends."""
-    return await services.rotation.rotate(task_id, given or RotationRequest(), caller)
+    return await services.rotation.rotate(task_id, given or RotationRequest(), caller, request, expected)

@@ -7,8 +7,10 @@ from decimal import Decimal
 from itertools import islice
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, Field, StringConstraints, field_validator, model_validator
+from pydantic import Field, StringConstraints, field_validator, model_validator
 
+from app.stored import Stored
+from app.validation import FieldError, reject
 from app.webhooks.delivery import HEADER_NAME_PATTERN, Delivery, is_credential_header
 from app.webhooks.payload import MISSING
 
@@ -19,7 +21,7 @@ _SHOWN_CHARACTERS = 80
 _Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
 
 
-class Condition(BaseModel):
+class Condition(Stored):
     """Holds when the field has any one of the values."""
 
     source: Literal["payload", "header"] = "payload"
@@ -34,9 +36,9 @@ class Condition(BaseModel):
     @model_validator(mode="after")
     def _check_field(self) -> Self:
         if self.source == "header" and not re.fullmatch(HEADER_NAME_PATTERN, self.field):
-            raise ValueError("field must be the name of an HTTP header, such as X-GitHub-Event")
+            reject([FieldError(("field",), "must be the name of an HTTP header, such as X-GitHub-Event")])
         if self.source == "payload" and not PAYLOAD_PATH.fullmatch(self.field):
-            raise ValueError("field must be 1 to 8 names of letters, digits, _ and -, joined by dots")
+            reject([FieldError(("field",), "must be 1 to 8 names of letters, digits, _ and -, joined by dots")])
         return self
 
     def mismatch(self, delivery: Delivery) -> str | None:
@@ -54,7 +56,7 @@ class Condition(BaseModel):
         return f"{subject} is {_describe(seen)}; expected {_list(self.values, ' or ')}."
 
 
-class Filter(BaseModel):
+class Filter(Stored):
     """Matches when every condition holds."""
 
     conditions: list[Condition] = Field(min_length=1, max_length=16)

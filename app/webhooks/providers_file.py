@@ -8,6 +8,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, ConfigDict, Field, NonNegativeInt, StringConstraints, model_validator
 
 from app.config_files import Section, read_config_file
+from app.validation import in_words
 from app.webhooks.delivery import HEADER_NAME_PATTERN
 from app.webhooks.provider import BodyField, Header, Ping, Provider
 from app.webhooks.schemes import Hmac
@@ -20,7 +21,11 @@ def _signs_the_body(template: str) -> str:
     return template
 
 
-_HeaderName = Annotated[str, StringConstraints(strip_whitespace=True, pattern=HEADER_NAME_PATTERN)]
+_HeaderName = Annotated[
+    str,
+    StringConstraints(strip_whitespace=True, pattern=HEADER_NAME_PATTERN),
+    in_words("must be the name of an HTTP header"),
+]
 _Word = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 _Template = Annotated[str, StringConstraints(min_length=1), AfterValidator(_signs_the_body)]
 

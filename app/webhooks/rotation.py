@@ -8,6 +8,8 @@ from pydantic import BaseModel, ConfigDict, Field, SecretStr
 
 from app.clock import now
 from app.errors import BadRequest, Conflict
+from app.etags import Precondition
+from app.idempotency import KeyedRequest
 from app.identity.caller import Caller
 from app.settings import reveal
 from app.tasks.models import Task
@@ -15,6 +17,8 @@ from app.tasks.store import TaskStore
 from app.tasks.triggers import SealedWebhookTrigger
 from app.webhooks.credentials import Credentials
 from app.webhooks.provider import Provider
+
+MADE_BY = "requestId"  # in an envelope, so that it is written and replaced in one step with the secret
 
 
 class RotationRequest(BaseModel):
@@ -35,7 +39,9 @@ class Rotation:
     credentials: Credentials
     providers: Mapping[str, Provider]
 
-    async def rotate(self, task_id: str, request: RotationRequest, caller: Caller) -> Rotated:
+    async def rotate(
+        self, task_id: str, request: RotationRequest, caller: Caller, keyed: KeyedRequest | None, expected: Precondition
+    ) -> Rotated:
         rotated = Rotated(secret=None, previous_secret_expires_at=None)
 
         async def change(task: Task) -> Task:
@@ -43,6 +49,15 @@ class Rotation:
             trigger = task.trigger
             if not (isinstance(trigger, SealedWebhookTrigger) and trigger.uses_own_secret):
                 raise Conflict("Only a webhook task with a secret of its own has one to rotate.")
+            if keyed and _made_by(keyed, trigger.secret_envelope):
+                # Another rotation would push the secret that the sender still uses out of the overlap.
+                if not request.secret:
+                    rotated.secret = await self.credentials.vault.open(task.id, trigger.secret_envelope)
+                rotated.previous_secret_expires_at = trigger.previous_secret_expires_at
+                return task
+            if keyed and (keyed.answered or _made_by(keyed, trigger.previous_secret_envelope)):
+                raise Conflict("This rotation was carried out before, and the secret has been replaced again since.")
+            expected.require(task.etag)
             if not (secret := reveal(request.secret)):
                 secret = rotated.secret = self._new_secret(trigger)
             elif provider := self.providers.get(trigger.provider):
@@ -51,9 +66,10 @@ class Rotation:
             rotated.previous_secret_expires_at = (
                 now() + timedelta(seconds=request.overlap_seconds) if previous else None
             )
+            mark = {MADE_BY: keyed.id} if keyed else {}
             secrets = {
                 "secret": None,
-                "secret_envelope": await self.credentials.vault.seal(task.id, secret),
+                "secret_envelope": await self.credentials.vault.seal(task.id, secret) | mark,
                 "previous_secret_envelope": previous,
                 "previous_secret_expires_at": rotated.previous_secret_expires_at,
             }
@@ -73,3 +89,7 @@ class Rotation:
         if trigger.secret_envelope is None and (secret := self.credentials.unsealed_secret(trigger)):
             return await self.credentials.vault.seal(task_id, secret)
         return trigger.secret_envelope
+
+
+def _made_by(request: KeyedRequest, envelope: object) -> bool:
+    return isinstance(envelope, dict) and envelope.get(MADE_BY) == request.id

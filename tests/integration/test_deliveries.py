@@ -45,6 +45,56 @@ async def test_the_test_route_says_when_a_sample_is_broken_json(owner):
         assert (shown["fires"], shown["reason"].startswith("The body is not valid JSON. ")) == (fires, True)
 
 
+async def test_a_replay_that_is_repeated_with_its_key_gives_the_first_runs(owner):
+    task = await owner.create(GITHUB)
+    ids = [await task.accept(), await task.accept()]
+
+    async def replays():
+        one = owner.call("POST", f"{task.path}/deliveries/{ids[0]}/replay", headers={"Idempotency-Key": "one"})
+        both = owner.call(
+            "POST", f"{task.path}/deliveries/replay", {"delivery_ids": ids}, headers={"Idempotency-Key": "both"}
+        )
+        return await asyncio.gather(one, both)
+
+    first, twin = await asyncio.gather(replays(), replays())
+    await task.edit(enabled=False)
+    assert first == twin == await replays()
+    assert len(await task.runs()) == 5
+
+
+async def test_a_replay_refuses_what_it_does_not_know_and_runs_nothing(owner):
+    task = await owner.create(GITHUB)
+    run_id, many = await task.accept(), f"{task.path}/deliveries/replay"
+    for path, body in [
+        (f"{task.path}/deliveries/{run_id}/replay?dry_run=true", None),
+        (f"{task.path}/deliveries/{run_id}/replay", {"dry_run": True}),
+        (f"{many}?dry_run=true", {"delivery_ids": [run_id]}),
+        (many, {"delivery_ids": [run_id], "dry_run": True}),
+        (f"{task.path}/rotate-secret?dry_run=true", None),
+        ("/events?dry_run=true", {}),
+    ]:
+        reply = await owner.request("POST", path, body)
+        assert (reply.status_code, "dry_run" in reply.text) == (422, True), path
+    assert len(await task.runs()) == 1
+
+
+async def test_a_rotation_that_is_repeated_with_its_key_keeps_the_senders_secret_valid(owner):
+    task = await owner.create(GITHUB)
+    seen = {"If-Match": (await owner.request("GET", task.path)).headers["ETag"]}
+
+    async def rotate(key):
+        return await owner.request("POST", f"{task.path}/rotate-secret", headers={"Idempotency-Key": key} | seen)
+
+    first = (await rotate("first")).json()
+    await task.edit(name="Edited elsewhere")
+    assert (await rotate("first")).json()["secret"] == first["secret"]
+    assert (await rotate("second")).status_code == 412
+    for secret in (task.secret, first["secret"]):
+        await task.accept(secret=secret)
+    await owner.post(f"{task.path}/rotate-secret")
+    assert (await rotate("first")).status_code == 409
+
+
 async def test_an_event_trigger_can_be_tried_too(owner):
     task = await owner.create({"type": "event", "event_type": "build.failed", "input_mappings": {"id": "id"}})
     shown = await owner.post(f"{task.path}/test", {"body": {"id": 4}})

@@ -94,7 +94,7 @@ def test_the_documented_example_reads_its_timestamp_from_the_signature_header(lo
     ("text", "named"),
     [
         ("", "the top level: must be a mapping"),
-        ("providers: {}", "providers: Field required"),
+        ("providers: {}", "providers: is required"),
         ("providers:\n\ta: b", "line 2"),
         ("providers: {a: 2026-13-45}", "not valid YAML"),
         ("providers: {a: b}", "providers.a: must be a mapping"),
