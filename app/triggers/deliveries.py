@@ -17,6 +17,9 @@ from app.triggers.schemas import LoggedDelivery
 NEWEST_FIRST = [("received_at", -1), ("_id", -1)]
 FIELDS = ("task_id", "received_at", "outcome", "reason", "count", "claim", "run_id", "state", "error", "replay_of")
 SUMMARY = (*FIELDS, "context.event", "context.headers")
+OWED: Document = {"shelf": "owed"}
+OWED_WINDOW = timedelta(days=1)
+MOST_OWED_READ = 2000
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,7 @@ class Deliveries:
     async def prepare(self) -> None:
         delivered = {"received_at": {"$gte": datetime.fromtimestamp(0, UTC)}}
         await create_indexes(self._runs, IndexModel([("task_id", 1), *NEWEST_FIRST], partialFilterExpression=delivered))
+        await create_indexes(self._entries, IndexModel(["shelf", "received_at"], partialFilterExpression=OWED))
 
     async def page(self, task_id: str, outcomes: list[Kind], after: str | None, limit: int) -> list[LoggedDelivery]:
         """Newest first. No outcomes means all."""
@@ -63,6 +67,15 @@ class Deliveries:
             first = await self._runs.find_one({"_id": summary.run_id, "task_id": task_id}, ["context"])
             context = (first or {}).get("context") or {}
         return Kept(summary, Context(**context) if context.get("body") is not None else None, _claim(document))
+
+    async def awaiting_replay(self) -> set[str]:
+        """The tasks with a delivery of the last day that was over capacity, and has had no run since."""
+        recent = OWED | {"received_at": {"$gte": now() - OWED_WINDOW}}
+        fields = ["task_id", "outcome", "claim"]
+        found = self._entries.find(recent, fields, sort=[("received_at", -1)], limit=MOST_OWED_READ)
+        task_ids = {claim.key: claim.task_id async for entry in found if (claim := _claim(entry))}
+        holders = await self._claims.holders(list(task_ids))
+        return {task_id for key, task_id in task_ids.items() if key not in holders}
 
     async def has_run(self, run_id: str) -> bool:
         return await self._runs.find_one({"_id": run_id}, ["_id"]) is not None

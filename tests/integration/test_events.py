@@ -84,11 +84,12 @@ async def test_an_early_event_is_not_missed_and_ends_one_step_only(owner, gate):
     gate.set()
 
     await asleep(owner, run_id, 2)
-    await emit(owner, "review.done", {"review": {"id": "r"}, "round": 2})
+    await emit(owner, "review.done", {"review": {"id": "r"}, "round": 2, "by": "Ольга"})
 
     run = await owner.finished(run_id)
     assert run["state"] == "success"
     assert [json.loads(step["result"])["round"] for step in run["steps"][1:]] == [1, 2]
+    assert '"by": "Ольга"' in run["steps"][2]["result"]
     assert not (await send(owner, "review.done", {"review": {"id": "r"}})).json()["kept_for_steps"]
 
 
@@ -137,7 +138,8 @@ async def test_the_delivery_goes_to_the_first_agent_when_a_wait_comes_first(owne
         ({}, "must not be blank"),
     ],
 )
-async def test_a_step_that_could_not_work_is_refused(owner, step, complaint):
-    reply = await owner.request("POST", "/playbooks", {"name": "Wait", "steps": [{"name": "wait"} | step]})
+async def test_a_step_that_could_not_work_is_not_published(owner, step, complaint):
+    draft = await owner.post("/playbooks", {"name": "Wait", "steps": [{"name": "wait"} | step]})
+    reply = await owner.request("POST", f"/playbooks/{draft['id']}/publish")
     assert reply.status_code == 422
     assert complaint in reply.text
