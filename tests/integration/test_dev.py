@@ -24,6 +24,20 @@ from tests.support.local import until_gone
 ROOT = Path(__file__).parents[2]
 
 
+def on_a_terminal(line, env):
+    """What a command shows to a person. Into a pipe it prints no secret."""
+    screen, terminal = os.openpty()
+    with subprocess.Popen(["sh", "-c", line], env=env, cwd=ROOT, stdin=subprocess.DEVNULL, stdout=terminal) as shell:
+        os.close(terminal)
+        shown = b""
+        with contextlib.suppress(OSError):  # how Linux ends a terminal's output
+            while chunk := os.read(screen, 4096):
+                shown += chunk
+        os.close(screen)
+    assert shell.returncode == 0, shown
+    return shown.decode()
+
+
 class Dev:
     def __init__(self, folder):
         self.folder = folder
@@ -62,10 +76,9 @@ class Dev:
     def follow_readme(self):
         """Types the commands of its second terminal, and pastes the secret. The caller does the waiting."""
         _, block, *_ = re.findall(r"```sh\n(.*?)```", (ROOT / "README.md").read_text(), re.S)
-        env = self.env | {"PATH": f"{Path(sys.executable).parent}:{self.env['PATH']}"}
+        env = self.env | {"PATH": f"{Path(sys.executable).parent}:{self.env['PATH']}", "CI": "", "NO_COLOR": "1"}
         for line in re.findall(r"^autonomous .*", block, re.M):
-            shown = subprocess.run(["sh", "-c", line], env=env, cwd=ROOT, capture_output=True, check=True, text=True)
-            if secret := re.search(r"Secret: (\S+)", shown.stdout):
+            if secret := re.search(r"Secret: (\S+)", on_a_terminal(line, env)):
                 env["AUTONOMOUS_WEBHOOK_SECRET"] = secret[1]
 
     def refusal(self, *options, **env):
@@ -100,6 +113,13 @@ async def test_printed_steps_and_the_readmes_lead_to_finished_runs_that_outlast_
         dev.follow_readme()
         succeeded = {run["trigger"] for run in dev.shell("api /runs") if run["status"] == "success"}
         assert succeeded == {"manual", "schedule", "webhook"}
+
+        misspelt = dev.shell(dev.printed("api /tasks").replace('"demo"', '"dmeo"'))
+        run_id = dev.shell(f"api /tasks/{misspelt['id']}/run -X POST")["run_id"]
+        while not (run := dev.shell(f"api /runs/{run_id}"))["finished_at"]:  # noqa: ASYNC110
+            await asyncio.sleep(0.2)
+        assert run["state"] == "failed"
+        assert "'dmeo'" in run["error"]
         token = read_credential(dev.home).token
         await dev.stop_with(signal.SIGINT)
     assert read_credential(dev.home) is None
