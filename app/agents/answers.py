@@ -1,8 +1,8 @@
-"""An agent's HTTP response: reading its body, and what its status means."""
+"""An agent's HTTP response, and reading its body."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import suppress
+from collections.abc import AsyncGenerator, Callable
+from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,12 +10,16 @@ import httpx
 
 from app.agents.bodies import read_reply
 from app.agents.interface import Ending, Outcome
-from app.agents.sse import MAX_EVENT_BYTES, EventParser, ServerEvent
-from app.agents.text import shorten
+from app.agents.refusals import quote
+from app.agents.sse import MAX_EVENT_BYTES, EndlessEvent, EventParser, ServerEvent
 
 DRAIN_SECONDS = 0.5
-MAX_QUOTE_BYTES = 1000
+EVENTS_AT_A_TIME = 20
 EVENT_STREAM = "text/event-stream"
+
+CLOSED_EARLY = Outcome(
+    Ending.UNKNOWN, "The stream closed before the agent had finished. The turn may have been cancelled."
+)
 
 
 @dataclass(frozen=True)
@@ -24,59 +28,52 @@ class Answer:
 
     response: httpx.Response
     secret: str | None = field(repr=False)
+    max_event_bytes: int = MAX_EVENT_BYTES
 
     @property
     def streams(self) -> bool:
         return str(self.response.headers.get("Content-Type", "")).lower().startswith(EVENT_STREAM)
 
     async def whole(self) -> dict[str, Any]:
-        return await read_reply(self.response, MAX_EVENT_BYTES)
+        return await read_reply(self.response, self.max_event_bytes)
+
+    async def events(self, *, unterminated: bool = False) -> AsyncGenerator[ServerEvent]:
+        """With `unterminated`, a last event counts even without the blank line that should end it.
+
+        Reading what has already arrived never waits, so a fast stream must give way to the worker's other runs.
+        """
+        parser = EventParser(self.max_event_bytes)
+        async for chunk in self.response.aiter_bytes():
+            for count, event in enumerate(parser.feed(chunk), 1):
+                yield event
+                if count % EVENTS_AT_A_TIME == 0:
+                    await asyncio.sleep(0)
+            await asyncio.sleep(0)
+        for event in parser.feed(b"\n\n" if unterminated else b""):
+            yield event
 
     async def read_events(self, read: Callable[[ServerEvent], Outcome | None]) -> Outcome:
-        parser, chunks = EventParser(), self.response.aiter_bytes()
-        async for chunk in chunks:
-            for event in parser.feed(chunk):
+        async with aclosing(self.events()) as events:
+            async for event in events:
                 if outcome := read(event):
-                    await _drain(chunks)
+                    await drain(events)
                     return outcome
-        reason = "The stream closed before the agent had finished. The turn may have been cancelled."
-        return Outcome(Ending.UNKNOWN, reason)
+        return CLOSED_EARLY
 
     def quote(self, text: str) -> str:
-        """Makes the agent's account of a failure fit to show."""
-        return shorten(text.replace(self.secret, "[token]") if self.secret else text, MAX_QUOTE_BYTES)
+        return quote(text, self.secret)
 
-    def reported(self, error: str) -> Outcome:
-        return Outcome(Ending.FAILED, f"The agent reported an error: {self.quote(error) or 'it gave no reason.'}")
+    def reported(self, error: str, ending: Ending = Ending.FAILED) -> Outcome:
+        return Outcome(ending, f"The agent reported an error: {self.quote(error) or 'it gave no reason.'}")
 
 
-Refusals = Callable[[Answer, Mapping[str, Any]], Outcome]
+Refusals = Callable[[Answer, dict[str, Any]], Outcome]
 """What a status that is not a success means, given the body that came with it."""
 
 
-def outcome_of_status(status: int, reason: str, advice: str, url_setting: str) -> Outcome:
-    """A call is never called safe to repeat without proof."""
-    if status == 503:
-        return Outcome(Ending.UNAVAILABLE, reason)
-    if status in (408, 429):
-        return Outcome(Ending.NOT_STARTED, reason)
-    if status >= 502:
-        return Outcome(Ending.UNKNOWN, f"{reason} That comes from a gateway, which may have passed the request on.")
-    if status < 400:
-        return Outcome(Ending.FAILED, f"{reason} Redirects are not followed: check {url_setting}.")
-    return Outcome(Ending.FAILED, f"{reason} {advice}".rstrip())
-
-
-def error_in(body: Mapping[str, Any]) -> str:
-    match body:
-        case {"error": {"message": str(text)}} | {"error": str(text)} | {"message": str(text)} | {"detail": str(text)}:
-            return text
-    return ""
-
-
-async def _drain(chunks: AsyncIterator[bytes]) -> None:
+async def drain(events: AsyncGenerator[ServerEvent]) -> None:
     """Only a response that was read to its end leaves a connection to reuse. The outcome stands either way."""
-    with suppress(httpx.HTTPError, TimeoutError):
+    with suppress(httpx.HTTPError, TimeoutError, EndlessEvent):
         async with asyncio.timeout(DRAIN_SECONDS):
-            async for _ in chunks:
+            async for _ in events:
                 pass

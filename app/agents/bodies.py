@@ -22,17 +22,31 @@ def json_object(text: str | bytes | bytearray) -> dict[str, Any]:
 
 async def read_reply(response: httpx.Response, limit: int = MAX_REPLY_BYTES) -> dict[str, Any]:
     """The JSON object in a short body, or an empty one if the body is anything else or too long."""
-    body = bytearray()
-    async for chunk in response.aiter_bytes():
-        body += chunk
-        if len(body) > limit:
-            return {}
-    return json_object(body)
+    return json_object(await _read(response, limit))
 
 
 async def read_refusal(response: httpx.Response) -> dict[str, Any]:
     """Like `read_reply`, for when the status has already decided the matter: a slow or broken body is an empty one."""
     with suppress(httpx.HTTPError, TimeoutError):
         async with asyncio.timeout(REPLY_SECONDS):
-            return await read_reply(response)
+            return error_object((await _read(response, MAX_REPLY_BYTES)).decode(errors="replace"))
     return {}
+
+
+def error_object(text: str) -> dict[str, Any]:
+    """An error as an object, though Gemini wraps it in an array and some servers send plain words."""
+    text = text.strip()
+    if text.startswith("["):
+        match json_object(f'{{"errors": {text}}}'):
+            case {"errors": [{"error": error}, *_]}:
+                return {"error": error}
+    return json_object(text) or ({"error": text} if text and not text.startswith(("<", "{")) else {})
+
+
+async def _read(response: httpx.Response, limit: int) -> bytearray:
+    body = bytearray()
+    async for chunk in response.aiter_bytes():
+        body += chunk
+        if len(body) > limit:
+            return bytearray()
+    return body

@@ -2,19 +2,21 @@
 
 import asyncio
 import json
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
-from contextlib import aclosing, asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from contextlib import aclosing, asynccontextmanager, contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import httpx
 import structlog
 
-from app.agents.answers import Answer, Refusals, error_in, outcome_of_status
+from app.agents.answers import Answer, Refusals
 from app.agents.bodies import read_refusal
 from app.agents.http import NEVER_SENT, THROUGH_PROXY, kind_of
-from app.agents.interface import AgentCall, Ending, Outcome, Owner, Setback
-from app.agents.sse import EndlessEvent
+from app.agents.interface import AgentCall, BeforeSend, Ending, Outcome, Owner, Setback, go_ahead
+from app.agents.refusals import error_in, outcome_of_refusal
+from app.agents.sse import MAX_EVENT_BYTES, EndlessEvent
+from app.agents.text import as_sentences
 from app.agents.tokens import OwnerTokens
 
 MAX_CONNECT_SECONDS = 10.0
@@ -47,43 +49,72 @@ class Endpoint:
     tokens: OwnerTokens | None = None
     key: Key | None = None
     through_proxy: bool = False
+    max_event_bytes: int = MAX_EVENT_BYTES
     timeout_seconds: float
     probe_timeout_seconds: float
     url_setting: str = "its url in AGENTS_FILE"
     timeout_setting: str = "its silence_seconds in AGENTS_FILE"
 
+    def below(self, path: str) -> str:
+        """The address of `path`, with the query of `url`, in which Azure wants its API's version."""
+        base, mark, query = self.url.partition("?")
+        return f"{base}{path}{mark}{query}"
+
     async def turn(
         self, call: AgentCall, request: Request, read: Callable[[Answer], Awaitable[Outcome]], refusals: Refusals
     ) -> Outcome:
         """Sends the request that sets the agent to work, and has a successful answer read."""
+        try:
+            async with self.opened(call, request) as answer:
+                if not answer.response.is_success:
+                    return refusals(answer, await read_refusal(answer.response))
+                with self.reading():
+                    return await read(answer)
+        except Setback as setback:
+            return setback.outcome
+
+    @asynccontextmanager
+    async def opened(self, call: AgentCall, request: Request) -> AsyncIterator[Answer]:
+        """Sends the request that sets the agent to work. Raises `Setback` if there is no response."""
         if call.owner.scope and not self.tokens:
-            return Outcome(Ending.FAILED, "The step sets a scope, but there is no token exchange to narrow.")
+            raise Setback(Ending.FAILED, "The step sets a scope, but there is no token exchange to narrow.")
         if call.fresh_token and self.tokens:
             self.tokens.forget(call.owner)
         if call.traceparent:
             request = replace(request, headers={**request.headers, "traceparent": call.traceparent})
         try:
-            async with self._ask(call.owner, request) as answer:
-                return await self._read_turn(answer, read, refusals)
-        except Setback as setback:
-            return setback.outcome
+            answer = await self._ask(call.owner, request, call.before_send)
         except NEVER_SENT as error:
-            return Outcome(Ending.UNAVAILABLE, f"{self.title} cannot be reached ({kind_of(error)}).")
+            raise Setback(Ending.UNAVAILABLE, f"{self.title} cannot be reached ({kind_of(error)}).") from None
         except httpx.UnsupportedProtocol:
-            return Outcome(Ending.FAILED, f"{self.url_setting} is not an http or https URL.")
+            raise Setback(Ending.FAILED, f"{self.url_setting} is not an http or https URL.") from None
         except httpx.HTTPError as error:
-            return self._lost(error)
+            raise Setback.of(self._lost(error)) from None
+        async with aclosing(answer.response):
+            yield answer
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """Raises `Setback` for a body that breaks off. By now, no error proves that the agent did not start."""
+        try:
+            yield
+        except EndlessEvent:
+            raise Setback(Ending.UNKNOWN, "The agent sent an event that did not end.") from None
+        except httpx.HTTPError as error:
+            raise Setback.of(self._lost(error)) from None
 
     async def look_up(self, owner: Owner, request: Request, refusals: Refusals) -> tuple[Answer, dict[str, Any]]:
         """For a quick request that starts no work, and so is always safe to repeat. Raises `Setback`."""
         try:
-            async with asyncio.timeout(self.probe_timeout_seconds), self._ask(owner, request) as answer:
-                if answer.response.is_success:
-                    return answer, await answer.whole()
-                outcome = refusals(answer, await read_refusal(answer.response))
+            async with asyncio.timeout(self.probe_timeout_seconds):
+                answer = await self._ask(owner, request)
+                async with aclosing(answer.response):
+                    if answer.response.is_success:
+                        return answer, await answer.whole()
+                    outcome = refusals(answer, await read_refusal(answer.response))
         except (httpx.HTTPError, TimeoutError) as error:
             raise Setback(Ending.UNAVAILABLE, f"{self.title} did not answer ({kind_of(error)}).") from None
-        raise Setback(Ending.UNAVAILABLE if outcome.ending is Ending.UNKNOWN else outcome.ending, outcome.reason)
+        raise Setback.of(replace(outcome, ending=Ending.UNAVAILABLE) if outcome.ending is Ending.UNKNOWN else outcome)
 
     async def stop(self, call: AgentCall, request: Request) -> None:
         try:
@@ -92,13 +123,20 @@ class Endpoint:
             log.warning("agent_cancel_failed", conversation_id=call.conversation_id, ending=setback.outcome.ending)
 
     def refusal(self, answer: Answer, body: Mapping[str, Any]) -> Outcome:
-        """The usual `Refusals`. A complaint about credentials is not quoted, since some repeat a part of the key."""
+        """The usual `Refusals`."""
+        return outcome_of_refusal(answer.response, body, self.explain(answer, body))
+
+    def explain(self, answer: Answer, body: Mapping[str, Any]) -> str:
+        """A status that is not a success, in the server's words and with our advice."""
         status = answer.response.status_code
+        sentences = [f"{self.title} answered HTTP {status}.", answer.quote(error_in(body))]
         if status in (401, 403):
-            advice = "Check its key_env or owner_token in AGENTS_FILE."
-        else:
-            advice = answer.quote(error_in(body)) or (f"Check {self.url_setting}." if status in (404, 405) else "")
-        return outcome_of_status(status, f"{self.title} answered HTTP {status}.", advice, self.url_setting)
+            sentences.append("Check its key_env or owner_token in AGENTS_FILE.")
+        elif status in (404, 405):
+            sentences.append(f"Check {self.url_setting}.")
+        elif status < 400:
+            sentences.append(f"Redirects are not followed: check {self.url_setting}.")
+        return as_sentences(*sentences)
 
     def silent(self) -> Outcome:
         reason = f"The agent sent nothing for {self.timeout_seconds:g} s ({self.timeout_setting})."
@@ -108,35 +146,20 @@ class Endpoint:
         reason = f"{self.title} answered HTTP {answer.response.status_code} without {lacking}."
         return Outcome(Ending.UNKNOWN, f"{reason} Check {self.url_setting}, and any proxy on the way.")
 
-    async def _read_turn(
-        self, answer: Answer, read: Callable[[Answer], Awaitable[Outcome]], refusals: Refusals
-    ) -> Outcome:
-        """Raises no transport error: once there is a response, none of them proves that the agent did not start."""
-        if not answer.response.is_success:
-            return refusals(answer, await read_refusal(answer.response))
-        try:
-            return await read(answer)
-        except EndlessEvent:
-            return Outcome(Ending.UNKNOWN, "The agent sent an event that did not end.")
-        except httpx.HTTPError as error:
-            return self._lost(error)
-
     def _lost(self, error: httpx.HTTPError) -> Outcome:
         if isinstance(error, httpx.TimeoutException):
             return self.silent()
         return Outcome(Ending.UNKNOWN, "The connection broke before the agent had finished.")
 
-    @asynccontextmanager
-    async def _ask(self, owner: Owner, request: Request) -> AsyncIterator[Answer]:
+    async def _ask(self, owner: Owner, request: Request, before_send: BeforeSend = go_ahead) -> Answer:
         """A 401 comes before any work, so a fresh token is given one try."""
-        answer = await self._send(owner, request)
+        answer = await self._send(owner, request, before_send)
         if answer.response.status_code == 401 and self.tokens:
             await answer.response.aclose()
-            answer = await self._send(owner, request)
-        async with aclosing(answer.response):
-            yield answer
+            answer = await self._send(owner, request, before_send)
+        return answer
 
-    async def _send(self, owner: Owner, request: Request) -> Answer:
+    async def _send(self, owner: Owner, request: Request, before_send: BeforeSend) -> Answer:
         key = Key(await self.tokens.token_for(owner)) if self.tokens else self.key
         headers = {"Accept": "application/json", "Content-Type": "application/json", **request.headers}
         if key:
@@ -149,8 +172,9 @@ class Endpoint:
             timeout=httpx.Timeout(self.timeout_seconds, connect=min(self.timeout_seconds, MAX_CONNECT_SECONDS)),
             extensions={THROUGH_PROXY: self.through_proxy},
         )
+        await before_send()
         # An empty Auth keeps credentials in the URL from replacing the owner's token.
         response = await self.http.send(built, stream=True, auth=httpx.Auth() if key else httpx.USE_CLIENT_DEFAULT)
         if response.status_code == 401 and self.tokens and key:
             self.tokens.drop(owner, key.value)
-        return Answer(response, key.value if key else None)
+        return Answer(response, key.value if key else None, self.max_event_bytes)

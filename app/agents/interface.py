@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Protocol
+from typing import Protocol, Self
 
 from app.agents.questions import LARGEST_QUESTION_BYTES, Question, Reply
 from app.agents.transcript import Transcript
@@ -31,6 +31,13 @@ async def _nothing_earlier() -> Sequence[Exchange]:
     return ()
 
 
+BeforeSend = Callable[[], Awaitable[None]]
+
+
+async def go_ahead() -> None:
+    pass
+
+
 @dataclass(frozen=True)
 class AgentCall:
     agent_id: str
@@ -46,6 +53,7 @@ class AgentCall:
     run_id: str | None = None
     message_id: str | None = None  # the same each time that this call is tried, so that an agent can tell a repeat
     briefing: str | None = None  # a sentence or two that a named agent gets after the message, such as the date
+    before_send: BeforeSend = go_ahead  # awaited just before each request that starts work
 
 
 class Ending(StrEnum):
@@ -77,12 +85,16 @@ class Probe:
 
 
 class Setback(Exception):
-    """Something that a call needs first could not be had, so the agent was not called."""
+    """A request came to nothing. `outcome` says how far it got."""
 
     def __init__(self, ending: Ending, reason: str, retry_after: float | None = None) -> None:
         super().__init__(reason)
         self.outcome = Outcome(ending, reason, retry_after=retry_after)
         self.probe = Probe(False if ending in (Ending.FAILED, Ending.REVOKED) else None, reason)
+
+    @classmethod
+    def of(cls, outcome: Outcome) -> Self:
+        return cls(outcome.ending, outcome.reason, outcome.retry_after)
 
 
 def asking(question: Question) -> Outcome:

@@ -34,7 +34,8 @@ class ServerEvent:
 
 
 class EventParser:
-    def __init__(self) -> None:
+    def __init__(self, max_event_bytes: int = MAX_EVENT_BYTES) -> None:
+        self._max_event_bytes = max_event_bytes
         self._frame = bytearray()
         self._frame_size = 0
         self._at_line_start = True
@@ -50,7 +51,7 @@ class EventParser:
                 yield from self._end_frame()
                 continue
             self._at_line_start = piece[-1] in b"\r\n"
-            self._frame += piece[: MAX_EVENT_BYTES - len(self._frame)]
+            self._frame += piece[: self._max_event_bytes - len(self._frame)]
             self._frame_size += len(piece)
             if self._frame_size > ENDLESS_EVENT_BYTES:
                 raise EndlessEvent
@@ -63,7 +64,12 @@ class EventParser:
                 name = value.strip()
             elif field == b"data":
                 data.append(value.removeprefix(b" "))
-        cut = self._frame_size > MAX_EVENT_BYTES
+            elif field == b"error":  # not in the standard, but how llama.cpp has sent its errors
+                name, data = field, [value]
+            elif field.lstrip(b"[{ ") == b'"error"':  # nor is a bare error object
+                name, data = b"error", [bytes(self._frame)]
+                break
+        cut = self._frame_size > self._max_event_bytes
         self._frame, self._frame_size = bytearray(), 0
         if name or data:
             yield ServerEvent(name.decode(errors="replace"), b"\n".join(data).decode(errors="replace"), cut)

@@ -32,3 +32,8 @@ class BoundedText:
 
 def shorten(text: str, limit: int) -> str:
     return str(BoundedText(limit, text))
+
+
+def as_sentences(*texts: str) -> str:
+    """Joins our words with a server's, which may be missing or lack a full stop."""
+    return " ".join(text if text.endswith((".", "!", "?")) else f"{text}." for text in texts if text)

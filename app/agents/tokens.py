@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -11,9 +11,11 @@ import httpx
 from cachetools import TLRUCache
 from jwt.utils import base64url_decode
 
-from app.agents.bodies import json_object, read_reply
+from app.agents.bodies import json_object, read_refusal, read_reply
 from app.agents.http import FITS_A_HEADER, kind_of, origin
 from app.agents.interface import Ending, Owner, Setback
+from app.agents.refusals import BUSY, error_in, quote, retry_after
+from app.agents.text import as_sentences
 from app.concurrency.single_flight import SingleFlight
 
 MAX_EXCHANGE_SECONDS = 15.0
@@ -22,10 +24,16 @@ MAX_LIFETIME_SECONDS = 3600.0
 RENEW_EARLY_SECONDS = 30.0
 MAX_CACHED_TOKENS = 10_000
 
+_FEATURES = "The exchange needs both of Keycloak's features token-exchange and admin-fine-grained-authz:v1."
 _ADVICE = {
-    400: "Check DYNAMIC_AGENTS_OAUTH2_AUDIENCE and _SCOPE, and that Keycloak has legacy token exchange enabled.",
+    400: f"Check DYNAMIC_AGENTS_OAUTH2_AUDIENCE and _SCOPE. {_FEATURES}",
     401: "Check DYNAMIC_AGENTS_OAUTH2_CLIENT_ID and _CLIENT_SECRET.",
-    403: "Either the owner's account is gone, or this service may not act for users or for the audience.",
+    403: (
+        "Either the owner's account is gone, or this service may not act for users or for the audience: "
+        "a client that was set up for CAIPE 0.6.0 may only act as itself."
+    ),
+    500: _FEATURES,  # its answer when it has only the first
+    501: _FEATURES,
 }
 
 
@@ -50,6 +58,7 @@ class OwnerTokens:
         audience: str,
         scope: str | None,
         timeout_seconds: float,
+        step_scopes: Collection[str] = (),
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         self._http = http
@@ -64,6 +73,7 @@ class OwnerTokens:
             **({"scope": scope} if scope else {}),
         }
         self._timeout_seconds = min(timeout_seconds, MAX_EXCHANGE_SECONDS)
+        self._step_scopes = frozenset(step_scopes)
         self._clock = clock
         self._grants = TLRUCache[Owner, _Grant](MAX_CACHED_TOKENS, lambda _, grant, _now: grant.renew_at, clock)
         self._exchanges = SingleFlight[Owner, str]()
@@ -93,10 +103,20 @@ class OwnerTokens:
         token = reply.get("access_token")
         if not isinstance(token, str) or not FITS_A_HEADER.fullmatch(token):
             raise NoToken(Ending.FAILED, f"{self._name} sent no usable token. Check DYNAMIC_AGENTS_OAUTH2_TOKEN_URL.")
-        if not _is_for(subject, token):
+        claims = _claims(token)
+        # Keycloak tries the subject as a user name first, so a user named like the owner's id would get the run.
+        if claims is not None and claims.get("sub") != subject:
             raise NoToken(Ending.FAILED, f"{self._name} sent a token that does not name this task's owner.")
+        if owner.scope:
+            self._check_narrowed(owner.scope, _scopes_in(reply) | _scopes_in(claims or {}))
         self._grants[owner] = _Grant(token, asked_at + _lifetime(reply) - RENEW_EARLY_SECONDS)
         return token
+
+    def _check_narrowed(self, asked: str, granted: set[str]) -> None:
+        """Keycloak adds a client's default scopes to whatever is asked for."""
+        if extra := granted & self._step_scopes - set(asked.split()):
+            reason = f"{self._name} sent a token that also holds {', '.join(sorted(extra))}, beyond the step's scope."
+            raise NoToken(Ending.FAILED, f"{reason} Make each of STEP_SCOPES an optional client scope, not a default.")
 
     async def _ask(self, subject: str, scope: str | None) -> dict[str, Any]:
         form = {**self._form, "requested_subject": subject, **({"scope": scope} if scope else {})}
@@ -106,35 +126,44 @@ class OwnerTokens:
                 self._http.stream("POST", self._url, data=form, timeout=None) as response,
             ):
                 if not response.is_success:
-                    raise self._refusal(response.status_code)
+                    raise self._refusal(response, await read_refusal(response))
                 return await read_reply(response)
         except TimeoutError:
             raise NoToken(Ending.UNAVAILABLE, f"{self._name} did not answer in {self._timeout_seconds:g} s.") from None
         except httpx.HTTPError as error:
             raise NoToken(Ending.UNAVAILABLE, f"{self._name} cannot be reached ({kind_of(error)}).") from None
 
-    def _refusal(self, status: int) -> NoToken:
+    def _refusal(self, response: httpx.Response, body: dict[str, Any]) -> NoToken:
         """Whatever went wrong here, the agent has not been called, so even a gateway's error is safe to retry."""
-        reason = f"{self._name} answered HTTP {status} when asked for the owner's token."
-        if status in (502, 503, 504):
-            return NoToken(Ending.UNAVAILABLE, reason)
-        if status in (408, 429) or status >= 500:
+        status = response.status_code
+        reason = as_sentences(
+            f"{self._name} answered HTTP {status} when asked for the owner's token.",
+            quote(error_in(body), self._form["client_secret"]),
+            _ADVICE.get(status, ""),
+        )
+        if status in (*BUSY, 502, 504):
+            return NoToken(Ending.UNAVAILABLE, reason, retry_after(response))
+        if status == 408 or status >= 500:
             return NoToken(Ending.NOT_STARTED, reason)
-        return NoToken(Ending.FAILED, f"{reason} {_ADVICE.get(status, 'Check DYNAMIC_AGENTS_OAUTH2_TOKEN_URL.')}")
+        return NoToken(
+            Ending.FAILED, reason if status in _ADVICE else f"{reason} Check DYNAMIC_AGENTS_OAUTH2_TOKEN_URL."
+        )
 
 
-def _is_for(subject: str, token: str) -> bool:
-    """Keycloak tries the subject as a user name first, so a user named like the owner's id would get the run.
-
-    The token came straight from Keycloak, and the agent checks its signature. An opaque one has no subject to compare.
-    """
+def _claims(token: str) -> dict[str, Any] | None:
+    """None for an opaque token. It came straight from Keycloak, and the agent checks its signature."""
     parts = token.split(".")
     if len(parts) != 3:
-        return True
+        return None
     try:
-        return json_object(base64url_decode(parts[1])).get("sub") == subject
+        return json_object(base64url_decode(parts[1]))
     except ValueError:
-        return False
+        return {}
+
+
+def _scopes_in(fields: dict[str, Any]) -> set[str]:
+    scopes = fields.get("scope") or fields.get("scp")
+    return set(map(str, scopes)) if isinstance(scopes, list) else set(str(scopes or "").split())
 
 
 def _lifetime(reply: dict[str, Any]) -> float:

@@ -6,7 +6,7 @@ from typing import Any
 import bson
 
 from app.agents.stored_events import PROSE, GrowingEvent, Piece, omission_event, piece_of
-from app.agents.text import BoundedText, shorten
+from app.agents.text import CUT_MARK, BoundedText, shorten
 
 MAX_TEXT_BYTES = 512 * 1024
 MAX_EVENTS = 1000
@@ -85,15 +85,22 @@ class Transcript:
                 self.set_bookmark(piece.text)
 
     def say(self, fragment: str) -> None:
-        if fragment and not self._everything_said.cut:
-            if self._news and isinstance(passage := self._news[-1], BoundedText):
-                passage.append(fragment)
-            else:
-                self._news.append(BoundedText(MAX_TEXT_BYTES, fragment))
-        if fragment and self._after_tool and self._everything_said.size and not self._since_last_tool.size:
+        if not fragment:
+            return
+        was_cut = self._everything_said.cut
+        if self._after_tool and self._everything_said.size and not self._since_last_tool.size:
             self._everything_said.append("\n\n")  # a tool call came between
         self._everything_said.append(fragment)
         self._since_last_tool.append(fragment)
+        if not was_cut:
+            self._tell(fragment)
+
+    def _tell(self, fragment: str) -> None:
+        if not (self._news and isinstance(passage := self._news[-1], BoundedText)):
+            self._news.append(passage := BoundedText(MAX_TEXT_BYTES))
+        passage.append(fragment)
+        if self._everything_said.cut:  # nothing more will be told
+            passage.append(CUT_MARK)
 
     def begin_passage(self) -> None:
         """What has been said so far was narration, though no tool call follows it."""
@@ -130,6 +137,10 @@ class Transcript:
         if self._keep(GrowingEvent(call_id, "tool_notification_start", f"Tool call started: {name}", part, metadata)):
             self._tool_names[call_id] = name
 
+    def recall_tool(self, call_id: str, name: str) -> None:
+        """A tool call that began before the agent asked, and may end in this turn."""
+        self._tool_names[call_id] = name
+
     def end_tool(self, call_id: str, output: str, *, failed: bool = False) -> None:
         self.tool_successes += not failed
         self.tool_failures += failed
@@ -146,6 +157,8 @@ class Transcript:
     def finish(self) -> None:
         """The agent ended its turn, so its last words are its answer."""
         self._finished = True
+        if self._everything_said.cut and self.text != str(self._everything_said):  # those who watch have missed it
+            self._news.append(Piece("text", f"\n\n{self.text}"))
 
     def _end_passage(self) -> None:
         if (narration := str(self._since_last_tool)).strip():

@@ -1,17 +1,17 @@
 """Builds the agents that the settings describe."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import httpx
 
-from app.agents.a2a.client import A2aAgent
+from app.agents.a2a.client import MAX_REPLY_BYTES, A2aAgent
 from app.agents.dynamic.client import DynamicAgents
 from app.agents.endpoint import Endpoint, Key
 from app.agents.http import FITS_A_HEADER
 from app.agents.interface import Agent
 from app.agents.named.directory import Directory, NamedAgent
 from app.agents.named.file import AgentEntry, read_agents_file
-from app.agents.openai import ChatModel
 from app.agents.tokens import OwnerTokens
 from app.errors import CannotStart
 from app.settings import Settings, reveal
@@ -31,7 +31,7 @@ def build_agents(settings: Settings, http: httpx.AsyncClient, environment: Mappi
         timeout_seconds=settings.dynamic_agents_timeout_seconds,
         probe_timeout_seconds=settings.dynamic_agents_preflight_timeout_seconds,
     )
-    return Directory(named, dynamic_agents)
+    return Directory(named, dynamic_agents, ["demo"] if settings.demo_agent else None)
 
 
 def _client(
@@ -58,8 +58,12 @@ def _client(
         probe_timeout_seconds=settings.dynamic_agents_preflight_timeout_seconds,
     )
     if entry.protocol == "a2a":
-        return A2aAgent(endpoint)
-    return ChatModel(endpoint, entry.model, entry.system_prompt, entry.parameters)
+        return A2aAgent(replace(endpoint, max_event_bytes=MAX_REPLY_BYTES))
+    # The model library takes over a second and 50 MB to import.
+    from app.agents.models.client import ChatModel
+    from app.agents.models.openai import OpenAiHost
+
+    return ChatModel(OpenAiHost(endpoint, entry.model, entry.parameters), entry.system_prompt)
 
 
 def owner_tokens(settings: Settings, http: httpx.AsyncClient, audience: str, scope: str | None) -> OwnerTokens | None:
@@ -72,5 +76,6 @@ def owner_tokens(settings: Settings, http: httpx.AsyncClient, audience: str, sco
         client_secret=reveal(settings.dynamic_agents_oauth2_client_secret) or "",
         audience=audience,
         scope=scope,
+        step_scopes=settings.step_scopes,
         timeout_seconds=settings.dynamic_agents_timeout_seconds,
     )

@@ -29,8 +29,8 @@ class Model:
             entry = AgentEntry.model_validate(given)
         except ValidationError as error:
             raise CannotStart(explain(error.errors(), spell=lambda _: "--model-url")) from None
-        if httpx.URL(entry.url).path == "/":  # as Ollama, vLLM and llama.cpp print their addresses
-            entry.url += "/v1"
+        if (url := httpx.URL(entry.url)).path == "/":  # as Ollama, vLLM and llama.cpp print their addresses
+            entry.url = str(url.copy_with(path="/v1"))
         file = folder / "model.yaml"
         file.write_bytes(yaml.safe_dump({"agents": {MODEL_AGENT: entry.model_dump()}}, encoding="utf-8"))
         return {"AGENTS_FILE": str(file)}

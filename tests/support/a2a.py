@@ -14,11 +14,16 @@ from starlette.applications import Starlette
 from tests.support.serving import serve
 
 
+def thought(text):
+    return Part(text=text, metadata={"adk_thought": True})
+
+
 class SdkAgent(AgentExecutor):
     def __init__(self):
         self.url = None
         self.turns = []  # the SDK's RequestContext for each message
         self.cancelled = []  # task ids
+        self.go_on = asyncio.Event()  # what "wait" waits for
 
     async def execute(self, context, queue):
         self.turns.append(context)
@@ -37,7 +42,10 @@ class SdkAgent(AgentExecutor):
             return
         await queue.enqueue_event(new_task(context.task_id, context.context_id, TaskState.TASK_STATE_SUBMITTED))
         await task.start_work(saying("Looking."))
-        match text.split()[0]:
+        await self._work(text.split()[0], task, saying)
+
+    async def _work(self, order, task, saying):
+        match order:
             case "ask":
                 await task.requires_input(saying("Which branch?"))
             case "propose":
@@ -45,6 +53,22 @@ class SdkAgent(AgentExecutor):
                 await task.requires_input(saying("Which branch?"))
             case "hang":
                 await asyncio.Event().wait()
+            case "wait":
+                await self.go_on.wait()
+                await task.add_artifact([Part(text="Waited.")])
+                await task.complete()
+            case "report":
+                await asyncio.sleep(0.3)  # so that a poll sees the first message
+                await task.start_work(saying("Do not deploy."))
+                await task.start_work(task.new_agent_message([thought("That went well.")]))
+                await task.complete()
+            case "think":
+                await task.add_artifact([thought("Is it safe?")])
+                await task.add_artifact([thought("It seems so."), Part(text="Safe.")])
+                await task.complete()
+            case "attach":
+                await task.add_artifact([Part(text="See the file."), Part(raw=bytes(5 * 2**20), filename="core")])
+                await task.complete()
             case "failed" | "reject" | "requires_auth" | "cancel" as ending:
                 await task.add_artifact([Part(text="So far")])
                 await getattr(task, ending)(saying("No luck."))

@@ -59,9 +59,10 @@ class Wire:
         self._send = send
         self._started = False
 
-    async def start(self, status=200, content_type="text/event-stream"):
+    async def start(self, status=200, content_type="text/event-stream", headers=None):
         self._started = True
-        headers = [(b"content-type", content_type.encode())]
+        named = {"content-type": content_type, **(headers or {})}
+        headers = [(name.lower().encode(), value.encode()) for name, value in named.items()]
         await self._send({"type": "http.response.start", "status": status, "headers": headers})
 
     async def write(self, *chunks):
@@ -252,18 +253,19 @@ def endless(chunk, status=200, content_type="text/event-stream"):
     return reply
 
 
-def responds(status, body, content_type="application/json"):
+def responds(status, body, content_type="application/json", headers=None):
     """A whole response: bytes as they are, anything else as JSON."""
 
     async def reply(wire):
-        await wire.start(status, content_type)
+        await wire.start(status, content_type, headers)
         await streams(body if isinstance(body, bytes) else json.dumps(body).encode())(wire)
 
     return reply
 
 
-def refuses(status, body=None):
-    return responds(status, {"detail": "Refused"} if body is None else body)
+def refuses(status, body=None, retry_after=None):
+    headers = None if retry_after is None else {"Retry-After": str(retry_after)}
+    return responds(status, {"detail": "Refused"} if body is None else body, headers=headers)
 
 
 def revoked(code="agent#use"):
@@ -271,7 +273,7 @@ def revoked(code="agent#use"):
     return refuses(403, {"detail": detail})
 
 
-def grants(subject, expires_in=300):
+def grants(subject, expires_in=300, **claims):
     """Keycloak's reply, with a token that differs from every other."""
-    token = jwt.encode({"sub": subject, "jti": str(uuid.uuid4())}, SIGNING_KEY)
+    token = jwt.encode({"sub": subject, "jti": str(uuid.uuid4()), **claims}, SIGNING_KEY)
     return responds(200, {"access_token": token, "expires_in": expires_in, "token_type": "Bearer"})

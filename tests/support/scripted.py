@@ -14,6 +14,7 @@ class Received:
     path: str
     headers: Headers
     body: dict | None
+    query: str
 
 
 class Scripted:
@@ -28,8 +29,12 @@ class Scripted:
         self._scripts[path] = list(replies)
 
     async def _answer(self, request: Request):
-        self.received.append(Received(request.url.path, request.headers, json.loads(await request.body() or "null")))
+        body = json.loads(await request.body() or "null")
+        self.received.append(Received(request.url.path, request.headers, body, request.url.query))
         return _Played(_next_of(self._scripts.get(request.url.path, [refuses(404)])))
+
+
+END = b"data: [DONE]\n\n"
 
 
 def data(value):
@@ -42,4 +47,4 @@ def delta(finish_reason=None, **fields):
 
 def completes(*fragments):
     chunks = [delta(content=fragment) for fragment in fragments]
-    return streams(delta(role="assistant"), *chunks, delta("stop"), b"data: [DONE]\n\n")
+    return streams(delta(role="assistant"), *chunks, delta("stop"), END)

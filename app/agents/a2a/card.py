@@ -7,12 +7,14 @@ from typing import Any
 
 import httpx
 
-from app.agents.a2a.replies import Bookmark
+from app.agents.a2a.replies import Bookmark, text_of
 from app.agents.answers import EVENT_STREAM
 from app.agents.endpoint import Endpoint, Request
 from app.agents.http import origin
-from app.agents.interface import Ending, Setback
+from app.agents.interface import AgentCall, Ending, Setback
 from app.agents.text import shorten
+
+HISTORY_LENGTH = 20  # an agent's answer may be only in its task's history, behind some thinking
 
 _OLD_METHODS = {
     "SendMessage": "message/send",
@@ -29,10 +31,13 @@ class Interface:
     streams: bool
     tenant: object = None
 
-    def send(self, text: str, to: Bookmark) -> Request:
+    def send(self, call: AgentCall, to: Bookmark) -> Request:
         """Without a stream, the agent is asked to answer at once, since a task can be cancelled only by its id."""
-        ids = {"messageId": str(uuid.uuid4()), "contextId": to.context_id, "taskId": to.task_id}
+        text = text_of(call.reply) if call.reply else call.message
+        ids = {"messageId": call.message_id or str(uuid.uuid4()), "contextId": to.context_id, "taskId": to.task_id}
         message: dict[str, object] = {name: value for name, value in ids.items() if value}
+        if call.run_id:
+            message["metadata"] = {"run_id": call.run_id}
         if self.old:
             message |= {"kind": "message", "role": "user", "parts": [{"kind": "text", "text": text}]}
         else:
@@ -40,10 +45,11 @@ class Interface:
         if self.streams:
             return self._request("SendStreamingMessage", {"message": message}, f"{EVENT_STREAM}, application/json")
         at_once = {"blocking": False} if self.old else {"returnImmediately": True}
-        return self._request("SendMessage", {"message": message, "configuration": at_once | {"historyLength": 0}})
+        configuration = {**at_once, "historyLength": HISTORY_LENGTH}
+        return self._request("SendMessage", {"message": message, "configuration": configuration})
 
     def get(self, task_id: str) -> Request:
-        return self._request("GetTask", {"id": task_id, "historyLength": 0})
+        return self._request("GetTask", {"id": task_id, "historyLength": HISTORY_LENGTH})
 
     def cancel(self, task_id: str) -> Request:
         return self._request("CancelTask", {"id": task_id})
@@ -58,8 +64,9 @@ class Interface:
         return Request(self.url, body, {"Accept": accept, "A2A-Version": "0.3" if self.old else "1.0"})
 
 
-def card_url(url: str) -> str:
-    return url if url.endswith(".json") else f"{url}/.well-known/agent-card.json"
+def card_url(endpoint: Endpoint) -> str:
+    named = httpx.URL(endpoint.url).path.endswith(".json")
+    return endpoint.url if named else endpoint.below("/.well-known/agent-card.json")
 
 
 def choose_interface(card: Mapping[str, Any], endpoint: Endpoint) -> Interface:

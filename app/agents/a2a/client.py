@@ -4,17 +4,21 @@ import asyncio
 import time
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
 from app.agents.a2a.card import Interface, card_url, choose_interface
-from app.agents.a2a.replies import Bookmark, TaskReader, text_of
+from app.agents.a2a.replies import UNREADABLE, Bookmark, TaskReader
 from app.agents.answers import Answer
 from app.agents.endpoint import Endpoint, Request
 from app.agents.interface import AgentCall, Ending, Outcome, Owner, Probe, Setback
+from app.agents.refusals import error_in
+from app.agents.text import as_sentences
 from app.agents.transcript import Transcript
 
 FIRST_POLL_SECONDS = 0.1
 LONGEST_POLL_SECONDS = 2.0
 MOST_FAILED_POLLS = 5
+MAX_REPLY_BYTES = 16 * 2**20  # a task comes with its files in it, and no part of it can be read without the rest
 
 
 @dataclass(frozen=True)
@@ -24,29 +28,25 @@ class A2aAgent:
     endpoint: Endpoint
 
     async def run(self, call: AgentCall, transcript: Transcript) -> Outcome:
+        to = await _destination(call)
+        reader = TaskReader(transcript, to)
         try:
             interface = await self._interface(call.owner)
+            if to.task_id and interface.streams:
+                await self._recall(call.owner, interface.get(to.task_id), reader)
         except Setback as setback:
             return setback.outcome
-        to = await _destination(call)
-        reader = TaskReader(transcript, answered=to.asked)
-        if to.task_id and interface.streams:
-            with suppress(Setback):  # the answer is still worth giving
-                _, task = await self.endpoint.look_up(call.owner, interface.get(to.task_id), self.endpoint.refusal)
-                reader.recall(task)
 
         async def read(answer: Answer) -> Outcome:
             if answer.streams:
-                return await answer.read_events(lambda event: reader.read(answer, event.json()))
-            return reader.read(answer, await answer.whole()) or self.endpoint.unreadable(answer, "a task or a message")
+                return await answer.read_events(partial(reader.read_event, answer))
+            outcome = reader.read_reply(answer, await answer.whole())
+            return outcome or self.endpoint.unreadable(answer, "a task or a message")
 
-        request = interface.send(text_of(call.reply) if call.reply else call.message, to)
-        outcome = await self.endpoint.turn(call, request, read, self.endpoint.refusal)
+        outcome = await self.endpoint.turn(call, interface.send(call, to), read, self.endpoint.refusal)
         if outcome.ending is Ending.UNKNOWN and reader.task_id and outcome != self.endpoint.silent():
             outcome = await self._poll(call.owner, interface.get(reader.task_id), reader)
-        if outcome.ending is Ending.UNKNOWN:  # it must not still be at work when the next call begins
-            await self.cancel(replace(call, bookmark=transcript.bookmark or call.bookmark))
-        return outcome
+        return await self._leave(call, transcript, outcome)
 
     async def rejoin(self, call: AgentCall, transcript: Transcript) -> Outcome | None:
         bookmark = _parse_bookmark(call.bookmark)
@@ -56,10 +56,9 @@ class A2aAgent:
             interface = await self._interface(call.owner)
         except Setback:
             return None
-        outcome = await self._poll(call.owner, interface.get(bookmark.task_id), TaskReader(transcript, bookmark.asked))
-        if outcome.ending is Ending.UNKNOWN:
-            await self.cancel(call)
-        return outcome
+        transcript.set_bookmark(bookmark.model_dump_json())
+        outcome = await self._poll(call.owner, interface.get(bookmark.task_id), TaskReader(transcript, bookmark))
+        return await self._leave(call, transcript, outcome)
 
     async def cancel(self, call: AgentCall) -> None:
         if task_id := _parse_bookmark(call.bookmark).task_id:
@@ -74,26 +73,48 @@ class A2aAgent:
         return Probe(True, f"{self.endpoint.title} has a usable agent card.")
 
     async def _interface(self, owner: Owner) -> Interface:
-        _, card = await self.endpoint.look_up(owner, Request(card_url(self.endpoint.url)), self.endpoint.refusal)
+        _, card = await self.endpoint.look_up(owner, Request(card_url(self.endpoint)), self.endpoint.refusal)
         return choose_interface(card, self.endpoint)
+
+    async def _recall(self, owner: Owner, request: Request, reader: TaskReader) -> None:
+        answer, reply = await self.endpoint.look_up(owner, request, self.endpoint.refusal)
+        if not reader.recall(reply):
+            reason = f"{self.endpoint.title} cannot show the task that asked."
+            raise Setback(Ending.FAILED, as_sentences(reason, answer.quote(error_in(reply))))
 
     async def _poll(self, owner: Owner, request: Request, reader: TaskReader) -> Outcome:
         """The agent has started, so a failure to ask says nothing of how its task went."""
         pause, failures, changed_at = FIRST_POLL_SECONDS, 0, time.monotonic()
+        problem = ""
         while failures < MOST_FAILED_POLLS:
-            if time.monotonic() - changed_at > self.endpoint.timeout_seconds:
+            if (patience := changed_at + self.endpoint.timeout_seconds - time.monotonic()) <= 0:
                 return self.endpoint.silent()
-            await asyncio.sleep(pause)
-            pause, failures, before = min(2 * pause, LONGEST_POLL_SECONDS), failures + 1, reader.progress
-            with suppress(Setback):
-                answer, reply = await self.endpoint.look_up(owner, request, self.endpoint.refusal)
-                if reply.get("result") and not reply.get("error"):
-                    failures = 0
-                    if outcome := reader.read(answer, reply):
-                        return outcome
+            await asyncio.sleep(min(pause, patience))
+            pause, before = min(2 * pause, LONGEST_POLL_SECONDS), reader.progress
+            try:
+                if outcome := await self._poll_once(owner, request, reader):
+                    return outcome
+                failures = 0
+            except Setback as setback:
+                problem, pause = str(setback), max(pause, setback.outcome.retry_after or 0)
+                failures += setback.outcome.ending is not Ending.UNAVAILABLE  # that may pass, and the task goes on
             if reader.progress != before:
                 changed_at = time.monotonic()
-        return Outcome(Ending.UNKNOWN, f"{self.endpoint.title} took the task, and then could not say how it went.")
+        reason = f"{self.endpoint.title} took the task, and then could not say how it went."
+        return Outcome(Ending.UNKNOWN, as_sentences(reason, problem))
+
+    async def _poll_once(self, owner: Owner, request: Request, reader: TaskReader) -> Outcome | None:
+        answer, reply = await self.endpoint.look_up(owner, request, self.endpoint.refusal)
+        if reply.get("error"):
+            raise Setback(Ending.UNKNOWN, answer.quote(error_in(reply)))
+        if not reply.get("result") or (outcome := reader.read_reply(answer, reply)) == UNREADABLE:
+            raise Setback.of(UNREADABLE)
+        return outcome
+
+    async def _leave(self, call: AgentCall, transcript: Transcript, outcome: Outcome) -> Outcome:
+        if outcome.ending is Ending.UNKNOWN:  # it must not still be at work when the next call begins
+            await self.cancel(replace(call, bookmark=transcript.bookmark or call.bookmark))
+        return outcome
 
 
 async def _destination(call: AgentCall) -> Bookmark:

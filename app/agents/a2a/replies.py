@@ -1,20 +1,20 @@
-"""What an A2A agent's replies mean. The models take both versions of the protocol, and only the fields we need."""
+"""What an A2A agent's replies mean."""
 
-import json
 from collections.abc import Mapping
-from contextlib import suppress
-from typing import Annotated, Any
+from typing import Any
 
-from pydantic import AfterValidator, AliasChoices, AliasPath, BaseModel, ConfigDict, Field, ValidationError
-from pydantic.alias_generators import to_camel
+from pydantic import BaseModel, ValidationError
 
-from app.agents.answers import Answer, error_in
+from app.agents.a2a.artifacts import Artifacts
+from app.agents.a2a.wire import Content, News, Status
+from app.agents.answers import Answer
 from app.agents.interface import Ending, Outcome, asking
 from app.agents.questions import FormField, Question, Reply
-from app.agents.text import BoundedText
-from app.agents.transcript import MAX_TEXT_BYTES, Transcript
+from app.agents.refusals import BUSY, credit_is_spent, error_in
+from app.agents.sse import ServerEvent
+from app.agents.transcript import NO_TEXT, Transcript
 
-MOST_ARTIFACTS = 100
+UNREADABLE = Outcome(Ending.UNKNOWN, "The agent sent a reply that is too large or could not be read.")
 
 _ANSWER = FormField(name="answer", label="Answer", required=True)
 _DECLINED = "The person who was asked declined to answer."
@@ -24,8 +24,6 @@ _FAILURES = {
     "canceled": "The task was cancelled at the agent.",
     "auth-required": "The agent wants further credentials, which an unattended run cannot give.",
 }
-
-_Id = Annotated[str, Field(max_length=1000)]
 
 
 class Bookmark(BaseModel):
@@ -40,129 +38,114 @@ def text_of(reply: Reply) -> str:
     return str(reply.values.get(_ANSWER.name)) if reply.approved else _DECLINED
 
 
-class _Wire(BaseModel):
-    model_config = ConfigDict(alias_generator=to_camel, defer_build=True)
-
-
-class _Part(_Wire):
-    text: str | None = None
-    data: Any = None
-    filename: str | None = Field(None, validation_alias=AliasChoices("filename", AliasPath("file", "name")))
-    url: str | None = Field(None, validation_alias=AliasChoices("url", AliasPath("file", "uri")))
-
-    def __str__(self) -> str:
-        """A file is only named. Nothing is fetched from an address that an agent gives."""
-        if self.text is not None:
-            return self.text
-        if self.data is not None:
-            return json.dumps(self.data, ensure_ascii=False)
-        return f"[File: {' '.join(filter(None, [self.filename, self.url])) or 'unnamed'}]"
-
-
-class _Content(_Wire):
-    """A message or an artifact."""
-
-    id: _Id = Field("", validation_alias=AliasChoices("artifactId", "messageId"))
-    context_id: _Id | None = None
-    parts: list[_Part] = []
-
-    def __str__(self) -> str:
-        words = all(part.text is not None for part in self.parts)  # a stream's chunks pile up as parts
-        return ("" if words else "\n").join(map(str, self.parts))
-
-
-class _Status(_Wire):
-    state: Annotated[str, AfterValidator(lambda name: name.removeprefix("TASK_STATE_").lower().replace("_", "-"))] = ""
-    message: _Content | None = None
-    timestamp: _Id | None = None
-
-    @property
-    def identity(self) -> str:
-        return f"{self.state} {self.timestamp} {self.message.id if self.message else ''}"
-
-
-class _News(_Wire):
-    """A whole task, or an update of its status or of one artifact."""
-
-    task_id: _Id = Field(validation_alias=AliasChoices("taskId", "id"))
-    context_id: _Id | None = None
-    status: _Status | None = None
-    artifacts: list[_Content] = []
-    artifact: _Content | None = None
-    append: bool | None = None
-
-
 class TaskReader:
-    """Writes progress and artifacts into a transcript as they come. The artifacts, as they end up, are the answer."""
+    """Writes progress and artifacts into a transcript as they come.
 
-    def __init__(self, transcript: Transcript, answered: str | None) -> None:
-        self.task_id: str | None = None
+    The answer is the artifacts as they end up, or without any the agent's last message.
+    """
+
+    def __init__(self, transcript: Transcript, start: Bookmark) -> None:
+        self.task_id: str | None = None  # once the agent has spoken of the task
         self.progress: object = None  # changes when the task does
         self._transcript = transcript
-        self._answered = answered
-        self._bookmark = Bookmark()
-        self._artifacts: dict[str, BoundedText] = {}
+        self._answered = start.asked
+        self._bookmark = start
+        self._artifacts = Artifacts()
         self._speaking: object = None
+        self._last_streamed = ""
 
-    def read(self, answer: Answer, reply: Mapping[str, Any]) -> Outcome | None:
+    def read_event(self, answer: Answer, event: ServerEvent) -> Outcome | None:
+        """A stream with a gap in it cannot be trusted for the answer, so it ends there."""
+        if event.name == "ping" or not event.data.strip():
+            return None
+        return UNREADABLE if event.cut or not (reply := event.json()) else self._read(answer, reply)
+
+    def read_reply(self, answer: Answer, reply: Mapping[str, Any]) -> Outcome | None:
+        """Takes a reply that is not part of a stream. The agent may have said more since the last one."""
+        self._last_streamed = ""
+        return self._read(answer, reply)
+
+    def recall(self, reply: Mapping[str, Any]) -> bool:
+        """Takes the artifacts of a task as it stood when it asked, which the stream that continues it leaves out."""
+        try:
+            self._take_artifacts(News.model_validate(reply.get("result")))
+        except ValidationError:
+            return False
+        return True
+
+    def _read(self, answer: Answer, reply: Mapping[str, Any]) -> Outcome | None:
         """Takes one JSON-RPC reply, and gives an outcome if it ends the turn."""
         if reply.get("error"):
-            return answer.reported(error_in(reply))
+            return answer.reported(error_in(reply), Ending.UNAVAILABLE if self._turned_away(reply) else Ending.FAILED)
         try:
             match reply.get("result"):
                 case ({"kind": "message"} as message) | {"message": message}:
-                    return self._read_message(_Content.model_validate(message))
+                    return self._read_message(Content.model_validate(message))
                 case {"statusUpdate": news} | {"artifactUpdate": news} | ({"taskId": _} as news):
-                    return self._read_news(answer, _News.model_validate(news), whole=False)
+                    return self._read_news(answer, News.model_validate(news), whole=False)
                 case {"task": news} | ({"id": _} as news):
-                    return self._read_news(answer, _News.model_validate(news), whole=True)
+                    return self._read_news(answer, News.model_validate(news), whole=True)
         except ValidationError:
-            self._transcript.note_omission()
+            return UNREADABLE
         return None
 
-    def recall(self, reply: Mapping[str, Any]) -> None:
-        """Takes the artifacts of a task as it stood when it asked, which the stream that continues it leaves out."""
-        with suppress(ValidationError):
-            for artifact in _News.model_validate(reply.get("result")).artifacts:
-                self._keep(artifact, append=False)
+    def _turned_away(self, reply: Mapping[str, Any]) -> bool:
+        """Only before there is a task can nothing have been done."""
+        code = reply["error"].get("code") if isinstance(reply["error"], dict) else None
+        return code in BUSY and not self.task_id and not credit_is_spent(reply)
 
-    def _read_message(self, message: _Content) -> Outcome | None:
+    def _read_message(self, message: Content) -> Outcome | None:
         if self.task_id:
-            self._say(message.id, str(message))
+            self._report(message)
             return None
-        self._mark(context_id=message.context_id)
+        self._mark(context_id=message.context_id or self._bookmark.context_id)
         return self._done(str(message))
 
-    def _read_news(self, answer: Answer, news: _News, *, whole: bool) -> Outcome | None:
+    def _read_news(self, answer: Answer, news: News, *, whole: bool) -> Outcome | None:
         self.task_id = news.task_id
         self._mark(task_id=news.task_id, context_id=news.context_id or self._bookmark.context_id)
-        for artifact in news.artifacts:
-            self._keep(artifact, append=False)
-        if news.artifact and self._keep(news.artifact, append=bool(news.append)):
+        self._take_artifacts(news)
+        if news.artifact and self._artifacts.keep(news.artifact, append=bool(news.append)):
             self._say(news.artifact.id, str(news.artifact), afresh=not news.append)
         if not (status := news.status):
             return None
-        self.progress = (status.identity, self._size)
+        self.progress = (status.identity, self._artifacts.size, news.history and news.history[-1].id)
         if whole and status.identity == self._answered:  # the agent has not taken up our answer yet
             return None
-        return self._read_status(answer, status)
+        return self._read_status(answer, status, news.last_message or self._last_streamed)
 
-    def _read_status(self, answer: Answer, status: _Status) -> Outcome | None:
-        said, made = str(status.message or ""), "\n\n".join(map(str, self._artifacts.values()))
+    def _take_artifacts(self, news: News) -> None:
+        if news.artifacts:  # all that the task has, in place of what we had
+            self._artifacts = Artifacts()
+            for artifact in news.artifacts:
+                self._artifacts.keep(artifact, append=False)
+
+    def _read_status(self, answer: Answer, status: Status, said_before: str) -> Outcome | None:
+        said = str(status.message or "")
+        last_message = said if said.strip() else said_before
         if status.state == "completed":
-            return self._done(made or said)
+            return self._done(str(self._artifacts) or last_message)
         if status.state == "input-required":
             self._mark(asked=status.identity)
-            return asking(Question(kind="form_input", prompt=said, fields=[_ANSWER]))
+            return asking(Question(kind="form_input", prompt=last_message, fields=[_ANSWER]))
         if failure := _FAILURES.get(status.state):
-            self._settle_on(made)
+            self._settle_on(str(self._artifacts))
             return Outcome(Ending.FAILED, f"{failure} {answer.quote(said)}".rstrip())
-        if status.message and self._speaking != status.message.id:
-            self._say(status.message.id, said)
+        if status.message:
+            self._report(status.message)
         return None
 
+    def _report(self, message: Content) -> None:
+        """A task that is polled shows the same message again and again."""
+        if message.is_ours or not (text := str(message)).strip():
+            return
+        if (message.id, text) != self._speaking:
+            self._say((message.id, text), text)
+        self._last_streamed = text
+
     def _done(self, answer: str) -> Outcome:
-        self._settle_on(answer)
+        """Without an answer, a report of progress must not pass for one."""
+        self._settle_on(answer if answer.strip() else NO_TEXT)
         self._transcript.finish()
         return Outcome(Ending.DONE)
 
@@ -177,24 +160,7 @@ class TaskReader:
             self._speaking = speaker
             self._transcript.say(text)
 
-    @property
-    def _size(self) -> int:
-        return sum(text.size for text in self._artifacts.values())
-
-    def _keep(self, artifact: _Content, *, append: bool) -> bool:
-        """All of them together stay within the size of a response."""
-        kept = self._artifacts.get(artifact.id)
-        if kept is None and len(self._artifacts) >= MOST_ARTIFACTS:
-            self._transcript.note_omission()
-            return False
-        room = MAX_TEXT_BYTES - self._size + (kept.size if kept else 0)
-        if kept is None or not append:
-            kept = self._artifacts[artifact.id] = BoundedText(room)
-        kept.limit = room
-        kept.append(str(artifact))
-        return True
-
     def _mark(self, **ids: str | None) -> None:
-        if (marked := self._bookmark.model_copy(update=ids)) != self._bookmark:
+        if (marked := self._bookmark.model_copy(update=ids)) != self._bookmark or not self._transcript.bookmark:
             self._bookmark = marked
             self._transcript.set_bookmark(marked.model_dump_json())

@@ -10,7 +10,7 @@ import httpx
 
 from app.agents.answers import EVENT_STREAM, Answer
 from app.agents.dynamic.questions import resume_data
-from app.agents.dynamic.replies import TurnReader, outcome_of_refusal
+from app.agents.dynamic.replies import TurnReader, refusal
 from app.agents.endpoint import Endpoint, Request
 from app.agents.http import origin
 from app.agents.interface import AgentCall, Ending, Outcome, Owner, Probe, Setback
@@ -60,10 +60,10 @@ class DynamicAgents:
         async def read(answer: Answer) -> Outcome:
             if not answer.streams:
                 return self._endpoint.unreadable(answer, "an event stream")
-            return await answer.read_events(TurnReader(transcript, answer).read)
+            return await answer.read_events(TurnReader(call, transcript, answer).read)
 
         request = self._request(call.owner, path, body, accept=EVENT_STREAM)
-        return await self._endpoint.turn(call, request, read, partial(outcome_of_refusal, call.agent_id))
+        return await self._endpoint.turn(call, request, read, partial(refusal, call.agent_id))
 
     async def rejoin(self, call: AgentCall, transcript: Transcript) -> Outcome | None:
         """A turn ends with its connection."""
@@ -79,7 +79,7 @@ class DynamicAgents:
             return Probe(False, _NOT_CONFIGURED)
         request = self._request(owner, f"agents/{quote(agent_id, safe='')}/probe")
         try:
-            _, reply = await self._endpoint.look_up(owner, request, partial(outcome_of_refusal, agent_id))
+            _, reply = await self._endpoint.look_up(owner, request, partial(refusal, agent_id))
         except Setback as setback:
             return setback.probe
         if "id" not in reply:

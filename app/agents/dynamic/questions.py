@@ -19,7 +19,8 @@ def resume_data(reply: Reply) -> str:
     """Dynamic Agents takes whatever it does not understand for "approve", so these are the only forms ever sent."""
     if reply.kind == "tool_approval":
         return json.dumps({"type": "tool_approval", "decision": "approve" if reply.approved else "reject"})
-    return json.dumps({"type": "form_input"} | ({"values": reply.values} if reply.approved else {"dismissed": True}))
+    answer = {"values": reply.values} if reply.approved else {"dismissed": True}
+    return json.dumps({"type": "form_input", **answer}, ensure_ascii=False)
 
 
 def _question(data: Mapping[str, Any]) -> Question:

@@ -1,14 +1,25 @@
 """What the replies of Dynamic Agents mean."""
 
+import json
+import re
 from collections.abc import Mapping
 from typing import Any
 
-from app.agents.answers import Answer, outcome_of_status
+from app.agents.answers import Answer
+from app.agents.bodies import json_object
 from app.agents.dynamic.questions import outcome_of_question
-from app.agents.interface import Ending, Outcome
+from app.agents.interface import AgentCall, Ending, Outcome
+from app.agents.refusals import credit_is_spent, error_in, outcome_of_refusal
 from app.agents.sse import ServerEvent
-from app.agents.text import shorten
+from app.agents.text import as_sentences, shorten
 from app.agents.transcript import MAX_NAME_BYTES, Transcript
+
+MOST_OPEN_TOOLS = 50
+
+_RATE_LIMITED = re.compile(r"\b(429|529)\b|rate.?limit|too many requests|overloaded", re.IGNORECASE)
+_NO_CREDIT = re.compile(r"insufficient.quota|credit|billing", re.IGNORECASE)
+# LangChain ends a turn that has used up its model calls as any other, with these words for an answer.
+_OUT_OF_CALLS = re.compile(r"Model call limits exceeded: (run|thread) limit \(\d+/\d+\)\s*\Z")
 
 _REVOCATIONS = {
     "agent#use": "The owner may no longer use this agent, or it was deleted.",
@@ -16,64 +27,101 @@ _REVOCATIONS = {
     "organization#automate": "The owner is no longer in a team that may run autonomous tasks.",
 }
 _ADVICE = {
+    **dict.fromkeys(range(300, 400), "Redirects are not followed: check DYNAMIC_AGENTS_URL."),
     401: "It does not accept the owner's identity: check the DYNAMIC_AGENTS_OAUTH2_* settings.",
     404: "Either there is no such agent, or DYNAMIC_AGENTS_URL is wrong.",
     413: "The message is too large for it.",
 }
 
 
-def outcome_of_refusal(agent_id: str, answer: Answer, body: Mapping[str, Any]) -> Outcome:
-    """The meaning of a status that is not a success. The body is consulted, but never quoted."""
+def refusal(agent_id: str, answer: Answer, body: Mapping[str, Any]) -> Outcome:
+    """The meaning of a status that is not a success. The body is quoted only to say that credit is spent."""
     status = answer.response.status_code
     reason = f"Dynamic Agents answered HTTP {status} for agent '{shorten(agent_id, MAX_NAME_BYTES)}'."
     detail = body.get("detail")
     if status == 403 and isinstance(detail, dict) and (why := _REVOCATIONS.get(_string(detail, "code"))):
         return Outcome(Ending.REVOKED, f"{reason} {why} Ask an administrator for access, then enable the task again.")
-    return outcome_of_status(status, reason, _ADVICE.get(status, ""), "DYNAMIC_AGENTS_URL")
+    advice = answer.quote(error_in(body)) if credit_is_spent(body) else _ADVICE.get(status, "")
+    return outcome_of_refusal(answer.response, body, as_sentences(reason, advice))
 
 
 class TurnReader:
     """Writes the events of one stream into a transcript, until one of them ends the turn."""
 
-    def __init__(self, transcript: Transcript, answer: Answer) -> None:
+    def __init__(self, call: AgentCall, transcript: Transcript, answer: Answer) -> None:
         self._transcript = transcript
         self._answer = answer
+        self._resumed = call.reply is not None
         self._started = False
+        self._words_missing = False  # of what has been said since the last tool call
+        # The names of the tool calls that have not ended, by id. They cross a question in the bookmark.
+        self._open_tools: dict[str, str] = json_object(call.bookmark or "").get("open_tools", {})
+        self._started_earlier = set(self._open_tools)
+        for call_id, name in self._open_tools.items():
+            transcript.recall_tool(call_id, name)
 
     def read(self, event: ServerEvent) -> Outcome | None:
-        first, self._started = not self._started, True
         if event.cut:
             self._transcript.note_omission()
         data = event.json()
         # The name alone says how a turn ended, so a final event counts even if its data is malformed.
         match event.name:
             case "done":
-                self._transcript.finish()
-                return Outcome(Ending.DONE)
-            case "error" if first and "at capacity" in _string(data, "error"):
-                return Outcome(Ending.UNAVAILABLE, "Dynamic Agents is at capacity.")
+                return self._done()
             case "error":
-                return self._answer.reported(_string(data, "error"))
+                return self._failed(_string(data, "error"))
             case "input_required":
+                self._transcript.set_bookmark(json.dumps({"open_tools": self._open_tools}))
                 return outcome_of_question({} if event.cut else data)
-        if data:
-            self._record(event.name, data)
+            case "warning":
+                self._transcript.warnings += 1
+            case _:
+                self._started = True
+                self._record(event.name, data)
         return None
 
+    def _done(self) -> Outcome:
+        if self._words_missing:
+            return Outcome(Ending.FAILED, "The agent finished, but a part of its answer could not be read.")
+        if _OUT_OF_CALLS.search(self._transcript.last_words):
+            return Outcome(Ending.FAILED, "The agent reached its limit on model calls before it had finished.")
+        self._transcript.finish()
+        return Outcome(Ending.DONE)
+
+    def _failed(self, error: str) -> Outcome:
+        if not self._started and "at capacity" in error:
+            return Outcome(Ending.UNAVAILABLE, "Dynamic Agents is at capacity.")
+        # By the time that its model refuses, an agent has used up the reply, which cannot be given again.
+        untouched = not self._started and not self._resumed
+        busy = untouched and _RATE_LIMITED.search(error) and not _NO_CREDIT.search(error)
+        return self._answer.reported(error, Ending.UNAVAILABLE if busy else Ending.FAILED)
+
     def _record(self, name: str, data: Mapping[str, Any]) -> None:
-        call_id = _string(data, "tool_call_id")
+        call_id = shorten(_string(data, "tool_call_id"), MAX_NAME_BYTES) if name != "content" else ""
         match name, data:
             case "content", {"text": str(text), "namespace": [_, *_] as namespace}:
                 self._transcript.sub_agent_says("/".join(part for part in namespace if isinstance(part, str)), text)
             case "content", {"text": str(text)}:
                 self._transcript.say(text)
-            case "tool_start", _:
-                self._transcript.start_tool(call_id, _string(data, "tool_name"), data.get("args") or {})
-            case "tool_end", _:
+            case "content", _:
+                self._words_missing = True
+            case "tool_start", _ if call_id in self._started_earlier:  # an approved call is announced again
+                self._started_earlier.remove(call_id)
+            case "tool_start", _ if data:
+                self._start_tool(call_id, shorten(_string(data, "tool_name"), MAX_NAME_BYTES), data.get("args") or {})
+            case "tool_end", _ if data:
+                self._open_tools.pop(call_id, None)
+                self._started_earlier.discard(call_id)
                 error = _string(data, "error")
                 self._transcript.end_tool(call_id, error or _string(data, "result"), failed=bool(error))
-            case "warning", _:
-                self._transcript.warnings += 1
+
+    def _start_tool(self, call_id: str, name: str, arguments: object) -> None:
+        self._transcript.start_tool(call_id, name, arguments)
+        self._words_missing = False
+        if call_id:
+            self._open_tools[call_id] = name
+        if len(self._open_tools) > MOST_OPEN_TOOLS:  # some never get their end
+            del self._open_tools[next(iter(self._open_tools))]
 
 
 def _string(data: Mapping[str, Any], key: str) -> str:

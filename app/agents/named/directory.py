@@ -1,6 +1,6 @@
 """Which agent a name means, and who may use it."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
 from app.agents.interface import Agent, AgentCall, Ending, Outcome, Owner, Probe
@@ -20,6 +20,7 @@ class Directory:
 
     named: Mapping[str, NamedAgent]
     others: Agent
+    other_names: Collection[str] | None = None  # all that `others` answers to, where that is known
 
     def open_to(self, email: str) -> dict[str, AgentEntry]:
         return {name: agent.entry for name, agent in self.named.items() if agent.entry.allows(email)}
@@ -27,6 +28,8 @@ class Directory:
     async def run(self, call: AgentCall, transcript: Transcript) -> Outcome:
         if refusal := self._refusal(call.agent_id, call.owner):
             return Outcome(Ending.REVOKED, f"{refusal} Ask the operator for access, then enable the task again.")
+        if mistake := self._mistake(call.agent_id, call.owner):
+            return Outcome(Ending.FAILED, mistake)
         if call.briefing and call.agent_id in self.named:  # Dynamic Agents briefs its agents itself
             call = replace(call, message=f"{call.message}\n\n{call.briefing}")
         return await self._client(call.agent_id).run(call, transcript)
@@ -42,12 +45,18 @@ class Directory:
         await self._client(call.agent_id).cancel(call)
 
     async def probe(self, agent_id: str, owner: Owner) -> Probe:
-        if refusal := self._refusal(agent_id, owner):
+        if refusal := self._refusal(agent_id, owner) or self._mistake(agent_id, owner):
             return Probe(False, refusal)
         return await self._client(agent_id).probe(agent_id, owner)
 
     def _client(self, name: str) -> Agent:
         return self.named[name].client if name in self.named else self.others
+
+    def _mistake(self, name: str, owner: Owner) -> str | None:
+        if self.other_names is None or name in self.named or name in self.other_names:
+            return None
+        choice = ", ".join(sorted({*self.other_names, *self.open_to(owner.email)}))
+        return f"There is no agent '{name}'. You can use: {choice}."
 
     def _refusal(self, name: str, owner: Owner) -> str | None:
         if name in self.named and not self.named[name].entry.allows(owner.email):

@@ -9,8 +9,11 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, JsonVal
 from app.config_files import Section, read_config_file
 from app.fields import AgentId
 from app.settings import Seconds, Url, split_names
+from app.validation import in_words
 
 EVERYONE = "everyone"
+
+_HeaderName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]+$"), in_words("must be a header's name")]
 
 
 def _plain(url: str) -> str:
@@ -18,9 +21,11 @@ def _plain(url: str) -> str:
         parsed = httpx.URL(url)
     except httpx.InvalidURL:
         raise ValueError("must be an http:// or https:// URL") from None
-    if parsed.userinfo or parsed.query or parsed.fragment or not parsed.host:
-        raise ValueError("must have a host, and no password, query or fragment; a key goes in key_env")
-    return url.rstrip("/")
+    if parsed.userinfo or parsed.params.keys() - {"api-version"} or parsed.fragment or not parsed.host:
+        raise ValueError("must have a host, and no password, fragment or query but api-version; a key goes in key_env")
+    base, _, query = url.partition("?")
+    base = base.rstrip("/").removesuffix("/chat/completions")  # Azure's portal shows the whole address
+    return f"{base}?{query}" if query else base
 
 
 def _grantee(entry: str) -> str:
@@ -45,7 +50,7 @@ class AgentEntry(_Strict):
     allow: Annotated[list[Annotated[str, AfterValidator(_grantee)]], BeforeValidator(split_names)]
     description: str = ""
     key_env: str | None = None
-    key_header: Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]+$")] | None = None
+    key_header: _HeaderName | None = None
     owner_token: OwnerToken | None = None
     silence_seconds: Seconds = 300
     model: str | None = None

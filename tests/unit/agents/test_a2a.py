@@ -3,11 +3,12 @@ from dataclasses import replace
 
 import pytest
 
-from app.agents.a2a.client import A2aAgent
+from app.agents.a2a.client import MAX_REPLY_BYTES, A2aAgent
 from app.agents.endpoint import Key
 from app.agents.interface import AgentCall, Ending, Owner
 from app.agents.questions import Reply
-from app.agents.transcript import MAX_TEXT_BYTES, Transcript
+from app.agents.text import CUT_MARK
+from app.agents.transcript import MAX_TEXT_BYTES, NO_TEXT, Transcript
 from tests.support.a2a import running_a2a_agent
 from tests.support.agent import refuses, responds, streams
 from tests.support.scripted import Scripted, data
@@ -16,6 +17,7 @@ from tests.support.waiting import eventually
 
 CALL = AgentCall("a", Owner("owner@example.com", "owner-subject"), "conversation-1", "task-1", "review")
 CARD = "/.well-known/agent-card.json"
+RATE_LIMITED = data({"error": {"code": 429, "message": "Slow down"}})
 
 
 async def turn(client, **changes):
@@ -32,10 +34,19 @@ async def sdk(request):
 class TestAgainstTheSdk:
     @pytest.fixture
     def client(self, sdk, endpoint_at):
-        return A2aAgent(endpoint_at(sdk.url))
+        return A2aAgent(endpoint_at(sdk.url, max_event_bytes=MAX_REPLY_BYTES))
 
-    @pytest.mark.parametrize(("message", "answer"), [("review", 'All good.\n\n{"ok": true}'), ("chat", "Hello.")])
-    async def test_the_answer_is_the_artifacts_as_they_end_up_or_the_message(self, client, message, answer):
+    @pytest.mark.parametrize(
+        ("message", "answer"),
+        [
+            ("review", 'All good.\n\n{"ok": true}'),
+            ("chat", "Hello."),
+            ("report", "Do not deploy."),
+            ("think", "Safe."),
+            ("attach", "See the file.\n[File: core]"),
+        ],
+    )
+    async def test_the_answer_is_the_artifacts_or_the_last_message_without_thoughts(self, client, message, answer):
         assert (await client.probe("a", CALL.owner)).usable
         outcome, transcript = await turn(client, message=message)
         assert (outcome.ending, transcript.text) == (Ending.DONE, answer)
@@ -68,7 +79,37 @@ class TestAgainstTheSdk:
         await eventually(lambda: transcript.bookmark, "the task's id")
         running.cancel()
         await client.cancel(replace(CALL, bookmark=transcript.bookmark))
-        assert sdk.cancelled == [sdk.turns[-1].task_id]
+        assert sdk.turns[-1].task_id in sdk.cancelled
+
+    async def test_a_task_that_waits_for_an_answer_can_be_cancelled(self, client):
+        _, transcript = await turn(client, message="ask")
+        call = replace(CALL, bookmark=transcript.bookmark)
+        await client.cancel(call)
+        assert "cancelled at the agent" in (await client.rejoin(call, Transcript())).reason
+
+    async def test_the_agent_gets_the_runs_id_and_the_messages(self, sdk, client):
+        await turn(client, run_id="run-1", message_id="message-1")
+        message = sdk.turns[-1].message
+        assert (message.message_id, message.metadata["run_id"]) == ("message-1", "run-1")
+
+    @pytest.mark.parametrize("finished", [True, False])
+    async def test_a_task_that_outlived_its_worker_is_followed_to_its_end(self, sdk, client, finished):
+        sdk.go_on.clear()
+        lost, fresh = Transcript(), Transcript()
+        running = asyncio.create_task(client.run(replace(CALL, message="wait"), lost))
+        await eventually(lambda: lost.bookmark, "the task's id")
+        running.cancel()
+        turns, call = len(sdk.turns), replace(CALL, bookmark=lost.bookmark)
+        rejoining = asyncio.create_task(client.rejoin(call, fresh))
+        if not finished:
+            await eventually(lambda: fresh.text, "progress")
+        sdk.go_on.set()
+        assert ((await rejoining).ending, fresh.text, fresh.bookmark) == (Ending.DONE, "Waited.", lost.bookmark)
+        assert len(sdk.turns) == turns
+        assert sdk.turns[-1].task_id not in sdk.cancelled
+
+    async def test_without_a_tasks_id_there_is_nothing_to_rejoin(self, client):
+        assert await client.rejoin(CALL, Transcript()) is None
 
 
 def card(url):
@@ -82,6 +123,10 @@ def task(state, **fields):
 
 def artifact(text, name="a1"):
     return {"artifactId": name, "parts": [{"kind": "text", "text": text}]}
+
+
+def said(text, role="agent"):
+    return {"messageId": text, "role": role, "parts": [{"kind": "text", "text": text}]}
 
 
 class TestAtTheWire:
@@ -99,14 +144,63 @@ class TestAtTheWire:
         assert [each.body["method"] for each in scripted.received[1:]] == ["message/stream", "tasks/get", "tasks/get"]
         assert {each.headers["X-API-Key"] for each in scripted.received} == {"the-key"}
 
-    @pytest.mark.parametrize("poll", [refuses(503), responds(200, {"error": {"code": -32001, "message": "Not found"}})])
+    @pytest.mark.parametrize("poll", [refuses(404), responds(200, {"error": {"code": -32001, "message": "Not found"}})])
     async def test_a_task_that_cannot_be_found_again_is_unknown_and_cancelled(self, scripted, client, poll):
         scripted.script("/rpc", streams(data(task("working"))), poll)
         assert (await turn(client))[0].ending is Ending.UNKNOWN
         assert scripted.received[-1].body["method"] == "tasks/cancel"
 
-    async def test_a_task_that_never_changes_is_given_up(self, scripted, client):
-        scripted.script("/rpc", responds(200, task("working")))
+    async def test_a_task_is_not_given_up_because_the_agent_is_busy(self, scripted, client):
+        done = responds(200, task("completed", artifacts=[artifact("Fine.")]))
+        scripted.script("/rpc", streams(data(task("working"))), *[refuses(429)] * 10, done)
+        assert (await turn(client))[1].text == "Fine."
+
+    @pytest.mark.parametrize(
+        "gap",
+        [
+            b'data: {"result": {"taskId"\n\n',
+            data({"result": {"taskId": "t1", "artifact": {"parts": "not "}}}),
+            data({"result": {"artifact": artifact("x" * 5 * 2**20), "taskId": "t1"}}),
+        ],
+        ids=["malformed", "misshapen", "too large"],
+    )
+    async def test_a_stream_with_a_gap_is_not_taken_for_the_answer(self, scripted, client, gap):
+        stream = streams(data(task("working")), gap, data(task("completed")))
+        scripted.script("/rpc", stream, responds(200, task("completed", artifacts=[artifact("Do not deploy.")])))
+        assert (await turn(client))[1].text == "Do not deploy."
+
+        scripted.script("/rpc", stream, responds(200, task("completed", artifacts=[artifact("x" * 5 * 2**20)])))
+        outcome, _ = await turn(client)
+        assert outcome.ending is Ending.UNKNOWN
+        assert "too large" in outcome.reason
+
+    async def test_neither_old_progress_nor_the_prompt_passes_for_the_answer(self, scripted, client):
+        working = task("working", status={"state": "working", "message": said("Looking.")})
+        history = [said("Which branch?"), said("main", role="user")]
+        scripted.script("/rpc", streams(data(working)), responds(200, task("completed", history=history)))
+        assert (await turn(client))[1].text == NO_TEXT
+
+    async def test_an_answer_waits_until_what_the_task_has_made_can_be_read(self, scripted, client):
+        scripted.script("/rpc", refuses(503))
+        outcome, _ = await turn(client, reply=Reply("form_input", True, {"answer": "a"}), bookmark='{"task_id": "t1"}')
+        assert (outcome.ending, scripted.received[-1].body["method"]) == (Ending.UNAVAILABLE, "tasks/get")
+
+    @pytest.mark.parametrize("path", [CARD, "/rpc"])
+    @pytest.mark.parametrize("status", [429, 529])
+    async def test_a_busy_agent_is_left_alone_for_as_long_as_it_asks(self, scripted, client, path, status):
+        scripted.script(path, refuses(status, retry_after=60))
+        outcome, _ = await turn(client)
+        assert (outcome.ending, outcome.retry_after) == (Ending.UNAVAILABLE, 60)
+
+    async def test_an_answer_that_lacks_artifacts_says_so(self, scripted, client):
+        scripted.script(
+            "/rpc", responds(200, task("completed", artifacts=[artifact("x", str(n)) for n in range(1001)]))
+        )
+        assert (await turn(client))[1].text.endswith(CUT_MARK)
+
+    @pytest.mark.parametrize("poll", [responds(200, task("working")), refuses(503)])
+    async def test_a_task_that_never_changes_is_given_up(self, scripted, client, poll):
+        scripted.script("/rpc", responds(200, task("working")), poll)
         outcome, _ = await turn(A2aAgent(replace(client.endpoint, timeout_seconds=1)))
         assert outcome.ending is Ending.UNKNOWN
         assert "silence_seconds" in outcome.reason
@@ -119,6 +213,9 @@ class TestAtTheWire:
             (CARD, responds(200, {"supportedInterfaces": [{"protocolBinding": "GRPC", "url": "a:1"}]}), Ending.FAILED),
             ("/rpc", refuses(502), Ending.UNKNOWN),
             ("/rpc", refuses(503), Ending.UNAVAILABLE),
+            ("/rpc", refuses(429, {"error": {"code": "insufficient_quota"}}), Ending.FAILED),
+            ("/rpc", streams(RATE_LIMITED), Ending.UNAVAILABLE),
+            ("/rpc", streams(data(task("working")), RATE_LIMITED), Ending.FAILED),
             ("/rpc", streams(), Ending.UNKNOWN),
             ("/rpc", responds(200, {"result": {"task": {"id": 1, "status": []}}}), Ending.UNKNOWN),
             ("/rpc", responds(200, {"error": {"code": -32602, "message": "Bad the-key"}}), Ending.FAILED),

@@ -1,4 +1,6 @@
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -37,9 +39,10 @@ def test_the_documented_file_says_who_may_use_what_even_as_windows_saves_it(file
     ("text", "named"),
     [
         (ENTRY.replace("allow", "alow"), "agents.a.alow"),
-        (ENTRY.replace("everyone", "[]"), "agents.a.allow: Field required"),
+        (ENTRY.replace("everyone", "[]"), "agents.a.allow: is required"),
         (ENTRY.replace("everyone", "admins"), "must be an email, a domain or everyone"),
         (ENTRY.replace("//", "//user:s3cret@"), "a key goes in key_env"),
+        (ENTRY.replace(":1\n", ":1?api-version=1&key=s3cret\n"), "a key goes in key_env"),
         (ENTRY.replace("  a:", "  a b:"), "agents.a b"),
         (ENTRY + "    allow: [s3cret@example.com]", "the key allow on line"),
         (ENTRY + "  a: {}", "the key a on line"),
@@ -75,3 +78,16 @@ def test_dev_refuses_a_model_url_that_is_not_one(tmp_path):
 def test_a_key_may_replace_one_that_was_merged_in(file):
     file.write_text(ENTRY.replace("  a:", "  a: &a") + "  b: {<<: *a, allow: [example.com]}")
     assert [entry.allows("owner@example.org") for entry in read_agents_file(file).values()] == [True, False]
+
+
+@pytest.mark.parametrize(("protocol", "imported"), [("a2a", "[]"), ("openai", "['openai', 'pydantic_ai']")])
+def test_the_model_library_is_imported_only_for_a_model(file, protocol, imported):
+    file.write_text(ENTRY.replace("a2a", protocol))
+    program = f"""
+import sys, api, worker, cli.main, app.services, app.local.dev, app.local.demo_agent
+from app.agents.wiring import build_agents
+from app.settings import load_settings
+build_agents(load_settings(dict(MONGODB_URI="m", MONGODB_DATABASE="d", AGENTS_FILE={str(file)!r})), None, dict())
+print(sorted(sys.modules.keys() & ["openai", "pydantic_ai"]))
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True, cwd=DOCS.parents[1]).strip() == imported

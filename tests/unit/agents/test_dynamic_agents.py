@@ -11,6 +11,7 @@ import pytest
 from app.agents.dynamic.client import DynamicAgents
 from app.agents.http import KEEP_ALIVE_SECONDS
 from app.agents.interface import AgentCall, Ending, Outcome, Owner
+from app.agents.questions import Reply
 from app.agents.text import CUT_MARK
 from app.agents.tokens import OwnerTokens
 from app.agents.transcript import MAX_TEXT_BYTES, Transcript
@@ -35,6 +36,7 @@ from tests.support.serving import nobody_listening, serve
 
 OWNER = Owner("owner@example.com", "owner-subject")
 CALL = AgentCall("reviewer", OWNER, "conversation-1", "task-1", "Review this: é 😀")
+RESUME = replace(CALL, reply=Reply("tool_approval", True, {}))
 PRIVATE = "not-for-the-owner"
 STREAM_HEAD = b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n"
 
@@ -55,10 +57,10 @@ def transcript():
 
 @pytest.fixture
 def run(agent_with, stand_in, transcript):
-    async def run(*replies, call=CALL, **changes):
+    async def run(*replies, call=CALL, into=transcript, **changes):
         if replies:
             stand_in.script(call.agent_id, *replies)
-        return await agent_with(**changes).run(call, transcript)
+        return await agent_with(**changes).run(call, into)
 
     return run
 
@@ -137,6 +139,15 @@ class TestRequest:
         assert (await run(refuses(401), says("Hello"))).ending is Ending.DONE
         assert len({call.headers["Authorization"] for call in stand_in.calls}) == 2
 
+    async def test_the_caller_has_the_last_word_before_each_request(self, run, stand_in):
+        seen = []
+
+        async def before_send():
+            seen.append((len(stand_in.exchanges), len(stand_in.calls)))
+
+        await run(refuses(401), says("Hello"), call=replace(CALL, before_send=before_send))
+        assert seen == [(1, 0), (2, 1)]
+
     async def test_a_second_401_fails_the_run_and_drops_that_token_too(self, run, stand_in):
         assert (await run(refuses(401))).ending is Ending.FAILED
         await run(says("Hello"))
@@ -148,9 +159,9 @@ class TestEnding:
         ("status", "ending"),
         [
             *[(status, Ending.FAILED) for status in (302, 400, 403, 404, 422, 500)],
-            *[(status, Ending.NOT_STARTED) for status in (408, 429)],
+            (408, Ending.NOT_STARTED),
             *[(status, Ending.UNKNOWN) for status in (200, 502, 504, 524)],
-            (503, Ending.UNAVAILABLE),
+            *[(status, Ending.UNAVAILABLE) for status in (429, 503, 529)],
         ],
     )
     async def test_a_status_is_classified_without_a_repeat_or_a_quote(self, run, stand_in, status, ending):
@@ -190,6 +201,24 @@ class TestEnding:
         assert (await run(at_capacity())).ending is Ending.UNAVAILABLE
         late = streams(tool_start("deploy", "c1"), frame("error", error="The cluster is at capacity"))
         assert (await run(late)).ending is Ending.FAILED
+
+    @pytest.mark.parametrize(
+        ("reply", "call", "ending"),
+        [
+            (fails("Error code: 429 - Rate limit reached"), CALL, Ending.UNAVAILABLE),
+            (streams(frame("warning", message="x"), frame("error", error="Overloaded")), CALL, Ending.UNAVAILABLE),
+            (fails("Error code: 429 - insufficient_quota"), CALL, Ending.FAILED),
+            (streams(tool_start("deploy", "c1"), frame("error", error="Error code: 429")), CALL, Ending.FAILED),
+            (fails("Error code: 429"), RESUME, Ending.FAILED),
+        ],
+    )
+    async def test_a_rate_limit_in_the_stream_is_waited_out_only_if_nothing_was_done(self, run, reply, call, ending):
+        assert (await run(reply, call=call)).ending is ending
+
+    async def test_a_turn_that_ran_out_of_model_calls_is_no_success(self, run):
+        outcome = await run(says("Model call limits exceeded: run limit (200/200)"))
+        assert outcome.ending is Ending.FAILED
+        assert "limit on model calls" in outcome.reason
 
     @pytest.mark.parametrize(
         ("reply", "ending", "says_why"),
@@ -278,9 +307,29 @@ class TestStream:
         ]
         assert artifacts[-1]["metadata"]["error"] is True
 
-    async def test_malformed_and_unknown_events_are_passed_over(self, run, transcript):
-        malformed = [b"{", b"[1]", b"\xff", b"[" * 100_000, b'{"text": 1}', b'{"text": ' + b"1" * 5000 + b"}"]
-        frames = [b"event: content\ndata: %s\n\n" % data for data in malformed]
+    @pytest.mark.parametrize(
+        "data", [b"{", b"[1]", b"\xff", b"[" * 100_000, b'{"text": 1}', b'{"text": ' + b"1" * 5000 + b"}"], ids=len
+    )
+    async def test_an_answer_with_an_unreadable_part_is_no_success(self, run, data):
+        gap = b"event: content\ndata: %s\n\n" % data
+        assert (await run(streams(content("Do "), gap, content("deploy."), DONE))).ending is Ending.FAILED
+        assert (await run(streams(gap, tool_start("check", "c1"), content("Fine."), DONE))).ending is Ending.DONE
+
+    async def test_tool_calls_that_span_a_question_start_once_and_keep_their_names(self, run, transcript):
+        starts = [tool_start("task", "c1"), tool_start("deploy", "c2", namespace=["helm"])]
+        asks = frame("input_required", type="tool_approval", tool_name="deploy")
+        assert (await run(streams(*starts, asks))).ending is Ending.ASKED
+        resumed = Transcript()
+        rest = [tool_end("c2", result="ok"), tool_end("c1"), tool_start("deploy", "c2"), DONE]
+        await run(streams(starts[1], *rest), call=replace(RESUME, bookmark=transcript.bookmark), into=resumed)
+        assert [event["artifact"]["description"] for event in resumed.events] == [
+            "Tool call completed: deploy",
+            "Tool call completed: task",
+            "Tool call started: deploy",  # some models use an id again
+        ]
+
+    async def test_unknown_events_and_malformed_ones_that_hold_no_answer_are_passed_over(self, run, transcript):
+        frames = [b"event: tool_start\ndata: {\n\n", b"event: tool_end\ndata: [1]\n\n"]
         unescaped = 'event: content\ndata: {"text": "a\u2028b"}\n\n'.encode()
         outcome = await run(streams(*frames, frame("novel", text="x"), frame("warning", message="x"), unescaped, DONE))
         assert (outcome.ending, transcript.text, transcript.events) == (Ending.DONE, "a\u2028b", [])

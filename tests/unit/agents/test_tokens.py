@@ -102,7 +102,8 @@ async def test_an_opaque_token_is_accepted(tokens_with, stand_in):
         pytest.param(endless(b" " * 65536), Ending.FAILED, id="endless body"),
         pytest.param(refuses(401, {"error": SECRET}), Ending.FAILED, id="401"),
         pytest.param(refuses(403), Ending.FAILED, id="403"),
-        pytest.param(refuses(429), Ending.NOT_STARTED, id="429"),
+        pytest.param(refuses(429), Ending.UNAVAILABLE, id="429"),
+        pytest.param(refuses(529), Ending.UNAVAILABLE, id="529"),
         pytest.param(refuses(500), Ending.NOT_STARTED, id="500"),
         pytest.param(refuses(502), Ending.UNAVAILABLE, id="502"),
         pytest.param(refuses(503), Ending.UNAVAILABLE, id="503"),
@@ -125,3 +126,44 @@ async def test_an_unreachable_keycloak_is_named_without_credentials(tokens_with)
         outcome = await refusal_of(tokens_with(token_url=url.replace("//", f"//user:{SECRET}@")))
     assert outcome.ending is Ending.UNAVAILABLE
     assert url in outcome.reason
+
+
+async def test_keycloak_is_left_alone_for_as_long_as_it_asks(tokens_with, stand_in):
+    stand_in.script_exchanges(refuses(429, retry_after=60))
+    assert (await refusal_of(tokens_with())).retry_after == 60
+
+
+@pytest.mark.parametrize("status", [400, 500])
+async def test_a_refusal_gives_keycloaks_words_and_the_features_that_it_needs(tokens_with, stand_in, status):
+    stand_in.script_exchanges(refuses(status, {"error": "no", "error_description": f"Not enabled for {SECRET}"}))
+    reason = (await refusal_of(tokens_with())).reason
+    assert "Not enabled for [token]." in reason
+    assert "token-exchange and admin-fine-grained-authz:v1" in reason
+
+
+class TestStepScope:
+    NARROWED = Owner(OWNER.email, OWNER.subject, "repo:read")
+
+    @pytest.fixture
+    def tokens(self, tokens_with):
+        return tokens_with(step_scopes=["repo:read", "repo:write"])
+
+    @pytest.mark.parametrize(
+        "reply",
+        [
+            grants(OWNER.subject, scope="email repo:read repo:write"),
+            grants(OWNER.subject, scp=["repo:write"]),
+            responds(200, {"access_token": "opaque", "scope": "repo:read repo:write"}),
+        ],
+    )
+    async def test_a_token_that_holds_another_step_scope_is_refused(self, tokens, stand_in, reply):
+        stand_in.script_exchanges(reply)
+        for _ in range(2):  # nor is it kept
+            outcome = await refusal_of(tokens, self.NARROWED)
+            assert outcome.ending is Ending.FAILED
+            assert "also holds repo:write" in outcome.reason
+        assert await tokens.token_for(OWNER)  # a step without a scope has asked for no less
+
+    async def test_other_scopes_do_not_matter(self, tokens, stand_in):
+        stand_in.script_exchanges(grants(OWNER.subject, scope="email profile repo:read"))
+        assert await tokens.token_for(self.NARROWED)

@@ -171,3 +171,15 @@ def test_whatever_an_agent_says_can_be_stored(fragments):
         transcript.say(text)
     document = {"events": [*transcript.events, final_event(transcript.text)]}
     assert bson.decode(bson.encode(document)) == document
+
+
+def test_those_who_watch_are_told_of_a_cut_and_still_get_the_answer():
+    transcript, seen = Transcript(), []
+    for fragment in ("x" * (MAX_TEXT_BYTES - 1), "yy", "zz"):
+        transcript.say(fragment)
+        seen += transcript.take_news()
+    transcript.start_tool("c1", "check", {})
+    transcript.say("Do not deploy.")
+    transcript.finish()
+    words = "".join(piece.text for piece in [*seen, *transcript.take_news()] if piece.kind == "text")
+    assert words.lstrip("x") == f"yy{CUT_MARK}\n\nDo not deploy."

@@ -1,0 +1,1 @@
+"""Models, called through Pydantic AI. Imported only when one is configured."""

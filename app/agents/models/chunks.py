@@ -1,0 +1,102 @@
+"""Checks and mends a stream of chat completion chunks on its way to the library.
+
+The library takes a stream that was cut off for a whole one, and passes over errors in shapes that it does not know.
+"""
+
+import asyncio
+import json
+from collections.abc import AsyncGenerator
+from contextlib import aclosing, suppress
+from typing import Any
+
+import httpx
+
+from app.agents.answers import CLOSED_EARLY, Answer, drain
+from app.agents.bodies import error_object
+from app.agents.endpoint import Endpoint
+from app.agents.interface import Ending, Setback
+from app.agents.models.responses import is_whole
+from app.agents.refusals import error_in
+from app.agents.sse import ServerEvent
+
+USAGE_SECONDS = 5.0  # to wait for the token count, which follows the finish reason
+MOST_CHARACTERS = 16_000_000  # the library keeps all of an answer and of the thinking before it
+
+
+class Chunks:
+    def __init__(self, endpoint: Endpoint) -> None:
+        self._endpoint = endpoint
+        self._finish_reason: str | None = None
+        self._characters = 0
+
+    async def mend(self, answer: Answer) -> AsyncGenerator[bytes]:
+        """Raises `Setback` unless the host is known to have finished."""
+        if not answer.streams:  # it has ignored `stream`
+            whole = await answer.whole()
+            if not (whole.get("choices") or error_in(whole)):
+                raise Setback.of(self._endpoint.unreadable(answer, "a completion"))
+            yield _frame(self._mended(whole))
+            return
+        async with aclosing(answer.events(unterminated=True)) as events:
+            while event := await self._next(events):
+                if event.data.strip() == "[DONE]":
+                    await drain(events)
+                    return
+                if chunk := self._chunk_in(event):
+                    yield _frame(chunk)
+        if self._finish_reason is None:
+            raise Setback.of(CLOSED_EARLY)
+
+    async def _next(self, events: AsyncGenerator[ServerEvent]) -> ServerEvent | None:
+        if self._finish_reason is None:
+            return await anext(events, None)
+        with suppress(httpx.HTTPError, TimeoutError):  # the answer is complete, whatever becomes of the stream
+            async with asyncio.timeout(USAGE_SECONDS):
+                return await anext(events, None)
+        return None
+
+    def _chunk_in(self, event: ServerEvent) -> dict[str, Any] | None:
+        if event.cut:
+            raise Setback(Ending.FAILED, f"{self._endpoint.title} sent a part of its answer that is too large to read.")
+        if event.name == "error":
+            return _error(error_object(event.data))
+        if chunk := event.json():
+            return self._mended(chunk)
+        if event.name == "ping" or event.data.strip() in ("", "{}"):
+            return None
+        if event.data.lstrip().startswith("{"):
+            if self._finish_reason:
+                return None
+            raise Setback(Ending.UNKNOWN, f"{self._endpoint.title} sent a part of its answer that could not be read.")
+        return _error(error_object(event.data))
+
+    def _mended(self, chunk: dict[str, Any]) -> dict[str, Any]:
+        """Only what the library needs, so that no oddity elsewhere in a chunk can trouble it."""
+        if chunk.get("error") or (not chunk.get("choices") and error_in(chunk)):
+            return _error(chunk)
+        mended = {"model": chunk.get("model"), "usage": chunk.get("usage"), "choices": []}
+        match chunk.get("choices"):
+            case [{"error": error}, *_] if error:
+                return _error({"error": error})
+            case [dict(choice), *_]:
+                delta = choice.get("delta") or choice.get("message") or {}
+                self._count(delta)
+                if choice.get("finish_reason") and is_whole(self._finish_reason or "stop"):  # a bad one stands
+                    self._finish_reason = str(choice["finish_reason"])
+                mended["choices"] = [{"index": 0, "delta": delta, "finish_reason": self._finish_reason}]
+        return mended
+
+    def _count(self, delta: object) -> None:
+        self._characters += len(str(delta))
+        if self._characters > MOST_CHARACTERS:
+            raise Setback(Ending.FAILED, f"{self._endpoint.title} sent an answer that did not end.")
+
+
+def _error(body: dict[str, Any]) -> dict[str, Any]:
+    """In OpenAI's shape."""
+    details = body["error"] if isinstance(body.get("error"), dict) else body
+    return {"error": {"message": error_in(body), "code": details.get("code"), "type": details.get("type")}}
+
+
+def _frame(chunk: dict[str, Any]) -> bytes:
+    return f"data: {json.dumps(chunk)}\n\n".encode()

@@ -1,0 +1,81 @@
+"""The client for a model, whatever its host."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from pydantic_ai.direct import model_request_stream
+from pydantic_ai.messages import (
+    ModelMessage,
+    ModelRequest,
+    ModelResponse,
+    PartDeltaEvent,
+    PartStartEvent,
+    SystemPromptPart,
+    TextPart,
+    TextPartDelta,
+    UserPromptPart,
+)
+
+from app.agents.interface import AgentCall, Ending, Outcome, Owner, Probe, Setback
+from app.agents.models.host import Host
+from app.agents.models.responses import after_thinking, why_unfinished
+from app.agents.models.truncation import why_truncated
+from app.agents.transcript import Transcript
+
+
+@dataclass(frozen=True)
+class ChatModel:
+    """An `Agent`. The host remembers nothing, so a follow-up brings the conversation with it."""
+
+    host: Host
+    system_prompt: str | None = None
+
+    async def run(self, call: AgentCall, transcript: Transcript) -> Outcome:
+        messages = await self._messages(call)
+        try:
+            response = await self.request(call, messages, transcript)
+        except Setback as setback:
+            if setback.outcome.ending is Ending.UNAVAILABLE and transcript.text:
+                # The attempt has output to keep, so it is used up. It has had no effect, and may be made again.
+                return Outcome(Ending.NOT_STARTED, setback.outcome.reason, retry_after=setback.outcome.retry_after)
+            return setback.outcome
+        if failure := why_truncated(messages, response.usage) or why_unfinished(response):
+            return Outcome(Ending.FAILED, failure)
+        if answer := after_thinking(response):
+            transcript.begin_passage()
+            transcript.say(answer)
+        transcript.finish()
+        return Outcome(Ending.DONE)
+
+    async def request(self, call: AgentCall, messages: Sequence[ModelMessage], transcript: Transcript) -> ModelResponse:
+        """One call to the model, whose text goes into `transcript` as it comes. Raises `Setback`."""
+        begun = False
+        async with self.host.connect(call) as model, model_request_stream(model, messages) as stream:
+            async for event in stream:
+                match event:
+                    case (
+                        PartStartEvent(part=TextPart(content=text))
+                        | PartDeltaEvent(delta=TextPartDelta(content_delta=text))
+                    ):
+                        text = text if begun else text.lstrip("\n")  # what parts the answer from the thinking
+                        begun = begun or bool(text)
+                        transcript.say(text)
+            return stream.get()
+
+    async def rejoin(self, call: AgentCall, transcript: Transcript) -> Outcome | None:
+        """A request ends with its connection."""
+        return None
+
+    async def cancel(self, call: AgentCall) -> None:
+        """A host stops when the connection closes, as it has by now."""
+
+    async def probe(self, agent_id: str, owner: Owner) -> Probe:
+        return await self.host.probe(owner)
+
+    async def _messages(self, call: AgentCall) -> list[ModelMessage]:
+        messages: list[ModelMessage] = []
+        if self.system_prompt:
+            messages.append(ModelRequest([SystemPromptPart(self.system_prompt)]))
+        for exchange in await call.earlier():
+            messages += [ModelRequest([UserPromptPart(exchange.message)]), ModelResponse([TextPart(exchange.answer)])]
+        return [*messages, ModelRequest([UserPromptPart(call.message)])]

@@ -1,0 +1,106 @@
+"""A host of OpenAI's chat completions API, as Ollama, vLLM, llama.cpp and most others offer it."""
+
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import httpx2
+from openai import AsyncOpenAI
+from pydantic_ai.exceptions import ModelAPIError
+from pydantic_ai.models import Model
+from pydantic_ai.models.openai import OpenAIChatModel
+from pydantic_ai.profiles.openai import OpenAIModelProfile
+from pydantic_ai.providers.openai_compatible import OpenAICompatibleProvider
+from pydantic_ai.settings import ModelSettings
+
+from app.agents.answers import Answer
+from app.agents.endpoint import Endpoint, Request
+from app.agents.interface import AgentCall, Ending, Outcome, Owner, Probe, Setback
+from app.agents.models.chunks import Chunks
+from app.agents.models.failures import ending_of
+from app.agents.models.relay import Relay
+from app.agents.refusals import credit_is_spent, error_in, retry_after
+from app.agents.text import shorten
+
+# Some hosts give the running total in every chunk, and none gives increments.
+_PROFILE = OpenAIModelProfile(openai_chat_streaming_repeats_usage_totals=True)
+
+
+@dataclass(frozen=True)
+class OpenAiHost:
+    """A `Host`."""
+
+    endpoint: Endpoint
+    model: str | None = None  # otherwise the only one that it serves
+    parameters: Mapping[str, Any] = field(default_factory=dict)
+
+    @asynccontextmanager
+    async def connect(self, call: AgentCall) -> AsyncIterator[Model]:
+        name = self.model or self._only_one(await self._served(call.owner))
+        relay = Relay(self.endpoint, call, self._completions, Chunks(self.endpoint).mend)
+        async with httpx2.AsyncClient(transport=relay, trust_env=False) as http:
+            sdk = AsyncOpenAI(base_url=self.endpoint.url, api_key="the relay has it", http_client=http, max_retries=0)
+            provider = OpenAICompatibleProvider("openai-compatible", openai_client=sdk, profile=_PROFILE)
+            try:
+                yield OpenAIChatModel(name, provider=provider, settings=ModelSettings(extra_body=dict(self.parameters)))
+            except ModelAPIError as error:
+                raise relay.setback or self._failure(error, relay) from None
+        if relay.setback:
+            raise relay.setback
+
+    async def probe(self, owner: Owner) -> Probe:
+        try:
+            served = await self._served(owner)
+            model = self.model or self._only_one(served)
+        except Setback as setback:
+            if self.model and setback.outcome.ending is Ending.FAILED:
+                return await self._probe_completions(owner)
+            return setback.probe
+        if {model, f"{model}:latest"}.isdisjoint(served):  # some servers take any name, so this proves nothing
+            return Probe(None, f"{self.endpoint.title} answers, but does not list the model '{model}'.")
+        return Probe(True, f"{self.endpoint.title} serves the model '{shorten(model, 200)}'.")
+
+    @property
+    def _completions(self) -> str:
+        return self.endpoint.below("/chat/completions")
+
+    def _failure(self, error: ModelAPIError, relay: Relay) -> Setback:
+        answer, ending = relay.answer, ending_of(error)
+        if answer is None:
+            return Setback(Ending.FAILED, f"{self.endpoint.title} was not called: {shorten(error.message, 500)}")
+        body = relay.refusal if relay.refusal is not None else {"error": error.body}
+        if relay.refusal is not None:
+            reason = self.endpoint.explain(answer, body)
+        elif error.in_stream:
+            reason = answer.reported(error_in(body)).reason
+        else:
+            reason = f"{self.endpoint.title} sent no answer that could be read: {answer.quote(error.message)}"
+        return Setback(Ending.FAILED if credit_is_spent(body) else ending, reason, retry_after(answer.response))
+
+    async def _probe_completions(self, owner: Owner) -> Probe:
+        """Anthropic and Azure list no models for a key that they take. A request without messages tests it for free."""
+
+        def refusal(answer: Answer, body: dict[str, Any]) -> Outcome:
+            got_past_the_key = answer.response.status_code in (400, 422) and "messages" in error_in(body).lower()
+            return Outcome(Ending.DONE) if got_past_the_key else self.endpoint.refusal(answer, body)
+
+        request = Request(self._completions, {"model": self.model, "messages": []})
+        try:
+            await self.endpoint.look_up(owner, request, refusal)
+        except Setback as setback:
+            if setback.outcome.ending is not Ending.DONE:
+                return setback.probe
+        return Probe(True, f"{self.endpoint.title} takes requests, though it does not list its models.")
+
+    async def _served(self, owner: Owner) -> list[str]:
+        _, reply = await self.endpoint.look_up(owner, Request(self.endpoint.below("/models")), self.endpoint.refusal)
+        listed = reply["data"] if isinstance(reply.get("data"), list) else []
+        return [str(each["id"]) for each in listed if isinstance(each, dict) and "id" in each]
+
+    def _only_one(self, served: list[str]) -> str:
+        if len(served) == 1:
+            return served[0]
+        choice = shorten(", ".join(served), 300) or "none"
+        reason = f"{self.endpoint.title} needs its model named, in AGENTS_FILE or with --model. It lists: {choice}"
+        raise Setback(Ending.FAILED, reason)
