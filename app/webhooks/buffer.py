@@ -5,7 +5,7 @@ minutes more. That is no promise, since the buffer is in memory. So a sender who
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from time import monotonic
@@ -40,6 +40,14 @@ class _Line:
     entries: dict["Entry", asyncio.Task[Any]] = field(default_factory=dict)
     size: int = 0
 
+    def unblocked(self) -> Iterator["Entry"]:
+        """They go side by side, so that their writes are batched. But one that has had to try again goes alone."""
+        for place, entry in enumerate(self.entries):
+            if place == 0 or not entry.stalled:
+                yield entry
+            if entry.stalled:
+                return
+
 
 class Entry:
     def __init__(self, task_id: str, line: _Line, size: int, expires_at: float) -> None:
@@ -48,21 +56,23 @@ class Entry:
         self.cause = Unavailable("The delivery could not be stored in time. Try again shortly.")
         self.answered = False
         self.outlives_request = True
+        self.stalled = False
+        self.turn = asyncio.Event()
         self._expires_at = expires_at
-        self._stalled = False
 
     async def retry(self, operation: Callable[[], Awaitable[T]], failures: tuple[type[Exception], ...] = OUTAGE) -> T:
         """Repeats an idempotent operation through an outage. No later delivery to the task passes meanwhile."""
         while True:
-            while ahead := self._waits_for():
-                self._delay(ahead.cause)
-                await asyncio.wait([self.line.entries[ahead]])
+            while self not in self.line.unblocked():
+                self._delay(next(iter(self.line.entries)).cause)
+                self.turn.clear()
+                await self.turn.wait()
             if monotonic() > self._expires_at:
                 raise _Expired(str(self.cause))
             try:
                 return await operation()
             except failures as failure:
-                self._stalled = True
+                self.stalled = True
                 self._delay(outage(failure) if isinstance(failure, PyMongoError) else Unavailable(str(failure)))
             await asyncio.sleep(PAUSE_SECONDS)
 
@@ -71,16 +81,6 @@ class Entry:
         self.outlives_request = False
         if self.answered:
             raise self.cause
-
-    def _waits_for(self) -> "Entry | None":
-        """Deliveries go side by side, so that their writes are batched, until one of them has to try again."""
-        nearest = None
-        for earlier in self.line.entries:
-            if earlier is self:
-                break
-            if self._stalled or earlier._stalled:
-                nearest = earlier
-        return nearest
 
     def _delay(self, cause: Unavailable) -> None:
         self.cause = cause
@@ -176,3 +176,5 @@ class DeliveryBuffer:
             self._unverified.pop(entry, None)
             if not entry.line.entries:
                 del self._lines[entry.task_id]
+            for following in entry.line.unblocked():
+                following.turn.set()

@@ -87,3 +87,28 @@ async def test_a_failure_that_is_no_outage_is_not_tried_again():
 )
 def test_a_sender_is_answered_just_before_it_gives_up(headers, seconds):
     assert seconds_to_answer(delivery(dict.fromkeys(headers, "x"))) == seconds
+
+
+async def test_deliveries_that_arrive_as_a_stall_is_noticed_keep_their_order():
+    buffer, stored, failures = DeliveryBuffer(record_loss=None), [], [asyncio.Event(), asyncio.Event()]
+
+    async def send(number, failure=None):
+        pending = [failure] if failure else []
+
+        async def write():
+            if pending:
+                await pending.pop().wait()
+                raise AutoReconnect
+            stored.append(number)
+
+        sendings.append(asyncio.create_task(buffer.serve("a", EMPTY, lambda entry: entry.retry(write))))
+        await asyncio.sleep(0.01)
+
+    sendings = []
+    for number, failure in enumerate(failures):
+        await send(number, failure)
+    for number, failure in enumerate(failures, 2):
+        failure.set()
+        await send(number)
+    await asyncio.gather(*sendings)
+    assert stored == [0, 1, 2, 3]
