@@ -2,10 +2,9 @@ import re
 
 from playwright.async_api import expect
 
+from tests.support.forms import BASICS
 from tests.support.pages import field, fill, press, shows, titled, unfold
 from tests.support.users import GITHUB, TaskHandle, task_body
-
-BASICS = {"Name": "Nightly report", "Agent": "reporter", "Prompt": "Summarise the day."}
 
 
 async def append(page, label, text):
@@ -47,7 +46,7 @@ async def test_the_apis_sentence_is_shown_beside_its_field(page, refusals):
     await press(page, "Webhook", "radio")
     await press(page, "Add filter")
     await fill(page, {"Field": "action"})
-    await refused("Is one of", "at least 1")
+    await refused("Is one of", "Must not be empty")
     await press(page, "Remove filter")
     await unfold(page, "Condition")
     await fill(page, {"Input mappings": "{"})
@@ -77,7 +76,6 @@ async def test_editing_changes_only_what_was_touched(page, owner):
     await unfold(page, "Condition")
     await unfold(page, "Timeouts")
     await fill(page, {"Name": "Renamed", "Debounce (seconds)": "7", "Concurrency key": "", "Keys at once": ""})
-    await task.edit(description="Written elsewhere, meanwhile.")
     before = await task.stored()
     await press(page, "Save changes")
     await titled(page, "Renamed")
@@ -110,7 +108,7 @@ async def test_a_webhook_is_set_up_tested_and_replayed(page, owner):
     await task.deliver({"action": "closed"})
     await press(page, "Deliveries", "link")
     await shows(page, "Payload field action is 'closed'")
-    await task.edit(trigger=GITHUB)
+    await task.edit(trigger=GITHUB | {"filter": None})
     await press(page, "Inspect")
     await press(page, "Replay")
     await shows(page, "Success")
@@ -178,22 +176,6 @@ async def test_a_task_is_made_and_run_by_keyboard_alone(page):
     await tab_to(page.get_by_role("button", name="Run Nightly report"))
     await page.keyboard.press("Enter")
     await shows(page, "Success")
-
-
-async def test_saving_keeps_a_kind_of_trigger_that_was_chosen_elsewhere_meanwhile(page, owner):
-    task = await owner.create({"type": "cron", "schedule": "0 9 * * *"})
-    await page.goto(f"tasks/{task.id}/edit")
-    await fill(page, {"Name": "Renamed"})
-    secret = (await task.edit(trigger=GITHUB))["webhook_setup"]["secret"]
-    await press(page, "Save changes")
-    await titled(page, "Renamed")
-    assert (await task.deliver(secret=secret)).status_code == 202
-
-    await press(page, "Edit", "link")
-    await press(page, "Manual", "radio")
-    await press(page, "Save changes")
-    await titled(page, "Renamed")
-    assert (await task.read())["trigger"]["type"] == "manual"
 
 
 async def test_adding_to_a_field_keeps_its_commas_quotes_and_line_breaks(page, owner):

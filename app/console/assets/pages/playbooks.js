@@ -9,20 +9,21 @@ import { pagedList } from "../parts/paged.js";
 import { agentSuggestions } from "../parts/tasks.js";
 import { badge, button, disclosure, empty, header, picker } from "../parts/widgets.js";
 
-export const versionBadge = ({ latest_version: version }) =>
-  version ? badge("published", `Version ${version}`) : badge("draft");
+export const versionBadge = ({ latest_version: version }) => version && badge("published", `Version ${version}`);
+export const draftBadge = ({ unpublished_changes: differs, problems }) =>
+  differs && badge("draft", problems.length ? "Unfinished draft" : "Draft");
 
 export async function playbooksPage({ signal }) {
   const name = (each) => [
     h("div.name", link(path`/playbooks/${each.id}`, each.name)),
-    h("div.gist", each.steps.map((step) => step.name).join(" → ")),
+    h("div.gist", each.unpublished_changes && "Draft: ", each.steps.map((step) => step.name).join(" → ")),
   ];
   const advice = "A playbook is a list of steps. Each can use earlier results, and can wait for your approval.";
   const list = await pagedList(signal, {
     load: (page) => api.get("/playbooks", page),
     columns: [
       ["Playbook", name],
-      ["Published", versionBadge, "state"],
+      ["Published", (each) => versionBadge(each) || draftBadge(each), "state"],
       ["Edited", (each) => when(each.updated_at), "wide short number muted"],
     ],
     nothing: () => empty("No playbooks yet", advice, linkButton("/templates", "Start from a template")),
@@ -30,30 +31,31 @@ export async function playbooksPage({ signal }) {
   return [header("Playbooks", { actions: linkButton("/playbooks/new", "New playbook", "primary") }), list];
 }
 
+/** What is left blank is not fixed in the copy, so the agent that is chosen later counts. */
 function cloneDialog(template, agents, agent) {
-  const roles = Object.entries(template.roles);
-  const cast = Object.fromEntries(roles.map(([role]) => [role, agent || role]));
+  const role = (fields, [name, tools]) =>
+    fields.add(`agents.${name}`, `Agent for ${name}`, text, {
+      suggestions: agents,
+      placeholder: "The default",
+      hint: `It needs ${tools}.`,
+    });
   const layout = (fields) => [
     fields.add("name", "Name", text),
-    roles.map(([role, tools]) =>
-      fields.add(`agents.${role}`, `Agent for ${role}`, text, { suggestions: agents, hint: `It needs ${tools}.` }),
-    ),
+    fields.add("dynamic_agent_id", "Default agent", text, { suggestions: agents, placeholder: "The task's" }),
+    Object.entries(template.roles).map((each) => role(fields, each)),
   ];
-  formDialog(
-    "Copy into a playbook",
-    "Create playbook",
-    { name: template.name, agents: cast },
-    layout,
-    async (given) => {
-      const playbook = await api.post(path`/templates/${template.id}/clone`, { ...given, agents: given.agents ?? {} });
-      go(path`/playbooks/${playbook.id}`);
-    },
-  );
+  async function copy(given) {
+    const playbook = await api.create(path`/templates/${template.id}/clone`, { ...given, agents: given.agents ?? {} });
+    go(path`/playbooks/${playbook.id}`);
+  }
+  const source = { name: template.name, dynamic_agent_id: agent };
+  formDialog("Copy into a playbook", "Create playbook", source, layout, copy, { keep: `template ${template.id}` });
 }
 
 export async function templatesPage({ signal }) {
   const agents = await agentSuggestions();
   let agent = Object.keys(agents)[0] ?? "";
+  let picked = null; // only an agent that the person chose goes into a copy
   const tile = (template) =>
     h(
       "section.card.padded.tile",
@@ -63,7 +65,7 @@ export async function templatesPage({ signal }) {
       h(
         "footer.toolbar",
         h("span.muted", counted(template.definition.steps.length, "step")),
-        button("Use", () => cloneDialog(template, agents, agent), "plain", { ariaLabel: `Use ${template.name}` }),
+        button("Use", () => cloneDialog(template, agents, picked), "plain", { ariaLabel: `Use ${template.name}` }),
       ),
     );
   const load = () => api.get("/templates", { dynamic_agent_id: agent });
@@ -73,7 +75,7 @@ export async function templatesPage({ signal }) {
     ...Object.fromEntries(Object.keys(agents).map((id) => [id, `With ${id}`])),
   };
   const judge = picker("Agent", choices, agent, (chosen) => {
-    agent = chosen;
+    [agent, picked] = [chosen, chosen || null];
     tiles.refresh();
   });
   return [header("Templates", { about: "Copy one into a playbook of your own.", actions: judge }), tiles];

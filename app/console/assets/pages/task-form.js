@@ -1,46 +1,52 @@
-import { api, path } from "../lib/api.js";
+import { api, own, path } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { go, linkButton } from "../lib/router.js";
-import { checkbox, choice, json, names, number, paragraph, reference, text } from "../parts/controls.js";
-import { columns, Fields, form, submit } from "../parts/form.js";
-import { agentSuggestions, editTask } from "../parts/tasks.js";
-import { TRIGGERS } from "../parts/trigger-fields.js";
+import { checkbox, checkboxes, names, number, text } from "../parts/controls.js";
+import { editor } from "../parts/editor.js";
+import { columns, confirmed, Fields, submit } from "../parts/form.js";
+import { playbookChoice, publishedPlaybooks } from "../parts/playbook-choice.js";
+import { agentSuggestions } from "../parts/tasks.js";
+import { losses, lossList, triggerEditor } from "../parts/trigger-editor.js";
 import { setupDialog } from "../parts/webhook-setup.js";
-import { card, disclosure, header, padded } from "../parts/widgets.js";
+import { card, disclosure, header, padded, toast } from "../parts/widgets.js";
+import { workFields } from "../parts/work-fields.js";
 
-function work(fields, agents, playbooks) {
-  const playbook = fields.add("playbook.id", "Playbook", choice, {
-    choices: { "": "None: use a prompt", ...playbooks },
-    about: /playbook/,
-  });
-  const version = fields.add("playbook.version", "Version", number, { placeholder: "Latest" });
-  const prompt = fields.add("prompt", "Prompt", paragraph, {
-    placeholder: "Summarise yesterday's incidents, and list what is still open.",
-    hint: "A delivery's payload is added after it.",
-  });
-  playbook.input.onchange = () => {
-    [prompt.hidden, version.hidden] = [Boolean(playbook.read()), !playbook.read()];
-    if (playbook.read() !== fields.source.playbook?.id) version.input.value = "";
-  };
-  playbook.input.onchange();
-  const agent = fields.add("dynamic_agent_id", "Agent", text, { suggestions: agents, about: /has no agent/ });
+const EVENTS = {
+  failure: "A failure",
+  review: "A run to review",
+  approval: "An approval",
+  pause: "A pause",
+  success: "A success",
+};
+
+/** With none ticked the list is sent empty, for the API to refuse. Left out, it would mean the usual events. */
+function notifiedEvents(value) {
+  const control = checkboxes(value, { choices: EVENTS, usual: ["failure", "review", "approval", "pause"] });
+  return { ...control, read: () => control.read() ?? [] };
+}
+
+function notifyFields(fields, { destinations, email_domains: domains }) {
+  const canNotify = destinations.length > 0 || domains.length > 0;
   return [
-    fields.add("name", "Name", text, { blank: "", placeholder: "Nightly report" }),
-    fields.add("description", "Description (optional)", text),
-    columns(agent, playbook, version),
-    prompt,
+    fields.add("notify.to", "Notify", checkboxes, {
+      leads: true,
+      choices: Object.fromEntries(destinations.map(({ name, type }) => [name, `${name} (${type})`])),
+      other: domains.length > 0 && `Email addresses at ${domains.join(", ")}`,
+      hint: canNotify ? "With none chosen, nobody is told." : "The operator has set up no destination.",
+    }),
+    (canNotify || fields.source.notify) && fields.add("notify.events", "Notify of", notifiedEvents),
   ];
 }
 
-const finerPoints = (fields, playbooks) => [
+const finerPoints = (fields, inputs, playbooks, choices) => [
   disclosure("Inputs and fallback", [
-    fields.add("inputs", "Inputs", json, {
-      placeholder: '{ "repository": "example/shop" }',
-      hint: "For the playbook's placeholders, or else added to the prompt.",
-    }),
-    fields.add("fallback", "If a run fails for good, run", reference(choice), {
-      choices: { "": "Nothing", ...playbooks },
-    }),
+    inputs,
+    columns(
+      playbookChoice(fields, "fallback", ["If a run fails for good, run", "Fallback's version"], {
+        "": "Nothing",
+        ...playbooks,
+      }),
+    ),
   ]),
   disclosure("Timeouts and concurrency", [
     columns(
@@ -50,7 +56,8 @@ const finerPoints = (fields, playbooks) => [
     columns(
       fields.add("concurrency.key", "Concurrency key", text, {
         mono: true,
-        hint: "JMESPath. One run at a time for each value.",
+        leads: true,
+        hint: "JMESPath. One run at a time for each value. Blank for none.",
       }),
       fields.add("concurrency.limit", "Keys at once", number),
     ),
@@ -65,80 +72,62 @@ const finerPoints = (fields, playbooks) => [
         hint: "0 means never.",
       }),
     ),
-    columns(
-      fields.add("notify.to", "Notify", names, { hint: "Destinations or email addresses, separated by commas." }),
-      fields.add("notify.events", "Of", names, { hint: "Any of failure, review, approval, pause and success." }),
-    ),
+    notifyFields(fields, choices),
     fields.add("follow_up_users", "Who else may follow up from Webex", names),
   ]),
 ];
 
-/** Each kind of trigger has fields of its own, which keep what was typed while another kind is looked at. */
-function triggerEditor(stored, wanted, providers) {
-  const [body, made] = [h("div.stack"), {}];
-  const editor = {};
-
-  function choose(type) {
-    if (!made[type]) {
-      const trigger = stored?.type === type ? stored : { type, ...TRIGGERS[type].fresh(providers) };
-      const fields = new Fields({ trigger });
-      made[type] = { fields, content: TRIGGERS[type].layout(fields, providers) };
-    }
-    editor.fields = made[type].fields;
-    fill(body, made[type].content);
-  }
-
-  const first = stored?.type ?? (Object.hasOwn(TRIGGERS, wanted) ? wanted : "cron");
-  const kind = ([type, { label }]) =>
-    h(
-      "label",
-      h("input", { type: "radio", name: "kind", checked: type === first, onchange: () => choose(type) }),
-      label,
-    );
-  choose(first);
-  editor.node = padded(
-    h("div.segments", { role: "radiogroup", ariaLabel: "Trigger" }, Object.entries(TRIGGERS).map(kind)),
-    body,
-  );
-  return editor;
-}
-
-export async function taskFormPage({ id, query, providers }) {
-  const [stored, agents, drafts] = await Promise.all([
-    id && api.get(path`/tasks/${id}`),
+export async function taskFormPage({ id, query, user, signal }) {
+  const stored = id && (await api.get(path`/tasks/${id}`));
+  const owner = stored ? stored.owner_id : user.email;
+  const [agents, playbooks, choices] = await Promise.all([
     agentSuggestions(),
-    api.get("/playbooks"),
+    publishedPlaybooks(owner),
+    own.get("/choices", { owner }),
   ]);
-  const playbooks = Object.fromEntries(
-    drafts.filter((each) => each.latest_version).map((each) => [each.id, each.name]),
-  );
+  const { providers } = choices;
   const playbook = query.get("playbook") && { id: query.get("playbook") };
-  const fields = new Fields(stored ?? { name: "", dynamic_agent_id: Object.keys(agents)[0], playbook });
-  const trigger = triggerEditor(stored?.trigger, query.get("trigger"), providers);
+  const [top, cancel, button, versions] = [h("div"), h("span"), submit(), new Map()];
 
-  function edited(task) {
-    const chosen = trigger.fields.source.trigger;
-    const untouched = chosen === stored?.trigger && !trigger.fields.changed;
-    const base = { ...task, trigger: untouched || task.trigger?.type === chosen.type ? task.trigger : chosen };
-    return trigger.fields.applyTo(fields.applyTo(base));
+  function draw(task) {
+    const fields = new Fields(task ?? { name: "", dynamic_agent_id: Object.keys(agents)[0], playbook });
+    const about = [
+      fields.add("name", "Name", text, { blank: "", placeholder: "Nightly report" }),
+      fields.add("description", "Description (optional)", text),
+    ];
+    const work = workFields(fields, { agents, playbooks, versions });
+    const trigger = triggerEditor(task?.trigger, query.get("trigger"), { providers, taskId: task?.id });
+    const content = [
+      card("What to do", padded(about, work.content)),
+      card("When", padded(fields.adopt("trigger", trigger))),
+      card("Options", padded(finerPoints(fields, work.inputs, playbooks, choices))),
+    ];
+    return { fields, content, also: work.also };
   }
 
-  async function save() {
-    const saved = await (id ? editTask(id, edited) : api.post("/tasks", edited(fields.source)));
-    go(path`/tasks/${saved.id}`);
+  function shown(task) {
+    const parent = task ? [path`/tasks/${task.id}`, task.name] : ["/tasks", "Tasks"];
+    fill(top, header(task ? "Edit task" : "New task", { parent }));
+    fill(cancel, linkButton(parent[0], "Cancel"));
+    fill(button, task ? "Save changes" : "Create task");
+  }
+
+  function approve(edited, task) {
+    const lost = losses(task?.trigger, edited.trigger, providers);
+    return !lost.length || confirmed("Change the trigger?", [h("p", "The task loses:"), lossList(lost)], "Change it");
+  }
+
+  function done(saved, { whole }) {
+    if (signal.aborted) toast(`${saved.name} is saved.`);
+    else if (whole) go(path`/tasks/${saved.id}`);
     if (saved.webhook_setup) setupDialog(saved, saved.webhook_setup.secret);
   }
 
-  const parent = id ? [path`/tasks/${id}`, stored.name] : ["/tasks", "Tasks"];
-  const content = [
-    card("What to do", padded(work(fields, agents, playbooks))),
-    card("When", trigger.node),
-    card("Options", padded(finerPoints(fields, playbooks))),
-  ];
-  const actions = [linkButton(parent[0], "Cancel"), submit(id ? "Save changes" : "Create task")];
+  const address = (taskId) => path`/tasks/${taskId}/edit`;
+  const actions = [cancel, button];
   return h(
     "div.stack.narrow",
-    header(id ? "Edit task" : "New task", { parent }),
-    form(() => [fields, trigger.fields], save, content, actions),
+    top,
+    editor({ noun: "task", stored, signal, draw, shown, address, actions, approve, done }),
   );
 }

@@ -23,11 +23,10 @@ export function paragraph(value, { lines = 6 }) {
 }
 
 /** What is no number is sent as it was typed, for the API to refuse. */
-export function number(value, { zeroIsBlank }) {
+export function number(value) {
   const input = h("input", { value, inputMode: "numeric", autocomplete: "off" });
   function read() {
     const [, sign, digits] = input.value.trim().match(/^(-?)0*(\d+(?:\.\d+)?)$/) ?? [];
-    if (zeroIsBlank && digits === "0") return null;
     return digits ? parseJson(sign + digits) : input.value.trim() || null;
   }
   return { input, read };
@@ -60,22 +59,47 @@ export function several(_, { choices }) {
   return { input, entered, enter, read: () => unlessEmpty(entered()) };
 }
 
-/** A box for each choice, and for any other value that is ticked. `usual` are ticked where nothing is stored. */
-export function checkboxes(value, { choices, usual = [] }) {
-  const box = (name, label = name) => h("label", h("input", { type: "checkbox", value: name }), label);
-  const input = h("fieldset.boxes", { tabIndex: -1 }, ...Object.entries(choices).map((each) => box(...each)));
-  const boxes = () => [...input.elements];
-  const read = () => boxes().flatMap((each) => (each.checked ? each.value : []));
-  function enter(ticked) {
-    input.append(...ticked.filter((name) => !boxes().some((each) => each.value === name)).map((name) => box(name)));
-    for (const each of boxes()) each.checked = ticked.includes(each.value);
+/** A box for each choice. `usual` are ticked where nothing is stored. Others are typed in a field labelled `other`. */
+export function checkboxes(value, { choices, usual = [], other }) {
+  const ticked = value ?? usual;
+  const unlisted = ticked.filter((name) => !Object.hasOwn(choices, name));
+  const boxes = Object.keys(choices).map((name) =>
+    h("input", { type: "checkbox", value: name, checked: ticked.includes(name) }),
+  );
+  const typed = names(unlisted);
+  const input = h(
+    "fieldset.boxes",
+    { tabIndex: -1 },
+    boxes.map((box) => h("label", box, choices[box.value])),
+    (other || unlisted.length > 0) && h("label.other", other || "Others", typed.input),
+  );
+  const chosen = () => boxes.flatMap((box) => (box.checked ? box.value : []));
+  function enter([text, ...chosenBefore]) {
+    typed.input.value = text;
+    for (const box of boxes) box.checked = chosenBefore.includes(box.value);
   }
-  enter(value ?? usual);
-  return { input, read, enter, entered: read };
+  const entered = () => [typed.input.value, ...chosen()];
+  return { input, enter, entered, read: () => unlessEmpty([...new Set([...chosen(), ...(typed.read() ?? [])])]) };
 }
 
-/** A playbook, chosen by id. Choosing another drops the version that the last one was pinned to. */
-export const reference = (control) => (value, settings) => control(value?.id, settings);
+/** One of a few choices, which are all in view. */
+export function segments(value, { choices }) {
+  const radios = Object.keys(choices).map((name) =>
+    h("input", { type: "radio", name: "kind", value: name, checked: name === value }),
+  );
+  const input = h(
+    "fieldset",
+    { tabIndex: -1 },
+    h("div.segments", ...radios.map((radio) => h("label", radio, choices[radio.value]))),
+  );
+  const read = () => radios.find((radio) => radio.checked).value;
+  return {
+    input,
+    read,
+    entered: read,
+    enter: (chosen) => radios.forEach((radio) => (radio.checked = radio.value === chosen)),
+  };
+}
 
 const NAME = /\s*("(?:[^"\\]|\\.)*")\s*(?=,|$)|[^,]+/g;
 

@@ -29,10 +29,10 @@ export function readAt(place, read) {
   }
 }
 
-/** Null resets a field of the document or its trigger. In a smaller object it drops the key, and then the object. */
+/** Null resets a field of the document. In a smaller object it drops the key, and then the object. */
 function write(object, [key, ...deeper], value, resets = true) {
   if (deeper.length) {
-    const inner = write({ ...object[key] }, deeper, value, key === "trigger");
+    const inner = write({ ...object[key] }, deeper, value, false);
     value = Object.values(inner).every(isBlank) ? null : inner;
   }
   if (value === null && !resets) delete object[key];
@@ -42,7 +42,8 @@ function write(object, [key, ...deeper], value, resets = true) {
 
 function inWords(entered) {
   if (typeof entered === "boolean") return entered ? "on" : "off";
-  return String(entered) ? h("q.verbatim", [entered].flat().join(", ")) : "nothing";
+  const text = [entered].flat().filter(Boolean).join(", ");
+  return text ? h("q.verbatim", text) : "nothing";
 }
 
 /** A control with its label, its hint, and room for an error and for word of a change made elsewhere. */
@@ -66,10 +67,9 @@ function labelled(path, label, control, { hint, placeholder, mono }) {
     for (const type of ["input", "change"]) input.dispatchEvent(new Event(type, { bubbles }));
   }
 
-  function restore(before, after) {
-    const theirs = entered();
-    const typed = !same(before, after) && !same(theirs, after);
-    if (typed) set(after);
+  function restore(before, after, theirs) {
+    const typed = !same(before, after);
+    if (!same(entered(), typed ? after : theirs)) set(typed ? after : theirs);
     if (before === undefined || same(theirs, before) || same(theirs, after)) return fill(elsewhere);
     if (!typed) return fill(elsewhere, "Changed elsewhere.");
     const accept = () => {
@@ -82,8 +82,10 @@ function labelled(path, label, control, { hint, placeholder, mono }) {
     ]);
   }
 
-  function complain(sentence) {
+  /** `inside` is a place within the value, such as a key of its JSON. */
+  function complain(sentence, inside = "") {
     if (node.closest("[hidden]")) return false;
+    if (/\D/.test(inside)) sentence = `${inside}: ${sentence}`;
     Object.assign(error, { hidden: false, textContent: `${error.textContent} ${sentence}`.trim() });
     input.ariaInvalid = "true";
     return true;
@@ -100,15 +102,12 @@ export class Fields {
     this.source = source;
   }
 
-  /**
-   * `about` matches those of the API's sentences that concern this field without naming it. A field that is `needed`
-   * is written even if untouched. Emptying one that `leads` drops the whole object that it is in.
-   */
-  add(path, label, control, { about, needed, leads, ...options } = {}) {
+  /** A field that is `needed` is written even if untouched. Emptying one that `leads` drops the object that it is in. */
+  add(path, label, control, { needed, leads, ...options } = {}) {
     const field = labelled(path, label, control(valueAt(this.source, path), options), options);
     const initially = field.entered();
     const changed = () => needed || !same(field.entered(), initially);
-    return this.adopt(path, { ...field, about, leads, secret: options.secret, changed });
+    return this.adopt(path, { ...field, leads, secret: options.secret, changed });
   }
 
   /** A field with a layout of its own: `{ node, read, changed, complain, entered, restore }`. */
@@ -140,15 +139,15 @@ export class Fields {
 
   /** Makes here the changes between two results of `entered`, and marks each field that differs from the first. */
   restore(before, after) {
+    const theirs = this.entered(); // read first, since setting one field may reset the next
     for (const { path, restore } of this.#fields) {
-      if (own(after, path) !== undefined) restore(own(before, path), after[path]);
+      if (own(after, path) !== undefined) restore(own(before, path), after[path], theirs[path]);
     }
   }
 
   /** False if the sentence is about none of these fields. */
   complain(sentence, path) {
     const named = path && this.#fields.find((each) => within(path, each.path) || within(each.path, path));
-    if (named) return named.complain(sentence, path.slice(named.path.length + 1));
-    return this.#fields.find((each) => each.about?.test(sentence))?.complain(sentence) ?? false;
+    return Boolean(named && named.complain(sentence, path.slice(named.path.length + 1)));
   }
 }

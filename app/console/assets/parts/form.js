@@ -1,21 +1,10 @@
 // Forms. They judge nothing: the API's sentence is put beside the field that it names.
-import { h } from "../lib/dom.js";
+import { fill, h } from "../lib/dom.js";
 import { Fields } from "./fields.js";
 import { keepTyping } from "./unsaved.js";
 import { busy, button, dialog } from "./widgets.js";
 
 export { Fields };
-
-/** "trigger.cron.schedule: Too long; name: Is blank" as paths and sentences. The API puts a trigger's type in its path. */
-function findings({ message, errors }) {
-  if (errors?.length)
-    return errors.map((each) => ({ path: each.field.join("."), sentence: each.message, whole: message }));
-  return message.split(/; (?=[\w.]+: )/).map((whole) => {
-    const [, path, sentence = whole] = whole.match(/^([a-z_][\w.[\]-]*): (.*)/s) ?? [];
-    const bare = path?.replace(/^trigger\.(cron|interval|webhook|event|manual)\b/, "trigger");
-    return { whole, path: bare, sentence: sentence[0].toUpperCase() + sentence.slice(1) };
-  });
-}
 
 /** Opens the sections that the node is in. */
 export function unfold(node) {
@@ -36,9 +25,9 @@ export function form(fieldsets, save, content, actions, { keep } = {}) {
     try {
       await save(pressed);
       saved?.(entered);
-      clear();
+      clearErrors();
     } catch (error) {
-      clear();
+      clearErrors();
       explain(error);
     }
   }
@@ -50,17 +39,17 @@ export function form(fieldsets, save, content, actions, { keep } = {}) {
   }
 
   // Only once the answer is in, or the buttons would move under the pointer.
-  function clear() {
+  function clearErrors() {
     for (const each of [general, ...node.querySelectorAll("p.error")])
       Object.assign(each, { hidden: true, textContent: "" });
     for (const each of node.querySelectorAll("[aria-invalid]")) each.ariaInvalid = null;
   }
 
   function explain(error) {
-    const placed = ({ sentence, path }) => fieldsets().some((fields) => fields.complain(sentence, path));
-    const others = new Set(findings(error).flatMap((finding) => (placed(finding) ? [] : finding.whole)));
-    general.replaceChildren([...others].join(" "), ...(error.remedy ? [error.remedy] : []));
-    general.hidden = !others.size;
+    const place = ({ field, message }) => fieldsets().some((fields) => fields.complain(message, field.join(".")));
+    const placed = error.errors?.map(place) ?? [];
+    general.hidden = placed.length > 0 && placed.every(Boolean);
+    fill(general, error.message, error.remedy);
     const wrong = [...node.querySelectorAll("[aria-invalid]")];
     wrong.forEach(unfold);
     const first = wrong[0] ?? general;
@@ -68,7 +57,7 @@ export function form(fieldsets, save, content, actions, { keep } = {}) {
     (first.closest(".field")?.querySelector("p.error") ?? first).scrollIntoView({ block: "nearest" });
   }
 
-  return node;
+  return Object.assign(node, { clearErrors });
 }
 
 export const submit = (label, kind = "primary", value = null) => h(`button.button.${kind}`, { value }, label);
@@ -84,5 +73,20 @@ export function formDialog(title, label, source, layout, save, { keep } = {}) {
     };
     const actions = [button("Cancel", close), submit(label)];
     return form(() => [fields], done, layout(fields), actions, { keep: keep && { name: keep, fields } });
+  });
+}
+
+/** Resolves to whether the person goes on. */
+export function confirmed(title, consequences, label) {
+  return new Promise((resolve) => {
+    const actions = h("div.actions.end");
+    dialog(title, (close) => {
+      const goOn = () => {
+        resolve(true);
+        close();
+      };
+      return [consequences, fill(actions, button("Go back", close), button(label, goOn, "danger"))];
+    });
+    actions.closest("dialog").addEventListener("close", () => resolve(false));
   });
 }

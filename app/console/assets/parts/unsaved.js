@@ -41,11 +41,11 @@ export function watch(form, name, fields, { opening, before = opening, more }) {
   form.oninput();
 }
 
-export const restoredNotice = (at, drop) =>
+export const restoredNotice = (at, drop, more) =>
   h(
     "div.notice.info.toolbar",
     { role: "status" },
-    h("p", "What you typed (", when(at), ") is restored. It is not saved yet."),
+    h("p", "What you typed (", when(at), ") is restored. It is not saved yet.", more),
     button("Discard it", drop),
   );
 

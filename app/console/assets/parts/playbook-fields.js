@@ -1,0 +1,108 @@
+// The fields of a playbook's draft.
+import { h } from "../lib/dom.js";
+import { anything, checkbox, json, number, paragraph, text } from "./controls.js";
+import { mistake } from "./fields.js";
+import { columns, Fields } from "./form.js";
+import { playbookChoice } from "./playbook-choice.js";
+import { repeater } from "./repeater.js";
+import { card, disclosure, padded } from "./widgets.js";
+
+export const freshStep = () => ({ name: "", prompt: "" });
+
+/** A gate is an object or nothing, so its box and its details are one field of the step. */
+function gate(step) {
+  const own = new Fields({ gated: Boolean(step.source.approval), ...step.source.approval });
+  const box = own.add("gated", "Ask for approval first", checkbox);
+  const details = columns(
+    own.add("message", "Question for the approver", paragraph, { lines: 2 }),
+    own.add("ttl_seconds", "Expires after (seconds)", number),
+  );
+  box.input.onchange = () => (details.hidden = !box.read());
+  box.input.onchange();
+  return step.adopt("approval", {
+    node: [box, details],
+    changed: () => own.changed,
+    entered: () => own.entered(),
+    restore: (before, after) => own.restore(before, after),
+    complain: (sentence, at) => own.complain(sentence, at || "gated"),
+    read() {
+      const { gated, ...approval } = own.applyTo();
+      return gated ? approval : null;
+    },
+  });
+}
+
+const stepLayout = (agents) => (step) => [
+  columns(
+    step.add("name", "Step name", text, { blank: "" }),
+    step.add("dynamic_agent_id", "Step agent", text, { suggestions: agents, placeholder: "The default" }),
+  ),
+  step.add("prompt", "Prompt", paragraph, { lines: 4 }),
+  gate(step),
+  disclosure("More", [
+    step.add("read_only", "This step changes nothing", checkbox, { hint: "So it may be repeated without review." }),
+    step.add("scope", "Token scope", text, { mono: true }),
+    step.add("wait_for", "Wait for an event, in place of a prompt", json, {
+      placeholder: '{ "event_type": "…", "correlation": { "path": "…", "value": "…" }, "timeout_seconds": 3600 }',
+    }),
+  ]),
+];
+
+const inputLayout = (input) => [
+  columns(
+    input.add("name", "Input name", text, { mono: true, blank: "", placeholder: "repository" }),
+    input.add("default", "Default (optional)", anything),
+  ),
+  input.add("description", "What it is for", text, { blank: "" }),
+  input.add("required", "Required", checkbox),
+];
+
+/** The API has them by name, and the form as a list. */
+function declaredInputs(declared = {}) {
+  let names = Object.keys(declared);
+  function pack(all) {
+    names = all.map((each) => each.name);
+    const twin = names.findIndex((name, index) => names.indexOf(name) < index);
+    if (twin >= 0) throw mistake("An earlier input has this name.", twin, "name");
+    return Object.fromEntries(all.map(({ name, ...input }) => [name, input]));
+  }
+  const list = repeater(
+    Object.entries(declared).map(([name, input]) => ({ name, ...input })),
+    { noun: "input", named: "name", fresh: () => ({ name: "" }), layout: inputLayout, pack },
+  );
+  function complain(sentence, at) {
+    const index = names.findIndex((name) => `${at}.`.startsWith(`${name}.`));
+    return list.complain(sentence, index < 0 ? at : index + at.slice(names[index].length));
+  }
+  return { ...list, complain };
+}
+
+export function playbookFields(fields, agents, playbooks) {
+  const steps = repeater(fields.source.steps, {
+    noun: "step",
+    named: "name",
+    ordered: true,
+    fresh: freshStep,
+    layout: stepLayout(agents),
+    pack: (all) => all,
+  });
+  const fallback = ["If a run fails for good, run", "Fallback's version"];
+  const about = [
+    columns(
+      fields.add("name", "Name", text, { blank: "" }),
+      fields.add("dynamic_agent_id", "Default agent", text, { suggestions: agents, placeholder: "The task's" }),
+    ),
+    fields.add("description", "Description (optional)", paragraph, { lines: 2 }),
+    disclosure("Inputs and fallback", [
+      fields.adopt("inputs", declaredInputs(fields.source.inputs)),
+      columns(playbookChoice(fields, "fallback", fallback, { "": "Nothing", ...playbooks })),
+    ]),
+  ];
+  const placeholders = [
+    "A prompt can hold ",
+    h("code", "{{ inputs.NAME }}"),
+    " and ",
+    h("code", "{{ steps.NAME.result }}"),
+  ];
+  return [card("About", padded(about)), card("Steps", padded(h("p.hint", placeholders), fields.adopt("steps", steps)))];
+}
