@@ -1,8 +1,7 @@
 """Read-only routes that shape data for a page, where the REST API would take a request for each row."""
 
 import asyncio
-import re
-from datetime import datetime, timedelta
+from datetime import timedelta
 from typing import Annotated
 
 from fastapi import Query
@@ -10,21 +9,18 @@ from pydantic import BaseModel, Field
 
 from app.clock import now
 from app.console.choices import Choices, choices_for
+from app.console.latest_runs import RunOutline, newest_runs
 from app.console.markdown import render_markdown
 from app.console.routing import console_router
+from app.console.task_list import TaskList, TaskPage, TaskQuery, TaskRow, TaskSummary
 from app.identity.authenticators import CurrentCaller
-from app.runs.store import NEWEST_FIRST
-from app.services import Services
-from app.storage.mongo import ANY_CASE, Document
-from app.tasks.routes import task_view
-from app.tasks.schemas import TaskView
-from app.tasks.store import BY_AGENT
+from app.observability.diagnostics import Concern
+from app.storage.mongo import Document
+from app.tasks.store import no_such_task
 from app.web.routing import CurrentServices
 
 router = console_router()
 
-TASKS_A_PAGE = 50
-RUNS_A_ROW = 10
 RUNS_A_CHART = 2000
 
 
@@ -34,21 +30,16 @@ class Installation(BaseModel):
     temporal_namespace: str
 
 
-class RunOutline(BaseModel):
-    state: str
-    started_at: datetime
-    finished_at: datetime | None = None
+class Health(BaseModel):
+    concerns: list[Concern]
+    dispatched: bool = Field(description="Whether the rollout mode lets the caller's runs start.")
 
 
-class TaskRow(BaseModel):
-    task: TaskView
-    runs: list[RunOutline]
+class TaskDetail(TaskRow):
+    """With the operator's limits, which apply beside the task's own budget."""
 
-
-class TaskPage(BaseModel):
-    rows: list[TaskRow]
-    total: int
-    page_size: int = TASKS_A_PAGE
+    default_failure_limit: int
+    owner_runs_per_day: int | None
 
 
 class Activity(BaseModel):
@@ -62,14 +53,6 @@ class Text(BaseModel):
 
 class Rendered(BaseModel):
     html: str | None = Field(description="Null for a text that is too large to render. It is shown as it is.")
-
-
-async def _newest_runs(services: Services, query: Document, limit: int) -> list[RunOutline]:
-    collation = ANY_CASE if "owner_id" in query else None
-    found = services.database.runs.find(query, ["status", *RunOutline.model_fields], collation=collation)
-    documents = await found.sort(NEWEST_FIRST).limit(limit).batch_size(limit).to_list(None)
-    # CAIPE's runs have only a status.
-    return [RunOutline(**{"state": each["status"]} | each) for each in documents if each.get("started_at")]
 
 
 @router.get("/installation")
@@ -91,29 +74,35 @@ async def list_choices(
     return choices_for(owner or caller.email, services)
 
 
+@router.get("/health")
+async def check_health(caller: CurrentCaller, services: CurrentServices) -> Health:
+    """Every open page asks now and then, so unlike the diagnostics it calls no agent."""
+    workspace = caller.email.lower()
+    health = await services.diagnostics.health(None if caller.is_admin else workspace)
+    return Health(concerns=health.concerns, dispatched=services.rollout.dispatches(workspace))
+
+
+@router.get("/overview")
+async def summarise_tasks(caller: CurrentCaller, services: CurrentServices) -> TaskSummary:
+    return await TaskList(services, caller.scope).summary()
+
+
 @router.get("/tasks")
 async def page_tasks(
-    caller: CurrentCaller,
-    services: CurrentServices,
-    search: Annotated[str, Query(max_length=200, pattern=r"^[^\x00]*$")] = "",
-    page: Annotated[int, Query(ge=0, le=10**6)] = 0,
-    everyone: bool = False,
+    asked: Annotated[TaskQuery, Query()], caller: CurrentCaller, services: CurrentServices
 ) -> TaskPage:
-    """By agent and then by id, each with its latest runs."""
-    owner = caller.scope if everyone else caller.email
-    query: Document = {"owner_id": owner} if owner else {}
-    if search:
-        pattern = {"$regex": re.escape(search), "$options": "i"}
-        query["$or"] = [{field: pattern} for field in ("name", "_id", "dynamic_agent_id")]
-    tasks, collation = services.database.tasks, ANY_CASE if owner else None
-    in_order = tasks.find(query, ["_id"], collation=collation).sort(BY_AGENT)
-    ids = [each["_id"] async for each in in_order.skip(page * TASKS_A_PAGE).limit(TASKS_A_PAGE)]
-    found = [task async for task in services.tasks.search(None, {"_id": {"$in": ids}})]
-    shown = sorted((task for task in found if caller.may_access(task.owner_id)), key=lambda task: ids.index(task.id))
-    runs = await asyncio.gather(*(_newest_runs(services, {"task_id": task.id}, RUNS_A_ROW) for task in shown))
-    return TaskPage(
-        rows=[TaskRow(task=task_view(task, services), runs=its) for task, its in zip(shown, runs, strict=True)],
-        total=await (tasks.count_documents(query, collation=collation) if query else services.tasks.count()),
+    return await TaskList(services, caller.scope if asked.everyone else caller.email).page(asked)
+
+
+@router.get("/tasks/{task_id}")
+async def describe_task(task_id: str, caller: CurrentCaller, services: CurrentServices) -> TaskDetail:
+    caller.require_access(owner := await services.tasks.owner_of(task_id))
+    if not (rows := await TaskList(services, owner).rows([task_id], {})):
+        raise no_such_task()
+    return TaskDetail(
+        **vars(rows[0]),
+        default_failure_limit=services.settings.budget_max_consecutive_failures,
+        owner_runs_per_day=services.settings.budget_max_runs_per_day_per_owner,
     )
 
 
@@ -131,7 +120,7 @@ async def recent_activity(
         query["task_id"] = task_id
     elif caller.scope:
         query["owner_id"] = caller.scope
-    runs = await _newest_runs(services, query, RUNS_A_CHART)
+    runs = await newest_runs(services.database, query, RUNS_A_CHART)
     return Activity(runs=runs, complete=len(runs) < RUNS_A_CHART)
 
 

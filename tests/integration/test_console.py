@@ -11,7 +11,8 @@ import pytest
 
 from app.clock import now
 from app.console.link import sign_in_link
-from app.console.views import RUNS_A_CHART, TASKS_A_PAGE
+from app.console.task_list import TASKS_A_PAGE
+from app.console.views import RUNS_A_CHART
 from app.local.processes import free_port
 from tests.support import hostile
 from tests.support.deployment import deploy
@@ -256,6 +257,52 @@ async def test_lists_are_bounded_and_hold_only_ones_own(visit, person, deploymen
     assert (await admin.view("/tasks"))["total"] == 0
     assert await person.view("/activity") == {"runs": [], "complete": True}
     assert (await person.get("/console/api/activity", params={"task_id": "job-00"})).status_code == 403
+
+    assert (await person.get("/console/api/tasks/job-00")).status_code == 403
+    assert (await person.view("/tasks", shown="job-00/job-01"))["departed"] == []
+    assert (await person.view("/overview"))["total"] == 0
+    assert (await person.get("/console/api/choices", params={"owner": "busy@example.com"})).status_code == 403
+
+
+async def test_the_tasks_that_need_attention_are_found_among_two_thousand(visit, deployment):
+    visitor, owned = visit(), {"owner_id": "fleet@example.com"}
+    await visitor.sign_in(email="Fleet@example.com")
+    paused = {"paused": {"cause": "request", "reason": "Paused.", "since": now()}}
+    peculiar = {5: {"enabled": False}, 6: {"enabled": False}, 7: paused, 1999: {"last_ack": {"ack_status": "failed"}}}
+    await deployment.database.autonomous_tasks.insert_many(
+        task_body(name=f"Fleet {number:04}", _id=f"fleet-{number}") | owned | peculiar.get(number, {})
+        for number in range(2000)
+    )
+    failed, succeeded = {"status": "failed", "state": "failed"}, {"status": "success", "state": "success"}
+    histories = {  # oldest first
+        1: [failed, succeeded],
+        2: [succeeded, failed, *[{"status": "skipped", "state": "skipped"}] * 12],
+        3: [failed, succeeded | {"trigger": "fallback"}],
+        4: [{"status": "failed"}],  # CAIPE's
+        5: [failed],
+        6: [failed | {"reason": "access_revoked"}],
+    }
+    await deployment.database.autonomous_runs.insert_many(
+        run | owned | {"task_id": f"fleet-{number}", "started_at": now() - timedelta(days=40, minutes=-minute)}
+        for number, runs in histories.items()
+        for minute, run in enumerate(runs)
+    )
+
+    async def listed(**asked):
+        return [int(row["id"].removeprefix("fleet-")) for row in (await visitor.view("/tasks", **asked))["rows"]]
+
+    assert await listed(show="failing", sort="name") == [2, 3, 4]
+    assert await listed(show="paused", page=3) == [7]
+    assert (await listed(sort="attention"))[:7] == [6, 2, 3, 4, 1999, 0, 1]
+    assert await listed(search=" fleet   0007 ") == [7]
+    summary = await visitor.view("/overview")
+    assert (summary["total"], summary["counts"]) == (2000, {"attention": 5, "failing": 3, "paused": 1})
+    assert [row["conditions"] for row in summary["rows"]] == [
+        ["access_revoked", "disabled"],
+        *[["failing"]] * 3,
+        ["check_failed"],
+        ["paused"],
+    ]
 
 
 def test_a_worker_imports_nothing_of_the_console():

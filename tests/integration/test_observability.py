@@ -29,7 +29,7 @@ from tests.support.agent import (
 from tests.support.deployment import command, deploy
 from tests.support.monitoring import PANEL_QUERIES, RULES, scrape, total
 from tests.support.serving import serve
-from tests.support.users import GITHUB, MANUAL
+from tests.support.users import GITHUB, MANUAL, task_body
 from tests.support.waiting import eventually
 
 MARKER = f"marker{uuid.uuid4().hex}"
@@ -64,6 +64,7 @@ async def observed(servers, collector, tmp_path_factory):
             "OTEL_EXPORTER_OTLP_ENDPOINT": url,
             "OTEL_BSP_SCHEDULE_DELAY": "100",
             "LOG_LEVEL": "DEBUG",
+            "WEBHOOK_MAX_PENDING_PER_TASK": "5",
             "PUBLIC_PORT": str(free_port()),
             "API_METRICS_PORT": str(free_port()),
             "DYNAMIC_AGENTS_OAUTH2_CLIENT_SECRET": f"{MARKER}-client-secret",
@@ -78,6 +79,22 @@ def diagnostics(user):
 
 async def backdate(deployment, run_id, field="queued_at"):
     await deployment.database.autonomous_runs.update_one({"_id": run_id}, {"$set": {field: now() - HOUR}})
+
+
+async def paused_by_failures(owner):
+    task = await owner.create(GITHUB, fails("No."), budget={"max_consecutive_failures": 1})
+    await owner.finished(await task.accept())
+
+    async def paused():
+        return (await task.read())["paused"]
+
+    await eventually(paused, "the pause")
+    return task
+
+
+async def stuck_tasks(deployment):
+    named = [each.labels for each in await scrape(deployment) if each.name == "autonomous_stuck_task_info"]
+    return {(labels["cause"], labels["task_id"]) for labels in named}
 
 
 async def test_one_trace_leads_from_the_sender_to_the_agent(observed, collector):
@@ -138,7 +155,10 @@ async def test_nobodys_text_reaches_logs_metrics_diagnostics_traces_or_histories
 
 
 async def test_counters_follow_what_happens_and_the_alerts_and_dashboard_use_only_what_exists(observed):
-    owner, before = observed.user(), await scrape(observed)
+    owner = observed.user()
+    await paused_by_failures(owner)
+    await eventually(lambda: stuck_tasks(observed), "a gauge that names a task")
+    before = await scrape(observed)
     tools = [tool_end("c1", result="ok"), tool_end("c2", error="ERROR: down"), frame("warning", message="No MCP")]
     task = await owner.create(GITHUB, streams(*tools, DONE), fails("No."))
     run_ids = [await task.accept({"n": 1}, delivery="first"), await task.accept({"n": 2})]
@@ -161,6 +181,8 @@ async def test_counters_follow_what_happens_and_the_alerts_and_dashboard_use_onl
             series = [sample.labels for sample in after if sample.name == name]
             assert series, name
             assert set(re.findall(r"\w+", " ".join(re.findall(r"by \((.*?)\)", query)))) <= series[0].keys()
+            if name == "autonomous_stuck_task_info":  # it has only the causes that some task has
+                series = [sample.labels for sample in after if sample.name == "autonomous_stuck_tasks"]
             for label, values in re.findall(r'(\w+)=~?"([\w|]+)"', matchers):
                 assert set(values.split("|")) <= {labels[label] for labels in series}
 
@@ -210,6 +232,32 @@ async def test_diagnostics_describe_one_workspace_and_excuse_waits_that_are_not_
     assert (await admin.get(diagnostics(admin)))["status"] == "ok"
     assert (await service.user().request("GET", diagnostics(owner))).status_code == 403
     await asyncio.gather(paused.delete(), gated.delete())
+
+
+async def test_tasks_that_are_paused_by_a_safeguard_full_or_unreadable_are_named(observed):
+    owner, neighbour = observed.user(), observed.user()
+    stopped, resting = await paused_by_failures(owner), await owner.create()
+    await owner.post(f"{resting.path}/pause")
+    replies = [await stopped.deliver({"n": number}) for number in range(6)]
+    assert [reply.status_code for reply in replies] == [202] * 5 + [429]
+    damaged = task_body({"type": "telepathy"}, _id="damaged", owner_id=owner.email.upper())
+    await observed.database.autonomous_tasks.insert_one(damaged)
+
+    async def all_named():
+        return await stuck_tasks(observed) >= {
+            ("failures", stopped.id),
+            ("full", stopped.id),
+            ("unreadable", "damaged"),
+        }
+
+    await eventually(all_named, "the gauges to name them")
+    found = await owner.get(diagnostics(owner))
+    assert (found["status"], found["concerns"]) == ("degraded", ["task_paused", "task_full", "task_unreadable"])
+    assert found["tasks"] == {"paused_by_safeguard": [stopped.id], "full": [stopped.id], "unreadable": ["damaged"]}
+    assert (await neighbour.get(diagnostics(neighbour)))["status"] == "ok"
+
+    await asyncio.gather(stopped.delete(), owner.call("DELETE", "/tasks/damaged"))
+    assert (await owner.get(diagnostics(owner)))["status"] == "ok"
 
 
 async def test_the_api_sees_that_the_workers_are_gone_and_what_is_late(observed):

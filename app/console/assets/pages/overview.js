@@ -1,20 +1,23 @@
-import { api, path } from "../lib/api.js";
-import { fill, h } from "../lib/dom.js";
+import { api, own } from "../lib/api.js";
+import { h } from "../lib/dom.js";
 import { live } from "../lib/live.js";
 import { link, linkButton } from "../lib/router.js";
-import { activityCard } from "../parts/chart.js";
+import { when } from "../lib/words.js";
+import { activityCard, figures } from "../parts/chart.js";
 import { runColumns } from "../parts/runs.js";
-import { card, empty, header, notice, rows, table } from "../parts/widgets.js";
+import { streak, taskCell } from "../parts/task-rows.js";
+import { describeTrigger } from "../parts/task-words.js";
+import { card, empty, header, rows, table } from "../parts/widgets.js";
 
-const CONCERNS = {
-  no_live_worker: "No worker is running, so runs wait in the queue.",
-  dispatch_late: "Runs are starting late.",
-  scheduler_late: "Schedules are firing late.",
-};
 const BEGINNINGS = [
   ["/tasks/new?trigger=cron", "Run on a schedule", "A nightly report, a weekly clean-up, a morning digest."],
   ["/tasks/new?trigger=webhook", "React to a webhook", "Review pull requests, triage issues, look into alerts."],
   ["/templates", "Start from a template", "Playbooks of several steps, with approvals where they matter."],
+];
+const TASK_COLUMNS = [
+  ["Task", (row) => taskCell(row, row.problem ?? row.task.paused?.reason ?? describeTrigger(row.task))],
+  ["Recent runs", streak, "wide state"],
+  ["Last", ({ runs }) => when(runs[0]?.started_at), "wide short number muted"],
 ];
 
 function welcome() {
@@ -25,31 +28,35 @@ function welcome() {
   ];
 }
 
-/** Diagnostics ask the agents too, so the page does not wait for them. */
-function health(user) {
-  const node = h("div.stack");
-  const show = ({ status, concerns }) => {
-    const sentences = concerns.flatMap((concern) => CONCERNS[concern] ?? []);
-    if (status === "disabled") sentences.push("AUTOMATION_RUNTIME_MODE keeps your runs from being dispatched.");
-    fill(node, sentences.length > 0 && notice("warning", sentences.join(" ")));
-  };
-  api.get(path`/workspaces/${user.email}/automation/diagnostics`).then(show, (error) => {
-    fill(node, notice("warning", `The service's health is unknown. ${error.message}`));
+function tasksCard({ total, counts, rows: named }, user) {
+  const list = (query) => `/tasks?${new URLSearchParams({ ...query, ...(user.is_admin && { everyone: true }) })}`;
+  const group = (show) => [counts[show].toLocaleString(), list({ show })];
+  const numbers = figures({
+    Tasks: [total.toLocaleString(), list()],
+    "Need attention": group("attention"),
+    Failing: group("failing"),
+    Paused: group("paused"),
   });
-  return node;
+  return card(null, [numbers, named.length > 0 && table(TASK_COLUMNS, rows(TASK_COLUMNS, named))]);
 }
 
-function latest(runs) {
-  const columns = runColumns();
+function latest(found, steady) {
+  const [columns, runs] = [runColumns(), steady(found, (run) => run.run_id)];
   const nothing = empty("No runs yet", "Wait for a trigger, or run a task now.", linkButton("/tasks", "Go to tasks"));
   return card("Latest runs", runs.length ? table(columns, rows(columns, runs)) : nothing, link("/runs", "All runs"));
 }
 
 export async function overviewPage(context) {
-  if (!(await api.get("/tasks", { limit: 1 })).length) return welcome();
-  return [
-    header("Overview", { actions: linkButton("/tasks/new", "New task", "primary") }),
-    health(context.user),
-    await Promise.all([activityCard(context), live(context.signal, () => api.get("/runs", { limit: 8 }), latest)]),
-  ];
+  const { signal, user } = context;
+  let total;
+  function tasks(summary, steady) {
+    total = summary.total;
+    return tasksCard({ ...summary, rows: steady(summary.rows, (row) => row.id) }, user);
+  }
+  const parts = await Promise.all([
+    live(signal, () => own.get("/overview"), tasks, 15_000),
+    activityCard(context),
+    live(signal, () => api.get("/runs", { limit: 8 }), latest),
+  ]);
+  return total ? [header("Overview", { actions: linkButton("/tasks/new", "New task", "primary") }), parts] : welcome();
 }

@@ -1,13 +1,21 @@
-import { api, path, Refusal } from "../lib/api.js";
+import { api, own, path, Refusal } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { live } from "../lib/live.js";
+import { live, refill } from "../lib/live.js";
 import { go, link, linkButton } from "../lib/router.js";
 import { sentenceCase, when } from "../lib/words.js";
 import { activityCard } from "../parts/chart.js";
 import { deliveryLog, testCard } from "../parts/deliveries.js";
 import { runHistory } from "../parts/runs.js";
-import { describeTrigger, enabledSwitch, runButton, standing } from "../parts/tasks.js";
-import { setupCard } from "../parts/webhook-setup.js";
+import {
+  conditionBadges,
+  describeBudget,
+  describeFilter,
+  describeNotifications,
+  describeSchedule,
+  describeTrigger,
+} from "../parts/task-words.js";
+import { enabledSwitch, runButton } from "../parts/tasks.js";
+import { webhookSetup } from "../parts/webhook-setup.js";
 import {
   badge,
   button,
@@ -22,61 +30,103 @@ import {
   padded,
 } from "../parts/widgets.js";
 
-async function runsTab(context, task) {
+async function runsTab(context) {
   const advice = "Wait for the trigger, or press Run now.";
   const [chart, { list, filter }] = await Promise.all([
-    activityCard(context, task.id),
-    runHistory(context, path`/tasks/${task.id}/runs`, { named: false, advice }),
+    activityCard(context, context.id),
+    runHistory(context, path`/tasks/${context.id}/runs`, { named: false, advice }),
   ]);
   return [chart, h("div.toolbar", h("h2", "History"), filter), list];
 }
 
-function definitionTab(_, task) {
+function definition({ task }) {
   const prompt = task.playbook ? h("p.muted", "The task runs its playbook.") : h("p.verbatim", task.prompt);
   return card("Prompt", padded(prompt, disclosure("The whole task, as JSON", code(task))));
 }
+
+/** A tab that shows nothing but the task. It is drawn again when that changes, and not for each new run. */
+const following = (draw) => (context, shown, changes) => {
+  const node = h("div.stack");
+  let drawn;
+  function show() {
+    const text = JSON.stringify({ ...shown().task, next_run: null });
+    if (shown().task && text !== drawn) refill(node, () => draw(shown(), context));
+    drawn = text;
+  }
+  changes.addEventListener("change", show);
+  show();
+  return node;
+};
 
 function tabsOf({ trigger }) {
   const inbound = ["webhook", "event"].includes(trigger.type);
   return {
     runs: runsTab,
-    ...(inbound && { deliveries: deliveryLog, test: (_, task) => testCard(task) }),
-    ...(trigger.type === "webhook" && { setup: ({ providers }, task) => setupCard(task, providers) }),
-    definition: definitionTab,
+    ...(inbound && { deliveries: deliveryLog, test: (_, shown) => testCard(shown().task) }),
+    ...(trigger.type === "webhook" && { setup: following(webhookSetup) }),
+    definition: following(definition),
   };
 }
 
-function actions(task) {
-  const url = path`/tasks/${task.id}`;
+function deleteButton({ id, name, etag }) {
   async function remove() {
-    await api.raw(url, { method: "DELETE" }); // unannounced, or the page would ask for the task again
+    try {
+      // Unannounced, or the page would ask for the task again.
+      await api.raw(path`/tasks/${id}`, { method: "DELETE", ifMatch: etag ?? undefined });
+    } catch (error) {
+      if (error.status !== 404) throw error; // it is gone already, as when the first reply was lost
+    }
     go("/tasks");
   }
   const consequence = "Its runs are deleted too, and any that is under way is stopped. This cannot be undone.";
+  return button("Delete", () => confirmThen(`Delete ${name}?`, consequence, "Delete task", remove));
+}
+
+function actions(row) {
+  const [url, paused, seen] = [path`/tasks/${row.id}`, row.task.paused, { ifMatch: row.etag }];
   return [
-    enabledSwitch(task),
-    button("Delete", () => confirmThen(`Delete ${task.name}?`, consequence, "Delete task", remove)),
-    task.paused ? button("Resume", () => api.post(`${url}/resume`)) : button("Pause", () => api.post(`${url}/pause`)),
+    enabledSwitch(row),
+    deleteButton(row),
+    paused
+      ? button("Resume", () => api.post(`${url}/resume`, { since: paused.since }, seen))
+      : button("Pause", () => api.post(`${url}/pause`, undefined, seen)),
     linkButton(`${url}/edit`, "Edit"),
-    runButton(task, "Run now", "primary"),
+    runButton(row, "Run now", "primary"),
   ];
 }
 
-function summary(task, { temporal, user }) {
-  const { playbook, last_ack: check } = task;
-  const timed = ["cron", "interval"].includes(task.trigger.type);
+function warnings({ id, task, conditions, problem }) {
+  const { paused, last_ack: check } = task;
+  const has = (condition) => conditions.includes(condition);
+  // The API words a pause as a warning of the check's too, for CAIPE's UI.
+  const finding = paused ? check?.ack_detail.replace(paused.reason, "").trim() : check?.ack_detail;
+  const doubted = check?.ack_status === "failed" || (check?.ack_status === "warn" && !paused);
+  return [
+    problem,
+    paused && `${paused.reason} Deliveries are held, and scheduled runs are skipped.`,
+    task.schedule_paused && "An operator has paused the schedule in Temporal.",
+    has("full") && "As many runs are waiting as a task may have, so more are refused.",
+    task.awaits_secret && ["Deliveries are refused until you ", link(path`/tasks/${id}/setup`, "add the secret"), "."],
+    doubted && [finding, " (Checked ", when(check.ack_at), ".)"],
+    (has("needs_review") || has("waiting_approval")) && ["A run waits for you in the ", link("/inbox", "inbox"), "."],
+  ].map((warning) => warning && notice("warning", warning));
+}
+
+function summary(row, { temporal, user }) {
+  const { task } = row;
+  const [parent, badges] = [["/tasks", "Tasks"], conditionBadges(row)];
+  if (!task) return [header(row.name, { parent, beside: badges, actions: deleteButton(row) }), notice("error", row.problem)];
+  const [{ playbook }, schedule] = [task, describeSchedule(task)];
   return [
     header(task.name, {
-      parent: ["/tasks", "Tasks"],
-      beside: standing(task) ?? badge("active"),
+      parent,
+      beside: badges.length ? badges : badge("active"),
       about: task.description,
-      actions: actions(task),
+      actions: actions(row),
     }),
-    task.paused && notice("warning", task.paused.reason, " Deliveries are held, and scheduled runs are skipped."),
-    task.schedule_paused && notice("warning", "An operator has paused the schedule in Temporal."),
-    ["failed", "warn"].includes(check?.ack_status) && !task.paused && notice("warning", check.ack_detail),
+    warnings(row),
     facts({
-      Trigger: describeTrigger(task.trigger),
+      Trigger: !schedule && describeTrigger(task),
       "Next run": task.next_run && when(task.next_run),
       Agent: task.dynamic_agent_id,
       Playbook:
@@ -85,20 +135,36 @@ function summary(task, { temporal, user }) {
       Id: h("code", task.id),
       Temporal: temporal && [
         external(temporal + path`/workflows/task-${task.id}`, "Workflow", "link"),
-        timed && external(temporal + path`/schedules/${task.id}`, "Schedule", "link"),
+        schedule && external(temporal + path`/schedules/${task.id}`, "Schedule", "link"),
       ],
     }),
+    h(
+      "div.rules",
+      facts({
+        Schedule: schedule,
+        Filter: describeFilter(task),
+        Budget: describeBudget(row),
+        Notifications: describeNotifications(task),
+      }),
+    ),
   ];
 }
 
 export async function taskPage(context) {
   const { id, tab = "runs", signal } = context;
-  let task;
-  const load = async () => (task = await api.get(path`/tasks/${id}`));
-  const top = await live(signal, load, (current) => summary(current, context));
-  const tabs = tabsOf(task);
+  const changes = new EventTarget();
+  let row;
+  function draw(current) {
+    row = current;
+    changes.dispatchEvent(new Event("change"));
+    return summary(row, context);
+  }
+  const top = await live(signal, () => own.get(path`/tasks/${id}`), draw);
+  if (!row.task) return top;
+  const tabs = tabsOf(row.task);
   if (!Object.hasOwn(tabs, tab)) throw new Refusal("This task has no such page.", 404);
   const entry = (name) =>
     Object.assign(link(path`/tasks/${id}/${name}`, sentenceCase(name)), { ariaCurrent: name === tab ? "page" : null });
-  return [top, h("nav.tabs", { ariaLabel: "Task" }, Object.keys(tabs).map(entry)), await tabs[tab](context, task)];
+  const content = await tabs[tab](context, () => row, changes);
+  return [top, h("nav.tabs", { ariaLabel: "Task" }, Object.keys(tabs).map(entry)), content];
 }

@@ -1,64 +1,100 @@
-import { own, path } from "../lib/api.js";
+import { own } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { debounced, live } from "../lib/live.js";
-import { link, linkButton, remember } from "../lib/router.js";
-import { counted, exactly, sentenceCase, when } from "../lib/words.js";
-import { describeTrigger, enabledSwitch, runButton, standing } from "../parts/tasks.js";
-import { card, empty, header, pager, picker, rows, table, tone } from "../parts/widgets.js";
+import { linkButton, remember } from "../lib/router.js";
+import { counted, when } from "../lib/words.js";
+import { streak, taskCell } from "../parts/task-rows.js";
+import { describeTrigger } from "../parts/task-words.js";
+import { enabledSwitch, runButton } from "../parts/tasks.js";
+import { card, empty, header, pager, picker, rows, table } from "../parts/widgets.js";
 
-function streak(runs) {
-  if (!runs.length) return h("span.muted", "None yet");
-  const told = (run) => `${sentenceCase(run.state)}, ${exactly(run.started_at)}`;
-  const marks = runs.toReversed().map((run) => h(`i.${tone(run.state)}`, { title: told(run) }));
-  return h("span.streak", { role: "img", ariaLabel: `Latest: ${told(runs[0])}` }, marks);
-}
+const FILTERS = { "": "All tasks", attention: "Needing attention", failing: "Failing", paused: "Paused" };
+const ORDERS = {
+  "": "By agent",
+  name: "By name",
+  attention: "Attention first",
+  failing: "Failing first",
+  paused: "Paused first",
+};
+const OWNERS = { "": "Mine", true: "Everyone's" };
+
+const newTask = () => linkButton("/tasks/new", "New task", "primary");
 
 function columnsFor(everyone) {
-  const name = ({ task }) => [
-    h("div.name", link(path`/tasks/${task.id}`, task.name), standing(task)),
-    h("div.gist", describeTrigger(task.trigger), everyone && ` · ${task.owner_id}`),
-  ];
+  const gist = (row) => (row.task ? [describeTrigger(row.task), everyone && ` · ${row.task.owner_id}`] : row.problem);
+  const actions = (row) => h("div.actions.end", row.task && [enabledSwitch(row), runButton(row, "Run")]);
   return [
-    ["Task", name],
-    ["Recent runs", ({ runs }) => streak(runs), "wide state"],
+    ["Task", (row) => taskCell(row, gist(row))],
+    ["Recent runs", streak, "wide state"],
     ["Last", ({ runs }) => when(runs[0]?.started_at), "wide short number muted"],
-    ["Next", ({ task }) => when(task.next_run), "wide short number muted"],
-    ["Actions", ({ task }) => h("div.actions.end", enabledSwitch(task), runButton(task, "Run")), "state unnamed"],
+    ["Next", ({ task }) => when(task?.next_run), "wide short number muted"],
+    ["Actions", actions, "state unnamed"],
   ];
+}
+
+function groupOf({ task }) {
+  if (!task) return "Unreadable";
+  return task.dynamic_agent_id ? `Agent ${task.dynamic_agent_id}` : "Playbooks";
+}
+
+function nothingFound({ search, show }) {
+  if (search) return empty("No task matches", "Search by name, id or agent.");
+  if (show) return empty("No task matches", `None is ${FILTERS[show].toLowerCase()}.`);
+  return empty("No tasks yet", "Give an agent a prompt and a trigger.", newTask());
 }
 
 export async function tasksPage({ signal, query, user }) {
-  const asked = { search: query.get("search"), everyone: query.get("everyone"), page: Number(query.get("page")) };
-  const newTask = () => linkButton("/tasks/new", "New task", "primary");
+  const oneOf = (choices, name) => (Object.hasOwn(choices, query.get(name)) ? query.get(name) : "");
+  const asked = {
+    search: query.get("search"),
+    show: oneOf(FILTERS, "show"),
+    sort: oneOf(ORDERS, "sort"),
+    everyone: oneOf(OWNERS, "everyone"),
+    page: Number(query.get("page")?.match(/^\d{1,6}$/)),
+  };
+  let shown = [];
 
   function ask(change) {
     Object.entries(Object.assign(asked, { page: 0 }, change)).forEach(([name, value]) => remember(name, value));
+    shown = [];
     return list.refresh();
   }
 
-  function draw({ rows: found, total, page_size: size }) {
-    if (!total && asked.search) return card(null, empty("No task matches", "Search by name, id or agent."));
-    if (!total) return card(null, empty("No tasks yet", "Give an agent a prompt and a trigger.", newTask()));
+  /** A row that is held in its place still tells the truth: as it is now, or that it is gone. */
+  function current(held, { rows: found, departed }) {
+    const gone = { ...held, task: null, conditions: ["deleted"], runs: [], problem: null };
+    return [...found, ...departed].find((row) => row.id === held.id) ?? gone;
+  }
+
+  function draw(data, steady) {
+    const { total, page, page_size: size } = data;
+    shown = steady(data.rows, (row) => row.id);
+    if (!shown.length) return card(null, nothingFound(asked));
     const columns = columnsFor(asked.everyone);
-    const groups = [...Map.groupBy(found, ({ task }) => task.dynamic_agent_id || null)];
-    const heading = (agent) => (agent ? [h("span.muted", "Agent "), agent] : "Playbooks");
-    const turn = (by) => () => ask({ page: asked.page + by });
-    const position = `Page ${asked.page + 1} of ${Math.ceil(total / size)} · ${counted(total, "task")}`;
+    const body = ([heading, its]) => rows(columns, its.map((row) => current(row, data)), heading);
+    const groups = [...Map.groupBy(shown, asked.sort ? () => null : groupOf)];
+    const turn = (by) => () => ask({ page: page + by });
+    const position = `Page ${page + 1} of ${Math.ceil(total / size)} · ${counted(total, "task")}`;
     return card(null, [
-      table(columns, ...groups.map(([agent, its]) => rows(columns, its, heading(agent)))),
-      pager(asked.page > 0 && turn(-1), (asked.page + 1) * size < total && turn(1), position),
+      table(columns, ...groups.map(body)),
+      pager(page > 0 && turn(-1), (page + 1) * size < total && turn(1), position),
     ]);
   }
 
-  const list = await live(signal, () => own.get("/tasks", asked), draw, 10_000);
+  const load = () => own.get("/tasks", { ...asked, shown: shown.map((row) => row.id).join("/") });
+  const list = await live(signal, load, draw, 10_000);
   const search = h("input.search", {
     type: "search",
     ariaLabel: "Search tasks",
     placeholder: "Search",
     value: asked.search,
-    oninput: debounced(() => signal.aborted || ask({ search: search.value })),
+    oninput: debounced(() => signal.aborted || ask({ search: search.value.trim() })),
   });
-  const owners = { "": "Mine", true: "Everyone's" };
-  const whose = user.is_admin && picker("Owner", owners, asked.everyone, (everyone) => ask({ everyone }));
-  return [header("Tasks", { actions: [search, whose, newTask()] }), list];
+  const choose = (label, name, choices) => picker(label, choices, asked[name], (value) => ask({ [name]: value }));
+  const filters = [choose("Show", "show", FILTERS), choose("Sort", "sort", ORDERS)];
+  return [
+    header("Tasks", { actions: newTask() }),
+    h("div.task-filters", search, filters, user.is_admin && choose("Owner", "everyone", OWNERS)),
+    list,
+  ];
 }

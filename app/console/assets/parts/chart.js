@@ -2,8 +2,8 @@
 import { own } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { live } from "../lib/live.js";
-import { remember } from "../lib/router.js";
-import { counted, duration, secondsTaken } from "../lib/words.js";
+import { link, remember } from "../lib/router.js";
+import { counted, duration } from "../lib/words.js";
 import { card, picker, tone } from "./widgets.js";
 
 const CLOCK = { hour: "numeric", minute: "2-digit" };
@@ -20,7 +20,7 @@ const withOutcome = (runs, outcome) => runs.filter((run) => tone(run.state) === 
 
 function percentile(runs, share) {
   const ended = [...withOutcome(runs, "good"), ...withOutcome(runs, "bad")];
-  const seconds = ended.map(secondsTaken).sort((a, b) => a - b);
+  const seconds = ended.flatMap((run) => run.seconds ?? []).sort((a, b) => a - b);
   return seconds[Math.ceil(share * seconds.length) - 1];
 }
 
@@ -90,19 +90,27 @@ const DURATIONS = {
   step: (seconds) => (seconds > 180 ? 60 : seconds > 20 ? 15 : 1),
 };
 
-function draw({ runs: found, complete, start, period }) {
+/** Each is `[value, address]`: a number, and the list of what it counts. */
+export function figures(named) {
+  const figure = ([name, [value, to]]) => link(to, h("span", name), " ", h("strong", value));
+  return h("div.figures", Object.entries(named).map(figure));
+}
+
+function draw({ runs: found, complete, start, period }, task) {
   const buckets = bucketed(found, start, period);
   const runs = buckets.flatMap((bucket) => bucket.runs);
   const [good, bad] = ["good", "bad"].map((outcome) => withOutcome(runs, outcome).length);
-  const figures = {
-    Runs: runs.length.toLocaleString() + (complete ? "" : "+"),
-    "Success rate": good + bad ? `${Math.floor((100 * good) / (good + bad))}%` : "–",
-    Failed: bad.toLocaleString(),
-    "Median duration": duration(percentile(runs, 0.5)),
-  };
+  const list = (query) =>
+    `/runs?${new URLSearchParams({ ...query, ...(task && { task }), from: new Date(start).toISOString() })}`;
+  const numbers = figures({
+    Runs: [runs.length.toLocaleString() + (complete ? "" : "+"), list()],
+    "Success rate": [good + bad ? `${Math.floor((100 * good) / (good + bad))}%` : "–", list({ state: "success" })],
+    Failed: [bad.toLocaleString(), list({ state: "failed" })],
+    "Median duration": [duration(percentile(runs, 0.5)), list()],
+  });
   return h(
     "div",
-    h("dl.figures", ...Object.entries(figures).map(([name, value]) => h("div", h("dt", name), h("dd", value)))),
+    numbers,
     runs.length > 0 && h("div.charts", plot(outcomes(runs), buckets, period), plot(DURATIONS, buckets, period)),
     !complete && h("p.hint.padded", `From the newest ${counted(found.length, "run")}. Earlier ones are left out.`),
   );
@@ -115,7 +123,7 @@ export async function activityCard({ signal, query }, taskId) {
     const activity = await own.get("/activity", { hours: (period.bars * period.minutes) / 60, task_id: taskId });
     return { ...activity, period, start: firstStart(period) };
   }
-  const charts = await live(signal, load, draw, 15_000);
+  const charts = await live(signal, load, (activity) => draw(activity, taskId), 15_000);
   const labels = Object.fromEntries(Object.entries(PERIODS).map(([name, { label }]) => [name, label]));
   const choose = (name) => {
     remember("period", (chosen = name));

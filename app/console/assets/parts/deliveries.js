@@ -1,12 +1,13 @@
 // A task's delivery log, with replay, and a test that runs nothing.
 import { api, parseJson, path } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
-import { go, link } from "../lib/router.js";
+import { go, link, remember } from "../lib/router.js";
 import { exactly, sentenceCase, when } from "../lib/words.js";
 import { json, paragraph } from "./controls.js";
 import { columns, Fields, form, submit } from "./form.js";
 import { pagedList } from "./paged.js";
 import { guideFor } from "./providers.js";
+import { keepTyping } from "./unsaved.js";
 import { badge, button, card, code, dialog, empty, facts, notice, padded, picker } from "./widgets.js";
 
 const OUTCOMES = ["accepted", "duplicate", "filtered", "rejected", "over_capacity"];
@@ -21,10 +22,13 @@ function readable(body) {
   }
 }
 
-async function inspect(task, { id }) {
-  const url = path`/tasks/${task.id}/deliveries/${id}`;
+async function inspect({ id: taskId, etag }, { id }) {
+  const url = path`/tasks/${taskId}/deliveries/${id}`;
   const delivery = await api.get(url);
-  const replay = async () => go(path`/runs/${(await api.post(`${url}/replay`)).run_id}`);
+  async function replay() {
+    const { run_id: run } = await api.create(`${url}/replay`, undefined, { ifMatch: etag });
+    go(path`/runs/${run}`);
+  }
   const kept = delivery.body !== null;
   dialog("Delivery", (close) => [
     facts({ Outcome: badge(delivery.outcome), Received: exactly(delivery.received_at), Event: delivery.event }),
@@ -35,26 +39,27 @@ async function inspect(task, { id }) {
   ]);
 }
 
-export async function deliveryLog({ signal }, task) {
-  let outcome = "";
+/** `shown` gives the task's row as the page now shows it. */
+export async function deliveryLog({ signal, query, id }, shown) {
+  let outcome = OUTCOMES.find((each) => each === query.get("outcome")) ?? "";
   const summary = ({ event, reason, count, replay_of: replayed }) => [
     h("div.name", event ?? "Delivery", count > 1 && ` × ${count}`, replayed && " (replay)"),
     h("div.muted", reason),
   ];
   const list = await pagedList(signal, {
-    load: (page) => api.get(path`/tasks/${task.id}/deliveries`, { ...page, outcome }),
+    load: (page) => api.get(path`/tasks/${id}/deliveries`, { ...page, outcome }),
     columns: [
       ["Outcome", (each) => badge(each.outcome), "state"],
       ["Event", summary],
       ["Run", (each) => each.run_id && link(path`/runs/${each.run_id}`, "Open run"), "wide short"],
       ["Received", (each) => when(each.received_at), "wide short number muted"],
-      ["Details", (each) => button("Inspect", () => inspect(task, each)), "short number unnamed"],
+      ["Details", (each) => button("Inspect", () => inspect(shown(), each)), "short number unnamed"],
     ],
     nothing: () => empty("No deliveries", "Each request to this task is listed here, with what became of it and why."),
   });
   const choices = { "": "All outcomes", ...Object.fromEntries(OUTCOMES.map((each) => [each, sentenceCase(each)])) };
   const filter = picker("Outcome", choices, outcome, (chosen) => {
-    outcome = chosen;
+    remember("outcome", (outcome = chosen));
     list.restart();
   });
   return [h("div.toolbar", h("h2", "Delivery log"), filter), list];
@@ -80,14 +85,10 @@ export function testCard(task) {
     h("p.muted", "See what the trigger makes of a sample. Nothing runs, and no signature is needed."),
     columns(
       fields.add("body", "Body", paragraph, { mono: true, lines: 9 }),
-      fields.add("headers", "Headers", json, { lines: 9 }),
+      fields.add("headers", "Headers", json, { lines: 9, secret: true }),
     ),
   ];
-  return card(
-    "Test a delivery",
-    padded(
-      form(() => [fields], test, content, submit("Test")),
-      verdict,
-    ),
-  );
+  const sample = form(() => [fields], test, content, submit("Test"));
+  keepTyping(sample, `test ${task.id}`, fields);
+  return card("Test a delivery", padded(sample, verdict));
 }

@@ -1,36 +1,19 @@
-// What the list of tasks and a task's own page share.
-import { api, path } from "../lib/api.js";
+// What the list of tasks and a task's own page can do. Each action names the version of the task that was on show.
+import { api, etagOf, path } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { go } from "../lib/router.js";
-import { json } from "./controls.js";
 import { formDialog } from "./form.js";
-import { guideFor } from "./providers.js";
-import { badge, busy, button } from "./widgets.js";
-
-export function describeTrigger(trigger) {
-  const period = ["hours", "minutes", "seconds"].flatMap((unit) => (trigger[unit] ? trigger[unit] + unit[0] : []));
-  return {
-    cron: () => [h("code", trigger.schedule), " ", h("span.muted", trigger.timezone)],
-    interval: () => `Every ${period.join(" ")}`,
-    webhook: () => `Webhook · ${guideFor(trigger.provider).label}`,
-    event: () => ["Event ", h("code", trigger.event_type)],
-    manual: () => "Manual",
-  }[trigger.type]();
-}
-
-export function standing(task) {
-  if (!task.enabled) return badge("disabled");
-  if (task.paused || task.schedule_paused) return badge("paused");
-  return task.last_ack?.ack_status === "failed" ? badge("failed", "Check failed") : null;
-}
+import { inputFields, publishedVersion } from "./inputs.js";
+import { busy, button } from "./widgets.js";
 
 /** Changes the task as it is now, not as it was when the page was drawn. */
 export async function editTask(id, change) {
-  return api.put(path`/tasks/${id}`, change(await api.get(path`/tasks/${id}`)));
+  const current = await api.get(path`/tasks/${id}`);
+  return api.put(path`/tasks/${id}`, change(current), { ifMatch: etagOf(current) });
 }
 
-export function enabledSwitch(task) {
-  const toggle = () => editTask(task.id, (current) => ({ ...current, enabled: !task.enabled }));
+export function enabledSwitch({ task, etag }) {
+  const toggle = () => api.put(path`/tasks/${task.id}`, { ...task, enabled: !task.enabled }, { ifMatch: etag });
   const node = h("button.switch", {
     role: "switch",
     ariaChecked: String(task.enabled),
@@ -41,31 +24,24 @@ export function enabledSwitch(task) {
   return node;
 }
 
-async function start(task, request) {
-  go(path`/runs/${(await api.post(path`/tasks/${task.id}/run`, request)).run_id}`);
-}
-
-/** The version that a run would take, which is never the draft. */
-async function published({ id, version }) {
-  const versions = path`/playbooks/${id}/versions`;
-  return version ? api.get(`${versions}/${version}`) : (await api.get(versions, { limit: 1 }))[0];
+async function start({ id, etag }, request) {
+  const { run_id: run } = await api.create(path`/tasks/${id}/run`, request, { ifMatch: etag });
+  go(path`/runs/${run}`);
 }
 
 /** Asks for inputs first, if the task's playbook declares any. */
-async function run(task) {
-  const playbook = task.playbook && (await published(task.playbook));
-  const declared = Object.entries(playbook?.inputs ?? {});
-  if (!declared.length) return start(task);
-  const hint = declared.map(([name, input]) => `${name}: ${input.description || "no description"}`).join(" · ");
-  const inputs = { ...Object.fromEntries(declared.map(([name, input]) => [name, input.default])), ...task.inputs };
-  const layout = (fields) => fields.add("inputs", "Inputs", json, { hint, about: /input/ });
-  const given = (all) => Object.fromEntries(Object.entries(all ?? {}).filter(([, value]) => value !== null));
-  formDialog(`Run ${task.name}`, "Run", { inputs }, layout, (entered) =>
-    start(task, { inputs: given(entered.inputs) }),
-  );
+async function run(row) {
+  const { task } = row;
+  const declared = (task.playbook && (await publishedVersion(task.playbook)))?.inputs ?? {};
+  if (!Object.keys(declared).length) return start(row);
+  // An input that is left out takes the task's value, if it has one, so that is what its blank field shows.
+  const withTasks = ([name, input]) => [name, { ...input, default: task.inputs[name] ?? input.default }];
+  const layout = (fields) => inputFields(fields, Object.fromEntries(Object.entries(declared).map(withTasks)));
+  const save = ({ inputs }) => start(row, { inputs: inputs ?? {} });
+  formDialog(`Run ${task.name}`, "Run", {}, layout, save, { keep: `run ${task.id}` });
 }
 
-export const runButton = (task, label, kind) => button(label, () => run(task), kind, { ariaLabel: `Run ${task.name}` });
+export const runButton = (row, label, kind) => button(label, () => run(row), kind, { ariaLabel: `Run ${row.name}` });
 
 /** For an agent field. Dynamic Agents has no list, so any other id can be typed too. */
 export async function agentSuggestions() {

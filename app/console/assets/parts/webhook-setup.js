@@ -1,6 +1,7 @@
 // A webhook task's URL and secret. A secret is held only by the dialog that shows it.
-import { api, path } from "../lib/api.js";
+import { api, CONSOLE, path } from "../lib/api.js";
 import { h } from "../lib/dom.js";
+import { exactly } from "../lib/words.js";
 import { choice, text } from "./controls.js";
 import { Fields, form, formDialog, submit } from "./form.js";
 import { guideFor } from "./providers.js";
@@ -8,10 +9,10 @@ import { button, card, copyable, dialog, notice, padded, toast } from "./widgets
 
 const OVERLAPS = { 0: "No longer: it has leaked", 3600: "For an hour", 86400: "For a day" };
 
-const rotate = (task, request) => api.post(path`/tasks/${task.id}/rotate-secret`, request);
+const rotate = (task, request, ifMatch) => api.create(path`/tasks/${task.id}/rotate-secret`, request, { ifMatch });
 const steps = (task) => h("ol.steps", ...guideFor(task.trigger.provider).steps.map((step) => h("li", step)));
-const address = (task) =>
-  copyable("Webhook URL", location.origin + guideFor(task.trigger.provider).path + path`/${task.id}`);
+const SERVICE = location.origin + CONSOLE.replace(/\/console$/, "");
+const address = (task) => copyable("Webhook URL", SERVICE + guideFor(task.trigger.provider).path + path`/${task.id}`);
 const pasted = (fields, task) =>
   fields.add("secret", `Signing secret from ${guideFor(task.trigger.provider).label}`, text, { secret: true });
 
@@ -30,29 +31,44 @@ export function setupDialog(task, secret) {
   });
 }
 
-function rotateDialog(task, senderIssues) {
+function rotateDialog({ task, etag }, senderIssues) {
   const layout = (fields) => [
     senderIssues && pasted(fields, task),
     fields.add("overlap_seconds", "Accept the old secret", choice, { choices: OVERLAPS }),
   ];
   formDialog("Replace the secret", "Replace", { overlap_seconds: "86400" }, layout, async (request) => {
-    const { secret } = await rotate(task, request);
+    const { secret } = await rotate(task, request, etag);
     if (secret) setupDialog(task, secret);
     else toast("The secret is saved.");
   });
 }
 
-export function setupCard(task, providers) {
-  const { provider, has_secret: hasSecret } = task.trigger;
+function secretInWords({ awaits_secret: awaited, trigger }) {
+  const { provider, has_secret: stored, previous_secret_expires_at: until } = trigger;
+  if (awaited) return `No secret is stored. Deliveries are refused until you save the one from ${guideFor(provider).label}.`;
+  if (!stored) return "The task has no secret of its own.";
+  const overlap = new Date(until) > Date.now() && ` The one before it is accepted until ${exactly(until)}.`;
+  return ["A secret is stored, and cannot be shown.", overlap];
+}
+
+function setupCard(row, providers) {
+  const { task } = row;
+  const { provider, secret_name: operators, client_id: client } = task.trigger;
   const local = ["127.0.0.1", "localhost"].includes(location.hostname);
+  const change = task.awaits_secret
+    ? button("Add secret", () => setupDialog(task))
+    : button("Replace secret", () => rotateDialog(row, providers[provider]));
   return card(
     `Connect ${guideFor(provider).label}`,
     padded(
       steps(task),
       address(task),
       local && h("p.hint", "Only this machine can reach this address. A sender elsewhere needs a tunnel to it."),
-      h("p.muted", hasSecret ? "A secret is stored, and cannot be shown." : "The task has no secret of its own."),
+      h("p.muted", secretInWords(task)),
     ),
-    button("Replace secret", () => rotateDialog(task, providers[provider])),
+    !operators && !client && change,
   );
 }
+
+export const webhookSetup = (row, { providers }) =>
+  row.task?.trigger.type === "webhook" ? setupCard(row, providers) : notice("info", "The task no longer has a webhook.");

@@ -1,0 +1,79 @@
+// A task's settings and conditions as people read them.
+import { h } from "../lib/dom.js";
+import { counted, sentenceCase } from "../lib/words.js";
+import { guideFor } from "./providers.js";
+import { badge } from "./widgets.js";
+
+const LABELS = { auto_paused: "Auto-paused" };
+const OCCASIONS = {
+  failure: "a run fails",
+  review: "a run needs review",
+  approval: "an approval is asked for",
+  pause: "the task is paused",
+  success: "a run succeeds",
+};
+
+const all = (items) => new Intl.ListFormat("en-GB").format(items);
+const any = (items) => new Intl.ListFormat("en-GB", { type: "disjunction" }).format(items);
+const lines = (...sentences) => sentences.filter(Boolean).map((sentence) => h("p", sentence));
+
+/** In the largest unit that gives a whole number. */
+function period(seconds) {
+  const [unit, size] = Object.entries({ hour: 3600, minute: 60, second: 1 }).find(([, each]) => seconds % each === 0);
+  return counted(seconds / size, unit);
+}
+
+/** The gravest first. A task with nothing the matter has none. */
+export const conditionBadges = ({ conditions, task, problem }) =>
+  [...conditions, task?.awaits_secret && "needs_secret", task?.enabled && problem && "blocked"]
+    .filter(Boolean)
+    .map((condition) => badge(condition, LABELS[condition] ?? sentenceCase(condition)));
+
+export function describeTrigger({ trigger, schedule_description: schedule }) {
+  if (trigger.type === "webhook") return `Webhook · ${guideFor(trigger.provider).label}`;
+  if (trigger.type === "event") return ["Event ", h("code", trigger.event_type)];
+  return schedule ?? (trigger.schedule ? h("code", trigger.schedule) : sentenceCase(trigger.type));
+}
+
+export function describeSchedule(task) {
+  const { type, schedule: expression, missed } = task.trigger;
+  if (type !== "cron" && type !== "interval") return null;
+  return lines(
+    [describeTrigger(task), task.schedule_description && expression && [" · ", h("code", expression)]],
+    missed === "skip" ? "Times that are missed in downtime are skipped." : "After downtime, it runs once to catch up.",
+  );
+}
+
+export function describeFilter({ trigger }) {
+  const { type, filter, condition, payload_schema: schema, required_inputs: required, rate_limit: rate } = trigger;
+  if (type !== "webhook" && type !== "event") return null;
+  const matches = ({ source, field, values }) => [
+    source === "header" ? "the header " : "the field ",
+    h("code", field),
+    ` is ${any(values.map((value) => `“${value}”`))}`,
+  ];
+  const tests = [
+    ...(filter?.conditions.map(matches) ?? []),
+    condition && [h("code", condition), " is true"],
+    schema && "the body fits its schema",
+    required.length > 0 && `the body gives ${all(required)}`,
+  ].filter(Boolean);
+  const joined = tests.map((test, index) => [index > 0 && ", and ", test]);
+  return lines(
+    tests.length ? ["Runs only if ", joined, "."] : "None: any delivery can start a run.",
+    trigger.debounce && `Deliveries less than ${period(trigger.debounce.seconds)} apart make one run.`,
+    rate && `At most ${counted(rate.limit, "run")} within ${period(rate.seconds)}.`,
+  );
+}
+
+export function describeBudget({ task: { budget }, default_failure_limit: usual, owner_runs_per_day: shared }) {
+  const [daily, failures] = [budget?.max_runs_per_day, budget?.max_consecutive_failures ?? usual];
+  return lines(
+    daily ? `At most ${counted(daily, "run")} a day (UTC).` : !shared && "Any number of runs a day.",
+    shared && `The owner's tasks share ${counted(shared, "run")} a day (UTC).`,
+    failures ? `Pauses after ${counted(failures, "failed run")} in a row.` : "Failures never pause it.",
+  );
+}
+
+export const describeNotifications = ({ notify }) =>
+  notify ? `Tells ${all(notify.to)} when ${any(notify.events.map((event) => OCCASIONS[event]))}.` : "Nobody is told.";
