@@ -16,6 +16,7 @@ Condition = Literal[
     "access_revoked",
     "full",
     "auto_paused",
+    "needs_replay",
     "failing",
     "check_failed",
     "needs_review",
@@ -49,7 +50,7 @@ async def conditions_of(services: Services, owner: str | None, ids: Sequence[str
         return {each["task_id"] async for each in found}
 
     stuck, failures, (disabled, paused, check_failed, reviews, approvals) = await asyncio.gather(
-        services.stuck_tasks.of(owner and owner.lower()),
+        services.progress.stuck(owner and owner.lower()),
         failing(services.database, ids),
         asyncio.gather(
             tasks_with({"enabled": False}),
@@ -67,6 +68,7 @@ async def conditions_of(services: Services, owner: str | None, ids: Sequence[str
         "access_revoked": revoked & disabled,
         "full": set(stuck["full"]),
         "auto_paused": auto_paused,
+        "needs_replay": set(stuck["needs_replay"]),
         "failing": failures.keys() - disabled,
         "check_failed": check_failed - disabled,
         "needs_review": reviews,

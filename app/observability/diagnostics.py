@@ -25,7 +25,14 @@ WINDOW = timedelta(days=1)
 RECENT = f"Of the last day, and of at most {MOST_COUNTED}."
 
 Concern = Literal[
-    "no_live_worker", "dispatch_late", "scheduler_late", "needs_review", "task_paused", "task_full", "task_unreadable"
+    "no_live_worker",
+    "dispatch_late",
+    "scheduler_late",
+    "needs_review",
+    "task_paused",
+    "task_full",
+    "needs_replay",
+    "task_unreadable",
 ]
 
 
@@ -40,6 +47,7 @@ class TasksView(BaseModel):
 
     paused_by_safeguard: list[str] = Field(description="For failures, or a spent budget.")
     full: list[str] = Field(description="With as many runs waiting as a task may have, so that more are refused.")
+    needs_replay: list[str] = Field(description="With a delivery of the last day that found no room, and has no run.")
     unreadable: list[str]
 
 
@@ -105,7 +113,12 @@ class Health:
     def tasks(self) -> TasksView:
         stuck = self.standing.stuck
         paused = sorted(stuck["failures"] + stuck["budget"])
-        return TasksView(paused_by_safeguard=paused, full=stuck["full"], unreadable=stuck["unreadable"])
+        return TasksView(
+            paused_by_safeguard=paused,
+            full=stuck["full"],
+            needs_replay=stuck["needs_replay"],
+            unreadable=stuck["unreadable"],
+        )
 
     @property
     def concerns(self) -> list[Concern]:
@@ -117,6 +130,7 @@ class Health:
             "needs_review": self.standing.needing_review,
             "task_paused": tasks.paused_by_safeguard,
             "task_full": tasks.full,
+            "needs_replay": tasks.needs_replay,
             "task_unreadable": tasks.unreadable,
         }
         return [concern for concern, found in checks.items() if found]

@@ -26,7 +26,7 @@ MOST_NAMED = 20  # tasks for each cause, since each is a series of its own
 
 def _stuck_tasks(stuck: Stuck) -> Iterator[GaugeMetricFamily]:
     counts = GaugeMetricFamily(
-        "autonomous_stuck_tasks", "Tasks that a safeguard has paused, or that are full or unreadable.", labels=["cause"]
+        "autonomous_stuck_tasks", "Tasks that do no work, or turn work away, unasked.", labels=["cause"]
     )
     names = GaugeMetricFamily(
         "autonomous_stuck_task_info", f"The first {MOST_NAMED} of them for each cause.", labels=["cause", "task_id"]

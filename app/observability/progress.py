@@ -76,8 +76,11 @@ class Progress:
             approval_age=await self._approval_age(entries),
             needing_review=await self._needing_review(workspace),
             fire_delay=await self._fire_delay(workspace),
-            stuck=await self._stuck.of(workspace) if self._stuck else defaultdict(list),
+            stuck=await self.stuck(workspace),
         )
+
+    async def stuck(self, workspace: str | None) -> Stuck:
+        return await self._stuck.of(workspace) if self._stuck else defaultdict(list)
 
     async def _tasks_in_line(self, workspace: str) -> list[str]:
         theirs, fields = IN_LINE | {"workspace": workspace}, {"_id": False, "task_id": True}

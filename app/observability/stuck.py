@@ -1,4 +1,4 @@
-"""The tasks that do no work, or take no more, though nobody asked them to stop."""
+"""The tasks that do no work, or turn work away, though nobody asked them to."""
 
 import asyncio
 from typing import Literal
@@ -9,8 +9,9 @@ from app.admission.capacity import Capacity
 from app.concurrency.single_flight import SingleFlight
 from app.storage.mongo import ANY_CASE, Database, Document
 from app.tasks.documents import UnreadableTask, read_task
+from app.triggers.deliveries import Deliveries
 
-Cause = Literal["failures", "budget", "full", "unreadable"]
+Cause = Literal["failures", "budget", "full", "needs_replay", "unreadable"]
 Stuck = dict[Cause, list[str]]  # ids, in order
 
 PASSES_A_SCAN = 3  # of the reconciler
@@ -18,7 +19,10 @@ TASKS_A_BATCH = 200  # other requests get a turn between batches
 
 
 class StuckTasks:
-    def __init__(self, database: Database, capacity: Capacity, reconcile_seconds: float) -> None:
+    def __init__(
+        self, database: Database, capacity: Capacity, reconcile_seconds: float, deliveries: Deliveries | None = None
+    ) -> None:
+        self._deliveries = deliveries
         self._tasks = database.tasks
         self._capacity = capacity
         self._latest: TTLCache[None, list[object]] = TTLCache(maxsize=1, ttl=PASSES_A_SCAN * reconcile_seconds)
@@ -27,16 +31,30 @@ class StuckTasks:
     async def of(self, workspace: str | None) -> Stuck:
         """One owner's, or with None everyone's."""
         whose: Document = {} if workspace is None else {"owner_id": workspace}
-        failures, budget, full, unreadable = await asyncio.gather(
+        failures, budget, full, refused, unreadable = await asyncio.gather(
             self._paused("failures", whose),
             self._paused("budget", whose),
             self._capacity.full_tasks(workspace),
+            self._needing_replay(whose),
             self._unreadable(whose),
         )
-        return {"failures": failures, "budget": budget, "full": sorted(full), "unreadable": unreadable}
+        return {
+            "failures": failures,
+            "budget": budget,
+            "full": sorted(full),
+            "needs_replay": refused,
+            "unreadable": unreadable,
+        }
 
     async def _paused(self, cause: Cause, whose: Document) -> list[str]:
-        query = whose | {"paused.cause": cause, "enabled": {"$ne": False}}
+        return await self._enabled({"paused.cause": cause}, whose)
+
+    async def _needing_replay(self, whose: Document) -> list[str]:
+        ids = await self._deliveries.awaiting_replay() if self._deliveries else ()
+        return await self._enabled({"_id": {"$in": list(ids)}}, whose) if ids else []
+
+    async def _enabled(self, query: Document, whose: Document) -> list[str]:
+        query = query | whose | {"enabled": {"$ne": False}}
         found = self._tasks.find(query, ["_id"], collation=ANY_CASE if whose else None)
         return sorted([str(each["_id"]) async for each in found])
 

@@ -47,8 +47,9 @@ async def urls(deployment, issuer):
         deployment.add_api(AUTH_MODE="proxy", PUBLIC_PORT=str(public), **oidc, **everyone),
         deployment.add_api(AUTH_MODE="oidc", OIDC_ELIGIBLE_GROUPS="automators", **oidc, **client),
         deployment.add_api(AUTH_MODE="local", LOCAL_TOKEN=LOCAL_TOKEN),
+        deployment.add_api(AUTH_MODE="oidc", **oidc, **everyone),
     )
-    ports = dict(zip(("proxy", "oidc", "local"), (api.port for api in apis), strict=True), public=public)
+    ports = dict(zip(("proxy", "oidc", "local", "replica"), (api.port for api in apis), strict=True), public=public)
     return {name: f"http://127.0.0.1:{port}" for name, port in ports.items()}
 
 
@@ -155,7 +156,7 @@ async def test_neither_half_of_a_session_works_alone(visit, person):
 
 
 async def test_a_session_holds_on_every_replica_until_it_is_ended(person, urls, deployment):
-    elsewhere = f"{urls['oidc']}/api/v1/tasks"
+    elsewhere = f"{urls['replica']}/api/v1/tasks"
     assert (await person.get(elsewhere)).status_code == 200
     halves = [person.headers["X-Console-Key"], *person.cookies.values()]
     kept = str(await deployment.database.autonomous_console_sessions.find().to_list()) + deployment.logs()

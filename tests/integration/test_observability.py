@@ -252,11 +252,28 @@ async def test_tasks_that_are_paused_by_a_safeguard_full_or_unreadable_are_named
 
     await eventually(all_named, "the gauges to name them")
     found = await owner.get(diagnostics(owner))
-    assert (found["status"], found["concerns"]) == ("degraded", ["task_paused", "task_full", "task_unreadable"])
-    assert found["tasks"] == {"paused_by_safeguard": [stopped.id], "full": [stopped.id], "unreadable": ["damaged"]}
+    assert (found["status"], found["concerns"]) == (
+        "degraded",
+        ["task_paused", "task_full", "needs_replay", "task_unreadable"],
+    )
+    assert found["tasks"] == {
+        "paused_by_safeguard": [stopped.id],
+        "full": [stopped.id],
+        "needs_replay": [stopped.id],
+        "unreadable": ["damaged"],
+    }
     assert (await neighbour.get(diagnostics(neighbour)))["status"] == "ok"
 
     await asyncio.gather(stopped.delete(), owner.call("DELETE", "/tasks/damaged"))
+    assert (await owner.get(diagnostics(owner)))["status"] == "ok"
+
+
+async def test_a_delivery_that_found_no_room_is_a_concern_until_it_is_replayed(owner):
+    task = await owner.create(GITHUB | {"rate_limit": {"limit": 1, "seconds": 3600}})
+    assert [(await task.deliver({"n": number})).status_code for number in range(2)] == [202, 429]
+    assert (await owner.get(diagnostics(owner)))["tasks"]["needs_replay"] == [task.id]
+    [refused] = await owner.get(f"{task.path}/deliveries", outcome="over_capacity")
+    await owner.post(f"{task.path}/deliveries/{refused['id']}/replay")
     assert (await owner.get(diagnostics(owner)))["status"] == "ok"
 
 

@@ -1,7 +1,7 @@
 import { api, own, path, Refusal } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { live, refill } from "../lib/live.js";
-import { go, link, linkButton } from "../lib/router.js";
+import { go, keep, link, linkButton } from "../lib/router.js";
 import { sentenceCase, when } from "../lib/words.js";
 import { activityCard } from "../parts/chart.js";
 import { deliveryLog, testCard } from "../parts/deliveries.js";
@@ -98,6 +98,7 @@ function actions(row) {
 function warnings({ id, task, conditions, problem }) {
   const { paused, last_ack: check } = task;
   const has = (condition) => conditions.includes(condition);
+  const refused = path`/tasks/${id}/deliveries?outcome=over_capacity`;
   // The API words a pause as a warning of the check's too, for CAIPE's UI.
   const finding = paused ? check?.ack_detail.replace(paused.reason, "").trim() : check?.ack_detail;
   const doubted = check?.ack_status === "failed" || (check?.ack_status === "warn" && !paused);
@@ -106,6 +107,7 @@ function warnings({ id, task, conditions, problem }) {
     paused && `${paused.reason} Deliveries are held, and scheduled runs are skipped.`,
     task.schedule_paused && "An operator has paused the schedule in Temporal.",
     has("full") && "As many runs are waiting as a task may have, so more are refused.",
+    has("needs_replay") && ["Some ", link(refused, "deliveries found no room"), ", and run only if you replay them."],
     task.awaits_secret && ["Deliveries are refused until you ", link(path`/tasks/${id}/setup`, "add the secret"), "."],
     doubted && [finding, " (Checked ", when(check.ack_at), ".)"],
     (has("needs_review") || has("waiting_approval")) && ["A run waits for you in the ", link("/inbox", "inbox"), "."],
@@ -166,5 +168,7 @@ export async function taskPage(context) {
   const entry = (name) =>
     Object.assign(link(path`/tasks/${id}/${name}`, sentenceCase(name)), { ariaCurrent: name === tab ? "page" : null });
   const content = await tabs[tab](context, () => row, changes);
-  return [top, h("nav.tabs", { ariaLabel: "Task" }, Object.keys(tabs).map(entry)), content];
+  // On a phone the tabs are far down, so the next one opens as far scrolled.
+  const onclick = () => setTimeout(keep, 0, { scrollY });
+  return [top, h("nav.tabs", { ariaLabel: "Task", onclick }, Object.keys(tabs).map(entry)), content];
 }
