@@ -47,7 +47,7 @@ groups:
 
       # A spent budget is left out: its owner chose that pause.
       - alert: AutonomousTaskStuck
-        expr: max by (cause, task_id) (autonomous_stuck_task_info{cause=~"failures|full|unreadable"}) > 0
+        expr: max by (cause, task_id) (autonomous_stuck_task_info{cause!="budget"}) > 0
         for: 5m
         labels: {severity: warning}
         annotations:
