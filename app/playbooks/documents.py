@@ -4,11 +4,15 @@ Release 0.1.0 cannot list an owner's playbooks if one's `draft` is unfinished. S
 stand-in, which that release can show but not publish, since no operator allows its scope.
 """
 
+from typing import TypeVar
+
 from pydantic import ValidationError
 
 from app.errors import Conflict, explain
-from app.playbooks.models import Playbook
+from app.playbooks.models import Playbook, Version
 from app.storage.mongo import Document
+
+Shape = TypeVar("Shape", Playbook, Version)
 
 UNFINISHED = "unfinished_draft"
 _STAND_IN_STEP = {
@@ -29,10 +33,18 @@ def stored_draft(document: Document) -> Document:
 
 
 def read_playbook(document: Document) -> Playbook:
+    return _read(Playbook, document | {"draft": stored_draft(document)})
+
+
+def read_version(document: Document) -> Version:
+    return _read(Version, document)
+
+
+def _read(shape: type[Shape], document: Document) -> Shape:
     try:
-        return Playbook.model_validate(document | {"draft": stored_draft(document)})
+        return shape.model_validate(document)
     except ValidationError as error:
-        problem = explain(error.errors(), shape=Playbook)
+        problem = explain(error.errors(), shape=shape)
         raise UnreadablePlaybook(f"The stored playbook {document['_id']} cannot be read: {problem}") from None
 
 

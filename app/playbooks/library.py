@@ -11,6 +11,7 @@ from app.etags import UNCONDITIONAL, Precondition
 from app.idempotency import KeyedRequest
 from app.identity.caller import Caller
 from app.ids import candidate_ids
+from app.playbooks.documents import UnreadablePlaybook
 from app.playbooks.models import Draft, Origin, Playbook, PlaybookRef, Version
 from app.playbooks.store import PlaybookStore
 from app.stored import keeping_unknown
@@ -99,10 +100,14 @@ class Library:
 
     async def resolve(self, ref: PlaybookRef, owner_id: str | None) -> Version:
         """Only the owner's own: whoever can edit a playbook decides what is done in the name of the task's owner."""
-        playbook = await self.store.find(ref.id)
-        if playbook is None or playbook.owner_id.lower() != (owner_id or "").lower():
-            raise BadRequest(f"The owner has no playbook {ref.id!r}.")
-        if (version := await self.store.version(ref)) is None:
+        try:
+            playbook = await self.store.find(ref.id)
+            if playbook is None or playbook.owner_id.lower() != (owner_id or "").lower():
+                raise BadRequest(f"The owner has no playbook {ref.id!r}.")
+            version = await self.store.version(ref)
+        except UnreadablePlaybook as error:  # a run then fails with the cause, and does not block its line
+            raise BadRequest(str(error)) from None
+        if version is None:
             raise BadRequest(
                 f"The playbook {ref.id!r} has no published version{f' {ref.version}' if ref.version else ''}."
             )

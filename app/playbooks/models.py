@@ -161,7 +161,7 @@ class Draft(Stored):
         return Definition.model_validate(self.model_dump(exclude_defaults=True))
 
     def require_small(self) -> None:
-        if len(self.model_dump_json().encode()) > LARGEST_DEFINITION_BYTES:
+        if len(self.model_dump_json(include=set(Draft.model_fields)).encode()) > LARGEST_DEFINITION_BYTES:
             raise ValueError(f"A playbook can be at most {LARGEST_DEFINITION_BYTES} bytes")
 
     def _conflicts(self) -> Iterator[FieldError]:
@@ -210,6 +210,13 @@ class Playbook(BaseModel):
     def edited(self, draft: Draft) -> Self:
         moment = max(now(), self.updated_at + timedelta(milliseconds=1))
         return self.model_copy(update={"draft": draft, "updated_at": moment, "edit_of": self.updated_at})
+
+
+class Latest(BaseModel):
+    """Of the latest version, what a draft is compared with. It can be read even where this release cannot run it."""
+
+    version: int
+    definition: Draft
 
 
 class Version(BaseModel):

@@ -21,7 +21,7 @@ VersionNumber = Annotated[int, Path(ge=1, le=10**6)]
 
 async def playbook_view(playbook: Playbook, services: Services, response: Response) -> PlaybookView:
     tag(response, playbook.etag)
-    return PlaybookView.of(playbook, await services.playbooks.store.version(PlaybookRef(id=playbook.id)))
+    return PlaybookView.of(playbook, (await services.playbooks.store.latest([playbook.id])).get(playbook.id))
 
 
 async def _broken_by(version: Version, playbook: Playbook, services: Services) -> list[BrokenTask]:

@@ -1,13 +1,13 @@
 """Playbooks as requests and replies."""
 
 from datetime import datetime
-from typing import Self
+from typing import Any, Self
 
 from pydantic import BaseModel, Field, model_validator
 
 from app.comparing import same_json
 from app.fields import without
-from app.playbooks.models import Definition, Draft, Origin, Playbook, Version
+from app.playbooks.models import Definition, Draft, Latest, Origin, Playbook, Version
 from app.tasks.breakage import BrokenTask
 from app.validation import FieldError
 
@@ -24,7 +24,7 @@ class PlaybookView(Draft):
     updated_at: datetime
 
     @classmethod
-    def of(cls, playbook: Playbook, latest: Version | None) -> Self:
+    def of(cls, playbook: Playbook, latest: Latest | None) -> Self:
         return cls(
             **vars(playbook.draft),
             **playbook.model_dump(include={"id", "owner_id", "cloned_from", "updated_at"}),
@@ -57,10 +57,9 @@ class VersionView(Definition):
     published_at: datetime
 
     @classmethod
-    def of(cls, version: Version, **more: object) -> Self:
+    def of(cls, version: Version, **more: Any) -> Self:
         facts = version.model_dump(exclude={"definition", "playbook_id"})
-        # Not validated again: with these facts it may be over the size that the definition alone kept to.
-        return cls.model_construct(id=version.playbook_id, **vars(version.definition) | facts | more)
+        return cls(id=version.playbook_id, **vars(version.definition), **facts, **more)
 
 
 class Consequences(BaseModel):

@@ -4,8 +4,8 @@ import structlog
 from pymongo import IndexModel
 
 from app.errors import Conflict, NotFound, Outdated
-from app.playbooks.documents import UNFINISHED, UnreadablePlaybook, playbook_fields, read_playbook
-from app.playbooks.models import Playbook, PlaybookRef, Version
+from app.playbooks.documents import UNFINISHED, UnreadablePlaybook, playbook_fields, read_playbook, read_version
+from app.playbooks.models import Latest, Playbook, PlaybookRef, Version
 from app.storage.mongo import ANY_CASE, Database, aggregate, create_indexes, insert_new
 
 log = structlog.get_logger()
@@ -79,22 +79,22 @@ class PlaybookStore:
     async def version(self, ref: PlaybookRef) -> Version | None:
         query = {"playbook_id": ref.id} | ({"version": ref.version} if ref.version else {})
         document = await self._versions.find_one(query, sort=[("version", -1)])
-        return Version.model_validate(document) if document else None
+        return read_version(document) if document else None
 
     async def versions(self, playbook_id: str, before: int | None, limit: int) -> list[Version]:
         query = {"playbook_id": playbook_id} | ({"version": {"$lt": before}} if before else {})
         found = self._versions.find(query, sort=[("version", -1)], limit=limit)
-        return [Version.model_validate(document) async for document in found]
+        return [read_version(document) async for document in found]
 
     async def latest_numbers(self, playbook_ids: list[str]) -> dict[str, int]:
         latest = {"_id": "$playbook_id", "version": {"$max": "$version"}}
         rows = await aggregate(self._versions, [{"$match": {"playbook_id": {"$in": playbook_ids}}}, {"$group": latest}])
         return {row["_id"]: row["version"] for row in rows}
 
-    async def latest(self, playbook_ids: list[str]) -> dict[str, Version]:
+    async def latest(self, playbook_ids: list[str]) -> dict[str, Latest]:
         ids = [f"{its_id}@{number}" for its_id, number in (await self.latest_numbers(playbook_ids)).items()]
         found = self._versions.find({"_id": {"$in": ids}})
-        return {document["playbook_id"]: Version.model_validate(document) async for document in found}
+        return {document["playbook_id"]: Latest.model_validate(document) async for document in found}
 
     async def add_version(self, version: Version) -> bool:
         """False when the number is taken."""

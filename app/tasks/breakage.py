@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pydantic import BaseModel
 
 from app.errors import BadRequest
+from app.playbooks.documents import UnreadablePlaybook
 from app.playbooks.models import PlaybookRef, Version
 from app.playbooks.store import PlaybookStore
 from app.tasks.models import Task
@@ -33,7 +34,7 @@ class Breakage:
                     task.require_fit(version)
                 if _follows(await self._fallback(task, version), version):
                     version.require_fit_as_fallback()
-            except BadRequest as refusal:
+            except (BadRequest, UnreadablePlaybook) as refusal:
                 reason = str(refusal)
                 broken.append(BrokenTask(task_id=task.id, task_name=task.name, enabled=task.enabled, reason=reason))
         return broken

@@ -27,7 +27,7 @@ def _query_names(dependant: Dependant) -> Iterator[str]:
 class Strictness:
     def __init__(self, route: APIRoute) -> None:
         self._parameters = set(_query_names(route.dependant))
-        self._shape = route.body_field.field_info.annotation if route.body_field else _NoFields
+        self._shape: Any = route.body_field.field_info.annotation if route.body_field else _NoFields
 
     def check(self, request: Request, body: object) -> None:
         unknown = [name for name in request.query_params if name not in self._parameters]

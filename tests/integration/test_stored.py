@@ -85,6 +85,15 @@ async def test_an_unreadable_playbook_hides_no_other(owner, service):
     assert (reply.status_code, "draft.steps: must be a list." in reply.json()["detail"]) == (409, True)
 
 
+async def test_a_version_that_this_release_cannot_run_is_listed_and_fails_its_runs_with_the_cause(owner, service):
+    playbook = await owner.publish("One.")
+    task = await owner.create(GITHUB, playbook=playbook)
+    without_prompt = {"$set": {"definition.steps": [{"name": "diff", "tool": "github.get_diff"}]}}
+    await service.database.autonomous_playbook_versions.update_one({"playbook_id": playbook}, without_prompt)
+    assert [each["latest_version"] for each in await owner.get("/playbooks")] == [1]
+    assert "cannot be read: definition.steps.0.prompt" in (await owner.run_in(await task.accept(), "failed"))["error"]
+
+
 async def test_nothing_is_stored_that_the_first_release_cannot_read(owner):
     task = await owner.create({"type": "interval", "hours": 0, "minutes": 30, "seconds": 0})
     stored = await task.stored()

@@ -100,7 +100,7 @@ def test_a_bad_value_in_any_field_gets_a_plain_sentence_at_that_field(shape):
             assert not error.field or not error.message.startswith(f"{error.field[-1]}:"), case
             assert shape is Settings or (leads_into(value, error.field) and "expected form" not in error.message), case
             blamed[path] += error.field == path
-    assert blamed[("surprise",)] == 1
+    assert blamed[("surprise",)] == (shape is not Settings)  # the environment holds much else
     assert sum(blamed.values()) > 5
 
 
