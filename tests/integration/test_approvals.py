@@ -103,7 +103,8 @@ async def test_cancelling_a_waiting_run_withdraws_its_approval(owner):
 
 @pytest.mark.parametrize("decision", ["approve", "reject"])
 async def test_a_tool_approval_continues_the_same_attempt(owner, decision):
-    task = await owner.create(MANUAL, asks(DEPLOY), refuses(429), refuses(503), streams(content("Went on."), DONE))
+    goes_on = streams(tool_start("plan", "c1"), content("Went on."), DONE)  # Dynamic Agents announces the call again
+    task = await owner.create(MANUAL, asks(DEPLOY), refuses(408), refuses(503), goes_on)
     approval = await owner.approval_of(run_id := await task.start())
     assert [(tool["name"], json.loads(tool["arguments"])) for tool in approval["question"]["tools"]] == [
         ("deploy", DEPLOY["tool_args"])
@@ -135,17 +136,31 @@ async def test_a_form_takes_only_what_it_asked_for_and_can_be_dismissed(owner):
 
 
 @pytest.mark.parametrize(
-    ("choices", "wrong", "right"),
-    [(["true", "false"], 1, True), ([True, False], 0, False), (["none", "0.50", "1"], True, 0.5)],
+    ("choices", "wrong", "right", "sent"),
+    [(["true", "false"], 1, True, "true"), ([True, False], 0, False, "False"), (["none", "0.50"], True, 0.5, "0.50")],
 )
-async def test_a_boolean_or_a_number_matches_the_choice_that_spells_it(owner, choices, wrong, right):
+async def test_a_boolean_or_a_number_matches_the_choice_that_spells_it(owner, choices, wrong, right, sent):
     form = FORM | {"fields": [{"field_name": "answer", "field_values": choices}]}
     task = await owner.create(MANUAL, asks(form), says("Thanks."))
     approval = await owner.approval_of(run_id := await task.start())
     assert (await owner.decide(approval, "approve", values={"answer": wrong})).status_code == 422
     assert (await owner.decide(approval, "approve", values={"answer": right})).status_code == 200
     await owner.run_in(run_id, "success")
-    assert replies_to(task) == [{"type": "form_input", "values": {"answer": right}}]
+    assert replies_to(task) == [{"type": "form_input", "values": {"answer": sent}}]
+
+
+async def test_a_form_reaches_the_agent_as_text_with_its_defaults(owner):
+    kinds = {"force": "boolean", "replicas": "number", "zones": "multiselect"}
+    fields = [{"field_name": name, "field_type": kind} for name, kind in kinds.items()]
+    fields.append({"field_name": "region", "default_value": "eu", "required": True})
+    task = await owner.create(MANUAL, asks(FORM | {"fields": fields}), says("Thanks."))
+    approval = await owner.approval_of(run_id := await task.start())
+    assert approval["question"]["fields"][-1]["default"] == "eu"
+    assert (await owner.decide(approval, "approve", values={"replicas": "three"})).status_code == 422
+    await owner.decide(approval, "approve", values={"force": True, "replicas": 3, "zones": ["x", "y"]})
+    await owner.run_in(run_id, "success")
+    values = {"force": "Yes", "replicas": "3", "zones": "x, y", "region": "eu"}
+    assert replies_to(task) == [{"type": "form_input", "values": values}]
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,8 @@
 import jwt
 
+from tests.support.agent import refuses, streams
 from tests.support.named_agents import MODEL_KEY
-from tests.support.scripted import completes
+from tests.support.scripted import END, completes, delta
 from tests.support.waiting import eventually
 
 
@@ -71,6 +72,24 @@ async def test_cancelling_a_run_cancels_its_a2a_task(service, owner, named_agent
     await owner.post(f"/runs/{run_id}/cancel")
     assert (await owner.finished(run_id))["state"] == "cancelled"
     assert named_agents.a2a.turns[-1].task_id in named_agents.a2a.cancelled
+
+
+async def test_a_model_is_waited_for_while_busy_and_tried_again_after_a_fault(owner, named_agents):
+    replies = [*[refuses(429, retry_after=0)] * 2, refuses(529), refuses(500), completes("<think>Hm.</think>", "Safe.")]
+    named_agents.model.script("/v1/chat/completions", *replies)
+    run = await (await owner.create(dynamic_agent_id="chat-model")).run()
+    assert (run["state"], run["response_full"], len(run["attempts"])) == ("success", "Safe.", 2)
+
+
+async def test_a_models_failure_reaches_the_run_with_the_hosts_reason(owner, named_agents):
+    spent = refuses(429, {"error": {"code": "insufficient_quota", "message": f"{MODEL_KEY} has no credit."}})
+    named_agents.model.script("/v1/chat/completions", spent, streams(delta(content="Deploy"), delta("repetition"), END))
+    task = await owner.create(dynamic_agent_id="chat-model")
+    first, second = await task.run(), await task.run()
+    assert (first["state"], len(first["attempts"])) == ("failed", 1)
+    assert first["error"] == "Agent 'chat-model' answered HTTP 429. [token] has no credit."
+    assert (second["state"], second["response_full"]) == ("failed", "Deploy")
+    assert "repetition" in second["error"]
 
 
 async def test_a_follow_up_brings_a_model_the_conversation_and_no_other_run(service, owner, named_agents):
