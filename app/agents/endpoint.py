@@ -105,16 +105,21 @@ class Endpoint:
 
     async def look_up(self, owner: Owner, request: Request, refusals: Refusals) -> tuple[Answer, dict[str, Any]]:
         """For a quick request that starts no work, and so is always safe to repeat. Raises `Setback`."""
+        answer, body = await self.fetch(owner, request)
+        if answer.response.is_success:
+            return answer, body
+        outcome = refusals(answer, body)
+        raise Setback.of(replace(outcome, ending=Ending.UNAVAILABLE) if outcome.ending is Ending.UNKNOWN else outcome)
+
+    async def fetch(self, owner: Owner, request: Request) -> tuple[Answer, dict[str, Any]]:
+        """Like `look_up`, but leaves the status to the caller."""
         try:
             async with asyncio.timeout(self.probe_timeout_seconds):
                 answer = await self._ask(owner, request)
-                async with aclosing(answer.response):
-                    if answer.response.is_success:
-                        return answer, await answer.whole()
-                    outcome = refusals(answer, await read_refusal(answer.response))
+                async with aclosing(answer.response) as response:
+                    return answer, await (answer.whole() if response.is_success else read_refusal(response))
         except (httpx.HTTPError, TimeoutError) as error:
             raise Setback(Ending.UNAVAILABLE, f"{self.title} did not answer ({kind_of(error)}).") from None
-        raise Setback.of(replace(outcome, ending=Ending.UNAVAILABLE) if outcome.ending is Ending.UNKNOWN else outcome)
 
     async def stop(self, call: AgentCall, request: Request) -> None:
         try:

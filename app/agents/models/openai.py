@@ -1,7 +1,7 @@
 """A host of OpenAI's chat completions API, as Ollama, vLLM, llama.cpp and most others offer it."""
 
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,9 +14,8 @@ from pydantic_ai.profiles.openai import OpenAIModelProfile
 from pydantic_ai.providers.openai_compatible import OpenAICompatibleProvider
 from pydantic_ai.settings import ModelSettings
 
-from app.agents.answers import Answer
 from app.agents.endpoint import Endpoint, Request
-from app.agents.interface import AgentCall, Ending, Outcome, Owner, Probe, Setback
+from app.agents.interface import AgentCall, Ending, Owner, Probe, Setback
 from app.agents.models.chunks import Chunks
 from app.agents.models.failures import ending_of
 from app.agents.models.relay import Relay
@@ -54,12 +53,16 @@ class OpenAiHost:
             served = await self._served(owner)
             model = self.model or self._only_one(served)
         except Setback as setback:
-            if self.model and setback.outcome.ending is Ending.FAILED:
-                return await self._probe_completions(owner)
+            if setback.outcome.ending is Ending.FAILED and await self._works_unlisted(owner):
+                return Probe(True, f"{self.endpoint.title} takes requests, though it does not list its models.")
             return setback.probe
         if {model, f"{model}:latest"}.isdisjoint(served):  # some servers take any name, so this proves nothing
             return Probe(None, f"{self.endpoint.title} answers, but does not list the model '{model}'.")
         return Probe(True, f"{self.endpoint.title} serves the model '{shorten(model, 200)}'.")
+
+    @property
+    def _listing(self) -> Request:
+        return Request(self.endpoint.below("/models"))
 
     @property
     def _completions(self) -> str:
@@ -78,23 +81,21 @@ class OpenAiHost:
             reason = f"{self.endpoint.title} sent no answer that could be read: {answer.quote(error.message)}"
         return Setback(Ending.FAILED if credit_is_spent(body) else ending, reason, retry_after(answer.response))
 
-    async def _probe_completions(self, owner: Owner) -> Probe:
-        """Anthropic and Azure list no models for a key that they take. A request without messages tests it for free."""
+    async def _works_unlisted(self, owner: Owner) -> bool:
+        """Anthropic lists no models for a key that it takes, nor does an Azure deployment have a list.
 
-        def refusal(answer: Answer, body: dict[str, Any]) -> Outcome:
-            got_past_the_key = answer.response.status_code in (400, 422) and "messages" in error_in(body).lower()
-            return Outcome(Ending.DONE) if got_past_the_key else self.endpoint.refusal(answer, body)
-
-        request = Request(self._completions, {"model": self.model, "messages": []})
-        try:
-            await self.endpoint.look_up(owner, request, refusal)
-        except Setback as setback:
-            if setback.outcome.ending is not Ending.DONE:
-                return setback.probe
-        return Probe(True, f"{self.endpoint.title} takes requests, though it does not list its models.")
+        A request without messages is refused only after the key has been accepted, and costs nothing.
+        """
+        with suppress(Setback):
+            listing, _ = await self.endpoint.fetch(owner, self._listing)
+            if self.model and (listing.response.status_code in (401, 403) or "api-version=" in self.endpoint.url):
+                empty = Request(self._completions, {"model": self.model, "messages": []})
+                answer, body = await self.endpoint.fetch(owner, empty)
+                return answer.response.status_code in (400, 422) and "messages" in error_in(body).lower()
+        return False
 
     async def _served(self, owner: Owner) -> list[str]:
-        _, reply = await self.endpoint.look_up(owner, Request(self.endpoint.below("/models")), self.endpoint.refusal)
+        _, reply = await self.endpoint.look_up(owner, self._listing, self.endpoint.refusal)
         listed = reply["data"] if isinstance(reply.get("data"), list) else []
         return [str(each["id"]) for each in listed if isinstance(each, dict) and "id" in each]
 
