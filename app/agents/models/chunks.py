@@ -74,7 +74,7 @@ class Chunks:
         """Only what the library needs, so that no oddity elsewhere in a chunk can trouble it."""
         if chunk.get("error") or (not chunk.get("choices") and error_in(chunk)):
             return _error(chunk)
-        mended = {"model": chunk.get("model"), "usage": chunk.get("usage"), "choices": []}
+        mended: dict[str, Any] = {"model": chunk.get("model"), "usage": chunk.get("usage"), "choices": []}
         match chunk.get("choices"):
             case [{"error": error}, *_] if error:
                 return _error({"error": error})

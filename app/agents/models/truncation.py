@@ -10,10 +10,11 @@ from pydantic_ai.usage import RequestUsage
 SMALLEST_CONTEXT = 500  # a count below this is a stand-in, or leaves out a cache that it does not mention
 MARGIN = 1.3  # for tokenizers that join more than the usual ones
 
-_IDEOGRAPH = "\u3040-\u30ff\u3400-\u9fff"
+_KANA, _HAN = "\u3040-\u30ff", "\u3400-\u9fff"
 _LETTER = "A-Za-z\u00c0-\u1fff\uac00-\ud7af"
+_SIGN = r"[!-/:-@\[-`{-~]"
 # Tokenizers split text into such pieces before they compress it, so each is a token at least, however repetitive.
-_PIECE = re.compile(rf"[!-/:-@\[-`{{-~]?[{_LETTER}][{_LETTER}']*|[0-9]+|[!-/:-@\[-`{{-~]+|[{_IDEOGRAPH}]{{1,4}}")
+_PIECE = re.compile(rf"{_SIGN}?([{_LETTER}][{_LETTER}']*|[0-9]+)|{_SIGN}+|[{_HAN}]{{1,4}}|[{_KANA}]{{1,12}}")
 
 
 def why_truncated(messages: Sequence[ModelMessage], usage: RequestUsage) -> str | None:
