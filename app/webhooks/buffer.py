@@ -39,6 +39,7 @@ class _Line:
 
     entries: dict["Entry", asyncio.Task[Any]] = field(default_factory=dict)
     size: int = 0
+    has_stalled: bool = False  # until then, nothing has to look through the line
 
     def unblocked(self) -> Iterator["Entry"]:
         """They go side by side, so that their writes are batched. But one that has had to try again goes alone."""
@@ -63,7 +64,7 @@ class Entry:
     async def retry(self, operation: Callable[[], Awaitable[T]], failures: tuple[type[Exception], ...] = OUTAGE) -> T:
         """Repeats an idempotent operation through an outage. No later delivery to the task passes meanwhile."""
         while True:
-            while self not in self.line.unblocked():
+            while self.line.has_stalled and self not in self.line.unblocked():
                 self._delay(next(iter(self.line.entries)).cause)
                 self.turn.clear()
                 await self.turn.wait()
@@ -72,7 +73,7 @@ class Entry:
             try:
                 return await operation()
             except failures as failure:
-                self.stalled = True
+                self.stalled = self.line.has_stalled = True
                 self._delay(outage(failure) if isinstance(failure, PyMongoError) else Unavailable(str(failure)))
             await asyncio.sleep(PAUSE_SECONDS)
 
@@ -119,7 +120,8 @@ class DeliveryBuffer:
         work = asyncio.create_task(store(entry))
         self._add(entry, work, verified=verified)
         try:
-            await asyncio.wait([work, entry.delayed], return_when=asyncio.FIRST_COMPLETED)
+            either: list[asyncio.Future[Any]] = [work, entry.delayed]
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
             if not work.done():
                 await asyncio.wait([work], timeout=arrived + seconds_to_answer(delivery) - monotonic())
             if work.cancelled():
@@ -176,5 +178,6 @@ class DeliveryBuffer:
             self._unverified.pop(entry, None)
             if not entry.line.entries:
                 del self._lines[entry.task_id]
-            for following in entry.line.unblocked():
-                following.turn.set()
+            elif entry.line.has_stalled:
+                for following in entry.line.unblocked():
+                    following.turn.set()
