@@ -17,6 +17,7 @@ from app.agents.transcript import Transcript
 from tests.support.agent import endless, held, refuses, responds, streams
 from tests.support.scripted import END, completes, data, delta
 from tests.support.serving import nobody_listening, serve
+from tests.support.waiting import eventually
 
 CALL = AgentCall("a", Owner("owner@example.com", "owner-subject"), "conversation-1", "task-1", "Review é 😀")
 COMPLETIONS, KEY = "/v1/chat/completions", "sk-q7Zp41LmW0vRt9"
@@ -182,6 +183,24 @@ class TestAnswer:
     async def test_a_stream_that_is_cut_off_is_not_taken_for_whole(self, given, reply, kept):
         outcome, text = await given(reply)
         assert (outcome.ending, text) == (Ending.UNKNOWN, kept)
+
+    async def test_text_can_be_read_meanwhile_and_cancelling_disconnects(self, scripted, endpoint):
+        transcript, disconnected = Transcript(), asyncio.Event()
+
+        async def hangs(wire):
+            try:
+                await wire.write(SO_FAR)
+                await asyncio.Event().wait()
+            finally:
+                disconnected.set()
+
+        scripted.script(COMPLETIONS, hangs)
+        running = asyncio.create_task(ChatModel(OpenAiHost(endpoint, "small")).run(CALL, transcript))
+        await eventually(lambda: transcript.text, "the first words")
+        running.cancel()
+        await eventually(disconnected.is_set, "the connection to close")
+        await asyncio.wait([running])
+        assert running.cancelled()
 
     async def test_silence_is_given_up(self, scripted, endpoint):
         scripted.script(COMPLETIONS, held(asyncio.Event(), first=None))
