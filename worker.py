@@ -10,15 +10,18 @@ from temporalio.worker import PollerBehaviorSimpleMaximum, UnsandboxedWorkflowRu
 
 from activities.discretion import Discretion
 from activities.handlers import Activities
-from app.dispatch.aftermath import Aftermath, Consequence, DisableOnRevocation
+from app.dispatch.aftermath import Aftermath, Hook
 from app.dispatch.attempts import Attempts
+from app.dispatch.calls import Calls
 from app.dispatch.conversation import Conversations
 from app.dispatch.fair_share import ConcurrencyLimits
 from app.dispatch.fallback import StartFallback
+from app.dispatch.hooks import DisableOnRevocation, StopWaitingAgent
 from app.dispatch.leases import Leases
 from app.dispatch.lines import Lines
 from app.dispatch.outcomes import Patience
 from app.dispatch.preparation import Preparation
+from app.dispatch.recovery import Recovery
 from app.dispatch.slots import Slots
 from app.dispatch.triage import Triage
 from app.dispatch.turns import Turns
@@ -32,6 +35,7 @@ from app.orchestration.reconciler import Reconciler
 from app.orchestration.temporal import connect_when_up
 from app.process import run_process
 from app.safeguards.streaks import PauseAfterFailures
+from app.safeguards.trials import Trials
 from app.services import Services, open_services
 from app.settings import Settings
 from app.web.application import create_worker_application
@@ -81,17 +85,21 @@ async def start_activities(services: Services) -> Activities:
     turns = create_turns(services)
     await turns.slots.start()
     turns.leases.start()
+    chores = [services.budgets.end_pauses, services.retention.sweep_if_due]
     if not services.rollout.shadow:
+        chores.append(turns.aftermath.retry_failed_hooks)
         Courier(services.outbox, services.destinations, services.internet, settings, background).start()
+        background.repeat(services.sync.checks.recheck, services.sync.checks.recheck_every.total_seconds())
 
     lines = Lines(database, services.tasks, services.runs, services.rollout)
     reconciler = Reconciler(
         database,
         services.sync,
+        services.runs,
         lines,
         timedelta(seconds=settings.reconcile_interval_seconds),
         services.audit,
-        chores=[services.budgets.end_pauses, services.retention.sweep_if_due],
+        chores,
     )
     await reconciler.survey_soon()  # this worker may bring new settings
     background.repeat(reconciler.keep_scheduled, settings.reconcile_interval_seconds)
@@ -115,18 +123,24 @@ def create_turns(services: Services) -> Turns:
         timedelta(seconds=settings.approval_ttl_seconds),
     )
     agent = ObservedAgent(services.agent, services.metrics, services.tracing)
-    attempts = Attempts(agent, patience, settings.dynamic_agents_system_email, services.output, Conversations(database))
+    calls = Calls(settings.dynamic_agents_system_email, Conversations(database))
     leases = Leases(database, timedelta(seconds=settings.lease_seconds), background)
-    consequences: list[Consequence] = [
-        DisableOnRevocation(tasks),
-        StartFallback(services.admission, services.hand_over),
-        services.webex.threads,
-        services.chat,
-        services.outbox,
-        PauseAfterFailures(database, services.sync, settings.budget_max_consecutive_failures),
-    ]
-    aftermath = Aftermath(runs, services.metrics, consequences, of_asking=[services.outbox])
-    preparation = Preparation(services.playbooks, runs, services.waits, patience.approval_ttl)
+    attempts = Attempts(agent, calls, leases, patience, services.output, settings.attempt_timeout_seconds)
+    trials = Trials(tasks, timedelta(seconds=settings.failure_pause_trial_seconds))
+    failure_limit = settings.budget_max_consecutive_failures
+    hooks: dict[str, Hook] = {
+        "disable_task": DisableOnRevocation(tasks),
+        "stop_agent": StopWaitingAgent(agent, calls),
+        "fallback": StartFallback(services.admission, services.hand_over),
+        "webex_thread": services.webex.threads,
+        "chat": services.chat,
+        "notification": services.outbox,
+        "agent_check": services.sync.checks,
+        "failure_pause": PauseAfterFailures(database, services.sync, failure_limit, trials.first_gap),
+    }
+    aftermath = Aftermath(tasks, runs, services.metrics, hooks, of_asking={"notification": services.outbox})
+    preparation = Preparation(services.playbooks, runs, services.waits, patience.approval_ttl, services.agent.named)
+    recovery = Recovery(leases, attempts, aftermath)
     return Turns(
         tasks=tasks,
         runs=runs,
@@ -135,12 +149,12 @@ def create_turns(services: Services) -> Turns:
         triage=Triage(
             tasks,
             runs,
-            leases,
             preparation,
-            attempts,
+            recovery,
             aftermath,
             services.rollout,
             services.budgets,
+            trials,
             services.hand_over,
         ),
         attempts=attempts,

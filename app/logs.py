@@ -8,7 +8,19 @@ import structlog
 from structlog.typing import EventDict, Processor
 
 # Below WARNING these log requests and documents whole, with the prompts and keys in them.
-TALKATIVE_LIBRARIES = ("azure", "boto3", "botocore", "httpcore", "httpx", "pymongo", "temporalio", "urllib3", "uvicorn")
+TALKATIVE_LIBRARIES = (
+    "azure",
+    "boto3",
+    "botocore",
+    "httpcore",
+    "httpx",
+    "httpx2",
+    "openai",
+    "pymongo",
+    "temporalio",
+    "urllib3",
+    "uvicorn",
+)
 
 
 def _exception_without_message(_logger: object, _level: str, event: EventDict) -> EventDict:

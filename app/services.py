@@ -22,6 +22,7 @@ from app.events.backlog import Backlog
 from app.events.intake import Intake
 from app.events.models import Audience
 from app.events.waits import Waits
+from app.live.feeds import Feeds
 from app.live.store import OutputStore
 from app.notifications.destinations import Destinations
 from app.notifications.outbox import Outbox
@@ -30,6 +31,8 @@ from app.observability.metrics import Metrics
 from app.observability.progress import Progress
 from app.observability.pulse import Pulse
 from app.observability.tracing import Tracing
+from app.orchestration.checks import PASSES_PER_RECHECK, AgentChecks
+from app.orchestration.purge import Purger
 from app.orchestration.sync import TaskSync
 from app.orchestration.task_schedules import TaskSchedules
 from app.orchestration.task_workflows import TaskWorkflows
@@ -132,6 +135,7 @@ class Services:
         workflows = TaskWorkflows(temporal, settings.temporal_task_queue)
         self.runs = RunStore(database)
         self.output = OutputStore(database)
+        self.feeds = Feeds(self.runs, self.output, background)
         self.retention = Retention(database, self.runs, settings.payload_retention_days, settings.run_retention_days)
         self.history = History(database)
         self.hand_over = HandOver(database, self.playbooks.store)
@@ -153,18 +157,18 @@ class Services:
         audience = Audience(settings.service_bus_listeners)
         self.waits = Waits(database, audience, waker.wake, timedelta(seconds=settings.event_retention_seconds))
         self.events = Intake(self.tasks, self.gateway, self.waits, Backlog(database), audience)
+        preflight = Preflight(self.agent, self.playbooks, settings.dynamic_agents_system_email)
+        recheck_every = timedelta(seconds=PASSES_PER_RECHECK * settings.reconcile_interval_seconds)
         self.sync = TaskSync(
             tasks=self.tasks,
-            runs=self.runs,
-            output=self.output,
+            hand_over=self.hand_over,
             policy=self.schedules,
             workflows=workflows,
             schedules=TaskSchedules(temporal, settings.temporal_task_queue),
             firer=self.firer,
-            preflight=Preflight(self.agent, self.playbooks, settings.dynamic_agents_system_email),
+            checks=AgentChecks(self.tasks, preflight, self.chat, self.rollout, recheck_every),
             chat=self.chat,
-            deliveries=self.gateway.log,
-            rates=self.gateway.rates,
+            purger=Purger(self.runs, self.output, self.gateway.log, self.gateway.rates, self.chat, background),
             rollout=self.rollout,
             outbox=self.outbox,
             background=background,

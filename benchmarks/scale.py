@@ -54,6 +54,7 @@ async def run(tasks=10_000, seconds=30):
     note(seeding.DESCRIPTION)
     async with StandInIssuer().serving() as issuer:
         oidc = {"OIDC_ISSUER": issuer.url, "OIDC_AUDIENCE": issuer.audience, "OIDC_ADMIN_GROUPS": "admins"}
+        oidc["OIDC_ELIGIBLE_EVERYONE"] = "true"
         owner, admin = issuer.token(email=OWNER), issuer.token(email="admin@example.com", groups=["admins"])
         async with running_service(AUTH_MODE="oidc", **oidc) as bench:
             await grow(bench, range(few))

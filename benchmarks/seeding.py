@@ -8,11 +8,11 @@ from datetime import timedelta
 from bson import Timestamp
 
 from app.clock import now
-from app.dispatch.outcomes import PREVIEW_CHARACTERS
 from app.runs import lifecycle
 from app.runs.documents import run_fields
 from app.runs.drafts import draft
 from app.runs.models import Context, State
+from app.runs.output import PREVIEW_CHARACTERS
 from app.settings import Settings
 from app.tasks.documents import task_fields
 from app.tasks.models import Ack, Task

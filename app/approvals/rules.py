@@ -1,11 +1,9 @@
 """Asking, deciding and expiring. Pure, like the rest of a run's lifecycle."""
 
-from contextlib import suppress
 from datetime import datetime, timedelta
-from decimal import Decimal, InvalidOperation
 from typing import Any
 
-from app.agents.questions import FormField, Question, Reply
+from app.agents.questions import Question, Reply
 from app.agents.text import shorten
 from app.approvals.models import Approval, Decision
 from app.errors import Conflict, Invalid, NotFound
@@ -81,7 +79,9 @@ def decide(run: Run, approval_id: str, decision: Decision, by: str, now: datetim
     if (approval.status, approval.values) == (status, values):
         return run
     if approval.status != "pending" or now >= approval.expires_at:
-        raise Conflict(f"The approval is already {'expired' if approval.status == 'pending' else approval.status}.")
+        ended = "expired" if approval.status == "pending" else approval.status
+        by_whom = f" by {approval.decided_by}" if approval.decided_by else ""
+        raise Conflict(f"The approval is already {ended}{by_whom}.")
     _check(approval.question or Question(kind="tool_approval"), decision)
 
     run = _settle(run, status=status, values=values, decided_by=by, decided_at=now, comment=decision.comment)
@@ -96,7 +96,7 @@ def reply_due(run: Run) -> Reply | None:
     last = run.approvals[-1] if run.approvals else None
     if last is None or last.question is None or last.attempt != len(run.attempts) - 1:
         return None
-    return Reply(last.question.kind, last.status == "approved", last.values)
+    return Reply(last.question.kind, last.status == "approved", last.question.filled(last.values))
 
 
 def _settle(run: Run, **fields: Any) -> Run:
@@ -113,24 +113,5 @@ def _check(question: Question, decision: Decision) -> None:
     if unknown := decision.values.keys() - {field.name for field in question.fields}:
         raise Invalid(f"values: nothing called {min(unknown)[:100]!r} was asked for.")
     for field in question.fields:
-        _check_field(field, decision.values.get(field.name))
-
-
-def _check_field(field: FormField, value: object) -> None:
-    if value in (None, "", []):
-        if field.required:
-            raise Invalid(f"values.{field.name}: is required.")
-        return
-    chosen = value if isinstance(value, list) else [value]
-    if field.choices and not all(any(_spells(choice, each) for choice in field.choices) for each in chosen):
-        raise Invalid(f"values.{field.name}: must be among {', '.join(field.choices)}.")
-
-
-def _spells(choice: str, value: object) -> bool:
-    """Choices are text, and a boolean or a number can be written in several ways."""
-    if isinstance(value, bool):
-        return choice.lower() == str(value).lower()
-    if isinstance(value, int | float):
-        with suppress(InvalidOperation):
-            return Decimal(choice) == Decimal(str(value))
-    return choice == str(value)
+        if problem := field.problem(decision.values.get(field.name)):
+            raise Invalid(f"values.{field.name}: {problem}")

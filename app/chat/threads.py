@@ -58,7 +58,9 @@ class ChatThreads:
 
     async def move_thread(self, task: Task) -> None:
         """After a hand-over, whether or not the task is published now."""
-        await self._conversations.update_one({"_id": chat_thread_id(task.id)}, self._thread_update(task, now(), {}))
+        anothers = {"_id": chat_thread_id(task.id), "owner_id": {"$ne": task.owner_id or self._system_email}}
+        if await self._conversations.find_one(anothers, ["_id"]):
+            await self._conversations.update_one(anothers, self._thread_update(task, now(), {}))
 
     async def delete(self, task_id: str) -> None:
         """Whether or not publishing is on now."""

@@ -1,97 +1,129 @@
 """One call to the agent, made under a lease."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
 import structlog
 
-from app.agents.interface import Agent, AgentCall, Ending, Outcome, Owner
+from app.agents.interface import Agent, AgentCall, Ending, Outcome
 from app.agents.transcript import Transcript
-from app.approvals.rules import reply_due
 from app.clock import now
-from app.dispatch.conversation import Conversations
-from app.dispatch.leases import Tenure
-from app.dispatch.message import message_for
-from app.dispatch.outcomes import Patience, conclude, interrupt
-from app.live.recorder import recorded, recover
+from app.dispatch.calls import Calls
+from app.dispatch.leases import Leases, Tenure
+from app.dispatch.message import briefing_for, message_for
+from app.dispatch.outcomes import Patience, conclude, reached_agent
+from app.live.recorder import Recorder
 from app.live.store import OutputStore
+from app.runs.lifecycle import cancel
 from app.runs.models import Run
+from app.runs.output import with_output
 from app.tasks.models import Task
 
 log = structlog.get_logger()
+
+Streaming = Callable[[AgentCall, Transcript], Awaitable[Outcome]]
+WORKER_LOST = Outcome(Ending.UNKNOWN, "The worker was lost during the attempt.")
 
 
 @dataclass(frozen=True)
 class Attempts:
     agent: Agent
+    calls: Calls
+    leases: Leases
     patience: Patience
-    system_email: str
     output: OutputStore
-    conversations: Conversations
+    default_timeout_seconds: float
 
-    async def make(self, run: Run, task: Task, tenure: Tenure) -> Run:
-        """Streams the attempt that `run` has begun, and returns the run as the attempt leaves it."""
-        async with recorded(self.output, run) as transcript:
-            return await self._make(run, task, tenure, transcript)
+    async def make(self, run: Run, task: Task, tenure: Tenure) -> Run | None:
+        """Streams the attempt that `run` has begun. Returns the run as it ends, or None if another worker is to."""
 
-    async def _make(self, run: Run, task: Task, tenure: Tenure, transcript: Transcript) -> Run:
-        call = self._call(run, task)
-        stream = asyncio.create_task(self._stream(run, call, transcript))
-        stop = asyncio.create_task(tenure.ended.wait())
-        spent, began = run.attempts[-1].running_seconds, now()
-        left = task.timeout_seconds and task.timeout_seconds - spent
-        try:
-            await asyncio.wait([stream, stop], timeout=left, return_when=asyncio.FIRST_COMPLETED)
-        finally:
-            stop.cancel()
-            cut_short = stream.cancel()
-        run = run.with_last_attempt(running_seconds=spent + (now() - began).total_seconds())
-        if not cut_short:
-            return conclude(run, stream.result(), transcript, self.patience, now())
+        async def start(call: AgentCall, transcript: Transcript) -> Outcome:
+            confirm = partial(self._confirm_lease, tenure)
+            call = replace(call, message=message_for(run), briefing=briefing_for(run, task, now()), before_send=confirm)
+            return await self.agent.run(call, transcript)
 
-        await asyncio.wait([stream])
-        await self._cancel(call, transcript)
-        if tenure.cancelled_by:
-            return interrupt(run, tenure.cancelled_by, transcript, now())
-        run = run.changed(worker_lost=tenure.ended.is_set())
-        reason = (
-            "The worker had to stop before the agent had finished."
-            if tenure.ended.is_set()
-            else f"The attempt took longer than timeout_seconds ({task.timeout_seconds})."
-        )
-        return conclude(run, Outcome(Ending.UNKNOWN, reason), transcript, self.patience, now())
+        await self.leases.confirm(tenure)  # here too, so that waiting for MongoDB is not taken for a slow agent
+        return await self._supervise(run, task, tenure, start)
+
+    async def recover(self, run: Run) -> Run:
+        """The run with as much of a lost worker's call as had been copied."""
+        recorder = await Recorder.recovered(self.output, run)
+        return with_output(run, recorder.transcript, recorder.pieces, answered=False).changed(worker_lost=True)
+
+    async def rejoin(self, run: Run, task: Task, tenure: Tenure) -> Run | None:
+        """Follows a recovered call to its end, if the agent can be asked for it."""
+
+        async def follow(call: AgentCall, transcript: Transcript) -> Outcome:
+            if outcome := await self.agent.rejoin(call, transcript):
+                return outcome
+            await self.agent.cancel(call)
+            return WORKER_LOST
+
+        return await self._supervise(run, task, tenure, follow)
 
     async def give_up(self, run: Run, task: Task) -> Run:
-        """Ends the attempt of a worker that is gone. It may only be cut off, so the agent is told to stop."""
-        transcript = await recover(self.output, run)
-        await self._cancel(self._call(run, task), transcript)
-        outcome = Outcome(Ending.UNKNOWN, "The worker was lost during the attempt.")
+        """Ends a recovered call. Its worker may only be cut off, so the agent is told to stop."""
+        await self.agent.cancel(self.calls.of(run, task))
         if run.cancelled_by:
-            return interrupt(run, run.cancelled_by, transcript, now())
-        return conclude(run.changed(worker_lost=True), outcome, transcript, self.patience, now())
+            return cancel(run, run.cancelled_by, now())
+        return conclude(run, WORKER_LOST, self.patience, now())
 
-    async def _cancel(self, call: AgentCall, transcript: Transcript) -> None:
-        await self.agent.cancel(replace(call, bookmark=transcript.bookmark or call.bookmark))
+    async def _supervise(self, run: Run, task: Task, tenure: Tenure, streaming: Streaming) -> Run | None:
+        call, recorder = self.calls.of(run, task), Recorder(self.output, run)
+        transcript, spent, began = recorder.transcript, run.attempts[-1].running_seconds, now()
+        limit = task.timeout_seconds or self.default_timeout_seconds
+        async with recorder.copying():
+            outcome = await _within(_guarded(streaming, call, transcript), limit - spent, tenure.ended)
+            run = run.with_last_attempt(running_seconds=spent + (now() - began).total_seconds())
+            call = replace(call, bookmark=transcript.bookmark or call.bookmark)
+            if outcome is None:
+                if tenure.taken_over or (tenure.draining and call.bookmark and recorder.pieces):
+                    return None  # the lease lapses, and whoever takes it over asks the agent for the call
+                await self.agent.cancel(call)
 
-    async def _stream(self, run: Run, call: AgentCall, transcript: Transcript) -> Outcome:
-        try:
-            return await self.agent.run(replace(call, message=message_for(run)), transcript)
-        except Exception as error:  # a fault of ours, which must not leave the run open
-            log.error("attempt_crashed", exc_info=error)
-            return Outcome(Ending.UNKNOWN, f"The worker met an unexpected {type(error).__name__}; see its log.")
+        if outcome is WORKER_LOST:
+            return conclude(run, outcome, self.patience, now())
+        if outcome is None or reached_agent(run, outcome) or recorder.pieces:
+            answered = outcome is not None and outcome.ending is Ending.DONE
+            run = with_output(run, transcript, recorder.pieces, answered=answered)
+        if outcome is None and tenure.cancelled_by:
+            return cancel(run, tenure.cancelled_by, now())
+        run = run.changed(worker_lost=outcome is None and tenure.ended.is_set())
+        return conclude(run, outcome or _cut_short(task, tenure, limit), self.patience, now())
 
-    def _call(self, run: Run, task: Task) -> AgentCall:
-        reply = reply_due(run)
-        return AgentCall(
-            agent_id=run.current_step.dynamic_agent_id or "",
-            owner=Owner(task.owner_id or self.system_email, task.owner_sub, run.current_step.scope),
-            conversation_id=run.attempts[-1].execution_context_id,
-            trace_id=task.id,
-            message="",  # a cancellation needs none, and must work even if none can be made
-            reply=reply,
-            bookmark=run.calls[-1].bookmark if reply and run.calls else None,
-            earlier=partial(self.conversations.before, run),
-            traceparent=run.traceparent,
-            fresh_token=bool(run.playbook or run.approvals),
-        )
+    async def _confirm_lease(self, tenure: Tenure) -> None:
+        if not await self.leases.confirm(tenure):
+            await asyncio.Future()  # the call is about to be cancelled, and must send nothing meanwhile
+
+
+async def _guarded(streaming: Streaming, call: AgentCall, transcript: Transcript) -> Outcome:
+    try:
+        return await streaming(call, transcript)
+    except Exception as error:  # a fault of ours, which must not leave the run open
+        log.error("attempt_crashed", exc_info=error)
+        return Outcome(Ending.UNKNOWN, f"The worker met an unexpected {type(error).__name__}; see its log.")
+
+
+async def _within(call: Awaitable[Outcome], seconds: float, stop: asyncio.Event) -> Outcome | None:
+    """None if the call had to be cut short."""
+    stream, stopped = asyncio.ensure_future(call), asyncio.create_task(stop.wait())
+    try:
+        await asyncio.wait([stream, stopped], timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        stopped.cancel()
+        cut_short = stream.cancel()
+    if not cut_short:
+        return stream.result()
+    await asyncio.wait([stream])
+    return None
+
+
+def _cut_short(task: Task, tenure: Tenure, limit: float) -> Outcome:
+    if tenure.ended.is_set():
+        return Outcome(Ending.UNKNOWN, "The worker had to stop before the agent had finished.")
+    if task.timeout_seconds:
+        return Outcome(Ending.UNKNOWN, f"The attempt took longer than timeout_seconds ({task.timeout_seconds}).")
+    advice = "A task can set a timeout_seconds of its own."
+    return Outcome(Ending.UNKNOWN, f"The attempt took longer than ATTEMPT_TIMEOUT_SECONDS ({limit:g}). {advice}")

@@ -2,12 +2,15 @@
 
 from app.agents.interface import Exchange
 from app.dispatch.message import message_for
+from app.dispatch.preparation import placeholder_values
+from app.playbooks.placeholders import render
 from app.runs.documents import read_run
-from app.runs.models import Run
+from app.runs.models import Run, State
 from app.runs.store import NEWEST_FIRST
 from app.storage.mongo import Database, through_outages
 
 MOST_FOLLOW_UPS = 10
+BROKE_OFF = "\n\n(This answer was not finished.)"
 
 
 class Conversations:
@@ -17,9 +20,7 @@ class Conversations:
     async def before(self, run: Run) -> list[Exchange]:
         """The run that began it and the latest follow-ups, oldest first."""
         earlier = await through_outages(lambda: self._runs_before(run)) if run.parent_run_id else []
-        return [
-            Exchange(message_for(each), each.response_full or "(no answer)", _bookmark(each, run)) for each in earlier
-        ]
+        return [_exchange(each, run) for each in earlier if each.calls or each.from_caipe]
 
     async def _runs_before(self, run: Run) -> list[Run]:
         if not (root := await self._runs.find_one({"_id": run.root_run_id}, {"events": False})):
@@ -33,6 +34,17 @@ class Conversations:
         }
         latest = self._runs.find(follow_ups, {"events": False}, sort=NEWEST_FIRST, limit=MOST_FOLLOW_UPS)
         return [read_run(each) for each in [root, *reversed(await latest.to_list(None))]]
+
+
+def _exchange(earlier: Run, run: Run) -> Exchange:
+    """What was really sent: a playbook may have gone on to a step that was never allowed to run."""
+    sent, attempt = earlier, earlier.last_attempt_sent
+    if attempt and earlier.playbook:
+        sent = earlier.changed(step=attempt.step)
+        sent = sent.changed(request_prompt=render(sent.current_step.prompt, placeholder_values(sent)))
+    answer = earlier.response_full or "(no answer)"
+    whole = (attempt or earlier).state is State.SUCCESS or not earlier.response_full
+    return Exchange(message_for(sent), answer if whole else f"{answer}{BROKE_OFF}", _bookmark(earlier, run))
 
 
 def _bookmark(earlier: Run, run: Run) -> str | None:

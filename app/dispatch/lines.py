@@ -1,7 +1,6 @@
 """A task's line: its unfinished runs, in the order of their admission."""
 
 import asyncio
-import math
 from collections.abc import Sequence
 from datetime import datetime
 
@@ -13,6 +12,7 @@ from app.rollout import Rollout
 from app.runs.lanes import contenders
 from app.runs.models import State
 from app.runs.store import IN_LINE, LINE_INDEX, LINE_ORDER, RunStore
+from app.safeguards.trials import lets_through, seconds_to_trial
 from app.storage.mongo import Database, Document
 from app.tasks.documents import UnreadableTask
 from app.tasks.models import Task
@@ -21,6 +21,7 @@ from app.tasks.triggers import CronTrigger, EventTrigger, IntervalTrigger, Webho
 from workflows.messages import Line
 
 SHORT_LINE = 32
+UNREADABLE_SECONDS = 30  # until the next look, which may fall to a worker of a release that can read the task
 
 
 def due_turns(entries: Sequence[Document], moment: datetime, *, paused: bool) -> tuple[list[str], float | None]:
@@ -33,9 +34,14 @@ def due_turns(entries: Sequence[Document], moment: datetime, *, paused: bool) ->
     firsts: dict[str, Document] = {}
     for entry in active if paused else [*active, *entries]:
         firsts.setdefault(entry["lane"], entry)
-    waits = {each["_id"]: ((each.get("not_before") or moment) - moment).total_seconds() for each in firsts.values()}
+    waits = {each["_id"]: _seconds_until(each.get("not_before"), moment) for each in firsts.values()}
     due = [run_id for run_id, wait in waits.items() if wait <= 0]
     return due, min((wait for wait in waits.values() if wait > 0), default=None)
+
+
+def _seconds_until(at: object, moment: datetime) -> float:
+    """A run whose time cannot be read is due, so that its turn can end it."""
+    return (at - moment).total_seconds() if isinstance(at, datetime) else 0
 
 
 def _trigger_in_words(task: Task) -> str:
@@ -69,9 +75,9 @@ class Lines:
                 self._entries({"task_id": task_id}, SHORT_LINE) if length else self._whole_lines.submit(task_id),
             )
         except UnreadableTask:
-            return Line(name=task_id, trigger="unreadable", enabled=False)
+            return Line(name=task_id, trigger="unreadable", enabled=False, wait_seconds=UNREADABLE_SECONDS)
         if task is None:
-            await self._runs.delete_for(task_id)  # admitted by a replica that had not yet heard
+            await self._runs.delete_in_line(task_id)  # admitted by a replica that had not yet heard
             return Line(deleted=True)
         if length and len(entries) < SHORT_LINE:
             length = None
@@ -82,9 +88,9 @@ class Lines:
         due, wait = due_turns(eligible, now(), paused=held or task.holds(begun=True))
         if task.holds(begun=False):
             begun = {entry["_id"] for entry in eligible if entry["begun"] or entry["state"] != State.QUEUED}
-            due = [run_id for run_id in due if run_id in begun]
-        if held:
-            wait = min(wait or math.inf, self._rollout.recheck_seconds)
+            due = [run_id for run_id in due if lets_through(task, run_id, now(), begun=run_id in begun)]
+        rechecks = (self._rollout.recheck_seconds if held else None, seconds_to_trial(task, now()) if entries else None)
+        wait = min(filter(None, [wait, *rechecks]), default=None)
         return Line(
             name=task.name[:200],
             trigger=_trigger_in_words(task),

@@ -1,8 +1,12 @@
 """The text that an agent is sent."""
 
 import json
+from datetime import datetime
+from zoneinfo import ZoneInfo
 
 from app.runs.models import Run
+from app.tasks.models import Task
+from app.tasks.triggers import CronTrigger, TimedTrigger
 from app.webhooks.payload import Payload, context_block
 
 
@@ -17,3 +21,16 @@ def message_for(run: Run) -> str:
         block = context_block(Payload(context.body, context.content_type), source=context.source, event=context.event)
         parts.append(f"Context:\n{block}")
     return "\n\n".join(parts)
+
+
+def briefing_for(run: Run, task: Task, moment: datetime) -> str | None:
+    """A model has no clock, and "since yesterday" means nothing to it without one."""
+    if run.parent_run_id or not isinstance(task.trigger, TimedTrigger):
+        return None
+    zone = ZoneInfo(task.trigger.timezone if isinstance(task.trigger, CronTrigger) else "UTC")
+
+    def in_words(at: datetime) -> str:
+        return f"{at.astimezone(zone):%A, %Y-%m-%d %H:%M}"
+
+    due = f" This run was scheduled for {in_words(run.scheduled_for)}." if run.scheduled_for else ""
+    return f"It is now {in_words(moment)} in the time zone {zone.key} (UTC{moment.astimezone(zone):%z}).{due}"

@@ -5,20 +5,16 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
-import bson
-
 from app.agents.interface import Ending, Outcome
-from app.agents.stored_events import final_event, omission_event
 from app.agents.text import shorten
-from app.agents.transcript import MAX_EVENTS, MAX_EVENTS_BYTES, NO_TEXT, Transcript
 from app.approvals import rules as approvals
-from app.runs.lifecycle import cancel, finish
-from app.runs.models import CallRecord, Reason, Run, State
+from app.runs.lifecycle import finish
+from app.runs.models import Reason, Run, State
 
-PREVIEW_CHARACTERS = 500
 LARGEST_STEP_RESULT_BYTES = 128 * 2**10
 RETRIES = 3
 LONGEST_BACKOFF = timedelta(seconds=30)
+LONGEST_RETRY_AFTER = timedelta(days=400)  # past any DISPATCH_WAIT_SECONDS, and within what a date can hold
 
 _REASONS = {
     Ending.UNAVAILABLE: Reason.AGENT_UNAVAILABLE,
@@ -41,11 +37,17 @@ class Patience:
         return min(self.first_backoff * (1 << min(tries, 10)), max(LONGEST_BACKOFF, self.first_backoff)) * spread
 
 
-def conclude(run: Run, outcome: Outcome, transcript: Transcript, patience: Patience, now: datetime) -> Run:
+def reached_agent(run: Run, outcome: Outcome) -> bool:
     # Retrying a reply that never arrived as a new attempt would repeat all that the agent did before it asked.
-    if outcome.ending is Ending.UNAVAILABLE or (outcome.ending is Ending.NOT_STARTED and approvals.reply_due(run)):
+    unsent_reply = outcome.ending is Ending.NOT_STARTED and approvals.reply_due(run)
+    return not (outcome.ending is Ending.UNAVAILABLE or unsent_reply)
+
+
+def conclude(run: Run, outcome: Outcome, patience: Patience, now: datetime) -> Run:
+    """For a run that has the call's output, if there was any."""
+    if not reached_agent(run, outcome):
         return _wait_for_agent(run, outcome, patience, now)
-    run = _with_output(run, transcript, answered=outcome.ending is Ending.DONE)
+    run = run.changed(waits=0, waiting_since=None)
     if outcome.question:
         return approvals.pass_on(run, outcome.question, patience.approval_ttl, now)
     if outcome.ending is Ending.DONE:
@@ -55,16 +57,12 @@ def conclude(run: Run, outcome: Outcome, transcript: Transcript, patience: Patie
     repeatable = outcome.ending is Ending.NOT_STARTED or (uncertain and run.current_step.read_only)
     if repeatable and run.retries < RETRIES:
         run = run.with_last_attempt(state=State.FAILED, error=outcome.reason, finished_at=now)
-        return _requeue(run, outcome, now + patience.backoff(run, run.retries), retries=run.retries + 1)
+        pause = max(patience.backoff(run, run.retries), min(_asked_for(outcome), patience.dispatch_wait))
+        return _requeue(run, outcome, now + pause, retries=run.retries + 1)
     if uncertain and not repeatable:
         advice = "The agent may have acted: check, then resume the run if it should be repeated."
         return finish(run, State.NEEDS_REVIEW, Reason.OUTCOME_UNKNOWN, f"{outcome.reason} {advice}", now)
     return finish(run, State.FAILED, _REASONS[outcome.ending], outcome.reason, now)
-
-
-def interrupt(run: Run, by: str, transcript: Transcript, now: datetime) -> Run:
-    """Ends the attempt under way because someone cancelled the run."""
-    return cancel(_with_output(run, transcript, answered=False), by, now)
 
 
 def complete_step(run: Run, result: str, now: datetime) -> Run:
@@ -86,55 +84,34 @@ def complete_step(run: Run, result: str, now: datetime) -> Run:
 
 
 def _wait_for_agent(run: Run, outcome: Outcome, patience: Patience, now: datetime) -> Run:
-    """Nothing reached the agent, so the attempt is taken back, unless an approval hangs on it."""
-    if run.approvals and run.approvals[-1].attempt == len(run.attempts) - 1:
-        run = run.with_last_attempt(state=State.QUEUED)
-    else:
-        earlier = run.attempts[:-1]
-        before = (
-            {"execution_context_id": earlier[-1].execution_context_id} if earlier else {"started_at": run.queued_at}
-        )
-        run = run.changed(attempts=earlier, **before)
+    run = _without_attempt(run, outcome, now)
     since = run.waiting_since or now
     deadline = since + patience.dispatch_wait
     if now >= deadline:
         error = f"{outcome.reason} Gave up after {patience.dispatch_wait.total_seconds():g} seconds."
         return finish(run, State.FAILED, Reason.AGENT_UNAVAILABLE, error, now)
-    at = min(now + patience.backoff(run, run.waits), deadline)
-    return _requeue(run, outcome, at, waits=run.waits + 1, waiting_since=since)
+    asked = _asked_for(outcome)
+    at = min(now + max(patience.backoff(run, run.waits), asked), deadline)
+    give_up_at = deadline if now + asked > deadline else None  # failing now would only send the next run in its place
+    return _requeue(run, outcome, at, waits=run.waits + 1, waiting_since=since, give_up_at=give_up_at)
+
+
+def _without_attempt(run: Run, outcome: Outcome, now: datetime) -> Run:
+    """The agent did nothing, so the attempt is taken back, unless an approval or some output hangs on it."""
+    attempt = len(run.attempts) - 1
+    if run.approvals and run.approvals[-1].attempt == attempt:
+        return run.with_last_attempt(state=State.QUEUED)
+    if run.calls and run.calls[-1].attempt == attempt:
+        return run.with_last_attempt(state=State.FAILED, error=outcome.reason, finished_at=now)
+    earlier = run.attempts[:-1]
+    before = {"execution_context_id": earlier[-1].execution_context_id} if earlier else {"started_at": run.queued_at}
+    return run.changed(attempts=earlier, **before)
+
+
+def _asked_for(outcome: Outcome) -> timedelta:
+    return timedelta(seconds=min(outcome.retry_after or 0, LONGEST_RETRY_AFTER.total_seconds()))
 
 
 def _requeue(run: Run, outcome: Outcome, at: datetime, **counts: Any) -> Run:
     reason = _REASONS[outcome.ending]
     return run.changed(state=State.QUEUED, reason=reason, error=outcome.reason, not_before=at, lease=None, **counts)
-
-
-def _with_output(run: Run, transcript: Transcript, *, answered: bool) -> Run:
-    """The response is the latest call's. The events are the whole run's, as far back as there is room for."""
-    text = transcript.text or (NO_TEXT if answered else None)
-    preview = text and text[:PREVIEW_CHARACTERS]
-    final = [final_event(text)] if text and answered and run.step + 1 == len(run.steps) else []
-    events, last_words = [*transcript.events, *final], transcript.last_words
-    call = CallRecord(
-        attempt=len(run.attempts) - 1,
-        events=len(events),
-        last_words_length=len(last_words),
-        last_words=shorten(last_words, PREVIEW_CHARACTERS),
-        bookmark=transcript.bookmark,
-    )
-    return run.with_last_attempt(response_preview=preview).changed(
-        calls=[*run.calls, call],
-        response_full=text,
-        response_preview=preview,
-        events=[*_most_recent(run.events), *events],
-        waits=0,
-        waiting_since=None,
-    )
-
-
-def _most_recent(events: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    room = MAX_EVENTS_BYTES
-    for count, event in enumerate(reversed(events)):
-        if count == MAX_EVENTS or (room := room - len(bson.encode(event))) < 0:
-            return [omission_event(), *events[len(events) - count :]]
-    return events

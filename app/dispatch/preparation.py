@@ -1,5 +1,6 @@
 """What a run needs before an attempt: a playbook's steps, a prompt, an approval, an event, a parent's context."""
 
+from collections.abc import Container
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -11,7 +12,7 @@ from app.fields import without_nulls
 from app.playbooks.library import Library
 from app.playbooks.models import Version
 from app.playbooks.placeholders import TooLong, input_name, render, result_name
-from app.runs.drafts import follow_up_step
+from app.runs.drafts import conversation_of, follow_up_step
 from app.runs.lifecycle import finish
 from app.runs.models import Reason, Run, RunStep, State
 from app.runs.store import RunStore
@@ -24,6 +25,7 @@ class Preparation:
     runs: RunStore
     waits: Waits
     approval_ttl: timedelta
+    named_agents: Container[str]
 
     async def prepare(self, run: Run, task: Task) -> Run:
         """The run itself when it needs nothing. Otherwise as it should be stored: ready, waiting or failed."""
@@ -46,8 +48,11 @@ class Preparation:
     async def _in_parents_context(self, run: Run, parent_run_id: str) -> Run:
         """A parent that had not finished when the follow-up arrived may have moved to a fresh context since."""
         parent = await self.runs.find(parent_run_id)
-        if parent and parent.attempts and parent.execution_context_id != run.execution_context_id:
-            return run.changed(execution_context_id=parent.execution_context_id, steps=[follow_up_step(parent)])
+        if parent and parent.attempts and (context := conversation_of(parent)) != run.execution_context_id:
+            run = run.changed(execution_context_id=context, steps=[follow_up_step(parent)])
+        # CAIPE's wording repeats the task's order, and is for CAIPE's own agents alone.
+        if run.current_step.dynamic_agent_id in self.named_agents and run.request_prompt != run.follow_up_text:
+            run = run.changed(request_prompt=run.follow_up_text)
         return run
 
 

@@ -7,7 +7,7 @@ should try for, and when.
 import asyncio
 import uuid
 from collections import Counter
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import asdict, dataclass
 from datetime import timedelta
@@ -22,7 +22,7 @@ from app.storage.mongo import Database, expire, unjournaled
 POLL_SECONDS = 0.1  # for slots freed by other workers; this worker's own are handed on at once
 ALONE_FOR = timedelta(seconds=1)
 DEMAND_LIFETIME = timedelta(seconds=3)  # how long a dead worker's waiting runs are still deferred to
-LONGEST_WAIT_SECONDS = 60  # then the run is looked at afresh, in case it was cancelled or has gone stale
+RECHECK_SECONDS = 60  # how often a waiting run is looked at afresh, in case it was cancelled or has gone stale
 
 
 @dataclass(frozen=True)
@@ -58,17 +58,15 @@ class Slots:
                 answer.set_result(None)
 
     @asynccontextmanager
-    async def reserve(self, run: Run) -> AsyncIterator[Grant | None]:
+    async def reserve(self, run: Run, still_wanted: Callable[[], Awaitable[object]]) -> AsyncIterator[Grant | None]:
+        """The run keeps its place among those that wait for as long as it wants one."""
         want = Want(run.workspace, run.lane, now())
         answer = self._waiting[want] = asyncio.get_running_loop().create_future()
         self._changed.set()
         try:
-            slot = None
-            if not self._closed:
-                with suppress(TimeoutError):
-                    slot = await asyncio.wait_for(answer, LONGEST_WAIT_SECONDS)
+            slot = None if self._closed else await _while_wanted(answer, still_wanted)
             del self._waiting[want]
-            yield slot and Grant(slot, waited=now() - want.since > timedelta(seconds=0.2))
+            yield Grant(slot, waited=now() - want.since > timedelta(seconds=0.2)) if slot else None
         finally:
             self._waiting.pop(want, None)
             self._granted.pop(want, None)
@@ -131,3 +129,10 @@ class Slots:
             demand = {"wants": [asdict(want) for want in wants], "until": moment + DEMAND_LIFETIME}
             await self._demand.replace_one({"_id": self._worker}, demand, upsert=True)
             self._published, self._published_at = wants, moment
+
+
+async def _while_wanted(answer: asyncio.Future[Slot | None], wanted: Callable[[], Awaitable[object]]) -> Slot | None:
+    while not (await asyncio.wait([answer], timeout=RECHECK_SECONDS))[0]:
+        if not await wanted():
+            return None
+    return answer.result()

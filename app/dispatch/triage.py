@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from app.approvals import rules as approvals
 from app.clock import now
 from app.dispatch.aftermath import Aftermath
-from app.dispatch.attempts import Attempts
-from app.dispatch.leases import Leases
 from app.dispatch.preparation import Preparation
+from app.dispatch.recovery import Recovery
 from app.rollout import Rollout
 from app.runs import lifecycle
 from app.runs.debounce import settle_burst
@@ -16,6 +15,7 @@ from app.runs.hand_over import HandOver
 from app.runs.models import Run
 from app.runs.store import RunStore
 from app.safeguards.budgets import Budgets
+from app.safeguards.trials import Trials, lets_through
 from app.tasks.models import Task
 from app.tasks.store import TaskStore
 from workflows.messages import Turn
@@ -25,12 +25,12 @@ from workflows.messages import Turn
 class Triage:
     tasks: TaskStore
     runs: RunStore
-    leases: Leases
     preparation: Preparation
-    attempts: Attempts
+    recovery: Recovery
     aftermath: Aftermath
     rollout: Rollout
     budgets: Budgets
+    trials: Trials
     hand_over: HandOver
 
     async def ready_to_start(self, turn: Turn) -> tuple[Run, Task] | None:
@@ -42,7 +42,7 @@ class Triage:
         if not (run and task and run.run_id == turn.run_id and run.in_line) or self.rollout.shadow:
             return None
         if run.lease:
-            await self._outlast(run, task)
+            await self.recovery.outlast(run, run.lease, task)
         elif run.unsettled:
             await self.aftermath.settle(run, task)
         elif run.workspace != task.workspace:  # admitted just as the task was handed over
@@ -57,6 +57,8 @@ class Triage:
         if run.burst:
             await settle_burst(self.runs, run, run.burst)
             return None
+        if not await self.trials.claim(run, task):
+            return None
         prepared = await self.preparation.prepare(run, task)
         stored = prepared is run or await self.aftermath.record(run, prepared, task)
         if run.awaited or prepared.awaited:  # what follows the beginning or the end of a wait is another turn
@@ -66,14 +68,11 @@ class Triage:
         return None
 
     async def _may_go(self, run: Run, task: Task) -> bool:
-        if not self.rollout.dispatches(task.workspace) or task.holds(begun=bool(run.attempts)):
+        if not (
+            self.rollout.dispatches(task.workspace) and lets_through(task, run.run_id, now(), begun=bool(run.attempts))
+        ):
             return False
         # Temporal may be repeating the turn in which the run failed, and it has since joined the back of the line.
         if run.resumed_by and await self.runs.first_in_line(run.task_id, run.lane) != run:
             return False
         return await self.budgets.permit(run, task)
-
-    async def _outlast(self, run: Run, task: Task) -> None:
-        lapsed = run.lease and await self.leases.lapses(run.run_id, run.lease)
-        if lapsed and (current := await self.runs.find(run.run_id)) and current.version == run.version:
-            await self.aftermath.record(current, await self.attempts.give_up(current, task), task)

@@ -2,11 +2,11 @@
 
 import asyncio
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 
 import structlog
-from pymongo.errors import DuplicateKeyError
+from pymongo.errors import DuplicateKeyError, PyMongoError
 
 from app.clock import now
 from app.concurrency.background import Background
@@ -15,15 +15,17 @@ from app.dispatch.attempts import Attempts
 from app.dispatch.leases import Leases
 from app.dispatch.slots import Slots
 from app.dispatch.triage import Triage
+from app.errors import Refusal
 from app.runs import lifecycle
 from app.runs.lanes import free_seat
-from app.runs.models import Run, Slot
+from app.runs.models import Reason, Run, Slot, State
 from app.runs.store import RunStore
 from app.storage.mongo import through_outages
-from app.tasks.documents import UnreadableTask
 from app.tasks.models import Task
 from app.tasks.store import TaskStore
 from workflows.messages import Turn
+
+log = structlog.get_logger()
 
 
 @dataclass(frozen=True)
@@ -61,9 +63,18 @@ class Turns:
             await asyncio.wait(self._under_way.values(), timeout=10)
 
     async def _take(self, turn: Turn) -> None:
+        try:
+            await self._advance(turn)
+        except (PyMongoError, Refusal):  # these pass, and Temporal tries again
+            raise
+        except Exception as error:
+            log.error("turn_crashed", exc_info=error)
+            await self._fail(turn, error)
+
+    async def _advance(self, turn: Turn) -> None:
         if not (ready := await self.triage.ready_to_start(turn)):
             return
-        async with self.slots.reserve(ready[0]) as grant:
+        async with self.slots.reserve(ready[0], partial(self.triage.ready_to_start, turn)) as grant:
             if grant and grant.waited:
                 ready = await self.triage.ready_to_start(turn)
             if grant and ready:
@@ -77,28 +88,21 @@ class Turns:
             if lease.seat is None:
                 return
         begun = lifecycle.begin(run, lease, now()).changed(
-            owner_id=task.owner_id or self.attempts.system_email, conversation_id=self.chat_thread(task)
+            owner_id=task.owner_id or self.attempts.calls.system_email, conversation_id=self.chat_thread(task)
         )
         try:
             if not await through_outages(lambda: self.runs.save(run, begun)):
                 return
         except DuplicateKeyError:  # another worker was quicker to the slot, and the workflow will ask again
             return
-        with self.leases.hold(lease) as tenure:
-            ended = await self.attempts.make(begun, task, tenure)
-            task = await self._as_it_is_now(task)
-            await self.aftermath.record(begun, ended, task)
-        if ended.not_before:
-            await self._heed_late_cancellation(run.run_id, task)
+        with self.leases.hold(run.run_id, lease) as tenure:
+            await self.aftermath.record_call(begun, await self.attempts.make(begun, task, tenure), task)
 
-    async def _heed_late_cancellation(self, run_id: str, task: Task) -> None:
-        """One may have come in the attempt's last moment, and the run is about to sleep."""
-        stored = await self.runs.find(run_id)
-        if stored and stored.cancelled_by and stored.not_before:
-            await self.aftermath.record(stored, lifecycle.cancel(stored, stored.cancelled_by, now()), task)
-
-    async def _as_it_is_now(self, task: Task) -> Task:
-        """A call can be long, and what follows it must heed a hand-over or an edit that was made meanwhile."""
-        with suppress(UnreadableTask):
-            return await through_outages(lambda: self.tasks.recent(task.id)) or task
-        return task
+    async def _fail(self, turn: Turn, error: Exception) -> None:
+        """The same fault would come at every turn, and the run would block its line for ever."""
+        run, task = await self.runs.get(turn.run_id), await self.tasks.get(turn.task_id)
+        if run.state.finished or (run.lease and not self.leases.is_ours(run.lease)):
+            return
+        text = f"The worker met an unexpected {type(error).__name__}; see its log."
+        state, reason = (State.NEEDS_REVIEW, Reason.OUTCOME_UNKNOWN) if run.lease else (State.FAILED, Reason.CANNOT_RUN)
+        await self.aftermath.record(run, lifecycle.finish(run, state, reason, text, now()), task)

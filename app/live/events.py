@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from app.agents.stored_events import Piece, piece_of
-from app.runs.models import CallRecord, Run, State
+from app.runs.models import CallRecord, Run
+from app.runs.output import last_words
 
 POSITION_PATTERN = r"^([0-9]{1,9}-(live|kept)-[0-9]{1,9})?$"
+MISSING = "\n\n[Some live output is missing here. The agent's last words follow in full.]\n\n"
 
 
 @dataclass(frozen=True)
@@ -74,18 +76,11 @@ def kept_pieces(run: Run, call: int) -> dict[int, Piece]:
     calls = finished_calls(run)
     end = len(run.events) - sum(later.events for later in calls[call + 1 :])
     events = run.events[max(0, end - calls[call].events) : max(0, end)]
-    pieces = [*map(piece_of, events), Piece("text", _last_words(run, calls, call))]
+    pieces = [*map(piece_of, events), Piece("text", last_words(run, calls, call))]
     numbered = enumerate(pieces, calls[call].events - len(events) + 1)
     return {number: piece for number, piece in numbered if piece and (piece.text or piece.kind != "text")}
 
 
-def _last_words(run: Run, calls: list[CallRecord], index: int) -> str:
-    """They are whole in the response, which is the latest call's, and in a step's result."""
-    call = calls[index]
-    if not call.last_words_length:
-        return ""
-    if index + 1 == len(calls):
-        return (run.response_full or "")[-call.last_words_length :]
-    attempt = run.attempts[call.attempt]
-    gave_result = attempt.state is State.SUCCESS and calls[index + 1].attempt != call.attempt
-    return (gave_result and run.steps[attempt.step].result) or call.last_words
+def in_place_of_missing(run: Run, call: int) -> Piece:
+    """For a reader whose live copy of a call has expired or was never completed."""
+    return Piece("text", MISSING + last_words(run, run.calls, call))

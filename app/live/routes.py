@@ -1,9 +1,11 @@
 """The route that streams a run."""
 
+from collections.abc import AsyncIterator
+from contextlib import nullcontext
 from functools import partial
 from typing import Annotated
 
-from fastapi import Header
+from fastapi import Depends, Header, Query
 from fastapi.responses import StreamingResponse
 
 from app.identity.authenticators import CurrentCaller
@@ -26,6 +28,15 @@ EVENT = {
 }
 
 
+async def _following(
+    caller: CurrentCaller,
+    services: CurrentServices,
+    follow: Annotated[bool, Query(description="With false, the stream closes after what there is so far.")] = True,
+) -> AsyncIterator[bool]:
+    with services.feeds.admit(caller.email.lower()) if follow else nullcontext():
+        yield follow
+
+
 @router.get(
     "/runs/{run_id}/events",
     response_class=StreamingResponse,
@@ -35,15 +46,15 @@ async def follow_run(
     run_id: str,
     caller: CurrentCaller,
     services: CurrentServices,
+    follow: Annotated[bool, Depends(_following)],
     last_event_id: Annotated[str, Header(pattern=POSITION_PATTERN, description="Go on after this event.")] = "",
 ) -> StreamingResponse:
     """The run from its beginning, as it happens: `state`, `attempt`, `text`, `tool_start`, `tool_end`, then `end`."""
     run = await services.control.readable(run_id, caller)
     position = Position.parse(last_event_id) if last_event_id else Position()
+    follower = Follower(services.feeds, partial(services.control.readable, caller=caller), run, position)
     return StreamingResponse(
-        Follower(partial(services.control.refresh, caller=caller), services.output, run, position).frames(
-            services.closing
-        ),
+        follower.frames(services.closing) if follow else ["".join(await follower.frames_so_far())],
         media_type=EVENT_STREAM,
         headers={"Cache-Control": "no-store", "X-Accel-Buffering": "no"},  # nginx would hold the events back
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from operator import itemgetter
 
 from pymongo import IndexModel
 
@@ -38,15 +39,25 @@ class OutputStore:
         key = f"{run.run_id}:{len(run.calls)}:{batch.start}"
         await insert_new(self._batches, [{"_id": key, "written_at": now()} | place | asdict(batch)])
 
-    async def read(self, run: Run, call: int, after: int = 0) -> dict[int, Piece]:
-        """The call's pieces by their numbers, which count from 1."""
-        query = {"task_id": run.task_id, "run_id": run.run_id, "call": call, "end": {"$gt": after}}
-        return {
-            number: Piece(**piece)
-            async for batch in self._batches.find(query, sort=[("end", 1)])
-            for number, piece in enumerate(batch["pieces"], batch["start"] + 1)
-            if number > after
-        }
+    async def read(self, run: Run, call: int, after: int = 0) -> list[Piece]:
+        """The call's pieces after the first `after`, as far as they go without a gap."""
+        return (await self.read_many([(run, call, after)]))[0]
+
+    async def read_many(self, wanted: Sequence[tuple[Run, int, int]]) -> list[list[Piece]]:
+        """`read`, for different runs in one query."""
+        if not wanted:
+            return []
+        places = [
+            {"task_id": run.task_id, "run_id": run.run_id, "call": call, "end": {"$gt": after}}
+            for run, call, after in wanted
+        ]
+        starts = {run.run_id: after for run, _, after in wanted}
+        pieces: dict[str, list[Piece]] = {run_id: [] for run_id in starts}
+        for batch in sorted(await self._batches.find({"$or": places}).to_list(None), key=itemgetter("end")):
+            so_far = pieces[batch["run_id"]]
+            if (known := starts[batch["run_id"]] + len(so_far) - batch["start"]) >= 0:
+                so_far += [Piece(**piece) for piece in batch["pieces"][known:]]
+        return list(pieces.values())
 
     async def delete_for(self, task_id: str) -> None:
         await self._batches.delete_many({"task_id": task_id})

@@ -14,6 +14,7 @@ from app.clock import now
 from app.concurrency.background import Background
 from app.notifications import formats
 from app.notifications.destinations import Destinations, Mailbox, Slack, Webhook
+from app.notifications.models import Notice
 from app.notifications.outbox import Outbox, Parcel
 from app.settings import Settings, reveal
 from app.webhooks.providers import STANDARD
@@ -54,13 +55,13 @@ class Courier:
                 await self._send(parcel)
         except Undelivered as error:
             await self._failed(parcel, str(error))
-        except (httpx.HTTPError, aiosmtplib.SMTPException, OSError) as error:  # their texts can hold a secret URL
+        except Exception as error:  # its text can hold a secret URL
             await self._failed(parcel, type(error).__name__)
         else:
             await self.outbox.close(parcel)
 
     async def _failed(self, parcel: Parcel, problem: str) -> None:
-        facts = {"notification_id": parcel.id, "task_id": parcel.notice.task_id, "problem": problem}
+        facts = {"notification_id": parcel.id, "task_id": parcel.task_id, "problem": problem}
         if now() - parcel.queued_at > GIVE_UP_AFTER:
             log.error("notification_abandoned", **facts)
             await self.outbox.close(parcel, problem)
@@ -70,15 +71,16 @@ class Courier:
             await self.outbox.put_off(parcel, now() + min(backoff, LONGEST_BACKOFF), problem)
 
     async def _send(self, parcel: Parcel) -> None:
+        notice = Notice(**parcel.notice)
         match self.destinations.find(parcel.to, parcel.owner_id):
             case Slack(url=url):
-                await self._post(url, json.dumps(formats.for_slack(parcel.notice)).encode(), {})
+                await self._post(url, json.dumps(formats.for_slack(notice)).encode(), {})
             case Webhook(url=url, secret=secret):
-                body = json.dumps(formats.for_webhook(parcel.notice)).encode()
+                body = json.dumps(formats.for_webhook(notice)).encode()
                 signed = STANDARD.scheme.sign(body, secret.get_secret_value(), now=time.time(), delivery_id=parcel.id)
                 await self._post(url, body, signed)
             case Mailbox(address=address):
-                await self._mail(parcel, address)
+                await self._mail(notice, parcel.id, address)
             case None:
                 raise Undelivered("destination not allowed")
 
@@ -90,10 +92,10 @@ class Courier:
             if not reply.is_success:
                 raise Undelivered(f"HTTP {reply.status_code}")
 
-    async def _mail(self, parcel: Parcel, address: str) -> None:
+    async def _mail(self, notice: Notice, message_id: str, address: str) -> None:
         settings = self.settings
         await aiosmtplib.send(
-            formats.for_email(parcel.notice, parcel.id, settings.smtp_from or "", address),
+            formats.for_email(notice, message_id, settings.smtp_from or "", address),
             hostname=settings.smtp_host,
             port=settings.smtp_port,
             username=settings.smtp_username,

@@ -1,11 +1,12 @@
 """What there is to tell of a run or a task. Pure. The same state always gives the same notice."""
 
-from app.agents.text import shorten
+from app.agents.text import CUT_MARK, shorten
 from app.notifications.models import Event, Notice
 from app.runs.models import Run, State
 from app.tasks.models import Task
 
 LONGEST_DETAIL_BYTES = 2000  # Slack takes 3,000 characters in a block
+SEE_THE_RUN = "… [cut: open the run for the rest]"
 EVENTS: dict[State, Event] = {
     State.FAILED: "failure",
     State.NEEDS_REVIEW: "review",
@@ -20,7 +21,7 @@ def wants(task: Task, event: Event | None) -> bool:
 
 def of_run(run: Run, task: Task) -> Notice:
     approval = run.approvals[-1] if run.state is State.WAITING_APPROVAL else None
-    detail = approval.message if approval else run.error or run.response_preview or ""
+    detail = approval.message if approval else run.error or run.response_full or ""
     return Notice(
         event=EVENTS[run.state],
         at=approval.requested_at if approval else run.finished_at or run.started_at,
@@ -29,7 +30,7 @@ def of_run(run: Run, task: Task) -> Notice:
         run_id=run.run_id,
         approval_id=approval.id if approval else None,
         reason=run.reason,
-        detail=shorten(detail, LONGEST_DETAIL_BYTES),
+        detail=shorten(detail, LONGEST_DETAIL_BYTES).replace(CUT_MARK, SEE_THE_RUN),
     )
 
 

@@ -10,7 +10,7 @@ from app.conversations import derived_id
 from app.notifications import notices
 from app.notifications.models import Notice
 from app.runs.models import Run
-from app.storage.mongo import Database, create_indexes, expire, insert_new
+from app.storage.mongo import Database, Document, create_indexes, expire, insert_new
 from app.tasks.models import Task
 
 KEPT_FOR = timedelta(days=7)  # a row that was sent stays, so that the same notice is not queued again
@@ -21,7 +21,8 @@ class Parcel:
     id: str
     to: str
     owner_id: str | None
-    notice: Notice
+    task_id: str
+    notice: Document  # read when it is sent, so that a damaged one fails alone
     tries: int
     queued_at: datetime
 
@@ -54,8 +55,8 @@ class Outbox:
             claim = {"$set": {"tries": tries, "due_at": now() + lifetime}}
             unclaimed = {"_id": row["_id"], "state": "pending", "tries": row["tries"]}
             if (await self._rows.update_one(unclaimed, claim)).matched_count:
-                notice = Notice(**row["notice"])
-                claimed.append(Parcel(row["_id"], row["to"], row["owner_id"], notice, tries, row["queued_at"]))
+                stored = {name: row[name] for name in ("to", "owner_id", "task_id", "notice", "queued_at")}
+                claimed.append(Parcel(id=row["_id"], tries=tries, **stored))
         return claimed
 
     async def put_off(self, parcel: Parcel, until: datetime, problem: str) -> None:

@@ -24,6 +24,7 @@ from app.dispatch.lines import Lines
 from app.orchestration.sync import TaskSync
 from app.orchestration.task_schedules import schedule_note
 from app.orchestration.temporal import RPC_TIMEOUT, unless_missing
+from app.runs.store import RunStore
 from app.storage.mongo import Database, Document, unjournaled
 from app.tasks.documents import UnreadableTask, read_task
 from workflows.reconcile import ReconcileWorkflow
@@ -41,6 +42,7 @@ SURVEY = {"_id": "survey"}
 class Reconciler:
     database: Database
     sync: TaskSync
+    runs: RunStore
     lines: Lines
     interval: timedelta
     audit: AuditTrail
@@ -92,7 +94,8 @@ class Reconciler:
 
     async def _finish_deletion(self, task_id: str) -> None:
         with suppress(UnreadableTask):
-            await self.sync.sync(task_id)
+            if not await self.sync.sync(task_id):
+                return
         await self.sync.tasks.forget_deletion(task_id)
 
     async def _mirror_pauses(self) -> None:
@@ -117,7 +120,7 @@ class Reconciler:
             if self._is_astray(document, notes, running):
                 astray.append(document["_id"])
         await for_each([*astray, *strays], self.sync.sync)
-        if thorough and (closed := await self.sync.runs.close_abandoned()):
+        if thorough and (closed := await self.runs.close_abandoned()):
             log.info("abandoned_runs_closed", count=closed)
         await self.database.housekeeping.update_one(SURVEY, {"$set": {"at": now()}}, upsert=True)
 
@@ -125,9 +128,9 @@ class Reconciler:
         try:
             task = read_task(document)
         except UnreadableTask:
-            return document["_id"] in notes
+            return False
         timetable = self.sync.policy.in_force(task)
-        if task.id not in running or self.sync.owes_check(task):
+        if task.id not in running or self.sync.checks.is_owed(task):
             return True
         if timetable is None or next(timetable.after(now()), None) is None:
             return timetable is None and task.id in notes

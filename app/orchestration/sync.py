@@ -5,20 +5,18 @@ from dataclasses import dataclass
 
 from app.chat.threads import ChatThreads
 from app.concurrency.background import Background
-from app.live.store import OutputStore
 from app.notifications.outbox import Outbox
+from app.orchestration.checks import AgentChecks
+from app.orchestration.purge import Purger
 from app.orchestration.task_schedules import TaskSchedules
 from app.orchestration.task_workflows import TaskWorkflows
 from app.rollout import Rollout
-from app.runs.store import RunStore
+from app.runs.hand_over import HandOver
 from app.schedules.firing import Firer
 from app.schedules.policy import SchedulePolicy
 from app.tasks.documents import UnreadableTask
 from app.tasks.models import Task
-from app.tasks.preflight import Preflight
 from app.tasks.store import TaskStore
-from app.triggers.log import DeliveryLog
-from app.triggers.rates import Rates
 
 PATIENCE_SECONDS = 1.0
 
@@ -26,16 +24,14 @@ PATIENCE_SECONDS = 1.0
 @dataclass(frozen=True)
 class TaskSync:
     tasks: TaskStore
-    runs: RunStore
-    output: OutputStore
+    hand_over: HandOver
     policy: SchedulePolicy
     workflows: TaskWorkflows
     schedules: TaskSchedules
     firer: Firer
-    preflight: Preflight
+    checks: AgentChecks
     chat: ChatThreads
-    deliveries: DeliveryLog
-    rates: Rates
+    purger: Purger
     rollout: Rollout
     outbox: Outbox
     background: Background
@@ -46,26 +42,36 @@ class TaskSync:
 
     async def delete(self, task_id: str) -> None:
         await self.tasks.delete(task_id)
-        await self._purge(task_id)
-        await asyncio.wait([self.background.start(self._withdraw(task_id))], timeout=PATIENCE_SECONDS)
+        withdrawing = self.background.start(self._withdraw(task_id))
+        await asyncio.gather(self.purger.purge(task_id), asyncio.wait([withdrawing], timeout=PATIENCE_SECONDS))
 
-    async def sync(self, task_id: str) -> None:
-        """Goes round again if the task changed meanwhile, since we may just have overwritten a newer Schedule."""
+    async def sync(self, task_id: str) -> bool:
+        """Goes round again if the task changed meanwhile, since we may just have overwritten a newer Schedule.
+
+        False while a deleted task's runs are still being removed. An unreadable task keeps its Schedule and its
+        workflow, since another release may be able to read it.
+        """
         try:
             while task := await self.tasks.find(task_id):
                 if task.revision == 0:  # CAIPE wrote it, and storing it once fixes its weekdays and its phase
                     task = await self.tasks.amend(task_id, lambda _: {})
-                if not self.rollout.shadow:  # here, because the mark that a pause leaves outlasts a crash
-                    await self.outbox.note_pause(task)
-                await asyncio.gather(self._schedule(task), self.workflows.wake(task_id, task.name), self._check(task))
+                await self._finish_edit(task)
+                waking = self.workflows.wake(task_id, task.name)
+                await asyncio.gather(self._schedule(task), waking, self.checks.check_if_owed(task))
                 if await self.tasks.mark_synced(task_id, task.revision):
-                    return
+                    return True
         except UnreadableTask:
-            await self.schedules.remove(task_id)
             await self.tasks.mark_synced(task_id, 0)
             raise
-        await self._purge(task_id)
-        await self._withdraw(task_id)
+        purged, _ = await asyncio.gather(self.purger.purge(task_id), self._withdraw(task_id))
+        return purged
+
+    async def _finish_edit(self, task: Task) -> None:
+        """Here, because the mark that a pause or a hand-over leaves outlasts a crash."""
+        if task.revision > 1:
+            await asyncio.gather(self.hand_over.move_runs(task), self.chat.move_thread(task))
+        if not self.rollout.shadow:
+            await self.outbox.note_pause(task)
 
     async def _schedule(self, task: Task) -> None:
         if timetable := self.policy.in_force(task):
@@ -75,23 +81,6 @@ class TaskSync:
                 await self.firer.fire_due(current)
         else:
             await self.schedules.remove(task.id)
-
-    def owes_check(self, task: Task) -> bool:
-        return task.last_ack is None and not self.rollout.shadow
-
-    async def _check(self, task: Task) -> None:
-        if self.owes_check(task):
-            ack = await self.preflight.check(task)
-            if await self.tasks.acknowledge(task, ack):
-                await self.chat.introduce(task, ack)
-
-    async def _purge(self, task_id: str) -> None:
-        """With its run goes a worker's lease, and the worker then stops the agent."""
-        await self.runs.delete_for(task_id)
-        await self.deliveries.delete_for(task_id)
-        await self.rates.delete_for(task_id)
-        await self.output.delete_for(task_id)
-        await self.chat.delete(task_id)
 
     async def _withdraw(self, task_id: str) -> None:
         await asyncio.gather(self.schedules.remove(task_id), self.workflows.dismiss(task_id))

@@ -81,6 +81,9 @@ def _step(run: Run, index: int, step: RunStep) -> Iterator[Block]:
     yield from _passages(result=result)
     for place, attempt in attempts.items():
         yield from _attempt(attempt)
+        for earlier in run.earlier_responses:
+            if earlier.attempt == place:
+                yield from _passages(response=earlier.text)
         for approval in run.approvals:
             if approval.attempt == place:
                 yield from _approval(approval)

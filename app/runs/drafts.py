@@ -59,13 +59,19 @@ class FollowUp:
     text: str
     user: str | None
     transport: str | None
+    caipe_wording: bool = True  # which repeats the task's order before the text
 
 
 def follow_up_step(parent: Run) -> RunStep:
-    """The conversation that a follow-up continues is that of the parent's latest attempt."""
-    tried = (parent.steps[attempt.step] for attempt in reversed(parent.attempts))
-    latest = next((step for step in (*tried, *parent.steps) if not step.wait_for), parent.steps[0])
+    """The conversation that a follow-up continues is that of the parent's latest call."""
+    called = [parent.steps[attempt.step]] if (attempt := parent.last_attempt_sent) else []
+    latest = next((step for step in (*called, *parent.steps) if not step.wait_for), parent.steps[0])
     return RunStep(name="follow-up", **pick(latest, ["dynamic_agent_id", "read_only", "scope"]))
+
+
+def conversation_of(parent: Run) -> str | None:
+    """An attempt that stopped at its gate has a context of its own, in which nothing was said."""
+    return attempt.execution_context_id if (attempt := parent.last_attempt_sent) else parent.execution_context_id
 
 
 def follow_up_run(task: Task, trigger: RunTrigger, parent: Run, follow_up: FollowUp) -> Run:
@@ -75,19 +81,22 @@ def follow_up_run(task: Task, trigger: RunTrigger, parent: Run, follow_up: Follo
     step = RunStep(name="follow-up", dynamic_agent_id=task.dynamic_agent_id, read_only=task.read_only)
     if (parent.playbook or task.playbook) and parent.steps:
         step = follow_up_step(parent)
+    as_in_caipe = follow_up.caipe_wording and not (parent.playbook or task.playbook)
     return draft(
         task,
         trigger,
         playbook=None,
         inputs={},
         steps=[step],
-        request_prompt=f"{task.prompt}\n\nOperator follow-up ({origin}):\n{follow_up.text}",
+        request_prompt=f"{task.prompt}\n\nOperator follow-up ({origin}):\n{follow_up.text}"
+        if as_in_caipe
+        else follow_up.text,
         requested_by=follow_up.user,
         lane=parent.lane or lane_of(task),
         parent_run_id=parent.run_id,
         root_run_id=parent.root_run_id or parent.run_id,
         follow_up_text=follow_up.text,
         follow_up_transport=follow_up.transport,
-        execution_context_id=parent.execution_context_id or chat_thread_id(task.id),
+        execution_context_id=conversation_of(parent) or chat_thread_id(task.id),
         metered_bytes=len(follow_up.text.encode()),
     )

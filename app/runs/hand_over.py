@@ -2,7 +2,7 @@
 
 from app.playbooks.models import PlaybookRef
 from app.playbooks.store import PlaybookStore
-from app.runs.store import IN_LINE, IN_REVIEW
+from app.runs.store import IN_LINE, IN_REVIEW, LINE_INDEX, UNSUCCESSFUL_INDEX
 from app.storage.mongo import Database, Document
 from app.tasks.models import Task
 
@@ -13,9 +13,11 @@ class HandOver:
         self._playbooks = playbooks
 
     async def move_runs(self, task: Task) -> None:
-        fallback = await self.fallback_of(task)
-        for open_runs in (IN_LINE, IN_REVIEW):
-            await self._move(open_runs | {"task_id": task.id, "workspace": {"$ne": task.workspace}}, task, fallback)
+        """Cheap when there are none, since every edit asks."""
+        for open_runs, index in ((IN_LINE, LINE_INDEX), (IN_REVIEW, UNSUCCESSFUL_INDEX)):
+            theirs = open_runs | {"task_id": task.id, "workspace": {"$ne": task.workspace}}
+            if await self._runs.find_one(theirs, ["_id"], hint=index):
+                await self._move(theirs, task, await self.fallback_of(task))
 
     async def _move(self, theirs: Document, task: Task, fallback: PlaybookRef | None) -> None:
         """They can use only the new owner's copies of the playbooks. The owner changes last, so a crash hides none."""

@@ -23,7 +23,8 @@ def finish(run: Run, state: State, reason: Reason | None, error: str | None, now
 
 
 def cancel(run: Run, by: str, now: datetime) -> Run:
-    return finish(run, State.CANCELLED, Reason.CANCELLED, f"Cancelled by {by}.", now).changed(cancelled_by=by)
+    cancelled = finish(run, State.CANCELLED, Reason.CANCELLED, f"Cancelled by {by}.", now)
+    return cancelled.changed(cancelled_by=by, unsettled=cancelled.left_agent_waiting)
 
 
 def dismiss(run: Run, by: str) -> Run:
@@ -37,15 +38,32 @@ def withdraw(run: Run, task: Task, now: datetime) -> Run | None:
     """The run, finished, if its turn has come but it should no longer start."""
     if run.cancelled_by:
         return cancel(run, run.cancelled_by, now)
+    if run.unreadable:
+        return finish(run, State.FAILED, Reason.CANNOT_RUN, unreadable(run), now)
     if not task.enabled and not run.despite_disabled:
-        return finish(run, State.SKIPPED, Reason.TASK_DISABLED, "The task was disabled before this run's turn.", now)
+        return _drop(run, Reason.TASK_DISABLED, "The task was disabled before this run's turn.", now)
     begun = any(attempt.started_at >= run.queued_at for attempt in run.attempts)
     if task.max_queue_seconds and not begun and now - run.queued_at > timedelta(seconds=task.max_queue_seconds):
-        error = f"The run waited longer than max_queue_seconds ({task.max_queue_seconds})."
-        return finish(run, State.SKIPPED, Reason.STALE, error, now)
+        return _drop(
+            run, Reason.STALE, f"The run waited longer than max_queue_seconds ({task.max_queue_seconds}).", now
+        )
+    if run.give_up_at and now >= run.give_up_at:
+        error = f"{run.error} It asked for a longer wait than DISPATCH_WAIT_SECONDS allows."
+        return finish(run, State.FAILED, Reason.AGENT_UNAVAILABLE, error, now)
     if run.steps and not (run.current_step.dynamic_agent_id or run.current_step.wait_for):
         return finish(run, State.FAILED, Reason.CANNOT_RUN, "The task names no agent. Edit it and choose one.", now)
     return None
+
+
+def _drop(run: Run, reason: Reason, error: str, now: datetime) -> Run:
+    """`skipped` says that nothing has run. A run that is stopped half-way has failed, and can be resumed."""
+    if not (run.calls or run.step):
+        return finish(run, State.SKIPPED, reason, error, now)
+    return finish(run, State.FAILED, reason, f"{error} What it had done is kept: resume it to go on.", now)
+
+
+def unreadable(run: Run) -> str:
+    return f"These fields of the stored run cannot be read: {', '.join(run.unreadable)}."
 
 
 def with_attempt(run: Run, now: datetime) -> Run:
@@ -80,6 +98,8 @@ def resume(run: Run, task: Task, by: str, now: datetime) -> Run:
         raise Conflict(f"Only a run that failed or needs review can be resumed, and this one is {run.state}.")
     if run.from_caipe:
         raise Conflict("CAIPE's own service made this run and kept too little to repeat it. Run the task instead.")
+    if run.unreadable:
+        raise Conflict(f"{unreadable(run)} Run the task instead.")
     if run.payload_expired and run.step_gets_payload:
         raise Conflict("The run's payload has expired (PAYLOAD_RETENTION_DAYS). Have its sender deliver it again.")
     if len(run.attempts) >= MOST_ATTEMPTS:
@@ -97,6 +117,9 @@ def resume(run: Run, task: Task, by: str, now: datetime) -> Run:
         retries=0,
         waits=0,
         waiting_since=None,
+        give_up_at=None,
+        failed_hooks=[],
+        hooks_due_at=None,
         burst=None,
         awaited=None,
     )

@@ -91,6 +91,13 @@ class Attempt(BaseModel):
     response_preview: str | None = None
 
 
+class EarlierResponse(BaseModel):
+    attempt: int = Field(description="The attempt's index.")
+    call: int = Field(description="The call's index. An attempt makes another call after each question.")
+    text: str
+    cut: bool = Field(False, description="The run had no more room, so only the beginning is left.")
+
+
 class RunRecord(BaseModel):
     """The part of a run that its owner sees."""
 
@@ -117,10 +124,13 @@ class RunRecord(BaseModel):
     cancelled_by: str | None = None
     superseded_by: str | None = Field(None, description="The run that took this one's place, by `debounce`.")
     payload_expired: bool = Field(False, description="The delivery's body was removed for its age.")
+    failed_hooks: list[str] = Field([], description="What should have followed from the run's state, and failed.")
+    hooks_due_at: datetime | None = Field(None, description="When those are tried again. They are given a day.")
 
     request_prompt: str | None = None
     response_preview: str | None = None
     response_full: str | None = None
+    earlier_responses: list[EarlierResponse] = Field([], description="Those before it that are no step's result.")
     events: list[dict[str, Any]] = []
     playbook: PlaybookRef | None = Field(None, description="With its version, once the run has started.")
     inputs: dict[str, Any] = {}
@@ -146,6 +156,7 @@ class CallRecord(BaseModel):
     last_words_length: int
     last_words: str = ""  # their beginning, for when a later call has replaced the response
     bookmark: str | None = None
+    live_pieces: int = 0  # in a whole live copy
 
 
 class Context(BaseModel):
@@ -210,6 +221,7 @@ class Run(RunRecord):
     metered_bytes: int | None = None  # set when the run counts against the pending limits on deliveries
     despite_disabled: bool = False  # someone asked for it, knowing that the task was disabled
     backfilled: bool = False
+    missed_since: datetime | None = Field(None, exclude_if=lambda at: at is None)  # the first of the skipped fires
     default_agent: str | None = None  # for a playbook's steps that name none
     fallback: PlaybookRef | None = None
     resumed_by: str | None = None
@@ -224,8 +236,10 @@ class Run(RunRecord):
     retries: int = 0
     waits: int = 0
     waiting_since: datetime | None = None  # for the agent to be available
+    give_up_at: datetime | None = None  # the agent asked us to stay away for longer than we wait
     unsettled: bool = False  # finished, but what follows from that is still to be done
     version: str | None = None  # replaced by each change of state, so that a stale writer misses
+    unreadable: list[str] = Field([], exclude=True)  # stored fields that could not be read
 
     @property
     def in_line(self) -> bool:
@@ -247,6 +261,18 @@ class Run(RunRecord):
     @property
     def open_attempt(self) -> bool:
         return bool(self.attempts) and self.attempts[-1].finished_at is None
+
+    @property
+    def last_attempt_sent(self) -> Attempt | None:
+        return self.attempts[self.calls[-1].attempt] if self.calls else None
+
+    @property
+    def left_agent_waiting(self) -> bool:
+        """The agent's last question went without an answer."""
+        last = self.approvals[-1] if self.approvals else None
+        if not (last and last.question and last.attempt == len(self.attempts) - 1):
+            return False
+        return last.status in ("withdrawn", "expired")
 
     def is_due(self, moment: datetime) -> bool:
         return self.state is State.QUEUED and (self.not_before is None or self.not_before <= moment)

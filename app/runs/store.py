@@ -1,7 +1,8 @@
 """Runs in MongoDB."""
 
+import asyncio
 from collections.abc import Collection, Sequence
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from itertools import count
 from time import time_ns
 
@@ -28,13 +29,15 @@ ABANDONED = FROM_CAIPE | {"status": {"$in": ["pending", "running"]}}
 UNSUCCESSFUL = {"state": {"$in": [state for state in State if state.finished and state is not State.SUCCESS]}}
 LEASED = {"lease.holds": {"$regex": "^slot "}}
 SEATED = {"lease.seat": {"$gt": ""}}
+HOOKS_DUE: Document = {"hooks_due_at": {"$gt": datetime.fromtimestamp(0, UTC)}}
 ON_SCHEDULE = {"trigger": "schedule", "backfilled": False}
 # MongoDB stamps `position` itself, so the order of a line does not depend on any replica's clock.
 # A compatible server may not, and there the time of the insert decides.
 LINE_ORDER = [("position", 1), ("inserted_ns", 1)]
 NEWEST_FIRST = [("started_at", -1), ("_id", -1)]
+UNSUCCESSFUL_INDEX = [("state", 1), *NEWEST_FIRST]
 BY_OCCURRENCE = [("task_id", 1), ("scheduled_for", -1)]
-WITHOUT_CONTENT = dict.fromkeys(("context", "events", "response_full"), False)
+WITHOUT_CONTENT = dict.fromkeys(("context", "events", "response_full", "earlier_responses"), False)
 
 
 def no_such_run() -> NotFound:
@@ -62,7 +65,7 @@ class RunStore:
                 name=REVIEW_INDEX,
             ),
             # A run that succeeds enters neither of these two, and so pays nothing for them.
-            IndexModel([("state", 1), *NEWEST_FIRST], partialFilterExpression=UNSUCCESSFUL),
+            IndexModel(UNSUCCESSFUL_INDEX, partialFilterExpression=UNSUCCESSFUL),
             IndexModel([("status", 1), *NEWEST_FIRST], partialFilterExpression=FROM_CAIPE, name="from_caipe"),
             IndexModel(
                 [("in_line", 1), ("task_id", 1), *LINE_ORDER, *((field, 1) for field in in_entry)],
@@ -75,6 +78,8 @@ class RunStore:
                 name=PENDING_INDEX,
             ),
             IndexModel(BY_OCCURRENCE, partialFilterExpression=ON_SCHEDULE),
+            IndexModel([("parent_run_id", 1), *NEWEST_FIRST], partialFilterExpression={"parent_run_id": {"$gt": ""}}),
+            IndexModel("hooks_due_at", partialFilterExpression=HOOKS_DUE),
             IndexModel("lease.holds", unique=True, sparse=True),
         )
 
@@ -91,6 +96,14 @@ class RunStore:
         """The run as it is now, which costs little if it has not changed."""
         same = {"_id": run.run_id, "version": run.version, "status": run.state.status, "owner_id": run.owner_id}
         return run if await self._runs.find_one(same, ["_id"]) else await self.get(run.run_id)
+
+    async def changed_among(self, runs: Sequence[Run]) -> dict[str, Run | None]:
+        """By id, those that have changed since they were read, and None for a deleted one."""
+        marks = {run.run_id: (run.version, run.state.status, run.owner_id) for run in runs}
+        found = self._runs.find({"_id": {"$in": list(marks)}}, ["version", "status", "owner_id"], batch_size=len(runs))
+        stored = {each["_id"]: (each.get("version"), each.get("status"), each.get("owner_id")) async for each in found}
+        changed = [run_id for run_id, mark in marks.items() if stored.get(run_id) != mark]
+        return dict(zip(changed, await asyncio.gather(*map(self.find, changed)), strict=True))
 
     async def parent(self, task_id: str, run_id: str) -> Run:
         """The run that a follow-up replies to, without its content."""
@@ -120,7 +133,7 @@ class RunStore:
 
     async def ask_to_cancel(self, run: Run, by: str) -> bool:
         """Leaves word for the worker that holds the run's lease."""
-        current = {"_id": run.run_id, "version": run.version}
+        current = {"_id": run.run_id, "version": run.version, "cancelled_by": None}
         return bool((await self._runs.update_one(current, {"$set": {"cancelled_by": by}})).matched_count)
 
     async def waiting_for_approval(self, owner: str | None, task_id: str | None, after: str, limit: int) -> list[Run]:
@@ -161,13 +174,32 @@ class RunStore:
         last = await self._runs.find_one(theirs, fields, sort=[("scheduled_for", -1)], hint=BY_OCCURRENCE)
         return (last["scheduled_for"], State(last["state"])) if last else None
 
+    async def skipped_until(self, task_id: str, occurrence: datetime) -> Run | None:
+        """The record of skipped fires that ends with this occurrence."""
+        record = {"task_id": task_id, "scheduled_for": occurrence, "missed_since": {"$ne": None}} | ON_SCHEDULE
+        document = await self._runs.find_one(record, hint=BY_OCCURRENCE)
+        return read_run(document) if document else None
+
     async def last_start_by_caipe(self, task_id: str, since: datetime) -> datetime | None:
         theirs = {"task_id": task_id, "started_at": {"$gt": since}, "version": None}
         last = await self._runs.find_one(theirs, ["started_at"], sort=NEWEST_FIRST)
         return last["started_at"] if last else None
 
-    async def delete_for(self, task_id: str) -> None:
-        await self._runs.delete_many({"task_id": task_id})
+    async def with_hooks_due(self, limit: int) -> list[str]:
+        due = {"hooks_due_at": HOOKS_DUE["hooks_due_at"] | {"$lte": now()}}
+        return [each["_id"] async for each in self._runs.find(due, ["_id"], sort=[("hooks_due_at", 1)], limit=limit)]
+
+    async def note_hooks(self, run: Run, failed: list[str], due_at: datetime | None) -> None:
+        """Leaves the version alone, since a worker may hold the run's lease."""
+        noted = {"failed_hooks": failed, "hooks_due_at": due_at}
+        await self._runs.update_one({"_id": run.run_id, "version": run.version}, {"$set": noted})
+
+    async def delete_in_line(self, task_id: str) -> None:
+        await self._runs.delete_many(IN_LINE | {"task_id": task_id})
+
+    async def delete_history(self, task_id: str, until: datetime) -> None:
+        """Later runs are those of a new task with the same id."""
+        await self._runs.delete_many({"task_id": task_id, "started_at": {"$not": {"$gt": until}}})
 
     async def close_abandoned(self) -> int:
         """Closes the runs that CAIPE's own service left `running` when it stopped."""

@@ -9,10 +9,10 @@ log = structlog.get_logger()
 
 
 async def pause_unless_paused(sync: TaskSync, task_id: str, pause: Pause) -> None:
-    """Only a budget's pause gives way, to one that does not end by itself."""
+    """A person's pause stands. One of ours gives way to another cause, such as a budget that refuses a trial run."""
 
     def paused(task: Task) -> dict[str, Pause]:
-        gives_way = task.paused is None or (task.paused.cause == "budget" and pause.cause != "budget")
+        gives_way = task.paused is None or task.paused.cause not in ("request", pause.cause)
         return {"paused": pause} if gives_way else {}
 
     if (await sync.tasks.amend(task_id, paused)).paused == pause:

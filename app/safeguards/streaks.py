@@ -1,10 +1,13 @@
 """Pausing a task that keeps failing. The streak is read from its runs when one fails, so a success costs nothing."""
 
+from datetime import timedelta
+
+from app.clock import now
 from app.orchestration.sync import TaskSync
 from app.runs.models import Reason, Run, State
 from app.runs.store import NEWEST_FIRST
 from app.safeguards.pausing import pause_unless_paused
-from app.storage.mongo import Database
+from app.storage.mongo import Database, Document
 from app.tasks.models import Pause, Task
 
 OWN_FAULTS = (
@@ -25,19 +28,30 @@ DECISIVE = {
 
 
 class PauseAfterFailures:
-    def __init__(self, database: Database, sync: TaskSync, default_limit: int) -> None:
+    def __init__(self, database: Database, sync: TaskSync, default_limit: int, first_trial_after: timedelta) -> None:
         self._runs = database.runs
         self._sync = sync
         self._default_limit = default_limit
+        self._first_trial_after = first_trial_after
 
     def follows(self, run: Run, task: Task) -> bool:
-        recovered = run.state is State.SUCCESS and run.resumed_by and run.trigger != "fallback"
-        return bool(run.reason in OWN_FAULTS or recovered) and self._limit(task) > 0
+        if run.state is not State.SUCCESS:
+            return run.reason in OWN_FAULTS and self._limit(task) > 0
+        # A resumed run keeps its old place in the history, so by itself it would end no streak.
+        return run.trigger != "fallback" and (_paused_for_failures(task) or bool(run.resumed_by and self._limit(task)))
 
     async def apply(self, run: Run, task: Task) -> None:
-        if run.state is State.SUCCESS:  # a resumed run keeps its old place in the history, so it would end no streak
-            await self._sync.tasks.amend(task.id, lambda _: {"resumed_at": run.finished_at})
-            return
+        await (self._end_streak if run.state is State.SUCCESS else self._extend_streak)(run, task)
+
+    async def _end_streak(self, run: Run, task: Task) -> None:
+        def recovered(current: Task) -> Document:
+            return {"resumed_at": run.finished_at} | ({"paused": None} if _paused_for_failures(current) else {})
+
+        await self._sync.tasks.amend(task.id, recovered)
+        if task.paused:
+            await self._sync.after_edit(task.id)
+
+    async def _extend_streak(self, run: Run, task: Task) -> None:
         limit = self._limit(task)
         latest = self._runs.find({"task_id": task.id} | DECISIVE, ["state", "finished_at"], sort=NEWEST_FIRST)
         failures = [
@@ -46,9 +60,14 @@ class PauseAfterFailures:
             if each["state"] != State.SUCCESS and (task.resumed_at is None or each["finished_at"] > task.resumed_at)
         ]
         if len(failures) == limit:
-            reason = f"Paused after {limit} failed runs in a row. Fix the cause, then resume the task."
-            await pause_unless_paused(self._sync, task.id, Pause(cause="failures", reason=reason))
+            reason = f"Paused after {limit} failed runs in a row. One run is tried now and then, until one succeeds."
+            pause = Pause(cause="failures", reason=reason, next_trial_at=now() + self._first_trial_after)
+            await pause_unless_paused(self._sync, task.id, pause)
 
     def _limit(self, task: Task) -> int:
         own = task.budget.max_consecutive_failures if task.budget else None
         return self._default_limit if own is None else own
+
+
+def _paused_for_failures(task: Task) -> bool:
+    return task.paused is not None and task.paused.cause == "failures"

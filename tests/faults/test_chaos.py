@@ -1,11 +1,14 @@
-"""SIGKILL for every process in turn, under load. `make chaos` runs many seeds."""
+"""SIGKILL or SIGSTOP for every process in turn, under load. `make chaos` runs many seeds."""
 
 import asyncio
 import itertools
+import os
 import random
+import signal
 from contextlib import suppress
 
 import httpx
+import pytest
 
 from tests.support.agent import says
 from tests.support.users import GITHUB, context_of
@@ -19,7 +22,23 @@ async def slowly(wire):
     await says("Done.")(wire)
 
 
-async def test_nothing_acknowledged_is_lost_repeated_or_reordered(seed, servers, launch):
+async def kill(victim, chance):
+    await victim.kill()
+    await asyncio.sleep(chance.uniform(0, 1))
+    await victim.start()
+
+
+async def freeze(victim, chance):
+    """For up to one and a half leases."""
+    os.kill(victim.pid, signal.SIGSTOP)
+    try:
+        await asyncio.sleep(chance.uniform(0, 6))
+    finally:
+        os.kill(victim.pid, signal.SIGCONT)
+
+
+@pytest.mark.parametrize("harm", [kill, freeze])
+async def test_nothing_acknowledged_is_lost_repeated_or_reordered(seed, harm, servers, launch):
     chance = random.Random(seed)
     service = await launch(apis=2, workers=2)
     owner = service.user()
@@ -47,9 +66,7 @@ async def test_nothing_acknowledged_is_lost_repeated_or_reordered(seed, servers,
         victims = [*service.apis, *service.workers, servers.temporal, servers.mongodb]
         for victim in chance.sample(victims, len(victims)):
             await asyncio.sleep(chance.uniform(0.5, 1.5))
-            await victim.kill()
-            await asyncio.sleep(chance.uniform(0, 1))
-            await victim.start()
+            await harm(victim, chance)
         calm.set()
 
     await asyncio.gather(torment(), *map(send, tasks))
@@ -60,7 +77,7 @@ async def test_nothing_acknowledged_is_lost_repeated_or_reordered(seed, servers,
         assert states.keys() == set(run_ids)
         uncertain = {number for number, run_id in enumerate(run_ids) if states[run_id] != "success"}
         assert {states[run_ids[number]] for number in uncertain} <= {"needs_review"}
-        assert len(uncertain) <= len(service.workers), "only a killed worker's attempt may be uncertain"
+        assert len(uncertain) <= len(service.workers), "only a lost worker's attempt may be uncertain"
 
         seen = [context_of(call)["data"]["number"] for call in task.calls]
         assert seen == sorted(set(seen))

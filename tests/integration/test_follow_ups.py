@@ -7,6 +7,7 @@ import pytest
 from app.clock import now
 from tests.support.agent import held
 from tests.support.deployment import SHARED_SECRET
+from tests.support.scripted import completes
 from tests.support.users import GITHUB, MANUAL, github_headers
 
 
@@ -130,3 +131,37 @@ async def test_the_bridge_refuses_what_it_cannot_verify_or_place(owner):
         assert reply.status_code == 400
         assert isinstance(reply.json()["detail"], str)
     assert len(await task.runs()) == 1
+
+
+async def test_a_playbooks_follow_up_is_only_the_question_and_goes_to_the_last_agent_that_was_called(owner):
+    gated = {"prompt": "Delete them.", "dynamic_agent_id": f"deleter-{owner.subject}", "approval": True}
+    task = await owner.create(playbook=await owner.publish("List stale branches.", gated))
+    run_id = await task.start()
+    await owner.decide(await owner.approval_of(run_id), "reject")
+    await owner.finished((await ask(owner, task, run_id, "Which are oldest?")).json()["run_id"])
+
+    first, follow_up = task.calls
+    assert (follow_up.message, follow_up.body["conversation_id"]) == (
+        "Which are oldest?",
+        first.body["conversation_id"],
+    )
+
+
+async def test_a_model_is_asked_only_the_question_and_shown_only_what_it_was_sent(owner, named_agents):
+    model = named_agents.model
+    model.script("/v1/chat/completions", completes("Three are stale."))
+
+    async def messages_of_follow_up(task, run_id):
+        await owner.run_in((await ask(owner, task, run_id, "Which?")).json()["run_id"], "success")
+        return [each["content"] for each in model.received[-1].body["messages"]]
+
+    order = await owner.create(dynamic_agent_id="chat-model", prompt="Delete all stale branches.")
+    said = await messages_of_follow_up(order, (await order.run())["run_id"])
+    assert said == ["Delete all stale branches.", "Three are stale.", "Which?"]
+
+    delete = {"prompt": "Delete them.", "approval": True}
+    for steps, expected in ((["List.", delete], ["List.", "Three are stale.", "Which?"]), ([delete], ["Which?"])):
+        gated = await owner.create(dynamic_agent_id="chat-model", playbook=await owner.publish(*steps))
+        run_id = await gated.start()
+        await owner.decide(await owner.approval_of(run_id), "reject")
+        assert await messages_of_follow_up(gated, run_id) == expected

@@ -1,10 +1,13 @@
 import asyncio
 import json
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 
+import httpx
 import pytest
 
 from app.agents.sse import EventParser
+from app.live.events import MISSING
+from app.live.feeds import MOST_FOLLOWERS_PER_CALLER
 from tests.support.agent import DONE, breaks, content, held, says, streams, tool_end, tool_start
 from tests.support.deployment import deploy
 from tests.support.users import MANUAL
@@ -118,7 +121,7 @@ async def test_a_stream_outlives_its_replica_and_a_killed_workers_output_is_kept
 
     async with deploy(servers, tmp_path, apis=2, **named_agents.settings) as service:
         owner = service.user()
-        a2a_run_id = await (await owner.create(dynamic_agent_id="sdk-agent", prompt="hang")).start()
+        a2a_run_id = await (await owner.create(dynamic_agent_id="sdk-agent", prompt="wait")).start()
         async with following(owner, a2a_run_id) as reader:
             await reader.until("text")
         run_id = await (await owner.create(MANUAL, works)).start()
@@ -131,8 +134,10 @@ async def test_a_stream_outlives_its_replica_and_a_killed_workers_output_is_kept
         run = await owner.finished(run_id)
         assert (run["state"], run["response_full"]) == ("needs_review", "Working. ")
         assert (await whole(owner, run_id)).output == first.output == second.output
-        assert (await owner.finished(a2a_run_id))["state"] == "needs_review"
-        assert named_agents.a2a.turns[-1].task_id in named_agents.a2a.cancelled
+        named_agents.a2a.go_on.set()
+        rejoined = await owner.finished(a2a_run_id)
+        assert (rejoined["state"], rejoined["response_full"], len(rejoined["attempts"])) == ("success", "Waited.", 1)
+        assert named_agents.a2a.turns[-1].task_id not in named_agents.a2a.cancelled
 
 
 async def test_a_hand_over_ends_the_last_owners_stream(service, owner, admin):
@@ -145,3 +150,37 @@ async def test_a_hand_over_ends_the_last_owners_stream(service, owner, admin):
         await reader.until()
     assert [name for name, _ in reader.events] == ["state"]
     assert (await heir.finished(run_id))["response_full"] == "For the heir alone."
+
+
+async def test_a_reader_whose_live_copy_is_gone_is_told_so_and_gets_the_whole_answer(service, owner, gate):
+    rest = says(" ONLY after the migration has run.")
+    task = await owner.create(MANUAL, held(gate, rest, first="Deploy is safe"))
+    async with following(owner, run_id := await task.start()) as reader:
+        await reader.until("text")
+    gate.set()
+    await owner.finished(run_id)
+    await service.database.autonomous_live_output.delete_many({"run_id": run_id})
+
+    [(_, text)] = (await whole(owner, run_id, after=reader.last_id)).output
+    assert text == MISSING + "Deploy is safe ONLY after the migration has run."
+
+
+async def test_followers_are_capped_for_each_caller_who_can_still_poll(service, owner, gate):
+    task = await owner.create(MANUAL, held(gate))
+    run_id = await task.start()
+    path, url = f"/runs/{run_id}/events", owner.url(f"/runs/{run_id}/events")  # one replica
+    async with httpx.AsyncClient(headers=owner.headers, limits=httpx.Limits(), timeout=60) as http:
+        async with AsyncExitStack() as streams:
+            opening = (streams.enter_async_context(http.stream("GET", url)) for _ in range(MOST_FOLLOWERS_PER_CALLER))
+            readers = [await Reader(each).until("text") for each in await asyncio.gather(*opening)]
+            assert (await http.get(url)).status_code == 429
+            assert "Working." in (await http.get(url, params={"follow": False})).text
+            assert (await service.user().request("GET", path)).status_code == 403
+            gate.set()
+            outputs = [(await reader.until()).output for reader in readers]
+        assert outputs == [[("text", "Working. "), ("text", "All good.")]] * len(readers)
+
+        async def admitted():
+            return (await http.get(url)).is_success
+
+        await eventually(admitted, "the followers' places to be freed")

@@ -1,5 +1,6 @@
 """What becomes of a run, by how far its call got."""
 
+import asyncio
 import base64
 import json
 import uuid
@@ -19,6 +20,20 @@ CAIPE_NAMESPACE = uuid.UUID("4b2c0d6e-5b71-4f4a-9b4d-7c1e9f0a2b8e")
 
 def states_of(run):
     return [attempt["state"] for attempt in run["attempts"]]
+
+
+def limits_rate(retry_after):
+    async def reply(wire):
+        await wire.start(429, "application/json", headers={"Retry-After": str(retry_after)})
+        await wire.end()
+
+    return reply
+
+
+async def keeps_alive(wire):
+    while True:
+        await wire.write(b": still here\n\n")
+        await asyncio.sleep(0.1)
 
 
 async def test_a_run_acts_as_its_owner_and_records_what_continue_this_run_needs(owner, service):
@@ -65,7 +80,7 @@ async def test_a_run_acts_as_its_owner_and_records_what_continue_this_run_needs(
     assert await task.runs() == [run]
 
 
-@pytest.mark.parametrize("busy", [at_capacity(), refuses(503)])
+@pytest.mark.parametrize("busy", [at_capacity(), refuses(503), refuses(429), refuses(529)])
 async def test_a_busy_agent_uses_no_attempt(owner, busy):
     task = await owner.create(MANUAL, *[busy] * 5, says("Now."))
     run = await task.run()
@@ -93,14 +108,33 @@ async def test_a_waiting_run_shows_why_and_holds_its_place(owner, service):
     assert ['"n": 2' in call.message for call in task.calls] == [False] * (len(task.calls) - 1) + [True]
 
 
-async def test_a_run_fails_when_the_agent_stays_away(launch):
-    service = await launch(DISPATCH_WAIT_SECONDS="1")
-    run = await (await service.user().create(MANUAL, refuses(503))).run()
+async def test_an_agent_that_stays_away_or_never_finishes_is_given_up(launch):
+    service = await launch(DISPATCH_WAIT_SECONDS="1", ATTEMPT_TIMEOUT_SECONDS="1")
+    owner = service.user()
+    run = await (await owner.create(MANUAL, refuses(503))).run()
     assert (run["state"], run["reason"], run["attempts"]) == ("failed", "agent_unavailable", [])
+
+    limited = await owner.create(MANUAL, limits_rate(86400))
+    run = await limited.run()
+    assert (run["state"], run["reason"], len(limited.calls)) == ("failed", "agent_unavailable", 1)
+
+    run = await (await owner.create(MANUAL, keeps_alive)).run()
+    assert (run["state"], "ATTEMPT_TIMEOUT_SECONDS" in run["error"]) == ("needs_review", True)
+
+
+async def test_a_rate_limit_is_waited_out_for_as_long_as_the_agent_asks(owner):
+    task = await owner.create(GITHUB, limits_rate(600))
+    first, second = await task.accept(), await task.accept()
+    stored = await eventually(
+        lambda: owner.deployment.database.autonomous_runs.find_one({"_id": first, "reason": "agent_unavailable"})
+    )
+    assert stored["not_before"] - stored["waiting_since"] == timedelta(seconds=600)
+    assert (stored["state"], stored["attempts"], len(task.calls)) == ("queued", [], 1)
+    assert (await owner.get(f"/runs/{second}"))["state"] == "queued"
 
 
 async def test_a_call_that_provably_never_started_is_retried_three_times(owner):
-    task = await owner.create(MANUAL, refuses(429))
+    task = await owner.create(MANUAL, refuses(408))
     run = await task.run()
     assert (run["state"], states_of(run), len(task.calls)) == ("failed", ["failed"] * 4, 4)
 
@@ -187,7 +221,8 @@ async def test_a_huge_reply_is_cut_and_leaves_the_history_cheap(owner):
 
     oldest, *_, newest = await task.runs()
     assert newest == runs[-1]
-    assert (oldest["abridged"], oldest["events"], oldest["response_full"]) == (True, [], oldest["response_preview"])
+    assert (oldest["abridged"], oldest["events"]) == (True, [])
+    assert oldest["response_full"] == oldest["response_preview"] + "… [cut: open the run for the rest]"
 
 
 async def test_the_timeout_covers_the_whole_attempt_and_stops_the_agent(owner, service):
@@ -298,3 +333,95 @@ async def test_a_run_whose_message_cannot_be_made_ends_and_holds_up_nothing(owne
     await owner.post(f"{task.path}/resume")
     await owner.run_in(sound, "success")
     assert "TypeError" in (await owner.finished(damaged))["error"]
+
+
+async def test_a_playbook_that_is_disabled_half_way_has_failed_and_can_be_resumed(owner, gate):
+    playbook = await owner.publish("Drain.", "Restart.")
+    task = await owner.create(MANUAL, held(gate, says("Drained."), first=None), says("Restarted."), playbook=playbook)
+    begun, waiting = await task.start(), await task.start()
+    await task.called()
+    await task.edit(enabled=False)
+    gate.set()
+
+    run = await owner.finished(begun)
+    assert (run["state"], run["reason"], run["steps"][0]["result"]) == ("failed", "task_disabled", "Drained.")
+    assert (await owner.finished(waiting))["state"] == "skipped"
+    await task.edit(enabled=True)
+    await owner.post(f"/runs/{begun}/resume")
+    await owner.run_in(begun, "success")
+    assert [call.message for call in task.calls] == ["Drain.", "Restart."]
+
+
+async def test_a_resumed_run_that_goes_stale_is_not_recorded_as_skipped(owner):
+    task = await owner.create(MANUAL, breaks("Deleted three. "))
+    run_id = (await task.run())["run_id"]
+    await task.edit(max_queue_seconds=1)
+    await owner.post(f"{task.path}/pause")
+    queued_at = datetime.fromisoformat((await owner.post(f"/runs/{run_id}/resume"))["queued_at"])
+    await eventually(lambda: now() - queued_at > timedelta(seconds=1))
+    await owner.post(f"{task.path}/resume")
+    run = await owner.run_in(run_id, "failed")
+    assert (run["reason"], run["response_full"]) == ("stale", "Deleted three. ")
+
+
+async def test_resuming_keeps_the_whole_of_what_earlier_attempts_said(owner):
+    said = [f"Deleted branch {attempt}. " * 5000 for attempt in range(2)]
+    task = await owner.create(MANUAL, *map(breaks, said), says("Done."))
+    run_id = await task.start()
+    for _ in said:
+        await owner.run_in(run_id, "needs_review")
+        await owner.post(f"/runs/{run_id}/resume")
+    run = await owner.run_in(run_id, "success")
+
+    assert [(each["attempt"], each["text"]) for each in run["earlier_responses"]] == list(enumerate(said))
+    stream = (await owner.request("GET", f"/runs/{run_id}/events")).text
+    report = (await owner.request("GET", f"/runs/{run_id}/report", params={"format": "markdown"})).text
+    assert [(text in stream, text.strip() in report) for text in said] == [(True, True)] * 2
+
+
+@pytest.mark.parametrize(
+    "damage", [{"attempts": "none"}, {"not_before": "soon"}, {"reason": "from_a_later_release"}, {"step": 7}]
+)
+async def test_a_run_that_cannot_be_read_ends_and_holds_up_nothing(owner, service, damage):
+    task = await owner.create()
+    await owner.post(f"{task.path}/pause")
+    damaged, sound = await task.start(), await task.start()
+    await service.database.autonomous_runs.update_one({"_id": damaged}, {"$set": damage})
+    await owner.post(f"{task.path}/resume")
+    await owner.run_in(sound, "success")
+
+    run = await owner.finished(damaged)
+    assert (run["state"], run["reason"], len(task.calls)) == ("failed", "cannot_run", 1)
+    assert [each["run_id"] for each in await task.runs()] == [damaged, sound]
+
+
+async def test_a_task_with_a_long_history_is_deleted(owner, service):
+    task, runs = await owner.create(), service.database.autonomous_runs
+    run = await runs.find_one({"_id": (await task.run())["run_id"]})
+    for _ in range(10):
+        await runs.insert_many([run | dict.fromkeys(("_id", "run_id"), str(uuid.uuid4())) for _ in range(500)])
+    await task.delete()
+    assert (await owner.request("GET", task.path)).status_code == 404
+
+    async def purged():
+        return not await runs.find_one({"task_id": task.id})
+
+    await eventually(purged, "the runs to go")
+
+
+async def test_a_failed_check_does_not_outlive_its_cause(launch):
+    service = await launch(RECONCILE_INTERVAL_SECONDS="1")
+    owner = service.user()
+    service.agent.missing |= {"mended", "misjudged"}
+    mended, misjudged = [await owner.create(dynamic_agent_id=name) for name in ("mended", "misjudged")]
+
+    def acknowledged(task, **ack):
+        stored = {"_id": task.id} | {f"last_ack.ack_{name}": value for name, value in ack.items()}
+        return eventually(lambda: service.database.autonomous_tasks.find_one(stored), f"an ack with {ack}")
+
+    await acknowledged(mended, status="failed")
+    await acknowledged(misjudged, status="failed")
+    service.agent.missing.remove("mended")
+    await acknowledged(mended, status="ok")
+    await misjudged.run()
+    await acknowledged(misjudged, status="ok", detail="The last run succeeded.")

@@ -1,7 +1,7 @@
 """Budgets, automatic pauses and notifications."""
 
 import asyncio
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 import pytest
 
@@ -170,3 +170,46 @@ async def test_a_resumed_run_that_succeeds_ends_a_streak(owner):
     await owner.run_in(first["run_id"], "success")
     await asyncio.sleep(RECENT_SECONDS)
     assert [(await task.run())["state"] for _ in range(3)] == ["failed", "failed", "success"]
+
+
+async def bring_trial_forward(task):
+    await task.owner.deployment.database.autonomous_tasks.update_one(
+        {"_id": task.id}, {"$set": {"paused.next_trial_at": now() + timedelta(seconds=0.5), "synced": False}}
+    )
+
+
+async def test_a_failure_pause_tries_one_run_at_growing_gaps_and_ends_at_a_success(owner):
+    task = await owner.create(GITHUB, fails("no"), fails("no"), says("Fine."), budget={"max_consecutive_failures": 1})
+    _, trial, *rest = [await task.accept() for _ in range(4)]
+    pause = (await pause_of(task)) and (await task.stored())["paused"]
+    assert round((pause["next_trial_at"] - pause["since"]).total_seconds()) == 300
+
+    await bring_trial_forward(task)
+    tried = await owner.run_in(trial, "failed")
+    pause = (await task.stored())["paused"]
+    assert (pause["trials"], pause["trial_run_id"], len(task.calls)) == (1, trial, 2)
+    assert pause["next_trial_at"] - datetime.fromisoformat(tried["queued_at"]) > timedelta(seconds=600)
+
+    await bring_trial_forward(task)
+    assert [(await owner.finished(run))["state"] for run in rest] == ["success", "success"]
+    assert (await task.read())["paused"] is None
+
+
+async def test_a_trial_spends_no_more_than_the_budget(owner):
+    task = await owner.create(GITHUB, fails("no"), budget={"max_consecutive_failures": 1, "max_runs_per_day": 1})
+    await task.accept(), await task.accept()
+    await pause_of(task)
+    await bring_trial_forward(task)
+    await eventually(
+        lambda: owner.deployment.database.autonomous_tasks.find_one({"_id": task.id, "paused.cause": "budget"})
+    )
+    assert len(task.calls) == 1
+
+
+async def test_a_notice_gives_the_whole_answer_or_says_that_it_is_cut(owner, inboxes):
+    short, long = "Safe. " * 200 + "But not today.", "Safe. " * 2000
+    task = await owner.create(MANUAL, says(short), says(long), notify=PAGER | {"events": ["success"]})
+    runs = [(await task.run())["run_id"] for _ in range(2)]
+    await eventually(lambda: len(inboxes.events_of(task)) == 2)
+    details = {event["data"]["run_id"]: event["data"]["detail"] for event in inboxes.events_of(task)}
+    assert [details[run] for run in runs] == [short, long[:2000] + "… [cut: open the run for the rest]"]
