@@ -26,7 +26,7 @@ from app.webhooks.delivery import HEADER_NAME_PATTERN
 from app.webhooks.filters import Filter
 
 LONGEST_INTERVAL = timedelta(days=3660)
-DEBOUNCE_KEY = "debounce.key"
+DEBOUNCE_KEY = "trigger.debounce.key"
 SECRET_FIELDS = ("secret", "secret_envelope", "previous_secret_envelope", "previous_secret_expires_at")
 
 
