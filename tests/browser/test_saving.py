@@ -159,6 +159,7 @@ async def test_publishing_names_the_tasks_that_it_will_break_and_a_draft_stands_
     await press(page, "Add input")
     await fill(page, {"Input name": "env"})
     await field(page, "Required").check()
+    await expect(badge).to_have_text("Unsaved changes")
     await press(page, "Save and publish")
     await expect(page.get_by_role("dialog").get_by_role("listitem")).to_contain_text(["Follows"])
     await expect(page.get_by_role("dialog")).not_to_contain_text("Pinned")

@@ -66,9 +66,20 @@ async def test_the_next_person_to_sign_in_gets_nothing_of_it(page, owner, issuer
     assert BASICS["Prompt"] not in await kept(page)
 
     await fill(page, BASICS)
-    await press(page, "Sign out")
+    second_tab = await page.context.new_page()
+    await second_tab.goto("tasks")
+    await press(second_tab, "Sign out")
     await titled(page, "Sign in")
     assert BASICS["Prompt"] not in await kept(page)
+
+
+async def test_a_browser_with_no_room_says_so_and_still_saves(page):
+    await page.goto("tasks/new?trigger=manual")
+    await page.evaluate("localStorage.setItem('ballast', 'x'.repeat(5 * 2 ** 20 - 1000))")
+    await fill(page, BASICS | {"Prompt": "Summarise the day. " * 100})
+    await shows(page, "no room to keep what you type")
+    await press(page, "Create task")
+    await titled(page, "Nightly report")
 
 
 async def test_a_secret_is_never_kept(page):

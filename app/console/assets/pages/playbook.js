@@ -7,13 +7,13 @@ import { confirmed, Fields, submit } from "../parts/form.js";
 import { publishedPlaybooks } from "../parts/playbook-choice.js";
 import { freshStep, playbookFields } from "../parts/playbook-fields.js";
 import { agentSuggestions } from "../parts/tasks.js";
-import { button, card, code, confirmThen, disclosure, header, padded, toast } from "../parts/widgets.js";
+import { badge, button, card, code, confirmThen, disclosure, header, padded, toast } from "../parts/widgets.js";
 import { draftBadge, versionBadge } from "./playbooks.js";
 
 function versionList(versions) {
   const entry = (each) =>
     disclosure(
-      [`Version ${each.version}`, h("span.muted", when(each.published_at), ` by ${each.published_by}`)],
+      h("span", `Version ${each.version} `, h("span.muted", when(each.published_at), ` by ${each.published_by}`)),
       code(each),
     );
   return versions.length > 0 && card("Published versions", padded(versions.map(entry)));
@@ -32,14 +32,14 @@ function actions(playbook) {
 }
 
 /** The form shows the draft, so a version's number stands over it only while the two are the same. */
-function heading(playbook) {
+function heading(playbook, typed) {
   const parent = ["/playbooks", "Playbooks"];
   if (!playbook) return header("New playbook", { parent });
   const { name, latest_version: version, unpublished_changes: differs } = playbook;
   const inUse = version ? `Tasks still run version ${version}.` : "No task can run it yet.";
   return header(name, {
     parent,
-    beside: differs ? draftBadge(playbook) : versionBadge(playbook),
+    beside: typed ? badge("draft", "Unsaved changes") : draftBadge(playbook) || versionBadge(playbook),
     about: differs && `This draft is not published. ${inUse}`,
     actions: actions(playbook),
   });
@@ -63,6 +63,7 @@ export async function playbookPage({ id, user, signal }) {
   ]);
   const { [id]: _, ...others } = await publishedPlaybooks(stored?.owner_id ?? user.email);
   const [top, published] = [h("div"), h("div.stack", versionList(versions))];
+  let isTyped = false;
   let newest = stored?.latest_version ?? null;
 
   function draw(playbook) {
@@ -70,8 +71,9 @@ export async function playbookPage({ id, user, signal }) {
     return { fields, content: playbookFields(fields, agents, others) };
   }
 
-  function shown(playbook) {
-    fill(top, heading(playbook));
+  function shown(playbook, typed = isTyped) {
+    isTyped = typed;
+    fill(top, heading(playbook, typed));
     if (!playbook || playbook.latest_version === newest) return;
     newest = playbook.latest_version;
     const list = (all) => fill(published, versionList(all));

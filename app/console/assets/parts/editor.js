@@ -27,7 +27,8 @@ function inPlace(node, redraw) {
  * Edits `stored`, or a new one if that is missing.
  *
  * - `draw(stored)` gives `{ fields, content }`, and may give `also`, a fieldset that is asked before `fields`.
- * - `shown(stored)` is told of each version that the form is drawn from, and `address(id)` is the form's own.
+ * - `shown(stored, typed)` is told which version is on show, and whether it has unsaved changes.
+ * - `address(id)` is the form's own.
  * - `approve(edited, stored)` may call a save off.
  * - `done(saved, { pressed, whole })` follows a save, which is not `whole` if the form has changed since it was sent.
  */
@@ -58,8 +59,7 @@ export function editor({ noun, stored, signal, draw, shown, address, actions, ap
       ...(content.querySelector(".elsewhere button") && { before }),
       ...(sent.unanswered[0] && { sent }),
     });
-    watch(node, view.name, view.fields, { opening: view.opening, more });
-    shown(stored);
+    watch(node, view.name, view.fields, { opening: view.opening, more, flipped: (typed) => shown(stored, typed) });
   }
 
   function startAgain(version, changes) {
@@ -153,6 +153,9 @@ export function editor({ noun, stored, signal, draw, shown, address, actions, ap
   if (isTyped()) {
     const since = stored && !same(kept.before, view.opening) && ` The ${noun} has changed since, as marked below.`;
     fill(note, restoredNotice(kept.at, drop, since));
+    // Also by the buttons, since a reload may leave the top out of view.
+    if (since)
+      fill(late, notice("warning", `Someone has saved this ${noun} meanwhile. Check the marked fields first.`));
   }
   return node;
 }

@@ -86,7 +86,7 @@ function webhook(fields, { providers }) {
   const choices = Object.fromEntries(Object.keys(providers).map((name) => [name, guideFor(name).label]));
   const provider = fields.add("provider", "Provider", choice, {
     choices,
-    hint: "The URL and secret come after you save.",
+    hint: !("has_secret" in fields.source) && "The URL and secret come after you save.",
   });
   return [
     provider,

@@ -1,9 +1,9 @@
 // Keeps what was typed into a form, in this browser and for this person alone, until it is saved or discarded.
-import { parseJson, storageKey } from "../lib/api.js";
+import { parseJson, SESSION_KEY, storageKey } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
-import { when } from "../lib/words.js";
+import { exactly } from "../lib/words.js";
 import { same } from "./fields.js";
-import { button } from "./widgets.js";
+import { button, showAlert } from "./widgets.js";
 
 const PREFIX = storageKey("unsaved ");
 const LIFETIME_MS = 7 * 86_400_000;
@@ -28,15 +28,29 @@ for (const leaving of ["pagehide", "popstate"]) {
 export const unsaved = (name) => typist && parseJson(localStorage.getItem(typist + name));
 export const discard = (name) => localStorage.removeItem(typist + name);
 
-/** Keeps what is typed from now on, unless it reads as `opening` does. `more` gives anything else to keep with it. */
-export function watch(form, name, fields, { opening, before = opening, more }) {
-  let kept = true; // so that what was there is replaced at once
+function store(name, entry) {
+  if (!typist || !localStorage.getItem(SESSION_KEY)) return; // signed out, perhaps in another tab
+  try {
+    localStorage.setItem(typist + name, JSON.stringify(entry));
+  } catch {
+    showAlert("The browser has no room to keep what you type. Save it before you leave this page.");
+  }
+}
+
+/**
+ * Keeps what is typed from now on, unless it reads as `opening` does. `more` gives anything else to keep with it.
+ * `flipped` is told whether anything is unsaved, at once and whenever that changes.
+ */
+export function watch(form, name, fields, { opening, before = opening, more, flipped }) {
+  let wasTyped;
   form.oninput = form.onchange = () => {
     const after = fields.entered();
-    const typed = typist && !same(after, opening);
-    if (typed) localStorage.setItem(typist + name, JSON.stringify({ before, after, at: new Date(), ...more?.() }));
-    else if (kept) discard(name);
-    kept = typed;
+    const typed = !same(after, opening);
+    if (typed) store(name, { before, after, at: new Date(), ...more?.() });
+    if (typed === wasTyped) return;
+    wasTyped = typed;
+    if (!typed) discard(name);
+    flipped?.(typed);
   };
   form.oninput();
 }
@@ -45,7 +59,7 @@ export const restoredNotice = (at, drop, more) =>
   h(
     "div.notice.info.toolbar",
     { role: "status" },
-    h("p", "What you typed (", when(at), ") is restored. It is not saved yet.", more),
+    h("p", `What you typed (${exactly(at)}) is restored. It is not saved yet.`, more),
     button("Discard it", drop),
   );
 
