@@ -17,4 +17,5 @@ def show_definition(definition: Json) -> None:
         agent = step["dynamic_agent_id"] or definition["dynamic_agent_id"]
         traits = {f"agent {agent}": agent, "after an approval": step["approval"], "read only": step["read_only"]}
         heading = listed([f"Step {number}", step["name"], *(trait for trait, holds in traits.items() if holds)])
-        paragraph(heading, step["prompt"] or f"Waits for the event {step['wait_for']['event_type']}.")
+        awaited = step["wait_for"] and f"Waits for the event {step['wait_for']['event_type']}."
+        paragraph(heading, step["prompt"] or awaited or "It has no prompt yet.")

@@ -1,7 +1,8 @@
 """Making one owner's tasks and playbooks match a manifest."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from operator import itemgetter
 from typing import Any, Literal, TypeVar
 
@@ -12,12 +13,13 @@ from app.errors import BadRequest, Conflict, Outdated, Refusal, Unavailable
 from app.fields import AgentId, pick
 from app.identity.caller import Caller
 from app.manifests.caveats import caveats
-from app.manifests.forms import UNMANAGED, mistake_of, written_playbook, written_task
+from app.manifests.forms import UNMANAGED, mistakes_of, written_playbook, written_task
 from app.manifests.keys import derived_id, key_of, new_id
 from app.manifests.models import Change, Manifest, Mistake, PlaybookEntry, TaskEntry
 from app.playbooks.models import Definition, Playbook, PlaybookRef
 from app.schedules.policy import schedule_in_words
 from app.schedules.saving import with_standard_schedule
+from app.tasks.breakage import Breakage
 from app.tasks.editing import Saved, TaskEditor, require_agent
 from app.tasks.models import Task
 from app.tasks.schemas import TaskInput
@@ -40,15 +42,18 @@ class Applier:
             if playbook.fallback and playbook.fallback.id in refused:
                 refused.add(playbook.key)
                 continue
-            result = await _settle(self._playbook, playbook, ("playbooks", index))
-            if isinstance(result, Mistake):
-                refused.add(playbook.key)
-            yield result
+            apply_playbook = partial(self._playbook, task_keys={task.key for task in manifest.tasks})
+            for result in await _settle(apply_playbook, playbook, ("playbooks", index)):
+                if isinstance(result, Mistake):
+                    refused.add(playbook.key)
+                yield result
         for index, task in enumerate(manifest.tasks):
             if refused.isdisjoint(ref.id for ref in (task.playbook, task.fallback) if ref):
-                yield await _settle(self._task, task, ("tasks", index))
+                for result in await _settle(self._task, task, ("tasks", index)):
+                    yield result
 
-    async def _playbook(self, entry: PlaybookEntry) -> Change:
+    async def _playbook(self, entry: PlaybookEntry, task_keys: Collection[str]) -> Change:
+        """The tasks with these keys are in the manifest, and are checked when their turn comes."""
         library, owner = self.editor.playbooks, self.caller.email
         wanted = Definition(**pick(entry, Definition.model_fields) | {"fallback": await self._by_id(entry.fallback)})
         stored = await self._own(library.store.find, entry.key)
@@ -64,6 +69,11 @@ class Applier:
                     change.notes.append("This replaces a draft that was never published.")
                 await library.update(its_id, wanted, self.caller)
             latest = await library.publish(its_id, self.caller)
+            change.notes += [
+                f"This breaks the task {each.task_id}, which is not in these files: {each.reason}"
+                for each in await Breakage(self.editor.store, library.store).by(latest, owner)
+                if key_of(each.task_id, owner) not in task_keys
+            ]
         return change.model_copy(update={"version": latest and latest.version})
 
     async def _task(self, entry: TaskEntry) -> Change:
@@ -132,18 +142,20 @@ class Applier:
         return {"x-warnings": warnings, **exported} if warnings else exported
 
 
-async def _settle(apply: Callable[[Entry], Awaitable[Change]], entry: Entry, at: tuple[str, int]) -> Change | Mistake:
+async def _settle(
+    apply: Callable[[Entry], Awaitable[Change]], entry: Entry, at: tuple[str, int]
+) -> Sequence[Change | Mistake]:
     """Looks again if another writer got there first, so that the change reported is the change made."""
     for _ in range(TRIES):
         try:
-            return await apply(entry)
+            return [await apply(entry)]
         except Outdated:
             continue
         except Unavailable:
             raise
         except Refusal as refusal:
-            return mistake_of(refusal, at)
-    return Mistake(path=at, message="Someone else keeps editing it. Try again.")
+            return mistakes_of(refusal, at)
+    return [Mistake(path=at, message="Someone else keeps editing it. Try again.")]
 
 
 def _change(

@@ -1,11 +1,9 @@
 """Manifests to and from their written form. Pure."""
 
-import re
 from collections.abc import Iterator
 from typing import Any
 
 from pydantic import ValidationError
-from pydantic_core import ErrorDetails
 
 from app.errors import Refusal
 from app.manifests.keys import key_of
@@ -13,20 +11,11 @@ from app.manifests.models import Manifest, Mistake, Path, TaskEntry
 from app.playbooks import models as playbooks
 from app.tasks.models import Definition, Task
 from app.tasks.triggers import WebhookTrigger
+from app.validation import FieldError, field_errors
 
 # No reply shows a secret or `metadata`, so no export could carry them, and applying it would then wipe them.
 UNMANAGED = {"owner_id", "metadata"}
 _NO_SECRETS = "must not be in a file. Set it with `autonomous tasks rotate-secret`."
-_PLAINER = {
-    "missing": "is required.",
-    "extra_forbidden": "unknown key.",
-    "model_type": "must hold keys and values.",
-    "model_attributes_type": "must hold keys and values.",
-    "string_type": "must be text. Put it in quotes if it begins with [ or {{.",
-    "bool_parsing": "must be true or false.",
-    "union_tag_not_found": "is required.",
-    "union_tag_invalid": "must be one of {expected_tags}.",
-}
 _TASK_FIELDS = Definition.model_fields.keys() - UNMANAGED
 
 
@@ -42,18 +31,14 @@ def read_manifest(given: object) -> Manifest:
     try:
         manifest = Manifest.model_validate(given, extra="forbid")
     except ValidationError as error:
-        raise Mistaken([_of_finding(finding) for finding in error.errors()]) from None
+        raise Mistaken([_mistake(each) for each in field_errors(error.errors(), Manifest)]) from None
     if mistakes := list(_out_of_place(manifest)):
         raise Mistaken(mistakes)
     return manifest
 
 
-def _of_finding(finding: ErrorDetails) -> Mistake:
-    path = tuple(part for part in finding["loc"] if part != "[key]")
-    if path[2:3] == ("trigger",):  # Pydantic puts the trigger's type next
-        path = (*path[:3], "type") if finding["type"].startswith("union_tag") else (*path[:3], *path[4:])
-    message = _PLAINER.get(finding["type"], "").format_map(finding.get("ctx", {})) or finding["msg"]
-    return _located(path, message.removeprefix("Value error, ").removeprefix(f"{path[-1]}: ")[:400])
+def _mistake(error: FieldError, within: Path = ()) -> Mistake:
+    return Mistake(path=(*within, *error.field), message=error.message)
 
 
 def _out_of_place(manifest: Manifest) -> Iterator[Mistake]:
@@ -69,17 +54,8 @@ def _out_of_place(manifest: Manifest) -> Iterator[Mistake]:
             yield Mistake(path=("tasks", index, "trigger", "secret"), message=_NO_SECRETS)
 
 
-def mistake_of(refusal: Refusal, entry: Path) -> Mistake:
-    """A refusal about one field either begins with its name or carries it."""
-    if named := re.fullmatch(r"([a-z_.]+): (.*)", str(refusal), re.DOTALL):
-        return Mistake(path=(*entry, *named[1].split(".")), message=named[2])
-    return _located((*entry, *refusal.field), str(refusal))
-
-
-def _located(path: Path, message: str) -> Mistake:
-    if step := re.match(r"Step (\d+) \(", message):
-        path = (*path, "steps", int(step[1]) - 1)
-    return Mistake(path=path, message=message)
+def mistakes_of(refusal: Refusal, entry: Path) -> list[Mistake]:
+    return [_mistake(each, entry) for each in refusal.errors or [FieldError((), str(refusal))]]
 
 
 def written_task(key: str, task: Task | TaskEntry, owner: str) -> dict[str, Any]:

@@ -7,12 +7,14 @@ from pydantic import BaseModel, Field, StringConstraints
 from app.comparing import same_json
 from app.playbooks import models as playbooks
 from app.tasks.schemas import TaskInput
+from app.validation import in_words
 
 MOST_ENTRIES = 500
 
 Key = Annotated[
     str,
     StringConstraints(pattern=r"^[^\x00-\x1f]{1,200}$"),
+    in_words("must be one line of 1 to 200 characters"),
     Field(description="Names it for good, so that `name` can change. Lower-case letters, digits, - and _."),
 ]
 Path = tuple[str | int, ...]

@@ -9,6 +9,7 @@ import pymongo
 
 from app.agents.named.file import read_agents_file
 from app.errors import Unavailable
+from app.migration.caipe_0_6 import Differences
 from app.migration.report import Finding, Report, error
 from app.migration.rollback import Rollback
 from app.migration.switch import Switch
@@ -38,12 +39,14 @@ class Rules(Protocol):
     def of_task(self, task: Task) -> Iterator[Finding]: ...
 
 
-async def check(settings: Settings, *, rollback: bool) -> Report:
+async def check(settings: Settings, *, rollback: bool, from_0_6: bool | None) -> Report:
+    """`from_0_6` is whether the other service is CAIPE 0.6.0, or None if nobody has said."""
+    old = None if from_0_6 is False else Differences(settings, certain=bool(from_0_6))
     named = read_agents_file(settings.agents_file) if settings.agents_file else {}
     rules = (
-        Rollback(settings, named)
+        Rollback(settings, named, old)
         if rollback
-        else Switch(settings, enabled_providers(settings), SchedulePolicy.of(settings), named)
+        else Switch(settings, enabled_providers(settings), SchedulePolicy.of(settings), named, old)
     )
     async with open_database(settings) as database:
         return await Inspection(rules, Vault.of(settings)).of_database(database)

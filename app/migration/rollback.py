@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from pydantic import BaseModel
 
+from app.migration import caipe_0_6
 from app.migration.report import Finding, counted, error, warning
 from app.runs.store import IN_LINE
 from app.schedules.caipe import in_caipe_dialect, needs_caipe_rules, parse_as_caipe
@@ -28,6 +29,7 @@ _STOPS_IT = "so it would not start"
 class Rollback:
     settings: Settings
     named_agents: Collection[str] = ()
+    old: caipe_0_6.Differences | None = None
 
     open_runs = IN_LINE
     # CAIPE's service reads every task and opens every envelope as it starts.
@@ -62,13 +64,16 @@ class Rollback:
         if ours:
             problem = f"CAIPE's service ignores {', '.join(ours)}, and erases what it ignores when it writes the task."
             yield warning("ignored_fields", problem, "Disable the task if it must not run that way.")
+        if self.old:
+            yield from self.old.of_task_at_rollback(task)
 
     def _of_webhook(self, trigger: SealedWebhookTrigger) -> Iterator[Finding]:
-        if trigger.provider not in CAIPE_FORM_PROVIDERS:
+        offered = (*CAIPE_FORM_PROVIDERS, *(caipe_0_6.PROVIDERS if self.old and self.old.certain else ()))
+        if trigger.provider not in offered:
             yield error(
                 "unknown_provider",
                 f"CAIPE's service does not offer the provider {trigger.provider}, so deliveries would get 404.",
-                f"Move the sender to one of {', '.join(CAIPE_FORM_PROVIDERS)}, or disable the task.",
+                f"Move the sender to one of {', '.join(offered)}, or disable the task.",
             )
         envelope = trigger.secret_envelope
         if isinstance(envelope, Mapping) and envelope.get("keyProvider") != KmsKeys.kind:

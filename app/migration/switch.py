@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from app.agents.named.file import AgentEntry
 from app.clock import now
+from app.migration.caipe_0_6 import Differences
 from app.migration.report import Finding, counted, error, warning
 from app.runs.store import ABANDONED
 from app.schedules.caipe import surprise
@@ -14,6 +15,12 @@ from app.settings import Settings
 from app.tasks.models import Task
 from app.tasks.triggers import CronTrigger, SealedWebhookTrigger, TimedTrigger
 
+_ENABLE = "Add it to ENABLED_WEBHOOK_PROVIDERS (and WEBHOOK_PROVIDERS_FILE, if not built in), or choose another."
+_WEBEX = (
+    "The name is kept for the bot. Define another in WEBHOOK_PROVIDERS_FILE, with an HMAC-SHA1 in X-Spark-Signature, "
+    "and choose that. The task's URL and secret stay."
+)
+
 
 @dataclass(frozen=True)
 class Switch:
@@ -21,6 +28,7 @@ class Switch:
     providers: Collection[str]
     schedules: SchedulePolicy
     named_agents: Mapping[str, AgentEntry]
+    old: Differences | None = None
 
     open_runs = ABANDONED
     fatal_when_disabled = frozenset[str]()
@@ -36,6 +44,8 @@ class Switch:
                 f"CAIPE's service has {counted(open_runs, 'run')} still marked as running.",
                 "Let any that is live finish. A worker closes the rest, as needing review, when it starts.",
             )
+        if self.old:
+            yield from self.old.of_service_at_switch()
 
     def of_task(self, task: Task) -> Iterator[Finding]:
         if not (task.dynamic_agent_id or task.playbook):
@@ -48,6 +58,8 @@ class Switch:
             yield from self._of_webhook(task.trigger)
         if isinstance(task.trigger, TimedTrigger):
             yield from self._of_schedule(task)
+        if self.old:
+            yield from self.old.of_task_at_switch(task)
 
     @property
     def _only_named_agents(self) -> bool:
@@ -64,11 +76,8 @@ class Switch:
 
     def _of_webhook(self, trigger: SealedWebhookTrigger) -> Iterator[Finding]:
         if trigger.provider not in self.providers:
-            yield error(
-                "provider_not_enabled",
-                f"Its provider, {trigger.provider}, is not enabled, so deliveries get 404.",
-                "Add it to ENABLED_WEBHOOK_PROVIDERS (and WEBHOOK_PROVIDERS_FILE, if not built in), or choose another.",
-            )
+            problem = f"Its provider, {trigger.provider}, is not enabled, so deliveries get 404."
+            yield error("provider_not_enabled", problem, _WEBEX if trigger.provider == "webex" else _ENABLE)
         if trigger.uses_own_secret and not (trigger.has_secret or self.settings.webhook_secret):
             yield error(
                 "no_secret",

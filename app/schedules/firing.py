@@ -15,14 +15,14 @@ from app.admission.models import Admitted
 from app.clock import now
 from app.conversations import derived_id
 from app.errors import BadRequest, Conflict
-from app.runs import lifecycle
 from app.runs.drafts import draft
 from app.runs.models import Reason, Run, State
 from app.runs.store import RunStore
 from app.schedules.policy import SchedulePolicy, timetable_of
-from app.schedules.timetable import SECOND, InvalidSchedule, Stretch
+from app.schedules.skips import joined, left_to_caipe, skipped
+from app.schedules.timetable import SECOND, InvalidSchedule, Stretch, Timetable
 from app.tasks.models import Task
-from app.tasks.triggers import TimedTrigger
+from app.tasks.triggers import IntervalTrigger, TimedTrigger
 
 ON_TIME = timedelta(seconds=60)
 LONGEST_BACKFILL = 100
@@ -34,17 +34,6 @@ def occurrence(task: Task, at: datetime, backfilled_by: str | None = None) -> Ru
     return draft(task, "schedule", run_id, scheduled_for=at, backfilled=bool(backfilled_by), requested_by=backfilled_by)
 
 
-def _skipped(task: Task, first: datetime, last: datetime, count: int, reason: Reason, why: str) -> Run:
-    times = (
-        f"The fire at {last:%F %T} UTC was"
-        if count == 1
-        else f"{count} fires from {first:%F %T} to {last:%F %T} UTC were"
-    )
-    run_id = derived_id("skipped", task.id, int(first.timestamp()))
-    record = draft(task, "schedule", run_id, scheduled_for=last, missed_count=count)
-    return lifecycle.finish(record, State.SKIPPED, reason, f"{times} skipped: {why}.", record.queued_at)
-
-
 def owed_since(task: Task, fired_at: datetime | None) -> datetime:
     """A paused Schedule is owed nothing. The reconciler sees an unpause late, and a fire may prove an earlier one."""
     if not (task.schedule_paused or task.unpause_seen_at):
@@ -53,17 +42,21 @@ def owed_since(task: Task, fired_at: datetime | None) -> datetime:
     return max(task.scheduled_since, min(unpaused_by, default=now()))
 
 
-def plan(task: Task, due: Stretch, moment: datetime, *, one_is_waiting: bool) -> list[Run]:
+def plan(
+    task: Task, due: Stretch, moment: datetime, *, one_is_waiting: bool, run_by_caipe: datetime | None = None
+) -> list[Run]:
     """A run for the newest occurrence, if it may run, and one record for all that may not."""
-    skip_all = partial(_skipped, task, due.first, due.last, due.count)
-    missed = (Reason.MISSED, "the service was down, or the Schedule was paused")
-    if task.paused:
-        return [skip_all(Reason.TASK_PAUSED, "the task is paused")]
+    skip_all = partial(skipped, task, due.first, due.last, due.count)
+    # CAIPE counts an interval from its own start, so its fire stands for the occurrence that is nearest to it.
+    if run_by_caipe and isinstance(task.trigger, IntervalTrigger) and due.last - run_by_caipe < task.trigger.period / 2:
+        return [left_to_caipe(task, due.last, run_by_caipe)]
+    if task.paused and not task.paused.trial_is_due(moment):
+        return [skip_all(Reason.TASK_PAUSED)]
     if one_is_waiting:
-        return [skip_all(Reason.PREVIOUS_WAITING, "an earlier scheduled run is still waiting")]
+        return [skip_all(Reason.PREVIOUS_WAITING)]
     if moment - due.last > ON_TIME and isinstance(task.trigger, TimedTrigger) and task.trigger.missed == "skip":
-        return [skip_all(*missed)]
-    earlier = [_skipped(task, due.first, due.before_last, due.count - 1, *missed)] if due.before_last else []
+        return [skip_all(Reason.MISSED)]
+    earlier = [skipped(task, due.first, due.before_last, due.count - 1, Reason.MISSED)] if due.before_last else []
     return [*earlier, occurrence(task, due.last)]
 
 
@@ -76,20 +69,38 @@ class Firer:
 
     async def fire_due(self, task: Task, fired_at: datetime | None = None) -> None:
         """`fired_at` is Temporal's idea of the time, which counts if our clock is behind it."""
-        if not (timetable := self.policy.in_force(task)):
-            return
-        last, state = await self.runs.last_occurrence(task.id) or (task.scheduled_since, None)
+        if timetable := self.policy.in_force(task):
+            while not await self._record_due(task, timetable, fired_at):
+                continue
+
+    async def _record_due(self, task: Task, timetable: Timetable, fired_at: datetime | None) -> bool:
+        """False if another process has lengthened the last record meanwhile, so that less is due."""
+        latest = await self.runs.last_occurrence(task.id)
+        last, state = latest or (task.scheduled_since, None)
         handled = max(owed_since(task, fired_at), last)
+        moment = max(now(), fired_at or handled)
+        if not timetable.between(handled, moment):
+            return True
+        # CAIPE's own service may have had the database until a moment ago.
+        run_by_caipe = await self.runs.last_start_by_caipe(task.id, handled)
+        if not (due := timetable.between(run_by_caipe or handled, moment)):
+            return True
         # Behind a record that never ran, an earlier run may still be waiting.
         one_is_waiting = state is State.QUEUED or (
             state in (State.SKIPPED, State.CANCELLED) and await self.runs.has_scheduled_run_waiting(task.id, last)
         )
-        moment = max(now(), fired_at or handled)
-        due = timetable.between(handled, moment)
-        if due and moment - due.first > ON_TIME:  # during a rollback, CAIPE's own service will have fired it
-            due = timetable.between(await self.runs.last_start_by_caipe(task.id, handled) or handled, moment)
-        for run in plan(task, due, moment, one_is_waiting=one_is_waiting) if due else []:
+        runs = plan(task, due, moment, one_is_waiting=one_is_waiting, run_by_caipe=run_by_caipe)
+        if state is State.SKIPPED and runs[0].missed_since and (run_by_caipe or handled) == last:
+            earlier = await self.runs.skipped_until(task.id, last)
+            if earlier and (longer := joined(earlier, runs[0])):
+                if not await self.runs.save(earlier, longer):
+                    return False
+                del runs[0]
+            elif await self.runs.last_occurrence(task.id) != latest:
+                return False
+        for run in runs:
             await self.admission.admit(run)
+        return True
 
     async def backfill(self, task: Task, start: datetime, end: datetime, by: str) -> dict[datetime, Admitted]:
         """Queues each occurrence from `start` to `end`, both included, that has no run yet."""

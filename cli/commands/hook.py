@@ -64,7 +64,7 @@ def send(
         )
     if not run_id:
         unnamed = "" if event or not provider.event_headers("any") else " Is --event missing?"
-        report(receipt, as_json, f"No run was started.{unnamed}")
+        report(receipt, as_json, receipt.get("detail") or f"No run was started.{unnamed}")
         raise Failure(Exit.NO, f"To see why: autonomous deliveries list {task['id']}")
     repeat = receipt.get("status") == "deduped" or receipt.get("alreadyAccepted")
     told = f"{'A duplicate of' if repeat else 'Accepted as'} run {run_id}"

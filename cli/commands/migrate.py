@@ -1,5 +1,6 @@
 """`autonomous migrate`."""
 
+from enum import StrEnum
 from typing import Annotated
 
 import typer
@@ -9,9 +10,15 @@ from cli.failure import Exit, Failure
 from cli.output import say, say_json
 
 
+class Caipe(StrEnum):
+    V0_6 = "0.6.0"
+    LATER = "later"
+
+
 def migrate(
     check: Annotated[bool, typer.Option("--check", help="Report what needs attention, and change nothing.")] = False,
     rollback: Annotated[bool, typer.Option("--rollback", help="Check the way back to CAIPE's service.")] = False,
+    caipe: Annotated[Caipe | None, typer.Option(help="Your CAIPE's version. Otherwise it may be either.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the report as JSON.")] = False,
 ) -> None:
     """Check a database that CAIPE's own service wrote. Run it with the service's settings; it needs no Temporal.
@@ -33,7 +40,9 @@ def migrate(
 
     configure_logs("ERROR")  # the report says all that the warnings would
     try:
-        report = asyncio.run(checking.check(load_settings(), rollback=rollback))
+        report = asyncio.run(
+            checking.check(load_settings(), rollback=rollback, from_0_6=caipe is Caipe.V0_6 if caipe else None)
+        )
     except CannotStart as error:
         raise Failure(Exit.INVALID, f"Cannot check: {error}") from None
     except PyMongoError as error:

@@ -8,7 +8,7 @@ from cli.client import Json, connect, path
 from cli.deleting import delete_if_agreed
 from cli.lookup import find_playbook
 from cli.options import AsJson, Url, Yes, group
-from cli.output import facts, listed, local_time, report, say_json, table
+from cli.output import facts, listed, local_time, report, say_json, say_line, table
 from cli.playbooks import show_definition
 
 commands = group("Read and publish playbooks. `autonomous apply` writes them.")
@@ -68,6 +68,8 @@ def publish(name: PlaybookName, url: Url = None, as_json: AsJson = False) -> Non
     client = connect(url)
     version = client.post(path("playbooks", find_playbook(client, name)["id"], "publish"))
     report(version, as_json, f"{version['id']} is at version {version['version']}.")
+    for broken in version.get("breaks", []):
+        say_line(f"This breaks the task {broken['task_id']}: {broken['reason']}", colour="yellow", aside=True)
 
 
 @commands.command()

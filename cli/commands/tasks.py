@@ -78,6 +78,7 @@ def show(name: TaskName, url: Url = None, as_json: AsJson = False) -> None:
             "Trigger": trigger_words(trigger),
             "Schedule": task.get("schedule_description"),
             "URL": hook_url(client, task["id"]) if trigger["type"] == "webhook" else None,
+            "Secret": "none yet; store the sender's with `rotate-secret --set`" if task.get("awaits_secret") else None,
             "Next run": local_time(task["next_run"]),
             "Agent": task["dynamic_agent_id"],
             "Playbook": reference_words(task["playbook"]),

@@ -21,6 +21,26 @@ from tests.support.users import MANUAL, task_body
 
 EXAMPLES = ROOT / "examples"
 CREATE = ("tasks", "create", "Hook", "--agent", "a", "--prompt", "Go.")
+PLANNED = """
+playbooks:
+  - key: plan
+    name: Plan
+    inputs: {depth: {default: 2}}
+    steps:
+      - {name: look, prompt: Look.}
+      - name: act
+        prompt: Go.
+tasks:
+  - key: planned
+    name: Planned
+    agent: demo
+    playbook: plan
+    inputs:
+      depth: 1
+    trigger:
+      type: interval
+      minutes: 30
+"""
 ESCAPES = "\x1b]0;title\x07\x1b[2J\x9b1m\r\u202e[bold]"
 
 
@@ -91,6 +111,25 @@ async def test_apply_shows_a_diff_and_places_the_servers_refusal_on_its_line(cli
     line = text.splitlines().index("      schedule: 0 2 * * *") + 1
     assert refused.err.startswith(f"bad.yaml:{line}: tasks[0].trigger.schedule: ")
     assert [task["trigger"]["schedule"] for task in await owner.get("/tasks")] == ["0 2 * * *"]
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "field"),
+    [
+        ("prompt: Go.", "prompt: '{{ inputs.absent }}'", "playbooks[0].steps[1].prompt"),
+        ("minutes: 30", "minutes: soon", "tasks[0].trigger.minutes"),
+        ("type: interval", "type: hourly", "tasks[0].trigger.type"),
+        ("depth: 1", "width: 1", "tasks[0].inputs.width"),
+        ("playbook: plan", "playbook: absent", "tasks[0].playbook"),
+        ("agent: demo", "agent: no agent", "tasks[0].agent"),
+    ],
+)
+async def test_each_kind_of_refusal_names_its_file_line_and_field(cli, tmp_path, right, wrong, field):
+    text = PLANNED.replace(right, wrong)
+    (tmp_path / "bad.yaml").write_text(text)
+    refused = await cli("apply", "-f", EXAMPLES / "dependency-update.yaml", "-f", "bad.yaml", exits=2)
+    line = text[: text.index(wrong)].count("\n") + 1
+    assert refused.err.startswith(f"bad.yaml:{line}: {field}: ")
 
 
 async def test_the_exit_code_says_what_went_wrong(cli, owner):

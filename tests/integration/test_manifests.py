@@ -91,7 +91,7 @@ async def test_one_mistake_stops_everything_and_a_dry_run_finds_the_same(owner):
     assert list(found) == [
         "tasks.1.trigger.schedule",
         "tasks.2.trigger.condition",
-        "tasks.3.inputs",
+        "tasks.3.inputs.undeclared",
         "tasks.4.playbook",
     ]
     assert await mistakes(owner, *entries, playbooks=[playbook()], dry_run=True) == found
@@ -109,7 +109,10 @@ async def test_unknown_keys_repeated_keys_and_secrets_are_refused(owner):
 async def test_a_playbook_cannot_change_so_as_to_break_an_unchanged_task_beside_it(owner):
     await apply(owner, task(playbook="plan", inputs={"a": 1}), playbooks=[playbook(inputs={"a": {}})])
     found = await mistakes(owner, task(playbook="plan", inputs={"a": 1}), playbooks=[playbook()])
-    assert list(found) == ["tasks.0.inputs"]
+    assert list(found) == ["tasks.0.inputs.a"]
+
+    [change] = await apply(owner, playbooks=[playbook()], dry_run=True)
+    assert change["notes"][0].startswith("This breaks the task triage-")
 
 
 async def test_a_task_that_a_revocation_disabled_stays_off_until_a_person_enables_it(owner, service):
@@ -238,7 +241,7 @@ async def test_an_export_warns_of_what_would_not_apply_back_as_it_stands(owner, 
 
     long = await from_caipe(service, owner, caipe.webhook(), name="x" * 501)
     [added] = set((await owner.get("/export"))["x-warnings"]) - {warning}
-    assert added.startswith(f"tasks.{long}.name: String should have at most 500 characters.")
+    assert added.startswith(f"tasks.{long}.name: must have at most 500 characters.")
 
 
 async def test_two_tasks_with_one_key_are_both_exported(owner, service):

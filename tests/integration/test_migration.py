@@ -32,6 +32,9 @@ CRONS = {
 }
 PROBLEMS = {
     (None, "open_runs", "warning"),
+    (None, "token_exchange", "warning"),
+    (None, "fresh_conversations", "warning"),
+    ("extras", "silence_limit", "warning"),
     ("weekdays", "surprising_days", "warning"),
     ("monday", "surprising_days", "warning"),
     ("friday-13", "surprising_days", "warning"),
@@ -204,7 +207,7 @@ def test_the_report_says_what_to_do_and_is_safe_to_print(switched):
     lines = switched.as_text.output.splitlines()
     assert switched.as_text.status == 1
     assert "Tuesday through Saturday; to fire on Monday through Friday, use `0 9 * * mon-fri`" in " ".join(lines)
-    assert lines[-1].endswith("10 errors, 7 warnings. Nothing was changed.")
+    assert lines[-1].endswith("10 errors, 10 warnings. Nothing was changed.")
     assert not any(line.startswith("Task forged") for line in lines)
     for report in (switched.as_text, switched.as_json):
         assert report.output.replace("\n", "").isprintable()
@@ -296,12 +299,13 @@ async def test_a_task_that_caipe_rewrites_after_a_rollback_is_adopted_again(swit
     assert (await timed.schedule.describe()).info.next_action_times[0] == next_run_in_caipe("0 9 * * 3")
 
 
-async def test_unknown_fields_survive_and_the_old_timeout_does_not_come_to_life(switched):
+async def test_unknown_fields_and_the_old_timeout_stay_for_a_rollback_and_do_not_come_to_life(switched):
     extras = switched.task("extras")
     assert (await extras.edit(name="Renamed"))["timeout_seconds"] is None
     assert (await extras.run())["state"] == "success"
     stored = await extras.stored()
     assert (stored["labels"], stored["metadata"], stored["id"]) == ({"a": [1]}, {"team": "sre"}, "extras")
+    assert (stored["timeout_seconds"], stored["caipe_timeout_seconds"]) == (1, 0.001)
 
 
 async def test_a_delivery_that_caipe_ran_is_still_a_duplicate(switched):
@@ -348,7 +352,7 @@ async def test_tasks_that_cannot_run_affect_no_other(switched):
 async def test_an_unreadable_task_says_why_and_can_be_deleted(switched):
     broken = switched.task("no-prompt")
     reply = await broken.owner.request("GET", broken.path)
-    assert (reply.status_code, "prompt: Field required" in reply.text) == (409, True)
+    assert (reply.status_code, "prompt: is required" in reply.text) == (409, True)
     await broken.delete()
     assert await broken.stored() is None
 
@@ -390,7 +394,7 @@ async def test_the_rollback_check_reports_what_caipe_could_not_take_back(switche
     await owner.post(f"{gitlab.path}/pause")
     await gitlab.start()
 
-    report = await migrate(switched.deployment, "--check", "--rollback", "--json")
+    report = await migrate(switched.deployment, "--check", "--rollback", "--json", "--caipe", "later")
     of_interest = {None, manual.id, quartz.id, numbered.id, plain.id, gitlab.id, "sealed", "extras", *CRONS}
     assert report.status == 1
     assert {finding for finding in report.findings if finding[0] in of_interest} == {

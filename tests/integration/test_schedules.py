@@ -8,6 +8,7 @@ import pytest
 from temporalio.service import RPCError
 
 from app.clock import now
+from tests.support import caipe
 from tests.support.agent import held
 from tests.support.users import task_body
 from tests.support.waiting import eventually
@@ -39,9 +40,13 @@ async def has_no_schedule(task):
 async def pretend_downtime(service, task, downtime):
     """As if the task had been made that long ago, and nothing had fired since."""
     then = at((await task.read())["next_run"]) - timedelta(hours=1) - downtime
+    await pretend_made_at(service, task, then)
+    return then
+
+
+async def pretend_made_at(service, task, then):
     backdated = {"$set": {"created_at": then, "scheduled_since": then, "synced": False}, "$inc": {"revision": 1}}
     await service.database.autonomous_tasks.update_one({"_id": task.id}, backdated)
-    return then
 
 
 @pytest.mark.parametrize(
@@ -91,14 +96,8 @@ async def test_an_interval_counts_from_creation_and_keeps_its_phase(owner):
 async def test_at_most_one_scheduled_run_waits_behind_a_running_one(owner, gate):
     task = await owner.create(EVERY_SECOND, held(gate))
     await task.called()
-    runs = await runs_when(
-        task,
-        lambda runs: (
-            [run["state"] for run in runs[-2:]] == ["skipped"] * 2 and any(run["state"] == "queued" for run in runs)
-        ),
-    )
-    assert [run["state"] for run in runs if run["state"] != "skipped"] == ["running", "queued"]
-    assert runs[-1]["reason"] == "previous_waiting"
+    runs = await runs_when(task, lambda runs: runs[-1]["reason"] == "previous_waiting" and runs[-1]["missed_count"] > 2)
+    assert [run["state"] for run in runs if run["reason"] != "missed"] == ["running", "queued", "skipped"]
 
 
 async def test_after_downtime_the_newest_occurrence_runs_and_the_rest_are_one_record(owner, service):
@@ -125,6 +124,22 @@ async def test_what_caipes_own_service_fired_during_a_rollback_is_not_made_up(ow
     assert len(await task.runs()) == 1
 
 
+@pytest.mark.parametrize(
+    ("kind", "theirs_later", "on_record"), [("cron", 0.01, []), ("interval", 0.01, []), ("interval", -20, ["skipped"])]
+)
+async def test_what_caipes_own_service_fired_seconds_before_the_switch_does_not_run_again(
+    owner, service, kind, theirs_later, on_record
+):
+    due = now().replace(microsecond=0) - timedelta(seconds=5)
+    daily = {"type": "cron", "schedule": f"{due.second} {due.minute} {due.hour} * * ?"}
+    task = await owner.create(daily if kind == "cron" else HOURLY)
+    theirs = caipe.run(task.id, task.id, "success", 0, started_at=due + timedelta(seconds=theirs_later))
+    await service.database.autonomous_runs.insert_one(theirs)
+    await pretend_made_at(service, task, due - timedelta(hours=1))
+    await eventually(lambda: service.database.autonomous_tasks.find_one({"_id": task.id, "synced": True}))
+    assert [run["state"] for run in await task.runs() if run["trigger"]] == on_record
+
+
 async def test_missed_skip_makes_up_nothing(owner, service):
     task = await owner.create(HOURLY | {"missed": "skip"})
     assert (await task.edit(trigger=HOURLY))["trigger"]["missed"] == "skip"  # as the UI's form sends it
@@ -144,12 +159,49 @@ async def test_enabling_a_task_makes_up_nothing(owner, service):
     assert await task.runs() == []
 
 
-async def test_a_paused_task_skips_its_fires_on_the_record(owner):
+async def test_a_paused_task_skips_its_fires_on_one_record(owner):
     task = await owner.create(HOURLY)
     assert (await owner.post(f"{task.path}/pause"))["next_run"] is None
     await task.edit(trigger=EVERY_SECOND)
-    runs = await runs_when(task, bool)
-    assert ({run["reason"] for run in runs}, task.calls) == ({"task_paused"}, [])
+    [record] = await runs_when(task, lambda runs: sum(run["missed_count"] for run in runs) > 2)
+    assert (record["reason"], task.calls) == ("task_paused", [])
+    last = at(record["scheduled_for"])
+    first = last - timedelta(seconds=record["missed_count"] - 1)
+    assert record["error"].startswith(f"{record['missed_count']} fires from {first:%F %T} to {last:%F %T} UTC")
+    await task.delete()
+
+
+@pytest.mark.parametrize(
+    ("written", "schedule", "zone"),
+    [
+        ({"schedule": "0 9 * * *", "timezone": "europe/berlin"}, "0 9 * * *", "Europe/Berlin"),
+        ({"schedule": "CRON_TZ=Asia/Tokyo 0 9 * * *"}, "0 9 * * *", "Asia/Tokyo"),
+        ({"schedule": "cron(0 9 ? * 2-6 *)"}, "0 0 9 ? * 2-6 *", "UTC"),
+        ({"schedule": "0 0 9 * * MON-FRI"}, "0 0 9 ? * MON-FRI", "UTC"),
+    ],
+)
+async def test_another_schedulers_form_is_stored_in_the_standard_one(owner, written, schedule, zone):
+    created, edited = await owner.create({"type": "cron"} | written), await owner.create(HOURLY)
+    await edited.edit(trigger={"type": "cron"} | written)
+    preview = await owner.post("/schedules/preview", written)
+    for trigger in (preview, (await created.stored())["trigger"], (await edited.stored())["trigger"]):
+        assert (trigger["schedule"], trigger["timezone"]) == (schedule, zone)
+    assert created.created["next_run"] == preview["times"][0]
+
+
+async def test_h_gives_a_task_the_times_of_its_preview_at_each_save(owner):
+    hashed = {"type": "cron", "schedule": "H H * * H"}
+    task = await owner.create(hashed)
+    preview = await owner.post("/schedules/preview", {"schedule": "H H * * H", "task_id": task.id})
+    assert task.created["next_run"] == (await task.edit(trigger=hashed))["next_run"] == preview["times"][0]
+    assert task.created["schedule_description"] == preview["description"]
+    assert "for example" in (await owner.post("/schedules/preview", {"schedule": "H H * * H"}))["description"]
+
+
+async def test_weekday_numbers_that_dialects_disagree_on_are_refused_with_names_to_use(owner):
+    refused = await owner.request("POST", "/tasks", task_body({"type": "cron", "schedule": "0 0 7 * * 1-5"}))
+    assert refused.status_code == 400
+    assert "`0 0 7 ? * MON-FRI` to fire on Monday through Friday" in refused.json()["detail"]
 
 
 async def test_backfill_runs_each_occurrence_once_in_order(owner):

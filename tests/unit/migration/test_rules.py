@@ -1,5 +1,6 @@
 """The checks' rules, on single documents."""
 
+from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import islice
 
@@ -7,6 +8,7 @@ import pytest
 from apscheduler.triggers.cron import CronTrigger
 
 from app.agents.named.file import AgentEntry
+from app.migration.caipe_0_6 import Differences
 from app.migration.check import Inspection
 from app.migration.rollback import Rollback
 from app.migration.switch import Switch
@@ -116,3 +118,30 @@ async def test_an_agent_that_takes_no_owners_token_needs_no_subject():
     unknown = task("old", interval(hours=1), owner_sub=ABSENT)
     assert await codes(rules, unknown) == [("no_owner_sub", "error")]
     assert await codes(rules, unknown | {"dynamic_agent_id": "llama"}) == []
+
+
+@pytest.mark.parametrize(("certain", "severity"), [(True, "error"), (False, "warning")])
+async def test_what_only_caipe_0_6_would_ignore_bars_the_way_back_to_it(certain, severity):
+    shared = settings(webhook_secret="shared")
+    later, old = Rollback(shared), Rollback(shared, old=Differences(shared, certain))
+    zoned = task("zoned", cron("0 9 * * *", "Asia/Tokyo"))
+    filtered = task("filtered", webhook(filter={"event": "issues", "actions": ["opened"]}))
+    assert await codes(later, zoned) == await codes(later, filtered) == []
+    assert await codes(old, zoned) == [("utc_only", severity)]
+    assert await codes(old, filtered) == [("no_filter", severity)]
+    assert (await codes(old, task("generic", webhook(provider="generic_hmac"))) == []) is certain
+
+
+@pytest.mark.parametrize(
+    ("document", "found"),
+    [
+        (task("plain", cron("0 9 * * *", ABSENT), timeout_seconds=None), []),
+        (task("usual", interval(hours=1), timeout_seconds=300.0), []),
+        (task("patient", interval(hours=1), timeout_seconds=900.5), ["silence_limit"]),
+        (task("zoned", cron("0 9 * * *", "Asia/Tokyo")), ["utc_only"]),
+        (task("by-hand", {"type": "manual"}, revision=1), ["old_form"]),
+    ],
+)
+async def test_the_switch_from_caipe_0_6_says_what_changes_for_a_task(document, found):
+    rules = replace(switch(), old=Differences(settings(), certain=True))
+    assert await codes(rules, document) == [(code, "warning") for code in found]

@@ -1,4 +1,5 @@
 from datetime import UTC, datetime, timedelta
+from itertools import pairwise
 
 import pytest
 from hypothesis import given, settings
@@ -7,6 +8,7 @@ from hypothesis import strategies as st
 from app.runs.models import State
 from app.schedules.firing import owed_since, plan
 from app.schedules.policy import timetable_of
+from app.schedules.skips import joined
 from app.tasks.models import Task
 
 CREATED = datetime(2027, 1, 1, tzinfo=UTC)
@@ -29,10 +31,31 @@ def test_however_late_or_often_a_schedule_fires_each_occurrence_is_on_record_onc
             planned = plan(task, due, moment, one_is_waiting=one_is_waiting)
             may_run = not one_is_waiting and (missed == "once" or moment - due.last <= timedelta(seconds=60))
             assert [run.scheduled_for for run in planned if run.state is State.QUEUED] == [due.last] * may_run
+            if records and (longer := joined(records[-1], planned[0])):
+                records[-1], planned = longer, planned[1:]
             records += planned
 
     assert sum(run.missed_count or 1 for run in records) == (moment - CREATED) // timedelta(seconds=period)
     assert len({run.run_id for run in records}) == len(records)
+    assert not any(earlier.reason and earlier.reason is later.reason for earlier, later in pairwise(records))
+
+
+@pytest.mark.parametrize(("trial_in", "state"), [(0, State.QUEUED), (1, State.SKIPPED)])
+def test_a_failure_pause_lets_a_fire_through_when_a_trial_is_due(trial_in, state):
+    moment = CREATED + timedelta(hours=1)
+    pause = {"cause": "failures", "reason": "It fails.", "next_trial_at": moment + timedelta(seconds=trial_in)}
+    task = Task(id="t", name="T", trigger={"type": "interval", "hours": 1}, created_at=CREATED, paused=pause)
+    [run] = plan(task, timetable_of(task).between(CREATED, moment), moment, one_is_waiting=False)
+    assert run.state is state
+
+
+@pytest.mark.parametrize(("seconds_before", "runs"), [(1, False), (59, False), (1799, False), (3599, True)])
+def test_a_fire_of_caipes_stands_for_the_nearest_occurrence_of_an_interval(seconds_before, runs):
+    task = Task(id="t", name="T", trigger={"type": "interval", "hours": 1}, created_at=CREATED)
+    moment = CREATED + timedelta(hours=1)
+    theirs = moment - timedelta(seconds=seconds_before)
+    [run] = plan(task, timetable_of(task).between(theirs, moment), moment, one_is_waiting=False, run_by_caipe=theirs)
+    assert (run.state is State.QUEUED, "CAIPE's service had run" in (run.error or "")) == (runs, not runs)
 
 
 @pytest.mark.parametrize(
