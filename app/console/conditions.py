@@ -17,6 +17,7 @@ Condition = Literal[
     "full",
     "auto_paused",
     "needs_replay",
+    "needs_secret",
     "failing",
     "check_failed",
     "needs_review",
@@ -49,9 +50,15 @@ async def conditions_of(services: Services, owner: str | None, ids: Sequence[str
         found = runs.find(IN_LINE | {"state": State.WAITING_APPROVAL}, ["task_id"], hint=LINE_INDEX)
         return {each["task_id"] async for each in found}
 
-    stuck, failures, (disabled, paused, check_failed, reviews, approvals) = await asyncio.gather(
+    async def awaiting_secret() -> set[str]:
+        issuers = [name for name, provider in services.providers.items() if provider.issues_secret]
+        query = {"_id": {"$in": list(ids)}, "trigger.provider": {"$in": issuers}, "generated_secret": {"$ne": None}}
+        return {task.id async for task in services.tasks.search(None, query) if services.editor.awaits_secret(task)}
+
+    stuck, failures, secretless, (disabled, paused, check_failed, reviews, approvals) = await asyncio.gather(
         services.progress.stuck(owner and owner.lower()),
         failing(services.database, ids),
+        awaiting_secret(),
         asyncio.gather(
             tasks_with({"enabled": False}),
             tasks_with({"$or": [{"paused.cause": "request"}, {"schedule_paused": True}]}),
@@ -69,6 +76,7 @@ async def conditions_of(services: Services, owner: str | None, ids: Sequence[str
         "full": set(stuck["full"]),
         "auto_paused": auto_paused,
         "needs_replay": set(stuck["needs_replay"]),
+        "needs_secret": secretless - disabled,
         "failing": failures.keys() - disabled,
         "check_failed": check_failed - disabled,
         "needs_review": reviews,

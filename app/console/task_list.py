@@ -31,7 +31,7 @@ class TaskQuery(BaseModel):
     sort: Literal["agent", "name"] | Group = Field("agent", description="A group comes first, and then the rest.")
     page: int = Field(0, ge=0, le=10**6)
     everyone: bool = False
-    shown: str = Field("", description="The ids on the screen, which may have left the page, joined by slashes.")
+    shown: str = Field("", description="The ids on the screen, joined by slashes.")
 
 
 class TaskRow(BaseModel):
@@ -44,18 +44,22 @@ class TaskRow(BaseModel):
     problem: str | None = Field(None, description="Why the task cannot be read, or its schedule cannot be used.")
 
 
-class TaskPage(BaseModel):
+class Rows(BaseModel):
     rows: list[TaskRow]
     departed: list[TaskRow] = Field(description="Those of `shown` that still exist, but are not among the rows.")
+
+
+class TaskPage(Rows):
     total: int
     page: int = Field(description="The one asked for, or else the last.")
     page_size: int = TASKS_A_PAGE
 
 
-class TaskSummary(BaseModel):
+class TaskSummary(Rows):
+    """Its rows are the gravest tasks that need attention, and then the first that are paused."""
+
     total: int
     counts: dict[Group, int]
-    rows: list[TaskRow] = Field(description="The gravest that need attention, and then the first that are paused.")
 
 
 @dataclass(frozen=True)
@@ -74,15 +78,9 @@ class TaskList:
             ids = _first(_gravest_first(_members(asked.sort, conditions), conditions), among=ids)
         page = min(asked.page, max(0, len(ids) - 1) // TASKS_A_PAGE)
         on_page = ids[page * TASKS_A_PAGE :][:TASKS_A_PAGE]
-        rows = await self.rows([*on_page, *asked.shown.split("/")[:TASKS_A_PAGE]], conditions)
-        return TaskPage(
-            rows=[row for row in rows if row.id in on_page],
-            departed=[row for row in rows if row.id not in on_page],
-            total=len(ids),
-            page=page,
-        )
+        return TaskPage(total=len(ids), page=page, **vars(await self._beside(on_page, asked.shown, conditions)))
 
-    async def summary(self) -> TaskSummary:
+    async def summary(self, shown: str) -> TaskSummary:
         conditions = await conditions_of(self.services, self.owner, await self._ids("", by_name=True))
         groups = {group: _members(group, conditions) for group in GROUPS}
         gravest = _gravest_first(groups["attention"], conditions)[:NAMED_A_GROUP]
@@ -90,8 +88,12 @@ class TaskList:
         return TaskSummary(
             total=len(conditions),
             counts={group: len(ids) for group, ids in groups.items()},
-            rows=await self.rows(gravest + paused, conditions),
+            **vars(await self._beside(gravest + paused, shown, conditions)),
         )
+
+    async def _beside(self, ids: list[str], shown: str, known: Conditions) -> Rows:
+        rows = await self.rows([*ids, *shown.split("/")[:TASKS_A_PAGE]], known)
+        return Rows(rows=[row for row in rows if row.id in ids], departed=[row for row in rows if row.id not in ids])
 
     async def rows(self, ids: Sequence[str], known: Conditions) -> list[TaskRow]:
         """In this order. The conditions that are `known` are not looked up again."""

@@ -83,8 +83,8 @@ async def check_health(caller: CurrentCaller, services: CurrentServices) -> Heal
 
 
 @router.get("/overview")
-async def summarise_tasks(caller: CurrentCaller, services: CurrentServices) -> TaskSummary:
-    return await TaskList(services, caller.scope).summary()
+async def summarise_tasks(caller: CurrentCaller, services: CurrentServices, shown: str = "") -> TaskSummary:
+    return await TaskList(services, caller.scope).summary(shown)
 
 
 @router.get("/tasks")

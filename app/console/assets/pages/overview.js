@@ -5,7 +5,7 @@ import { link, linkButton } from "../lib/router.js";
 import { when } from "../lib/words.js";
 import { activityCard, figures } from "../parts/chart.js";
 import { runColumns } from "../parts/runs.js";
-import { streak, taskCell } from "../parts/task-rows.js";
+import { HeldRows, streak, taskCell } from "../parts/task-rows.js";
 import { describeTrigger } from "../parts/task-words.js";
 import { card, empty, header, rows, table } from "../parts/widgets.js";
 
@@ -48,13 +48,14 @@ function latest(found, steady) {
 
 export async function overviewPage(context) {
   const { signal, user } = context;
+  const held = new HeldRows();
   let total;
   function tasks(summary, steady) {
     total = summary.total;
-    return tasksCard({ ...summary, rows: steady(summary.rows, (row) => row.id) }, user);
+    return tasksCard({ ...summary, rows: held.settle(summary, steady) }, user);
   }
   const parts = await Promise.all([
-    live(signal, () => own.get("/overview"), tasks, 15_000),
+    live(signal, () => own.get("/overview", { shown: held.ids }), tasks, 15_000),
     activityCard(context),
     live(signal, () => api.get("/runs", { limit: 8 }), latest),
   ]);

@@ -108,7 +108,7 @@ function warnings({ id, task, conditions, problem }) {
     task.schedule_paused && "An operator has paused the schedule in Temporal.",
     has("full") && "As many runs are waiting as a task may have, so more are refused.",
     has("needs_replay") && ["Some ", link(refused, "deliveries found no room"), ", and run only if you replay them."],
-    task.awaits_secret && ["Deliveries are refused until you ", link(path`/tasks/${id}/setup`, "add the secret"), "."],
+    has("needs_secret") && ["Deliveries are refused until you ", link(path`/tasks/${id}/setup`, "add the secret"), "."],
     doubted && [finding, " (Checked ", when(check.ack_at), ".)"],
     (has("needs_review") || has("waiting_approval")) && ["A run waits for you in the ", link("/inbox", "inbox"), "."],
   ].map((warning) => warning && notice("warning", warning));
@@ -117,7 +117,9 @@ function warnings({ id, task, conditions, problem }) {
 function summary(row, { temporal, user }) {
   const { task } = row;
   const [parent, badges] = [["/tasks", "Tasks"], conditionBadges(row)];
-  if (!task) return [header(row.name, { parent, beside: badges, actions: deleteButton(row) }), notice("error", row.problem)];
+  if (!task) {
+    return [header(row.name, { parent, beside: badges, actions: deleteButton(row) }), notice("error", row.problem)];
+  }
   const [{ playbook }, schedule] = [task, describeSchedule(task)];
   return [
     header(task.name, {

@@ -3,7 +3,7 @@ import { h } from "../lib/dom.js";
 import { debounced, live } from "../lib/live.js";
 import { linkButton, remember } from "../lib/router.js";
 import { counted, when } from "../lib/words.js";
-import { streak, taskCell } from "../parts/task-rows.js";
+import { HeldRows, streak, taskCell } from "../parts/task-rows.js";
 import { describeTrigger } from "../parts/task-words.js";
 import { enabledSwitch, runButton } from "../parts/tasks.js";
 import { card, empty, header, pager, picker, rows, table } from "../parts/widgets.js";
@@ -22,7 +22,7 @@ const newTask = () => linkButton("/tasks/new", "New task", "primary");
 
 function columnsFor(everyone) {
   const gist = (row) => (row.task ? [describeTrigger(row.task), everyone && ` · ${row.task.owner_id}`] : row.problem);
-  const actions = (row) => h("div.actions.end", row.task && [enabledSwitch(row), runButton(row, "Run")]);
+  const actions = (row) => h("div.actions.end", row.etag && [enabledSwitch(row), runButton(row, "Run")]);
   return [
     ["Task", (row) => taskCell(row, gist(row))],
     ["Recent runs", streak, "wide state"],
@@ -52,26 +52,19 @@ export async function tasksPage({ signal, query, user }) {
     everyone: oneOf(OWNERS, "everyone"),
     page: Number(query.get("page")?.match(/^\d{1,6}$/)),
   };
-  let shown = [];
+  const held = new HeldRows();
 
   function ask(change) {
     Object.entries(Object.assign(asked, { page: 0 }, change)).forEach(([name, value]) => remember(name, value));
-    shown = [];
     return list.refresh();
-  }
-
-  /** A row that is held in its place still tells the truth: as it is now, or that it is gone. */
-  function current(held, { rows: found, departed }) {
-    const gone = { ...held, task: null, conditions: ["deleted"], runs: [], problem: null };
-    return [...found, ...departed].find((row) => row.id === held.id) ?? gone;
   }
 
   function draw(data, steady) {
     const { total, page, page_size: size } = data;
-    shown = steady(data.rows, (row) => row.id);
+    const shown = held.settle(data, steady);
     if (!shown.length) return card(null, nothingFound(asked));
     const columns = columnsFor(asked.everyone);
-    const body = ([heading, its]) => rows(columns, its.map((row) => current(row, data)), heading);
+    const body = ([heading, its]) => rows(columns, its, heading);
     const groups = [...Map.groupBy(shown, asked.sort ? () => null : groupOf)];
     const turn = (by) => () => ask({ page: page + by });
     const position = `Page ${page + 1} of ${Math.ceil(total / size)} · ${counted(total, "task")}`;
@@ -81,7 +74,7 @@ export async function tasksPage({ signal, query, user }) {
     ]);
   }
 
-  const load = () => own.get("/tasks", { ...asked, shown: shown.map((row) => row.id).join("/") });
+  const load = () => own.get("/tasks", { ...asked, shown: held.ids });
   const list = await live(signal, load, draw, 10_000);
   const search = h("input.search", {
     type: "search",

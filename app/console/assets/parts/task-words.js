@@ -25,7 +25,7 @@ function period(seconds) {
 
 /** The gravest first. A task with nothing the matter has none. */
 export const conditionBadges = ({ conditions, task, problem }) =>
-  [...conditions, task?.awaits_secret && "needs_secret", task?.enabled && problem && "blocked"]
+  [...conditions, task?.enabled && problem && "blocked"]
     .filter(Boolean)
     .map((condition) => badge(condition, LABELS[condition] ?? sentenceCase(condition)));
 

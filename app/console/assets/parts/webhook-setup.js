@@ -45,7 +45,7 @@ function rotateDialog({ task, etag }, senderIssues) {
 
 function secretInWords({ awaits_secret: awaited, trigger }) {
   const { provider, has_secret: stored, previous_secret_expires_at: until } = trigger;
-  if (awaited) return `No secret is stored. Deliveries are refused until you save the one from ${guideFor(provider).label}.`;
+  if (awaited) return `No secret is stored. Deliveries are refused until you add ${guideFor(provider).label}'s.`;
   if (!stored) return "The task has no secret of its own.";
   const overlap = new Date(until) > Date.now() && ` The one before it is accepted until ${exactly(until)}.`;
   return ["A secret is stored, and cannot be shown.", overlap];
@@ -71,4 +71,4 @@ function setupCard(row, providers) {
 }
 
 export const webhookSetup = (row, { providers }) =>
-  row.task?.trigger.type === "webhook" ? setupCard(row, providers) : notice("info", "The task no longer has a webhook.");
+  row.task.trigger.type === "webhook" ? setupCard(row, providers) : notice("info", "This is no longer a webhook.");
