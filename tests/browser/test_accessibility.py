@@ -57,7 +57,7 @@ def audit(stranger):
 
 async def test_the_way_in_is_accessible(audit):
     await audit.visit("./", "Sign in")
-    assert audit.findings == []
+    assert not audit.findings, "\n".join(audit.findings)
 
 
 async def test_the_overview_and_the_tasks_are_accessible(page, audit, owner):
@@ -88,7 +88,7 @@ async def test_the_overview_and_the_tasks_are_accessible(page, audit, owner):
     await shows(page, "Copy the secret now.")
     await audit.check("a new secret")
     await audit.visit("nowhere", "Not found")
-    assert audit.findings == []
+    assert not audit.findings, "\n".join(audit.findings)
 
 
 async def test_the_runs_and_the_inbox_are_accessible(page, audit, owner):
@@ -105,7 +105,7 @@ async def test_the_runs_and_the_inbox_are_accessible(page, audit, owner):
     await audit.visit(f"runs/{answered['run_id']}", "the log")
     await audit.visit(f"runs/{uncertain['run_id']}", "Resume")
     await audit.visit(f"runs/{gated}", "Approve")
-    assert audit.findings == []
+    assert not audit.findings, "\n".join(audit.findings)
 
 
 async def test_the_forms_are_accessible(page, audit, owner, refusals):
@@ -122,4 +122,4 @@ async def test_the_forms_are_accessible(page, audit, owner, refusals):
     await audit.visit("playbooks/new", "Save draft")
     await audit.visit(f"playbooks/{playbook}", "Save draft")
     await audit.visit("templates", "Use")
-    assert audit.findings == []
+    assert not audit.findings, "\n".join(audit.findings)

@@ -60,7 +60,7 @@ async def test_a_double_click_switches_pauses_runs_and_deletes_once(page, owner,
     await expect(button(page, "Pause")).to_be_visible()
     await double_click(page.get_by_role("switch"), gap)
     await expect(page.get_by_role("switch")).not_to_be_checked()
-    await double_click(button(page, "Run Triage"), gap)
+    await double_click(button(page, "Run now"), gap)
     await shows(page, "Success")
     assert len(await task.runs()) == 1
 
@@ -105,7 +105,7 @@ async def test_pressing_again_after_a_lost_reply_does_nothing_more(page, owner, 
         await press(page, name)
 
     await open_task(page, task)
-    await press_twice("Run Triage", "**/run")
+    await press_twice("Run now", "**/run")
     await page.wait_for_url("**/console/runs/*")
     await open_task(page, task, "deliveries")
     await press(page, "Inspect")
@@ -139,7 +139,7 @@ async def test_nothing_is_done_to_a_task_that_was_changed_elsewhere(page, owner,
         edited = await task.edit(prompt="Delete all stale branches.", description="Written elsewhere.")
         await refused("Enable Triage", "switch")
         await refused("Pause")
-        await refused("Run Triage")
+        await refused("Run now")
         await press(page, "Delete")
         await refused("Delete task")
         await press(page, "Keep it")
@@ -184,12 +184,12 @@ async def test_run_now_offers_the_inputs_of_the_published_version_and_keeps_what
     for version, own, place in ((None, {}, "staging"), (1, {}, "test"), (1, {"env": "canary"}, "canary")):
         task = await owner.create(playbook={"id": playbook, "version": version}, inputs=own)
         await open_task(page, task)
-        await press(page, "Run Triage")
+        await press(page, "Run now")
         await expect(page.get_by_role("dialog").locator("label")).to_have_text(["env", "ticket"])
         await expect(field(page, "env")).to_have_attribute("placeholder", place)
         await fill(page, {"ticket": "OPS-7"})
         await page.reload()
-        await press(page, "Run Triage")
+        await press(page, "Run now")
         await press(page, "Run")
         assert (await task.called())[0].message == f"Deploy OPS-7 to {place}."
 

@@ -14,7 +14,7 @@ import {
   describeSchedule,
   describeTrigger,
 } from "../parts/task-words.js";
-import { enabledSwitch, runButton } from "../parts/tasks.js";
+import { enabledSwitch, runNow } from "../parts/tasks.js";
 import { webhookSetup } from "../parts/webhook-setup.js";
 import {
   badge,
@@ -91,7 +91,7 @@ function actions(row) {
       ? button("Resume", () => api.post(`${url}/resume`, { since: paused.since }, seen))
       : button("Pause", () => api.post(`${url}/pause`, undefined, seen)),
     linkButton(`${url}/edit`, "Edit"),
-    runButton(row, "Run now", "primary"),
+    button("Run now", () => runNow(row), "primary"),
   ];
 }
 

@@ -5,8 +5,8 @@ import { linkButton, remember } from "../lib/router.js";
 import { counted, when } from "../lib/words.js";
 import { HeldRows, streak, taskCell } from "../parts/task-rows.js";
 import { describeTrigger } from "../parts/task-words.js";
-import { enabledSwitch, runButton } from "../parts/tasks.js";
-import { card, empty, header, pager, picker, rows, table } from "../parts/widgets.js";
+import { enabledSwitch, runNow } from "../parts/tasks.js";
+import { button, card, empty, header, pager, picker, rows, table } from "../parts/widgets.js";
 
 const FILTERS = { "": "All tasks", attention: "Needing attention", failing: "Failing", paused: "Paused" };
 const ORDERS = {
@@ -19,10 +19,11 @@ const ORDERS = {
 const OWNERS = { "": "Mine", true: "Everyone's" };
 
 const newTask = () => linkButton("/tasks/new", "New task", "primary");
+const runButton = (row) => button("Run", () => runNow(row), "plain", { ariaLabel: `Run ${row.name}` });
 
 function columnsFor(everyone) {
   const gist = (row) => (row.task ? [describeTrigger(row.task), everyone && ` · ${row.task.owner_id}`] : row.problem);
-  const actions = (row) => h("div.actions.end", row.etag && [enabledSwitch(row), runButton(row, "Run")]);
+  const actions = (row) => h("div.actions.end", row.etag && [enabledSwitch(row), runButton(row)]);
   return [
     ["Task", (row) => taskCell(row, gist(row))],
     ["Recent runs", streak, "wide state"],

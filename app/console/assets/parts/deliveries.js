@@ -74,8 +74,9 @@ export function testCard(task) {
     fill(verdict);
     const sample = fields.applyTo();
     const result = await api.ask(path`/tasks/${task.id}/test`, { ...sample, headers: sample.headers ?? {} });
+    const outcome = result.fires ? "This would start a run. " : "No run. ";
     fill(verdict, [
-      notice(result.reason ? "warning" : "success", result.fires ? "This would start a run. " : "No run. ", result.reason ?? ""),
+      notice(result.reason ? "warning" : "success", outcome, result.reason),
       Object.keys(result.inputs ?? {}).length > 0 && titled("Inputs", result.inputs),
       result.message && titled("The agent would be sent", result.message),
     ]);

@@ -30,7 +30,7 @@ async function start({ id, etag }, request) {
 }
 
 /** Asks for inputs first, if the task's playbook declares any. */
-async function run(row) {
+export async function runNow(row) {
   const { task } = row;
   const declared = (task.playbook && (await publishedVersion(task.playbook)))?.inputs ?? {};
   if (!Object.keys(declared).length) return start(row);
@@ -40,8 +40,6 @@ async function run(row) {
   const save = ({ inputs }) => start(row, { inputs: inputs ?? {} });
   formDialog(`Run ${task.name}`, "Run", {}, layout, save, { keep: `run ${task.id}` });
 }
-
-export const runButton = (row, label, kind) => button(label, () => run(row), kind, { ariaLabel: `Run ${row.name}` });
 
 /** For an agent field. Dynamic Agents has no list, so any other id can be typed too. */
 export async function agentSuggestions() {
