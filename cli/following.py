@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import NoReturn
 
-from cli.client import Client, Json, path
+from cli.client import Client, Json, Refused, path
 from cli.failure import Exit, Failure
 from cli.output import say, say_json, say_line
 
@@ -33,8 +33,8 @@ def see_through(client: Client, run_id: str, *, live: bool, as_json: bool, timeo
     run = client.get(path("runs", run_id))
     if as_json and not live:
         say_json(run)
-    elif not (as_json or narrator.spoke) and run["response_full"]:
-        say(run["response_full"].rstrip("\n"))
+    elif not as_json:
+        narrator.conclude(run["response_full"] or "")
     if run["state"] != "success":
         code = Exit.NEEDS_REVIEW if run["state"] == "needs_review" else Exit.NO
         raise Failure(code, f"Run {run_id} ended as {run['state']}. {run['error'] or ''}".strip())
@@ -42,20 +42,24 @@ def see_through(client: Client, run_id: str, *, live: bool, as_json: bool, timeo
 
 def _events(client: Client, run_id: str) -> Iterator[tuple[str, Json]]:
     """Until the run ends. A stream that breaks is taken up where it stopped."""
-    last_id, failures = "", 0
+    last_id, failures, held = "", 0, True
     while True:
+        route, headers = path("runs", run_id, "events"), {"Last-Event-ID": last_id}
         try:
-            with client.open("GET", path("runs", run_id, "events"), None, {"Last-Event-ID": last_id}) as response:
+            with client.open("GET", route, None, headers, follow=held) as response:
                 for fields in _frames(response):
                     last_id, failures = fields.get("id", last_id), 1
                     yield fields["event"], json.loads(fields["data"])
                     if fields["event"] == "end":
                         return
-            raise Failure(Exit.UNAVAILABLE, f"{client.server.url} closed the run's stream early.")
+            if held:
+                raise Failure(Exit.UNAVAILABLE, f"{client.server.url} closed the run's stream early.")
         except Failure as failure:
-            if failure.code is not Exit.UNAVAILABLE or not 0 < failures <= RECONNECTS:  # 0: it has never answered
+            if held and isinstance(failure, Refused) and failure.status == 429:
+                held = False  # too many follow at once, so from now on we poll
+            elif failure.code is not Exit.UNAVAILABLE or not 0 < failures <= RECONNECTS:  # 0: it has never answered
                 raise
-        failures += 1
+            failures += 1
         time.sleep(1)
 
 
@@ -84,7 +88,7 @@ def _deadline(seconds: int | None, failure: Failure) -> Iterator[None]:
         signal.alarm(0)
 
 
-def _gist(text: str) -> str:
+def gist(text: str) -> str:
     return " ".join(text[:SHOWN_CHARACTERS].split()) + "…" * (len(text) > SHOWN_CHARACTERS)
 
 
@@ -92,7 +96,7 @@ class _Narrator:
     """The agent's words go to standard output, and all else to standard error."""
 
     def __init__(self, *, live: bool) -> None:
-        self.spoke = False
+        self._said = ""  # in the latest attempt
         self._live = live
         self._mid_line = False
         self._attempts: set[int] = set()
@@ -106,14 +110,23 @@ class _Narrator:
                 pass
             case "text" if data["text"]:
                 say(data["text"], end="")
-                self.spoke, self._mid_line = True, not data["text"].endswith("\n")
+                self._said += data["text"]
+                self._mid_line = not data["text"].endswith("\n")
             case "attempt" if data["attempt"] not in self._attempts:
                 self._attempts.add(data["attempt"])
+                self._said = ""
                 self._aside(f"Step {data['step'] + 1} ({data['step_name']}), attempt {data['number']}")
             case "tool_start":
-                self._aside(f"  -> {data['name']} {_gist(data['arguments'])}")
+                self._aside(f"  -> {data['name']} {gist(data['arguments'])}")
             case "tool_end":
-                self._aside(f"  <- {'failed: ' if data['failed'] else ''}{_gist(data['output'])}")
+                self._aside(f"  <- {'failed: ' if data['failed'] else ''}{gist(data['output'])}")
+
+    def conclude(self, answer: str) -> None:
+        """The live output is a copy that can have gaps, and the run's own answer is whole."""
+        if "".join(answer.split()) not in "".join(self._said.split()):
+            if self._said:
+                self._aside("The whole answer:")
+            say(answer.rstrip("\n"))
 
     def end_line(self) -> None:
         if self._mid_line:

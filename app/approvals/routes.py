@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Annotated
 
-from fastapi import Query
+from fastapi import Query, Request
 from pydantic import Field
 
 from app.approvals import rules
 from app.approvals.models import Approval, Decision
+from app.audit.requests import audit_only_if
 from app.dispatch.message import message_for
 from app.errors import NotFound
 from app.identity.authenticators import CurrentCaller
@@ -75,9 +76,10 @@ async def get_approval(approval_id: str, caller: CurrentCaller, services: Curren
 
 @router.post("/approvals/{approval_id}/decision")
 async def decide_approval(
-    approval_id: str, given: Decision, caller: CurrentCaller, services: CurrentServices
+    approval_id: str, given: Decision, caller: CurrentCaller, services: CurrentServices, request: Request
 ) -> ApprovalView:
-    """The same decision again is 200. A contrary or late one is 409."""
+    """The same decision again is 200. A contrary or late one is 409, and says who decided what."""
     with _as_approval():
-        run = await services.control.decide(approval_id, given, caller)
+        run, changed = await services.control.decide(approval_id, given, caller)
+    audit_only_if(changed, request)
     return _view(run, rules.find(run, approval_id))

@@ -10,14 +10,19 @@ from typing import Any
 from fastapi import Request, Response
 
 from app.approvals.rules import run_id_of
-from app.audit.repeats import done_already, done_by_another
 from app.audit.trail import Entry
 from app.services import Services
 from app.storage.mongo import Database, Document
 from app.tasks.models import Definition
+from app.web.idempotency import REPLAYED_HEADER
 
 IDS = ("task_id", "run_id", "playbook_id", "approval_id", "delivery_id")
 TASK_FIELDS = (*Definition.model_fields, "trigger", "owner_id", "owner_sub")
+
+
+def audit_only_if(changed: bool, request: Request) -> None:
+    """For a route that succeeds also when an earlier request has done its work."""
+    request.state.changed = changed
 
 
 async def audited(
@@ -26,11 +31,11 @@ async def audited(
     services: Services = request.app.state.services
     named = {name: request.path_params[name] for name in IDS if name in request.path_params}
     before = await _subject(services.database, named)  # now, since the request may delete it
-    repeated = await done_already(services.database, action, named)
+    request.state.changed = True
     response = await handle(request)  # a refusal is raised, and is not recorded
 
     reply = _object_in(response)
-    if repeated or done_by_another(reply, actor):
+    if not request.state.changed or REPLAYED_HEADER in response.headers or reply.get("outcome") == "duplicate":
         return response
     facts: Document = {name: reply.get(name) for name in IDS} | named
     if not named and "id" in reply:

@@ -1,11 +1,13 @@
 """Lists of runs, kept cheap however much the runs hold: the CAIPE UI asks for one every five seconds."""
 
+import re
 from dataclasses import dataclass
 from datetime import datetime
 
 import structlog
 from pydantic import ValidationError
 
+from app.dispatch.outcomes import PREVIEW_CHARACTERS
 from app.errors import BadRequest
 from app.runs.documents import read_run
 from app.runs.models import Run, RunTrigger, State
@@ -15,8 +17,9 @@ from app.storage.mongo import ANY_CASE, Database, Document
 log = structlog.get_logger()
 
 CONTENT_BUDGET = 2 * 2**20
-CONTENT = ("request_prompt", "response_full", "events", "inputs", "steps", "approvals")
+CONTENT = ("request_prompt", "response_full", "earlier_responses", "events", "inputs", "steps", "approvals")
 CAIPE_RUN_SIZE = 32 * 2**10  # its documents do not say, so this stands in
+CUT_MARK = "… [cut: open the run for the rest]"
 
 
 @dataclass(frozen=True)
@@ -27,7 +30,15 @@ class RunQuery:
     states: tuple[State, ...] = ()
     trigger: RunTrigger | None = None
     since: datetime | None = None
+    until: datetime | None = None
+    id_prefix: str | None = None
+    parent_run_id: str | None = None
     after: str | None = None
+
+    @property
+    def by_owner(self) -> bool:
+        """Whether the owner's index serves it. That one ignores case, so a query that uses it can use no other."""
+        return self.owner is not None and not (self.task_id or self.id_prefix or self.parent_run_id)
 
 
 @dataclass(frozen=True)
@@ -43,8 +54,10 @@ class History:
     async def page(self, query: RunQuery) -> list[Listed]:
         """Newest first. Runs come with their prompt, response and events for as long as those fit the budget."""
         projection = dict.fromkeys(("context", *CONTENT), False)
-        collation = None if query.task_id or query.owner is None else ANY_CASE
+        collation = ANY_CASE if query.by_owner else None
         found = self._runs.find(await self._conditions(query), projection, collation=collation, batch_size=query.limit)
+        if query.id_prefix:
+            found = found.hint("_id_")
         documents = await found.sort(NEWEST_FIRST).limit(query.limit).to_list(None)
 
         affordable, budget = [], CONTENT_BUDGET
@@ -57,7 +70,7 @@ class History:
 
         listed = []
         for document in documents:
-            instead = {"response_full": document.get("response_preview")}
+            instead = {"response_full": _marked(document.get("response_preview"))}
             try:
                 run = read_run(document | content.get(document["_id"], instead))
             except (KeyError, ValidationError):
@@ -67,8 +80,13 @@ class History:
         return listed
 
     async def _conditions(self, query: RunQuery) -> Document:
-        named = {"task_id": query.task_id, "owner_id": query.owner, "trigger": query.trigger}
+        named = {"task_id": query.task_id, "parent_run_id": query.parent_run_id, "trigger": query.trigger}
         conditions: list[Document] = [{name: value for name, value in named.items() if value is not None}]
+        if query.owner is not None:
+            in_any_case = {"$regex": f"^{re.escape(query.owner)}$", "$options": "i"}
+            conditions.append({"owner_id": query.owner if query.by_owner else in_any_case})
+        if query.id_prefix:
+            conditions.append({"_id": {"$gte": query.id_prefix, "$lt": f"{query.id_prefix}\U0010ffff"}})
         if query.states:
             # Each alternative names what lets an index serve it, so that a rare state is found without a long walk.
             ours = [{"state": state} | ({} if state.finished else IN_LINE) for state in query.states]
@@ -76,9 +94,15 @@ class History:
             conditions.append({"$or": [*ours, FROM_CAIPE | {"status": {"$in": statuses}}] if statuses else ours})
         if query.since:
             conditions.append({"started_at": {"$gte": query.since}})
+        if query.until:
+            conditions.append({"started_at": {"$lt": query.until}})
         if query.after:
             if not (last := await self._runs.find_one({"_id": query.after}, ["started_at"])):
                 raise BadRequest("cursor: must be the run_id of the last run on the page before.")
             conditions.append({"started_at": {"$lte": last["started_at"]}})
             conditions.append({"$or": [{"started_at": {"$lt": last["started_at"]}}, {"_id": {"$lt": query.after}}]})
         return {"$and": conditions}
+
+
+def _marked(preview: object) -> object:
+    return preview + CUT_MARK if isinstance(preview, str) and len(preview) >= PREVIEW_CHARACTERS else preview

@@ -3,22 +3,28 @@
 from dataclasses import replace
 from typing import Annotated
 
-from fastapi import Depends, Query
+from fastapi import Depends, Query, Request
 
 from app.admission.shadow import rehearsed_message
+from app.audit.requests import audit_only_if
 from app.audit.trail import Entry
-from app.errors import BadRequest, Conflict, NotFound, Refusal
+from app.errors import Invalid, NotFound, Refusal
 from app.fields import Instant
 from app.identity.authenticators import CurrentCaller
-from app.runs.drafts import FollowUp, follow_up_run
+from app.runs.drafts import FollowUp
+from app.runs.expectations import Expectation
 from app.runs.history import RunQuery
 from app.runs.models import Run, RunTrigger, State
-from app.runs.schemas import FollowUpAccepted, FollowUpText, Resumption, RunIds, RunRequest, RunView
+from app.runs.schemas import DeliveryOutline, FollowUpAccepted, FollowUpText, Resumption, RunIds, RunRequest, RunView
+from app.runs.waiting import why_waiting
 from app.services import Services
 from app.tasks.schemas import Triggered
+from app.web.idempotency import Keyed
 from app.web.routing import CurrentServices, json_router
 
 router = json_router("runs")
+
+SHORTEST_SEARCH = 4  # fewer characters would match too many ids to sort
 
 
 async def _query(
@@ -27,8 +33,22 @@ async def _query(
     state: Annotated[list[State] | None, Query()] = None,
     trigger: RunTrigger | None = None,
     since: Annotated[Instant | None, Query(description="Only runs started at or after this time.")] = None,
+    until: Annotated[Instant | None, Query(description="Only runs started before this time.")] = None,
+    search: Annotated[str, Query(max_length=200, description="A run's id, or its first four or more characters.")] = "",
+    parent_run_id: Annotated[str | None, Query(description="Only this run's follow-ups.")] = None,
 ) -> RunQuery:
-    return RunQuery(limit, states=tuple(state or ()), trigger=trigger, since=since, after=cursor)
+    if 0 < len(prefix := search.strip()) < SHORTEST_SEARCH:
+        raise Invalid(f"search: must be at least the first {SHORTEST_SEARCH} characters of a run's id.")
+    return RunQuery(
+        limit,
+        states=tuple(state or ()),
+        trigger=trigger,
+        since=since,
+        until=until,
+        id_prefix=prefix,
+        parent_run_id=parent_run_id,
+        after=cursor,
+    )
 
 
 Filters = Annotated[RunQuery, Depends(_query)]
@@ -39,19 +59,23 @@ def _view(run: Run, services: Services, *, abridged: bool = False) -> RunView:
     return RunView.model_validate(vars(run) | hidden | {"abridged": abridged})
 
 
+def _delivery(run: Run) -> DeliveryOutline | None:
+    named = run.context.model_dump(include={"source", "event"}) if run.context else {}
+    return DeliveryOutline(id=run.run_id, received_at=run.received_at, **named) if run.received_at else None
+
+
 async def _page(query: RunQuery, services: Services) -> list[RunView]:
     return [_view(each.run, services, abridged=each.abridged) for each in await services.history.page(query)]
 
 
 @router.post("/tasks/{task_id}/run")
 async def run_task(
-    task_id: str, caller: CurrentCaller, services: CurrentServices, given: RunRequest | None = None
+    task_id: str, caller: CurrentCaller, services: CurrentServices, request: Keyed, given: RunRequest | None = None
 ) -> Triggered:
     """Queue a run now, whatever the task's trigger and even if it is disabled."""
     task = await services.tasks.accessible(task_id, caller)
-    return Triggered(
-        task_id=task_id, run_id=await services.control.start(task, caller.email, given.inputs if given else {})
-    )
+    run_id = await services.control.start(task, caller.email, given.inputs if given else {}, request)
+    return Triggered(task_id=task_id, run_id=run_id)
 
 
 @router.get("/tasks/{task_id}/runs")
@@ -70,30 +94,40 @@ async def list_task_runs(
 
 
 @router.get("/runs")
-async def list_runs(query: Filters, caller: CurrentCaller, services: CurrentServices) -> list[RunView]:
+async def list_runs(
+    query: Filters, caller: CurrentCaller, services: CurrentServices, task_id: str | None = None
+) -> list[RunView]:
     """The caller's runs, or everyone's for an admin."""
-    return [run for run in await _page(replace(query, owner=caller.scope), services) if caller.may_access(run.owner_id)]
+    found = await _page(replace(query, owner=caller.scope, task_id=task_id), services)
+    return [run for run in found if caller.may_access(run.owner_id)]
 
 
 @router.get("/runs/{run_id}")
 async def get_run(run_id: str, caller: CurrentCaller, services: CurrentServices) -> RunView:
     run = await services.control.readable(run_id, caller)
-    return _view(run, services).model_copy(update={"message": rehearsed_message(run)})
+    more = {"message": rehearsed_message(run), "waiting": await why_waiting(run, services), "delivery": _delivery(run)}
+    return _view(run, services).model_copy(update=more)
 
 
 @router.post("/runs/{run_id}/cancel", status_code=202)
-async def cancel_run(run_id: str, caller: CurrentCaller, services: CurrentServices) -> RunView:
+async def cancel_run(
+    run_id: str, caller: CurrentCaller, services: CurrentServices, request: Request, expected: Expectation | None = None
+) -> RunView:
     """A queued run is cancelled at once, and a running one within about a second.
 
     A run that needs review is dismissed: it becomes `cancelled`, and keeps its `reason` and `error`.
     """
-    return _view(await services.control.cancel(run_id, caller), services)
+    run, changed = await services.control.cancel(run_id, caller, expected)
+    audit_only_if(changed, request)
+    return _view(run, services)
 
 
 @router.post("/runs/{run_id}/resume", status_code=202)
-async def resume_run(run_id: str, caller: CurrentCaller, services: CurrentServices) -> RunView:
+async def resume_run(
+    run_id: str, caller: CurrentCaller, services: CurrentServices, expected: Expectation | None = None
+) -> RunView:
     """Queue a new attempt of a run that failed or needs review."""
-    return _view(await services.control.resume(run_id, caller), services)
+    return _view(await services.control.resume(run_id, caller, expected), services)
 
 
 @router.post("/runs/resume")
@@ -102,7 +136,7 @@ async def resume_runs(given: RunIds, caller: CurrentCaller, services: CurrentSer
     results = []
     for run_id in dict.fromkeys(given.run_ids):
         try:
-            run = await services.control.resume(run_id, caller)
+            run = await services.control.resume(run_id, caller, given)
             entry = Entry(action="resume_run", actor=caller.email, via="api", task_id=run.task_id, run_id=run_id)
             await services.audit.record(entry, [run.owner_id])
             results.append(Resumption(run_id=run_id, resumed=True))
@@ -113,18 +147,21 @@ async def resume_runs(given: RunIds, caller: CurrentCaller, services: CurrentSer
 
 @router.post("/tasks/{task_id}/runs/{run_id}/follow-up", status_code=202)
 async def follow_up(
-    task_id: str, run_id: str, given: FollowUpText, caller: CurrentCaller, services: CurrentServices
+    task_id: str, run_id: str, given: FollowUpText, caller: CurrentCaller, services: CurrentServices, request: Keyed
 ) -> FollowUpAccepted:
-    """Queue a run that continues this one's conversation."""
+    """Queue a run that continues this one's conversation. As in CAIPE, the task's prompt is sent again before it."""
     task = await services.tasks.accessible(task_id, caller)
-    if not task.enabled:
-        raise Conflict("The task is disabled. Enable it to follow up.")
-    parent = await services.runs.parent(task_id, run_id)
-    if not parent.execution_context_id:
-        raise Conflict("The run has no conversation to continue.")
-    if not (text := given.user_text.strip()):
-        raise BadRequest("user_text: must not be blank.")
-    admitted = await services.admission.admit(
-        follow_up_run(task, "manual", parent, FollowUp(text, caller.email, "webui"))
-    )
-    return FollowUpAccepted(task_id=task_id, run_id=admitted.run_id, parent_run_id=run_id)
+    message = FollowUp(given.user_text.strip(), caller.email, "webui")
+    queued = await services.control.follow_up(task, run_id, message, request)
+    return FollowUpAccepted(task_id=task_id, run_id=queued, parent_run_id=run_id)
+
+
+@router.post("/runs/{run_id}/follow-up", status_code=202)
+async def follow_up_run(
+    run_id: str, given: FollowUpText, caller: CurrentCaller, services: CurrentServices, request: Keyed
+) -> FollowUpAccepted:
+    """Queue a run that continues this one's conversation with the text."""
+    task = await services.tasks.accessible((await services.runs.get(run_id)).task_id, caller)
+    message = FollowUp(given.user_text.strip(), caller.email, "api", caipe_wording=False)
+    queued = await services.control.follow_up(task, run_id, message, request)
+    return FollowUpAccepted(task_id=task.id, run_id=queued, parent_run_id=run_id)

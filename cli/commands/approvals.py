@@ -42,9 +42,11 @@ def show(approval_id: ApprovalId, url: Url = None, as_json: AsJson = False) -> N
             "Id": approval["id"],
             "Status": approval["status"],
             "Task": f"{approval['task_name']} ({approval['task_id']})",
+            "Owner": approval["owner_id"],
             "Run": approval["run_id"],
             "Step": approval["step_name"],
             "Agent": approval["dynamic_agent_id"],
+            "Asked": local_time(approval["requested_at"]),
             "Expires": local_time(approval["expires_at"]),
             "Decided by": approval["decided_by"],
             "Comment": approval["comment"],
@@ -80,9 +82,8 @@ def reject(approval_id: ApprovalId, comment: Comment = None, url: Url = None, as
 
 def _decide(client: Client, approval_id: str, decision: Json, as_json: bool) -> None:
     approval = client.post(path("approvals", approval_id, "decision"), decision)
-    report(
-        approval, as_json, f"{approval['status'].capitalize()} step {approval['step_name']} of {approval['run_id']}."
-    )
+    decided = f"{approval['status'].capitalize()} step {approval['step_name']} of {approval['run_id']}"
+    report(approval, as_json, f"{decided}, by {approval['decided_by']}.")
 
 
 def _field_words(field: Json) -> str:
