@@ -13,6 +13,7 @@ import { brand, resumeSession, signInPage, signOut } from "./pages/sign-in.js";
 import { taskFormPage } from "./pages/task-form.js";
 import { taskPage } from "./pages/task.js";
 import { tasksPage } from "./pages/tasks.js";
+import { keepTypingOf } from "./parts/unsaved.js";
 import { button, external, failure } from "./parts/widgets.js";
 
 const ROUTES = [
@@ -35,15 +36,19 @@ const SECTIONS = ["Overview", "Tasks", "Runs", "Inbox", "Playbooks", "Templates"
 function inboxCount() {
   const count = h("span.count", { hidden: true });
   const update = async () => {
-    const { approvals, reviews, more } = await loadInbox();
-    const waiting = approvals.length + reviews.length;
-    Object.assign(count, { hidden: !waiting, textContent: `${waiting}${more ? "+" : ""}` });
+    const { items, more } = await loadInbox();
+    Object.assign(count, { hidden: !items.length, textContent: `${items.length}${more ? "+" : ""}` });
   };
   const quietly = () => update().catch(() => {}); // the page itself reports an outage
   quietly();
   every(15_000, quietly);
   api.changes.addEventListener("change", quietly);
   return count;
+}
+
+function leave() {
+  keepTypingOf(null);
+  return signOut();
 }
 
 function sidebar(user, temporal) {
@@ -57,7 +62,7 @@ function sidebar(user, temporal) {
       "footer",
       temporal && external(`${temporal}/workflows`, "Temporal"),
       h("span.who", { title: user.email }, user.email),
-      button("Sign out", signOut, "quiet"),
+      button("Sign out", leave, "quiet"),
     ),
   );
 }
@@ -65,6 +70,7 @@ function sidebar(user, temporal) {
 async function start() {
   const { user, method, problem } = await resumeSession();
   if (!user) return document.body.replaceChildren(signInPage(method, problem));
+  keepTypingOf(user.email);
   const { providers, temporal_ui_url: ui, temporal_namespace: namespace } = await own.get("/installation");
   const temporal = ui && `${ui.replace(/\/$/, "")}/namespaces/${encodeURIComponent(namespace)}`;
   const main = h("main", { tabIndex: -1 });

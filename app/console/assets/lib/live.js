@@ -31,6 +31,18 @@ export function refill(node, content) {
   (successor ?? node.closest("main"))?.focus({ preventScroll: true });
 }
 
+/** A part of a page. Its `show(data, draw)` redraws it only if the data has changed. */
+export function section() {
+  const node = h("div.stack");
+  let shown;
+  function show(data, draw) {
+    const text = JSON.stringify(data);
+    if (text !== shown) refill(node, () => draw(data));
+    shown = text;
+  }
+  return Object.assign(node, { show });
+}
+
 /**
  * Gives `use` what `load` gives, now and again. It is also told whether the person asked, through the result's
  * `refresh`. The result is a notice, which shows while loading fails.
@@ -82,7 +94,7 @@ export async function live(signal, load, draw, ms = 5000) {
 
   function show(data, asked) {
     const [text, holding] = [JSON.stringify(data), !asked && inUse(body)];
-    if (text === shown && (holding || offer.hidden)) return;
+    if (!asked && text === shown && (holding || offer.hidden)) return;
     shown = text;
     keepingPlace(() => {
       offer.hidden = true;

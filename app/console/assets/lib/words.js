@@ -26,6 +26,8 @@ export function duration(seconds) {
   return minutes < 60 ? `${minutes}m ${Math.floor(seconds % 60)}s` : `${Math.floor(minutes / 60)}h ${minutes % 60}m`;
 }
 
-/** Of a run or an attempt that has finished. */
-export const secondsTaken = ({ started_at: start, finished_at: end }) =>
-  end ? (new Date(end) - new Date(start)) / 1000 : null;
+/** Of a run or an attempt that has finished: its time with the agent, without any wait. */
+export const secondsTaken = ({ finished_at: end, running_seconds: seconds }) => (end && seconds) || null;
+
+/** The error of a run in review ends in advice to resume it, which no longer holds once someone has decided. */
+export const withoutAdvice = (error) => error?.replace(/: check, then resume [^.]*\.$/, ".");

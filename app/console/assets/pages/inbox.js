@@ -1,50 +1,77 @@
+// Cards are only ever added, at the end. So whatever happens elsewhere, none takes another's place.
 import { api, path } from "../lib/api.js";
-import { h } from "../lib/dom.js";
-import { live } from "../lib/live.js";
+import { fill, h } from "../lib/dom.js";
+import { poll } from "../lib/live.js";
 import { link } from "../lib/router.js";
-import { when } from "../lib/words.js";
+import { keepingPlace } from "../lib/steady.js";
 import { approvalCard } from "../parts/approval.js";
-import { button, card, empty, header, rows, table } from "../parts/widgets.js";
+import { reviewCard } from "../parts/review.js";
+import { isSettled, settle } from "../parts/settled.js";
+import { card, empty, header } from "../parts/widgets.js";
 
-const MOST_SHOWN = 25;
+const MOST_OF_A_KIND = 25;
 
+const titleOf = ({ run_id: id, task_name: name }, detail) => [
+  link(path`/runs/${id}`, name),
+  detail && h("span.muted", ` · ${detail}`),
+];
+
+const approvalItem = (approval) => ({
+  key: approval.id,
+  since: approval.requested_at,
+  url: path`/approvals/${approval.id}`,
+  draw: () => approvalCard(approval, titleOf(approval, approval.kind === "gate" && approval.step_name)),
+});
+
+const reviewItem = (run) => ({
+  key: `${run.run_id} ${run.attempts.length}`, // a run can come to need review again
+  since: run.finished_at,
+  url: path`/runs/${run.run_id}`,
+  draw: () => reviewCard(run, titleOf(run, "Needs review")),
+});
+
+/** What waits for a person, oldest first. */
 export async function loadInbox() {
   const [approvals, reviews] = await Promise.all([
-    api.get("/approvals", { limit: MOST_SHOWN }),
-    api.get("/runs", { state: "needs_review", limit: MOST_SHOWN }),
+    api.get("/approvals", { limit: MOST_OF_A_KIND }),
+    api.get("/runs", { state: "needs_review", limit: MOST_OF_A_KIND }),
   ]);
-  return { approvals, reviews, more: Math.max(approvals.length, reviews.length) === MOST_SHOWN };
+  const items = [...approvals.map(approvalItem), ...reviews.map(reviewItem)];
+  items.sort((one, other) => new Date(one.since) - new Date(other.since));
+  return { items, more: Math.max(approvals.length, reviews.length) === MOST_OF_A_KIND };
 }
 
-const openRun = ({ run_id: id, task_name: name }) => link(path`/runs/${id}`, name);
-
-function reviewsCard(runs) {
-  const columns = [
-    ["Task", (run) => [h("div.name", openRun(run)), h("div.muted", run.error)]],
-    ["Started", (run) => when(run.started_at), "wide short number muted"],
-    ["Dismiss", (run) => button("Dismiss", () => api.post(path`/runs/${run.run_id}/cancel`)), "short number unnamed"],
-    ["Resume", (run) => button("Resume", () => api.post(path`/runs/${run.run_id}/resume`)), "short number unnamed"],
-  ];
-  const advice = "The agent may have acted before contact was lost. Check what it did, then resume or dismiss the run.";
-  return card("Need review", [h("p.muted.padded", advice), table(columns, rows(columns, runs))]);
-}
+/** Null if it has been deleted, or has changed hands. */
+const lookUp = (url) =>
+  api.get(url).catch((error) => ([403, 404].includes(error.status) ? null : Promise.reject(error)));
 
 export async function inboxPage({ signal }) {
-  const cards = new Map(); // kept across updates, with whatever has been typed into them
+  const [cards, end, shown] = [h("div.stack"), h("div.stack"), new Map()];
+  const waiting = () => [...shown.values()].filter(({ node }) => !isSettled(node));
 
-  function cardOf(approval) {
-    const title = [openRun(approval), approval.kind === "gate" && h("span.muted", ` · ${approval.step_name}`)];
-    if (!cards.has(approval.id)) cards.set(approval.id, approvalCard(approval, title));
-    return cards.get(approval.id);
+  async function load() {
+    const before = waiting();
+    const { items, more } = await loadInbox();
+    const unlisted = before.filter(({ key }) => !items.some((item) => item.key === key));
+    return { items, more, fates: await Promise.all(unlisted.map(async ({ node, url }) => [node, await lookUp(url)])) };
   }
 
-  function draw({ approvals, reviews, more }) {
-    if (!approvals.length && !reviews.length) {
-      return card(null, empty("Nothing needs you", "Runs that wait for an approval or a review are listed here."));
+  function draw({ items, more, fates }) {
+    for (const [node, later] of fates) {
+      if (later) node.update(later);
+      else settle(node, "withdrawn", "Deleted, or handed to another owner");
     }
-    const rest = more && h("p.muted", "More are waiting, and appear as you deal with these.");
-    return [approvals.map(cardOf), reviews.length > 0 && reviewsCard(reviews), rest];
+    const fresh = items.filter(({ key }) => !shown.has(key));
+    const room = 2 * MOST_OF_A_KIND - waiting().length;
+    for (const item of fresh.slice(0, room)) shown.set(item.key, { ...item, node: cards.appendChild(item.draw()) });
+    fill(
+      end,
+      !waiting().length &&
+        card(null, empty("Nothing needs you", "Runs that wait for an approval or a review are listed here.")),
+      (more || fresh.length > room) && h("p.muted", "More are waiting, and appear as you deal with these."),
+    );
   }
 
-  return h("div.stack.narrow", header("Inbox"), await live(signal, loadInbox, draw));
+  const warning = await poll(signal, load, (found) => keepingPlace(() => draw(found)));
+  return h("div.stack.narrow", header("Inbox"), cards, end, warning);
 }

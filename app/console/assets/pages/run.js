@@ -1,111 +1,113 @@
 import { api, path } from "../lib/api.js";
-import { fill, h } from "../lib/dom.js";
-import { followRun } from "../lib/events.js";
-import { debounced, live } from "../lib/live.js";
-import { go, link, redraw } from "../lib/router.js";
-import { duration, exactly, secondsTaken, sentenceCase } from "../lib/words.js";
+import { h } from "../lib/dom.js";
+import { eventReader } from "../lib/events.js";
+import { pause, poll, section } from "../lib/live.js";
+import { scrollWith } from "../lib/scrolling.js";
+import { keepingPlace } from "../lib/steady.js";
 import { approvalCard } from "../parts/approval.js";
-import { paragraph } from "../parts/controls.js";
-import { formDialog } from "../parts/form.js";
 import { markdown } from "../parts/markdown.js";
+import { runActions } from "../parts/run-actions.js";
+import { deliveryCard, requestCard, runFacts, runNotices } from "../parts/run-facts.js";
+import { isFinished, runColumns } from "../parts/runs.js";
+import { isSettled } from "../parts/settled.js";
 import { Transcript } from "../parts/transcript.js";
-import { badge, button, card, code, disclosure, external, facts, header, notice, padded } from "../parts/widgets.js";
+import { badge, card, header, padded, rows, table } from "../parts/widgets.js";
 
-const isFinished = (run) => !["pending", "running"].includes(run.status);
+const MOST_FOLLOW_UPS = 100;
+const [RUNNING_MS, WAITING_MS] = [500, 1000];
 
-async function download(run, format, extension) {
-  const report = await api.raw(path`/runs/${run.run_id}/report?format=${format}`);
-  const href = URL.createObjectURL(await report.blob());
-  h("a", { href, download: `run-${run.run_id}.${extension}` }).click();
-  URL.revokeObjectURL(href);
+function followUpsCard(runs) {
+  const columns = runColumns({ named: false });
+  const cut = runs.length === MOST_FOLLOW_UPS && h("span.muted", `The latest ${MOST_FOLLOW_UPS}`);
+  return runs.length > 0 && card("Follow-ups", table(columns, rows(columns, runs.toReversed())), cut);
 }
 
-function followUp(run) {
-  const layout = (fields) => fields.add("user_text", "Message", paragraph, { hint: "The agent remembers this run." });
-  formDialog("Continue this run", "Send", { user_text: "" }, layout, async (request) => {
-    const accepted = await api.post(path`/tasks/${run.task_id}/runs/${run.run_id}/follow-up`, request);
-    go(path`/runs/${accepted.run_id}`);
-  });
-}
-
-function actions(run) {
-  const url = path`/runs/${run.run_id}`;
-  if (!isFinished(run)) return button("Cancel run", () => api.post(`${url}/cancel`));
-  return [
-    button("Markdown", () => download(run, "markdown", "md"), "plain", { title: "Download a report" }),
-    button("PDF", () => download(run, "pdf", "pdf"), "plain", { title: "Download a report" }),
-    run.execution_context_id && button("Continue", () => followUp(run)),
-    run.state === "needs_review" && button("Dismiss", () => api.post(`${url}/cancel`).then(redraw)),
-    run.status === "failed" && button("Resume", () => api.post(`${url}/resume`).then(redraw), "primary"),
-  ];
-}
-
-function summary(run, temporal) {
-  const other = (id) => id && link(path`/runs/${id}`, id.slice(0, 8));
-  const caution = run.state === "needs_review" && " Check what the agent did before you resume: it may do it again.";
-  return [
-    header(`Run ${run.run_id.slice(0, 8)}`, {
-      parent: [path`/tasks/${run.task_id}`, run.task_name],
-      beside: h("span", { role: "status" }, badge(run.state)),
-      actions: actions(run),
-    }),
-    facts({
-      Started: exactly(run.started_at),
-      Took: run.finished_at && duration(secondsTaken(run)),
-      Trigger: run.trigger && [sentenceCase(run.trigger), run.requested_by && `, by ${run.requested_by}`],
-      Playbook:
-        run.playbook && link(path`/playbooks/${run.playbook.id}`, run.playbook.id, ` v${run.playbook.version ?? "?"}`),
-      Follows: other(run.parent_run_id),
-      "Replaced by": other(run.superseded_by),
-      Temporal: temporal && external(temporal + path`/workflows/task-${run.task_id}`, "Workflow", "link"),
-    }),
-    run.error && notice({ failed: "error", needs_review: "warning" }[run.state] ?? "info", run.error, caution),
-  ];
-}
-
-function request(run) {
-  const sent = run.message ?? run.request_prompt;
-  const parts = [
-    sent && disclosure("Prompt", code(sent)),
-    Object.keys(run.inputs).length > 0 && disclosure("Inputs", code(run.inputs)),
-  ];
-  return parts.some(Boolean) && card("Request", padded(parts));
+/** Each approval that is seen pending gets a card, which stays. */
+function questions() {
+  const [node, cards] = [h("div.stack"), new Map()];
+  function update({ approvals, playbook, steps }) {
+    for (const approval of approvals) {
+      if (approval.status === "pending" && !cards.has(approval.id)) {
+        const title = ["Decision", playbook && h("span.muted", ` · ${steps[approval.step].name}`)];
+        cards.set(approval.id, node.appendChild(approvalCard(approval, title)));
+      }
+      cards.get(approval.id)?.update(approval);
+    }
+  }
+  return Object.assign(node, { update, pending: () => [...cards.values()].find((each) => !isSettled(each)) });
 }
 
 export async function runPage({ id, signal, temporal }) {
-  const load = () => api.get(path`/runs/${id}`);
-  const first = await load();
-  // A run that is watched ends with its answer in view. One that is opened later begins with it.
-  const result = first.state === "success" && first.response_full;
-  const transcript = new Transcript({ open: !result });
-  const [question, asked] = [h("div.stack"), h("div.stack")];
-  let pendingId = null;
+  const load = () =>
+    Promise.all([api.get(path`/runs/${id}`), api.get("/runs", { parent_run_id: id, limit: MOST_FOLLOW_UPS })]);
+  let run;
+  let told = {}; // the last `state` or `end` event
 
-  function draw(run) {
-    const pending = run.approvals.find((each) => each.status === "pending");
-    if (pending?.id !== pendingId) {
-      fill(question, pending && approvalCard(pending, "Waiting for your decision"));
-      pendingId = pending?.id;
-    }
-    if (!asked.querySelector("[open]")) fill(asked, request(run));
-    transcript.outline(run);
-    return summary(run, temporal);
+  const state = Object.assign(section(), { role: "status" });
+  const [actions, asked, transcript] = [runActions(), questions(), new Transcript()];
+  const [about, notices, answer, followUps, request] = Array.from({ length: 5 }, section);
+  const isAllTold = () => told.ended && told.state === run.state && told.attempts === run.attempts.length;
+
+  // A run that is opened later begins with its answer. One that is watched ends with it.
+  let beginsWithAnswer;
+  function drawAnswer() {
+    const missing = beginsWithAnswer || (isAllTold() && !transcript.has(run.response_full ?? ""));
+    const title = run.state === "success" ? "Result" : "The answer, as far as it got";
+    answer.show(missing && run.response_full, (text) => text && card(title, padded(markdown(text))));
   }
 
-  const top = await live(signal, load, draw, 30_000);
-  const refresh = debounced(top.refresh, 50);
-  const { handlers } = transcript;
-  const refreshing = (handler) => (event) => {
-    handler(event);
-    refresh();
-  };
-  const [attempt, state] = [handlers.attempt, handlers.state].map(refreshing);
-  followRun(id, signal, { ...handlers, attempt, state, end: refresh });
+  function draw([latest, children]) {
+    run = latest;
+    beginsWithAnswer ??= run.state === "success" && Boolean(run.response_full);
+    transcript.open = !beginsWithAnswer;
+    state.show(run.state, badge);
+    actions.update(run);
+    asked.update(run);
+    transcript.outline(run);
+    about.show(run, () => runFacts(run, temporal));
+    notices.show(run, runNotices);
+    followUps.show(children, followUpsCard);
+    request.show([run.message, run.request_prompt, run.inputs], () => requestCard(run));
+    drawAnswer();
+  }
+
+  const warning = await poll(signal, load, (found) => keepingPlace(() => draw(found)));
+
+  function tell([name, data]) {
+    transcript.handlers[name]?.(data);
+    if (name === "state" || name === "end") told = { ...data, ended: name === "end" };
+  }
+
+  async function follow() {
+    const news = eventReader(id, signal);
+    while (!signal.aborted) {
+      if (!isAllTold()) {
+        const events = await news().catch(() => []); // the poll above reports an outage
+        keepingPlace(() => {
+          events.forEach(tell);
+          drawAnswer();
+        });
+        if (events.length && (told.state !== run.state || told.attempts !== run.attempts.length)) {
+          await warning.refresh();
+        }
+      }
+      await pause(run.state === "running" ? RUNNING_MS : WAITING_MS);
+    }
+  }
+
+  const [steps, end] = [card("Steps", padded(transcript.node)), h("div.end-of-output")];
+  const output = h("div.stack", asked, notices, beginsWithAnswer ? [answer, steps] : [steps, answer], end);
+  const following = !isFinished(run) && !history.state?.scrollY;
+  actions.onclick = scrollWith(output, () => asked.pending() ?? end, { signal, following });
+  follow();
   return [
-    top,
-    question,
-    result && card("Result", padded(markdown(result))),
-    card("Steps", padded(transcript.node)),
-    asked,
+    header(`Run ${run.run_id.slice(0, 8)}`, { parent: [path`/tasks/${run.task_id}`, run.task_name], beside: state }),
+    actions,
+    about,
+    output,
+    followUps,
+    run.delivery && deliveryCard(run),
+    request,
+    warning,
   ];
 }

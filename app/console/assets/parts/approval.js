@@ -1,11 +1,13 @@
 // What a run asks, and the form that answers it.
 import { api, path } from "../lib/api.js";
 import { spelledOut } from "../lib/deceptive.js";
-import { fill, h } from "../lib/dom.js";
-import { when } from "../lib/words.js";
+import { h } from "../lib/dom.js";
+import { exactly, sentenceCase, when } from "../lib/words.js";
 import { checkbox, choice, names, number, several, text } from "./controls.js";
 import { Fields, form, submit } from "./form.js";
-import { card, code, disclosure, notice, padded, toast } from "./widgets.js";
+import { runLink } from "./runs.js";
+import { settle } from "./settled.js";
+import { card, code, disclosure, facts, lazyDisclosure, padded, showAlert } from "./widgets.js";
 
 const labelled = (choices) => Object.fromEntries(choices.map((each) => [each, each]));
 
@@ -28,20 +30,37 @@ function asked(fields, question, index) {
   });
 }
 
-/** Fetched when it is opened, since it can hold a whole payload and no list has it. */
 function messageToAgent({ id }) {
-  const body = h("div", h("p.muted", "Loading…"));
-  const node = disclosure("What the agent will be sent", body);
   const show = ({ prompt }) => (prompt === null ? h("p.muted", "This is no longer pending.") : code(prompt));
-  const explain = (error) => notice("error", error.message);
-  node.ontoggle = async () => {
-    if (node.open) spelledOut(fill(body, await api.get(path`/approvals/${id}`).then(show, explain)));
-  };
-  return node;
+  return lazyDisclosure("What the agent will be sent", () => api.get(path`/approvals/${id}`).then(show));
 }
 
-/** The question is shown as plain text, since what is approved must be exactly what was read. */
+const toolCall = (tool) => h("div.field", h("span.label", "Tool ", h("code", tool.name)), code(tool.arguments));
+
+const outcome = ({ status, decided_by: by, comment }) =>
+  [sentenceCase(status), by && ` by ${by}`, comment && `: ${comment}`].filter(Boolean).join("");
+
+/** A decision that has been made, with what it was about. */
+export function decisionRecord(approval) {
+  const { message, question, values, decided_at: at } = approval;
+  const answered = Object.keys(values).length > 0;
+  const details = [question?.tools.map(toolCall), answered && h("div.field", h("span.label", "Answers"), code(values))];
+  return spelledOut(
+    h(
+      "div.decision",
+      h("p.verbatim", message),
+      (question?.tools.length > 0 || answered) && disclosure(answered ? "What was answered" : "The call", details),
+      h("p.muted", outcome(approval), at && ` · ${exactly(at)}`),
+    ),
+  );
+}
+
+/**
+ * The question is shown as plain text, since what is approved must be exactly what was read. The result's `update`
+ * takes the approval as it is later.
+ */
 export function approvalCard(approval, title) {
+  const url = path`/approvals/${approval.id}`;
   const { tools = [], fields: questions = [], decisions = ["approve", "reject"] } = approval.question ?? {};
   const fields = new Fields({});
   // The agent names the fields, and a name can hold dots, so the form knows them by their places.
@@ -55,13 +74,28 @@ export function approvalCard(approval, title) {
   async function decide({ value: decision }) {
     const { answers, comment } = fields.applyTo();
     const values = Object.fromEntries(questions.map(({ name }, index) => [name, answers?.[index]]));
-    await api.post(path`/approvals/${approval.id}/decision`, { decision, values, comment });
-    toast(decision === "approve" ? "Approved." : "Rejected.");
+    try {
+      update(await api.post(`${url}/decision`, { decision, values, comment }));
+    } catch (error) {
+      if (error.status !== 409) throw error;
+      showAlert(`Your decision was not recorded. ${error.message}`);
+      update(await api.get(url));
+    }
+  }
+
+  function update(later) {
+    if (later.status !== "pending") settle(node, later.status, outcome(later));
   }
 
   const content = [
+    facts({
+      Owner: approval.owner_id,
+      Run: runLink(approval.run_id),
+      Agent: approval.dynamic_agent_id,
+      Asked: exactly(approval.requested_at),
+    }),
     h("p.verbatim", approval.message),
-    tools.map((tool) => h("div.field", h("span.label", "Tool ", h("code", tool.name)), code(tool.arguments))),
+    tools.map(toolCall),
     approval.kind === "gate" && messageToAgent(approval),
     questions.map((question, index) => asked(fields, question, index)),
     fields.add("comment", "Comment (optional)", text),
@@ -71,6 +105,8 @@ export function approvalCard(approval, title) {
     decisions.includes("reject") && submit("Reject", "plain", "reject"),
     decisions.includes("approve") && submit("Approve", "primary", "approve"),
   ];
-  const expiry = h("span.muted", "Expires ", when(approval.expires_at));
-  return spelledOut(card(title, padded(form(() => [byName], decide, content, actions)), expiry));
+  const expiry = h("span.muted.expiry", "Expires ", when(approval.expires_at));
+  const keep = { name: `approval ${approval.id}`, fields };
+  const node = spelledOut(card(title, padded(form(() => [byName], decide, content, actions, { keep })), expiry));
+  return Object.assign(node, { update });
 }

@@ -1,6 +1,7 @@
 // A run's steps and attempts, filled in from its events.
 import { fill, h } from "../lib/dom.js";
-import { duration, secondsTaken, sentenceCase } from "../lib/words.js";
+import { duration, secondsTaken, withoutAdvice } from "../lib/words.js";
+import { decisionRecord } from "./approval.js";
 import { markdown } from "./markdown.js";
 import { badge, code, notice, tone } from "./widgets.js";
 
@@ -10,18 +11,25 @@ class Attempt {
   #error = h("div");
   #tools = new Map();
   #passage = null;
+  #described;
+  said = "";
 
   constructor(open) {
     this.node = h("details.attempt", { open }, this.#summary, this.#output, this.#error);
   }
 
+  /** As the run's document has it. */
   describe(attempt) {
-    const took = attempt.finished_at && h("span.muted", duration(secondsTaken(attempt)));
+    const text = JSON.stringify(attempt);
+    if (text === this.#described) return;
+    this.#described = text;
+    const took = secondsTaken(attempt) && h("span.muted", duration(secondsTaken(attempt)));
     fill(this.#summary, `Attempt ${attempt.number}`, badge(attempt.state), took);
-    fill(this.#error, attempt.error && notice("error", attempt.error));
+    fill(this.#error, attempt.error && notice("error", withoutAdvice(attempt.error)));
   }
 
   say({ text }) {
+    this.said += text;
     this.#passage ??= this.#output.appendChild(markdown());
     this.#passage.add(text);
   }
@@ -46,11 +54,9 @@ export class Transcript {
   node = h("ol.timeline");
   #steps = [];
   #attempts = [];
+  #outlined = [];
   #announced = 0; // how many attempts the run has told of. A run of CAIPE's has output, but none.
-
-  constructor({ open }) {
-    this.open = open;
-  }
+  open = true; // whether attempts are drawn unfolded
 
   /** From the run's document, which also knows the steps that have not begun. */
   outline(run) {
@@ -61,8 +67,16 @@ export class Transcript {
       const decided = run.approvals.filter((each) => each.step === index && each.status !== "pending");
       node.className = tone(state);
       fill(title, h("h3", run.playbook ? step.name : "Ask the agent"), h("span.muted", worker));
-      fill(decisions, decided.map(decision));
+      decisions.append(...decided.slice(decisions.childElementCount).map(decisionRecord));
     });
+    run.attempts.forEach((attempt, index) => this.#attempts[index]?.describe(attempt));
+    this.#outlined = run.attempts;
+  }
+
+  /** Whether the last attempt's output has all of this. It is a copy, which can have gaps. */
+  has(answer) {
+    const bare = (text) => text.replace(/\s/g, "");
+    return bare(this.#attempts.at(-1)?.said ?? "").includes(bare(answer));
   }
 
   get handlers() {
@@ -70,7 +84,7 @@ export class Transcript {
       state: (event) => this.#keepFirst(event.attempts),
       attempt: (event) => {
         this.#announced = Math.max(this.#announced, event.attempt + 1);
-        this.#attempt(event).describe(event);
+        this.#attempt(event).describe(this.#outlined[event.attempt] ?? event);
       },
       text: (event) => this.#attempt(event).say(event),
       tool_start: (event) => this.#attempt(event).callTool(event),
@@ -97,6 +111,3 @@ export class Transcript {
     return this.#attempts[index];
   }
 }
-
-const decision = ({ status, decided_by: by, comment }) =>
-  h("p.muted", sentenceCase(status), by && ` by ${by}`, comment && `: ${comment}`);

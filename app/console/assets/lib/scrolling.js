@@ -1,0 +1,29 @@
+// Scrolling with output as it comes.
+import { controlUnderPointer, guarding } from "./steady.js";
+
+const NEAR_PX = 48;
+
+/**
+ * Keeps `target()` in view as `content` grows. That stops when the person scrolls up or uses something in the content,
+ * and begins when they scroll down to the target, or the result is called.
+ */
+export function scrollWith(content, target, { signal, following }) {
+  let lastY = 0;
+
+  function onScroll() {
+    const reached = target().getBoundingClientRect().bottom <= innerHeight + NEAR_PX;
+    if (scrollY < lastY) following &&= scrollY + innerHeight >= document.documentElement.scrollHeight - 1;
+    else following ||= reached;
+    lastY = scrollY;
+  }
+  const growth = new ResizeObserver(() => {
+    if (!following || content.contains(controlUnderPointer() ?? null)) return;
+    guarding(() => target().scrollIntoView({ block: "nearest" }));
+  });
+
+  growth.observe(content);
+  signal.addEventListener("abort", () => growth.disconnect());
+  addEventListener("scroll", onScroll, { signal });
+  for (const use of ["pointerdown", "focusin"]) content.addEventListener(use, () => (following = false));
+  return () => (following = true);
+}
