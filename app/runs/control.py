@@ -8,6 +8,7 @@ from app.approvals import rules as approvals
 from app.approvals.models import Decision
 from app.clock import now
 from app.errors import BadRequest, Conflict, NotFound
+from app.etags import Precondition
 from app.fields import without_nulls
 from app.idempotency import KeyedRequest
 from app.identity.caller import Caller
@@ -38,9 +39,12 @@ class RunControl:
     playbooks: Library
     hand_over: HandOver
 
-    async def start(self, task: Task, by: str, inputs: dict[str, Any], request: KeyedRequest | None = None) -> str:
+    async def start(
+        self, task: Task, by: str, inputs: dict[str, Any], request: KeyedRequest | None, expected: Precondition
+    ) -> str:
         if request and await self._has_run(request):
             return request.id
+        expected.require(task.etag)
         run = manual_run(task, by, request.id if request else None, without_nulls(inputs) if task.playbook else inputs)
         if task.playbook:
             version = await self.playbooks.resolve(task.playbook, task.owner_id)

@@ -20,6 +20,7 @@ from app.runs.waiting import why_waiting
 from app.services import Services
 from app.tasks.schemas import Triggered
 from app.web.idempotency import Keyed
+from app.web.preconditions import IfMatch
 from app.web.routing import CurrentServices, json_router
 
 router = json_router("runs")
@@ -70,11 +71,16 @@ async def _page(query: RunQuery, services: Services) -> list[RunView]:
 
 @router.post("/tasks/{task_id}/run")
 async def run_task(
-    task_id: str, caller: CurrentCaller, services: CurrentServices, request: Keyed, given: RunRequest | None = None
+    task_id: str,
+    caller: CurrentCaller,
+    services: CurrentServices,
+    request: Keyed,
+    expected: IfMatch,
+    given: RunRequest | None = None,
 ) -> Triggered:
     """Queue a run now, whatever the task's trigger and even if it is disabled."""
     task = await services.tasks.accessible(task_id, caller)
-    run_id = await services.control.start(task, caller.email, given.inputs if given else {}, request)
+    run_id = await services.control.start(task, caller.email, given.inputs if given else {}, request, expected)
     return Triggered(task_id=task_id, run_id=run_id)
 
 

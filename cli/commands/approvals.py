@@ -88,4 +88,5 @@ def _decide(client: Client, approval_id: str, decision: Json, as_json: bool) -> 
 
 def _field_words(field: Json) -> str:
     kind = listed(field["choices"]) or field["type"]
-    return f"{field['name']} ({kind}{'; required' if field['required'] else ''}) {field['label']}"
+    usual = f"; default {field['default']!r}" if field["default"] else ""
+    return f"{field['name']} ({kind}{'; required' if field['required'] else ''}{usual}) {field['label']}"

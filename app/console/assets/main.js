@@ -13,7 +13,6 @@ import { brand, resumeSession, signInPage, signOut } from "./pages/sign-in.js";
 import { taskFormPage } from "./pages/task-form.js";
 import { taskPage } from "./pages/task.js";
 import { tasksPage } from "./pages/tasks.js";
-import { keepTypingOf } from "./parts/unsaved.js";
 import { button, external, failure } from "./parts/widgets.js";
 
 const ROUTES = [
@@ -46,11 +45,6 @@ function inboxCount() {
   return count;
 }
 
-function leave() {
-  keepTypingOf(null);
-  return signOut();
-}
-
 function sidebar(user, temporal) {
   const entry = (name) =>
     link(name === "Overview" ? "/" : `/${name.toLowerCase()}`, icon(name), name, name === "Inbox" && inboxCount());
@@ -62,7 +56,7 @@ function sidebar(user, temporal) {
       "footer",
       temporal && external(`${temporal}/workflows`, "Temporal"),
       h("span.who", { title: user.email }, user.email),
-      button("Sign out", leave, "quiet"),
+      button("Sign out", signOut, "quiet"),
     ),
   );
 }
@@ -70,7 +64,6 @@ function sidebar(user, temporal) {
 async function start() {
   const { user, method, problem } = await resumeSession();
   if (!user) return document.body.replaceChildren(signInPage(method, problem));
-  keepTypingOf(user.email);
   const { providers, temporal_ui_url: ui, temporal_namespace: namespace } = await own.get("/installation");
   const temporal = ui && `${ui.replace(/\/$/, "")}/namespaces/${encodeURIComponent(namespace)}`;
   const main = h("main", { tabIndex: -1 });

@@ -3,7 +3,7 @@ import { api, path } from "../lib/api.js";
 import { spelledOut } from "../lib/deceptive.js";
 import { h } from "../lib/dom.js";
 import { exactly, sentenceCase, when } from "../lib/words.js";
-import { checkbox, choice, names, number, several, text } from "./controls.js";
+import { checkbox, checkboxes, choice, names, number, text } from "./controls.js";
 import { Fields, form, submit } from "./form.js";
 import { runLink } from "./runs.js";
 import { settle } from "./settled.js";
@@ -17,7 +17,22 @@ function controlFor({ type, choices }) {
   if (type === "number") return { control: number, advice: choices.length > 0 && `One of: ${choices.join(", ")}` };
   if (type !== "multiselect") return { control: choices.length ? choice : text, choices: labelled(["", ...choices]) };
   if (!choices.length) return { control: names, advice: "Separated by commas." };
-  return { control: several, choices: labelled(choices), advice: "Hold Ctrl or Command to choose several." };
+  return { control: checkboxes, choices: labelled(choices) };
+}
+
+/** The agent's default, which is text, as its control takes it. */
+function opening(question) {
+  const { type, choices, default: usual = null } = question;
+  if (usual === null) return null;
+  if (controlFor(question).control === checkbox) return /^(yes|true)$/i.test(usual);
+  if (type !== "multiselect") return usual;
+  return choices.includes(usual) ? [usual] : usual.split(",").map((each) => each.trim());
+}
+
+/** A field that is left out would get its default, so one that was emptied says so. */
+function answer(question, entered) {
+  const blank = entered === undefined || entered === null || entered.length === 0;
+  return blank ? (question.default ? "" : undefined) : entered;
 }
 
 function asked(fields, question, index) {
@@ -62,7 +77,7 @@ export function decisionRecord(approval) {
 export function approvalCard(approval, title) {
   const url = path`/approvals/${approval.id}`;
   const { tools = [], fields: questions = [], decisions = ["approve", "reject"] } = approval.question ?? {};
-  const fields = new Fields({});
+  const fields = new Fields({ answers: { ...questions.map(opening) } });
   // The agent names the fields, and a name can hold dots, so the form knows them by their places.
   const byName = {
     complain(sentence, at) {
@@ -73,7 +88,7 @@ export function approvalCard(approval, title) {
 
   async function decide({ value: decision }) {
     const { answers, comment } = fields.applyTo();
-    const values = Object.fromEntries(questions.map(({ name }, index) => [name, answers?.[index]]));
+    const values = Object.fromEntries(questions.map((each, index) => [each.name, answer(each, answers?.[index])]));
     try {
       update(await api.post(`${url}/decision`, { decision, values, comment }));
     } catch (error) {
