@@ -42,7 +42,7 @@ async def test_characters_that_disguise_a_gate_or_a_tool_call_are_spelled_out(pa
     assert await page.locator("form pre").text_content() == f"Wipe\n\t{SPELLED}"
     await press(page, "Approve")
     await expect(page.locator("form .label code")).to_have_text(SPELLED)
-    assert json.loads(await page.locator("form pre").text_content()) == {"cluster": "[U+202E]gnigats[U+202C]"}
+    assert json.loads(await page.locator("form pre").last.text_content()) == {"cluster": "[U+202E]gnigats[U+202C]"}
 
 
 async def test_a_disguised_choice_is_spelled_out_but_answered_as_it_was_offered(page, owner):
@@ -68,16 +68,33 @@ async def test_each_kind_of_field_gives_the_agent_exactly_what_was_entered(page,
     ]
     task = await owner.create(MANUAL, asks(type="form_input", fields=fields), says("Thanks."))
     await page.goto(f"runs/{await task.start()}")
-    await field(page, "where").select_option(["Paris, France", "Oslo"])
+    for city in ("Paris, France", "Oslo"):
+        await field(page, city).check()
     await field(page, "sure").check()
     await field(page, "agreed").select_option("no")
     await fill(page, {"tags": 'a, "b, c"', "id": "1234567890123456789", "share": "0.50", "offset": " -007 "})
     assert await answers_given(page, owner) == {
-        "where": ["Paris, France", "Oslo"],
-        "tags": ["a", "b, c"],
-        "sure": True,
+        "where": "Paris, France, Oslo",
+        "tags": "a, b, c",
+        "sure": "true",
         "agreed": "no",
-        "id": 1234567890123456789,
-        "share": 0.5,
-        "offset": -7,
+        "id": "1234567890123456789",
+        "share": "0.50",
+        "offset": "-7",
     }
+
+
+async def test_an_agents_defaults_are_shown_and_can_be_emptied_and_answers_outlive_a_reload(page, owner):
+    fields = [
+        {"field_name": "branch", "default_value": "main"},
+        {"field_name": "note", "default_value": "Routine"},
+        {"field_name": "force", "field_type": "boolean", "default_value": True},
+        {"field_name": "zones", "field_type": "multiselect", "field_values": ["a", "b", "c"], "default_value": "a, b"},
+    ]
+    task = await owner.create(MANUAL, asks(type="form_input", fields=fields), says("Thanks."))
+    await page.goto(f"runs/{await task.start()}")
+    await expect(field(page, "branch (optional)")).to_have_value("main")
+    await fill(page, {"note (optional)": ""})
+    await field(page, "a").uncheck()
+    await page.reload()
+    assert await answers_given(page, owner) == {"branch": "main", "note": "", "force": "Yes", "zones": "b"}

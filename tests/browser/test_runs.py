@@ -60,7 +60,7 @@ async def test_a_run_of_caipes_shows_its_output_although_it_has_no_attempts(page
     await owner.deployment.database.autonomous_runs.insert_one(
         run | {"_id": task.id, "started_at": now(), "finished_at": now(), "response_full": "Half an answer."}
     )
-    async with page.expect_request_finished(lambda request: request.url.endswith("/events")):
+    async with page.expect_request_finished(lambda request: "/events" in request.url):
         await page.goto(f"runs/{task.id}")
     await expect(page.locator(".output")).to_have_text("Half an answer.")
 
@@ -68,7 +68,7 @@ async def test_a_run_of_caipes_shows_its_output_although_it_has_no_attempts(page
 async def test_a_run_in_review_is_resumed_from_the_inbox_and_shows_both_attempts(page, owner):
     task = await owner.create(MANUAL, breaks(), says("Recovered."))
     run = await task.run()
-    await press(page, "Inbox", "link")
+    await page.goto("inbox")
     await press(page, "Resume")
     await shows(page, "Nothing needs you")
     await page.goto(f"runs/{run['run_id']}")
@@ -174,7 +174,7 @@ async def test_what_is_missing_or_anothers_is_explained(page, service, refusals)
 
 async def test_a_review_is_dismissed_from_the_inbox(page, owner):
     run = await (await owner.create(MANUAL, breaks())).run()
-    await press(page, "Inbox", "link")
+    await page.goto("inbox")
     await press(page, "Dismiss")
     await shows(page, "Nothing needs you")
     assert (await owner.get(f"/runs/{run['run_id']}"))["state"] == "cancelled"

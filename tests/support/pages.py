@@ -76,3 +76,15 @@ async def shows(page, text):
 
 async def titled(page, title):
     await expect(page.get_by_role("heading", level=1)).to_have_text(title)
+
+
+def changes_sent(page):
+    """A list that gains the last part of the path of each POST to the API from now on."""
+    sent = []
+
+    def note(request):
+        if request.method == "POST" and "/api/v1/" in request.url:
+            sent.append(request.url.rpartition("/")[2])
+
+    page.on("request", note)
+    return sent
