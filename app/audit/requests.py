@@ -11,6 +11,7 @@ from fastapi import Request, Response
 
 from app.approvals.rules import run_id_of
 from app.audit.trail import Entry
+from app.playbooks.documents import stored_draft
 from app.services import Services
 from app.storage.mongo import Database, Document
 from app.tasks.models import Definition
@@ -58,7 +59,7 @@ async def _subject(database: Database, named: Document) -> Document:
         return await database.tasks.find_one({"_id": named["task_id"]}, TASK_FIELDS) or {}
     if "playbook_id" in named:
         playbook = await database.playbooks.find_one({"_id": named["playbook_id"]})
-        return playbook["draft"] | {"owner_id": playbook["owner_id"]} if playbook else {}
+        return stored_draft(playbook) | {"owner_id": playbook["owner_id"]} if playbook else {}
     if run_id := named.get("run_id") or run_id_of(named.get("approval_id", "")):
         run = await database.runs.find_one({"_id": run_id}, ["task_id"])
         return await _subject(database, run) if run else {}

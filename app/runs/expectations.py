@@ -1,14 +1,12 @@
 """What someone who steers a run believes of it. They are refused if that no longer holds."""
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 
 from app.errors import Conflict
 from app.runs.models import Run, State
 
 
 class Expectation(BaseModel):
-    model_config = ConfigDict(extra="forbid")  # a misspelled condition must not pass for none
-
     expected_state: State | None = Field(None, description="Refuse with 409 if the run is in another state.")
     expected_attempts: int | None = Field(None, ge=0, description="Refuse with 409 unless `attempts` has this length.")
 

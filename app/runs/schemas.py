@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, computed_field
+from pydantic import BaseModel, Field, computed_field
 
 from app.fields import Inputs, NotBlank
 from app.runs.expectations import Expectation
@@ -48,8 +48,6 @@ class RunRequest(BaseModel):
 
 
 class RunIds(Expectation):
-    model_config = ConfigDict(extra="ignore")
-
     run_ids: list[Annotated[str, Field(max_length=200), NotBlank]] = Field(min_length=1, max_length=500)
 
 
