@@ -7,10 +7,10 @@ from datetime import datetime
 import structlog
 from pydantic import ValidationError
 
-from app.dispatch.outcomes import PREVIEW_CHARACTERS
 from app.errors import BadRequest
 from app.runs.documents import read_run
 from app.runs.models import Run, RunTrigger, State
+from app.runs.output import PREVIEW_CHARACTERS
 from app.runs.store import FROM_CAIPE, IN_LINE, NEWEST_FIRST
 from app.storage.mongo import ANY_CASE, Database, Document
 

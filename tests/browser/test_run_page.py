@@ -125,7 +125,7 @@ async def test_a_run_shows_its_owner_its_delivery_and_why_it_waits(page, owner, 
     first, second = await task.accept(), await task.accept({"title": "Disk full"})
     await page.goto(f"runs/{second}")
     await expect(page.locator("dd").first).to_have_text(owner.email)
-    await expect(page.locator(".notice")).to_have_text(
+    await expect(page.locator(".notice.info")).to_have_text(
         f"An earlier run of the task has to finish first. See run {first[:8]}."
     )
     await expect(page.locator(".card", has_text="Delivery log")).to_contain_text("issues")

@@ -85,7 +85,7 @@ async def test_a_playbook_is_written_published_run_and_approved(page, owner, ref
     await press(page, "Add step")
     await field(page, "Step name").last.fill("Draft")
     await press(page, "Save and publish")
-    await shows(page, "Step 2 (Draft): prompt must not be blank")
+    await expect(field(page, "Prompt").last).to_be_focused()
     await field(page, "Prompt").last.fill("Draft notes.")
     await page.get_by_role("button", name="Move step up").last.click()
     await press(page, "Save and publish")

@@ -13,6 +13,7 @@ import { brand, resumeSession, signInPage, signOut } from "./pages/sign-in.js";
 import { taskFormPage } from "./pages/task-form.js";
 import { taskPage } from "./pages/task.js";
 import { tasksPage } from "./pages/tasks.js";
+import { healthWarning } from "./parts/health.js";
 import { button, external, failure } from "./parts/widgets.js";
 
 const ROUTES = [
@@ -68,7 +69,8 @@ async function start() {
   const temporal = ui && `${ui.replace(/\/$/, "")}/namespaces/${encodeURIComponent(namespace)}`;
   const main = h("main", { tabIndex: -1 });
   const skip = h("button.skip", { onclick: () => main.focus() }, "Skip to content");
-  document.body.replaceChildren(skip, sidebar(user, temporal), main, h("div#toasts", { role: "status" }));
+  const toasts = h("div#toasts", { role: "status" });
+  document.body.replaceChildren(skip, sidebar(user, temporal), main, healthWarning(), toasts);
   startRouter(main, ROUTES, { user, providers, temporal }, failure);
 }
 

@@ -20,7 +20,16 @@ const TONES = {
     "unreadable",
     "access_revoked",
   ],
-  waiting: ["needs_review", "waiting_approval", "pending", "paused", "auto_paused", "needs_setup", "needs_secret"],
+  waiting: [
+    "needs_review",
+    "waiting_approval",
+    "pending",
+    "paused",
+    "auto_paused",
+    "needs_setup",
+    "needs_secret",
+    "needs_replay",
+  ],
   busy: ["running", "queued"],
 };
 
