@@ -44,7 +44,7 @@ def read_config_file(setting: str, path: Path, shape: type[Shape]) -> Shape:
     except OSError as error:
         problem = f"cannot be read: {error.strerror}"
     except ValidationError as error:
-        problem = explain(error.errors(), spell=lambda field: field or "the top level")
+        problem = explain(error.errors(), spell=lambda field: field or "the top level", shape=shape)
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         problem = f"is not valid YAML: {error}"
     raise CannotStart(" ".join(f"{setting} ({path}): {problem}".split()))

@@ -22,6 +22,7 @@ from app.events.backlog import Backlog
 from app.events.intake import Intake
 from app.events.models import Audience
 from app.events.waits import Waits
+from app.idempotency import IdempotencyKeys
 from app.live.feeds import Feeds
 from app.live.store import OutputStore
 from app.notifications.destinations import Destinations
@@ -30,6 +31,7 @@ from app.observability.diagnostics import Diagnostics
 from app.observability.metrics import Metrics
 from app.observability.progress import Progress
 from app.observability.pulse import Pulse
+from app.observability.stuck import StuckTasks
 from app.observability.tracing import Tracing
 from app.orchestration.checks import PASSES_PER_RECHECK, AgentChecks
 from app.orchestration.purge import Purger
@@ -96,6 +98,7 @@ class Services:
         self.tracing = _tracing(settings)
         self.rollout = Rollout.of(settings)
         self.audit = AuditTrail(database, settings.audit_retention_days)
+        self.idempotency_keys = IdempotencyKeys(database)
         self.destinations = Destinations.of(settings)
         self.outbox = Outbox(database)
         self.closing = asyncio.Event()  # ends the replies that would otherwise stream on
@@ -127,7 +130,11 @@ class Services:
         )
         self.census = Census(database)
         self.templates = Templates(self.agent, self.rollout)
-        self.progress = Progress(database, self.rollout)
+        self._claims = ClaimStore(database, settings.trigger_instance_ttl_days)
+        capacity = Capacity(database, PendingLimits.of(settings))
+        self.deliveries = Deliveries(database, self._claims, timedelta(settings.delivery_log_ttl_days))
+        stuck = StuckTasks(database, capacity, settings.reconcile_interval_seconds, self.deliveries)
+        self.progress = Progress(database, self.rollout, stuck)
         self.pulse = Pulse(database, temporal, settings.reconcile_interval_seconds)
         self.diagnostics = Diagnostics(database, self.progress, self.pulse, self.rollout, self.templates)
         self.reporter = Reporter(settings.report_font_file, self.metrics)
@@ -139,9 +146,7 @@ class Services:
         self.retention = Retention(database, self.runs, settings.payload_retention_days, settings.run_retention_days)
         self.history = History(database)
         self.hand_over = HandOver(database, self.playbooks.store)
-        self._claims = ClaimStore(database, settings.trigger_instance_ttl_days)
         waker = Waker(workflows, self.runs, background)
-        capacity = Capacity(database, PendingLimits.of(settings))
         rehearsal = Rehearsal(self.playbooks) if self.rollout.shadow else None
         self.admission = Admission(self.runs, self._claims, capacity, waker, self.tracing, rehearsal)
         self.control = RunControl(self.tasks, self.runs, self.admission, waker, self.playbooks, self.hand_over)
@@ -179,7 +184,6 @@ class Services:
         self.receiver = Receiver(credentials, self.gateway, settings.webhook_max_payload_bytes)
         bridge = GITHUB.with_replay_window(settings.webhook_replay_window_seconds)
         self.follow_ups = FollowUps(self.runs, self.admission, bridge, credentials.shared_secret)
-        self.deliveries = Deliveries(database, self._claims, log_limits.age)
         self.replayer = Replayer(self.deliveries, self.gateway)
         self.rehearser = Rehearser(self.receiver, self.providers, self.playbooks)
         self.rotation = Rotation(self.tasks, credentials, self.providers)
@@ -196,7 +200,7 @@ class Services:
         definitions = (self.tasks, self.playbooks.store)
         triggers = (self.gateway.log, self.gateway.rates, self.deliveries, self.waits, self.events.backlog)
         runs = (self._claims, self.runs, self.output, self.retention)
-        records = (self.chat, self.webex.threads, self.outbox, self.audit, self.pulse)
+        records = (self.chat, self.webex.threads, self.outbox, self.audit, self.pulse, self.idempotency_keys)
         await asyncio.gather(*(store.prepare() for store in (*definitions, *triggers, *runs, *records)))
 
 
@@ -210,7 +214,7 @@ async def open_services(settings: Settings, temporal: Client, metrics: Metrics) 
     ):
         services = Services(settings, database, temporal, http, internet, metrics, background)
         await services.prepare()
-        async with aclosing(services.sandbox):
+        async with aclosing(services.sandbox), aclosing(services.receiver):
             yield services
 
 

@@ -11,6 +11,7 @@ from fastapi.responses import StreamingResponse
 from app.identity.authenticators import CurrentCaller
 from app.live.events import POSITION_PATTERN, Position
 from app.live.follower import Follower
+from app.validation import in_words
 from app.web.routing import CurrentServices, json_router
 
 router = json_router("runs")
@@ -26,6 +27,11 @@ EVENT = {
         "id": {"type": "string", "description": "For Last-Event-ID."},
     },
 }
+LastEventId = Annotated[
+    str,
+    Header(pattern=POSITION_PATTERN, description="Go on after this event."),
+    in_words("must be the id of one of this stream's events"),
+]
 
 
 async def _following(
@@ -47,7 +53,7 @@ async def follow_run(
     caller: CurrentCaller,
     services: CurrentServices,
     follow: Annotated[bool, Depends(_following)],
-    last_event_id: Annotated[str, Header(pattern=POSITION_PATTERN, description="Go on after this event.")] = "",
+    last_event_id: LastEventId = "",
 ) -> StreamingResponse:
     """The run from its beginning, as it happens: `state`, `attempt`, `text`, `tool_start`, `tool_end`, then `end`."""
     run = await services.control.readable(run_id, caller)

@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field, SecretStr, TypeAdapter, ValidationError, 
 from app.errors import BadRequest, CannotStart, explain
 from app.notifications.models import Notify
 from app.settings import Settings, Url, reveal
+from app.validation import in_words
 
 # Narrower than the standard: `%`, `!` and quotes could have a relay pass the mail on to another domain.
 ADDRESS = r"[A-Za-z0-9._+'-]+@[A-Za-z0-9.-]+"
@@ -43,7 +44,7 @@ class Webhook(_Destination):
 
 class Mailbox(_Destination):
     type: Literal["email"]
-    address: str = Field(pattern=f"^{ADDRESS}$")
+    address: Annotated[str, Field(pattern=f"^{ADDRESS}$"), in_words("must be an email address")]
 
 
 Destination = Annotated[Slack | Webhook | Mailbox, Field(discriminator="type")]
@@ -59,7 +60,8 @@ class Destinations:
         try:
             named = TypeAdapter(dict[str, Destination]).validate_json(reveal(settings.notify_destinations) or "{}")
         except ValidationError as error:
-            raise CannotStart(f"NOTIFY_DESTINATIONS: {explain(error.errors())}") from None
+            problem = explain(error.errors(), shape=dict[str, Destination])
+            raise CannotStart(f"NOTIFY_DESTINATIONS: {problem}") from None
         if not settings.smtp_host and any(isinstance(each, Mailbox) for each in named.values()):
             raise CannotStart("SMTP_HOST is required when NOTIFY_DESTINATIONS has an email destination")
         return cls(named, frozenset(domain.lower() for domain in settings.notify_email_domains))

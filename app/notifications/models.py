@@ -5,10 +5,12 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
+from app.stored import Stored
+
 Event = Literal["failure", "review", "approval", "pause", "success"]
 
 
-class Notify(BaseModel, extra="forbid"):
+class Notify(Stored):
     to: list[Annotated[str, Field(max_length=320)]] = Field(
         min_length=1, max_length=10, description="Names of the operator's destinations, or email addresses."
     )

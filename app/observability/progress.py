@@ -1,6 +1,6 @@
 """How far behind the service is. It reads the runs in line and a few bounded windows, so history costs it nothing."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -49,7 +49,7 @@ def _age(moments: Sequence[datetime]) -> float:
 
 
 class Progress:
-    def __init__(self, database: Database, rollout: Rollout, stuck: StuckTasks | None = None) -> None:
+    def __init__(self, database: Database, rollout: Rollout, stuck: StuckTasks) -> None:
         self._runs = database.runs
         self._tasks = database.tasks
         self._rollout = rollout
@@ -80,7 +80,7 @@ class Progress:
         )
 
     async def stuck(self, workspace: str | None) -> Stuck:
-        return await self._stuck.of(workspace) if self._stuck else defaultdict(list)
+        return await self._stuck.of(workspace)
 
     async def _tasks_in_line(self, workspace: str) -> list[str]:
         theirs, fields = IN_LINE | {"workspace": workspace}, {"_id": False, "task_id": True}

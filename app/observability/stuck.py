@@ -20,7 +20,7 @@ TASKS_A_BATCH = 200  # other requests get a turn between batches
 
 class StuckTasks:
     def __init__(
-        self, database: Database, capacity: Capacity, reconcile_seconds: float, deliveries: Deliveries | None = None
+        self, database: Database, capacity: Capacity, reconcile_seconds: float, deliveries: Deliveries
     ) -> None:
         self._deliveries = deliveries
         self._tasks = database.tasks
@@ -50,7 +50,7 @@ class StuckTasks:
         return await self._enabled({"paused.cause": cause}, whose)
 
     async def _needing_replay(self, whose: Document) -> list[str]:
-        ids = await self._deliveries.awaiting_replay() if self._deliveries else ()
+        ids = await self._deliveries.awaiting_replay()
         return await self._enabled({"_id": {"$in": list(ids)}}, whose) if ids else []
 
     async def _enabled(self, query: Document, whose: Document) -> list[str]:

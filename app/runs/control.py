@@ -72,11 +72,6 @@ class RunControl:
             caller.require_access(await self.tasks.owner_of(run.task_id))
         return run
 
-    async def refresh(self, run: Run, caller: Caller) -> Run:
-        """For a caller who could read it, but whom a hand-over may since have shut out."""
-        current = await self.runs.refresh(run)
-        return current if current.owner_id == run.owner_id else await self.readable(run.run_id, caller)
-
     async def cancel(self, run_id: str, caller: Caller, expected: Expectation | None = None) -> Steered:
         while True:  # until no worker changes the run under our hands
             run = await self.runs.get(run_id)

@@ -92,11 +92,6 @@ class RunStore:
             return run
         raise no_such_run()
 
-    async def refresh(self, run: Run) -> Run:
-        """The run as it is now, which costs little if it has not changed."""
-        same = {"_id": run.run_id, "version": run.version, "status": run.state.status, "owner_id": run.owner_id}
-        return run if await self._runs.find_one(same, ["_id"]) else await self.get(run.run_id)
-
     async def changed_among(self, runs: Sequence[Run]) -> dict[str, Run | None]:
         """By id, those that have changed since they were read, and None for a deleted one."""
         marks = {run.run_id: (run.version, run.state.status, run.owner_id) for run in runs}

@@ -24,7 +24,8 @@ _Key = Annotated[
 
 
 def _keys(request: Request) -> IdempotencyKeys:
-    return IdempotencyKeys(request.app.state.services.database)
+    keys: IdempotencyKeys = request.app.state.services.idempotency_keys
+    return keys
 
 
 async def _claim(request: Request, caller: CurrentCaller, key: _Key = None) -> KeyedRequest | None:

@@ -1,3 +1,5 @@
+from functools import partial
+
 from fastapi import APIRouter, Request, Response
 
 from app.web.routing import CurrentServices
@@ -12,4 +14,5 @@ router = APIRouter(tags=["webhooks"], responses=RECEIPTS)
 async def receive_webex_event(request: Request, services: CurrentServices) -> Response:
     bot = services.webex.ready_bot()
     delivery = await read_delivery(request, services.settings.webhook_max_payload_bytes)
-    return reply(await services.webex.receive(bot, delivery))
+    receive = partial(services.webex.receive, bot, delivery)
+    return reply(await services.receiver.buffer.serve(EVENTS_PATH, delivery, lambda entry: entry.retry(receive)))

@@ -77,5 +77,5 @@ async def test_a_duplicate_that_needs_no_room_is_still_acknowledged_only_after_a
     service = await launch(apis=0, workers=0)
     await service.add_api(MONGODB_URI=f"mongodb://{relay.address}", WEBHOOK_MAX_PENDING_PER_TASK="1")
     task = await service.user().create(GITHUB)
-    relay.stick((await task.accept(delivery="first"),), after_writes=1)
-    assert [(await task.deliver(delivery="first")).status_code for _ in range(2)] == [503, 200]
+    relay.stick(marks := (await task.accept(delivery="first"),), after_writes=1)
+    assert ((await task.deliver(delivery="first")).status_code, marks in relay.stuck) == (200, True)
