@@ -50,7 +50,7 @@ format: install
 	$(BIN)/ruff check --fix .
 
 schema: install
-	$(BIN)/python -m app.manifests > docs/tasks.schema.json
+	$(BIN)/python -m app.ops.manifests > docs/tasks.schema.json
 
 # Pins for every platform at once. Needs uv.
 constraints:

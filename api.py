@@ -5,20 +5,20 @@ from contextlib import AsyncExitStack
 import httpx
 import structlog
 
-from app.console.application import add_console
-from app.errors import CannotStart
-from app.identity.authenticators import main_authenticator, oidc_authenticator
-from app.identity.proxies import TrustedProxies
-from app.observability.gauges import Gauges
-from app.observability.metrics import Metrics
-from app.observability.scraping import metrics_router
-from app.observability.sdk_metrics import SdkMetrics
-from app.orchestration.temporal import connect_temporal, report_refusals
-from app.process import run_process
-from app.services import Services, open_services
-from app.settings import Settings
-from app.web.application import create_application, create_metrics_application
-from app.web.serving import serving, stop_signal
+from app.http.application import create_application, create_metrics_application
+from app.http.console.application import add_console
+from app.http.routes.metrics import metrics_router
+from app.http.serving import serving, stop_signal
+from app.kit.errors import CannotStart
+from app.kit.identity.authenticators import main_authenticator, oidc_authenticator
+from app.kit.identity.proxies import TrustedProxies
+from app.kit.metrics import Metrics
+from app.kit.process import run_process
+from app.kit.sdk_metrics import SdkMetrics
+from app.kit.settings import Settings
+from app.kit.temporal import connect_temporal, report_refusals
+from app.ops.diagnostics.gauges import Gauges
+from app.wiring.services import Services, open_services
 
 log = structlog.get_logger()
 
@@ -31,7 +31,7 @@ async def serve(settings: Settings) -> None:
         # Lazily, because deliveries are accepted while Temporal is down.
         temporal = await connect_temporal(settings, lazy=True, runtime=sdk.runtime)
         services = await stack.enter_async_context(open_services(settings, temporal, metrics))
-        services.background.repeat(services.census.take, 30)
+        services.background.repeat(services.task_count.take, 30)
         services.background.start(report_refusals(temporal, settings))
         if services.webex.bot:
             services.background.repeat(services.webex.bot.enlist, 5)
@@ -49,7 +49,7 @@ async def serve(settings: Settings) -> None:
         internal = create_application(services, authenticate)
         internal.state.proxies = TrustedProxies(settings.trusted_proxies)
         add_console(internal, services, authenticate)
-        gauges = Gauges(services.progress, services.pulse)
+        gauges = Gauges(services.progress, services.heartbeats)
         scraping = metrics_router(metrics.exposition, gauges.exposition, sdk.exposition)
         internal.include_router(scraping)
         if port := settings.api_metrics_port:
@@ -66,7 +66,7 @@ async def serve(settings: Settings) -> None:
 
 def subscribe(services: Services) -> None:
     try:
-        from app.events.service_bus import RECONNECT_SECONDS, Subscriber
+        from app.triggers.events.service_bus import RECONNECT_SECONDS, Subscriber
     except ModuleNotFoundError:
         raise CannotStart("SERVICE_BUS_ENABLED: install the extra, as autonomous-agents[azure]") from None
     services.background.repeat(Subscriber(services.settings, services.events.from_bus).listen, RECONNECT_SECONDS)

@@ -57,7 +57,7 @@ services:
   demo-agent:
     <<: *image
     restart: unless-stopped
-    entrypoint: [uvicorn, --factory, "app.local.demo_agent:create_demo_agent", --host, 0.0.0.0, --port, "8001"]
+    entrypoint: [uvicorn, --factory, "app.dev.demo_agent:create_demo_agent", --host, 0.0.0.0, --port, "8001"]
 
   # Makes the key that encrypts webhook secrets, unless the volume has one.
   key:
@@ -67,7 +67,7 @@ services:
       - -c
       - |
         from pathlib import Path
-        from app.secrets.keys import create_key_file
+        from app.kit.secrets.keys import create_key_file
         create_key_file(Path("/var/lib/autonomous-agents/key"))
     volumes: ["key:/var/lib/autonomous-agents"]
 

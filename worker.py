@@ -8,38 +8,38 @@ import structlog
 from temporalio.client import Client
 from temporalio.worker import PollerBehaviorSimpleMaximum, UnsandboxedWorkflowRunner, Worker
 
-from activities.discretion import Discretion
 from activities.handlers import Activities
-from app.dispatch.aftermath import Aftermath, Hook
-from app.dispatch.attempts import Attempts
-from app.dispatch.calls import Calls
-from app.dispatch.conversation import Conversations
-from app.dispatch.fair_share import ConcurrencyLimits
-from app.dispatch.fallback import StartFallback
-from app.dispatch.hooks import DisableOnRevocation, StopWaitingAgent
-from app.dispatch.leases import Leases
-from app.dispatch.lines import Lines
-from app.dispatch.outcomes import Patience
-from app.dispatch.preparation import Preparation
-from app.dispatch.recovery import Recovery
-from app.dispatch.slots import Slots
-from app.dispatch.triage import Triage
-from app.dispatch.turns import Turns
-from app.notifications.courier import Courier
-from app.observability.metrics import Metrics
-from app.observability.observed_agent import ObservedAgent
-from app.observability.scraping import metrics_router
-from app.observability.sdk_metrics import SdkMetrics
-from app.orchestration.orders import Orders
-from app.orchestration.reconciler import Reconciler
-from app.orchestration.temporal import connect_when_up
-from app.process import run_process
-from app.safeguards.streaks import PauseAfterFailures
-from app.safeguards.trials import Trials
-from app.services import Services, open_services
-from app.settings import Settings
-from app.web.application import create_worker_application
-from app.web.serving import serving, stop_signal
+from activities.redaction import RedactFailures
+from app.control.temporal.commands import Commands
+from app.execution.attempts import Attempts
+from app.execution.calls import Calls
+from app.execution.conversation import Conversations
+from app.execution.dispatcher import Dispatcher
+from app.execution.finalization.fallback import StartFallback
+from app.execution.finalization.finalizer import Finalizer, Hook
+from app.execution.finalization.hooks import DisableOnRevocation, StopWaitingAgent
+from app.execution.leases import Leases
+from app.execution.limits.fair_share import ConcurrencyLimits
+from app.execution.limits.slots import Slots
+from app.execution.observed_agent import ObservedAgent
+from app.execution.queues import Queues
+from app.execution.reconciler import Reconciler
+from app.execution.recovery import Recovery
+from app.execution.safeguards.streaks import PauseAfterFailures
+from app.execution.safeguards.trials import Trials
+from app.execution.triage import Triage
+from app.http.application import create_worker_application
+from app.http.routes.metrics import metrics_router
+from app.http.serving import serving, stop_signal
+from app.kit.metrics import Metrics
+from app.kit.process import run_process
+from app.kit.sdk_metrics import SdkMetrics
+from app.kit.settings import Settings
+from app.kit.temporal import connect_when_up
+from app.outputs.notifications.sender import Sender
+from app.runs.outcomes import RetryPolicy
+from app.runs.preparation import Preparation
+from app.wiring.services import Services, open_services
 from workflows.fire import FireWorkflow
 from workflows.reconcile import ReconcileWorkflow
 from workflows.task import TaskWorkflow
@@ -65,13 +65,13 @@ async def serve(settings: Settings) -> None:
         worker = create_worker(temporal, activities, settings)
         polling = asyncio.create_task(worker.run())
         polling.add_done_callback(lambda _: stop.set())
-        services.background.repeat(services.pulse.beat, services.pulse.beat_seconds)
+        services.background.repeat(services.heartbeats.beat, services.heartbeats.beat_seconds)
         probes.state.services = services
         log.info("worker_started", task_queue=settings.temporal_task_queue)
         await stop.wait()
 
         log.info("worker_draining", seconds=settings.worker_drain_seconds)
-        services.pulse.leave()
+        services.heartbeats.leave()
         stopping = asyncio.create_task(worker.shutdown())
         await activities.turns.drain(settings.worker_drain_seconds)
         # The results are in MongoDB, so there is no need to wait out an outage just to tell Temporal.
@@ -82,16 +82,16 @@ async def serve(settings: Settings) -> None:
 
 async def start_activities(services: Services) -> Activities:
     settings, database, background = services.settings, services.database, services.background
-    turns = create_turns(services)
+    turns = create_dispatcher(services)
     await turns.slots.start()
     turns.leases.start()
     chores = [services.budgets.end_pauses, services.retention.sweep_if_due]
     if not services.rollout.shadow:
-        chores.append(turns.aftermath.retry_failed_hooks)
-        Courier(services.outbox, services.destinations, services.internet, settings, background).start()
+        chores.append(turns.finalizer.retry_failed_hooks)
+        Sender(services.outbox, services.destinations, services.internet, settings, background).start()
         background.repeat(services.sync.checks.recheck, services.sync.checks.recheck_every.total_seconds())
 
-    lines = Lines(database, services.tasks, services.runs, services.rollout)
+    lines = Queues(database, services.tasks, services.runs, services.rollout)
     reconciler = Reconciler(
         database,
         services.sync,
@@ -101,23 +101,23 @@ async def start_activities(services: Services) -> Activities:
         services.audit,
         chores,
     )
-    await reconciler.survey_soon()  # this worker may bring new settings
+    await reconciler.resync_soon()  # this worker may bring new settings
     background.repeat(reconciler.keep_scheduled, settings.reconcile_interval_seconds)
     return Activities(
         lines,
         turns,
-        Orders(
+        Commands(
             services.tasks, services.editor, services.sync.schedules, services.firer, services.admission, services.audit
         ),
         reconciler,
     )
 
 
-def create_turns(services: Services) -> Turns:
+def create_dispatcher(services: Services) -> Dispatcher:
     settings, database, background = services.settings, services.database, services.background
     tasks, runs = services.tasks, services.runs
     limits = ConcurrencyLimits(settings.webhook_max_concurrent_per_owner, settings.webhook_max_concurrent_global)
-    patience = Patience(
+    patience = RetryPolicy(
         timedelta(seconds=settings.retry_backoff_seconds),
         timedelta(seconds=settings.dispatch_wait_seconds),
         timedelta(seconds=settings.approval_ttl_seconds),
@@ -138,10 +138,10 @@ def create_turns(services: Services) -> Turns:
         "agent_check": services.sync.checks,
         "failure_pause": PauseAfterFailures(database, services.sync, failure_limit, trials.first_gap),
     }
-    aftermath = Aftermath(tasks, runs, services.metrics, hooks, of_asking={"notification": services.outbox})
+    finalizer = Finalizer(tasks, runs, services.metrics, hooks, of_asking={"notification": services.outbox})
     preparation = Preparation(services.playbooks, runs, services.waits, patience.approval_ttl, services.agent.named)
-    recovery = Recovery(leases, attempts, aftermath)
-    return Turns(
+    recovery = Recovery(leases, attempts, finalizer)
+    return Dispatcher(
         tasks=tasks,
         runs=runs,
         slots=Slots(database, limits, background),
@@ -151,14 +151,14 @@ def create_turns(services: Services) -> Turns:
             runs,
             preparation,
             recovery,
-            aftermath,
+            finalizer,
             services.rollout,
             services.budgets,
             trials,
             services.hand_over,
         ),
         attempts=attempts,
-        aftermath=aftermath,
+        finalizer=finalizer,
         chat_thread=services.chat.thread_of,
         background=background,
     )
@@ -172,7 +172,7 @@ def create_worker(temporal: Client, activities: Activities, settings: Settings) 
         activities=activities.all(),
         # The sandbox costs time for each workflow. The replay test is where they run in it.
         workflow_runner=UnsandboxedWorkflowRunner(),
-        interceptors=[Discretion()],
+        interceptors=[RedactFailures()],
         # Most of them only wait for a slot, and must not keep another owner's run from asking for one.
         max_concurrent_activities=10_000,
         # A workflow task that finds no poll open is written to Temporal's database and read back.

@@ -9,14 +9,14 @@ from typing import Any
 import structlog
 from temporalio import activity
 
-from app.dispatch.lines import Lines
-from app.dispatch.turns import Turns
-from app.errors import Refusal
-from app.orchestration.orders import Orders
-from app.orchestration.reconciler import Reconciler
-from app.tasks.documents import UnreadableTask
+from app.control.temporal.commands import Commands
+from app.definitions.tasks.documents import UnreadableTask
+from app.execution.dispatcher import Dispatcher
+from app.execution.queues import Queues
+from app.execution.reconciler import Reconciler
+from app.kit.errors import Refusal
 from workflows.messages import Activity, Firing, Line, Order, Turn
-from workflows.steps import HEARTBEAT_TIMEOUT
+from workflows.policies import HEARTBEAT_TIMEOUT
 
 log = structlog.get_logger()
 
@@ -25,9 +25,9 @@ HEARTBEAT_SECONDS = HEARTBEAT_TIMEOUT.total_seconds() / 2  # each is a write in 
 
 @dataclass(frozen=True)
 class Activities:
-    lines: Lines
-    turns: Turns
-    orders: Orders
+    lines: Queues
+    turns: Dispatcher
+    orders: Commands
     reconciler: Reconciler
 
     def all(self) -> list[Callable[..., Any]]:

@@ -6,7 +6,7 @@ import statistics
 import time
 from collections import Counter
 
-from app.orchestration.waker import BURST_SECONDS
+from app.runs.signals.signaller import BURST_SECONDS
 from benchmarks import bodies
 from benchmarks.harness import CONNECTIONS, TimedAgent, in_parallel, running_service, until
 from benchmarks.report import figure, note

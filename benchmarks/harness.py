@@ -11,7 +11,7 @@ from pathlib import Path
 import aiohttp
 import psutil
 
-from app.local.servers import local_servers
+from app.dev.servers import local_servers
 from tests.support.agent import says
 from tests.support.deployment import QUICK, deploy, new_namespace
 from tests.support.users import GITHUB, github_headers

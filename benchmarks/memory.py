@@ -9,7 +9,7 @@ from functools import partial
 
 import psutil
 
-from app.settings import Settings
+from app.kit.settings import Settings
 from benchmarks import bodies
 from benchmarks.harness import TimedAgent, in_parallel, running_service
 from benchmarks.report import figure, note

@@ -11,9 +11,9 @@ from pathlib import Path
 
 import psutil
 
-from app.clock import now
-from app.observability.gauges import CACHE_SECONDS
-from app.orchestration.reconciler import SURVEY, SURVEY_PAUSE_PER_TASK
+from app.execution.reconciler import SURVEY, SURVEY_PAUSE_PER_TASK
+from app.kit.clock import now
+from app.ops.diagnostics.gauges import CACHE_SECONDS
 from benchmarks import seeding
 from benchmarks.harness import running_service, until
 from benchmarks.report import figure, note

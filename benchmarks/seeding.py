@@ -7,15 +7,15 @@ from datetime import timedelta
 
 from bson import Timestamp
 
-from app.clock import now
+from app.definitions.tasks.documents import task_fields
+from app.definitions.tasks.models import Ack, Task
+from app.kit.clock import now
+from app.kit.settings import Settings
 from app.runs import lifecycle
-from app.runs.documents import run_fields
 from app.runs.drafts import draft
 from app.runs.models import Context, State
 from app.runs.output import PREVIEW_CHARACTERS
-from app.settings import Settings
-from app.tasks.documents import task_fields
-from app.tasks.models import Ack, Task
+from app.runs.storage.documents import run_fields
 from benchmarks import bodies
 from benchmarks.harness import in_parallel
 from tests.support.users import GITHUB, task_body

@@ -5,8 +5,8 @@ import statistics
 import time
 from typing import NamedTuple
 
-from app.orchestration.waker import BURST_SECONDS
-from app.settings import Settings
+from app.kit.settings import Settings
+from app.runs.signals.signaller import BURST_SECONDS
 from benchmarks import bodies
 from benchmarks.harness import CONNECTIONS, TimedAgent, running_service
 from benchmarks.report import figure, note

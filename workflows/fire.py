@@ -6,7 +6,7 @@ from temporalio import workflow
 from temporalio.common import SearchAttributeKey
 
 from workflows.messages import Activity, Firing
-from workflows.steps import brief_step
+from workflows.policies import brief_step
 
 
 @workflow.defn(name="Fire")

@@ -6,7 +6,7 @@ from temporalio import workflow
 from temporalio.common import RetryPolicy
 
 from workflows.messages import Activity
-from workflows.steps import HEARTBEAT_TIMEOUT
+from workflows.policies import HEARTBEAT_TIMEOUT
 
 
 @workflow.defn(name="Reconcile")

@@ -10,7 +10,7 @@ from temporalio import workflow
 from temporalio.exceptions import ActivityError
 
 from workflows.messages import Activity, Command, Line, Order, TaskState, TaskStatus, Turn
-from workflows.steps import HEARTBEAT_TIMEOUT, UNTIL_DONE, brief_step
+from workflows.policies import HEARTBEAT_TIMEOUT, UNTIL_DONE, brief_step
 
 # A short history takes little of a worker's memory, and is quick to replay when the task moves to another worker.
 COMFORTABLE_HISTORY = 200

@@ -13,7 +13,7 @@ import structlog
 from app.agents.answers import Answer, Refusals
 from app.agents.bodies import read_refusal
 from app.agents.http import NEVER_SENT, THROUGH_PROXY, kind_of
-from app.agents.interface import AgentCall, BeforeSend, Ending, Outcome, Owner, Setback, go_ahead
+from app.agents.interface import AgentCall, BeforeSend, CallError, Ending, Outcome, Owner, go_ahead
 from app.agents.refusals import error_in, outcome_of_refusal
 from app.agents.sse import MAX_EVENT_BYTES, EndlessEvent
 from app.agents.text import as_sentences
@@ -70,14 +70,14 @@ class Endpoint:
                     return refusals(answer, await read_refusal(answer.response))
                 with self.reading():
                     return await read(answer)
-        except Setback as setback:
+        except CallError as setback:
             return setback.outcome
 
     @asynccontextmanager
     async def opened(self, call: AgentCall, request: Request) -> AsyncIterator[Answer]:
         """Sends the request that sets the agent to work. Raises `Setback` if there is no response."""
         if call.owner.scope and not self.tokens:
-            raise Setback(Ending.FAILED, "The step sets a scope, but there is no token exchange to narrow.")
+            raise CallError(Ending.FAILED, "The step sets a scope, but there is no token exchange to narrow.")
         if call.fresh_token and self.tokens:
             self.tokens.forget(call.owner)
         if call.traceparent:
@@ -85,11 +85,11 @@ class Endpoint:
         try:
             answer = await self._ask(call.owner, request, call.before_send)
         except NEVER_SENT as error:
-            raise Setback(Ending.UNAVAILABLE, f"{self.title} cannot be reached ({kind_of(error)}).") from None
+            raise CallError(Ending.UNAVAILABLE, f"{self.title} cannot be reached ({kind_of(error)}).") from None
         except httpx.UnsupportedProtocol:
-            raise Setback(Ending.FAILED, f"{self.url_setting} is not an http or https URL.") from None
+            raise CallError(Ending.FAILED, f"{self.url_setting} is not an http or https URL.") from None
         except httpx.HTTPError as error:
-            raise Setback.of(self._lost(error)) from None
+            raise CallError.of(self._lost(error)) from None
         async with aclosing(answer.response):
             yield answer
 
@@ -99,9 +99,9 @@ class Endpoint:
         try:
             yield
         except EndlessEvent:
-            raise Setback(Ending.UNKNOWN, "The agent sent an event that did not end.") from None
+            raise CallError(Ending.UNKNOWN, "The agent sent an event that did not end.") from None
         except httpx.HTTPError as error:
-            raise Setback.of(self._lost(error)) from None
+            raise CallError.of(self._lost(error)) from None
 
     async def look_up(self, owner: Owner, request: Request, refusals: Refusals) -> tuple[Answer, dict[str, Any]]:
         """For a quick request that starts no work, and so is always safe to repeat. Raises `Setback`."""
@@ -109,7 +109,7 @@ class Endpoint:
         if answer.response.is_success:
             return answer, body
         outcome = refusals(answer, body)
-        raise Setback.of(replace(outcome, ending=Ending.UNAVAILABLE) if outcome.ending is Ending.UNKNOWN else outcome)
+        raise CallError.of(replace(outcome, ending=Ending.UNAVAILABLE) if outcome.ending is Ending.UNKNOWN else outcome)
 
     async def fetch(self, owner: Owner, request: Request) -> tuple[Answer, dict[str, Any]]:
         """Like `look_up`, but leaves the status to the caller."""
@@ -119,12 +119,12 @@ class Endpoint:
                 async with aclosing(answer.response) as response:
                     return answer, await (answer.whole() if response.is_success else read_refusal(response))
         except (httpx.HTTPError, TimeoutError) as error:
-            raise Setback(Ending.UNAVAILABLE, f"{self.title} did not answer ({kind_of(error)}).") from None
+            raise CallError(Ending.UNAVAILABLE, f"{self.title} did not answer ({kind_of(error)}).") from None
 
     async def stop(self, call: AgentCall, request: Request) -> None:
         try:
             await self.look_up(call.owner, request, self.refusal)
-        except Setback as setback:
+        except CallError as setback:
             log.warning("agent_cancel_failed", conversation_id=call.conversation_id, ending=setback.outcome.ending)
 
     def refusal(self, answer: Answer, body: Mapping[str, Any]) -> Outcome:

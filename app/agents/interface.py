@@ -84,7 +84,7 @@ class Probe:
     detail: str
 
 
-class Setback(Exception):
+class CallError(Exception):
     """A request came to nothing. `outcome` says how far it got."""
 
     def __init__(self, ending: Ending, reason: str, retry_after: float | None = None) -> None:

@@ -12,7 +12,7 @@ import httpx
 
 from app.agents.interface import Ending, Outcome
 from app.agents.text import shorten
-from app.clock import now
+from app.kit.clock import now
 
 MAX_QUOTE_BYTES = 1000
 LONGEST_WAIT_SECONDS = 366 * 86400

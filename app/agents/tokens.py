@@ -13,10 +13,10 @@ from jwt.utils import base64url_decode
 
 from app.agents.bodies import json_object, read_refusal, read_reply
 from app.agents.http import FITS_A_HEADER, kind_of, origin
-from app.agents.interface import Ending, Owner, Setback
+from app.agents.interface import CallError, Ending, Owner
 from app.agents.refusals import BUSY, error_in, quote, retry_after
 from app.agents.text import as_sentences
-from app.concurrency.single_flight import SingleFlight
+from app.kit.concurrency.single_flight import SingleFlight
 
 MAX_EXCHANGE_SECONDS = 15.0
 DEFAULT_LIFETIME_SECONDS = 300.0
@@ -37,7 +37,7 @@ _ADVICE = {
 }
 
 
-class NoToken(Setback):
+class NoToken(CallError):
     """There is no token for the owner, so the agent must not be called."""
 
 

@@ -13,8 +13,8 @@ from app.agents.interface import Agent
 from app.agents.named.directory import Directory, NamedAgent
 from app.agents.named.file import AgentEntry, read_agents_file
 from app.agents.tokens import OwnerTokens
-from app.errors import CannotStart
-from app.settings import Settings, reveal
+from app.kit.errors import CannotStart
+from app.kit.settings import Settings, reveal
 
 
 def build_agents(settings: Settings, http: httpx.AsyncClient, environment: Mapping[str, str]) -> Directory:

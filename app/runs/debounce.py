@@ -8,12 +8,12 @@ being pushed moves back in the line instead of blocking it.
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
-from app.clock import now
-from app.ids import digest
+from app.definitions.tasks.triggers import Debounce
+from app.kit.clock import now
+from app.kit.ids import digest
 from app.runs.lifecycle import finish
 from app.runs.models import Burst, Reason, Run, State
-from app.runs.store import RunStore
-from app.tasks.triggers import Debounce
+from app.runs.storage.store import RunStore
 
 
 def debounced(run: Run, debounce: Debounce, key: str) -> Run:

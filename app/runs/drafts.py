@@ -4,12 +4,12 @@ import uuid
 from dataclasses import dataclass
 from typing import Any
 
-from app.clock import now
-from app.conversations import chat_thread_id, derived_id
-from app.fields import pick
-from app.runs.lanes import lane_of
+from app.definitions.tasks.models import Task
+from app.kit.clock import now
+from app.kit.conversations import chat_thread_id, derived_id
+from app.kit.fields import pick
 from app.runs.models import Run, RunStep, RunTrigger, State, new_version
-from app.tasks.models import Task
+from app.runs.partitions import partition_of
 
 
 def draft(task: Task, trigger: RunTrigger, run_id: str | None = None, **fields: Any) -> Run:
@@ -21,7 +21,7 @@ def draft(task: Task, trigger: RunTrigger, run_id: str | None = None, **fields: 
         "task_name": task.name,
         "owner_id": task.owner_id,
         "workspace": task.workspace,
-        "lane": lane_of(task),
+        "lane": partition_of(task),
         "state": State.QUEUED,
         "trigger": trigger,
         "trigger_id": None if trigger == "manual" else task.id,
@@ -92,7 +92,7 @@ def follow_up_run(task: Task, trigger: RunTrigger, parent: Run, follow_up: Follo
         if as_in_caipe
         else follow_up.text,
         requested_by=follow_up.user,
-        lane=parent.lane or lane_of(task),
+        lane=parent.lane or partition_of(task),
         parent_run_id=parent.run_id,
         root_run_id=parent.root_run_id or parent.run_id,
         follow_up_text=follow_up.text,

@@ -2,10 +2,10 @@
 
 from datetime import datetime, timedelta
 
-from app.conversations import derived_id
-from app.errors import Conflict
+from app.definitions.tasks.models import Task
+from app.kit.conversations import derived_id
+from app.kit.errors import Conflict
 from app.runs.models import Attempt, Lease, Reason, Run, State
-from app.tasks.models import Task
 
 MOST_ATTEMPTS = 200
 

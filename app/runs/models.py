@@ -7,9 +7,9 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field, computed_field
 
-from app.approvals.models import Approval
-from app.playbooks.models import PlaybookRef, Step
-from app.storage.packing import PackedBytes
+from app.definitions.playbooks.models import PlaybookRef, Step
+from app.kit.storage.packing import PackedBytes
+from app.runs.approvals.models import Approval
 
 Status = Literal["pending", "running", "success", "failed", "skipped"]
 RunTrigger = Literal["manual", "schedule", "webhook", "event", "fallback"]

@@ -1,1 +1,1 @@
-"""The path from a verified delivery to a run, whatever its source, and the record of what became of each."""
+"""What starts a run: schedules, webhooks and events."""

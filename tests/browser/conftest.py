@@ -6,8 +6,8 @@ import shutil
 import pytest
 from playwright.async_api import async_playwright, expect
 
-from app.local.processes import free_port
-from app.local.servers import local_servers
+from app.dev.servers import local_servers
+from app.kit.ports import free_port
 from tests.support.deployment import PROMPT_TIMERS, deploy
 from tests.support.issuer import StandInIssuer
 from tests.support.waiting import PATIENCE_SECONDS

@@ -1,18 +1,19 @@
 """Signing in at npm's `oidc-provider`, directly and behind a proxy that strips a path prefix."""
 
 import json
-from pathlib import Path
 
 import pytest
 from playwright.async_api import expect
 
-from app.clock import now
-from app.local.processes import Process, free_port
+from app.dev.processes import Process
+from app.kit.clock import now
+from app.kit.ports import free_port
 from tests.support.deployment import deploy
 from tests.support.pages import field, fill, press, titled
+from tests.support.paths import ROOT
 from tests.support.users import GITHUB
 
-SUPPORT = Path(__file__).parents[1] / "support"
+SUPPORT = ROOT / "tests" / "support"
 PREFIX = "/teams/agents"
 SECRET = "a secret: with 100% awkward+characters"
 

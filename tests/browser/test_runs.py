@@ -4,7 +4,7 @@ import re
 import pytest
 from playwright.async_api import expect
 
-from app.clock import now
+from app.kit.clock import now
 from tests.support import hostile
 from tests.support.agent import DONE, breaks, content, frame, held, refuses, says, streams, tool_end, tool_start
 from tests.support.pages import field, fill, press, shows, titled, unfold

@@ -1,7 +1,7 @@
 from playwright.async_api import expect
 
-from app.clock import now
-from app.console.link import sign_in_link
+from app.http.console.link import sign_in_link
+from app.kit.clock import now
 from tests.support.pages import press, shows, titled
 
 LOCAL_TOKEN = "a-local-token-of-at-least-32-characters"

@@ -10,11 +10,12 @@ import pytest
 import yaml
 
 from app.agents.named.file import read_agents_file
-from app.errors import CannotStart
-from app.identity.eligibility import Eligibility
-from app.settings import Settings, load_settings
+from app.kit.errors import CannotStart
+from app.kit.identity.eligibility import Eligibility
+from app.kit.settings import Settings, load_settings
+from tests.support.paths import ROOT
 
-CHART = Path(__file__).parents[2] / "charts" / "autonomous-agents"
+CHART = ROOT / "charts" / "autonomous-agents"
 FULLNAME = "caipe-autonomous-agents"
 ROLE = {"eks.amazonaws.com/role-arn": "arn:aws:iam::123456789012:role/kms"}
 TLS = [{"hosts": ["hooks.example.com"], "secretName": "hooks-tls"}]

@@ -4,14 +4,14 @@ import json
 import os
 import shutil
 import subprocess
-from pathlib import Path
 
 import pytest
 
-from app.identity.authenticators import LocalAuthenticator, main_authenticator
-from app.settings import Settings
+from app.kit.identity.authenticators import LocalAuthenticator, main_authenticator
+from app.kit.settings import Settings
+from tests.support.paths import ROOT
 
-COMPOSE_FILE = Path(__file__).parents[2] / "docker-compose.temporal.yml"
+COMPOSE_FILE = ROOT / "docker-compose.temporal.yml"
 
 
 @pytest.fixture(scope="module")

@@ -11,9 +11,10 @@ import yaml
 
 from tests.deployment.test_chart import FULLNAME, Release
 from tests.support.monitoring import DASHBOARD, PANEL_QUERIES, RULES
+from tests.support.paths import ROOT
 
 CASES = Path(__file__).with_name("alerts.test.yaml")
-OPERATIONS = Path(__file__).parents[2] / "docs" / "operations.md"
+OPERATIONS = ROOT / "docs" / "operations.md"
 
 
 def promtool(*arguments):

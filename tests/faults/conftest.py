@@ -2,7 +2,7 @@
 
 import pytest
 
-from app.local.servers import local_servers
+from app.dev.servers import local_servers
 from tests.support.deployment import PROMPT_TIMERS
 
 

@@ -10,8 +10,8 @@ import pytest
 from pymongo import AsyncMongoClient
 from pymongo.errors import PyMongoError
 
-from app.local.processes import LOOPBACK, free_port
-from app.local.servers import local_servers, mongodb_process
+from app.dev.servers import local_servers, mongodb_process
+from app.kit.ports import LOOPBACK, free_port
 from tests.support.deployment import PROMPT_TIMERS
 from tests.support.users import GITHUB, context_of
 from tests.support.waiting import eventually

@@ -6,7 +6,7 @@ import shutil
 import signal
 from datetime import timedelta
 
-from app.clock import now
+from app.kit.clock import now
 from tests.support.agent import fails, held, says
 from tests.support.deployment import temporal_client
 from tests.support.relay import Relay

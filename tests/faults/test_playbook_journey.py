@@ -2,13 +2,13 @@
 
 import asyncio
 import json
-from pathlib import Path
 
 from tests.support.agent import fails, held, says
+from tests.support.paths import ROOT
 from tests.support.users import MANUAL
 from tests.support.waiting import eventually
 
-EXAMPLE = json.loads((Path(__file__).parents[2] / "examples/release-playbook.json").read_text())
+EXAMPLE = json.loads((ROOT / "examples/release-playbook.json").read_text())
 
 
 async def test_an_approval_a_restart_a_kill_a_failure_a_resume_and_a_fallback(servers, launch, gate):

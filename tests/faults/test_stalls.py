@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from app.tasks.store import RECENT_SECONDS
+from app.definitions.tasks.store import RECENT_SECONDS
 from tests.support.relay import MongoRelay
 from tests.support.users import GITHUB, context_of
 from tests.support.waiting import eventually

@@ -1,6 +1,6 @@
 import pytest
 
-from app.local.servers import local_servers
+from app.dev.servers import local_servers
 from tests.support.deployment import PROMPT_TIMERS, SHARED_SECRET, deploy, temporal_client
 from tests.support.kms import running_kms
 from tests.support.named_agents import running_named_agents

@@ -11,8 +11,8 @@ from zoneinfo import ZoneInfo
 from hypothesis import reject
 from hypothesis import strategies as st
 
-from app.schedules.cron import cron_timetable
-from app.schedules.timetable import InvalidSchedule
+from app.cron.cron_timetable import cron_timetable
+from app.cron.timetable import InvalidSchedule
 
 MINUTE = timedelta(minutes=1)
 HOUR = timedelta(hours=1)

@@ -13,9 +13,10 @@ from temporalio.api.workflowservice.v1 import RegisterNamespaceRequest
 from temporalio.client import Client
 from temporalio.service import RPCError
 
-from app.local.processes import Process, free_port
-from app.orchestration.temporal import TEMPORAL_OUTAGE
-from app.secrets.keys import create_key_file
+from app.dev.processes import Process
+from app.kit.ports import free_port
+from app.kit.secrets.keys import create_key_file
+from app.kit.temporal import TEMPORAL_OUTAGE
 from tests.support.agent import StandInAgent
 from tests.support.serving import serve
 from tests.support.users import User

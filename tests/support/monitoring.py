@@ -1,12 +1,13 @@
 """The shipped alert rules and dashboard, and reading a scrape."""
 
 import json
-from pathlib import Path
 
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
-FILES = Path(__file__).parents[2] / "charts" / "autonomous-agents" / "files"
+from tests.support.paths import ROOT
+
+FILES = ROOT / "charts" / "autonomous-agents" / "files"
 RULES = [rule for group in yaml.safe_load((FILES / "alerts.yaml").read_text())["groups"] for rule in group["rules"]]
 DASHBOARD = json.loads((FILES / "dashboard.json").read_text())
 PANEL_QUERIES = [target["expr"] for panel in DASHBOARD["panels"] for target in panel["targets"]]

@@ -8,8 +8,6 @@ from pathlib import Path
 
 from tests.support.deployment import bare_environment
 
-ROOT = Path(__file__).parents[2]
-
 
 @dataclass
 class Result:

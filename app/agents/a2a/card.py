@@ -11,7 +11,7 @@ from app.agents.a2a.replies import Bookmark, text_of
 from app.agents.answers import EVENT_STREAM
 from app.agents.endpoint import Endpoint, Request
 from app.agents.http import origin
-from app.agents.interface import AgentCall, Ending, Setback
+from app.agents.interface import AgentCall, CallError, Ending
 from app.agents.text import shorten
 
 HISTORY_LENGTH = 20  # an agent's answer may be only in its task's history, behind some thinking
@@ -74,13 +74,13 @@ def choose_interface(card: Mapping[str, Any], endpoint: Endpoint) -> Interface:
     offered = list(_interfaces(card))
     if not offered:
         reason = f"{endpoint.title} has no card that offers JSON-RPC for A2A 1.0 or 0.3. Check {endpoint.url_setting}."
-        raise Setback(Ending.FAILED, reason)
+        raise CallError(Ending.FAILED, reason)
     for interface in offered:
         if origin(interface.url) == origin(endpoint.url):
             return interface
     elsewhere = shorten(origin(offered[0].url), 200)
     reason = f"{endpoint.title} has a card that points to another origin, {elsewhere}."
-    raise Setback(Ending.FAILED, f"{reason} Correct the card, or {endpoint.url_setting}.")
+    raise CallError(Ending.FAILED, f"{reason} Correct the card, or {endpoint.url_setting}.")
 
 
 def _interfaces(card: Mapping[str, Any]) -> Iterator[Interface]:

@@ -10,7 +10,7 @@ from app.agents.a2a.card import Interface, card_url, choose_interface
 from app.agents.a2a.replies import UNREADABLE, Bookmark, TaskReader
 from app.agents.answers import Answer
 from app.agents.endpoint import Endpoint, Request
-from app.agents.interface import AgentCall, Ending, Outcome, Owner, Probe, Setback
+from app.agents.interface import AgentCall, CallError, Ending, Outcome, Owner, Probe
 from app.agents.refusals import error_in
 from app.agents.text import as_sentences
 from app.agents.transcript import Transcript
@@ -34,7 +34,7 @@ class A2aAgent:
             interface = await self._interface(call.owner)
             if to.task_id and interface.streams:
                 await self._recall(call.owner, interface.get(to.task_id), reader)
-        except Setback as setback:
+        except CallError as setback:
             return setback.outcome
 
         async def read(answer: Answer) -> Outcome:
@@ -54,7 +54,7 @@ class A2aAgent:
             return None
         try:
             interface = await self._interface(call.owner)
-        except Setback:
+        except CallError:
             return None
         transcript.set_bookmark(bookmark.model_dump_json())
         outcome = await self._poll(call.owner, interface.get(bookmark.task_id), TaskReader(transcript, bookmark))
@@ -62,13 +62,13 @@ class A2aAgent:
 
     async def cancel(self, call: AgentCall) -> None:
         if task_id := _parse_bookmark(call.bookmark).task_id:
-            with suppress(Setback):
+            with suppress(CallError):
                 await self.endpoint.stop(call, (await self._interface(call.owner)).cancel(task_id))
 
     async def probe(self, agent_id: str, owner: Owner) -> Probe:
         try:
             await self._interface(owner)
-        except Setback as setback:
+        except CallError as setback:
             return setback.probe
         return Probe(True, f"{self.endpoint.title} has a usable agent card.")
 
@@ -80,7 +80,7 @@ class A2aAgent:
         answer, reply = await self.endpoint.look_up(owner, request, self.endpoint.refusal)
         if not reader.recall(reply):
             reason = f"{self.endpoint.title} cannot show the task that asked."
-            raise Setback(Ending.FAILED, as_sentences(reason, answer.quote(error_in(reply))))
+            raise CallError(Ending.FAILED, as_sentences(reason, answer.quote(error_in(reply))))
 
     async def _poll(self, owner: Owner, request: Request, reader: TaskReader) -> Outcome:
         """The agent has started, so a failure to ask says nothing of how its task went."""
@@ -95,7 +95,7 @@ class A2aAgent:
                 if outcome := await self._poll_once(owner, request, reader):
                     return outcome
                 failures = 0
-            except Setback as setback:
+            except CallError as setback:
                 problem, pause = str(setback), max(pause, setback.outcome.retry_after or 0)
                 failures += setback.outcome.ending is not Ending.UNAVAILABLE  # that may pass, and the task goes on
             if reader.progress != before:
@@ -106,9 +106,9 @@ class A2aAgent:
     async def _poll_once(self, owner: Owner, request: Request, reader: TaskReader) -> Outcome | None:
         answer, reply = await self.endpoint.look_up(owner, request, self.endpoint.refusal)
         if reply.get("error"):
-            raise Setback(Ending.UNKNOWN, answer.quote(error_in(reply)))
+            raise CallError(Ending.UNKNOWN, answer.quote(error_in(reply)))
         if not reply.get("result") or (outcome := reader.read_reply(answer, reply)) == UNREADABLE:
-            raise Setback.of(UNREADABLE)
+            raise CallError.of(UNREADABLE)
         return outcome
 
     async def _leave(self, call: AgentCall, transcript: Transcript, outcome: Outcome) -> Outcome:

@@ -13,7 +13,7 @@ from app.agents.dynamic.questions import resume_data
 from app.agents.dynamic.replies import TurnReader, refusal
 from app.agents.endpoint import Endpoint, Request
 from app.agents.http import origin
-from app.agents.interface import AgentCall, Ending, Outcome, Owner, Probe, Setback
+from app.agents.interface import AgentCall, CallError, Ending, Outcome, Owner, Probe
 from app.agents.tokens import OwnerTokens
 from app.agents.transcript import Transcript
 
@@ -80,7 +80,7 @@ class DynamicAgents:
         request = self._request(owner, f"agents/{quote(agent_id, safe='')}/probe")
         try:
             _, reply = await self._endpoint.look_up(owner, request, partial(refusal, agent_id))
-        except Setback as setback:
+        except CallError as setback:
             return setback.probe
         if "id" not in reply:
             return Probe(

@@ -14,7 +14,7 @@ import httpx
 from app.agents.answers import CLOSED_EARLY, Answer, drain
 from app.agents.bodies import error_object
 from app.agents.endpoint import Endpoint
-from app.agents.interface import Ending, Setback
+from app.agents.interface import CallError, Ending
 from app.agents.models.responses import is_whole
 from app.agents.refusals import error_in
 from app.agents.sse import ServerEvent
@@ -34,7 +34,7 @@ class Chunks:
         if not answer.streams:  # it has ignored `stream`
             whole = await answer.whole()
             if not (whole.get("choices") or error_in(whole)):
-                raise Setback.of(self._endpoint.unreadable(answer, "a completion"))
+                raise CallError.of(self._endpoint.unreadable(answer, "a completion"))
             yield _frame(self._mended(whole))
             return
         async with aclosing(answer.events(unterminated=True)) as events:
@@ -45,7 +45,7 @@ class Chunks:
                 if chunk := self._chunk_in(event):
                     yield _frame(chunk)
         if self._finish_reason is None:
-            raise Setback.of(CLOSED_EARLY)
+            raise CallError.of(CLOSED_EARLY)
 
     async def _next(self, events: AsyncGenerator[ServerEvent]) -> ServerEvent | None:
         if self._finish_reason is None:
@@ -57,7 +57,9 @@ class Chunks:
 
     def _chunk_in(self, event: ServerEvent) -> dict[str, Any] | None:
         if event.cut:
-            raise Setback(Ending.FAILED, f"{self._endpoint.title} sent a part of its answer that is too large to read.")
+            raise CallError(
+                Ending.FAILED, f"{self._endpoint.title} sent a part of its answer that is too large to read."
+            )
         if event.name == "error":
             return _error(error_object(event.data))
         if chunk := event.json():
@@ -67,7 +69,7 @@ class Chunks:
         if event.data.lstrip().startswith("{"):
             if self._finish_reason:
                 return None
-            raise Setback(Ending.UNKNOWN, f"{self._endpoint.title} sent a part of its answer that could not be read.")
+            raise CallError(Ending.UNKNOWN, f"{self._endpoint.title} sent a part of its answer that could not be read.")
         return _error(error_object(event.data))
 
     def _mended(self, chunk: dict[str, Any]) -> dict[str, Any]:
@@ -89,7 +91,7 @@ class Chunks:
     def _count(self, delta: object) -> None:
         self._characters += len(str(delta))
         if self._characters > MOST_CHARACTERS:
-            raise Setback(Ending.FAILED, f"{self._endpoint.title} sent an answer that did not end.")
+            raise CallError(Ending.FAILED, f"{self._endpoint.title} sent an answer that did not end.")
 
 
 def _error(body: dict[str, Any]) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from pydantic_ai.messages import (
     UserPromptPart,
 )
 
-from app.agents.interface import AgentCall, Ending, Outcome, Owner, Probe, Setback
+from app.agents.interface import AgentCall, CallError, Ending, Outcome, Owner, Probe
 from app.agents.models.host import Host
 from app.agents.models.responses import after_thinking, why_unfinished
 from app.agents.models.truncation import why_truncated
@@ -34,7 +34,7 @@ class ChatModel:
         messages = await self._messages(call)
         try:
             response = await self.request(call, messages, transcript)
-        except Setback as setback:
+        except CallError as setback:
             if setback.outcome.ending is Ending.UNAVAILABLE and transcript.text:
                 # The attempt has output to keep, so it is used up. It has had no effect, and may be made again.
                 return Outcome(Ending.NOT_STARTED, setback.outcome.reason, retry_after=setback.outcome.retry_after)

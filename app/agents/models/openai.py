@@ -15,7 +15,7 @@ from pydantic_ai.providers.openai_compatible import OpenAICompatibleProvider
 from pydantic_ai.settings import ModelSettings
 
 from app.agents.endpoint import Endpoint, Request
-from app.agents.interface import AgentCall, Ending, Owner, Probe, Setback
+from app.agents.interface import AgentCall, CallError, Ending, Owner, Probe
 from app.agents.models.chunks import Chunks
 from app.agents.models.failures import ending_of
 from app.agents.models.relay import Relay
@@ -52,7 +52,7 @@ class OpenAiHost:
         try:
             served = await self._served(owner)
             model = self.model or self._only_one(served)
-        except Setback as setback:
+        except CallError as setback:
             if setback.outcome.ending is Ending.FAILED and await self._works_unlisted(owner):
                 return Probe(True, f"{self.endpoint.title} takes requests, though it does not list its models.")
             return setback.probe
@@ -68,10 +68,10 @@ class OpenAiHost:
     def _completions(self) -> str:
         return self.endpoint.below("/chat/completions")
 
-    def _failure(self, error: ModelAPIError, relay: Relay) -> Setback:
+    def _failure(self, error: ModelAPIError, relay: Relay) -> CallError:
         answer, ending = relay.answer, ending_of(error)
         if answer is None:
-            return Setback(Ending.FAILED, f"{self.endpoint.title} was not called: {shorten(error.message, 500)}")
+            return CallError(Ending.FAILED, f"{self.endpoint.title} was not called: {shorten(error.message, 500)}")
         body = relay.refusal if relay.refusal is not None else {"error": error.body}
         if relay.refusal is not None:
             reason = self.endpoint.explain(answer, body)
@@ -79,14 +79,14 @@ class OpenAiHost:
             reason = answer.reported(error_in(body)).reason
         else:
             reason = f"{self.endpoint.title} sent no answer that could be read: {answer.quote(error.message)}"
-        return Setback(Ending.FAILED if credit_is_spent(body) else ending, reason, retry_after(answer.response))
+        return CallError(Ending.FAILED if credit_is_spent(body) else ending, reason, retry_after(answer.response))
 
     async def _works_unlisted(self, owner: Owner) -> bool:
         """Anthropic lists no models for a key that it takes, nor does an Azure deployment have a list.
 
         A request without messages is refused only after the key has been accepted, and costs nothing.
         """
-        with suppress(Setback):
+        with suppress(CallError):
             listing, _ = await self.endpoint.fetch(owner, self._listing)
             if self.model and (listing.response.status_code in (401, 403) or "api-version=" in self.endpoint.url):
                 empty = Request(self._completions, {"model": self.model, "messages": []})
@@ -104,4 +104,4 @@ class OpenAiHost:
             return served[0]
         choice = shorten(", ".join(served), 300) or "none"
         reason = f"{self.endpoint.title} needs its model named, in AGENTS_FILE or with --model. It lists: {choice}"
-        raise Setback(Ending.FAILED, reason)
+        raise CallError(Ending.FAILED, reason)

@@ -9,7 +9,7 @@ import httpx2
 from app.agents.answers import EVENT_STREAM, Answer
 from app.agents.bodies import json_object, read_refusal
 from app.agents.endpoint import Endpoint, Request
-from app.agents.interface import AgentCall, Setback
+from app.agents.interface import AgentCall, CallError
 
 
 class Relay(httpx2.AsyncBaseTransport):
@@ -23,7 +23,7 @@ class Relay(httpx2.AsyncBaseTransport):
     ) -> None:
         self.answer: Answer | None = None
         self.refusal: dict[str, object] | None = None  # the body of a response that was no success
-        self.setback: Setback | None = None  # kept here, since an SDK wraps what its transport raises
+        self.setback: CallError | None = None  # kept here, since an SDK wraps what its transport raises
         self._endpoint = endpoint
         self._call = call
         self._url = url
@@ -35,7 +35,7 @@ class Relay(httpx2.AsyncBaseTransport):
         ours = Request(self._url, body, {"Accept": f"{EVENT_STREAM}, application/json"})
         try:
             self.answer = answer = await self._exits.enter_async_context(self._endpoint.opened(self._call, ours))
-        except Setback as setback:
+        except CallError as setback:
             self.setback = setback
             raise httpx2.ConnectError("No response") from None
         if not answer.response.is_success:
@@ -54,5 +54,5 @@ class Relay(httpx2.AsyncBaseTransport):
                 async with aclosing(self._mend(answer)) as chunks:
                     async for chunk in chunks:
                         yield chunk
-        except Setback as setback:
+        except CallError as setback:
             self.setback = setback

@@ -6,10 +6,10 @@ from typing import Annotated, Literal, Self
 import httpx
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, JsonValue, StringConstraints, model_validator
 
-from app.config_files import Section, read_config_file
-from app.fields import AgentId
-from app.settings import Seconds, Url, split_names
-from app.validation import in_words
+from app.kit.config_files import Section, read_config_file
+from app.kit.fields import AgentId
+from app.kit.settings import Seconds, Url, split_names
+from app.kit.validation import in_words
 
 EVERYONE = "everyone"
 

@@ -7,11 +7,12 @@ import pytest
 
 from app.agents.named.file import read_agents_file
 from app.agents.wiring import build_agents
-from app.errors import CannotStart
-from app.local.model import Model
-from app.settings import load_settings
+from app.dev.model import Model
+from app.kit.errors import CannotStart
+from app.kit.settings import load_settings
+from tests.support.paths import ROOT
 
-DOCS = Path(__file__).parents[3] / "docs" / "agents.md"
+DOCS = ROOT / "docs" / "agents.md"
 ENTRY = "agents:\n  a:\n    protocol: a2a\n    url: http://127.0.0.1:1\n    allow: everyone\n"
 
 
@@ -84,9 +85,9 @@ def test_a_key_may_replace_one_that_was_merged_in(file):
 def test_the_model_library_is_imported_only_for_a_model(file, protocol, imported):
     file.write_text(ENTRY.replace("a2a", protocol))
     program = f"""
-import sys, api, worker, cli.main, app.services, app.local.dev, app.local.demo_agent
+import sys, api, worker, app.cli.main, app.wiring.services, app.dev.dev, app.dev.demo_agent
 from app.agents.wiring import build_agents
-from app.settings import load_settings
+from app.kit.settings import load_settings
 build_agents(load_settings(dict(MONGODB_URI="m", MONGODB_DATABASE="d", AGENTS_FILE={str(file)!r})), None, dict())
 print(sorted(sys.modules.keys() & ["openai", "pydantic_ai"]))
 """

@@ -5,7 +5,7 @@ import pytest
 from app.agents.interface import AgentCall, Ending, Owner, Probe
 from app.agents.transcript import Transcript
 from app.agents.wiring import build_agents
-from app.settings import load_settings
+from app.kit.settings import load_settings
 from tests.support.scripted import completes
 
 CALL = AgentCall("model", Owner("owner@example.com", "subject"), "c", "t", "Report.", briefing="It is Monday.")

@@ -6,13 +6,13 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from app.manifests.forms import manifest_schema
-from cli.failure import Failure
-from cli.files.manifest import read_manifest
-from cli.files.reading import read_documents
-from cli.files.shapes import Shape
-from cli.files.writing import to_yaml
-from tests.support.terminal import ROOT
+from app.cli.failure import Failure
+from app.cli.files.manifest import read_manifest
+from app.cli.files.reading import read_documents
+from app.cli.files.shapes import Shape
+from app.cli.files.writing import to_yaml
+from app.ops.manifests.forms import manifest_schema
+from tests.support.paths import ROOT
 
 SCHEMA = manifest_schema()
 EXAMPLES = sorted((ROOT / "examples").glob("*.yaml"))

@@ -8,10 +8,10 @@ import pytest
 from fastapi import FastAPI, Request
 from fastapi.responses import RedirectResponse, StreamingResponse
 
-from app.local.credential import LocalCredential, lasting_token, write_credential
-from app.local.processes import free_port
-from cli.failure import Failure
-from cli.server import Server, find_server
+from app.cli.failure import Failure
+from app.cli.server import Server, find_server
+from app.dev.credential import LocalCredential, lasting_token, write_credential
+from app.kit.ports import free_port
 from tests.support.serving import serve
 from tests.support.terminal import Terminal
 
@@ -56,7 +56,7 @@ def test_an_unusable_url_is_refused(dev, url):
 
 
 def test_help_imports_none_of_the_servers_libraries():
-    script = "import sys, cli.main; print(*sys.modules)"
+    script = "import sys, app.cli.main; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
     assert {"fastapi", "httpx", "pymongo", "temporalio", "boto3", "rich", "yaml", "structlog"}.isdisjoint(loaded)
 

@@ -2,9 +2,9 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from app.definitions.tasks.triggers import Debounce
 from app.runs.debounce import chain, debounced
 from app.runs.models import Run
-from app.tasks.triggers import Debounce
 
 START = datetime(2026, 1, 1, tzinfo=UTC)
 

@@ -1,11 +1,11 @@
 from app.agents.text import CUT_MARK
 from app.agents.transcript import MAX_TEXT_BYTES, Transcript
-from app.clock import now
+from app.definitions.tasks.models import Task
+from app.kit.clock import now
 from app.runs.drafts import draft
 from app.runs.lifecycle import finish, with_attempt
 from app.runs.models import State
 from app.runs.output import EARLIER_RESPONSES_BYTES, last_words, with_output
-from app.tasks.models import Task
 from tests.support.users import task_body
 
 

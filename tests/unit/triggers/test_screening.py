@@ -7,14 +7,14 @@ import pytest
 from fastapi import FastAPI
 from pydantic import ValidationError
 
-from app.errors import BadRequest
-from app.tasks.documents import read_task, task_fields
-from app.tasks.models import Task
-from app.triggers.questions import Question, Rules
-from app.triggers.sandbox import PROCESSES, Sandbox
-from app.triggers.screening import Passed, Screening
+from app.definitions.tasks.documents import read_task, task_fields
+from app.definitions.tasks.models import Task
+from app.kit.errors import BadRequest
+from app.triggers.rules.messages import Question, Rules
+from app.triggers.rules.sandbox import PROCESSES, Sandbox
+from app.triggers.rules.screening import Passed, Screening
+from tests.support.deliveries import delivery, was_parsed
 from tests.support.serving import serve
-from tests.unit.webhooks.deliveries import delivery, was_parsed
 
 BACKTRACKING = {"properties": {"name": {"pattern": "^(a+)+$"}}}
 BAIT = {"name": "a" * 60 + "!"}

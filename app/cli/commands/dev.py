@@ -1,0 +1,49 @@
+"""`autonomous dev`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from app.kit.errors import CannotStart
+
+
+def dev(
+    port: Annotated[int, typer.Option(min=1, max=65535, help="The API's port.")] = 8002,
+    data_dir: Annotated[
+        Path | None,
+        typer.Option(help="Where data and logs are kept.", show_default="AUTONOMOUS_HOME, or your data folder"),
+    ] = None,
+    temporal_port: Annotated[
+        int | None, typer.Option(min=1, max=65535, help="Temporal's port.", show_default="7233, or a free one")
+    ] = None,
+    ui_port: Annotated[
+        int | None, typer.Option(min=1, max=65535, help="Temporal's Web UI's port.", show_default="8233, or a free one")
+    ] = None,
+    model_url: Annotated[
+        str | None,
+        typer.Option(help="An OpenAI-compatible endpoint, which tasks name as the agent `model`. Key: MODEL_API_KEY."),
+    ] = None,
+    model: Annotated[str | None, typer.Option(help="Which of its models.", show_default="the only one")] = None,
+) -> None:
+    """Run everything on this machine: Temporal, MongoDB, the API, a worker and a demo agent.
+
+    Set TEMPORAL_ADDRESS, MONGODB_URI or DYNAMIC_AGENTS_URL to use your own in place of one.
+    """
+    # Imported here to keep the other commands and --help quick.
+    import asyncio
+
+    from app.dev.credential import data_folder
+    from app.dev.dev import run_until_stopped
+    from app.dev.model import Model
+    from app.dev.stack import Ports
+
+    if model and not model_url:
+        raise typer.BadParameter("needs --model-url", param_hint="--model")
+    folder = (data_dir or data_folder()).resolve()
+    ports = Ports(port, temporal_port, ui_port)
+    try:
+        asyncio.run(run_until_stopped(folder, ports, Model(model_url, model) if model_url else None))
+    except CannotStart as error:
+        sys.exit(str(error))

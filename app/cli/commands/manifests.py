@@ -1,0 +1,102 @@
+"""`autonomous apply` and `autonomous export`."""
+
+from collections import Counter
+from difflib import unified_diff
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from app.cli.client import Client, Json, Refused, connect
+from app.cli.failure import Exit, Failure
+from app.cli.files.access import write_file
+from app.cli.options import AsJson, ShowSecrets, Url
+from app.cli.output import say, say_json, say_line
+from app.cli.triggers import show_schedule
+from app.cli.webhooks import show_webhook_setup, withhold_secret
+
+_COLOURS = {"+": "green", "-": "red"}
+
+
+def apply(
+    files: Annotated[
+        list[Path], typer.Option("--file", "-f", help="A YAML or JSON file, a folder, or - for stdin. Repeatable.")
+    ],
+    more: Annotated[list[Path] | None, typer.Argument(metavar="[FILE]...", help="More, as from -f *.yaml.")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the changes, and make none.")] = False,
+    check: Annotated[bool, typer.Option("--check", help="As --dry-run, but exit with 1 if there are any.")] = False,
+    show_secrets: ShowSecrets = False,
+    url: Url = None,
+    as_json: AsJson = False,
+) -> None:
+    """Make your tasks and playbooks match files. If anything is invalid, nothing is changed."""
+    from app.cli.files.manifest import read_manifest
+
+    client = connect(url)
+    manifest = read_manifest([*files, *(more or [])], client.get("/apply/schema"))
+    try:
+        applied = client.post("/apply", manifest.content, dry_run=dry_run or check)
+    except Refused as refusal:
+        if not (mistakes := refusal.body.get("mistakes")):
+            raise
+        lines = (manifest.locate(tuple(each["path"]), each["message"]) for each in mistakes)
+        raise Failure(Exit.INVALID, *lines, "Nothing was changed.") from None
+    for change in applied["changes"]:
+        withhold_secret(change, asked_for=show_secrets)
+    if as_json:
+        say_json(applied)
+    else:
+        for change in applied["changes"]:
+            _show(client, change, applied["dry_run"])
+        say(_summary(applied))
+    if applied["stopped"]:
+        raise Failure(Exit.UNAVAILABLE, f"The rest was not applied: {applied['stopped']} Applying again is safe.")
+    if check and any(change["action"] != "unchanged" for change in applied["changes"]):
+        raise Failure(Exit.NO)
+
+
+def export(
+    output: Annotated[Path | None, typer.Option("--output", "-o", help="Write to this file.")] = None,
+    url: Url = None,
+    as_json: AsJson = False,
+) -> None:
+    """Print your tasks and playbooks as a file for `apply`. It holds no secret."""
+    import json
+
+    from app.cli.files.writing import to_yaml
+
+    manifest = {section: entries for section, entries in connect(url).get("/export").items() if entries}
+    text = json.dumps(manifest, indent=2) + "\n" if as_json else to_yaml(manifest)
+    if output:
+        write_file(output, text.encode())
+    else:
+        say(text, end="")
+    for warning in manifest.get("x-warnings", []):
+        say_line(f"Warning: {warning}", colour="yellow", aside=True)
+
+
+def _show(client: Client, change: Json, dry_run: bool) -> None:
+    from app.cli.files.writing import to_yaml
+
+    if change["action"] == "unchanged" and not change["notes"]:
+        return
+    done = "is unchanged" if change["action"] == "unchanged" else f"{'would be ' * dry_run}{change['action']}d"
+    version = f", version {change['version']}" if change["version"] else ""
+    say_line(f"{change['kind'].capitalize()} {change['key']} {done} ({change['id']}{version})", colour="cyan")
+    before, after = (to_yaml(form).splitlines() if form else [] for form in (change["before"], change["after"]))
+    for line in list(unified_diff(before, after, n=2))[3:]:  # without the names of files and the first hunk's header
+        say_line("  ..." if line.startswith("@@") else f"  {line[0]} {line[1:]}", colour=_COLOURS.get(line[0]))
+    show_schedule(change)
+    for note in change["notes"]:
+        say_line(f"  ! {note}", colour="yellow")
+    show_webhook_setup(client, change["id"], change["webhook_setup"])
+    say()
+
+
+def _summary(applied: Json) -> str:
+    count = Counter(change["action"] for change in applied["changes"])
+    if not (count["create"] or count["update"]):
+        return f"No changes: {count['unchanged']} up to date."
+    if applied["dry_run"]:
+        return f"Dry run: {count['create']} to create, {count['update']} to update, {count['unchanged']} unchanged."
+    return f"{count['create']} created, {count['update']} updated, {count['unchanged']} unchanged."

@@ -1,0 +1,55 @@
+"""`autonomous migrate`."""
+
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from app.cli.failure import Exit, Failure
+from app.cli.output import say, say_json
+from app.kit.errors import CannotStart
+
+
+class Caipe(StrEnum):
+    V0_6 = "0.6.0"
+    LATER = "later"
+
+
+def migrate(
+    check: Annotated[bool, typer.Option("--check", help="Report what needs attention, and change nothing.")] = False,
+    rollback: Annotated[bool, typer.Option("--rollback", help="Check the way back to CAIPE's service.")] = False,
+    caipe: Annotated[Caipe | None, typer.Option(help="Your CAIPE's version. Otherwise it may be either.")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the report as JSON.")] = False,
+) -> None:
+    """Check a database that CAIPE's own service wrote. Run it with the service's settings; it needs no Temporal.
+
+    Exits with 0 if there are at most warnings, 1 if there are errors, and 2 if it could not check.
+    """
+    if not check:
+        reason = "There is no migration to run: workers adopt the database as it is. Pass --check for a report."
+        raise Failure(Exit.INVALID, reason)
+
+    # Imported here to keep the other commands and --help quick.
+    import asyncio
+
+    from pymongo.errors import PyMongoError
+
+    from app.kit.logs import configure_logs
+    from app.kit.settings import load_settings
+    from app.ops.migration import check as checking
+
+    configure_logs("ERROR")  # the report says all that the warnings would
+    try:
+        report = asyncio.run(
+            checking.check(load_settings(), rollback=rollback, from_0_6=caipe is Caipe.V0_6 if caipe else None)
+        )
+    except CannotStart as error:
+        raise Failure(Exit.INVALID, f"Cannot check: {error}") from None
+    except PyMongoError as error:
+        raise Failure(Exit.INVALID, f"Cannot check: MongoDB failed part-way ({type(error).__name__}).") from None
+    if as_json:
+        say_json(report.model_dump())
+    else:
+        say(report.text())
+    if report.count("error"):
+        raise Failure(Exit.NO)

@@ -1,0 +1,197 @@
+"""`autonomous runs`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from app.cli.client import Json, connect, path
+from app.cli.failure import Exit, Failure
+from app.cli.files.access import write_file
+from app.cli.following import gist, see_through
+from app.cli.lookup import find_task
+from app.cli.options import AsJson, Follow, Limit, RunId, TaskFilter, Timeout, Url, Wait, group
+from app.cli.output import facts, listed, local_time, paragraph, report, say, say_json, say_line, table
+from app.cli.playbooks import reference_words
+from app.cli.values import moment
+
+commands = group("Watch and steer runs.")
+
+IfState = Annotated[str | None, typer.Option(help="Refuse unless the run is in this state, such as needs_review.")]
+IfAttempts = Annotated[int | None, typer.Option(min=0, help="Refuse unless the run has had this many attempts.")]
+
+
+@commands.command("list")
+def list_runs(
+    task: TaskFilter = None,
+    state: Annotated[list[str] | None, typer.Option(help="Such as failed or needs_review. Repeatable.")] = None,
+    since: Annotated[str | None, typer.Option(help="Such as 2027-03-01, or 2027-03-01T09:00Z.")] = None,
+    until: Annotated[str | None, typer.Option(help="Only runs started before this time.")] = None,
+    search: Annotated[str | None, typer.Option(help="A run's id, or its first four or more characters.")] = None,
+    limit: Limit = 20,
+    url: Url = None,
+    as_json: AsJson = False,
+) -> None:
+    """List runs, newest first."""
+    client = connect(url)
+    route = path("tasks", find_task(client, task)["id"], "runs") if task else "/runs"
+    period = {"since": moment("--since", since), "until": moment("--until", until)}
+    runs = client.pages(route, limit, cursor_field="run_id", state=state, search=search, **period)
+    if as_json:
+        return say_json(runs)
+    rows = [
+        {"ID": run["run_id"], "TASK": run["task_name"], "STATE": run["state"], "STARTED": local_time(run["started_at"])}
+        | {"TOOK": _took(run), "RESULT": run["error"] or run["response_preview"]}
+        for run in runs
+    ]
+    return table(rows, "No runs.")
+
+
+@commands.command()
+def show(run_id: RunId, url: Url = None, as_json: AsJson = False) -> None:
+    """Show a run, with its attempts and its answer."""
+    client = connect(url)
+    run = client.get(path("runs", run_id))
+    if as_json:
+        return say_json(run)
+    follow_ups = client.pages("/runs", cursor_field="run_id", parent_run_id=run_id)
+    facts(
+        {
+            "Id": run["run_id"],
+            "Task": f"{run['task_name']} ({run['task_id']})",
+            "Owner": run["owner_id"],
+            "State": run["state"],
+            "Reason": _reason(run),
+            "Behind": run["waiting"] and run["waiting"]["behind_run_id"],
+            "Trigger": run["trigger"],
+            "Delivery": run["delivery"] and _delivery_words(run["delivery"]),
+            "Asked by": run["requested_by"],
+            "Queued": local_time(run["queued_at"]),
+            "Finished": local_time(run["finished_at"]),
+            "Attempts": len(run["attempts"]),
+            "Took": _took(run),
+            "Playbook": reference_words(run["playbook"]),
+            "Inputs": run["inputs"],
+            "Decisions": "\n".join(_decision_words(each) for each in run["approvals"]),
+            "Follows": run["parent_run_id"],
+            "Follow-ups": "\n".join(f"{each['run_id']} ({each['state']})" for each in reversed(follow_ups)),
+            "Failed afterwards": run["failed_hooks"] and _hook_words(run),
+        }
+    )
+    if len(run["attempts"]) > 1:
+        say()
+        rows = [
+            {"STEP": run["steps"][each["step"]]["name"], "ATTEMPT": each["number"], "STATE": each["state"]}
+            | {"TOOK": _took(each), "RESULT": each["error"] or each["response_preview"]}
+            for each in run["attempts"]
+        ]
+        table(rows, "")
+    return paragraph("Answer", run["response_full"])
+
+
+@commands.command()
+def follow(run_id: RunId, timeout: Timeout = None, url: Url = None, as_json: AsJson = False) -> None:
+    """Show a run's output from its beginning, as it comes. With --json, an event on each line."""
+    see_through(connect(url), run_id, live=True, as_json=as_json, timeout=timeout)
+
+
+@commands.command("follow-up")
+def follow_up(
+    run_id: RunId,
+    text: Annotated[str, typer.Argument(metavar="TEXT", help="What to tell or ask the agent.")],
+    wait: Wait = False,
+    follow: Follow = False,
+    timeout: Timeout = None,
+    url: Url = None,
+    as_json: AsJson = False,
+) -> None:
+    """Queue a run that continues this one's conversation."""
+    client = connect(url)
+    queued = client.post(path("runs", run_id, "follow-up"), {"user_text": text})
+    if wait or follow or timeout:
+        see_through(client, queued["run_id"], live=follow, as_json=as_json, timeout=timeout)
+    else:
+        report(queued, as_json, f"Queued run {queued['run_id']}.")
+
+
+@commands.command()
+def cancel(
+    run_id: RunId, if_state: IfState = None, if_attempts: IfAttempts = None, url: Url = None, as_json: AsJson = False
+) -> None:
+    """Cancel a run that is queued or under way, or dismiss one that needs review."""
+    run = connect(url).post(path("runs", run_id, "cancel"), _expecting(if_state, if_attempts))
+    report(run, as_json, f"{'Cancelled' if run['state'] == 'cancelled' else 'Cancelling'} {run_id}.")
+
+
+@commands.command()
+def dismiss(run_id: RunId, if_attempts: IfAttempts = None, url: Url = None, as_json: AsJson = False) -> None:
+    """Close a run that needs review. Unlike `cancel`, this never stops one that someone has resumed."""
+    run = connect(url).post(path("runs", run_id, "cancel"), _expecting("needs_review", if_attempts))
+    report(run, as_json, f"Dismissed {run_id}.")
+
+
+@commands.command()
+def resume(
+    run_ids: Annotated[list[str], typer.Argument(metavar="RUN...", help="Their ids.")],
+    if_state: IfState = None,
+    if_attempts: IfAttempts = None,
+    url: Url = None,
+    as_json: AsJson = False,
+) -> None:
+    """Queue a new attempt of runs that failed or need review. Exits with 1 unless all were resumed."""
+    results = connect(url).post("/runs/resume", {"run_ids": run_ids} | _expecting(if_state, if_attempts))
+    if as_json:
+        say_json(results)
+    else:
+        for each in results:
+            say_line(f"Resumed {each['run_id']}." if each["resumed"] else f"{each['run_id']}: {each['detail']}")
+    if not all(each["resumed"] for each in results):
+        raise Failure(Exit.NO)
+
+
+@commands.command("report")
+def download_report(
+    run_id: RunId,
+    output: Annotated[Path | None, typer.Option("--output", "-o", help="A file. One named *.pdf gets a PDF.")] = None,
+    url: Url = None,
+) -> None:
+    """Print a run's report as Markdown, or save it."""
+    form = "pdf" if output and output.suffix.lower() == ".pdf" else "markdown"
+    with connect(url).open("GET", path("runs", run_id, "report"), None, {}, format=form) as response:
+        content = response.read()
+    if output:
+        write_file(output, content)
+        say_line(f"Wrote {output}.", aside=True)
+    else:
+        say(content.decode(errors="replace"), end="")
+
+
+def _expecting(state: str | None, attempts: int | None) -> Json:
+    return {"expected_state": state, "expected_attempts": attempts}
+
+
+def _took(timed: Json) -> str | None:
+    if not (timed["finished_at"] and (seconds := timed["running_seconds"])):
+        return None
+    return f"{seconds:.1f}s" if seconds < 60 else "{}m{:02}s".format(*divmod(round(seconds), 60))
+
+
+def _reason(run: Json) -> str | None:
+    if run["state"] == "cancelled" and run["reason"] != "cancelled":
+        return f"Dismissed by {run['cancelled_by']}."
+    reason: str | None = run["waiting"]["message"] if run["waiting"] else run["error"]
+    return reason
+
+
+def _delivery_words(delivery: Json) -> str:
+    return listed(filter(None, (delivery["source"], delivery["event"], local_time(delivery["received_at"]))))
+
+
+def _decision_words(approval: Json) -> str:
+    by = f" by {approval['decided_by']}" if approval["decided_by"] else ""
+    return f"{approval['id']} {approval['status']}{by}: {gist(approval['message'])}"
+
+
+def _hook_words(run: Json) -> str:
+    again = f"tried again at {local_time(run['hooks_due_at'])}" if run["hooks_due_at"] else "given up"
+    return f"{listed(run['failed_hooks'])} ({again})"

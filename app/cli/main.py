@@ -1,0 +1,49 @@
+"""The command line. Each command imports what it needs when it runs, so that `--help` is quick."""
+
+import io
+import sys
+from contextlib import suppress
+
+from app.cli.commands import agents, approvals, deliveries, hook, playbooks, runs, schedule, tasks, templates
+from app.cli.commands.console import console_link
+from app.cli.commands.dev import dev
+from app.cli.commands.doctor import doctor
+from app.cli.commands.manifests import apply, export
+from app.cli.commands.migrate import migrate
+from app.cli.failure import Failure
+from app.cli.options import group
+from app.cli.output import say_line
+
+commands = group("Run AI-agent tasks unattended.")
+for command in (dev, apply, export, console_link, doctor, migrate):
+    commands.command()(command)
+for noun in (tasks, runs, approvals, deliveries, playbooks, templates, agents, schedule, hook):
+    commands.add_typer(noun.commands, name=noun.__name__.rpartition(".")[2])
+
+
+@commands.command("api")
+def serve_api() -> None:
+    """Serve the REST API and receive webhooks."""
+    import api
+
+    api.main()
+
+
+@commands.command("worker")
+def serve_worker() -> None:
+    """Run the tasks."""
+    import worker
+
+    worker.main()
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for a terminal that lacks a character of an agent's
+    try:
+        commands()
+    except Failure as failure:
+        with suppress(Failure):
+            for line in failure.lines:
+                say_line(line, aside=True)
+        sys.exit(failure.code)

@@ -1,0 +1,111 @@
+"""All that the commands print goes through here, so that nobody's text can steer the terminal."""
+
+import json
+import os
+import sys
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
+from typing import Any
+
+import typer
+
+from app.cli.failure import Exit, Failure
+from app.kit.terminal import printable
+
+WIDEST_CELL = 60
+COLOURS = {
+    **dict.fromkeys(("success", "accepted", "enabled", "ready", "ok"), "green"),
+    **dict.fromkeys(("failed", "rejected", "blocked", "error", "over_capacity"), "red"),
+    **dict.fromkeys(("needs_review", "waiting_approval", "paused", "needs_setup", "warning"), "yellow"),
+}
+
+
+def say(text: str = "", *, colour: str | None = None, aside: bool = False, end: str = "\n") -> None:
+    """An aside goes to standard error, so that a pipe gets the result alone."""
+    _write(_paint(printable(text.replace("\r\n", "\n"), keep="\n\t"), colour) + end, aside=aside)
+
+
+def say_line(text: str, *, colour: str | None = None, aside: bool = False) -> None:
+    """For text that must not pass for several lines of ours."""
+    say(printable(text), colour=colour, aside=aside)
+
+
+def say_json(value: object, *, indent: int | None = 2) -> None:
+    _write(json.dumps(value, indent=indent) + "\n")  # ASCII, with every control character escaped
+
+
+def report(value: object, as_json: bool, sentence: str) -> None:
+    if as_json:
+        say_json(value)
+    else:
+        say_line(sentence)
+
+
+def table(rows: Sequence[Mapping[str, object]], empty: str) -> None:
+    """Ids are never cut, since they are there to be copied."""
+    if not rows:
+        say(empty, aside=True)
+        return
+    headings = list(rows[0])
+    lines = [headings, *([_cell(row[name], whole=name.endswith("ID")) for name in headings] for row in rows)]
+    widths = [max(map(_width, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        cells = zip(line, widths, strict=True)
+        _write("  ".join(_paint(c, COLOURS.get(c)) + " " * (width - _width(c)) for c, width in cells).rstrip() + "\n")
+
+
+def facts(named: Mapping[str, object]) -> None:
+    """A name and a value on each line, without those that have no value."""
+    shown = {name: value for name, value in named.items() if value not in (None, "", [], {})}
+    width = max(map(len, shown), default=0) + 2
+    for name, value in shown.items():
+        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        say(f"{name:<{width}}" + text.strip().replace("\n", "\n" + " " * width))
+
+
+def paragraph(heading: str, text: str | None) -> None:
+    if text:
+        say(f"\n{heading}:")
+        say("\n".join(f"  {line}".rstrip() for line in text.rstrip().split("\n")))
+
+
+def local_time(moment: str | None) -> str | None:
+    return moment and datetime.fromisoformat(moment).astimezone().strftime("%Y-%m-%d %H:%M:%S")
+
+
+def duration(timed: Mapping[str, Any]) -> str | None:
+    if not timed["finished_at"]:
+        return None
+    seconds = (
+        datetime.fromisoformat(timed["finished_at"]) - datetime.fromisoformat(timed["started_at"])
+    ).total_seconds()
+    return f"{seconds:.1f}s" if seconds < 60 else "{}m{:02}s".format(*divmod(round(seconds), 60))
+
+
+def listed(words: Iterable[object]) -> str:
+    return ", ".join(map(str, words))
+
+
+def _cell(value: object, *, whole: bool) -> str:
+    text = printable(" ".join(str("-" if value in (None, "") else value).split()))
+    return text if whole or len(text) <= WIDEST_CELL else f"{text[: WIDEST_CELL - 1]}…"
+
+
+def _width(text: str) -> int:
+    return sum(1 + (unicodedata.east_asian_width(char) in "WF") for char in text if not unicodedata.combining(char))
+
+
+def _paint(text: str, colour: str | None) -> str:
+    return typer.style(text, fg=colour) if colour and not os.environ.get("NO_COLOR") else text
+
+
+def _write(text: str, *, aside: bool = False) -> None:
+    try:
+        typer.echo(text, nl=False, err=aside)  # which drops our colours unless this is a terminal
+    except OSError as error:
+        # What is left in the buffer would fail once more as Python exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), (sys.stderr if aside else sys.stdout).fileno())
+        if isinstance(error, BrokenPipeError):
+            raise Failure(Exit.PIPE_CLOSED) from None
+        raise Failure(Exit.INVALID, f"The output cannot be written: {error.strerror}.") from None

@@ -1,0 +1,40 @@
+"""A trigger to and from the words of the command line."""
+
+import re
+
+from app.cli.client import Json
+from app.cli.failure import Exit, Failure
+from app.cli.output import say_line
+
+_UNITS = {"h": "hours", "m": "minutes", "s": "seconds"}
+
+
+def trigger_words(trigger: Json) -> str:
+    match trigger["type"]:
+        case "cron":
+            return f"cron {trigger['schedule']} ({trigger['timezone']})"
+        case "interval":
+            return "every " + "".join(f"{trigger[unit]}{letter}" for letter, unit in _UNITS.items() if trigger[unit])
+        case kind:
+            return f"{kind} {trigger.get('provider') or trigger.get('event_type') or ''}".strip()
+
+
+def show_schedule(saved: Json) -> None:
+    if words := saved.get("schedule_description"):
+        say_line(f"  Schedule: {words}")
+
+
+def trigger_from(cron: str | None, zone: str | None, every: str | None, webhook: str | None, event: str | None) -> Json:
+    if sum(option is not None for option in (cron, every, webhook, event)) > 1:
+        raise Failure(Exit.INVALID, "Give only one of --cron, --every, --webhook and --event.")
+    if cron is not None:
+        return {"type": "cron", "schedule": cron, "timezone": zone or "UTC"}
+    if zone:
+        raise Failure(Exit.INVALID, "--timezone goes with --cron.")
+    if every is not None:
+        if not (period := re.fullmatch(r"([0-9]{1,9})([hms])", every)):
+            raise Failure(Exit.INVALID, "--every: write a number and s, m or h, such as 30m.")
+        return {"type": "interval", _UNITS[period[2]]: int(period[1])}
+    if webhook is not None:
+        return {"type": "webhook", "provider": webhook}
+    return {"type": "manual"} if event is None else {"type": "event", "event_type": event}

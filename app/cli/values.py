@@ -1,0 +1,55 @@
+"""What was typed for an option, as the API takes it."""
+
+import json
+import os
+import re
+import sys
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import typer
+
+from app.cli.failure import Exit, Failure
+from app.cli.files.access import read_text
+
+SECRET_VARIABLE = "AUTONOMOUS_WEBHOOK_SECRET"
+
+
+def read_secret(file: Path | None) -> str:
+    """Never from an argument, which other users and the shell's history would see."""
+    secret = read_text(file) if file else os.environ.get(SECRET_VARIABLE, "")
+    if not (secret or file) and sys.stdin.isatty():
+        secret = typer.prompt("Webhook secret", hide_input=True, err=True)
+    if not (secret := secret.strip()) or not secret.isprintable():
+        raise Failure(Exit.INVALID, f"Give the webhook secret, as one line, in {SECRET_VARIABLE} or --secret-file.")
+    return secret
+
+
+def named_values(option: str, given: list[str] | None) -> dict[str, Any]:
+    """NAME=TEXT is text, whatever it looks like. NAME:=JSON is any other value."""
+    values: dict[str, Any] = {}
+    for each in given or []:
+        name, equals, value = each.partition("=")
+        if not (name and equals):
+            raise Failure(Exit.INVALID, f"{option}: write NAME=TEXT or NAME:=JSON, not {each!r}.")
+        try:
+            values[name.removesuffix(":")] = json.loads(value) if name.endswith(":") else value
+        except (ValueError, RecursionError):
+            raise Failure(Exit.INVALID, f"{option}: what follows {name}= is not JSON.") from None
+    return values
+
+
+def named_headers(given: list[str] | None) -> dict[str, str]:
+    parsed = [re.fullmatch(r"([\w-]+): *([ -~]*)", each, re.ASCII) for each in given or []]
+    if not all(parsed):
+        raise Failure(Exit.INVALID, "--header: write 'NAME: VALUE', in ASCII.")
+    return {header[1]: header[2] for header in parsed if header}
+
+
+def moment(option: str, text: str | None) -> str | None:
+    """A time without an offset is this machine's."""
+    try:
+        return text and datetime.fromisoformat(text).astimezone().isoformat()
+    except (ValueError, OverflowError):
+        raise Failure(Exit.INVALID, f"{option}: write a time like 2027-03-01, 2027-03-01T09:00 or …T09:00Z.") from None

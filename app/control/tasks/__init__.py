@@ -1,0 +1,1 @@
+"""Editing a task, and what follows from an edit."""

@@ -1,0 +1,47 @@
+"""Removing what a deleted task leaves behind, which for a long history takes longer than anyone will wait."""
+
+import asyncio
+from dataclasses import dataclass, field
+
+import pymongo
+
+from app.kit.clock import now
+from app.kit.concurrency.background import Background
+from app.outputs.chat.threads import ChatThreads
+from app.runs.live.store import OutputStore
+from app.runs.storage.store import RunStore
+from app.triggers.deliveries.log import DeliveryLog
+from app.triggers.deliveries.rates import Rates
+
+WAIT_SECONDS = 4
+LONGEST_SECONDS = 3600
+
+
+@dataclass(frozen=True)
+class Purger:
+    runs: RunStore
+    output: OutputStore
+    deliveries: DeliveryLog
+    rates: Rates
+    chat: ChatThreads
+    background: Background
+    _under_way: dict[str, asyncio.Task[None]] = field(default_factory=dict)
+
+    async def purge(self, task_id: str) -> bool:
+        """Whether it is done. If not, it goes on, and asking again waits for the same work."""
+        if task_id not in self._under_way:
+            self._under_way[task_id] = self.background.start(self._purge(task_id))
+            self._under_way[task_id].add_done_callback(lambda _: self._under_way.pop(task_id))
+        work = self._under_way[task_id]
+        await asyncio.wait([work], timeout=WAIT_SECONDS)
+        return work.done() and not work.cancelled() and work.exception() is None
+
+    async def _purge(self, task_id: str) -> None:
+        moment = now()
+        with pymongo.timeout(LONGEST_SECONDS):
+            await self.runs.delete_queued(task_id)  # with its run goes a worker's lease, and the agent is stopped
+            await self.deliveries.delete_for(task_id)
+            await self.rates.delete_for(task_id)
+            await self.output.delete_for(task_id)
+            await self.chat.delete(task_id)
+            await self.runs.delete_history(task_id, until=moment)

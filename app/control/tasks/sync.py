@@ -1,0 +1,86 @@
+"""Making everything outside a task's document agree with it. Any process may do so, at any time and repeatedly."""
+
+import asyncio
+from dataclasses import dataclass
+
+from app.control.runs.hand_over import HandOver
+from app.control.tasks.agent_checks import AgentChecks
+from app.control.tasks.purge import Purger
+from app.control.temporal.schedules import TaskSchedules
+from app.definitions.tasks.documents import UnreadableTask
+from app.definitions.tasks.models import Task
+from app.definitions.tasks.schedule_policy import SchedulePolicy
+from app.definitions.tasks.store import TaskStore
+from app.kit.concurrency.background import Background
+from app.kit.rollout import Rollout
+from app.outputs.chat.threads import ChatThreads
+from app.outputs.notifications.outbox import Outbox
+from app.runs.signals.task_workflows import TaskWorkflows
+from app.triggers.schedules.firing import Firer
+
+PATIENCE_SECONDS = 1.0
+
+
+@dataclass(frozen=True)
+class TaskSync:
+    tasks: TaskStore
+    hand_over: HandOver
+    policy: SchedulePolicy
+    workflows: TaskWorkflows
+    schedules: TaskSchedules
+    firer: Firer
+    checks: AgentChecks
+    chat: ChatThreads
+    purger: Purger
+    rollout: Rollout
+    outbox: Outbox
+    background: Background
+
+    async def after_edit(self, task_id: str) -> None:
+        """For a request: normally done before the reply, and otherwise left to go on or to the reconciler."""
+        await asyncio.wait([self.background.start(self.sync(task_id))], timeout=PATIENCE_SECONDS)
+
+    async def delete(self, task_id: str) -> None:
+        await self.tasks.delete(task_id)
+        withdrawing = self.background.start(self._withdraw(task_id))
+        await asyncio.gather(self.purger.purge(task_id), asyncio.wait([withdrawing], timeout=PATIENCE_SECONDS))
+
+    async def sync(self, task_id: str) -> bool:
+        """Goes round again if the task changed meanwhile, since we may just have overwritten a newer Schedule.
+
+        False while a deleted task's runs are still being removed. An unreadable task keeps its Schedule and its
+        workflow, since another release may be able to read it.
+        """
+        try:
+            while task := await self.tasks.find(task_id):
+                if task.revision == 0:  # CAIPE wrote it, and storing it once fixes its weekdays and its phase
+                    task = await self.tasks.amend(task_id, lambda _: {})
+                await self._finish_edit(task)
+                waking = self.workflows.wake(task_id, task.name)
+                await asyncio.gather(self._schedule(task), waking, self.checks.check_if_owed(task))
+                if await self.tasks.mark_synced(task_id, task.revision):
+                    return True
+        except UnreadableTask:
+            await self.tasks.mark_synced(task_id, 0)
+            raise
+        purged, _ = await asyncio.gather(self.purger.purge(task_id), self._withdraw(task_id))
+        return purged
+
+    async def _finish_edit(self, task: Task) -> None:
+        """Here, because the mark that a pause or a hand-over leaves outlasts a crash."""
+        if task.revision > 1:
+            await asyncio.gather(self.hand_over.move_runs(task), self.chat.move_thread(task))
+        if not self.rollout.shadow:
+            await self.outbox.note_pause(task)
+
+    async def _schedule(self, task: Task) -> None:
+        if timetable := self.policy.in_force(task):
+            paused = await self.schedules.put(task.id, timetable)
+            # What came due before the Schedule was there to fire it. Reaching Temporal may have taken a long time.
+            if not paused and (current := await self.tasks.find(task.id)) and not current.schedule_paused:
+                await self.firer.fire_due(current)
+        else:
+            await self.schedules.remove(task.id)
+
+    async def _withdraw(self, task_id: str) -> None:
+        await asyncio.gather(self.schedules.remove(task_id), self.workflows.dismiss(task_id))

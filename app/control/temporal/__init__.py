@@ -1,0 +1,1 @@
+"""Tasks' Schedules, and what reaches a task from Temporal's side."""

@@ -1,0 +1,55 @@
+"""What reaches a task from Temporal's side: its Schedule's fires, and an operator's signals."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from app.control.audit import AuditTrail, Entry
+from app.control.tasks.editing import TaskEditor
+from app.control.temporal.schedules import TaskSchedules
+from app.definitions.tasks.models import Pause, Task
+from app.definitions.tasks.store import TaskStore
+from app.kit.concurrency.batching import Cohorts
+from app.kit.conversations import derived_id
+from app.runs.admission.admission import Admission
+from app.runs.drafts import manual_run
+from app.triggers.schedules.firing import Firer
+from workflows.messages import Command, Firing, Order
+
+OPERATOR = "an operator, through Temporal"
+
+
+@dataclass(frozen=True)
+class Commands:
+    tasks: TaskStore
+    editor: TaskEditor
+    schedules: TaskSchedules
+    firer: Firer
+    admission: Admission
+    audit: AuditTrail
+    _fires: Cohorts = field(default_factory=lambda: Cohorts(1.0))
+
+    async def fire(self, firing: Firing) -> None:
+        await self._fires.join()  # Temporal hands over Schedules that are due together one by one
+        task = await self.tasks.find(firing.task_id)
+        if not (task and firing.at and (timetable := self.firer.policy.in_force(task))):
+            return
+        at = datetime.fromisoformat(firing.at)
+        # A fire that the spec does not explain is an operator's, or else was left waiting by an earlier spec.
+        if not timetable.covers(at) and await self.schedules.was_triggered(task.id, at):
+            await self._run_now(task, derived_id("triggered", task.id, firing.at))
+        else:
+            await self.firer.fire_due(task, at)
+
+    async def obey(self, order: Order) -> None:
+        if order.command is Command.RUN_NOW:
+            await self._run_now(await self.tasks.get(order.task_id), order.run_id)
+        else:
+            pause = Pause(reason=f"Paused by {OPERATOR}.") if order.command is Command.PAUSE else None
+            await self._record("pause_task" if pause else "resume_task", await self.editor.pause(order.task_id, pause))
+
+    async def _run_now(self, task: Task, run_id: str) -> None:
+        if not (await self.admission.admit(manual_run(task, OPERATOR, run_id))).duplicate:
+            await self._record("run_task", task, run_id)
+
+    async def _record(self, action: str, task: Task, run_id: str | None = None) -> None:
+        await self.audit.record(Entry(action=action, via="temporal", task_id=task.id, run_id=run_id), [task.owner_id])

@@ -1,0 +1,78 @@
+"""The tasks' Temporal Schedules."""
+
+import hashlib
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from temporalio.client import (
+    Client,
+    Schedule,
+    ScheduleActionStartWorkflow,
+    ScheduleAlreadyRunningError,
+    ScheduleOverlapPolicy,
+    SchedulePolicy,
+    ScheduleState,
+    ScheduleUpdate,
+    ScheduleUpdateInput,
+)
+
+from app.cron.timetable import SECOND, Timetable
+from app.kit.temporal import RPC_TIMEOUT, unless_missing
+from workflows.fire import FireWorkflow
+from workflows.messages import Firing
+
+# A fire only prompts a look at what is due, so one that waits stands for any number.
+POLICY = SchedulePolicy(overlap=ScheduleOverlapPolicy.BUFFER_ONE, catchup_window=timedelta(days=365))
+
+
+def schedule_note(timetable: Timetable) -> str:
+    """Lists of Schedules show the note, so by its digest one list tells which of them are out of date."""
+    digest = hashlib.sha256(repr(timetable.spec()).encode()).hexdigest()[:12]
+    return f"{timetable.describe()[:200]} (spec {digest})"
+
+
+@dataclass(frozen=True)
+class TaskSchedules:
+    client: Client
+    task_queue: str
+
+    async def put(self, task_id: str, timetable: Timetable) -> bool:
+        """Creates or updates the Schedule. Returns whether an operator has it paused, which it leaves so."""
+        firing = Firing(task_id)
+        action = ScheduleActionStartWorkflow(FireWorkflow.run, firing, id=f"fire-{task_id}", task_queue=self.task_queue)
+        schedule = Schedule(action, timetable.spec(), POLICY, ScheduleState(note=schedule_note(timetable)))
+        paused = False
+
+        async def updated(current: ScheduleUpdateInput) -> ScheduleUpdate | None:
+            nonlocal paused
+            state = current.description.schedule.state
+            if paused := state.paused:
+                schedule.state = state
+            return None if not paused and state.note == schedule.state.note else ScheduleUpdate(schedule)
+
+        try:
+            memo = {"task_queue": self.task_queue}
+            await self.client.create_schedule(task_id, schedule, memo=memo, rpc_timeout=RPC_TIMEOUT)
+        except ScheduleAlreadyRunningError:
+            await self.client.get_schedule_handle(task_id).update(updated, rpc_timeout=RPC_TIMEOUT)
+        return paused
+
+    async def was_triggered(self, task_id: str, at: datetime) -> bool:
+        """Whether the fire in this second was an operator's. Only those have a time with a fraction of a second."""
+        with unless_missing():
+            described = await self.client.get_schedule_handle(task_id).describe(rpc_timeout=RPC_TIMEOUT)
+            return any(at < each.scheduled_at < at + SECOND for each in described.info.recent_actions)
+        return False
+
+    async def remove(self, task_id: str) -> None:
+        with unless_missing():
+            await self.client.get_schedule_handle(task_id).delete(rpc_timeout=RPC_TIMEOUT)
+
+    async def notes(self, *, paused: bool | None = None) -> dict[str, str | None]:
+        """This deployment's Schedules by task id. A paused one's note is its operator's, and is given as None."""
+        query = None if paused is None else f"TemporalSchedulePaused = {str(paused).lower()}"
+        return {
+            each.id: None if each.schedule is None or each.schedule.state.paused else each.schedule.state.note or ""
+            async for each in await self.client.list_schedules(query, rpc_timeout=RPC_TIMEOUT)
+            if await each.memo_value("task_queue", None) == self.task_queue
+        }

@@ -1,0 +1,1 @@
+"""The cron evaluator, and the timetables of schedules."""

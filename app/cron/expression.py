@@ -1,0 +1,111 @@
+"""Reads a cron expression, in the Unix or the Quartz dialect, into the dates and times that it picks."""
+
+import re
+from dataclasses import dataclass
+from types import MappingProxyType
+
+from app.cron import fields
+from app.cron.days import Days, MovingDay, NthWeekday
+from app.cron.fields import Field
+from app.cron.times import Times
+from app.cron.timetable import InvalidSchedule
+
+MAX_LENGTH = 1000
+
+_SHORTHANDS = MappingProxyType(
+    {
+        "@YEARLY": "0 0 1 1 *",
+        "@ANNUALLY": "0 0 1 1 *",
+        "@MONTHLY": "0 0 1 * *",
+        "@WEEKLY": "0 0 * * SUN",
+        "@DAILY": "0 0 * * *",
+        "@MIDNIGHT": "0 0 * * *",
+        "@HOURLY": "0 * * * *",
+    }
+)
+_MOVING_DAY = re.compile(r"L(?:-(?P<before_last>\d+))?W?|(?P<day>\d+)W")
+_NTH_WEEKDAY = re.compile(r"(?P<weekday>\d+|[A-Z]{3})(?:L|#(?P<nth>\d+))")
+_WILDCARD_HOUR = re.compile(r"\*|0?/")
+
+
+@dataclass(frozen=True)
+class Expression:
+    times: Times
+    days: Days
+    wildcard_hour: bool
+
+
+def split(expression: str) -> list[str]:
+    """The fields, in upper case."""
+    if len(expression) > MAX_LENGTH:
+        raise InvalidSchedule(f"schedule: longer than {MAX_LENGTH} characters")
+    text = expression.strip().upper()
+    if text.startswith("@") and text not in _SHORTHANDS:
+        raise InvalidSchedule(f"schedule: the shorthands are {', '.join(_SHORTHANDS).lower()}")
+    return _SHORTHANDS.get(text, text).split()
+
+
+def parse(expression: str) -> Expression:
+    match split(expression):
+        case [minute, hour, day, month, weekday]:
+            either = not day.startswith(("*", "?")) and not weekday.startswith(("*", "?"))
+            return _read("0", minute, hour, day, month, weekday, "*", fields.UNIX_WEEKDAY, either=either)
+        case [second, minute, hour, day, month, weekday, *year] if len(year) <= 1:
+            if (day == "?") == (weekday == "?"):
+                raise InvalidSchedule(
+                    "day of month, day of week: Quartz needs '?' in exactly one of these. "
+                    "Write weekdays as names, such as MON-FRI, since its 1 is Sunday"
+                )
+            # On its own, Quartz's L is the last day of the week.
+            weekday = "SAT" if weekday == "L" else weekday
+            years = year[0] if year else "*"
+            return _read(second, minute, hour, day, month, weekday, years, fields.QUARTZ_WEEKDAY, either=False)
+        case other:
+            raise InvalidSchedule(f"schedule: needs 5 fields (Unix) or 6 to 7 (Quartz), not {len(other)}")
+
+
+def _read(
+    second: str, minute: str, hour: str, day: str, month: str, weekday: str, year: str, dialect: Field, *, either: bool
+) -> Expression:
+    times = Times(
+        seconds=fields.SECOND.values(second), minutes=fields.MINUTE.values(minute), hours=fields.HOUR.values(hour)
+    )
+    month_days, moving_days = _read_days("*" if day == "?" else day)
+    months = fields.MONTH.values(month)
+    weekdays, nth_weekdays = _read_weekdays("*" if weekday == "?" else weekday, dialect)
+    days = Days(month_days, moving_days, weekdays, nth_weekdays, either, months, fields.YEAR.values(year))
+    return Expression(times, days, wildcard_hour=len(times.hours) == 24 or bool(_WILDCARD_HOUR.match(hour)))
+
+
+def _read_days(text: str) -> tuple[tuple[int, ...], tuple[MovingDay, ...]]:
+    plain, matches = _partition(text, fields.DAY, _MOVING_DAY)
+    return plain, tuple(dict.fromkeys(map(_moving_day, matches)))
+
+
+def _moving_day(match: re.Match[str]) -> MovingDay:
+    if match["day"]:
+        return MovingDay(fields.DAY.value(match["day"]), from_end=False, nearest_weekday=True)
+    before_last = int(match["before_last"] or 0)
+    if before_last > 30:
+        raise fields.DAY.refuse(match[0], "goes back more than 30 days")
+    return MovingDay(before_last, from_end=True, nearest_weekday=match[0].endswith("W"))
+
+
+def _read_weekdays(text: str, dialect: Field) -> tuple[tuple[int, ...], tuple[NthWeekday, ...]]:
+    plain, matches = _partition(text, dialect, _NTH_WEEKDAY)
+    nth_weekdays = dict.fromkeys(_nth_weekday(match, dialect) for match in matches)
+    return tuple(value - dialect.low for value in plain), tuple(nth_weekdays)
+
+
+def _nth_weekday(match: re.Match[str], dialect: Field) -> NthWeekday:
+    nth = int(match["nth"]) if match["nth"] else None
+    if nth is not None and not 1 <= nth <= 5:
+        raise dialect.refuse(match[0], "needs a number from 1 to 5 after the #")
+    return NthWeekday((dialect.value(match["weekday"]) - dialect.low) % 7, nth)
+
+
+def _partition(text: str, field: Field, special: re.Pattern[str]) -> tuple[tuple[int, ...], list[re.Match[str]]]:
+    """The values of the ordinary terms, and the terms that have a special form."""
+    terms = {term: special.fullmatch(term) for term in text.split(",")}
+    ordinary = [term for term, match in terms.items() if not match]
+    return field.values(",".join(ordinary)) if ordinary else (), [match for match in terms.values() if match]

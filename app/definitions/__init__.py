@@ -1,0 +1,1 @@
+"""Tasks and playbooks: what should run."""

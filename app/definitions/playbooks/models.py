@@ -1,0 +1,267 @@
+"""A playbook's definition, its draft and its published versions."""
+
+from collections.abc import Iterable, Iterator
+from datetime import datetime, timedelta
+from typing import Annotated, Any, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    Field,
+    StringConstraints,
+    ValidationError,
+    model_validator,
+)
+
+from app.definitions.playbooks.placeholders import input_name, names_in, result_name
+from app.kit.clock import now
+from app.kit.errors import BadRequest, concerning
+from app.kit.etags import etag_of
+from app.kit.fields import (
+    LONGEST_PROMPT,
+    AgentId,
+    Description,
+    Duration,
+    EventType,
+    InputName,
+    Name,
+    NotBlank,
+    storable,
+)
+from app.kit.stored import Stored
+from app.kit.validation import FieldError, Path, field_errors, in_words, reject
+from app.senders.filters import PAYLOAD_PATH
+
+MOST_STEPS = 20
+MOST_INPUTS = 50
+LARGEST_DEFINITION_BYTES = 512 * 2**10
+FALLBACK_INPUTS = ("deadLetteredWorkflowInstanceId", "deadLetteredWorkflowId", "failureReason")
+
+StepName = Annotated[
+    str,
+    StringConstraints(strip_whitespace=True, pattern=r"^[^{}\x00-\x1f]{1,100}$"),
+    in_words("must be 1 to 100 characters on one line, without { or }"),
+]
+EventPath = Annotated[
+    str,
+    StringConstraints(max_length=200, pattern=f"^{PAYLOAD_PATH.pattern}$"),
+    in_words("must be 1 to 8 names of letters, digits, _ and -, joined by dots"),
+]
+
+
+class PlaybookRef(Stored):
+    id: str = Field(max_length=100)
+    version: int | None = Field(None, ge=1, le=10**6, description="Null takes the latest when each run starts.")
+
+
+def _ref_from_id(given: object) -> object:
+    return {"id": given} if isinstance(given, str) else given
+
+
+Reference = Annotated[PlaybookRef, BeforeValidator(_ref_from_id, json_schema_input_type=PlaybookRef | str)]
+
+
+class Gate(Stored):
+    message: str = Field("", max_length=4000, description="What the approver is asked. It can hold placeholders.")
+    ttl_seconds: Duration | None = Field(None, description="Otherwise APPROVAL_TTL_SECONDS.")
+
+
+def _gate_from_flag(given: object) -> object:
+    return ({} if given else None) if isinstance(given, bool) else given
+
+
+class DraftCorrelation(Stored):
+    path: str = Field("", max_length=200)
+    value: str = Field("", max_length=1000)
+
+
+class Correlation(DraftCorrelation):
+    path: EventPath = Field(description="A dotted path in the event.")
+    value: Annotated[str, NotBlank] = Field(
+        max_length=1000, description="What must be there. It can hold placeholders."
+    )
+
+
+class DraftWaitFor(Stored):
+    event_type: str = Field("", max_length=200)
+    correlation: DraftCorrelation = DraftCorrelation()
+    timeout_seconds: Duration | None = None
+
+
+class WaitFor(DraftWaitFor):
+    event_type: EventType
+    correlation: Correlation
+    timeout_seconds: Duration
+
+
+_WAIT_FOR = "In place of an agent and a prompt. The event is the result."
+
+
+class DraftStep(Stored):
+    name: Annotated[str, StringConstraints(strip_whitespace=True, max_length=100)] = ""
+    dynamic_agent_id: AgentId | None = Field(None, description="Otherwise the playbook's, or else the task's.")
+    prompt: str = Field("", max_length=LONGEST_PROMPT)
+    wait_for: DraftWaitFor | None = Field(None, description=_WAIT_FOR)
+    approval: Annotated[Gate | None, BeforeValidator(_gate_from_flag, json_schema_input_type=Gate | bool | None)] = None
+    read_only: bool = False
+    scope: str | None = Field(None, max_length=500, description="Narrows the owner's token to these of STEP_SCOPES.")
+
+    def placeholders(self) -> Iterator[str]:
+        return (name for text in self._texts().values() for name in names_in(text))
+
+    def conflicts(self, known: list[str]) -> Iterator[FieldError]:
+        """`known` is what its placeholders may name."""
+        if self.name and result_name(self.name) in known:
+            yield FieldError(("name",), "an earlier step has this name.")
+        if self.wait_for:
+            for name in ("prompt", "dynamic_agent_id", "approval", "scope"):
+                if getattr(self, name):
+                    yield FieldError((name,), "must be left out of a step that has wait_for.")
+        elif not self.prompt.strip():
+            yield FieldError(("prompt",), "must not be blank, unless the step waits for an event.")
+        for field, text in self._texts().items():
+            if unknown := next((name for name in names_in(text) if name not in known), None):
+                yield FieldError(
+                    field,
+                    f"{{{{ {unknown} }}}} is unknown. Write inputs.NAME for a declared input, steps.NAME.result for "
+                    "an earlier step, or a backslash before braces that are just text.",
+                )
+
+    def _texts(self) -> dict[Path, str]:
+        return {
+            ("prompt",): self.prompt,
+            ("approval", "message"): self.approval.message if self.approval else "",
+            ("wait_for", "correlation", "value"): self.wait_for.correlation.value if self.wait_for else "",
+        }
+
+
+class Step(DraftStep):
+    name: StepName
+    wait_for: WaitFor | None = Field(None, description=_WAIT_FOR)
+
+
+class Input(Stored):
+    description: str = Field("", max_length=1000)
+    required: bool = False
+    default: Annotated[Any, AfterValidator(storable)] = None
+
+
+class Draft(Stored):
+    """A playbook while it is being written. Its steps may be missing, blank or at odds with each other."""
+
+    name: Name
+    description: Description | None = None
+    dynamic_agent_id: AgentId | None = Field(None, description="The agent of each step that names none.")
+    inputs: dict[InputName, Input] = Field({}, max_length=MOST_INPUTS)
+    steps: list[DraftStep] = Field([], max_length=MOST_STEPS)
+    fallback: Reference | None = Field(None, description="The playbook to run when a run of this one fails for good.")
+
+    def find_problems(self) -> list[FieldError]:
+        """What keeps it from being published."""
+        try:
+            self.finished()
+        except ValidationError as error:
+            # Pydantic looks for conflicts only once every field is right by itself.
+            found = [*field_errors(error.errors(), Definition), *self._conflicts()]
+            return list({each.field: each for each in found}.values())
+        return []
+
+    def finished(self) -> "Definition":
+        return Definition.model_validate(self.model_dump(exclude_defaults=True))
+
+    def require_small(self) -> None:
+        if len(self.model_dump_json(include=set(Draft.model_fields)).encode()) > LARGEST_DEFINITION_BYTES:
+            raise ValueError(f"A playbook can be at most {LARGEST_DEFINITION_BYTES} bytes")
+
+    def _conflicts(self) -> Iterator[FieldError]:
+        known = [input_name(name) for name in (*self.inputs, *FALLBACK_INPUTS)]
+        for index, step in enumerate(self.steps):
+            yield from (FieldError(("steps", index, *each.field), each.message) for each in step.conflicts(known))
+            known.append(result_name(step.name))
+
+
+class Definition(Draft):
+    steps: list[Step] = Field(min_length=1, max_length=MOST_STEPS)  # type: ignore[assignment]
+
+    @model_validator(mode="after")
+    def _can_run(self) -> Self:
+        reject(self._conflicts())
+        self.require_small()
+        return self
+
+    def agents(self, default: str | None) -> list[str | None]:
+        """One for each step."""
+        return [step.dynamic_agent_id or self.dynamic_agent_id or default for step in self.steps]
+
+    def missing_inputs(self, given: Iterable[str]) -> list[str]:
+        needed = {name for name, each in self.inputs.items() if each.required and each.default is None}
+        return sorted(needed - set(given))
+
+
+class Origin(Stored):
+    template: str
+    version: int
+
+
+class Playbook(BaseModel):
+    id: str
+    owner_id: str
+    draft: Draft
+    cloned_from: Origin | None = None
+    updated_at: datetime  # rises with every edit, so that a write can be made to depend on it
+    request_id: str | None = None  # of the request that created it, if that had an idempotency key
+    edit_of: datetime | None = Field(None, exclude=True)  # the `updated_at` that storing this is to replace
+
+    @property
+    def etag(self) -> str:
+        return etag_of(self.draft.model_dump(mode="json", exclude_defaults=True))
+
+    def edited(self, draft: Draft) -> Self:
+        moment = max(now(), self.updated_at + timedelta(milliseconds=1))
+        return self.model_copy(update={"draft": draft, "updated_at": moment, "edit_of": self.updated_at})
+
+
+class Latest(BaseModel):
+    """Of the latest version, what a draft is compared with. It can be read even where this release cannot run it."""
+
+    version: int
+    definition: Draft
+
+
+class Version(BaseModel):
+    """Never changed once it is stored."""
+
+    playbook_id: str
+    version: int
+    definition: Definition
+    published_by: str
+    published_at: datetime
+
+    @property
+    def ref(self) -> PlaybookRef:
+        return PlaybookRef(id=self.playbook_id, version=self.version)
+
+    def require_declared(self, inputs: Iterable[str]) -> None:
+        """An input that the playbook does not declare is most likely misspelt, and would be ignored."""
+        if unknown := set(inputs) - {*self.definition.inputs, *FALLBACK_INPUTS}:
+            with concerning("inputs", min(unknown)):
+                raise BadRequest(f"The playbook {self.playbook_id!r} declares no input {min(unknown)!r}.")
+
+    def require_runnable(self, agent: str | None, inputs: Iterable[str]) -> None:
+        """Every step must have an agent, and every required input must be among `inputs`."""
+        for step, its_agent in zip(self.definition.steps, self.definition.agents(agent), strict=True):
+            if not (its_agent or step.wait_for):
+                with concerning("dynamic_agent_id"):
+                    raise BadRequest(f"Step {step.name!r} has no agent. Choose one for it, its playbook or the task.")
+        if missing := self.definition.missing_inputs(inputs):
+            with concerning("inputs", missing[0]):
+                raise BadRequest(
+                    f"The playbook {self.playbook_id!r} needs the input {missing[0]!r}, and nothing gives it."
+                )
+
+    def require_fit_as_fallback(self) -> None:
+        if missing := self.definition.missing_inputs(FALLBACK_INPUTS):
+            raise BadRequest(
+                f"The fallback {self.playbook_id!r} needs the input {missing[0]!r}, which a failed run cannot give."
+            )

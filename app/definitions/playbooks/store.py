@@ -1,0 +1,124 @@
+"""Playbooks and their versions in MongoDB. The latest version is derived, so publishing is one write."""
+
+import structlog
+from pymongo import IndexModel
+
+from app.definitions.playbooks.documents import (
+    UNFINISHED,
+    UnreadablePlaybook,
+    playbook_fields,
+    read_playbook,
+    read_version,
+)
+from app.definitions.playbooks.models import Latest, Playbook, PlaybookRef, Version
+from app.kit.errors import Conflict, NotFound, Outdated
+from app.kit.storage.mongo import ANY_CASE, Database, aggregate, create_indexes, insert_new
+
+log = structlog.get_logger()
+
+
+def _outdated() -> Outdated:
+    return Outdated("The playbook is being edited by someone else. Try again.")
+
+
+class PlaybookStore:
+    def __init__(self, database: Database) -> None:
+        self._playbooks = database.playbooks
+        self._versions = database.playbook_versions
+        self._tasks = database.tasks
+
+    async def prepare(self) -> None:
+        by_owner = IndexModel([("owner_id", 1), ("_id", 1)], collation=ANY_CASE, name="owner_in_any_case")
+        await create_indexes(self._playbooks, by_owner, IndexModel("request_id", unique=True, sparse=True))
+        await create_indexes(self._versions, IndexModel([("playbook_id", 1), ("version", -1)]))
+
+    async def find(self, playbook_id: str) -> Playbook | None:
+        document = await self._playbooks.find_one({"_id": playbook_id})
+        return read_playbook(document) if document else None
+
+    async def created_by(self, request_id: str) -> Playbook | None:
+        document = await self._playbooks.find_one({"request_id": request_id})
+        return read_playbook(document) if document else None
+
+    async def get(self, playbook_id: str) -> Playbook:
+        if playbook := await self.find(playbook_id):
+            return playbook
+        raise NotFound("There is no such playbook.")
+
+    async def search(self, owner: str | None, after: str, limit: int) -> list[Playbook]:
+        """An unreadable playbook is left out, so that it affects no other."""
+        query = {"_id": {"$gt": after}} | ({} if owner is None else {"owner_id": owner})
+        playbooks: list[Playbook] = []
+        async for document in self._playbooks.find(query, collation=ANY_CASE, sort=[("_id", 1)], batch_size=limit):
+            try:
+                playbooks.append(read_playbook(document))
+            except UnreadablePlaybook:
+                log.warning("playbook_unreadable", playbook_id=document["_id"])
+                continue
+            if len(playbooks) == limit:
+                break
+        return playbooks
+
+    async def insert(self, playbook: Playbook) -> bool:
+        """False when the id is taken, or its request has created a playbook already."""
+        return not await insert_new(self._playbooks, [{"_id": playbook.id} | playbook_fields(playbook)])
+
+    async def replace(self, playbook: Playbook) -> None:
+        """Raises `Outdated` if another edit got there first."""
+        fields = playbook_fields(playbook)
+        update = {"$set": fields} if UNFINISHED in fields else {"$set": fields, "$unset": {UNFINISHED: ""}}
+        unchanged = {"_id": playbook.id, "updated_at": playbook.edit_of, "deleting": None}
+        if not (await self._playbooks.update_one(unchanged, update)).matched_count:
+            if await self._playbooks.find_one({"_id": playbook.id, "deleting": True}, ["_id"]):
+                raise Conflict("The playbook is being deleted. If it stays, delete it again.")
+            raise _outdated()
+
+    async def delete(self, playbook: Playbook) -> None:
+        """Raises `Outdated` if it has been edited since it was read. The mark shuts out later edits."""
+        unchanged = {"_id": playbook.id, "updated_at": playbook.updated_at}
+        if not (await self._playbooks.update_one(unchanged, {"$set": {"deleting": True}})).matched_count:
+            raise _outdated()
+        # Versions first: after a crash between the two, a draft is left, which its owner can see and delete again.
+        await self._versions.delete_many({"playbook_id": playbook.id})
+        await self._playbooks.delete_one({"_id": playbook.id})
+
+    async def version(self, ref: PlaybookRef) -> Version | None:
+        query = {"playbook_id": ref.id} | ({"version": ref.version} if ref.version else {})
+        document = await self._versions.find_one(query, sort=[("version", -1)])
+        return read_version(document) if document else None
+
+    async def versions(self, playbook_id: str, before: int | None, limit: int) -> list[Version]:
+        query = {"playbook_id": playbook_id} | ({"version": {"$lt": before}} if before else {})
+        found = self._versions.find(query, sort=[("version", -1)], limit=limit)
+        return [read_version(document) async for document in found]
+
+    async def latest_numbers(self, playbook_ids: list[str]) -> dict[str, int]:
+        latest = {"_id": "$playbook_id", "version": {"$max": "$version"}}
+        rows = await aggregate(self._versions, [{"$match": {"playbook_id": {"$in": playbook_ids}}}, {"$group": latest}])
+        return {row["_id"]: row["version"] for row in rows}
+
+    async def latest(self, playbook_ids: list[str]) -> dict[str, Latest]:
+        ids = [f"{its_id}@{number}" for its_id, number in (await self.latest_numbers(playbook_ids)).items()]
+        found = self._versions.find({"_id": {"$in": ids}})
+        return {document["playbook_id"]: Latest.model_validate(document) async for document in found}
+
+    async def add_version(self, version: Version) -> bool:
+        """False when the number is taken."""
+        document = {"_id": f"{version.playbook_id}@{version.version}"} | version.model_dump()
+        return not await insert_new(self._versions, [document])
+
+    async def users(self, playbook_id: str) -> list[str]:
+        """What refers to the playbook, in words."""
+        tasks = await self._tasks.distinct("_id", {"$or": [{"playbook.id": playbook_id}, {"fallback.id": playbook_id}]})
+        drafts = await self._playbooks.distinct("_id", {"draft.fallback.id": playbook_id})
+        others = sorted({*drafts, *await self._falling_back_on(playbook_id)} - {playbook_id})
+        return [*(f"task {each}" for each in tasks), *(f"playbook {each}" for each in others)]
+
+    async def _falling_back_on(self, playbook_id: str) -> set[str]:
+        """In a version that can run: the latest, or one that a task pins."""
+        found = self._versions.find({"definition.fallback.id": playbook_id}, ["playbook_id", "version"])
+        naming = {(each["playbook_id"], each["version"]) async for each in found}
+        ids = list({its_id for its_id, _ in naming})
+        pinned = await self._tasks.distinct("playbook", {"playbook.id": {"$in": ids}})
+        in_use = {*(await self.latest_numbers(ids)).items(), *((ref["id"], ref["version"]) for ref in pinned)}
+        return {its_id for its_id, _ in naming & in_use}

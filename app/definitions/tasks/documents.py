@@ -1,0 +1,72 @@
+"""Tasks to and from their MongoDB documents, CAIPE's included."""
+
+import json
+import math
+
+from pydantic import ValidationError
+
+from app.cron.caipe import in_caipe_dialect, rewrite_weekdays
+from app.definitions.tasks.models import Task
+from app.definitions.tasks.triggers import CronTrigger, InboundTrigger, SealedWebhookTrigger
+from app.kit.errors import Conflict, explain
+from app.kit.fields import LONGEST_DURATION
+from app.kit.storage.mongo import Document
+
+ONLY_IF_SET = ("request_id", "generated_secret", "caipe_timeout_seconds")
+
+
+class UnreadableTask(Conflict):
+    pass
+
+
+def read_task(document: Document) -> Task:
+    from_caipe = "revision" not in document
+    fields = {name: value for name, value in (document | _timeouts(document)).items() if value is not None}
+    try:
+        task = Task.model_validate(fields | {"id": document["_id"]})
+    except ValidationError as error:
+        problem = explain(error.errors(), shape=Task)
+        raise UnreadableTask(f"The stored task {document['_id']} cannot be read: {problem}") from None
+    if "prompt" not in fields:  # a playbook's task has an empty one
+        raise UnreadableTask(f"The stored task {task.id} cannot be read: prompt: is required.")
+    if document["trigger"].get("secret_envelope", {}) is None:  # must not pass for a task that uses the shared secret
+        raise UnreadableTask(f"The stored task {task.id} cannot be read: trigger.secret_envelope is null.")
+    if from_caipe and isinstance(task.trigger, CronTrigger) and in_caipe_dialect(task.trigger.schedule):
+        task.caipe_schedule = task.trigger.schedule
+        task.trigger.schedule = rewrite_weekdays(task.trigger.schedule)
+    return task
+
+
+def _timeouts(document: Document) -> Document:
+    """CAIPE's `timeout_seconds` limited silence, and later nothing, so it must not start to limit whole attempts.
+
+    It stays in its place for a rollback, and `caipe_timeout_seconds` says that it is not ours.
+    """
+    stored = document.get("timeout_seconds")
+    theirs = document.get("caipe_timeout_seconds") if "revision" in document else stored
+    usable = isinstance(theirs, int | float) and 0 < theirs < math.inf
+    if "revision" not in document or (theirs and usable and stored == _as_duration(theirs)):
+        return {"timeout_seconds": None, "caipe_timeout_seconds": theirs if usable else None}
+    return {"caipe_timeout_seconds": None}
+
+
+def _as_duration(seconds: float) -> int:
+    """Release 0.1.0 can read no other."""
+    return math.ceil(min(seconds, LONGEST_DURATION.total_seconds()))
+
+
+def task_fields(task: Task) -> Document:
+    dumped = task.model_dump(exclude={"trigger": {"has_secret"}})
+    fields = {name: value for name, value in dumped.items() if value is not None or name not in ONLY_IF_SET}
+    if task.caipe_timeout_seconds:
+        fields["timeout_seconds"] = _as_duration(task.caipe_timeout_seconds)
+    if isinstance(task.trigger, InboundTrigger) and task.trigger.payload_schema is not None:
+        fields["trigger"]["payload_schema"] = json.dumps(task.trigger.payload_schema)
+    if isinstance(task.trigger, SealedWebhookTrigger):
+        if task.trigger.previous_secret_envelope is not None:
+            fields["trigger"]["previous_secret_envelope"] = task.trigger.previous_secret_envelope
+        if task.trigger.secret_envelope is not None:
+            fields["trigger"]["secret_envelope"] = task.trigger.secret_envelope
+        elif task.trigger.secret:
+            fields["trigger"]["secret"] = task.trigger.secret.get_secret_value()
+    return fields

@@ -1,0 +1,161 @@
+"""A task as the service holds it."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import ConfigDict, Field
+
+from app.definitions.playbooks.models import Reference, Version
+from app.definitions.tasks.notify import Notify
+from app.definitions.tasks.triggers import (
+    SECRET_FIELDS,
+    Expression,
+    InboundTrigger,
+    SealedWebhookTrigger,
+    StoredTrigger,
+)
+from app.kit.clock import now
+from app.kit.etags import etag_of
+from app.kit.fields import Duration, Editable, Email, Inputs, without_nulls
+from app.kit.ids import digest
+from app.kit.stored import Stored
+
+
+class Ack(Stored):
+    """The result of the last check of the task's agent, which the CAIPE UI shows on the task's row."""
+
+    ack_status: Literal["ok", "warn", "failed", "pending"]
+    ack_detail: str = ""
+    routed_to: str | None = None
+    tools: list[Any] = Field([])
+    available_agents: list[Any] = Field([])
+    credentials_status: dict[str, Any] = Field({})
+    dry_run_summary: str = ""
+    ack_at: str = Field(default_factory=lambda: now().isoformat().replace("+00:00", "Z"))
+
+
+class Pause(Stored):
+    cause: Literal["request", "budget", "failures"] = "request"
+    reason: str
+    since: datetime = Field(default_factory=now)
+    next_trial_at: datetime | None = Field(None, description="After failures: when one run is next tried.")
+    trials: int = Field(0, description="How many runs have been tried during the pause.")
+    trial_run_id: str | None = Field(None, description="The latest of them.")
+
+    def trial_is_due(self, moment: datetime) -> bool:
+        return self.cause == "failures" and (self.next_trial_at or self.since) <= moment
+
+
+class Budget(Stored):
+    max_runs_per_day: int | None = Field(None, ge=1, le=100_000, description="A day begins at midnight UTC.")
+    max_consecutive_failures: int | None = Field(
+        None, ge=0, le=1000, description="Pause after this many. 0 means never, and null the operator's default."
+    )
+
+
+class Concurrency(Stored):
+    model_config = ConfigDict(frozen=True)
+
+    key: Expression = Field(
+        description="JMESPath over the payload. Runs with the same value go one at a time, in order."
+    )
+    limit: int = Field(ge=1, le=100, description="How many keys may have an agent call open at once.")
+
+
+class Definition(Editable):
+    """What an owner writes, apart from the trigger."""
+
+    KEPT = (
+        "metadata",
+        "budget",
+        "notify",
+        "read_only",
+        "timeout_seconds",
+        "max_queue_seconds",
+        "follow_up_users",
+        "playbook",
+        "inputs",
+        "fallback",
+        "concurrency",
+    )
+
+    name: str
+    description: str | None = None
+    agent: str | None = Field(None, description="From early CAIPE versions. It has no effect.")
+    dynamic_agent_id: str | None = None
+    prompt: str = ""
+    llm_provider: str | None = Field(None, description="From early CAIPE versions. It has no effect.")
+    enabled: bool = True
+    metadata: dict[str, Any] = Field({})
+    playbook: Reference | None = Field(None, description="Run this instead of the prompt.")
+    inputs: Inputs = Field({}, description="For the playbook's placeholders, or else appended to the prompt.")
+    fallback: Reference | None = Field(None, description="The playbook to run when a run fails for good.")
+    budget: Budget | None = None
+    notify: Notify | None = None
+    read_only: bool = Field(False, description="The agent changes nothing, so an uncertain attempt may be repeated.")
+    timeout_seconds: Duration | None = Field(None, description="The longest that one attempt may take.")
+    max_queue_seconds: Duration | None = Field(None, description="A run that waited longer than this is skipped.")
+    concurrency: Concurrency | None = Field(None, description="Without it, the task has one run under way at a time.")
+    follow_up_users: list[Email] = Field([], max_length=100, description="Who else may instruct the agent from Webex.")
+
+
+class Task(Definition):
+    id: str
+    trigger: StoredTrigger
+    owner_id: str | None = None
+    owner_sub: str | None = None
+    last_ack: Ack | None = None
+    paused: Pause | None = None
+
+    revision: int = 0  # counts edits; 0 is a document that only CAIPE has written
+    created_at: datetime = Field(default_factory=now)
+    scheduled_since: datetime = Field(default_factory=now)  # earlier occurrences are owed nothing
+    resumed_at: datetime | None = None  # or a resumed run succeeded; earlier failures no longer count to a pause
+    schedule_paused: bool = False  # by an operator, in Temporal
+    unpause_seen_at: datetime | None = None  # of the Schedule; Temporal does not say when it happened
+    caipe_schedule: str | None = None  # the cron expression as CAIPE stored it; its rules hold until that is edited
+    caipe_timeout_seconds: float | None = None  # CAIPE 0.6.0's limit on silence; only kept, for a rollback
+    request_id: str | None = None  # of the request that created it, if that had an idempotency key
+    generated_secret: str | None = None  # the digest of an envelope whose secret nobody gave us
+
+    @property
+    def etag(self) -> str:
+        """Of the owner and of what a PUT would overwrite. The service's own bookkeeping does not change it."""
+        covered = {*Definition.model_fields, "trigger", "owner_id"}
+        secrets = {"trigger": {*SECRET_FIELDS, "has_secret"}}
+        return etag_of(self.model_dump(mode="json", include=covered, exclude=secrets, exclude_defaults=True))
+
+    @property
+    def has_generated_secret(self) -> bool:
+        """False again once the secret has been replaced, by whatever means."""
+        trigger = self.trigger
+        return isinstance(trigger, SealedWebhookTrigger) and self.generated_secret == digest(trigger.secret_envelope)
+
+    @property
+    def workspace(self) -> str:
+        """Whose limits the task's runs count against."""
+        return self.owner_id.lower() if self.owner_id else self.id
+
+    @property
+    def input_names(self) -> set[str]:
+        """Those that the task gives, and those that its trigger maps."""
+        mapped = self.trigger.input_mappings if isinstance(self.trigger, InboundTrigger) else ()
+        return {*without_nulls(self.inputs), *mapped}
+
+    @property
+    def width(self) -> int:
+        return self.concurrency.limit if self.concurrency else 1
+
+    def require_fit(self, version: Version) -> None:
+        """Raises `BadRequest` unless the task gives the playbook what it needs, and nothing else."""
+        version.require_declared(self.input_names)
+        # Whoever starts a manual task can give the rest.
+        given = version.definition.inputs if self.trigger.type == "manual" else self.input_names
+        version.require_runnable(self.dynamic_agent_id, given)
+
+    def holds(self, *, begun: bool) -> bool:
+        """Whether a pause keeps a queued run waiting. Only a person's pause stops one that has begun.
+
+        Disabling outranks a pause: the queued runs then get their turns, to be recorded as skipped.
+        """
+        return self.enabled and self.paused is not None and not (begun and self.paused.cause != "request")

@@ -1,0 +1,71 @@
+"""Whether, and on which timetable, a task may fire here."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from app.cron.cron_timetable import cron_timetable
+from app.cron.interval import IntervalTimetable
+from app.cron.timetable import InvalidSchedule, Timetable
+from app.cron.zones import time_zone
+from app.definitions.tasks.models import Task
+from app.definitions.tasks.triggers import CronTrigger, IntervalTrigger
+from app.kit.clock import now
+from app.kit.settings import Settings
+
+
+def timetable_of(task: Task) -> Timetable | None:
+    match task.trigger:
+        case CronTrigger(schedule=expression, timezone=zone):
+            return cron_timetable(expression, zone, caipe_rules=task.caipe_schedule is not None)
+        case IntervalTrigger(period=period):
+            return IntervalTimetable(period, task.created_at.replace(microsecond=0))
+    return None
+
+
+def schedule_in_words(task: Task) -> str | None:
+    """None for a task that has no schedule, or one that cannot be used."""
+    with suppress(InvalidSchedule):
+        if timetable := timetable_of(task):
+            return timetable.describe()
+    return None
+
+
+@dataclass(frozen=True)
+class SchedulePolicy:
+    enabled: bool
+    minimum_gap: timedelta
+
+    @classmethod
+    def of(cls, settings: Settings) -> "SchedulePolicy":
+        return cls(settings.scheduling_enabled, timedelta(seconds=settings.minimum_schedule_interval_seconds))
+
+    def objection(self, timetable: Timetable) -> str | None:
+        gap = timetable.shortest_gap()
+        if gap is None or gap >= self.minimum_gap:
+            return None
+        return (
+            f"it fires as little as {gap.total_seconds():.0f} seconds apart, and the minimum here is "
+            f"{self.minimum_gap.total_seconds():.0f} (MINIMUM_SCHEDULE_INTERVAL_SECONDS)"
+        )
+
+    def checked(self, task: Task) -> Timetable | None:
+        """The task's timetable, if it has one. Raises InvalidSchedule when it could not be followed."""
+        timetable = timetable_of(task)
+        if timetable and (objection := self.objection(timetable)):
+            raise InvalidSchedule(objection)
+        return timetable
+
+    def in_force(self, task: Task) -> Timetable | None:
+        """The timetable that the task fires on. Stored tasks are checked too, as the minimum may have risen."""
+        if self.enabled and task.enabled:
+            with suppress(InvalidSchedule):
+                return self.checked(task)
+        return None
+
+    def next_run(self, task: Task) -> datetime | None:
+        timetable = None if task.paused or task.schedule_paused else self.in_force(task)
+        upcoming = next(timetable.after(now()), None) if timetable else None
+        if upcoming and isinstance(task.trigger, CronTrigger):
+            return upcoming.astimezone(time_zone(task.trigger.timezone))
+        return upcoming

@@ -1,0 +1,199 @@
+"""Tasks in MongoDB.
+
+Every write leaves a mark (`synced: false`, or a row among the deletions) that stays until Temporal matches it.
+"""
+
+from collections.abc import AsyncIterator, Awaitable, Callable
+from datetime import datetime
+from time import monotonic
+from typing import NamedTuple
+
+import structlog
+from cachetools import TTLCache
+from pymongo import IndexModel
+
+from app.definitions.tasks.documents import ONLY_IF_SET, UnreadableTask, read_task, task_fields
+from app.definitions.tasks.models import Ack, Task
+from app.kit.clock import now
+from app.kit.errors import Conflict, NotFound
+from app.kit.etags import Precondition
+from app.kit.identity.caller import Caller
+from app.kit.storage.lookups import Lookups
+from app.kit.storage.mongo import ANY_CASE, Database, Document, create_indexes, insert_new, unjournaled
+
+log = structlog.get_logger()
+
+RECENT_SECONDS = 0.8  # edits must hold on every replica within a second
+EDIT_TRIES = 20
+BY_AGENT = [("dynamic_agent_id", 1), ("_id", 1)]
+
+
+def no_such_task() -> NotFound:
+    return NotFound("There is no such task.")
+
+
+def _contended() -> Conflict:
+    return Conflict("The task is being edited by someone else. Try again.")
+
+
+class _Reading(NamedTuple):
+    task: Task
+    at: float
+
+
+class TaskStore:
+    def __init__(self, database: Database) -> None:
+        self._tasks = database.tasks
+        self._deletions = database.deletions
+        self._lookups = Lookups(database.tasks)
+        self._active: TTLCache[str, _Reading] = TTLCache(maxsize=4096, ttl=RECENT_SECONDS)
+        self._edits = 0
+
+    async def prepare(self) -> None:
+        await create_indexes(
+            self._tasks,
+            IndexModel([("owner_id", 1), ("_id", 1)], collation=ANY_CASE, name="owner_in_any_case"),
+            IndexModel(BY_AGENT),
+            IndexModel([("owner_id", 1), *BY_AGENT], collation=ANY_CASE, name="owner_by_agent"),
+            IndexModel([("trigger.type", 1), ("enabled", 1)]),
+            IndexModel("paused.cause"),
+            IndexModel("trigger.event_type", sparse=True),
+            IndexModel([("synced", 1), ("schedule_paused", 1)]),
+            IndexModel("request_id", unique=True, sparse=True),
+        )
+
+    async def find(self, task_id: str) -> Task | None:
+        asked_at, edits = monotonic(), self._edits
+        document = await self._lookups.find(task_id)
+        self._active.pop(task_id, None)
+        task = read_task(document) if document else None
+        if task and task.enabled and not task.paused and edits == self._edits:
+            self._active[task_id] = _Reading(task, asked_at)
+        return task
+
+    async def recent(self, task_id: str) -> Task | None:
+        """For hot paths. Only an active task comes from memory, so creating, enabling or resuming one holds at once."""
+        known = self._active.get(task_id)
+        return known.task if known and monotonic() - known.at < RECENT_SECONDS else await self.find(task_id)
+
+    async def get(self, task_id: str) -> Task:
+        if task := await self.find(task_id):
+            return task
+        raise no_such_task()
+
+    async def created_by(self, request_id: str) -> Task | None:
+        document = await self._tasks.find_one({"request_id": request_id})
+        return read_task(document) if document else None
+
+    async def accessible(self, task_id: str, caller: Caller) -> Task:
+        task = await self.get(task_id)
+        caller.require_access(task.owner_id)
+        return task
+
+    async def owner_of(self, task_id: str) -> str | None:
+        """Works for an unreadable task too, so that its owner can delete it."""
+        if not (document := await self._tasks.find_one({"_id": task_id}, ["owner_id"])):
+            raise no_such_task()
+        return owner if isinstance(owner := document.get("owner_id"), str) else None
+
+    async def documents(
+        self, query: Document | None = None, fields: list[str] | None = None
+    ) -> AsyncIterator[Document]:
+        async for document in self._tasks.find(query or {}, fields).sort("_id"):
+            yield document
+
+    async def search(self, owner: str | None, query: Document, limit: int | None = None) -> AsyncIterator[Task]:
+        """In the order of their ids. An unreadable task is left out, so that it affects no other."""
+        found = (
+            self._tasks.find(query)
+            if owner is None
+            else self._tasks.find(query | {"owner_id": owner}, collation=ANY_CASE)
+        )
+        count = 0
+        async for document in found.sort("_id").batch_size(limit or 1000):
+            try:
+                yield read_task(document)
+            except UnreadableTask:
+                log.warning("task_unreadable", task_id=str(document["_id"]))
+                continue
+            if (count := count + 1) == limit:
+                return
+
+    async def count(self) -> int:
+        return await self._tasks.estimated_document_count()
+
+    async def insert(self, task: Task) -> bool:
+        """False when the id is taken, or its request has created a task already."""
+        return not await insert_new(self._tasks, [{"_id": task.id, "synced": False} | task_fields(task)])
+
+    async def edit(self, task_id: str, change: Callable[[Task], Awaitable[Task]]) -> Task:
+        """Stores what `change` makes of the current task, asking it again if another edit got there first."""
+        for _ in range(EDIT_TRIES):
+            stored = await self.get(task_id)
+            edited = (await change(stored)).model_copy(update={"revision": stored.revision + 1})
+            fields = task_fields(edited) | {"synced": False}
+            unset = {name: "" for name in ONLY_IF_SET if name not in fields}
+            update = {"$set": fields, "$unset": unset} if unset else {"$set": fields}
+            result = await self._tasks.update_one(_at_revision(stored), update)
+            self._forget(task_id)
+            if result.matched_count:
+                return edited
+        raise _contended()
+
+    async def amend(self, task_id: str, change: Callable[[Task], Document]) -> Task:
+        """`edit`, for a change that only sets fields."""
+
+        async def amended(task: Task) -> Task:
+            return task.model_copy(update=change(task))
+
+        return await self.edit(task_id, amended)
+
+    async def acknowledge(self, task: Task, ack: Ack) -> bool:
+        """False when the task has changed since it was checked, or another process checked it first."""
+        unchecked = {"last_ack.ack_at": task.last_ack.ack_at} if task.last_ack else {"last_ack": None}
+        result = await self._tasks.update_one(_at_revision(task) | unchecked, {"$set": {"last_ack": ack.model_dump()}})
+        return bool(result.matched_count)
+
+    async def mark_synced(self, task_id: str, revision: int) -> bool:
+        """False when the task has changed since `revision`. A revision of 0 is a task that could not be read."""
+        current = {"_id": task_id, "revision": revision} if revision else {"_id": task_id}
+        return bool((await unjournaled(self._tasks).update_one(current, {"$set": {"synced": True}})).matched_count)
+
+    async def unsynced(self) -> list[str]:
+        ids = await self._tasks.distinct("_id", {"synced": {"$in": [False, None]}})
+        return [task_id for task_id in ids if isinstance(task_id, str)]  # any other is unreadable, and has no Schedule
+
+    async def with_paused_schedule(self) -> list[str]:
+        return await self._tasks.distinct("_id", {"synced": {"$in": [False, True]}, "schedule_paused": True})
+
+    async def delete(self, task_id: str) -> None:
+        await self._delete({"_id": task_id})
+
+    async def delete_if(self, task_id: str, expected: Precondition) -> None:
+        for _ in range(EDIT_TRIES):
+            stored = await self.get(task_id)
+            expected.require(stored.etag)
+            if await self._delete(_at_revision(stored)):
+                return
+        raise _contended()
+
+    async def _delete(self, which: Document) -> bool:
+        # The note comes first: if the task is still there after all, the note is dropped.
+        await self._deletions.update_one({"_id": which["_id"]}, {"$set": {"deleted_at": now()}}, upsert=True)
+        result = await self._tasks.delete_one(which)
+        self._forget(which["_id"])
+        return bool(result.deleted_count)
+
+    async def deleted_before(self, moment: datetime) -> list[str]:
+        return await self._deletions.distinct("_id", {"deleted_at": {"$lt": moment}})
+
+    async def forget_deletion(self, task_id: str) -> None:
+        await self._deletions.delete_one({"_id": task_id})
+
+    def _forget(self, task_id: str) -> None:
+        self._active.pop(task_id, None)
+        self._edits += 1  # so that a reading which is under way does not bring the old task back
+
+
+def _at_revision(task: Task) -> Document:
+    return {"_id": task.id, "revision": task.revision or None}

@@ -1,0 +1,1 @@
+"""`autonomous dev`, and the servers that the tests use."""

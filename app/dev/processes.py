@@ -1,0 +1,185 @@
+"""Child processes that never outlive the process that started them."""
+
+import asyncio
+import contextlib
+import os
+import signal
+import socket
+import subprocess
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import aiohttp
+
+from app.kit.errors import CannotStart
+from app.kit.ports import LOOPBACK
+
+START_SECONDS = 120.0
+POLL_SECONDS = 0.02
+
+
+def require_free_port(port: int, name: str) -> None:
+    """Without this check, another program's listener would pass for the child's."""
+    try:
+        socket.create_server((LOOPBACK, port)).close()
+    except OSError as error:
+        raise CannotStart(f"{name} cannot listen on port {port}: {os.strerror(error.errno or 0)}") from error
+
+
+def is_listening(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex((LOOPBACK, port)) == 0
+
+
+class Process:
+    """A program that appends its output to `log`. As in `subprocess`, `env` is its whole environment.
+
+    `async with` starts and stops it. It can be started again once it has ended.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        command: Sequence[str | Path],
+        *,
+        log: Path,
+        env: Mapping[str, str] | None = None,
+        port: int | None = None,
+        ready_path: str | None = None,
+        grace_seconds: float = 20.0,
+    ) -> None:
+        self.name = name
+        self.command = command
+        self.log = log
+        self.env = env
+        self.port = port
+        self.ready_path = ready_path
+        self.grace_seconds = grace_seconds
+        self._child: asyncio.subprocess.Process | None = None
+        self._ended: asyncio.Task[int] | None = None
+        self._log_offset = 0
+
+    async def __aenter__(self) -> "Process":
+        await self.start()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.stop()
+
+    @property
+    def pid(self) -> int:
+        if self._child is None:
+            raise RuntimeError(f"{self.name} was never started")
+        return self._child.pid
+
+    @property
+    def running(self) -> bool:
+        return self._child is not None and self._child.returncode is None
+
+    async def start(self) -> None:
+        """Return once the port, if there is one, accepts connections, and `ready_path` answers with success."""
+        if self.running:
+            raise RuntimeError(f"{self.name} is already running")
+        if self.port is not None:
+            require_free_port(self.port, self.name)
+        self._child = await self._spawn()
+        self._ended = asyncio.create_task(_wait_and_sweep(self._child, _sweeper(self._child.pid)))
+        try:
+            await self._until_ready()
+        except BaseException:
+            await self.kill()
+            raise
+
+    async def stop(self) -> None:
+        """Send SIGTERM, then SIGKILL when the grace period ends or the wait is cancelled."""
+        try:
+            if self._signal(signal.SIGTERM):
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(self.wait(), self.grace_seconds)
+        finally:
+            await self.kill()
+
+    async def kill(self) -> None:
+        self._signal(signal.SIGKILL)
+        if self._ended is not None:
+            await self.wait()
+
+    async def wait(self) -> int:
+        """Wait for the end and return the exit status, which is negative for a signal."""
+        if self._ended is None:
+            raise RuntimeError(f"{self.name} was never started")
+        return await asyncio.shield(self._ended)
+
+    async def describe_exit(self) -> str:
+        """Wait for the end and say, in one line, how it came about."""
+        status = await self.wait()
+        if status < 0:
+            return f"{self.name} was ended by signal {-status} ({signal.strsignal(-status)}); see {self.log}"
+        with self.log.open("rb") as log:
+            log.seek(self._log_offset)
+            lines = log.read().decode(errors="replace").strip().splitlines()
+        last_words = f": {lines[-1][:500]}" if lines else ""
+        return f"{self.name} exited with status {status}{last_words} (see {self.log})"
+
+    async def _spawn(self) -> asyncio.subprocess.Process:
+        try:
+            self.log.parent.mkdir(parents=True, exist_ok=True)
+            with self.log.open("ab") as log:
+                self._log_offset = log.tell()
+                # Its own session keeps a terminal's Ctrl-C from it, so the parent decides the order of stopping.
+                return await asyncio.create_subprocess_exec(
+                    *self.command,
+                    env=self.env,
+                    stdin=subprocess.DEVNULL,
+                    stdout=log,
+                    stderr=log,
+                    start_new_session=True,
+                )
+        except OSError as error:
+            raise CannotStart(f"{self.name} cannot be started: {error}") from error
+
+    async def _until_ready(self) -> None:
+        deadline = asyncio.get_running_loop().time() + START_SECONDS
+        while self.port is not None and not await self._is_ready(self.port):
+            if not self.running:
+                raise CannotStart(await self.describe_exit())
+            if asyncio.get_running_loop().time() > deadline:
+                raise CannotStart(f"{self.name} was not ready in {START_SECONDS:.0f} s; see {self.log}")
+            await asyncio.sleep(POLL_SECONDS)
+
+    async def _is_ready(self, port: int) -> bool:
+        if self.ready_path is None:
+            return is_listening(port)
+        try:
+            async with (
+                asyncio.timeout(10),
+                aiohttp.request("GET", f"http://{LOOPBACK}:{port}{self.ready_path}") as reply,
+            ):
+                return reply.ok
+        except (aiohttp.ClientError, TimeoutError):
+            return False
+
+    def _signal(self, number: signal.Signals) -> bool:
+        if not self.running:
+            return False
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(self.pid, number)
+        return True
+
+
+def _sweeper(group: int) -> subprocess.Popen[bytes]:
+    """A shell that kills the process group when its input closes, as it does even if this process dies of SIGKILL."""
+    return subprocess.Popen(
+        ["/bin/sh", "-c", 'read -r _; kill -s KILL -- "-$0"', str(group)],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    )
+
+
+async def _wait_and_sweep(child: asyncio.subprocess.Process, sweeper: subprocess.Popen[bytes]) -> int:
+    try:
+        return await child.wait()
+    finally:
+        sweeper.communicate()

@@ -1,0 +1,129 @@
+"""One call to the agent, made under a lease."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, replace
+from functools import partial
+
+import structlog
+
+from app.agents.interface import Agent, AgentCall, Ending, Outcome
+from app.agents.transcript import Transcript
+from app.definitions.tasks.models import Task
+from app.execution.calls import Calls
+from app.execution.leases import HeldLease, Leases
+from app.kit.clock import now
+from app.runs.lifecycle import cancel
+from app.runs.live.recorder import Recorder
+from app.runs.live.store import OutputStore
+from app.runs.message import briefing_for, message_for
+from app.runs.models import Run
+from app.runs.outcomes import RetryPolicy, conclude, reached_agent
+from app.runs.output import with_output
+
+log = structlog.get_logger()
+
+Streaming = Callable[[AgentCall, Transcript], Awaitable[Outcome]]
+WORKER_LOST = Outcome(Ending.UNKNOWN, "The worker was lost during the attempt.")
+
+
+@dataclass(frozen=True)
+class Attempts:
+    agent: Agent
+    calls: Calls
+    leases: Leases
+    patience: RetryPolicy
+    output: OutputStore
+    default_timeout_seconds: float
+
+    async def make(self, run: Run, task: Task, held: HeldLease) -> Run | None:
+        """Streams the attempt that `run` has begun. Returns the run as it ends, or None if another worker is to."""
+
+        async def start(call: AgentCall, transcript: Transcript) -> Outcome:
+            confirm = partial(self._confirm_lease, held)
+            call = replace(call, message=message_for(run), briefing=briefing_for(run, task, now()), before_send=confirm)
+            return await self.agent.run(call, transcript)
+
+        await self.leases.confirm(held)  # here too, so that waiting for MongoDB is not taken for a slow agent
+        return await self._supervise(run, task, held, start)
+
+    async def recover(self, run: Run) -> Run:
+        """The run with as much of a lost worker's call as had been copied."""
+        recorder = await Recorder.recovered(self.output, run)
+        return with_output(run, recorder.transcript, recorder.pieces, answered=False).changed(worker_lost=True)
+
+    async def rejoin(self, run: Run, task: Task, held: HeldLease) -> Run | None:
+        """Follows a recovered call to its end, if the agent can be asked for it."""
+
+        async def follow(call: AgentCall, transcript: Transcript) -> Outcome:
+            if outcome := await self.agent.rejoin(call, transcript):
+                return outcome
+            await self.agent.cancel(call)
+            return WORKER_LOST
+
+        return await self._supervise(run, task, held, follow)
+
+    async def give_up(self, run: Run, task: Task) -> Run:
+        """Ends a recovered call. Its worker may only be cut off, so the agent is told to stop."""
+        await self.agent.cancel(self.calls.of(run, task))
+        if run.cancelled_by:
+            return cancel(run, run.cancelled_by, now())
+        return conclude(run, WORKER_LOST, self.patience, now())
+
+    async def _supervise(self, run: Run, task: Task, held: HeldLease, streaming: Streaming) -> Run | None:
+        call, recorder = self.calls.of(run, task), Recorder(self.output, run)
+        transcript, spent, began = recorder.transcript, run.attempts[-1].running_seconds, now()
+        limit = task.timeout_seconds or self.default_timeout_seconds
+        async with recorder.copying():
+            outcome = await _within(_guarded(streaming, call, transcript), limit - spent, held.ended)
+            run = run.with_last_attempt(running_seconds=spent + (now() - began).total_seconds())
+            call = replace(call, bookmark=transcript.bookmark or call.bookmark)
+            if outcome is None:
+                if held.taken_over or (held.draining and call.bookmark and recorder.pieces):
+                    return None  # the lease lapses, and whoever takes it over asks the agent for the call
+                await self.agent.cancel(call)
+
+        if outcome is WORKER_LOST:
+            return conclude(run, outcome, self.patience, now())
+        if outcome is None or reached_agent(run, outcome) or recorder.pieces:
+            answered = outcome is not None and outcome.ending is Ending.DONE
+            run = with_output(run, transcript, recorder.pieces, answered=answered)
+        if outcome is None and held.cancelled_by:
+            return cancel(run, held.cancelled_by, now())
+        run = run.changed(worker_lost=outcome is None and held.ended.is_set())
+        return conclude(run, outcome or _cut_short(task, held, limit), self.patience, now())
+
+    async def _confirm_lease(self, held: HeldLease) -> None:
+        if not await self.leases.confirm(held):
+            await asyncio.Future()  # the call is about to be cancelled, and must send nothing meanwhile
+
+
+async def _guarded(streaming: Streaming, call: AgentCall, transcript: Transcript) -> Outcome:
+    try:
+        return await streaming(call, transcript)
+    except Exception as error:  # a fault of ours, which must not leave the run open
+        log.error("attempt_crashed", exc_info=error)
+        return Outcome(Ending.UNKNOWN, f"The worker met an unexpected {type(error).__name__}; see its log.")
+
+
+async def _within(call: Awaitable[Outcome], seconds: float, stop: asyncio.Event) -> Outcome | None:
+    """None if the call had to be cut short."""
+    stream, stopped = asyncio.ensure_future(call), asyncio.create_task(stop.wait())
+    try:
+        await asyncio.wait([stream, stopped], timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        stopped.cancel()
+        cut_short = stream.cancel()
+    if not cut_short:
+        return stream.result()
+    await asyncio.wait([stream])
+    return None
+
+
+def _cut_short(task: Task, held: HeldLease, limit: float) -> Outcome:
+    if held.ended.is_set():
+        return Outcome(Ending.UNKNOWN, "The worker had to stop before the agent had finished.")
+    if task.timeout_seconds:
+        return Outcome(Ending.UNKNOWN, f"The attempt took longer than timeout_seconds ({task.timeout_seconds}).")
+    advice = "A task can set a timeout_seconds of its own."
+    return Outcome(Ending.UNKNOWN, f"The attempt took longer than ATTEMPT_TIMEOUT_SECONDS ({limit:g}). {advice}")

@@ -1,0 +1,35 @@
+"""What an agent's client is told of the call that a run has under way."""
+
+from dataclasses import dataclass
+from functools import partial
+
+from app.agents.interface import AgentCall, Owner
+from app.definitions.tasks.models import Task
+from app.execution.conversation import Conversations
+from app.kit.conversations import derived_id
+from app.runs.approvals.rules import reply_due
+from app.runs.models import Run
+
+
+@dataclass(frozen=True)
+class Calls:
+    system_email: str
+    conversations: Conversations
+
+    def of(self, run: Run, task: Task) -> AgentCall:
+        """Without the message: a cancellation needs none, and must work even if none can be made."""
+        attempt = len(run.attempts) - 1
+        return AgentCall(
+            agent_id=run.current_step.dynamic_agent_id or "",
+            owner=Owner(task.owner_id or self.system_email, task.owner_sub, run.current_step.scope),
+            conversation_id=run.attempts[-1].execution_context_id,
+            trace_id=task.id,
+            message="",
+            reply=reply_due(run),
+            bookmark=run.calls[-1].bookmark if run.calls and run.calls[-1].attempt == attempt else None,
+            earlier=partial(self.conversations.before, run),
+            traceparent=run.traceparent,
+            fresh_token=bool(run.playbook or run.approvals),
+            run_id=run.run_id,
+            message_id=derived_id("message", run.run_id, attempt, len(run.calls)),
+        )

@@ -1,0 +1,1 @@
+"""The hooks that follow a run's end."""

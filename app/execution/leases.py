@@ -1,0 +1,134 @@
+"""Keeping this worker's leases, and taking over another's when it has truly lapsed."""
+
+import asyncio
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+
+from app.kit.clock import now
+from app.kit.concurrency.background import Background
+from app.kit.storage.mongo import Database, through_outages, unjournaled
+from app.runs.models import Lease, Run, Slot
+
+RENEWALS_PER_LEASE = 4
+CHECKS_PER_LEASE = 12  # by the holder, for a cancellation
+LOOKS_PER_LEASE = 24  # by whoever waits for it
+SILENT_LOOKS = 10
+FRESH_SHARE = 1 / 3  # of a lease's lifetime: less than the silent looks take, so nobody can have taken it over
+
+
+@dataclass
+class HeldLease:
+    """`ended` is set when the attempt should stop: the run was cancelled, the lease is gone, or time is up."""
+
+    run_id: str
+    token: str
+    renewed_at: datetime
+    ended: asyncio.Event = field(default_factory=asyncio.Event)
+    cancelled_by: str | None = None
+    taken_over: bool = False  # by another worker, who now answers for the call
+    draining: bool = False  # this worker has to stop
+
+
+class Leases:
+    def __init__(self, database: Database, lifetime: timedelta, background: Background) -> None:
+        self._runs = database.runs
+        self._renewals = unjournaled(database.runs)
+        self._lifetime = lifetime
+        self._background = background
+        self._held: dict[str, HeldLease] = {}
+        self._leaving = False
+        self._worker = secrets.token_hex(8)
+
+    def start(self) -> None:
+        self._background.repeat(self._renew_all, self._lifetime.total_seconds() / CHECKS_PER_LEASE)
+
+    def draw_up(self, slot: Slot) -> Lease:
+        return Lease(
+            **vars(slot) | {"token": self._worker + secrets.token_hex(8), "expires_at": now() + self._lifetime}
+        )
+
+    def is_ours(self, lease: Lease) -> bool:
+        return lease.token.startswith(self._worker)
+
+    @contextmanager
+    def hold(self, run_id: str, lease: Lease) -> Iterator[HeldLease]:
+        held = self._held[lease.token] = HeldLease(run_id, lease.token, lease.expires_at - self._lifetime)
+        try:
+            yield held
+        finally:
+            del self._held[lease.token]
+
+    async def confirm(self, held: HeldLease) -> bool:
+        """Whether the agent may be called now. The process may have been frozen since it last heard of its lease."""
+        while not held.ended.is_set() and now() - held.renewed_at > self._lifetime * FRESH_SHARE:
+            await through_outages(lambda: self._renew([held]))
+        return not held.ended.is_set()
+
+    def stop_waiting(self) -> None:
+        """Leaves other workers' leases for a worker that is staying to wait out."""
+        self._leaving = True
+
+    def end_all(self) -> None:
+        for held in self._held.values():
+            held.draining = not held.ended.is_set()
+            held.ended.set()
+
+    async def take_over(self, run: Run, lease: Lease) -> Run | None:
+        """Waits for the lease's holder. If it proves dead, returns the run under a lease of this worker's."""
+        if not (last_expiry := await self._lapse(run.run_id, lease)):
+            return None
+        renewed = self.draw_up(lease)
+        ours = run.changed(lease=renewed)
+        # A holder that wakes and renews at this moment keeps the lease.
+        unrenewed = {"_id": run.run_id, "version": run.version, "lease.expires_at": last_expiry}
+        change = {"$set": {"lease": renewed.model_dump(), "version": ours.version}}
+        if not (await self._runs.update_one(unrenewed, change)).matched_count:
+            return None
+        stored = await self._runs.find_one({"_id": run.run_id}, ["cancelled_by"]) or {}
+        return ours.model_copy(update={"cancelled_by": stored.get("cancelled_by")})
+
+    async def _renew_all(self) -> None:
+        """A failure changes nothing: while MongoDB is down, nobody can take a lease away either."""
+        if self._held:
+            await self._renew(list(self._held.values()))
+
+    async def _renew(self, leases: list[HeldLease]) -> None:
+        moment = now()
+        if ageing := [each for each in leases if moment - each.renewed_at > self._lifetime / RENEWALS_PER_LEASE]:
+            ours = {
+                "_id": {"$in": [each.run_id for each in ageing]},
+                "lease.token": {"$in": [each.token for each in ageing]},
+            }
+            await self._renewals.update_many(ours, {"$set": {"lease.expires_at": moment + self._lifetime}})
+        found = self._runs.find({"_id": {"$in": [each.run_id for each in leases]}}, ["lease", "cancelled_by"])
+        runs = {each["_id"]: each async for each in found}
+        for held in leases:
+            run = runs.get(held.run_id, {})
+            lease = run.get("lease") or {}
+            if kept := lease.get("token") == held.token:
+                held.renewed_at = lease["expires_at"] - self._lifetime
+                held.cancelled_by = run.get("cancelled_by")
+            held.taken_over = bool(run) and not kept
+            if held.cancelled_by or not kept:
+                held.ended.set()
+
+    async def _lapse(self, run_id: str, lease: Lease) -> datetime | None:
+        """When the lease expired, once its holder has proved dead. None if the holder finishes.
+
+        Expiry is no proof, since MongoDB may have been down. The holder must also stay silent for a while during which
+        we can reach MongoDB ourselves; if we cannot, the error ends the wait and the next one starts counting afresh.
+        """
+        seen, silent_looks = lease.expires_at, 0
+        while silent_looks < SILENT_LOOKS or now() < seen:
+            await asyncio.sleep(self._lifetime.total_seconds() / LOOKS_PER_LEASE)
+            asked_at = now()
+            current = await self._runs.find_one({"_id": run_id, "lease.token": lease.token}, ["lease.expires_at"])
+            if current is None or self._leaving:
+                return None
+            stalled = now() - asked_at > self._lifetime / CHECKS_PER_LEASE
+            silent_looks = 0 if stalled or current["lease"]["expires_at"] != seen else silent_looks + 1
+            seen = current["lease"]["expires_at"]
+        return seen

@@ -1,0 +1,137 @@
+"""Makes Temporal match MongoDB after whatever went wrong. It runs on a Temporal Schedule of its own."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import timedelta
+
+import structlog
+from temporalio.client import (
+    Schedule,
+    ScheduleActionStartWorkflow,
+    ScheduleAlreadyRunningError,
+    ScheduleIntervalSpec,
+    SchedulePolicy,
+    ScheduleSpec,
+    ScheduleUpdate,
+    ScheduleUpdateInput,
+)
+
+from app.control.audit import AuditTrail, Entry
+from app.control.tasks.sync import TaskSync
+from app.control.temporal.schedules import schedule_note
+from app.definitions.tasks.documents import UnreadableTask, read_task
+from app.execution.queues import Queues
+from app.kit.clock import now
+from app.kit.concurrency.background import for_each
+from app.kit.storage.mongo import Database, Document, unjournaled
+from app.kit.temporal import RPC_TIMEOUT, unless_missing
+from app.runs.storage.store import RunStore
+from workflows.reconcile import ReconcileWorkflow
+
+log = structlog.get_logger()
+
+DELETION_GRACE = timedelta(seconds=3)  # for replicas that had not heard, and for writes that were under way
+SURVEY_PAUSE_PER_TASK = timedelta(seconds=0.06)  # so that surveys take the same small share of a core at any size
+SIGNALLED = {"_id": "signalled"}
+LAST_PASS = {"_id": "last pass"}
+SURVEY = {"_id": "survey"}
+
+
+@dataclass(frozen=True)
+class Reconciler:
+    database: Database
+    sync: TaskSync
+    runs: RunStore
+    lines: Queues
+    interval: timedelta
+    audit: AuditTrail
+    chores: Sequence[Callable[[], Awaitable[None]]]  # done in every pass, so by one worker at a time
+
+    async def reconcile(self) -> None:
+        """Follows up the marks that writes leave, which is cheap. Now and then it surveys everything."""
+        tasks = self.sync.tasks
+        await unjournaled(self.database.housekeeping).update_one(LAST_PASS, {"$set": {"at": now()}}, upsert=True)
+        await self._repeat_signals()
+        await for_each(await tasks.unsynced(), self.sync.sync)
+        await for_each(await tasks.deleted_before(now() - DELETION_GRACE), self._finish_deletion)
+        await for_each([self._mirror_pauses, *self.chores], lambda chore: chore())
+        last = await self.database.housekeeping.find_one(SURVEY)
+        if last is None or now() - last["at"] >= SURVEY_PAUSE_PER_TASK * await tasks.count():
+            await self._survey(thorough=last is None)
+
+    async def resync_soon(self) -> None:
+        await self.database.housekeeping.delete_one(SURVEY)
+
+    async def keep_scheduled(self) -> None:
+        """Every worker calls this now and then, so the reconciler comes back even if Temporal lost its database."""
+        client, queue = self.sync.workflows.client, self.sync.workflows.task_queue
+        name = f"reconciler.{queue}"
+        spec = ScheduleSpec(intervals=[ScheduleIntervalSpec(self.interval)])
+
+        def retimed(current: ScheduleUpdateInput) -> ScheduleUpdate | None:
+            schedule = current.description.schedule
+            if [each.every for each in schedule.spec.intervals] == [self.interval]:
+                return None
+            return ScheduleUpdate(replace(schedule, spec=spec))
+
+        with unless_missing():
+            await client.get_schedule_handle(name).update(retimed, rpc_timeout=RPC_TIMEOUT)
+            return
+        await self.resync_soon()
+        action = ScheduleActionStartWorkflow(ReconcileWorkflow.run, id=name, task_queue=queue)
+        schedule = Schedule(action, spec, SchedulePolicy(catchup_window=timedelta(seconds=10)))
+        with suppress(ScheduleAlreadyRunningError):
+            await client.create_schedule(name, schedule, trigger_immediately=True, rpc_timeout=RPC_TIMEOUT)
+
+    async def _repeat_signals(self) -> None:
+        """Once for each turn, since most are only waiting for a slot or for a pause to end."""
+        turns = await self.lines.undispatched()
+        before = set((await self.database.housekeeping.find_one(SIGNALLED) or {}).get("turns", []))
+        failed = await for_each({turns[turn] for turn in turns.keys() - before}, self.sync.workflows.wake)
+        if (signalled := {turn for turn, task_id in turns.items() if task_id not in failed}) != before:
+            await self.database.housekeeping.replace_one(SIGNALLED, {"turns": list(signalled)}, upsert=True)
+
+    async def _finish_deletion(self, task_id: str) -> None:
+        with suppress(UnreadableTask):
+            if not await self.sync.sync(task_id):
+                return
+        await self.sync.tasks.forget_deletion(task_id)
+
+    async def _mirror_pauses(self) -> None:
+        """Shows in the REST API which Schedules an operator has paused."""
+        paused = set(await self.sync.schedules.notes(paused=True))
+
+        async def mirror(task_id: str) -> None:
+            change = {"schedule_paused": task_id in paused, "unpause_seen_at": None if task_id in paused else now()}
+            task = await self.sync.tasks.amend(task_id, lambda _: change)
+            action = "pause_schedule" if task_id in paused else "unpause_schedule"
+            await self.audit.record(Entry(action=action, via="temporal", task_id=task_id), [task.owner_id])
+
+        await for_each(paused ^ set(await self.sync.tasks.with_paused_schedule()), mirror)
+
+    async def _survey(self, *, thorough: bool) -> None:
+        """Finds what left no mark: a terminated workflow, a deleted Schedule, a changed setting, a lost database."""
+        notes, running = await self.sync.schedules.notes(), await self.sync.workflows.running()
+        strays = running | notes.keys()
+        astray = []
+        async for document in self.sync.tasks.documents():
+            strays.discard(document["_id"])
+            if self._is_astray(document, notes, running):
+                astray.append(document["_id"])
+        await for_each([*astray, *strays], self.sync.sync)
+        if thorough and (closed := await self.runs.close_abandoned()):
+            log.info("abandoned_runs_closed", count=closed)
+        await self.database.housekeeping.update_one(SURVEY, {"$set": {"at": now()}}, upsert=True)
+
+    def _is_astray(self, document: Document, notes: dict[str, str | None], running: set[str]) -> bool:
+        try:
+            task = read_task(document)
+        except UnreadableTask:
+            return False
+        timetable = self.sync.policy.in_force(task)
+        if task.id not in running or self.sync.checks.is_owed(task):
+            return True
+        if timetable is None or next(timetable.after(now()), None) is None:
+            return timetable is None and task.id in notes
+        return notes.get(task.id, "") not in (None, schedule_note(timetable))

@@ -1,0 +1,39 @@
+"""Answering every failure of a request as a refusal."""
+
+from collections.abc import Iterable
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from pymongo.errors import PyMongoError
+from starlette.requests import ClientDisconnect
+
+from app.kit.errors import BadRequest, Invalid, Refusal
+from app.kit.problems import outage, problem
+from app.kit.validation import FieldError, field_errors
+
+
+def of_request(errors: Iterable[FieldError]) -> list[FieldError]:
+    """Gives a subject to what is said of the body as a whole."""
+    return [
+        each if each.field or each.message[0].isupper() else FieldError((), f"The body {each.message}")
+        for each in errors
+    ]
+
+
+def explain_failures(application: FastAPI) -> None:
+    @application.exception_handler(Refusal)
+    async def refused(_: Request, refusal: Refusal) -> Response:
+        return problem(refusal)
+
+    @application.exception_handler(RequestValidationError)
+    async def invalid(_: Request, error: RequestValidationError) -> Response:
+        findings = [each | {"loc": each["loc"][1:]} for each in error.errors()]  # less "body", "query" and the like
+        return problem(Invalid.of(of_request(field_errors(findings))))
+
+    @application.exception_handler(PyMongoError)
+    async def database_down(_: Request, error: PyMongoError) -> Response:
+        return problem(outage(error))
+
+    @application.exception_handler(ClientDisconnect)
+    async def sender_left(_: Request, __: ClientDisconnect) -> Response:
+        return problem(BadRequest("The body ended early."))

@@ -1,0 +1,36 @@
+"""The route that downloads a run's report."""
+
+from typing import Annotated
+from urllib.parse import quote
+
+from fastapi import Query, Response
+
+from app.http.routing import CurrentServices, json_router
+from app.kit.identity.authenticators import CurrentCaller
+from app.ops.reports.reporter import ReportFormat
+
+router = json_router("runs")
+
+FILE_TYPES = {"markdown": ("text/markdown", "md"), "pdf": ("application/pdf", "pdf")}
+
+
+@router.get(
+    "/runs/{run_id}/report",
+    response_class=Response,
+    responses={200: {"content": {media_type: {"schema": {"type": "string"}} for media_type, _ in FILE_TYPES.values()}}},
+)
+async def get_report(
+    run_id: str,
+    caller: CurrentCaller,
+    services: CurrentServices,
+    form: Annotated[ReportFormat, Query(alias="format")] = "markdown",
+) -> Response:
+    """The run's result, inputs, steps, attempts and decisions as they stand, as a file."""
+    run = await services.control.readable(run_id, caller)
+    media_type, extension = FILE_TYPES[form]
+    headers = {
+        "Content-Disposition": f'attachment; filename="run-{quote(run.run_id, safe="")}.{extension}"',
+        "X-Content-Type-Options": "nosniff",
+        "Cache-Control": "no-store",
+    }
+    return Response(await services.reporter.render(run, form), headers=headers, media_type=media_type)

@@ -1,0 +1,70 @@
+"""Playbooks as requests and replies."""
+
+from datetime import datetime
+from typing import Any, Self
+
+from pydantic import BaseModel, Field, model_validator
+
+from app.definitions.playbooks.models import Definition, Draft, Latest, Origin, Playbook, Version
+from app.definitions.tasks.breakage import BrokenTask
+from app.kit.comparing import same_json
+from app.kit.fields import without
+from app.kit.validation import FieldError
+
+
+class PlaybookView(Draft):
+    """The draft."""
+
+    id: str
+    owner_id: str
+    latest_version: int | None = Field(description="Null until it is first published.")
+    unpublished_changes: bool = Field(description="The draft differs from the latest version, or there is none.")
+    problems: list[FieldError] = Field(description="What must be finished before the draft can be published.")
+    cloned_from: Origin | None
+    updated_at: datetime
+
+    @classmethod
+    def of(cls, playbook: Playbook, latest: Latest | None) -> Self:
+        return cls(
+            **vars(playbook.draft),
+            **playbook.model_dump(include={"id", "owner_id", "cloned_from", "updated_at"}),
+            latest_version=latest.version if latest else None,
+            unpublished_changes=not (latest and same_json(latest.definition, playbook.draft)),
+            problems=[each.alone() for each in playbook.draft.find_problems()],
+        )
+
+
+class PlaybookInput(Draft):
+    @model_validator(mode="before")
+    @classmethod
+    def _without_read_only_fields(cls, given: object) -> object:
+        return without(given, PlaybookView.model_fields.keys() - Draft.model_fields.keys())
+
+    @model_validator(mode="after")
+    def _is_small(self) -> Self:
+        self.require_small()
+        return self
+
+    @property
+    def draft(self) -> Draft:
+        return Draft(**vars(self))
+
+
+class VersionView(Definition):
+    id: str
+    version: int
+    published_by: str
+    published_at: datetime
+
+    @classmethod
+    def of(cls, version: Version, **more: Any) -> Self:
+        facts = version.model_dump(exclude={"definition", "playbook_id"})
+        return cls(id=version.playbook_id, **vars(version.definition), **facts, **more)
+
+
+class Consequences(BaseModel):
+    breaks: list[BrokenTask] = Field(description="The tasks that take the latest version, and do not fit this one.")
+
+
+class Published(Consequences, VersionView):
+    pass

@@ -1,0 +1,1 @@
+"""What every layer uses: settings, storage, identity, secrets and small tools."""

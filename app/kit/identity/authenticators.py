@@ -1,0 +1,104 @@
+"""The ways in which a request proves who sent it."""
+
+import hmac
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from typing import Annotated
+
+import httpx
+import structlog
+from fastapi import Depends, Query, Request
+
+from app.kit.errors import CannotStart, Forbidden, Unauthorized
+from app.kit.identity.caller import Caller
+from app.kit.identity.eligibility import Eligibility
+from app.kit.identity.oidc import OidcVerifier
+from app.kit.identity.proxies import TrustedProxies
+from app.kit.settings import Settings
+
+Authenticator = Callable[[Request], Awaitable[Caller]]
+
+EMAIL_HEADER = "x-authenticated-user-email"
+LOCAL_USER = Caller("dev@localhost", "dev", is_admin=True)
+LOOPBACK = ("127.0.0.1", "::1", "localhost")
+
+log = structlog.get_logger()
+
+
+async def require_trusted_proxy(request: Request) -> None:
+    """Judges the socket's peer. A forwarded address would be only the sender's own word."""
+    proxies: TrustedProxies = request.app.state.proxies
+    peer = request.client.host if request.client else None
+    if not (peer and await proxies.include(peer)):
+        log.warning("untrusted_proxy_refused", peer=peer)
+        raise Forbidden(f"This port believes only the CAIPE UI, and {peer} is not among TRUSTED_PROXIES.")
+
+
+async def trust_proxy(request: Request) -> Caller:
+    await require_trusted_proxy(request)
+    headers = request.headers
+    if not (email := headers.get(EMAIL_HEADER)):
+        raise Unauthorized("The request has no X-Authenticated-User-Email header.")
+    is_admin = headers.get("x-authenticated-user-is-admin", "").lower() == "true"
+    return Caller(email, headers.get("x-authenticated-user-sub") or None, is_admin)
+
+
+def bearer(headers: Mapping[str, str]) -> str:
+    scheme, _, token = headers.get("authorization", "").partition(" ")
+    if scheme.lower() != "bearer" or not token.strip():
+        raise Unauthorized("The request has no bearer token in its Authorization header.")
+    return token.strip()
+
+
+@dataclass(frozen=True)
+class LocalAuthenticator:
+    token: str
+
+    async def __call__(self, request: Request) -> Caller:
+        if not hmac.compare_digest(bearer(request.headers).encode(), self.token.encode()):
+            raise Unauthorized("The bearer token is not this server's local token.")
+        return LOCAL_USER
+
+
+@dataclass(frozen=True)
+class OidcAuthenticator:
+    verifier: OidcVerifier
+    eligibility: Eligibility
+
+    async def __call__(self, request: Request) -> Caller:
+        return self.eligibility.caller(await self.verifier.claims(bearer(request.headers)))
+
+
+def oidc_authenticator(settings: Settings, http: httpx.AsyncClient) -> OidcAuthenticator | None:
+    """None unless a port lets the issuer's users in. An issuer can also be set for webhooks' tokens alone."""
+    if not (settings.oidc_issuer and settings.oidc_audience and (settings.auth_mode == "oidc" or settings.public_port)):
+        return None
+    verifier = OidcVerifier(http, issuer=settings.oidc_issuer, audience=settings.oidc_audience)
+    return OidcAuthenticator(verifier, Eligibility.of(settings))
+
+
+def main_authenticator(settings: Settings, oidc: OidcAuthenticator | None) -> Authenticator:
+    if settings.auth_mode == "proxy":
+        return trust_proxy
+    if settings.auth_mode == "local":
+        if not settings.local_token or not (settings.host in LOOPBACK or settings.local_in_container):
+            raise CannotStart("AUTH_MODE=local needs LOCAL_TOKEN and a loopback HOST; `autonomous dev` sets both")
+        return LocalAuthenticator(settings.local_token.get_secret_value())
+    if oidc is None:
+        raise CannotStart(
+            "OIDC_ISSUER and OIDC_AUDIENCE are required with AUTH_MODE=oidc; "
+            "behind the CAIPE UI, set AUTH_MODE=proxy to trust its identity headers"
+        )
+    return oidc
+
+
+async def current_caller(request: Request) -> Caller:
+    """Worked out once for each request."""
+    authenticate: Authenticator = request.app.state.authenticate
+    caller: Caller = getattr(request.state, "caller", None) or await authenticate(request)
+    request.state.caller = caller
+    return caller
+
+
+Mine = Annotated[bool, Query(description="For an admin: only their own.")]
+CurrentCaller = Annotated[Caller, Depends(current_caller)]

@@ -1,0 +1,146 @@
+"""Checks bearer tokens against the keys that an OpenID Connect issuer publishes."""
+
+import asyncio
+import math
+import time
+from collections.abc import Callable
+from typing import Any
+
+import httpx
+import jwt
+import structlog
+from pydantic import BaseModel, ValidationError
+
+from app.kit.errors import Unauthorized, Unavailable
+
+FRESH_SECONDS = 300.0  # a key that the issuer has withdrawn is refused after this long
+MAX_STALE_SECONDS = 3600.0  # or after this long, if the issuer cannot be reached
+MIN_FETCH_GAP_SECONDS = 5.0  # anyone can send an unknown key id, and must not be able to flood the issuer
+FETCH_SECONDS = 5.0
+
+# Never HMAC: its key would be the published one, which everybody has.
+ALGORITHMS = ("RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA")
+
+_WHY_REFUSED = {
+    jwt.ExpiredSignatureError: "The bearer token has expired.",
+    jwt.ImmatureSignatureError: "The bearer token is not valid yet.",
+    jwt.InvalidAudienceError: "The bearer token is for another audience than OIDC_AUDIENCE.",
+    jwt.InvalidIssuerError: "The bearer token is from another issuer than OIDC_ISSUER.",
+    jwt.InvalidSignatureError: "The bearer token's signature is wrong.",
+    jwt.MissingRequiredClaimError: "The bearer token must have the claims exp, iss, aud and sub.",
+}
+
+log = structlog.get_logger()
+
+
+def discovery_url(issuer: str) -> str:
+    return f"{issuer.rstrip('/')}/.well-known/openid-configuration"
+
+
+class OidcVerifier:
+    def __init__(
+        self, http: httpx.AsyncClient, *, issuer: str, audience: str, clock: Callable[[], float] = time.monotonic
+    ) -> None:
+        self._issuer = issuer
+        self._audience = audience
+        self._keys = _IssuerKeys(http, issuer, clock)
+
+    async def claims(self, token: str) -> dict[str, Any]:
+        """The claims of a valid token. Raises `Unauthorized`, or `Unavailable` if there is no key to judge it by."""
+        try:
+            header = jwt.get_unverified_header(token)
+            if header.get("alg") not in ALGORITHMS:
+                raise Unauthorized("The bearer token must be signed with an asymmetric algorithm.")
+            key = await self._keys.find(header.get("kid"))
+            claims = jwt.decode(
+                token,
+                key,
+                algorithms=[key.algorithm_name],
+                issuer=self._issuer,
+                audience=self._audience,
+                # `iat` limits nothing, and checking it refuses new tokens when the issuer's clock is a little ahead.
+                options={"require": ["exp", "iss", "aud", "sub"], "verify_iat": False},
+            )
+        except jwt.PyJWTError as error:
+            raise Unauthorized(_WHY_REFUSED.get(type(error), "The bearer token is not a valid JWT.")) from None
+        if not claims["sub"]:
+            raise Unauthorized("The bearer token names no subject.")
+        return claims
+
+
+class _Discovery(BaseModel):
+    issuer: str
+    jwks_uri: str
+
+
+class _KeySet(BaseModel):
+    keys: list[dict[str, Any]]
+
+
+class _IssuerKeys:
+    """The issuer's signing keys, fetched when first needed."""
+
+    def __init__(self, http: httpx.AsyncClient, issuer: str, clock: Callable[[], float]) -> None:
+        self._http = http
+        self._issuer = issuer
+        self._clock = clock
+        self._keys: list[jwt.PyJWK] = []
+        self._fetched_at = self._tried_at = -math.inf
+        self._problem: str | None = None  # why the last fetch failed
+        self._fetching = asyncio.Lock()
+
+    async def find(self, key_id: str | None) -> jwt.PyJWK:
+        key = self._cached(key_id)
+        # While one request renews the keys, the others go on with what is cached.
+        if key and (self._clock() - self._fetched_at < FRESH_SECONDS or self._fetching.locked()):
+            return key
+        async with self._fetching:
+            if self._clock() - self._tried_at >= MIN_FETCH_GAP_SECONDS:
+                await self._renew()
+        if key := self._cached(key_id):
+            return key
+        if self._problem:
+            raise Unavailable(f"The bearer token cannot be checked now. {self._problem}")
+        raise Unauthorized("The bearer token is not signed with any of the issuer's keys.")
+
+    def _cached(self, key_id: str | None) -> jwt.PyJWK | None:
+        if self._clock() - self._fetched_at >= MAX_STALE_SECONDS:
+            return None
+        if key_id is None and len(self._keys) == 1:  # an issuer with one key need not name it
+            return self._keys[0]
+        return next((key for key in self._keys if key.key_id == key_id), None)
+
+    async def _renew(self) -> None:
+        try:
+            self._keys = await self._fetch()
+            self._fetched_at, self._problem = self._clock(), None
+        except Unavailable as error:
+            self._problem = str(error)
+            log.warning("oidc_keys_unavailable", problem=self._problem)
+        self._tried_at = self._clock()
+
+    async def _fetch(self) -> list[jwt.PyJWK]:
+        try:
+            async with asyncio.timeout(FETCH_SECONDS):
+                document = await self._get(discovery_url(self._issuer))
+                key_set = _KeySet.model_validate_json(await self._get(self._key_set_url(document)))
+            return jwt.PyJWKSet([key for key in key_set.keys if _is_for_signatures(key)]).keys
+        except httpx.HTTPStatusError as error:
+            raise Unavailable(f"The OIDC issuer answered HTTP {error.response.status_code}.") from None
+        except (httpx.HTTPError, httpx.InvalidURL, TimeoutError):
+            raise Unavailable("The OIDC issuer cannot be reached.") from None
+        except (ValidationError, jwt.PyJWTError):
+            raise Unavailable("The OIDC issuer publishes no usable keys. Check OIDC_ISSUER.") from None
+
+    def _key_set_url(self, document: bytes) -> str:
+        discovery = _Discovery.model_validate_json(document)
+        if discovery.issuer != self._issuer:
+            raise Unavailable("OIDC_ISSUER must be exactly the `issuer` in the issuer's discovery document.")
+        return discovery.jwks_uri
+
+    async def _get(self, url: str) -> bytes:
+        return (await self._http.get(url)).raise_for_status().content
+
+
+def _is_for_signatures(key: dict[str, Any]) -> bool:
+    return key.get("kty") != "oct" and key.get("use", "sig") == "sig" and key.get("alg") in (None, *ALGORITHMS)

@@ -1,1 +1,0 @@
-"""Temporal, MongoDB and the service on one machine, for development and tests."""

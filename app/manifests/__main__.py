@@ -1,7 +1,0 @@
-"""Prints the JSON Schema, for `make schema`."""
-
-import json
-
-from app.manifests.forms import manifest_schema
-
-print(json.dumps(manifest_schema(), indent=2))

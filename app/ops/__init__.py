@@ -1,0 +1,1 @@
+"""Tools for operators and owners: checks, migration, manifests, templates, reports and diagnostics."""

@@ -1,0 +1,240 @@
+"""The checks. They need only the settings, so they also work where the service cannot start. None changes anything."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from importlib import import_module
+
+import httpx
+from pymongo.errors import PyMongoError
+from temporalio.api.enums.v1 import TaskQueueType
+from temporalio.api.taskqueue.v1 import TaskQueue
+from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
+
+from app.agents.bodies import json_object
+from app.agents.http import agent_http_client, kind_of, origin
+from app.agents.interface import CallError, Owner
+from app.agents.named.directory import NamedAgent
+from app.agents.wiring import build_agents, owner_tokens
+from app.kit.errors import CannotStart, Unavailable
+from app.kit.identity.authenticators import main_authenticator, oidc_authenticator
+from app.kit.identity.oidc import discovery_url
+from app.kit.identity.proxies import TrustedProxies, look_up
+from app.kit.secrets.vault import Vault
+from app.kit.settings import Settings, read_environment
+from app.kit.storage.mongo import open_database
+from app.kit.temporal import (
+    RPC_TIMEOUT,
+    TEMPORAL_OUTAGE,
+    check_namespace,
+    connect_temporal,
+    describe_outage,
+    lasting_cause,
+)
+from app.ops.doctor.findings import Finding, error, ok, unused, warning
+from app.outputs.notifications.destinations import Destinations
+from app.triggers.webhooks.wiring import enabled_providers
+
+PATIENCE_SECONDS = 15
+_SAMPLE = "doctor"
+
+
+async def examine(settings: Settings, owner: Owner) -> list[Finding]:
+    """Tokens are asked for, and agents probed, as `owner`."""
+    async with agent_http_client() as http, httpx.AsyncClient() as internet:
+        checks = {
+            "MongoDB": _mongodb(settings),
+            "Temporal": _temporal(settings),
+            "KMS": _keys(settings),
+            "Sign-in": _issuer(settings, internet),
+            "Proxies": _proxies(settings),
+            "Keycloak": _keycloak(settings, http, owner),
+            "Dynamic Agents": _dynamic_agents(settings, http),
+            "Agents": _named_agents(settings, http, owner),
+            "Webhooks": _providers(settings),
+            "Notifications": _destinations(settings),
+            "Service Bus": _service_bus(settings),
+            "Tracing": _tracing(settings),
+        }
+        found = await asyncio.gather(*(_finish(subject, check) for subject, check in checks.items()))
+    return [finding for findings in found for finding in findings]
+
+
+async def _finish(subject: str, check: AsyncIterator[Finding]) -> list[Finding]:
+    try:
+        async with asyncio.timeout(PATIENCE_SECONDS):
+            return [finding async for finding in check]
+    except CannotStart as reason:
+        return [error(subject, str(reason), "Correct that setting, or start the server that it names.")]
+    except ModuleNotFoundError as missing:
+        return [error(subject, f"{missing}.", "Install the extra that it needs, such as `azure` or `tracing`.")]
+    except TimeoutError:
+        return [
+            error(subject, f"No answer in {PATIENCE_SECONDS} s.", "Check its address, and any firewall on the way.")
+        ]
+
+
+async def _mongodb(settings: Settings) -> AsyncIterator[Finding]:
+    try:
+        async with open_database(settings.model_copy(update={"mongodb_connect_max_attempts": 1})) as database:
+            tasks = await database.tasks.estimated_document_count()
+            refused = await database.tasks.distinct("_id", {"enabled": True, "last_ack.ack_status": "failed"})
+    except PyMongoError as failure:
+        yield error("MongoDB", f"It failed ({type(failure).__name__}).", "Read MongoDB's own log.")
+        return
+    yield ok("MongoDB", f"Tasks in the database {settings.mongodb_database}: {tasks}.")
+    if refused:
+        detail = f"These cannot use their agents: {', '.join(map(str, refused[:10]))}{', ...' * (len(refused) > 10)}."
+        yield warning("Tasks", detail, "`autonomous tasks show TASK` says why.")
+
+
+async def _temporal(settings: Settings) -> AsyncIterator[Finding]:
+    address, queue = settings.temporal_address, settings.temporal_task_queue
+    try:
+        client = await connect_temporal(settings, lazy=False)
+        await check_namespace(client)
+        request = DescribeTaskQueueRequest(
+            namespace=client.namespace,
+            task_queue=TaskQueue(name=queue),
+            task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW,
+        )
+        pollers = (await client.workflow_service.describe_task_queue(request, timeout=RPC_TIMEOUT)).pollers
+    except TEMPORAL_OUTAGE as failure:
+        if cause := lasting_cause(failure, settings):
+            yield error("Temporal", f"{cause}.", "Correct that setting. This is no outage, so waiting will not help.")
+        else:
+            yield error("Temporal", describe_outage(failure, settings), "Start it, or correct TEMPORAL_ADDRESS.")
+        return
+    yield ok("Temporal", f"{address} has the namespace {client.namespace}.")
+    if pollers:
+        yield ok("Workers", f"Polling the queue {queue} in the last five minutes: {len(pollers)}.")
+    else:
+        fix = "Start `autonomous worker` with the same TEMPORAL_NAMESPACE and TEMPORAL_TASK_QUEUE."
+        yield error("Workers", f"None polls the queue {queue}, so nothing runs.", fix)
+
+
+async def _keys(settings: Settings) -> AsyncIterator[Finding]:
+    if not (settings.credential_kms_cmk_id or settings.credential_key_file):
+        fix = "Set CREDENTIAL_KMS_CMK_ID, or CREDENTIAL_KEY_FILE where there is no AWS."
+        yield warning("KMS", "There is no key, so no webhook task can be created.", fix)
+        return
+    try:
+        # Two vaults, because the one that seals a secret remembers it.
+        await Vault.of(settings).open(_SAMPLE, await Vault.of(settings).seal(_SAMPLE, _SAMPLE))
+    except Unavailable as reason:
+        fix = "Check the region and the AWS credentials, and allow them kms:GenerateDataKey and kms:Decrypt on the key."
+        yield error("KMS", str(reason), fix)
+    else:
+        yield ok("KMS", f"{'The key' if settings.credential_kms_cmk_id else 'A key file'} seals and opens a secret.")
+
+
+async def _issuer(settings: Settings, http: httpx.AsyncClient) -> AsyncIterator[Finding]:
+    oidc = oidc_authenticator(settings, http)
+    main_authenticator(settings, oidc)
+    if not (issuer := settings.oidc_issuer):
+        yield ok("Sign-in", f"AUTH_MODE is {settings.auth_mode}.")
+        return
+    fix = "Set OIDC_ISSUER to exactly the `iss` of your tokens, and check that it can be reached from here."
+    try:
+        reply = await http.get(discovery_url(issuer))
+    except httpx.HTTPError as failure:
+        yield error("Sign-in", f"{origin(issuer)} cannot be reached ({kind_of(failure)}).", fix)
+        return
+    if json_object(reply.content).get("issuer") == issuer:
+        admitted = oidc.eligibility.describe() if oidc else "webhooks' senders only, as no port signs people in"
+        yield ok("Sign-in", f"The issuer at {origin(issuer)} answers. Admitted: {admitted}.")
+    else:
+        yield error("Sign-in", f"{origin(issuer)} answered HTTP {reply.status_code}, but not as this issuer.", fix)
+
+
+async def _proxies(settings: Settings) -> AsyncIterator[Finding]:
+    if settings.auth_mode != "proxy":
+        return
+    proxies, fix = TrustedProxies(settings.trusted_proxies), "Name the CAIPE UI, and nothing else, in TRUSTED_PROXIES."
+    believed = [str(network).removesuffix(f"/{network.max_prefixlen}") for network in proxies.networks]
+    for name in proxies.names:
+        try:
+            addresses = await look_up(name)
+        except OSError:
+            yield error("Proxies", f"DNS gives no answer for {name}, so its requests are refused.", "Check DNS.")
+            continue
+        if addresses:
+            believed.append(f"{name} ({', '.join(sorted(map(str, addresses)))})")
+        else:
+            yield error("Proxies", f"{name} has no address, so its requests are refused.", f"Start the UI. {fix}")
+    if any(network.prefixlen == 0 for network in proxies.networks):
+        yield warning("Proxies", "Whoever reaches PORT can act as any user.", fix)
+    elif believed:
+        yield ok("Proxies", f"Identity headers are believed only from {', '.join(believed)}.")
+    elif not proxies.names:
+        yield warning("Proxies", "Identity headers are believed from nobody.", fix)
+
+
+async def _keycloak(settings: Settings, http: httpx.AsyncClient, owner: Owner) -> AsyncIterator[Finding]:
+    tokens = owner_tokens(settings, http, settings.dynamic_agents_oauth2_audience, settings.dynamic_agents_oauth2_scope)
+    if tokens is None:
+        yield unused("Keycloak", "DYNAMIC_AGENTS_OAUTH2_TOKEN_URL is not set, so agents get no owner's token.")
+    elif not owner.subject:
+        yield warning("Keycloak", "The token exchange was not tried, as it needs a user.", "Pass --subject.")
+    else:
+        try:
+            await tokens.token_for(owner)
+        except CallError as setback:
+            yield error("Keycloak", str(setback), "Check DYNAMIC_AGENTS_OAUTH2_*, and that the client may impersonate.")
+        else:
+            yield ok("Keycloak", "It gave a token that acts as the user.")
+
+
+async def _dynamic_agents(settings: Settings, http: httpx.AsyncClient) -> AsyncIterator[Finding]:
+    subject, fix = "Demo agent" if settings.demo_agent else "Dynamic Agents", "Start it, or correct DYNAMIC_AGENTS_URL."
+    if not (url := settings.dynamic_agents_url):
+        if settings.agents_file:
+            yield unused(subject, "DYNAMIC_AGENTS_URL is not set.")
+        else:
+            yield error(subject, "There is no agent to run anything.", "Set DYNAMIC_AGENTS_URL or AGENTS_FILE.")
+        return
+    try:
+        reply = await http.get(url, timeout=settings.dynamic_agents_preflight_timeout_seconds)
+    except httpx.HTTPError as failure:
+        yield error(subject, f"{origin(url)} cannot be reached ({kind_of(failure)}).", fix)
+        return
+    if reply.is_server_error or reply.is_redirect:
+        yield error(subject, f"{origin(url)} answered HTTP {reply.status_code}.", fix)
+    else:
+        yield ok(subject, f"{origin(url)} answers.")
+
+
+async def _named_agents(settings: Settings, http: httpx.AsyncClient, owner: Owner) -> AsyncIterator[Finding]:
+    async def probe(name: str, agent: NamedAgent) -> Finding:
+        subject = f"Agent {name}"
+        if agent.entry.owner_token and not owner.subject:
+            return warning(subject, "It was not tried, as it needs a user's token.", "Pass --subject.")
+        found = await agent.client.probe(name, owner)
+        fix = f"Start it, or correct agents.{name} in AGENTS_FILE."
+        return ok(subject, found.detail) if found.usable else error(subject, found.detail, fix)
+
+    named = build_agents(settings, http, read_environment()).named
+    for finding in await asyncio.gather(*(probe(name, agent) for name, agent in named.items())):
+        yield finding
+
+
+async def _providers(settings: Settings) -> AsyncIterator[Finding]:
+    yield ok("Webhooks", f"Providers enabled: {len(enabled_providers(settings))}.")
+
+
+async def _destinations(settings: Settings) -> AsyncIterator[Finding]:
+    if Destinations.of(settings).exist:
+        yield ok("Notifications", "The settings are valid. Nothing was sent.")
+
+
+async def _service_bus(settings: Settings) -> AsyncIterator[Finding]:
+    if settings.service_bus_enabled:
+        from app.triggers.events.service_bus import Subscriber
+
+        Subscriber(settings, record=lambda _: asyncio.sleep(0))  # it never listens
+        yield ok("Service Bus", "The settings are valid. No connection was tried.")
+
+
+async def _tracing(settings: Settings) -> AsyncIterator[Finding]:
+    if settings.otel_exporter_otlp_endpoint:
+        import_module("app.runs.tracing.otel")
+        yield ok("Tracing", "Its extra is installed. Nothing was sent.")

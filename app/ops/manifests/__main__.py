@@ -1,0 +1,7 @@
+"""Prints the JSON Schema, for `make schema`."""
+
+import json
+
+from app.ops.manifests.forms import manifest_schema
+
+print(json.dumps(manifest_schema(), indent=2))

@@ -1,0 +1,27 @@
+"""How a manifest's key names a task or a playbook.
+
+The id of what a key creates follows from the key and the owner. So MongoDB's own `_id` keeps a key unique for each
+owner, however many applies race, and there is nothing to store. What was made in another way has its id as its key.
+"""
+
+import re
+
+from app.kit.errors import BadRequest
+from app.kit.ids import digest
+
+_NEW_KEY = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")
+
+
+def derived_id(key: str, owner: str) -> str:
+    return f"{key}-{digest([owner.lower(), key])[:8]}"  # longer than a drawn id's suffix, so never equal to one
+
+
+def new_id(key: str, owner: str) -> str:
+    if not _NEW_KEY.fullmatch(key):
+        raise BadRequest("key: must be at most 64 lower-case letters, digits, - and _, such as nightly-report.")
+    return derived_id(key, owner)
+
+
+def key_of(its_id: str, owner: str) -> str:
+    stem = its_id.rpartition("-")[0]
+    return stem if derived_id(stem, owner) == its_id else its_id

@@ -1,0 +1,133 @@
+"""What a report says, in blocks that keep our words apart from those of users and agents."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+
+from app.runs.approvals.models import Approval
+from app.runs.models import Attempt, Run, RunStep
+
+# Control characters can steer a terminal, and directional overrides can make text read as what it is not.
+_DECEPTIVE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+@dataclass(frozen=True)
+class Heading:
+    level: int
+    title: str
+    quoted: str = ""
+
+
+@dataclass(frozen=True)
+class Fact:
+    label: str
+    quoted: str
+
+
+@dataclass(frozen=True)
+class Passage:
+    label: str
+    quoted: str
+
+
+Block = Heading | Fact | Passage
+
+
+def code_point(character: str) -> str:
+    return f"[U+{ord(character):04X}]"
+
+
+def visible(text: str) -> str:
+    return _DECEPTIVE.sub(lambda found: code_point(found[0]), text.replace("\r\n", "\n"))
+
+
+def outline(run: Run) -> Iterator[Block]:
+    """The result comes first, so that it is the last thing to be lost when a report is cut short."""
+    yield Heading(1, "Run report", run.task_name)
+    yield from _facts(
+        run=run.run_id,
+        task=run.task_id,
+        owner=run.owner_id,
+        state=run.state,
+        reason=run.reason,
+        trigger=run.trigger,
+        requested_by=run.requested_by,
+        playbook=f"{run.playbook.id}, version {run.playbook.version or 'not yet chosen'}" if run.playbook else None,
+        queued=run.queued_at,
+        finished=run.finished_at,
+    )
+    if run.error or run.response_full:
+        yield Heading(2, "Result")
+        yield from _passages(error=run.error, response=run.response_full)
+    if run.inputs:
+        yield Heading(2, "Inputs")
+        yield from _passages(values=_json(run.inputs))
+    for index, step in enumerate(run.steps):
+        yield from _step(run, index, step)
+
+
+def _step(run: Run, index: int, step: RunStep) -> Iterator[Block]:
+    attempts = {place: each for place, each in enumerate(run.attempts) if each.step == index}
+    yield Heading(2, f"Step {index + 1}", step.name)
+    state = attempts[max(attempts)].state if attempts else "not started"
+    if step.wait_for:
+        yield from _facts(waits_for=step.wait_for.event_type, state=state)
+    else:
+        yield from _facts(agent=step.dynamic_agent_id, state=state, scope=step.scope)
+        yield from _passages(prompt=step.prompt or run.request_prompt)
+    result = None if step.result == run.response_full and index == run.step else step.result
+    yield from _passages(result=result)
+    for place, attempt in attempts.items():
+        yield from _attempt(attempt)
+        for earlier in run.earlier_responses:
+            if earlier.attempt == place:
+                yield from _passages(response=earlier.text)
+        for approval in run.approvals:
+            if approval.attempt == place:
+                yield from _approval(approval)
+
+
+def _attempt(attempt: Attempt) -> Iterator[Block]:
+    yield Heading(3, f"Attempt {attempt.number}")
+    yield from _facts(
+        state=attempt.state, started=attempt.started_at, finished=attempt.finished_at, resumed_by=attempt.requested_by
+    )
+    yield from _passages(error=attempt.error)
+
+
+def _approval(approval: Approval) -> Iterator[Block]:
+    yield Heading(4, "Approval")
+    yield from _facts(
+        kind=approval.kind,
+        decision=approval.status,
+        requested=approval.requested_at,
+        decided_by=approval.decided_by,
+        decided=approval.decided_at,
+    )
+    tools = approval.question.tools if approval.question else []
+    yield from _passages(
+        question=approval.message,
+        tools="\n".join(f"{tool.name} {tool.arguments}" for tool in tools),
+        answers=_json(approval.values) if approval.values else None,
+        comment=approval.comment,
+    )
+
+
+def _facts(**values: str | datetime | None) -> Iterator[Fact]:
+    for name, value in values.items():
+        if value:
+            yield Fact(_label(name), f"{value:%F %T} UTC" if isinstance(value, datetime) else value)
+
+
+def _passages(**texts: str | None) -> Iterator[Passage]:
+    return (Passage(_label(name), text) for name, text in texts.items() if text)
+
+
+def _label(name: str) -> str:
+    return name.replace("_", " ").capitalize()
+
+
+def _json(value: object) -> str:
+    return json.dumps(value, indent=2, ensure_ascii=False)

@@ -1,0 +1,53 @@
+"""Rendering reports without holding up the API's other work."""
+
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+import structlog
+
+from app.kit.errors import OverCapacity, Unavailable
+from app.kit.metrics import Metrics
+from app.ops.reports.markdown import render_markdown
+from app.ops.reports.outline import outline
+from app.runs.models import Run
+
+if TYPE_CHECKING:
+    from app.ops.reports.pdf import Typesetter
+
+log = structlog.get_logger()
+
+ReportFormat = Literal["markdown", "pdf"]
+MOST_WAITING = 8
+
+
+class Reporter:
+    def __init__(self, font_file: Path | None, metrics: Metrics) -> None:
+        self._font_file = font_file
+        self._metrics = metrics
+        self._thread = ThreadPoolExecutor(1, "reports")
+        self._places = asyncio.Semaphore(MOST_WAITING)
+
+    async def render(self, run: Run, form: ReportFormat) -> bytes:
+        if self._places.locked():
+            raise OverCapacity("Too many reports are being rendered. Try again shortly.")
+        async with self._places:
+            try:
+                report = await asyncio.wrap_future(self._thread.submit(self._render, run, form))
+            except Exception as error:
+                self._metrics.reports.labels(form, "failed").inc()
+                log.error("report_failed", run_id=run.run_id, format=form, exc_info=error)
+                raise Unavailable(f"The report could not be rendered as {form}; see the API's log.") from None
+        self._metrics.reports.labels(form, "rendered").inc()
+        return report
+
+    def _render(self, run: Run, form: ReportFormat) -> bytes:
+        return self._typesetter.render(outline(run)) if form == "pdf" else render_markdown(outline(run))
+
+    @cached_property
+    def _typesetter(self) -> "Typesetter":
+        from app.ops.reports.pdf import Typesetter  # most processes never need ReportLab
+
+        return Typesetter(self._font_file)

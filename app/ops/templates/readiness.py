@@ -1,0 +1,66 @@
+"""Whether a template would run for someone, found by asking."""
+
+import asyncio
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from app.agents.interface import Agent, Owner, Probe
+from app.kit.errors import NotFound
+from app.kit.identity.caller import Caller
+from app.kit.rollout import Rollout
+from app.ops.templates.catalog import Template, load_templates
+
+Readiness = Literal["ready", "needs_setup", "blocked"]
+
+
+class Verdict(BaseModel):
+    readiness: Readiness = Field(description="The owner can mend `needs_setup`; `blocked` takes an operator.")
+    reasons: list[str]
+
+
+def judge(template: Template, probes: Mapping[str, Probe], *, dispatching: bool) -> Verdict:
+    """`probes` is by role."""
+    obstacles = [] if dispatching else ["AUTOMATION_RUNTIME_MODE keeps this owner's runs from being dispatched."]
+    wants = []
+    for role, tools in template.roles.items():
+        probe = probes[role]
+        if probe.usable is None:
+            obstacles.append(f"The agent for {role} could not be checked. {probe.detail}")
+        elif not probe.usable:
+            wants.append(f"The role {role} needs an agent with {tools}. {probe.detail}")
+    return Verdict(
+        readiness="blocked" if obstacles else "needs_setup" if wants else "ready", reasons=[*obstacles, *wants]
+    )
+
+
+@dataclass(frozen=True)
+class Templates:
+    agent: Agent
+    rollout: Rollout
+
+    @cached_property
+    def by_id(self) -> Mapping[str, Template]:
+        return load_templates()
+
+    def get(self, template_id: str) -> Template:
+        if template := self.by_id.get(template_id):
+            return template
+        raise NotFound("There is no such template.")
+
+    async def verdicts(self, caller: Caller, workspace: str, agent_id: str | None = None) -> dict[str, Verdict]:
+        """By template id. Each role is played by `agent_id`, or else by the agent that has the role's own id."""
+        cast = {role: agent_id or role for template in self.by_id.values() for role in template.roles}
+        agents = list(set(cast.values()))
+        answers = await asyncio.gather(*(self._probe(agent, caller) for agent in agents))
+        probes = {role: answers[agents.index(agent)] for role, agent in cast.items()}
+        dispatching = self.rollout.dispatches(workspace)
+        return {each.id: judge(each, probes, dispatching=dispatching) for each in self.by_id.values()}
+
+    async def _probe(self, agent_id: str, caller: Caller) -> Probe:
+        if self.rollout.shadow:
+            return Probe(None, "Shadow mode calls no agent.")
+        return await self.agent.probe(agent_id, Owner(caller.email, caller.subject))

@@ -1,1 +1,0 @@
-"""Keeping Temporal in step with MongoDB."""

@@ -1,0 +1,1 @@
+"""What the service tells the outside: notifications, chat and Webex threads."""

@@ -1,0 +1,78 @@
+"""Notifications that are still to be sent, one row for each destination."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from pymongo import IndexModel
+
+from app.definitions.tasks.models import Task
+from app.kit.clock import now
+from app.kit.conversations import derived_id
+from app.kit.storage.mongo import Database, Document, create_indexes, expire, insert_new
+from app.outputs.notifications import notices
+from app.outputs.notifications.models import Notice
+from app.runs.models import Run
+
+KEPT_FOR = timedelta(days=7)  # a row that was sent stays, so that the same notice is not queued again
+
+
+@dataclass(frozen=True)
+class Parcel:
+    id: str
+    to: str
+    owner_id: str | None
+    task_id: str
+    notice: Document  # read when it is sent, so that a damaged one fails alone
+    tries: int
+    queued_at: datetime
+
+
+class Outbox:
+    def __init__(self, database: Database) -> None:
+        self._rows = database.notifications
+
+    async def prepare(self) -> None:
+        await expire(self._rows, "queued_at", int(KEPT_FOR.total_seconds()))
+        await create_indexes(self._rows, IndexModel([("state", 1), ("due_at", 1)]))
+
+    def follows(self, run: Run, task: Task) -> bool:
+        return notices.wants(task, notices.EVENTS.get(run.state))
+
+    async def apply(self, run: Run, task: Task) -> None:
+        await self._add(notices.of_run(run, task), task)
+
+    async def note_pause(self, task: Task) -> None:
+        """Safe to repeat for as long as the pause lasts."""
+        if (notice := notices.of_pause(task)) and now() - notice.at < KEPT_FOR:
+            await self._add(notice, task)
+
+    async def claim(self, lifetime: timedelta, most: int) -> list[Parcel]:
+        """A claim only puts off the next try, so what a lost worker had claimed comes due again by itself."""
+        due = self._rows.find({"state": "pending", "due_at": {"$lte": now()}}, sort=[("due_at", 1)], limit=most)
+        claimed = []
+        for row in await due.to_list(None):
+            tries = row["tries"] + 1
+            claim = {"$set": {"tries": tries, "due_at": now() + lifetime}}
+            unclaimed = {"_id": row["_id"], "state": "pending", "tries": row["tries"]}
+            if (await self._rows.update_one(unclaimed, claim)).matched_count:
+                stored = {name: row[name] for name in ("to", "owner_id", "task_id", "notice", "queued_at")}
+                claimed.append(Parcel(id=row["_id"], tries=tries, **stored))
+        return claimed
+
+    async def put_off(self, parcel: Parcel, until: datetime, problem: str) -> None:
+        still_ours = {"_id": parcel.id, "tries": parcel.tries}
+        await self._rows.update_one(still_ours, {"$set": {"due_at": until, "problem": problem}})
+
+    async def close(self, parcel: Parcel, problem: str | None = None) -> None:
+        closed = {"state": "abandoned" if problem else "sent", "problem": problem, "notice": None}
+        await self._rows.update_one({"_id": parcel.id}, {"$set": closed})
+
+    async def _add(self, notice: Notice, task: Task) -> None:
+        moment = now()
+        occasion = (task.id, notice.event, notice.approval_id or notice.run_id, notice.at.timestamp())
+        row = {"task_id": task.id, "owner_id": task.owner_id, "notice": notice.model_dump(), "state": "pending"}
+        row_times = {"tries": 0, "queued_at": moment, "due_at": moment}
+        names = task.notify.to if task.notify else []
+        await insert_new(
+            self._rows, [{"_id": derived_id("notice", *occasion, to), "to": to, **row, **row_times} for to in names]
+        )

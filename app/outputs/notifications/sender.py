@@ -1,0 +1,105 @@
+"""Sending what is in the outbox. Every worker does, apart from any task's turn."""
+
+import asyncio
+import json
+import time
+from dataclasses import dataclass
+from datetime import timedelta
+
+import aiosmtplib
+import httpx
+import structlog
+
+from app.kit.clock import now
+from app.kit.concurrency.background import Background
+from app.kit.settings import Settings, reveal
+from app.outputs.notifications import formats
+from app.outputs.notifications.destinations import Destinations, Mailbox, Slack, Webhook
+from app.outputs.notifications.models import Notice
+from app.outputs.notifications.outbox import Outbox, Parcel
+from app.senders.providers import STANDARD
+
+log = structlog.get_logger()
+
+POLL_SECONDS = 1
+AT_ONCE = 20
+SEND_SECONDS = 15
+CLAIM = timedelta(seconds=2 * SEND_SECONDS)
+LONGEST_BACKOFF = timedelta(minutes=15)
+GIVE_UP_AFTER = timedelta(days=1)
+
+
+class Undelivered(Exception):
+    """The text is ours, so it may be logged."""
+
+
+@dataclass(frozen=True)
+class Sender:
+    outbox: Outbox
+    destinations: Destinations
+    http: httpx.AsyncClient
+    settings: Settings
+    background: Background
+
+    def start(self) -> None:
+        if self.destinations.exist:
+            self.background.repeat(self._send_due, POLL_SECONDS)
+
+    async def _send_due(self) -> None:
+        for parcel in await self.outbox.claim(CLAIM, AT_ONCE):
+            self.background.start(self._deliver(parcel))  # so that a slow destination delays no other
+
+    async def _deliver(self, parcel: Parcel) -> None:
+        try:
+            async with asyncio.timeout(SEND_SECONDS):
+                await self._send(parcel)
+        except Undelivered as error:
+            await self._failed(parcel, str(error))
+        except Exception as error:  # its text can hold a secret URL
+            await self._failed(parcel, type(error).__name__)
+        else:
+            await self.outbox.close(parcel)
+
+    async def _failed(self, parcel: Parcel, problem: str) -> None:
+        facts = {"notification_id": parcel.id, "task_id": parcel.task_id, "problem": problem}
+        if now() - parcel.queued_at > GIVE_UP_AFTER:
+            log.error("notification_abandoned", **facts)
+            await self.outbox.close(parcel, problem)
+        else:
+            log.warning("notification_failed", **facts)
+            backoff = timedelta(seconds=self.settings.retry_backoff_seconds) * (1 << min(parcel.tries - 1, 16))
+            await self.outbox.put_off(parcel, now() + min(backoff, LONGEST_BACKOFF), problem)
+
+    async def _send(self, parcel: Parcel) -> None:
+        notice = Notice(**parcel.notice)
+        match self.destinations.find(parcel.to, parcel.owner_id):
+            case Slack(url=url):
+                await self._post(url, json.dumps(formats.for_slack(notice)).encode(), {})
+            case Webhook(url=url, secret=secret):
+                body = json.dumps(formats.for_webhook(notice)).encode()
+                signed = STANDARD.scheme.sign(body, secret.get_secret_value(), now=time.time(), delivery_id=parcel.id)
+                await self._post(url, body, signed)
+            case Mailbox(address=address):
+                await self._mail(notice, parcel.id, address)
+            case None:
+                raise Undelivered("destination not allowed")
+
+    async def _post(self, url: str, body: bytes, headers: dict[str, str]) -> None:
+        """As a stream, so that the reply's body is never read."""
+        headers = headers | {"Content-Type": "application/json"}
+        request = self.http.stream("POST", url, content=body, headers=headers, follow_redirects=False, timeout=None)
+        async with request as reply:
+            if not reply.is_success:
+                raise Undelivered(f"HTTP {reply.status_code}")
+
+    async def _mail(self, notice: Notice, message_id: str, address: str) -> None:
+        settings = self.settings
+        await aiosmtplib.send(
+            formats.for_email(notice, message_id, settings.smtp_from or "", address),
+            hostname=settings.smtp_host,
+            port=settings.smtp_port,
+            username=settings.smtp_username,
+            password=reveal(settings.smtp_password),
+            use_tls=settings.smtp_security == "tls",
+            start_tls=settings.smtp_security == "starttls",
+        )

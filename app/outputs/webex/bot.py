@@ -1,0 +1,74 @@
+"""The bot's calls to Webex."""
+
+import hmac
+from typing import Any
+from urllib.parse import quote
+
+import httpx
+
+from app.agents.bodies import json_object
+from app.kit.errors import BadGateway
+from app.kit.settings import Settings
+
+REGISTRATION_NAME = "caipe-autonomous-inbound"
+EVENTS_PATH = "/api/v1/hooks/webex/events"
+
+
+class WebexBot:
+    def __init__(self, http: httpx.AsyncClient, token: str, settings: Settings) -> None:
+        self._http = http
+        self._token = token
+        self._base = settings.webex_api_base.rstrip("/")
+        self._timeout = settings.webex_http_timeout_seconds
+        self._target = (settings.webex_bot_public_url or "").rstrip("/") + EVENTS_PATH
+        self._registered = False
+        self.person_id: str | None = None
+        # Unsigned events are never accepted. With no secret configured, every replica derives the same one.
+        configured = settings.webex_webhook_secret
+        self.secret = (
+            configured.get_secret_value() if configured else hmac.new(token.encode(), b"webhook", "sha256").hexdigest()
+        )
+
+    async def enlist(self) -> None:
+        """Learns who the bot is and registers for its messages. Call it again until it has succeeded."""
+        if self._registered:
+            return
+        self.person_id = self.person_id or (await self._call("GET", "/people/me"))["id"]
+        if not any(map(self._is_current, await self._registrations())):
+            registration = {
+                "name": REGISTRATION_NAME,
+                "targetUrl": self._target,
+                "resource": "messages",
+                "event": "created",
+            }
+            await self._call("POST", "/webhooks", registration | {"secret": self.secret})
+        # Replicas that start together may each have registered, and they agree on which to keep.
+        registrations = await self._registrations()
+        keep = min((each["id"] for each in registrations if self._is_current(each)), default=None)
+        for each in registrations:
+            if each["id"] != keep:
+                await self._call("DELETE", f"/webhooks/{quote(each['id'], safe='')}")
+        self._registered = keep is not None
+
+    async def message(self, message_id: str) -> dict[str, Any]:
+        return await self._call("GET", f"/messages/{quote(message_id, safe='', errors='replace')}")
+
+    async def _registrations(self) -> list[dict[str, Any]]:
+        listed = await self._call("GET", "/webhooks")
+        return [each for each in listed["items"] if each.get("name") == REGISTRATION_NAME]
+
+    def _is_current(self, registration: dict[str, Any]) -> bool:
+        active = registration.get("status", "active") == "active"
+        return active and (registration.get("targetUrl"), registration.get("secret")) == (self._target, self.secret)
+
+    async def _call(self, method: str, path: str, body: dict[str, str] | None = None) -> dict[str, Any]:
+        headers = {"Authorization": f"Bearer {self._token}"}
+        try:
+            reply = await self._http.request(
+                method, self._base + path, json=body, headers=headers, timeout=self._timeout
+            )
+        except httpx.HTTPError as error:
+            raise BadGateway(f"Webex could not be reached ({type(error).__name__}).") from None
+        if not reply.is_success and (method, reply.status_code) != ("DELETE", 404):
+            raise BadGateway(f"Webex answered {reply.status_code}.")
+        return json_object(reply.content)

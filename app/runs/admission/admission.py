@@ -1,0 +1,115 @@
+"""The one way in for a run, whatever triggered it."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from app.kit.concurrency.batching import Batcher
+from app.kit.errors import OverCapacity
+from app.kit.storage.mongo import promptly
+from app.runs.admission.capacity import Budget, Capacity
+from app.runs.admission.claims import ClaimStore
+from app.runs.admission.models import Admitted
+from app.runs.admission.shadow import Rehearsal
+from app.runs.drafts import renamed
+from app.runs.models import Run
+from app.runs.storage.store import RunStore
+from app.runs.tracing.interface import Tracing
+from app.senders.delivery import Claim
+
+
+class Announcer(Protocol):
+    def announce(self, run: Run) -> None:
+        """Soon tell the task's workflow of a run that has joined its line."""
+
+    def wake(self, task_id: str) -> None:
+        """Soon have the task's workflow read its line again."""
+
+
+@dataclass(eq=False)
+class _Request:
+    run: Run
+    claim: Claim | None
+
+
+class Admission:
+    """Claims the delivery's key, then writes the run under the id that the claim holds.
+
+    The run's insert alone decides what is a duplicate. So a crash between the two writes hides nothing: the sender's
+    retry finds the claim and writes the missing run.
+    """
+
+    def __init__(
+        self,
+        runs: RunStore,
+        claims: ClaimStore,
+        capacity: Capacity,
+        announcer: Announcer,
+        tracing: Tracing,
+        rehearsal: Rehearsal | None,
+    ) -> None:
+        self._runs = runs
+        self._claims = claims
+        self._capacity = capacity
+        self._announcer = announcer
+        self._tracing = tracing
+        self._rehearsal = rehearsal
+        self._batches: Batcher[_Request, Admitted] = Batcher(self._admit_all)
+
+    async def admit(self, run: Run, claim: Claim | None = None) -> Admitted:
+        """Returns once the run is on disk."""
+        if self._rehearsal:
+            run = await self._rehearsal.rehearse(run)
+        with self._tracing.admission(run):
+            return await self._batches.submit(_Request(run, claim))
+
+    async def duplicate(self, run: Run, claim: Claim) -> Admitted | None:
+        """What `admit` would answer, if the delivery already has a run."""
+        request = _Request(run, claim)
+        return (await self._duplicates_among([request])).get(request)
+
+    async def _admit_all(self, requests: list[_Request]) -> list[Admitted | Exception]:
+        answers: dict[_Request, Admitted | Exception] = {}
+        refused: dict[_Request, OverCapacity] = {}
+        undecided, counted = requests, set[Budget]()
+        while undecided:
+            if counted:
+                await promptly(self._capacity.recount(counted, [request.run for request in undecided]))
+            doubts: dict[_Request, set[Budget]] = {}
+            for request in undecided:
+                try:
+                    doubts[request] = self._take_room(request.run, counted)
+                except OverCapacity as refusal:
+                    refused[request] = refusal
+            answers |= await self._record([request for request, budgets in doubts.items() if not budgets])
+            undecided = [request for request, budgets in doubts.items() if budgets]
+            counted = counted.union(*doubts.values())
+        answers |= refused | await promptly(self._duplicates_among(list(refused)))
+        return [answers[request] for request in requests]
+
+    def _take_room(self, run: Run, just_counted: set[Budget]) -> set[Budget]:
+        # Schedules and fallbacks bound their own runs, and have nobody to tell "try again".
+        if run.trigger in ("schedule", "fallback") and not run.backfilled:
+            return set()
+        return self._capacity.take(run, just_counted)
+
+    async def _record(self, requests: list[_Request]) -> dict[_Request, Admitted]:
+        holders = await promptly(self._claims.stake([(each.claim, each.run.run_id) for each in requests if each.claim]))
+        for request in requests:
+            if request.claim:
+                request.run.trigger_instance_id = request.claim.key
+                if holder := holders.get(request.claim.key):
+                    request.run = renamed(request.run, holder)
+        present = await promptly(self._runs.insert([request.run for request in requests]))
+        for index, request in enumerate(requests):
+            if index not in present and request.run.in_line:
+                self._announcer.announce(request.run)
+        return {request: Admitted(request.run.run_id, index in present) for index, request in enumerate(requests)}
+
+    async def _duplicates_among(self, refused: list[_Request]) -> dict[_Request, Admitted]:
+        """A duplicate needs no room, so it is answered as one even when the queue is full."""
+        if not refused:
+            return {}
+        holders = await self._claims.holders([request.claim.key for request in refused if request.claim])
+        ids = {each: holders.get(each.claim.key, "") if each.claim else each.run.run_id for each in refused}
+        recorded = await self._runs.on_disk(ids.values())
+        return {request: Admitted(run_id, duplicate=True) for request, run_id in ids.items() if run_id in recorded}

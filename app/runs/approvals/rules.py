@@ -1,0 +1,117 @@
+"""Asking, deciding and expiring. Pure, like the rest of a run's lifecycle."""
+
+from datetime import datetime, timedelta
+from typing import Any
+
+from app.agents.questions import Question, Reply
+from app.agents.text import shorten
+from app.kit.errors import Conflict, Invalid, NotFound
+from app.runs.approvals.models import Approval, Decision
+from app.runs.lifecycle import finish, with_attempt
+from app.runs.models import Reason, Run, State
+
+MOST_APPROVALS = 100
+LONGEST_MESSAGE_BYTES = 16 * 2**10
+LARGEST_ANSWER_BYTES = 8 * 2**10
+
+
+def no_such_approval() -> NotFound:
+    return NotFound("There is no such approval.")
+
+
+def run_id_of(approval_id: str) -> str:
+    return approval_id.rpartition(".")[0]
+
+
+def find(run: Run, approval_id: str) -> Approval:
+    if approval := next((each for each in run.approvals if each.id == approval_id), None):
+        return approval
+    raise no_such_approval()
+
+
+def open_gate(run: Run, message: str, ttl: timedelta, now: datetime) -> Run:
+    """The gate belongs to the attempt that it guards, so that attempt begins here."""
+    message = message or f"May step {run.current_step.name!r} run?"
+    return _ask(with_attempt(run, now), shorten(message, LONGEST_MESSAGE_BYTES), None, ttl, now)
+
+
+def pass_on(run: Run, question: Question, ttl: timedelta, now: datetime) -> Run:
+    tools = ", ".join(tool.name for tool in question.tools)
+    message = question.prompt or (f"May the agent use {tools}?" if tools else "The agent asks for input.")
+    return _ask(run, message, question, ttl, now)
+
+
+def _ask(run: Run, message: str, question: Question | None, ttl: timedelta, now: datetime) -> Run:
+    if len(run.approvals) >= MOST_APPROVALS:
+        return finish(run, State.FAILED, Reason.CANNOT_RUN, f"The run has asked for {MOST_APPROVALS} approvals.", now)
+    approval = Approval(
+        id=f"{run.run_id}.{len(run.approvals) + 1}",
+        kind=question.kind if question else "gate",
+        step=run.step,
+        attempt=len(run.attempts) - 1,
+        message=message,
+        question=question,
+        requested_at=now,
+        expires_at=now + ttl,
+    )
+    return run.with_last_attempt(state=State.WAITING_APPROVAL).changed(
+        state=State.WAITING_APPROVAL,
+        reason=None,
+        error=None,
+        approvals=[*run.approvals, approval],
+        not_before=approval.expires_at,  # the task's workflow sleeps until then, on a durable timer
+        lease=None,
+    )
+
+
+def expire(run: Run, now: datetime) -> Run | None:
+    """The run, failed, if its approval has run out."""
+    if run.state is not State.WAITING_APPROVAL or now < run.approvals[-1].expires_at:
+        return None
+    return finish(_settle(run, status="expired"), State.FAILED, Reason.APPROVAL_EXPIRED, "Nobody decided in time.", now)
+
+
+def decide(run: Run, approval_id: str, decision: Decision, by: str, now: datetime) -> Run:
+    """The run itself when the same decision has been made before."""
+    approval = find(run, approval_id)
+    approved = decision.decision == "approve"
+    status, values = ("approved", decision.values) if approved else ("rejected", {})
+    if (approval.status, approval.values) == (status, values):
+        return run
+    if approval.status != "pending" or now >= approval.expires_at:
+        ended = "expired" if approval.status == "pending" else approval.status
+        by_whom = f" by {approval.decided_by}" if approval.decided_by else ""
+        raise Conflict(f"The approval is already {ended}{by_whom}.")
+    _check(approval.question or Question(kind="tool_approval"), decision)
+
+    run = _settle(run, status=status, values=values, decided_by=by, decided_at=now, comment=decision.comment)
+    if approval.kind == "gate" and not approved:
+        return finish(run, State.FAILED, Reason.APPROVAL_REJECTED, f"Rejected by {by}.", now)
+    # An agent is told of a rejection too, and goes on without the tool.
+    return run.with_last_attempt(state=State.QUEUED).changed(state=State.QUEUED, not_before=None)
+
+
+def reply_due(run: Run) -> Reply | None:
+    """What the agent is to be told, if the attempt under way continues after a question."""
+    last = run.approvals[-1] if run.approvals else None
+    if last is None or last.question is None or last.attempt != len(run.attempts) - 1:
+        return None
+    return Reply(last.question.kind, last.status == "approved", last.question.filled(last.values))
+
+
+def _settle(run: Run, **fields: Any) -> Run:
+    return run.changed(approvals=[*run.approvals[:-1], run.approvals[-1].model_copy(update=fields)])
+
+
+def _check(question: Question, decision: Decision) -> None:
+    if decision.decision not in question.decisions:
+        raise Invalid(f"decision: the agent does not allow {decision.decision} here. Cancel the run instead.")
+    if decision.decision == "reject":
+        return
+    if len(decision.model_dump_json(include={"values"}).encode()) > LARGEST_ANSWER_BYTES:
+        raise Invalid(f"values: must be at most {LARGEST_ANSWER_BYTES} bytes.")
+    if unknown := decision.values.keys() - {field.name for field in question.fields}:
+        raise Invalid(f"values: nothing called {min(unknown)[:100]!r} was asked for.")
+    for field in question.fields:
+        if problem := field.problem(decision.values.get(field.name)):
+            raise Invalid(f"values.{field.name}: {problem}")

@@ -1,0 +1,1 @@
+"""Steps that wait for an event."""

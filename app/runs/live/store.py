@@ -1,0 +1,68 @@
+"""The output of calls under way, in MongoDB so that any replica can read it."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from operator import itemgetter
+
+from pymongo import IndexModel
+
+from app.agents.stored_events import Piece
+from app.kit.clock import now
+from app.kit.storage.mongo import Database, create_indexes, expire, insert_new, unjournaled
+from app.runs.models import Run
+
+KEPT_SECONDS = 86400
+
+
+@dataclass(frozen=True)
+class Batch:
+    start: int  # how many of the call's pieces came before
+    pieces: Sequence[Piece]
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self.pieces)
+
+
+class OutputStore:
+    def __init__(self, database: Database) -> None:
+        self._batches = unjournaled(database.live_output)
+        self._runs = database.runs
+
+    async def prepare(self) -> None:
+        await expire(self._batches, "written_at", KEPT_SECONDS)
+        await create_indexes(self._batches, IndexModel([("task_id", 1), ("run_id", 1), ("call", 1), ("end", 1)]))
+
+    async def add(self, run: Run, batch: Batch) -> None:
+        """To the call that `run` has under way. Safe to repeat."""
+        place = {"task_id": run.task_id, "run_id": run.run_id, "call": len(run.calls), "end": batch.end}
+        key = f"{run.run_id}:{len(run.calls)}:{batch.start}"
+        await insert_new(self._batches, [{"_id": key, "written_at": now()} | place | asdict(batch)])
+
+    async def read(self, run: Run, call: int, after: int = 0) -> list[Piece]:
+        """The call's pieces after the first `after`, as far as they go without a gap."""
+        return (await self.read_many([(run, call, after)]))[0]
+
+    async def read_many(self, wanted: Sequence[tuple[Run, int, int]]) -> list[list[Piece]]:
+        """`read`, for different runs in one query."""
+        if not wanted:
+            return []
+        places = [
+            {"task_id": run.task_id, "run_id": run.run_id, "call": call, "end": {"$gt": after}}
+            for run, call, after in wanted
+        ]
+        starts = {run.run_id: after for run, _, after in wanted}
+        pieces: dict[str, list[Piece]] = {run_id: [] for run_id in starts}
+        for batch in sorted(await self._batches.find({"$or": places}).to_list(None), key=itemgetter("end")):
+            so_far = pieces[batch["run_id"]]
+            if (known := starts[batch["run_id"]] + len(so_far) - batch["start"]) >= 0:
+                so_far += [Piece(**piece) for piece in batch["pieces"][known:]]
+        return list(pieces.values())
+
+    async def delete_for(self, task_id: str) -> None:
+        await self._batches.delete_many({"task_id": task_id})
+
+    async def delete_if_orphaned(self, run: Run) -> None:
+        """A worker goes on writing until it learns that the task was deleted."""
+        if not await self._runs.find_one({"_id": run.run_id}, ["_id"]):
+            await self._batches.delete_many({"task_id": run.task_id, "run_id": run.run_id})

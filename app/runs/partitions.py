@@ -1,0 +1,44 @@
+"""Which runs of a task may go side by side. Pure.
+
+Without `concurrency` a task has one lane, named by its id. With it, a lane is `<task id>/<expression>/<value>`, the
+last two as digests, and the runs that have no key share the lane of null.
+"""
+
+import random
+from collections.abc import Collection, Sequence
+from itertools import takewhile
+
+from app.definitions.tasks.models import Task
+from app.kit.ids import digest
+from app.kit.storage.mongo import Document
+from app.runs.models import State
+
+NO_KEY = "null"
+
+
+def partition_of(task: Task, key: str = NO_KEY) -> str:
+    """`key` is the value of the task's expression, as JSON."""
+    return f"{task.id}/{digest(task.concurrency.key)}/{digest(key)}" if task.concurrency else task.id
+
+
+def contenders(task: Task, entries: Sequence[Document]) -> list[Document]:
+    """The part of a line in which each lane goes at its own pace, and the runs behind it that have begun.
+
+    Keys from different expressions cannot be compared: two such runs may be about the same thing. So after an edit
+    of `concurrency`, the runs from before it all go first.
+    """
+
+    def expression(entry: Document) -> str:
+        return str(entry["lane"]).removeprefix(task.id).rpartition("/")[0]
+
+    front = list(entries[:1])
+    if task.concurrency:
+        front = list(takewhile(lambda entry: expression(entry) == expression(entries[0]), entries))
+    return [*front, *(entry for entry in entries[len(front) :] if entry["state"] != State.QUEUED)]
+
+
+def free_permit(task: Task, taken: Collection[str]) -> str | None:
+    """One of the task's `width` seats. At random, so that workers choosing at the same moment seldom collide."""
+    if len(taken) >= task.width:
+        return None
+    return random.choice([seat for number in range(task.width) if (seat := f"{task.id}/{number}") not in taken])

@@ -1,0 +1,1 @@
+"""Telling a task's workflow of its runs."""

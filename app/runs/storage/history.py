@@ -1,0 +1,108 @@
+"""Lists of runs, kept cheap however much the runs hold: the CAIPE UI asks for one every five seconds."""
+
+import re
+from dataclasses import dataclass
+from datetime import datetime
+
+import structlog
+from pydantic import ValidationError
+
+from app.kit.errors import BadRequest
+from app.kit.storage.mongo import ANY_CASE, Database, Document
+from app.runs.models import Run, RunTrigger, State
+from app.runs.output import PREVIEW_CHARACTERS
+from app.runs.storage.documents import read_run
+from app.runs.storage.store import FROM_CAIPE, IN_QUEUE, NEWEST_FIRST
+
+log = structlog.get_logger()
+
+CONTENT_BUDGET = 2 * 2**20
+CONTENT = ("request_prompt", "response_full", "earlier_responses", "events", "inputs", "steps", "approvals")
+CAIPE_RUN_SIZE = 32 * 2**10  # its documents do not say, so this stands in
+CUT_MARK = "… [cut: open the run for the rest]"
+
+
+@dataclass(frozen=True)
+class RunQuery:
+    limit: int
+    task_id: str | None = None
+    owner: str | None = None
+    states: tuple[State, ...] = ()
+    trigger: RunTrigger | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+    id_prefix: str | None = None
+    parent_run_id: str | None = None
+    after: str | None = None
+
+    @property
+    def by_owner(self) -> bool:
+        """Whether the owner's index serves it. That one ignores case, so a query that uses it can use no other."""
+        return self.owner is not None and not (self.task_id or self.id_prefix or self.parent_run_id)
+
+
+@dataclass(frozen=True)
+class Listed:
+    run: Run
+    abridged: bool
+
+
+class History:
+    def __init__(self, database: Database) -> None:
+        self._runs = database.runs
+
+    async def page(self, query: RunQuery) -> list[Listed]:
+        """Newest first. Runs come with their prompt, response and events for as long as those fit the budget."""
+        projection = dict.fromkeys(("context", *CONTENT), False)
+        collation = ANY_CASE if query.by_owner else None
+        found = self._runs.find(await self._conditions(query), projection, collation=collation, batch_size=query.limit)
+        if query.id_prefix:
+            found = found.hint("_id_")
+        documents = await found.sort(NEWEST_FIRST).limit(query.limit).to_list(None)
+
+        affordable, budget = [], CONTENT_BUDGET
+        for document in documents:
+            if (size := document.get("content_size", CAIPE_RUN_SIZE)) <= budget:
+                affordable.append(document["_id"])
+                budget -= size
+        contents = self._runs.find({"_id": {"$in": affordable}}, list(CONTENT), batch_size=query.limit)
+        content = {each["_id"]: each async for each in contents}
+
+        listed = []
+        for document in documents:
+            instead = {"response_full": _marked(document.get("response_preview"))}
+            try:
+                run = read_run(document | content.get(document["_id"], instead))
+            except (KeyError, ValidationError):
+                log.warning("run_unreadable", run_id=str(document["_id"]))
+                continue
+            listed.append(Listed(run, abridged=document["_id"] not in content))
+        return listed
+
+    async def _conditions(self, query: RunQuery) -> Document:
+        named = {"task_id": query.task_id, "parent_run_id": query.parent_run_id, "trigger": query.trigger}
+        conditions: list[Document] = [{name: value for name, value in named.items() if value is not None}]
+        if query.owner is not None:
+            in_any_case = {"$regex": f"^{re.escape(query.owner)}$", "$options": "i"}
+            conditions.append({"owner_id": query.owner if query.by_owner else in_any_case})
+        if query.id_prefix:
+            conditions.append({"_id": {"$gte": query.id_prefix, "$lt": f"{query.id_prefix}\U0010ffff"}})
+        if query.states:
+            # Each alternative names what lets an index serve it, so that a rare state is found without a long walk.
+            ours = [{"state": state} | ({} if state.finished else IN_QUEUE) for state in query.states]
+            statuses = [state for state in query.states if state == state.status]  # all that CAIPE's runs can have
+            conditions.append({"$or": [*ours, FROM_CAIPE | {"status": {"$in": statuses}}] if statuses else ours})
+        if query.since:
+            conditions.append({"started_at": {"$gte": query.since}})
+        if query.until:
+            conditions.append({"started_at": {"$lt": query.until}})
+        if query.after:
+            if not (last := await self._runs.find_one({"_id": query.after}, ["started_at"])):
+                raise BadRequest("cursor: must be the run_id of the last run on the page before.")
+            conditions.append({"started_at": {"$lte": last["started_at"]}})
+            conditions.append({"$or": [{"started_at": {"$lt": last["started_at"]}}, {"_id": {"$lt": query.after}}]})
+        return {"$and": conditions}
+
+
+def _marked(preview: object) -> object:
+    return preview + CUT_MARK if isinstance(preview, str) and len(preview) >= PREVIEW_CHARACTERS else preview

@@ -1,0 +1,47 @@
+"""Compare-and-set on runs, with the changes that come at once sharing a write and its wait for the journal."""
+
+from dataclasses import dataclass
+
+from pymongo import UpdateOne
+from pymongo.errors import BulkWriteError, PyMongoError
+
+from app.kit.concurrency.batching import Batcher
+from app.kit.storage.mongo import Collection, Document, encoded, refusals_in
+from app.runs.models import Run
+from app.runs.storage.documents import changed_fields
+
+# Runs that are saved together start together, and end together. In large batches they would go on queueing for
+# MongoDB together, while their slots stand empty.
+LARGEST_BATCH = 12
+
+
+@dataclass(frozen=True)
+class _Change:
+    after: Run
+    write: UpdateOne
+
+
+class Saver:
+    def __init__(self, runs: Collection) -> None:
+        self._runs = runs
+        self._batches = Batcher(self._save_all, LARGEST_BATCH)
+
+    async def save(self, before: Run, after: Run) -> bool:
+        update: Document = {"$set": encoded(changed_fields(before, after))}
+        if before.state.finished and not after.state.finished:
+            update["$currentDate"] = {"position": {"$type": "timestamp"}}  # to the back of the line
+        current = {"_id": before.run_id, "version": {"$in": [before.version, after.version]}}
+        return await self._batches.submit(_Change(after, UpdateOne(current, update)))
+
+    async def _save_all(self, changes: list[_Change]) -> list[bool | Exception]:
+        refusals: dict[int, PyMongoError] = {}
+        try:
+            matched = (await self._runs.bulk_write([each.write for each in changes], ordered=False)).matched_count
+        except BulkWriteError as error:
+            matched, refusals = error.details["nMatched"], refusals_in(error)
+        if matched in (0, len(changes) - len(refusals)):
+            return [refusals.get(index, matched > 0) for index in range(len(changes))]
+        # MongoDB says how many matched, but not which.
+        stored = self._runs.find({"_id": {"$in": [each.after.run_id for each in changes]}}, ["version"])
+        versions = {document.get("version") async for document in stored}
+        return [refusals.get(index, each.after.version in versions) for index, each in enumerate(changes)]

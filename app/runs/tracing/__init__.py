@@ -1,0 +1,1 @@
+"""Traces from a delivery to its agent calls."""

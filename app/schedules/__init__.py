@@ -1,1 +1,0 @@
-"""When cron and interval tasks are due."""

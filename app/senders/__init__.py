@@ -1,0 +1,1 @@
+"""What webhook senders send, and how they sign it."""

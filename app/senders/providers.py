@@ -1,0 +1,195 @@
+"""The senders that are built in. To add one, declare it here and list it in `_BUILT_IN`."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from types import MappingProxyType
+
+from app.kit.errors import BadRequest, Unauthorized
+from app.senders.delivery import Delivery
+from app.senders.provider import BodyField, Header, Ping, Provider
+from app.senders.providers_file import read_providers_file
+from app.senders.schemes import Hmac, SignatureOrToken, Token
+from app.senders.timestamps import Timestamp
+
+CAIPE_FORM_PROVIDERS = ("github", "jira", "slack", "pagerduty")
+"""The providers for which the CAIPE UI has a form."""
+
+_FIVE_MINUTES = 300
+
+
+def _answer_slack_challenge(delivery: Delivery) -> dict[str, str] | None:
+    if delivery.payload.at("type") != "url_verification":
+        return None
+    challenge = BodyField("challenge").read(delivery)
+    if not (challenge and challenge.isprintable()):
+        raise BadRequest("A url_verification request needs a challenge of printable text.")
+    return {"challenge": challenge}
+
+
+GITHUB = Provider(
+    name="github",
+    scheme=Hmac(
+        header="X-Hub-Signature-256",
+        prefixes=("sha256=",),
+        # GitHub sends none, but senders that imitate GitHub may.
+        timestamp=Timestamp(header="X-Webhook-Timestamp", template="{timestamp}.{body}", required="never"),
+    ),
+    event_in=(Header("X-GitHub-Event"),),
+    id_in=(Header("X-GitHub-Delivery"),),
+    ping=Ping(Header("X-GitHub-Event"), "ping"),
+    retries=False,
+)
+
+JIRA = Provider(
+    name="jira",
+    scheme=Hmac(header="X-Hub-Signature", prefixes=("sha256=",)),
+    event_in=(BodyField("webhookEvent"),),
+    id_in=(Header("X-Atlassian-Webhook-Identifier"),),
+)
+
+SLACK = Provider(
+    name="slack",
+    scheme=Hmac(
+        header="X-Slack-Signature",
+        prefixes=("v0=",),
+        timestamp=Timestamp(
+            header="X-Slack-Request-Timestamp", template="v0:{timestamp}:{body}", tolerance_seconds=_FIVE_MINUTES
+        ),
+    ),
+    event_in=(BodyField("event.type"), BodyField("type"), BodyField("command")),
+    id_in=(BodyField("event_id"),),  # A retry has a new timestamp, and so a new signature.
+    ping=Ping(BodyField("ssl_check"), "1"),
+    challenge=_answer_slack_challenge,
+    issues_secret=True,
+)
+
+PAGERDUTY = Provider(
+    name="pagerduty",
+    scheme=Hmac(header="X-PagerDuty-Signature", prefixes=("v1=",), separator=","),
+    event_in=(BodyField("event.event_type"),),
+    id_in=(BodyField("event.id"),),  # Unlike X-Webhook-Id, it is signed.
+    ping=Ping(BodyField("event.event_type"), "pagey.ping"),
+    issues_secret=True,
+)
+
+GENERIC_HMAC = Provider(
+    name="generic_hmac",
+    scheme=Hmac(
+        header="X-Webhook-Signature-256",
+        prefixes=("sha256=",),
+        timestamp=Timestamp(header="X-Webhook-Timestamp", template="{timestamp}.{body}", required="with_tolerance"),
+    ),
+)
+
+_STANDARD_SIGNATURE = Hmac(
+    header="webhook-signature",
+    prefixes=("v1,",),
+    separator=" ",
+    encoding="base64",
+    timestamp=Timestamp(
+        header="webhook-timestamp", template="{id}.{timestamp}.{body}", tolerance_seconds=_FIVE_MINUTES
+    ),
+    id_header="webhook-id",
+    whsec=True,
+)
+
+STANDARD = Provider(
+    name="standard",
+    scheme=_STANDARD_SIGNATURE,
+    event_in=(BodyField("type"),),
+    id_in=(Header("webhook-id"),),
+)
+
+GITLAB = Provider(
+    name="gitlab",
+    scheme=SignatureOrToken(_STANDARD_SIGNATURE, Token(header="X-Gitlab-Token")),
+    event_in=(Header("X-Gitlab-Event"),),
+    id_in=(Header("webhook-id"), Header("Idempotency-Key")),
+    retries=False,
+)
+
+ALERTMANAGER = Provider(
+    name="alertmanager",
+    scheme=Token(header="Authorization", prefix="Bearer "),
+    event_in=(BodyField("status"),),
+    repeats_bodies=True,
+)
+
+GRAFANA = Provider(
+    name="grafana",
+    scheme=Hmac(
+        header="X-Grafana-Alerting-Signature",
+        # Grafana sends a timestamp only if its user names a header for it.
+        timestamp=Timestamp(
+            header="X-Grafana-Alerting-Timestamp",
+            template="{timestamp}:{body}",
+            tolerance_seconds=_FIVE_MINUTES,
+            required="never",
+        ),
+    ),
+    event_in=(BodyField("status"),),
+    repeats_bodies=True,
+)
+
+AGENTFLEET = Provider(
+    name="agentfleet",
+    scheme=Hmac(
+        header="X-Agentfleet-Signature",
+        prefixes=("sha256=",),
+        timestamp=Timestamp(
+            header="X-Agentfleet-Timestamp",
+            template="{timestamp}.{body}",
+            tolerance_seconds=_FIVE_MINUTES,
+            when_garbled=Unauthorized,
+        ),
+    ),
+    id_in=(Header("Idempotency-Key"),),
+)
+
+ACORNOPS_EVENT_ID = Header("x-acornops-event-id")
+ACORNOPS_TIMESTAMP = Timestamp(
+    header="x-acornops-timestamp",
+    template="{timestamp}.{body}",
+    tolerance_seconds=_FIVE_MINUTES,
+    iso=True,
+    when_garbled=Unauthorized,
+)
+
+ACORNOPS = Provider(
+    name="acornops",
+    scheme=Hmac(
+        header="x-acornops-signature",
+        prefixes=("sha256=", "v1="),
+        timestamp=ACORNOPS_TIMESTAMP,
+        secret_prefix="whsec_",
+    ),
+    id_in=(ACORNOPS_EVENT_ID,),
+)
+
+WEBEX = Provider(name="webex", scheme=Hmac(header="X-Spark-Signature", algorithm="sha1"))
+"""It verifies the Webex bot's own route. No task can choose it."""
+
+_BUILT_IN = (
+    GITHUB,
+    JIRA,
+    SLACK,
+    PAGERDUTY,
+    GENERIC_HMAC,
+    GITLAB,
+    STANDARD,
+    ALERTMANAGER,
+    GRAFANA,
+    AGENTFLEET,
+    ACORNOPS,
+)
+
+
+def load_providers(file: Path | None, replay_window_seconds: int) -> Mapping[str, Provider]:
+    """The providers that tasks can use, by name: those built in, with the file's laid over them."""
+    providers = {provider.name: provider for provider in _BUILT_IN}
+    if file is not None:
+        providers |= read_providers_file(file, built_in=providers)
+        providers.pop(WEBEX.name, None)
+    return MappingProxyType(
+        {name: provider.with_replay_window(replay_window_seconds) for name, provider in providers.items()}
+    )

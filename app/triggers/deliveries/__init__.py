@@ -1,0 +1,1 @@
+"""The path from a verified delivery to a run, and its log."""

@@ -1,0 +1,139 @@
+"""Writing the delivery log. An accepted delivery is not written here: its run is its record."""
+
+import asyncio
+import hashlib
+import uuid
+from collections import Counter
+from dataclasses import asdict, dataclass
+from datetime import timedelta
+from functools import partial
+from typing import Literal
+
+import structlog
+from pymongo import IndexModel, UpdateOne
+from pymongo.errors import PyMongoError
+
+from app.kit.clock import now
+from app.kit.concurrency.background import Background, OnDemand, for_each
+from app.kit.concurrency.batching import Batcher
+from app.kit.metrics import Metrics
+from app.kit.storage.mongo import (
+    Collection,
+    Database,
+    Document,
+    create_indexes,
+    encoded,
+    expire,
+    promptly,
+    through_outages,
+    unjournaled,
+)
+from app.runs.models import Context
+from app.senders.delivery import Claim
+from app.triggers.deliveries.outcomes import Kind, Outcome
+
+log = structlog.get_logger()
+
+FLUSH_SECONDS = 1.0
+
+# Each has the caps to itself, so that neither noise nor strangers can push out a delivery that still has to run.
+Shelf = Literal["owed", "declined", "counts"]
+
+
+@dataclass(frozen=True)
+class LogLimits:
+    age: timedelta
+    entries: int
+    size: int
+
+
+class DeliveryLog:
+    def __init__(self, database: Database, limits: LogLimits, metrics: Metrics, background: Background) -> None:
+        self._entries = database.deliveries
+        # One write at a time, so that a flood of refusals cannot crowd other owners' runs out of MongoDB.
+        self._journaled = Batcher(partial(_write_all, database.deliveries))
+        self._unjournaled = Batcher(partial(_write_all, unjournaled(database.deliveries)))
+        self._limits = limits
+        self._metrics = metrics
+        self._counts: Counter[tuple[str, Kind, str]] = Counter()
+        self._grown: set[tuple[str, Shelf]] = set()
+        self._flushing = OnDemand(self._flush, background)
+
+    async def prepare(self) -> None:
+        await expire(self._entries, "received_at", int(self._limits.age.total_seconds()))
+        order = [("task_id", 1), ("received_at", -1), ("_id", -1)]
+        await create_indexes(self._entries, IndexModel([*order, ("shelf", 1), ("size", 1)]))
+
+    async def record(self, task_id: str, outcome: Outcome, context: Context, claim: Claim | None) -> None:
+        """A verified delivery that started no run. A sender's retries of one that is over capacity share an entry."""
+        self._metrics.deliveries.labels(outcome.kind).inc()
+        owed = outcome.kind == "over_capacity"
+        shelf: Shelf = "owed" if owed else "declined"
+        kept = context.model_dump(exclude={"body"} if outcome.kind == "duplicate" else None)
+        entry = _entry(task_id, outcome, shelf) | {
+            "context": kept,
+            "size": (len(context.body) if "body" in kept else 0) + len(context.content_type),
+            "claim": asdict(claim) if claim else None,
+        }
+        entry_id = _derived_id(claim.key) if owed and claim else str(uuid.uuid4())
+        try:
+            await promptly(self._write(entry_id, entry, 1, durably=bool(outcome.refusal)))
+        except PyMongoError as error:
+            if outcome.refusal:  # its owner is promised that it can be replayed
+                raise
+            log.warning("delivery_not_logged", task_id=task_id, error=type(error).__name__)
+        self._grown.add((task_id, shelf))
+        self._flushing.ensure()
+
+    def count(self, task_id: str, reason: str, kind: Kind = "rejected") -> None:
+        """For a request of which nothing is kept. The task must exist, and `reason` hold none of the sender's text."""
+        self._counts[task_id, kind, reason] += 1
+        self._metrics.deliveries.labels("unverified" if kind == "rejected" else kind).inc()
+        self._flushing.ensure()
+
+    async def delete_for(self, task_id: str) -> None:
+        await self._entries.delete_many({"task_id": task_id})
+
+    async def _write(self, entry_id: str, entry: Document, count: int, *, durably: bool = False) -> None:
+        write = UpdateOne({"_id": entry_id}, {"$set": encoded(entry), "$inc": {"count": count}}, upsert=True)
+        await (self._journaled if durably else self._unjournaled).submit(write)
+
+    async def _flush(self) -> None:
+        while self._counts or self._grown:
+            await asyncio.sleep(FLUSH_SECONDS)
+            counts, self._counts = self._counts, Counter()
+            await for_each(counts.items(), self._add_count)
+            grown, self._grown = self._grown, set()
+            await for_each(grown, self._trim)
+
+    async def _add_count(self, counted: tuple[tuple[str, Kind, str], int]) -> None:
+        (task_id, kind, reason), count = counted
+        entry = _entry(task_id, Outcome(kind, reason=reason), "counts")
+        entry_id = _derived_id(f"{task_id} {entry['received_at']:%F %H} {reason}")
+        await through_outages(lambda: self._write(entry_id, entry, count))  # it may count what an outage has lost
+        self._grown.add((task_id, "counts"))
+
+    async def _trim(self, grown: tuple[str, Shelf]) -> None:
+        task_id, shelf = grown
+        newest_first = self._entries.find({"task_id": task_id, "shelf": shelf}, ["size"], sort=[("received_at", -1)])
+        size, surplus = 0, []
+        for number, entry in enumerate(await newest_first.to_list(None), 1):
+            size += entry["size"]
+            if number > self._limits.entries or size > self._limits.size:
+                surplus.append(entry["_id"])
+        if surplus:
+            await unjournaled(self._entries).delete_many({"_id": {"$in": surplus}})
+
+
+async def _write_all(entries: Collection, writes: list[UpdateOne]) -> list[None]:
+    await entries.bulk_write(writes)
+    return [None] * len(writes)
+
+
+def _entry(task_id: str, outcome: Outcome, shelf: Shelf) -> Document:
+    told = {"outcome": outcome.kind, "reason": outcome.reason, "run_id": outcome.run_id}
+    return {"task_id": task_id, "shelf": shelf, "received_at": now(), "size": 0} | told
+
+
+def _derived_id(name: str) -> str:
+    return str(uuid.UUID(bytes=hashlib.sha256(name.encode()).digest()[:16]))

@@ -1,0 +1,20 @@
+"""What can become of a delivery."""
+
+from dataclasses import dataclass
+from typing import Literal, Self
+
+from app.kit.errors import OverCapacity, Refusal
+
+Kind = Literal["accepted", "duplicate", "filtered", "rejected", "over_capacity"]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    kind: Kind
+    run_id: str | None = None  # the new run, or the first run of a duplicate
+    reason: str | None = None
+    refusal: Refusal | None = None  # what to answer a delivery that is rejected or over capacity
+
+    @classmethod
+    def refused(cls, refusal: Refusal) -> Self:
+        return cls("over_capacity" if isinstance(refusal, OverCapacity) else "rejected", None, str(refusal), refusal)

@@ -1,0 +1,1 @@
+"""An owner's conditions, schemas and mappings, evaluated in a sandbox."""

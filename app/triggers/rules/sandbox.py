@@ -1,0 +1,100 @@
+"""Child processes that evaluate owners' schemas and expressions, so that none can stall or exhaust the service."""
+
+import asyncio
+import os
+import signal
+import sys
+from asyncio.subprocess import DEVNULL, PIPE, Process
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from weakref import WeakValueDictionary
+
+from msgspec import msgpack
+
+from app.kit.errors import OverCapacity
+from app.triggers.rules.messages import LENGTH, Answer, Question, framed
+
+PROCESSES = 4
+LONGEST_WAIT_SECONDS = 8.0  # GitHub gives up after ten
+STALLED_SECONDS = 30.0  # for a process that neither answers nor uses its CPU time
+
+
+class Sandbox:
+    """Processes start when they are needed. An owner uses one at a time. Owners take turns, as do their tasks."""
+
+    def __init__(self, cpu_seconds: float) -> None:
+        self._cpu_seconds = cpu_seconds
+        self._idle: list[Process] = []
+        self._places = asyncio.Semaphore(PROCESSES)
+        self._locks: WeakValueDictionary[tuple[str, ...], asyncio.Lock] = WeakValueDictionary()
+
+    async def ask(self, owner: str, task_id: str, question: Question) -> Answer:
+        """Raises `OverCapacity` if the owner's turn does not come in time."""
+        async with self._turn(owner, task_id):
+            child = await self._child()
+            try:
+                async with asyncio.timeout(self._cpu_seconds + STALLED_SECONDS):
+                    answer = await _exchange(child, question)
+            except (asyncio.IncompleteReadError, ConnectionError):
+                return Answer(fault=self._cause_of_death(await child.wait()))
+            except TimeoutError:
+                await _stop(child)
+                raise _busy() from None
+            except BaseException:
+                await _stop(child)  # its answer would be taken for the next question's
+                raise
+            self._idle.append(child)
+            return answer
+
+    async def aclose(self) -> None:
+        while self._idle:
+            await _stop(self._idle.pop())
+
+    @asynccontextmanager
+    async def _turn(self, owner: str, task_id: str) -> AsyncIterator[None]:
+        async with AsyncExitStack() as held:
+            try:
+                async with asyncio.timeout(LONGEST_WAIT_SECONDS):
+                    for whose in ((owner, task_id), (owner,)):
+                        await held.enter_async_context(self._locks.setdefault(whose, asyncio.Lock()))
+                    await held.enter_async_context(self._places)
+            except TimeoutError:
+                raise _busy() from None
+            yield
+
+    async def _child(self) -> Process:
+        while self._idle:
+            if (child := self._idle.pop()).returncode is None:
+                return child
+        return await asyncio.create_subprocess_exec(
+            *(sys.executable, "-P", "-m", "app.triggers.rules.sandbox_child", str(self._cpu_seconds)),
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
+            stdin=PIPE,
+            stdout=PIPE,
+            stderr=DEVNULL,  # a traceback could quote the payload
+            start_new_session=True,  # Ctrl-C is for the parent
+        )
+
+    def _cause_of_death(self, status: int) -> str:
+        if status == -signal.SIGPROF:
+            return f"The trigger's schema and expressions took more than {self._cpu_seconds:g} s of processor time."
+        return "The trigger's schema and expressions took too much memory, or could not be evaluated."
+
+
+async def _exchange(child: Process, question: Question) -> Answer:
+    assert child.stdin
+    assert child.stdout
+    child.stdin.write(framed(question))
+    await child.stdin.drain()
+    (length,) = LENGTH.unpack(await child.stdout.readexactly(LENGTH.size))
+    return msgpack.decode(await child.stdout.readexactly(length), type=Answer)
+
+
+async def _stop(child: Process) -> None:
+    with suppress(ProcessLookupError):
+        child.kill()
+    await child.wait()
+
+
+def _busy() -> OverCapacity:
+    return OverCapacity("Too many schemas and expressions are waiting to be evaluated. Try again shortly.")

@@ -1,0 +1,1 @@
+"""Firing cron and interval tasks."""

@@ -1,0 +1,124 @@
+"""Turning due occurrences into runs.
+
+A Schedule's fire only means "look": what is due follows from the task as it is now and from the last occurrence on
+record. So fires that are late, repeated or left over from an earlier definition do no harm.
+"""
+
+import asyncio
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from functools import partial
+from itertools import islice, takewhile
+
+from app.cron.timetable import SECOND, InvalidSchedule, Stretch, Timetable
+from app.definitions.tasks.models import Task
+from app.definitions.tasks.schedule_policy import SchedulePolicy, timetable_of
+from app.definitions.tasks.triggers import IntervalTrigger, TimedTrigger
+from app.kit.clock import now
+from app.kit.conversations import derived_id
+from app.kit.errors import BadRequest, Conflict
+from app.runs.admission.admission import Admission
+from app.runs.admission.models import Admitted
+from app.runs.drafts import draft
+from app.runs.models import Reason, Run, State
+from app.runs.storage.store import RunStore
+from app.triggers.schedules.skips import joined, left_to_caipe, skipped
+
+ON_TIME = timedelta(seconds=60)
+LONGEST_BACKFILL = 100
+
+
+def occurrence(task: Task, at: datetime, backfilled_by: str | None = None) -> Run:
+    """The id comes from the time, so one occurrence is one run however often it is fired."""
+    run_id = derived_id("occurrence", task.id, int(at.timestamp()))
+    return draft(task, "schedule", run_id, scheduled_for=at, backfilled=bool(backfilled_by), requested_by=backfilled_by)
+
+
+def owed_since(task: Task, fired_at: datetime | None) -> datetime:
+    """A paused Schedule is owed nothing. The reconciler sees an unpause late, and a fire may prove an earlier one."""
+    if not (task.schedule_paused or task.unpause_seen_at):
+        return task.scheduled_since
+    unpaused_by = filter(None, [task.unpause_seen_at, fired_at and fired_at - SECOND])
+    return max(task.scheduled_since, min(unpaused_by, default=now()))
+
+
+def plan(
+    task: Task, due: Stretch, moment: datetime, *, one_is_waiting: bool, run_by_caipe: datetime | None = None
+) -> list[Run]:
+    """A run for the newest occurrence, if it may run, and one record for all that may not."""
+    skip_all = partial(skipped, task, due.first, due.last, due.count)
+    # CAIPE counts an interval from its own start, so its fire stands for the occurrence that is nearest to it.
+    if run_by_caipe and isinstance(task.trigger, IntervalTrigger) and due.last - run_by_caipe < task.trigger.period / 2:
+        return [left_to_caipe(task, due.last, run_by_caipe)]
+    if task.paused and not task.paused.trial_is_due(moment):
+        return [skip_all(Reason.TASK_PAUSED)]
+    if one_is_waiting:
+        return [skip_all(Reason.PREVIOUS_WAITING)]
+    if moment - due.last > ON_TIME and isinstance(task.trigger, TimedTrigger) and task.trigger.missed == "skip":
+        return [skip_all(Reason.MISSED)]
+    earlier = [skipped(task, due.first, due.before_last, due.count - 1, Reason.MISSED)] if due.before_last else []
+    return [*earlier, occurrence(task, due.last)]
+
+
+@dataclass(frozen=True)
+class Firer:
+    policy: SchedulePolicy
+    runs: RunStore
+    admission: Admission
+    run_retention_days: int | None
+
+    async def fire_due(self, task: Task, fired_at: datetime | None = None) -> None:
+        """`fired_at` is Temporal's idea of the time, which counts if our clock is behind it."""
+        if timetable := self.policy.in_force(task):
+            while not await self._record_due(task, timetable, fired_at):
+                continue
+
+    async def _record_due(self, task: Task, timetable: Timetable, fired_at: datetime | None) -> bool:
+        """False if another process has lengthened the last record meanwhile, so that less is due."""
+        latest = await self.runs.last_occurrence(task.id)
+        last, state = latest or (task.scheduled_since, None)
+        handled = max(owed_since(task, fired_at), last)
+        moment = max(now(), fired_at or handled)
+        if not timetable.between(handled, moment):
+            return True
+        # CAIPE's own service may have had the database until a moment ago.
+        run_by_caipe = await self.runs.last_start_by_caipe(task.id, handled)
+        if not (due := timetable.between(run_by_caipe or handled, moment)):
+            return True
+        # Behind a record that never ran, an earlier run may still be waiting.
+        one_is_waiting = state is State.QUEUED or (
+            state in (State.SKIPPED, State.CANCELLED) and await self.runs.has_scheduled_run_waiting(task.id, last)
+        )
+        runs = plan(task, due, moment, one_is_waiting=one_is_waiting, run_by_caipe=run_by_caipe)
+        if state is State.SKIPPED and runs[0].missed_since and (run_by_caipe or handled) == last:
+            earlier = await self.runs.skipped_until(task.id, last)
+            if earlier and (longer := joined(earlier, runs[0])):
+                if not await self.runs.save(earlier, longer):
+                    return False
+                del runs[0]
+            elif await self.runs.last_occurrence(task.id) != latest:
+                return False
+        for run in runs:
+            await self.admission.admit(run)
+        return True
+
+    async def backfill(self, task: Task, start: datetime, end: datetime, by: str) -> dict[datetime, Admitted]:
+        """Queues each occurrence from `start` to `end`, both included, that has no run yet."""
+        if not task.enabled:
+            raise Conflict("The task is disabled. Enable it to backfill.")
+        if not start <= end <= now():
+            raise BadRequest("start must not be after end, nor end in the future.")
+        if (days := self.run_retention_days) and start < now() - timedelta(days=days):
+            raise BadRequest(f"start: runs are kept for {days} days, so an earlier occurrence might run twice.")
+        try:
+            timetable = timetable_of(task)
+        except InvalidSchedule as error:
+            raise Conflict(f"The schedule cannot be used: {error}.") from None
+        if timetable is None:
+            raise Conflict("Only a cron or interval task can be backfilled.")
+        within = (at for at in timetable.after(start - SECOND) if at >= start)
+        times = list(islice(takewhile(lambda at: at <= end, within), LONGEST_BACKFILL + 1))
+        if len(times) > LONGEST_BACKFILL:
+            raise BadRequest(f"The range holds more than {LONGEST_BACKFILL} occurrences. Backfill it in parts.")
+        admissions = (self.admission.admit(occurrence(task, at, backfilled_by=by)) for at in times)
+        return dict(zip(times, await asyncio.gather(*admissions), strict=True))

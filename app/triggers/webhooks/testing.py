@@ -1,0 +1,71 @@
+"""What a sample delivery would do, found by the code that handles real ones. Nothing is stored or run."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from app.definitions.playbooks.library import Library
+from app.definitions.playbooks.placeholders import TooLong, render
+from app.definitions.tasks.models import Task
+from app.definitions.tasks.triggers import EventTrigger, SealedWebhookTrigger
+from app.kit.errors import BadRequest, Conflict
+from app.runs.drafts import draft
+from app.runs.message import message_for
+from app.runs.models import Context, Run
+from app.runs.preparation import placeholder_values, with_steps
+from app.senders.delivery import Delivery
+from app.senders.payload import Payload
+from app.senders.provider import Provider
+from app.triggers.deliveries.outcomes import Kind, Outcome
+from app.triggers.deliveries.schemas import Rehearsal, Sample
+from app.triggers.webhooks.hooks import Hook
+from app.triggers.webhooks.receiver import Receiver
+
+
+@dataclass(frozen=True)
+class Rehearser:
+    receiver: Receiver
+    providers: Mapping[str, Provider]
+    playbooks: Library
+
+    async def rehearse(self, task: Task, sample: Sample) -> Rehearsal:
+        delivery = _delivery(sample)
+        run = await self._run(task, delivery)
+        if isinstance(run, Outcome):
+            return Rehearsal(fires=False, outcome=run.kind, reason=run.reason)
+        reason = message = None
+        if run.context and (fault := delivery.payload.json_fault):
+            reason = f"{fault} The agent would get it as text."
+        try:
+            run = await self._at_first_step(run)
+            message = message_for(run)
+        except (BadRequest, TooLong) as error:
+            reason = f"The run would fail: {error}"
+        if not task.enabled:
+            reason = "The task is disabled."
+        outcome: Kind = "accepted" if task.enabled else "rejected"
+        return Rehearsal(fires=task.enabled, outcome=outcome, reason=reason, inputs=run.inputs, message=message)
+
+    async def _run(self, task: Task, delivery: Delivery) -> Run | Outcome:
+        trigger, payload = task.trigger, delivery.payload
+        if isinstance(trigger, SealedWebhookTrigger):
+            if not (provider := self.providers.get(trigger.provider)):
+                raise Conflict("The trigger's provider is not among ENABLED_WEBHOOK_PROVIDERS.")
+            return await self.receiver.rehearse(Hook(task, trigger, provider), delivery)
+        if isinstance(trigger, EventTrigger):
+            source, event = delivery.header("ce-source") or None, delivery.header("ce-type") or trigger.event_type
+            context = Context(body=payload.body, content_type=payload.content_type, source=source, event=event)
+            return await self.receiver.gateway.rehearse(task, context)
+        return draft(task, "manual")
+
+    async def _at_first_step(self, run: Run) -> Run:
+        if run.playbook is None:
+            return run
+        run = with_steps(run, await self.playbooks.resolve(run.playbook, run.owner_id))
+        return run.changed(request_prompt=render(run.current_step.prompt, placeholder_values(run)))
+
+
+def _delivery(sample: Sample) -> Delivery:
+    headers = {name.lower(): value for name, value in sample.headers.items()}
+    body = sample.body if isinstance(sample.body, str) else json.dumps(sample.body, ensure_ascii=False)
+    return Delivery(headers, Payload(body.encode(), headers.get("content-type", "application/json")))

@@ -1,1 +1,0 @@
-"""The HTTP application that the domains' routes are mounted on."""

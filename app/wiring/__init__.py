@@ -1,0 +1,1 @@
+"""Builds each layer's parts from the settings."""

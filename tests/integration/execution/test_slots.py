@@ -1,0 +1,81 @@
+"""Two workers' view of the slots, at moments that whole processes pass too quickly to be caught in."""
+
+import uuid
+from collections import Counter
+from contextlib import aclosing
+
+import pytest
+
+from app.definitions.tasks.models import Task
+from app.execution.limits.fair_share import ConcurrencyLimits
+from app.execution.limits.slots import Slots
+from app.kit.concurrency.background import Background
+from app.kit.settings import load_settings
+from app.kit.storage.mongo import open_database
+from app.runs.drafts import draft
+from tests.support.users import task_body
+from tests.support.waiting import eventually
+
+HELD = {"lane": "holder", "overall": 0, "workspace": "holder", "in_workspace": 0, "holds": ["slot 0"]}
+
+
+@pytest.fixture
+def settings(servers):
+    return load_settings({"MONGODB_URI": servers.mongodb_uri, "MONGODB_DATABASE": f"test-{uuid.uuid4().hex[:8]}"})
+
+
+async def still_wanted():
+    return True
+
+
+async def test_a_slot_that_is_granted_but_not_yet_leased_goes_to_no_other_worker(settings, gate):
+    async with open_database(settings) as database, aclosing(Background()) as background:
+        granted = []
+
+        async def want(name):
+            slots = Slots(database, ConcurrencyLimits(per_owner=1, overall=1), background)
+            await slots.start()
+            async with slots.reserve(draft(Task(id=name, **task_body()), "manual"), still_wanted):
+                granted.append(name)
+                await gate.wait()
+
+        async def demand_of(name, renewed_since=None):
+            query = {"wants.lane": name} | ({"until": {"$gt": renewed_since["until"]}} if renewed_since else {})
+            return await eventually(lambda: database.slot_demand.find_one(query), f"{name} to wait", patience=20)
+
+        await database.runs.insert_one({"_id": "holder", "lease": HELD})
+        for name in ("earlier", "later"):
+            background.start(want(name))
+            demand = await demand_of(name)
+        await database.runs.delete_one({"_id": "holder"})
+
+        for _ in range(3):  # longer than a demand lasts unless it is renewed
+            demand = await demand_of("later", renewed_since=demand)
+        assert granted == ["earlier"]
+        gate.set()
+        await eventually(lambda: granted == ["earlier", "later"])
+
+
+async def test_a_run_keeps_its_place_however_long_it_waits_and_leaves_when_it_is_cancelled(settings, monkeypatch):
+    monkeypatch.setattr("app.execution.limits.slots.RECHECK_SECONDS", 0.01)
+    async with open_database(settings) as database, aclosing(Background()) as background:
+        await database.runs.insert_one({"_id": "holder", "lease": HELD})
+        slots = Slots(database, ConcurrencyLimits(per_owner=1, overall=1), background)
+        await slots.start()
+        looks, served = Counter(), []
+
+        async def want(name):
+            async def wanted():
+                looks[name] += 1
+                return name != "cancelled"
+
+            async with slots.reserve(draft(Task(id=name, **task_body()), "manual"), wanted) as grant:
+                served.append((name, grant is not None))
+
+        for name in ("cancelled", "earlier", "later"):
+            background.start(want(name))
+            await eventually(lambda name=name: looks[name])
+        await eventually(lambda: looks["earlier"] > 3)
+        await database.runs.delete_one({"_id": "holder"})
+        await eventually(lambda: len(served) == 3)
+        assert served == [("cancelled", False), ("earlier", True), ("later", True)]

@@ -1,0 +1,63 @@
+"""What goes with age, and what must not."""
+
+from datetime import timedelta
+
+import pytest
+
+from app.kit.clock import now
+from tests.support.agent import breaks, fails
+from tests.support.deployment import deploy
+from tests.support.users import GITHUB
+from tests.support.waiting import eventually
+
+
+@pytest.fixture(scope="module")
+async def service(servers, tmp_path_factory):
+    settings = {"RUN_RETENTION_DAYS": "60", "RECONCILE_INTERVAL_SECONDS": "1"}
+    async with deploy(servers, tmp_path_factory.mktemp("retention"), **settings) as deployment:
+        yield deployment
+
+
+async def sweep_after(service, task, days):
+    then, runs = now() - timedelta(days=days), service.database.autonomous_runs
+    await runs.update_many({"task_id": task.id}, {"$set": {"queued_at": then, "started_at": then}})
+    await runs.update_many({"task_id": task.id, "finished_at": {"$ne": None}}, {"$set": {"finished_at": then}})
+    marks = service.database.autonomous_housekeeping
+    for _ in range(2):  # a sweep may have been under way
+        await marks.delete_one({"_id": "retention"})
+        await eventually(lambda: marks.find_one({"_id": "retention"}), "a sweep")
+
+
+async def test_payloads_and_runs_expire_but_not_while_they_wait(service, owner):
+    task = await owner.create(GITHUB, fails("no"), breaks())
+    failed, in_review = await task.accept({"n": 1}), await task.accept({"n": 2})
+    await owner.run_in(in_review, "needs_review")
+    await owner.post(f"{task.path}/pause")
+    queued = await task.accept({"n": 3})
+    with_payload = {"task_id": task.id, "context": {"$ne": None}}
+
+    await sweep_after(service, task, days=31)
+    assert set(await service.database.autonomous_runs.distinct("_id", with_payload)) == {in_review, queued}
+    assert (await owner.get(f"/runs/{failed}"))["payload_expired"]
+    refusal = await owner.request("POST", f"/runs/{failed}/resume")
+    assert (refusal.status_code, "payload has expired" in refusal.text) == (409, True)
+
+    await sweep_after(service, task, days=61)
+    assert [run["run_id"] for run in await task.runs()] == [queued]
+    assert await service.database.autonomous_runs.count_documents(with_payload) == 1
+
+
+async def test_deleting_runs_repeats_no_occurrence_and_reports_none_missed(service, owner):
+    task = await owner.create({"type": "cron", "schedule": "0 0 1 1 *"})
+    long_ago = {"scheduled_since": now() - timedelta(days=1200), "synced": False}
+    await service.database.autonomous_tasks.update_one({"_id": task.id}, {"$set": long_ago})
+    await task.called()
+    [fired] = [run["run_id"] for run in await task.runs() if run["reason"] != "missed"]
+    await owner.finished(fired)
+
+    await sweep_after(service, task, days=61)
+    await task.edit(description="Looks for what is due.")
+    assert [run["run_id"] for run in await task.runs()] == [fired]
+    assert len(task.calls) == 1
+    span = {"start": (now() - timedelta(days=800)).isoformat(), "end": now().isoformat()}
+    assert (await owner.request("POST", f"{task.path}/backfill", span)).status_code == 400

@@ -1,9 +1,0 @@
-from app.clock import now
-from app.notifications.formats import for_email
-from app.notifications.models import Notice
-
-
-def test_a_task_id_with_a_line_break_stays_within_the_subject():
-    notice = Notice(event="failure", at=now(), task_id="nightly\nreport", task_name="Nightly", detail="")
-    mail = for_email(notice, "1", "agents@example.com", "owner@example.com")
-    assert mail["Subject"] == r"A run failed: nightly\nreport"
