@@ -23,7 +23,7 @@ CLOSED_EARLY = Outcome(
 
 
 @dataclass(frozen=True)
-class Answer:
+class AgentResponse:
     """A response whose body is still to be read, and the token or key that it was asked with."""
 
     response: httpx.Response
@@ -67,7 +67,7 @@ class Answer:
         return Outcome(ending, f"The agent reported an error: {self.quote(error) or 'it gave no reason.'}")
 
 
-Refusals = Callable[[Answer, dict[str, Any]], Outcome]
+Refusals = Callable[[AgentResponse, dict[str, Any]], Outcome]
 """What a status that is not a success means, given the body that came with it."""
 
 

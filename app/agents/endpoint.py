@@ -10,7 +10,7 @@ from typing import Any
 import httpx
 import structlog
 
-from app.agents.answers import Answer, Refusals
+from app.agents.answers import AgentResponse, Refusals
 from app.agents.bodies import read_refusal
 from app.agents.http import NEVER_SENT, THROUGH_PROXY, kind_of
 from app.agents.interface import AgentCall, BeforeSend, CallError, Ending, Outcome, Owner, go_ahead
@@ -61,7 +61,7 @@ class Endpoint:
         return f"{base}{path}{mark}{query}"
 
     async def turn(
-        self, call: AgentCall, request: Request, read: Callable[[Answer], Awaitable[Outcome]], refusals: Refusals
+        self, call: AgentCall, request: Request, read: Callable[[AgentResponse], Awaitable[Outcome]], refusals: Refusals
     ) -> Outcome:
         """Sends the request that sets the agent to work, and has a successful answer read."""
         try:
@@ -70,12 +70,12 @@ class Endpoint:
                     return refusals(answer, await read_refusal(answer.response))
                 with self.reading():
                     return await read(answer)
-        except CallError as setback:
-            return setback.outcome
+        except CallError as failure:
+            return failure.outcome
 
     @asynccontextmanager
-    async def opened(self, call: AgentCall, request: Request) -> AsyncIterator[Answer]:
-        """Sends the request that sets the agent to work. Raises `Setback` if there is no response."""
+    async def opened(self, call: AgentCall, request: Request) -> AsyncIterator[AgentResponse]:
+        """Sends the request that sets the agent to work. Raises `CallError` if there is no response."""
         if call.owner.scope and not self.tokens:
             raise CallError(Ending.FAILED, "The step sets a scope, but there is no token exchange to narrow.")
         if call.fresh_token and self.tokens:
@@ -95,7 +95,7 @@ class Endpoint:
 
     @contextmanager
     def reading(self) -> Iterator[None]:
-        """Raises `Setback` for a body that breaks off. By now, no error proves that the agent did not start."""
+        """Raises `CallError` for a body that breaks off. By now, no error proves that the agent did not start."""
         try:
             yield
         except EndlessEvent:
@@ -103,15 +103,15 @@ class Endpoint:
         except httpx.HTTPError as error:
             raise CallError.of(self._lost(error)) from None
 
-    async def look_up(self, owner: Owner, request: Request, refusals: Refusals) -> tuple[Answer, dict[str, Any]]:
-        """For a quick request that starts no work, and so is always safe to repeat. Raises `Setback`."""
+    async def look_up(self, owner: Owner, request: Request, refusals: Refusals) -> tuple[AgentResponse, dict[str, Any]]:
+        """For a quick request that starts no work, and so is always safe to repeat. Raises `CallError`."""
         answer, body = await self.fetch(owner, request)
         if answer.response.is_success:
             return answer, body
         outcome = refusals(answer, body)
         raise CallError.of(replace(outcome, ending=Ending.UNAVAILABLE) if outcome.ending is Ending.UNKNOWN else outcome)
 
-    async def fetch(self, owner: Owner, request: Request) -> tuple[Answer, dict[str, Any]]:
+    async def fetch(self, owner: Owner, request: Request) -> tuple[AgentResponse, dict[str, Any]]:
         """Like `look_up`, but leaves the status to the caller."""
         try:
             async with asyncio.timeout(self.probe_timeout_seconds):
@@ -124,14 +124,14 @@ class Endpoint:
     async def stop(self, call: AgentCall, request: Request) -> None:
         try:
             await self.look_up(call.owner, request, self.refusal)
-        except CallError as setback:
-            log.warning("agent_cancel_failed", conversation_id=call.conversation_id, ending=setback.outcome.ending)
+        except CallError as failure:
+            log.warning("agent_cancel_failed", conversation_id=call.conversation_id, ending=failure.outcome.ending)
 
-    def refusal(self, answer: Answer, body: Mapping[str, Any]) -> Outcome:
+    def refusal(self, answer: AgentResponse, body: Mapping[str, Any]) -> Outcome:
         """The usual `Refusals`."""
         return outcome_of_refusal(answer.response, body, self.explain(answer, body))
 
-    def explain(self, answer: Answer, body: Mapping[str, Any]) -> str:
+    def explain(self, answer: AgentResponse, body: Mapping[str, Any]) -> str:
         """A status that is not a success, in the server's words and with our advice."""
         status = answer.response.status_code
         sentences = [f"{self.title} answered HTTP {status}.", answer.quote(error_in(body))]
@@ -147,7 +147,7 @@ class Endpoint:
         reason = f"The agent sent nothing for {self.timeout_seconds:g} s ({self.timeout_setting})."
         return Outcome(Ending.UNKNOWN, reason)
 
-    def unreadable(self, answer: Answer, lacking: str) -> Outcome:
+    def unreadable(self, answer: AgentResponse, lacking: str) -> Outcome:
         reason = f"{self.title} answered HTTP {answer.response.status_code} without {lacking}."
         return Outcome(Ending.UNKNOWN, f"{reason} Check {self.url_setting}, and any proxy on the way.")
 
@@ -156,7 +156,7 @@ class Endpoint:
             return self.silent()
         return Outcome(Ending.UNKNOWN, "The connection broke before the agent had finished.")
 
-    async def _ask(self, owner: Owner, request: Request, before_send: BeforeSend = go_ahead) -> Answer:
+    async def _ask(self, owner: Owner, request: Request, before_send: BeforeSend = go_ahead) -> AgentResponse:
         """A 401 comes before any work, so a fresh token is given one try."""
         answer = await self._send(owner, request, before_send)
         if answer.response.status_code == 401 and self.tokens:
@@ -164,7 +164,7 @@ class Endpoint:
             answer = await self._send(owner, request, before_send)
         return answer
 
-    async def _send(self, owner: Owner, request: Request, before_send: BeforeSend) -> Answer:
+    async def _send(self, owner: Owner, request: Request, before_send: BeforeSend) -> AgentResponse:
         key = Key(await self.tokens.token_for(owner)) if self.tokens else self.key
         headers = {"Accept": "application/json", "Content-Type": "application/json", **request.headers}
         if key:
@@ -182,4 +182,4 @@ class Endpoint:
         response = await self.http.send(built, stream=True, auth=httpx.Auth() if key else httpx.USE_CLIENT_DEFAULT)
         if response.status_code == 401 and self.tokens and key:
             self.tokens.drop(owner, key.value)
-        return Answer(response, key.value if key else None, self.max_event_bytes)
+        return AgentResponse(response, key.value if key else None, self.max_event_bytes)

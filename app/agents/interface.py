@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Protocol, Self
 
-from app.agents.questions import LARGEST_QUESTION_BYTES, Question, Reply
+from app.agents.questions import LARGEST_QUESTION_BYTES, Answer, Question
 from app.agents.transcript import Transcript
 
 
@@ -24,7 +24,7 @@ class Exchange:
 
     message: str
     answer: str
-    bookmark: str | None = None
+    remote_task_id: str | None = None
 
 
 async def _nothing_earlier() -> Sequence[Exchange]:
@@ -45,9 +45,9 @@ class AgentCall:
     conversation_id: str
     trace_id: str
     message: str
-    reply: Reply | None = None  # continues the conversation after a question, in place of `message`
+    answer: Answer | None = None  # continues the conversation after a question, in place of `message`
     fresh_token: bool = False  # so that a revocation since the last call holds
-    bookmark: str | None = None  # what the client noted in the transcript of the turn to continue or to cancel
+    remote_task_id: str | None = None  # from the transcript of the call to continue or to cancel
     earlier: Callable[[], Awaitable[Sequence[Exchange]]] = _nothing_earlier  # read only for an agent that needs it
     traceparent: str | None = None
     run_id: str | None = None
@@ -110,7 +110,7 @@ class Agent(Protocol):
         """Stream one turn into `transcript`. Failures are outcomes, not exceptions."""
 
     async def rejoin(self, call: AgentCall, transcript: Transcript) -> Outcome | None:
-        """Follow the turn that `call.bookmark` names to its end, into a fresh `transcript`. It starts no work.
+        """Follow the turn that `call.remote_task_id` names to its end, into a fresh `transcript`. It starts no work.
 
         None, with nothing written, if this agent's turns do not outlive the worker that began them.
         """

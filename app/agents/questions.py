@@ -95,7 +95,7 @@ class Question(BaseModel):
 
 
 @dataclass(frozen=True)
-class Reply:
+class Answer:
     kind: Literal["tool_approval", "form_input"]
     approved: bool
     values: dict[str, Any]

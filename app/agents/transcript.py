@@ -36,7 +36,7 @@ class Transcript:
         self._tool_names: dict[str, str] = {}
         self._sub_agent_passages: dict[str, BoundedText] = {}
         self._news: list[BoundedText | Piece] = []
-        self.bookmark: str | None = None
+        self.remote_task_id: str | None = None
 
     @property
     def text(self) -> str:
@@ -62,16 +62,16 @@ class Transcript:
         """Whether anything is missing from `text` or `events`."""
         return self._response().cut or self._events_left_out or any(event.part.cut for event in self._events)
 
-    def take_news(self) -> list[Piece]:
+    def take_pieces(self) -> list[Piece]:
         """What has happened since this was last asked."""
         news, self._news = self._news, []
         return [each if isinstance(each, Piece) else Piece("text", str(each)) for each in news]
 
-    def set_bookmark(self, bookmark: str) -> None:
+    def set_remote_task_id(self, bookmark: str) -> None:
         """A client's own note of how to find this turn at the agent again, from any worker."""
-        if self.bookmark is None:
+        if self.remote_task_id is None:
             self._news.append(Piece("bookmark", bookmark))
-        self.bookmark = bookmark
+        self.remote_task_id = bookmark
 
     def replay(self, piece: Piece) -> None:
         match piece.kind:
@@ -82,7 +82,7 @@ class Transcript:
             case "tool_end":
                 self.end_tool(piece.call_id, piece.text, failed=piece.failed)
             case "bookmark":
-                self.set_bookmark(piece.text)
+                self.set_remote_task_id(piece.text)
 
     def say(self, fragment: str) -> None:
         if not fragment:

@@ -77,9 +77,9 @@ class Attempts:
         async with recorder.copying():
             outcome = await _within(_guarded(streaming, call, transcript), limit - spent, held.ended)
             run = run.with_last_attempt(running_seconds=spent + (now() - began).total_seconds())
-            call = replace(call, bookmark=transcript.bookmark or call.bookmark)
+            call = replace(call, remote_task_id=transcript.remote_task_id or call.remote_task_id)
             if outcome is None:
-                if held.taken_over or (held.draining and call.bookmark and recorder.pieces):
+                if held.taken_over or (held.draining and call.remote_task_id and recorder.pieces):
                     return None  # the lease lapses, and whoever takes it over asks the agent for the call
                 await self.agent.cancel(call)
 

@@ -7,7 +7,7 @@ from app.agents.interface import AgentCall, Owner
 from app.definitions.tasks.models import Task
 from app.execution.conversation import Conversations
 from app.kit.conversations import derived_id
-from app.runs.approvals.rules import reply_due
+from app.runs.approvals.rules import answer_due
 from app.runs.models import Run
 
 
@@ -25,8 +25,8 @@ class Calls:
             conversation_id=run.attempts[-1].execution_context_id,
             trace_id=task.id,
             message="",
-            reply=reply_due(run),
-            bookmark=run.calls[-1].bookmark if run.calls and run.calls[-1].attempt == attempt else None,
+            answer=answer_due(run),
+            remote_task_id=run.calls[-1].bookmark if run.calls and run.calls[-1].attempt == attempt else None,
             earlier=partial(self.conversations.before, run),
             traceparent=run.traceparent,
             fresh_token=bool(run.playbook or run.approvals),

@@ -39,8 +39,8 @@ class RetryPolicy:
 
 def reached_agent(run: Run, outcome: Outcome) -> bool:
     # Retrying a reply that never arrived as a new attempt would repeat all that the agent did before it asked.
-    unsent_reply = outcome.ending is Ending.NOT_STARTED and approvals.reply_due(run)
-    return not (outcome.ending is Ending.UNAVAILABLE or unsent_reply)
+    unsent_answer = outcome.ending is Ending.NOT_STARTED and approvals.answer_due(run)
+    return not (outcome.ending is Ending.UNAVAILABLE or unsent_answer)
 
 
 def conclude(run: Run, outcome: Outcome, patience: RetryPolicy, now: datetime) -> Run:

@@ -24,7 +24,7 @@ def with_output(run: Run, transcript: Transcript, live_pieces: int, *, answered:
         events=len(events),
         last_words_length=len(last_words),
         last_words=shorten(last_words, PREVIEW_CHARACTERS),
-        bookmark=transcript.bookmark or _bookmark_so_far(run),
+        bookmark=transcript.remote_task_id or _bookmark_so_far(run),
         live_pieces=live_pieces,
     )
     return run.with_last_attempt(response_preview=preview).changed(

@@ -33,7 +33,7 @@ class Interface:
 
     def send(self, call: AgentCall, to: Bookmark) -> Request:
         """Without a stream, the agent is asked to answer at once, since a task can be cancelled only by its id."""
-        text = text_of(call.reply) if call.reply else call.message
+        text = text_of(call.answer) if call.answer else call.message
         ids = {"messageId": call.message_id or str(uuid.uuid4()), "contextId": to.context_id, "taskId": to.task_id}
         message: dict[str, object] = {name: value for name, value in ids.items() if value}
         if call.run_id:

@@ -8,7 +8,7 @@ from functools import partial
 
 from app.agents.a2a.card import Interface, card_url, choose_interface
 from app.agents.a2a.replies import UNREADABLE, Bookmark, TaskReader
-from app.agents.answers import Answer
+from app.agents.answers import AgentResponse
 from app.agents.endpoint import Endpoint, Request
 from app.agents.interface import AgentCall, CallError, Ending, Outcome, Owner, Probe
 from app.agents.refusals import error_in
@@ -34,10 +34,10 @@ class A2aAgent:
             interface = await self._interface(call.owner)
             if to.task_id and interface.streams:
                 await self._recall(call.owner, interface.get(to.task_id), reader)
-        except CallError as setback:
-            return setback.outcome
+        except CallError as failure:
+            return failure.outcome
 
-        async def read(answer: Answer) -> Outcome:
+        async def read(answer: AgentResponse) -> Outcome:
             if answer.streams:
                 return await answer.read_events(partial(reader.read_event, answer))
             outcome = reader.read_reply(answer, await answer.whole())
@@ -49,27 +49,27 @@ class A2aAgent:
         return await self._leave(call, transcript, outcome)
 
     async def rejoin(self, call: AgentCall, transcript: Transcript) -> Outcome | None:
-        bookmark = _parse_bookmark(call.bookmark)
+        bookmark = _parse_bookmark(call.remote_task_id)
         if not bookmark.task_id:
             return None
         try:
             interface = await self._interface(call.owner)
         except CallError:
             return None
-        transcript.set_bookmark(bookmark.model_dump_json())
+        transcript.set_remote_task_id(bookmark.model_dump_json())
         outcome = await self._poll(call.owner, interface.get(bookmark.task_id), TaskReader(transcript, bookmark))
         return await self._leave(call, transcript, outcome)
 
     async def cancel(self, call: AgentCall) -> None:
-        if task_id := _parse_bookmark(call.bookmark).task_id:
+        if task_id := _parse_bookmark(call.remote_task_id).task_id:
             with suppress(CallError):
                 await self.endpoint.stop(call, (await self._interface(call.owner)).cancel(task_id))
 
     async def probe(self, agent_id: str, owner: Owner) -> Probe:
         try:
             await self._interface(owner)
-        except CallError as setback:
-            return setback.probe
+        except CallError as failure:
+            return failure.probe
         return Probe(True, f"{self.endpoint.title} has a usable agent card.")
 
     async def _interface(self, owner: Owner) -> Interface:
@@ -95,9 +95,9 @@ class A2aAgent:
                 if outcome := await self._poll_once(owner, request, reader):
                     return outcome
                 failures = 0
-            except CallError as setback:
-                problem, pause = str(setback), max(pause, setback.outcome.retry_after or 0)
-                failures += setback.outcome.ending is not Ending.UNAVAILABLE  # that may pass, and the task goes on
+            except CallError as failure:
+                problem, pause = str(failure), max(pause, failure.outcome.retry_after or 0)
+                failures += failure.outcome.ending is not Ending.UNAVAILABLE  # that may pass, and the task goes on
             if reader.progress != before:
                 changed_at = time.monotonic()
         reason = f"{self.endpoint.title} took the task, and then could not say how it went."
@@ -113,15 +113,15 @@ class A2aAgent:
 
     async def _leave(self, call: AgentCall, transcript: Transcript, outcome: Outcome) -> Outcome:
         if outcome.ending is Ending.UNKNOWN:  # it must not still be at work when the next call begins
-            await self.cancel(replace(call, bookmark=transcript.bookmark or call.bookmark))
+            await self.cancel(replace(call, remote_task_id=transcript.remote_task_id or call.remote_task_id))
         return outcome
 
 
 async def _destination(call: AgentCall) -> Bookmark:
     """An answer goes to the task that asked. A follow-up is a new task in the same context."""
-    if call.reply:
-        return _parse_bookmark(call.bookmark)
-    contexts = [_parse_bookmark(exchange.bookmark).context_id for exchange in await call.earlier()]
+    if call.answer:
+        return _parse_bookmark(call.remote_task_id)
+    contexts = [_parse_bookmark(exchange.remote_task_id).context_id for exchange in await call.earlier()]
     return Bookmark(context_id=next(filter(None, reversed(contexts)), None))
 
 

@@ -7,9 +7,9 @@ from pydantic import BaseModel, ValidationError
 
 from app.agents.a2a.artifacts import Artifacts
 from app.agents.a2a.wire import Content, News, Status
-from app.agents.answers import Answer
+from app.agents.answers import AgentResponse
 from app.agents.interface import Ending, Outcome, asking
-from app.agents.questions import FormField, Question, Reply
+from app.agents.questions import Answer, FormField, Question
 from app.agents.refusals import BUSY, credit_is_spent, error_in
 from app.agents.sse import ServerEvent
 from app.agents.transcript import NO_TEXT, Transcript
@@ -34,7 +34,7 @@ class Bookmark(BaseModel):
     asked: str | None = None  # identifies the status that held a question
 
 
-def text_of(reply: Reply) -> str:
+def text_of(reply: Answer) -> str:
     return str(reply.values.get(_ANSWER.name)) if reply.approved else _DECLINED
 
 
@@ -54,13 +54,13 @@ class TaskReader:
         self._speaking: object = None
         self._last_streamed = ""
 
-    def read_event(self, answer: Answer, event: ServerEvent) -> Outcome | None:
+    def read_event(self, answer: AgentResponse, event: ServerEvent) -> Outcome | None:
         """A stream with a gap in it cannot be trusted for the answer, so it ends there."""
         if event.name == "ping" or not event.data.strip():
             return None
         return UNREADABLE if event.cut or not (reply := event.json()) else self._read(answer, reply)
 
-    def read_reply(self, answer: Answer, reply: Mapping[str, Any]) -> Outcome | None:
+    def read_reply(self, answer: AgentResponse, reply: Mapping[str, Any]) -> Outcome | None:
         """Takes a reply that is not part of a stream. The agent may have said more since the last one."""
         self._last_streamed = ""
         return self._read(answer, reply)
@@ -73,7 +73,7 @@ class TaskReader:
             return False
         return True
 
-    def _read(self, answer: Answer, reply: Mapping[str, Any]) -> Outcome | None:
+    def _read(self, answer: AgentResponse, reply: Mapping[str, Any]) -> Outcome | None:
         """Takes one JSON-RPC reply, and gives an outcome if it ends the turn."""
         if reply.get("error"):
             return answer.reported(error_in(reply), Ending.UNAVAILABLE if self._turned_away(reply) else Ending.FAILED)
@@ -101,7 +101,7 @@ class TaskReader:
         self._mark(context_id=message.context_id or self._bookmark.context_id)
         return self._done(str(message))
 
-    def _read_news(self, answer: Answer, news: News, *, whole: bool) -> Outcome | None:
+    def _read_news(self, answer: AgentResponse, news: News, *, whole: bool) -> Outcome | None:
         self.task_id = news.task_id
         self._mark(task_id=news.task_id, context_id=news.context_id or self._bookmark.context_id)
         self._take_artifacts(news)
@@ -120,7 +120,7 @@ class TaskReader:
             for artifact in news.artifacts:
                 self._artifacts.keep(artifact, append=False)
 
-    def _read_status(self, answer: Answer, status: Status, said_before: str) -> Outcome | None:
+    def _read_status(self, answer: AgentResponse, status: Status, said_before: str) -> Outcome | None:
         said = str(status.message or "")
         last_message = said if said.strip() else said_before
         if status.state == "completed":
@@ -161,6 +161,6 @@ class TaskReader:
             self._transcript.say(text)
 
     def _mark(self, **ids: str | None) -> None:
-        if (marked := self._bookmark.model_copy(update=ids)) != self._bookmark or not self._transcript.bookmark:
+        if (marked := self._bookmark.model_copy(update=ids)) != self._bookmark or not self._transcript.remote_task_id:
             self._bookmark = marked
-            self._transcript.set_bookmark(marked.model_dump_json())
+            self._transcript.set_remote_task_id(marked.model_dump_json())

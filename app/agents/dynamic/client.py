@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 import httpx
 
-from app.agents.answers import EVENT_STREAM, Answer
+from app.agents.answers import EVENT_STREAM, AgentResponse
 from app.agents.dynamic.questions import resume_data
 from app.agents.dynamic.replies import TurnReader, refusal
 from app.agents.endpoint import Endpoint, Request
@@ -52,12 +52,12 @@ class DynamicAgents:
             "trace_id": call.trace_id,
             "protocol": "custom",
         }
-        if call.reply:
-            path, body = "chat/stream/resume", body | {"resume_data": resume_data(call.reply)}
+        if call.answer:
+            path, body = "chat/stream/resume", body | {"resume_data": resume_data(call.answer)}
         else:  # without `autonomous`, Dynamic Agents does not check that the owner may automate
             path, body = "chat/stream/start", body | {"message": call.message, "autonomous": True}
 
-        async def read(answer: Answer) -> Outcome:
+        async def read(answer: AgentResponse) -> Outcome:
             if not answer.streams:
                 return self._endpoint.unreadable(answer, "an event stream")
             return await answer.read_events(TurnReader(call, transcript, answer).read)
@@ -80,8 +80,8 @@ class DynamicAgents:
         request = self._request(owner, f"agents/{quote(agent_id, safe='')}/probe")
         try:
             _, reply = await self._endpoint.look_up(owner, request, partial(refusal, agent_id))
-        except CallError as setback:
-            return setback.probe
+        except CallError as failure:
+            return failure.probe
         if "id" not in reply:
             return Probe(
                 None, f"{self._endpoint.title} sent a reply that describes no agent. Check DYNAMIC_AGENTS_URL."

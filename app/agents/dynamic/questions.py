@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from app.agents.interface import Ending, Outcome, asking
-from app.agents.questions import FormField, Question, Reply, ToolCall
+from app.agents.questions import Answer, FormField, Question, ToolCall
 
 
 def outcome_of_question(data: Mapping[str, Any]) -> Outcome:
@@ -15,7 +15,7 @@ def outcome_of_question(data: Mapping[str, Any]) -> Outcome:
         return Outcome(Ending.FAILED, "The agent stopped to ask for input, in a form that could not be read.")
 
 
-def resume_data(reply: Reply) -> str:
+def resume_data(reply: Answer) -> str:
     """Dynamic Agents takes whatever it does not understand for "approve", so these are the only forms ever sent."""
     if reply.kind == "tool_approval":
         return json.dumps({"type": "tool_approval", "decision": "approve" if reply.approved else "reject"})

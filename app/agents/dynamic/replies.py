@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from app.agents.answers import Answer
+from app.agents.answers import AgentResponse
 from app.agents.bodies import json_object
 from app.agents.dynamic.questions import outcome_of_question
 from app.agents.interface import AgentCall, Ending, Outcome
@@ -34,7 +34,7 @@ _ADVICE = {
 }
 
 
-def refusal(agent_id: str, answer: Answer, body: Mapping[str, Any]) -> Outcome:
+def refusal(agent_id: str, answer: AgentResponse, body: Mapping[str, Any]) -> Outcome:
     """The meaning of a status that is not a success. The body is quoted only to say that credit is spent."""
     status = answer.response.status_code
     reason = f"Dynamic Agents answered HTTP {status} for agent '{shorten(agent_id, MAX_NAME_BYTES)}'."
@@ -48,14 +48,14 @@ def refusal(agent_id: str, answer: Answer, body: Mapping[str, Any]) -> Outcome:
 class TurnReader:
     """Writes the events of one stream into a transcript, until one of them ends the turn."""
 
-    def __init__(self, call: AgentCall, transcript: Transcript, answer: Answer) -> None:
+    def __init__(self, call: AgentCall, transcript: Transcript, answer: AgentResponse) -> None:
         self._transcript = transcript
         self._answer = answer
-        self._resumed = call.reply is not None
+        self._resumed = call.answer is not None
         self._started = False
         self._words_missing = False  # of what has been said since the last tool call
         # The names of the tool calls that have not ended, by id. They cross a question in the bookmark.
-        self._open_tools: dict[str, str] = json_object(call.bookmark or "").get("open_tools", {})
+        self._open_tools: dict[str, str] = json_object(call.remote_task_id or "").get("open_tools", {})
         self._started_earlier = set(self._open_tools)
         for call_id, name in self._open_tools.items():
             transcript.recall_tool(call_id, name)
@@ -71,7 +71,7 @@ class TurnReader:
             case "error":
                 return self._failed(_string(data, "error"))
             case "input_required":
-                self._transcript.set_bookmark(json.dumps({"open_tools": self._open_tools}))
+                self._transcript.set_remote_task_id(json.dumps({"open_tools": self._open_tools}))
                 return outcome_of_question({} if event.cut else data)
             case "warning":
                 self._transcript.warnings += 1

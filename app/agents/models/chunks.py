@@ -11,7 +11,7 @@ from typing import Any
 
 import httpx
 
-from app.agents.answers import CLOSED_EARLY, Answer, drain
+from app.agents.answers import CLOSED_EARLY, AgentResponse, drain
 from app.agents.bodies import error_object
 from app.agents.endpoint import Endpoint
 from app.agents.interface import CallError, Ending
@@ -29,8 +29,8 @@ class Chunks:
         self._finish_reason: str | None = None
         self._characters = 0
 
-    async def mend(self, answer: Answer) -> AsyncGenerator[bytes]:
-        """Raises `Setback` unless the host is known to have finished."""
+    async def mend(self, answer: AgentResponse) -> AsyncGenerator[bytes]:
+        """Raises `CallError` unless the host is known to have finished."""
         if not answer.streams:  # it has ignored `stream`
             whole = await answer.whole()
             if not (whole.get("choices") or error_in(whole)):

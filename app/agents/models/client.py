@@ -34,13 +34,13 @@ class ChatModel:
         messages = await self._messages(call)
         try:
             response = await self.request(call, messages, transcript)
-        except CallError as setback:
-            if setback.outcome.ending is Ending.UNAVAILABLE and transcript.text:
+        except CallError as failure:
+            if failure.outcome.ending is Ending.UNAVAILABLE and transcript.text:
                 # The attempt has output to keep, so it is used up. It has had no effect, and may be made again.
-                return Outcome(Ending.NOT_STARTED, setback.outcome.reason, retry_after=setback.outcome.retry_after)
-            return setback.outcome
-        if failure := why_truncated(messages, response.usage) or why_unfinished(response):
-            return Outcome(Ending.FAILED, failure)
+                return Outcome(Ending.NOT_STARTED, failure.outcome.reason, retry_after=failure.outcome.retry_after)
+            return failure.outcome
+        if reason := why_truncated(messages, response.usage) or why_unfinished(response):
+            return Outcome(Ending.FAILED, reason)
         if answer := after_thinking(response):
             transcript.begin_passage()
             transcript.say(answer)
@@ -48,7 +48,7 @@ class ChatModel:
         return Outcome(Ending.DONE)
 
     async def request(self, call: AgentCall, messages: Sequence[ModelMessage], transcript: Transcript) -> ModelResponse:
-        """One call to the model, whose text goes into `transcript` as it comes. Raises `Setback`."""
+        """One call to the model, whose text goes into `transcript` as it comes. Raises `CallError`."""
         begun = False
         async with self.host.connect(call) as model, model_request_stream(model, messages) as stream:
             async for event in stream:

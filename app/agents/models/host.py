@@ -12,7 +12,7 @@ class Host(Protocol):
     def connect(self, call: AgentCall) -> AbstractAsyncContextManager[Model]:
         """The library's model, for one request on behalf of `call`. It never retries: that is for dispatch to decide.
 
-        Raises `Setback` in place of the library's errors, and on leaving if the answer did not come whole.
+        Raises `CallError` in place of the library's errors, and on leaving if the answer did not come whole.
         """
 
     async def probe(self, owner: Owner) -> Probe:

@@ -44,18 +44,18 @@ class OpenAiHost:
             try:
                 yield OpenAIChatModel(name, provider=provider, settings=ModelSettings(extra_body=dict(self.parameters)))
             except ModelAPIError as error:
-                raise relay.setback or self._failure(error, relay) from None
-        if relay.setback:
-            raise relay.setback
+                raise relay.failure or self._failure(error, relay) from None
+        if relay.failure:
+            raise relay.failure
 
     async def probe(self, owner: Owner) -> Probe:
         try:
             served = await self._served(owner)
             model = self.model or self._only_one(served)
-        except CallError as setback:
-            if setback.outcome.ending is Ending.FAILED and await self._works_unlisted(owner):
+        except CallError as failure:
+            if failure.outcome.ending is Ending.FAILED and await self._works_unlisted(owner):
                 return Probe(True, f"{self.endpoint.title} takes requests, though it does not list its models.")
-            return setback.probe
+            return failure.probe
         if {model, f"{model}:latest"}.isdisjoint(served):  # some servers take any name, so this proves nothing
             return Probe(None, f"{self.endpoint.title} answers, but does not list the model '{model}'.")
         return Probe(True, f"{self.endpoint.title} serves the model '{shorten(model, 200)}'.")

@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack, aclosing
 
 import httpx2
 
-from app.agents.answers import EVENT_STREAM, Answer
+from app.agents.answers import EVENT_STREAM, AgentResponse
 from app.agents.bodies import json_object, read_refusal
 from app.agents.endpoint import Endpoint, Request
 from app.agents.interface import AgentCall, CallError
@@ -19,11 +19,11 @@ class Relay(httpx2.AsyncBaseTransport):
     """
 
     def __init__(
-        self, endpoint: Endpoint, call: AgentCall, url: str, mend: Callable[[Answer], AsyncGenerator[bytes]]
+        self, endpoint: Endpoint, call: AgentCall, url: str, mend: Callable[[AgentResponse], AsyncGenerator[bytes]]
     ) -> None:
-        self.answer: Answer | None = None
+        self.answer: AgentResponse | None = None
         self.refusal: dict[str, object] | None = None  # the body of a response that was no success
-        self.setback: CallError | None = None  # kept here, since an SDK wraps what its transport raises
+        self.failure: CallError | None = None  # kept here, since an SDK wraps what its transport raises
         self._endpoint = endpoint
         self._call = call
         self._url = url
@@ -35,8 +35,8 @@ class Relay(httpx2.AsyncBaseTransport):
         ours = Request(self._url, body, {"Accept": f"{EVENT_STREAM}, application/json"})
         try:
             self.answer = answer = await self._exits.enter_async_context(self._endpoint.opened(self._call, ours))
-        except CallError as setback:
-            self.setback = setback
+        except CallError as failure:
+            self.failure = failure
             raise httpx2.ConnectError("No response") from None
         if not answer.response.is_success:
             self.refusal = await read_refusal(answer.response)
@@ -48,11 +48,11 @@ class Relay(httpx2.AsyncBaseTransport):
     async def aclose(self) -> None:
         await self._exits.aclose()
 
-    async def _stream(self, answer: Answer) -> AsyncGenerator[bytes]:
+    async def _stream(self, answer: AgentResponse) -> AsyncGenerator[bytes]:
         try:
             with self._endpoint.reading():
                 async with aclosing(self._mend(answer)) as chunks:
                     async for chunk in chunks:
                         yield chunk
-        except CallError as setback:
-            self.setback = setback
+        except CallError as failure:
+            self.failure = failure

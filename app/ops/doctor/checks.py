@@ -178,8 +178,8 @@ async def _keycloak(settings: Settings, http: httpx.AsyncClient, owner: Owner) -
     else:
         try:
             await tokens.token_for(owner)
-        except CallError as setback:
-            yield error("Keycloak", str(setback), "Check DYNAMIC_AGENTS_OAUTH2_*, and that the client may impersonate.")
+        except CallError as failure:
+            yield error("Keycloak", str(failure), "Check DYNAMIC_AGENTS_OAUTH2_*, and that the client may impersonate.")
         else:
             yield ok("Keycloak", "It gave a token that acts as the user.")
 

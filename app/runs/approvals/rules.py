@@ -3,7 +3,7 @@
 from datetime import datetime, timedelta
 from typing import Any
 
-from app.agents.questions import Question, Reply
+from app.agents.questions import Answer, Question
 from app.agents.text import shorten
 from app.kit.errors import Conflict, Invalid, NotFound
 from app.runs.approvals.models import Approval, Decision
@@ -91,12 +91,12 @@ def decide(run: Run, approval_id: str, decision: Decision, by: str, now: datetim
     return run.with_last_attempt(state=State.QUEUED).changed(state=State.QUEUED, not_before=None)
 
 
-def reply_due(run: Run) -> Reply | None:
+def answer_due(run: Run) -> Answer | None:
     """What the agent is to be told, if the attempt under way continues after a question."""
     last = run.approvals[-1] if run.approvals else None
     if last is None or last.question is None or last.attempt != len(run.attempts) - 1:
         return None
-    return Reply(last.question.kind, last.status == "approved", last.question.filled(last.values))
+    return Answer(last.question.kind, last.status == "approved", last.question.filled(last.values))
 
 
 def _settle(run: Run, **fields: Any) -> Run:

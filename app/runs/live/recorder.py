@@ -70,11 +70,11 @@ class Recorder:
             await through_outages(lambda: self._store.delete_if_orphaned(self._run))
         except PyMongoError as error:
             log.warning("live_output_not_written", error=type(error).__name__)
-            self._batch = Batch(self.pieces, self.transcript.take_news())
+            self._batch = Batch(self.pieces, self.transcript.take_pieces())
 
     async def _flush(self) -> None:
         await self._write()
-        self._batch = Batch(self.pieces, self.transcript.take_news())
+        self._batch = Batch(self.pieces, self.transcript.take_pieces())
         await self._write()
 
     async def _write(self) -> None:

@@ -6,7 +6,7 @@ import pytest
 from app.agents.a2a.client import MAX_REPLY_BYTES, A2aAgent
 from app.agents.endpoint import Key
 from app.agents.interface import AgentCall, Ending, Owner
-from app.agents.questions import Reply
+from app.agents.questions import Answer
 from app.agents.text import CUT_MARK
 from app.agents.transcript import MAX_TEXT_BYTES, NO_TEXT, Transcript
 from tests.support.a2a import running_a2a_agent
@@ -62,28 +62,30 @@ class TestAgainstTheSdk:
     async def test_an_answer_continues_the_task_that_asked(self, sdk, client, approved, heard):
         asked, first = await turn(client, message="ask")
         assert (asked.ending, asked.question.prompt) == (Ending.ASKED, "Which branch?")
-        reply = Reply("form_input", approved, {"answer": "main"})
-        outcome, second = await turn(client, reply=reply, bookmark=first.bookmark)
+        reply = Answer("form_input", approved, {"answer": "main"})
+        outcome, second = await turn(client, answer=reply, remote_task_id=first.remote_task_id)
         assert outcome.ending is Ending.DONE
         assert heard in second.text
         assert sdk.turns[-1].task_id == sdk.turns[-2].task_id
 
     async def test_what_the_agent_made_before_it_asked_is_still_its_answer(self, client):
         _, first = await turn(client, message="propose")
-        _, second = await turn(client, reply=Reply("form_input", True, {"answer": "main"}), bookmark=first.bookmark)
+        _, second = await turn(
+            client, answer=Answer("form_input", True, {"answer": "main"}), remote_task_id=first.remote_task_id
+        )
         assert second.text == "A plan."
 
     async def test_cancelling_reaches_the_task(self, sdk, client):
         transcript = Transcript()
         running = asyncio.create_task(client.run(replace(CALL, message="hang"), transcript))
-        await eventually(lambda: transcript.bookmark, "the task's id")
+        await eventually(lambda: transcript.remote_task_id, "the task's id")
         running.cancel()
-        await client.cancel(replace(CALL, bookmark=transcript.bookmark))
+        await client.cancel(replace(CALL, remote_task_id=transcript.remote_task_id))
         assert sdk.turns[-1].task_id in sdk.cancelled
 
     async def test_a_task_that_waits_for_an_answer_can_be_cancelled(self, client):
         _, transcript = await turn(client, message="ask")
-        call = replace(CALL, bookmark=transcript.bookmark)
+        call = replace(CALL, remote_task_id=transcript.remote_task_id)
         await client.cancel(call)
         assert "cancelled at the agent" in (await client.rejoin(call, Transcript())).reason
 
@@ -97,14 +99,18 @@ class TestAgainstTheSdk:
         sdk.go_on.clear()
         lost, fresh = Transcript(), Transcript()
         running = asyncio.create_task(client.run(replace(CALL, message="wait"), lost))
-        await eventually(lambda: lost.bookmark, "the task's id")
+        await eventually(lambda: lost.remote_task_id, "the task's id")
         running.cancel()
-        turns, call = len(sdk.turns), replace(CALL, bookmark=lost.bookmark)
+        turns, call = len(sdk.turns), replace(CALL, remote_task_id=lost.remote_task_id)
         rejoining = asyncio.create_task(client.rejoin(call, fresh))
         if not finished:
             await eventually(lambda: fresh.text, "progress")
         sdk.go_on.set()
-        assert ((await rejoining).ending, fresh.text, fresh.bookmark) == (Ending.DONE, "Waited.", lost.bookmark)
+        assert ((await rejoining).ending, fresh.text, fresh.remote_task_id) == (
+            Ending.DONE,
+            "Waited.",
+            lost.remote_task_id,
+        )
         assert len(sdk.turns) == turns
         assert sdk.turns[-1].task_id not in sdk.cancelled
 
@@ -182,7 +188,9 @@ class TestAtTheWire:
 
     async def test_an_answer_waits_until_what_the_task_has_made_can_be_read(self, scripted, client):
         scripted.script("/rpc", refuses(503))
-        outcome, _ = await turn(client, reply=Reply("form_input", True, {"answer": "a"}), bookmark='{"task_id": "t1"}')
+        outcome, _ = await turn(
+            client, answer=Answer("form_input", True, {"answer": "a"}), remote_task_id='{"task_id": "t1"}'
+        )
         assert (outcome.ending, scripted.received[-1].body["method"]) == (Ending.UNAVAILABLE, "tasks/get")
 
     @pytest.mark.parametrize("path", [CARD, "/rpc"])

@@ -3,7 +3,7 @@ import asyncio
 import httpx
 import pytest
 
-from app.agents.answers import EVENTS_AT_A_TIME, Answer
+from app.agents.answers import EVENTS_AT_A_TIME, AgentResponse
 from app.agents.refusals import LONGEST_WAIT_SECONDS, retry_after
 from tests.support.agent import content
 
@@ -30,7 +30,7 @@ def test_retry_after_is_seconds_or_a_date(headers, seconds):
 
 async def test_a_stream_that_never_has_to_wait_gives_way_to_other_work():
     events = []
-    answer = Answer(httpx.Response(200, content=content("x") * 1000), None)
+    answer = AgentResponse(httpx.Response(200, content=content("x") * 1000), None)
     reading = asyncio.create_task(answer.read_events(events.append))
     while not reading.done():
         before = len(events)

@@ -11,7 +11,7 @@ import pytest
 from app.agents.dynamic.client import DynamicAgents
 from app.agents.http import KEEP_ALIVE_SECONDS
 from app.agents.interface import AgentCall, Ending, Outcome, Owner
-from app.agents.questions import Reply
+from app.agents.questions import Answer
 from app.agents.text import CUT_MARK
 from app.agents.tokens import OwnerTokens
 from app.agents.transcript import MAX_TEXT_BYTES, Transcript
@@ -36,7 +36,7 @@ from tests.support.serving import nobody_listening, serve
 
 OWNER = Owner("owner@example.com", "owner-subject")
 CALL = AgentCall("reviewer", OWNER, "conversation-1", "task-1", "Review this: é 😀")
-RESUME = replace(CALL, reply=Reply("tool_approval", True, {}))
+RESUME = replace(CALL, answer=Answer("tool_approval", True, {}))
 PRIVATE = "not-for-the-owner"
 STREAM_HEAD = b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n"
 
@@ -321,7 +321,9 @@ class TestStream:
         assert (await run(streams(*starts, asks))).ending is Ending.ASKED
         resumed = Transcript()
         rest = [tool_end("c2", result="ok"), tool_end("c1"), tool_start("deploy", "c2"), DONE]
-        await run(streams(starts[1], *rest), call=replace(RESUME, bookmark=transcript.bookmark), into=resumed)
+        await run(
+            streams(starts[1], *rest), call=replace(RESUME, remote_task_id=transcript.remote_task_id), into=resumed
+        )
         assert [event["artifact"]["description"] for event in resumed.events] == [
             "Tool call completed: deploy",
             "Tool call completed: task",

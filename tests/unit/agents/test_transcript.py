@@ -177,9 +177,9 @@ def test_those_who_watch_are_told_of_a_cut_and_still_get_the_answer():
     transcript, seen = Transcript(), []
     for fragment in ("x" * (MAX_TEXT_BYTES - 1), "yy", "zz"):
         transcript.say(fragment)
-        seen += transcript.take_news()
+        seen += transcript.take_pieces()
     transcript.start_tool("c1", "check", {})
     transcript.say("Do not deploy.")
     transcript.finish()
-    words = "".join(piece.text for piece in [*seen, *transcript.take_news()] if piece.kind == "text")
+    words = "".join(piece.text for piece in [*seen, *transcript.take_pieces()] if piece.kind == "text")
     assert words.lstrip("x") == f"yy{CUT_MARK}\n\nDo not deploy."
