@@ -9,7 +9,6 @@ from app.http.application import create_application, create_metrics_application
 from app.http.console.application import add_console
 from app.http.routes.metrics import metrics_router
 from app.http.serving import serving, stop_signal
-from app.kit.errors import CannotStart
 from app.kit.identity.authenticators import main_authenticator, oidc_authenticator
 from app.kit.identity.proxies import TrustedProxies
 from app.kit.metrics import Metrics
@@ -17,8 +16,7 @@ from app.kit.process import run_process
 from app.kit.sdk_metrics import SdkMetrics
 from app.kit.settings import Settings
 from app.kit.temporal import connect_temporal, report_refusals
-from app.ops.diagnostics.gauges import Gauges
-from app.wiring.services import Services, open_services
+from app.wiring.services import open_services
 
 log = structlog.get_logger()
 
@@ -31,12 +29,7 @@ async def serve(settings: Settings) -> None:
         # Lazily, because deliveries are accepted while Temporal is down.
         temporal = await connect_temporal(settings, lazy=True, runtime=sdk.runtime)
         services = await stack.enter_async_context(open_services(settings, temporal, metrics))
-        services.background.repeat(services.task_count.take, 30)
         services.background.start(report_refusals(temporal, settings))
-        if services.webex.bot:
-            services.background.repeat(services.webex.bot.enlist, 5)
-        if settings.service_bus_enabled and not services.rollout.shadow:  # a message taken here is lost to the live one
-            subscribe(services)
 
         stop = stop_signal()
         if settings.public_port:
@@ -49,8 +42,7 @@ async def serve(settings: Settings) -> None:
         internal = create_application(services, authenticate)
         internal.state.proxies = TrustedProxies(settings.trusted_proxies)
         add_console(internal, services, authenticate)
-        gauges = Gauges(services.progress, services.heartbeats)
-        scraping = metrics_router(metrics.exposition, gauges.exposition, sdk.exposition)
+        scraping = metrics_router(metrics.exposition, services.gauges.exposition, sdk.exposition)
         internal.include_router(scraping)
         if port := settings.api_metrics_port:
             await stack.enter_async_context(
@@ -62,15 +54,6 @@ async def serve(settings: Settings) -> None:
         log.info("api_started", port=settings.port, public_port=settings.public_port, auth_mode=settings.auth_mode)
         await stop.wait()
         services.closing.set()
-
-
-def subscribe(services: Services) -> None:
-    try:
-        from app.triggers.events.service_bus import RECONNECT_SECONDS, Subscriber
-    except ModuleNotFoundError:
-        raise CannotStart("SERVICE_BUS_ENABLED: install the extra, as autonomous-agents[azure]") from None
-    services.background.repeat(Subscriber(services.settings, services.events.from_bus).listen, RECONNECT_SECONDS)
-    services.background.repeat(services.events.work_off_backlog, 2)
 
 
 def main() -> None:

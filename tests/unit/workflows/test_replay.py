@@ -4,8 +4,8 @@ import pytest
 from temporalio.client import WorkflowHistory
 from temporalio.worker import Replayer
 
+from app.wiring.worker import WORKFLOWS
 from tests.support.paths import ROOT
-from worker import WORKFLOWS
 
 HISTORIES = sorted((ROOT / "tests" / "histories").rglob("*.json"))
 

@@ -1,0 +1,55 @@
+"""Editing tasks, steering runs, and keeping Temporal in step with both."""
+
+from datetime import timedelta
+
+from app.control.audit import AuditTrail
+from app.control.runs.hand_over import HandOver
+from app.control.tasks.agent_checks import PASSES_PER_RECHECK, AgentChecks
+from app.control.tasks.editing import TaskEditor
+from app.control.tasks.purge import Purger
+from app.control.tasks.sync import TaskSync
+from app.control.temporal.schedules import TaskSchedules
+from app.definitions.tasks.preflight import Preflight
+from app.execution.safeguards.budgets import Budgets
+from app.wiring.definitions import Definitions
+from app.wiring.kit import Kit
+from app.wiring.outputs import Outputs
+from app.wiring.runs import Runs
+from app.wiring.triggers import Triggers
+
+
+class Control:
+    def __init__(self, kit: Kit, definitions: Definitions, runs: Runs, outputs: Outputs, triggers: Triggers) -> None:
+        settings, tasks, chat = kit.settings, definitions.tasks, outputs.chat
+        self.audit = AuditTrail(kit.database, settings.audit_retention_days)
+        self.editor = TaskEditor(
+            tasks,
+            outputs.destinations,
+            triggers.vault,
+            definitions.providers,
+            definitions.schedule_policy,
+            definitions.playbooks,
+            triggers.screening,
+            triggers.credentials,
+        )
+        self.hand_over = HandOver(kit.database, definitions.playbook_store)
+        self.schedules = TaskSchedules(kit.temporal, settings.temporal_task_queue)
+
+        preflight = Preflight(definitions.agents, definitions.playbooks, settings.dynamic_agents_system_email)
+        recheck_every = timedelta(seconds=PASSES_PER_RECHECK * settings.reconcile_interval_seconds)
+        self.agent_checks = AgentChecks(tasks, preflight, chat, kit.rollout, recheck_every)
+        self.sync = TaskSync(
+            tasks=tasks,
+            hand_over=self.hand_over,
+            policy=definitions.schedule_policy,
+            workflows=runs.workflows,
+            schedules=self.schedules,
+            firer=triggers.firer,
+            checks=self.agent_checks,
+            chat=chat,
+            purger=Purger(runs.store, runs.output, triggers.log, triggers.rates, chat, kit.background),
+            rollout=kit.rollout,
+            outbox=outputs.outbox,
+            background=kit.background,
+        )
+        self.budgets = Budgets(kit.database, self.sync, settings.budget_max_runs_per_day_per_owner)

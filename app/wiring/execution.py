@@ -1,0 +1,108 @@
+"""What does the runs, and what repairs. Only a worker has it."""
+
+from datetime import timedelta
+
+from app.execution.attempts import Attempts
+from app.execution.calls import Calls
+from app.execution.conversation import Conversations
+from app.execution.dispatcher import Dispatcher
+from app.execution.finalization.fallback import StartFallback
+from app.execution.finalization.finalizer import Finalizer, Hook
+from app.execution.finalization.hooks import DisableOnRevocation, StopWaitingAgent
+from app.execution.heartbeats import Heartbeats
+from app.execution.leases import Leases
+from app.execution.limits.fair_share import ConcurrencyLimits
+from app.execution.limits.slots import Slots
+from app.execution.observed_agent import ObservedAgent
+from app.execution.queues import Queues
+from app.execution.reconciler import Reconciler
+from app.execution.recovery import Recovery
+from app.execution.safeguards.streaks import PauseAfterFailures
+from app.execution.safeguards.trials import Trials
+from app.execution.triage import Triage
+from app.outputs.notifications.sender import Sender
+from app.runs.outcomes import RetryPolicy
+from app.runs.preparation import Preparation
+from app.runs.storage.retention import Retention
+from app.wiring.layers import Layers
+
+
+class Execution:
+    def __init__(self, layers: Layers) -> None:
+        kit, runs, control = layers.kit, layers.runs, layers.control
+        settings, database = kit.settings, kit.database
+        limits = ConcurrencyLimits(settings.webhook_max_concurrent_per_owner, settings.webhook_max_concurrent_global)
+        self.slots = Slots(database, limits, kit.background)
+        self.leases = Leases(database, timedelta(seconds=settings.lease_seconds), kit.background)
+        self.heartbeats = Heartbeats(database, kit.temporal, settings.reconcile_interval_seconds)
+        self.queues = Queues(database, layers.definitions.tasks, runs.store, kit.rollout)
+        self.dispatcher, finalizer = self._dispatcher(layers)
+
+        self.retention = Retention(database, runs.store, settings.payload_retention_days, settings.run_retention_days)
+        maintenance = [control.budgets.end_pauses, self.retention.sweep_if_due]
+        if not kit.rollout.shadow:
+            maintenance.append(finalizer.retry_failed_hooks)
+        interval = timedelta(seconds=settings.reconcile_interval_seconds)
+        self.reconciler = Reconciler(
+            database, control.sync, runs.store, self.queues, interval, control.audit, maintenance
+        )
+
+    async def start(self, layers: Layers) -> None:
+        kit, outputs, checks = layers.kit, layers.outputs, layers.control.agent_checks
+        await self.slots.start()
+        self.leases.start()
+        if not kit.rollout.shadow:
+            Sender(outputs.outbox, outputs.destinations, kit.internet, kit.settings, kit.background).start()
+            kit.background.repeat(checks.recheck, checks.recheck_every.total_seconds())
+        await self.reconciler.resync_soon()  # this worker may bring new settings
+        kit.background.repeat(self.reconciler.keep_scheduled, kit.settings.reconcile_interval_seconds)
+
+    def _dispatcher(self, layers: Layers) -> tuple[Dispatcher, Finalizer]:
+        kit, definitions, runs, outputs, control = (
+            layers.kit,
+            layers.definitions,
+            layers.runs,
+            layers.outputs,
+            layers.control,
+        )
+        settings, tasks = kit.settings, definitions.tasks
+        policy = RetryPolicy(
+            timedelta(seconds=settings.retry_backoff_seconds),
+            timedelta(seconds=settings.dispatch_wait_seconds),
+            timedelta(seconds=settings.approval_ttl_seconds),
+        )
+        agent = ObservedAgent(definitions.agents, kit.metrics, runs.tracing)
+        calls = Calls(settings.dynamic_agents_system_email, Conversations(kit.database))
+        attempts = Attempts(agent, calls, self.leases, policy, runs.output, settings.attempt_timeout_seconds)
+        trials = Trials(tasks, timedelta(seconds=settings.failure_pause_trial_seconds))
+        failure_limit = settings.budget_max_consecutive_failures
+        hooks: dict[str, Hook] = {
+            "disable_task": DisableOnRevocation(tasks),
+            "stop_agent": StopWaitingAgent(agent, calls),
+            "fallback": StartFallback(runs.admission, control.hand_over),
+            "webex_thread": outputs.webex_threads,
+            "chat": outputs.chat,
+            "notification": outputs.outbox,
+            "agent_check": control.agent_checks,
+            "failure_pause": PauseAfterFailures(kit.database, control.sync, failure_limit, trials.first_gap),
+        }
+        finalizer = Finalizer(tasks, runs.store, kit.metrics, hooks, of_asking={"notification": outputs.outbox})
+        preparation = Preparation(
+            definitions.playbooks, runs.store, runs.waits, policy.approval_ttl, definitions.agents.named
+        )
+        recovery = Recovery(self.leases, attempts, finalizer)
+        triage = Triage(
+            tasks, runs.store, preparation, recovery, finalizer, kit.rollout, control.budgets, trials, control.hand_over
+        )
+        dispatcher = Dispatcher(
+            tasks=tasks,
+            runs=runs.store,
+            slots=self.slots,
+            leases=self.leases,
+            triage=triage,
+            attempts=attempts,
+            finalizer=finalizer,
+            chat_thread=outputs.chat.thread_of,
+            background=kit.background,
+        )
+        return dispatcher, finalizer

@@ -1,0 +1,48 @@
+"""Storing runs, admitting them, and signalling their workflows."""
+
+from datetime import timedelta
+
+from app.kit.errors import CannotStart
+from app.kit.settings import Settings
+from app.runs.admission.admission import Admission
+from app.runs.admission.capacity import Capacity, PendingLimits
+from app.runs.admission.claims import ClaimStore
+from app.runs.admission.shadow import Rehearsal
+from app.runs.events.models import Audience
+from app.runs.events.waits import Waits
+from app.runs.live.store import OutputStore
+from app.runs.signals.signaller import Signaller
+from app.runs.signals.task_workflows import TaskWorkflows
+from app.runs.storage.store import RunStore
+from app.runs.tracing.interface import Tracing
+from app.wiring.definitions import Definitions
+from app.wiring.kit import Kit
+
+
+class Runs:
+    def __init__(self, kit: Kit, definitions: Definitions) -> None:
+        settings, database = kit.settings, kit.database
+        self.tracing = _tracing(settings)
+        self.store = RunStore(database)
+        self.output = OutputStore(database)
+        self.workflows = TaskWorkflows(kit.temporal, settings.temporal_task_queue)
+        self.signaller = Signaller(self.workflows, self.store, kit.background)
+
+        self.claims = ClaimStore(database, settings.trigger_instance_ttl_days)
+        self.capacity = Capacity(database, PendingLimits.of(settings))
+        shadow = Rehearsal(definitions.playbooks) if kit.rollout.shadow else None
+        self.admission = Admission(self.store, self.claims, self.capacity, self.signaller, self.tracing, shadow)
+
+        self.audience = Audience(settings.service_bus_listeners)
+        event_retention = timedelta(seconds=settings.event_retention_seconds)
+        self.waits = Waits(database, self.audience, self.signaller.wake, event_retention)
+
+
+def _tracing(settings: Settings) -> Tracing:
+    if not settings.otel_exporter_otlp_endpoint:
+        return Tracing()
+    try:
+        from app.runs.tracing.otel import OtelTracing
+    except ModuleNotFoundError:
+        raise CannotStart("OTEL_EXPORTER_OTLP_ENDPOINT: tracing needs the extra `autonomous-agents[tracing]`") from None
+    return OtelTracing(settings.otel_exporter_otlp_endpoint, settings.otel_service_name)

@@ -1,0 +1,80 @@
+"""Schedules, webhooks and events."""
+
+from datetime import timedelta
+
+from app.kit.errors import CannotStart
+from app.kit.secrets.vault import Vault
+from app.kit.settings import reveal
+from app.outputs.webex.bot import WebexBot
+from app.senders.providers import GITHUB
+from app.triggers.deliveries.gateway import Gateway
+from app.triggers.deliveries.history import Deliveries
+from app.triggers.deliveries.log import DeliveryLog, LogLimits
+from app.triggers.deliveries.rates import Rates
+from app.triggers.deliveries.replay import Replayer
+from app.triggers.events.backlog import Backlog
+from app.triggers.events.intake import Intake
+from app.triggers.rules.sandbox import Sandbox
+from app.triggers.rules.screening import Screening
+from app.triggers.schedules.firing import Firer
+from app.triggers.webhooks.follow_ups import FollowUps
+from app.triggers.webhooks.hooks import Hooks
+from app.triggers.webhooks.receiver import Receiver
+from app.triggers.webhooks.testing import Rehearser
+from app.triggers.webhooks.webex_replies import WebexReplies
+from app.triggers.webhooks.wiring import sender_credentials
+from app.wiring.definitions import Definitions
+from app.wiring.kit import Kit
+from app.wiring.outputs import Outputs
+from app.wiring.runs import Runs
+
+
+class Triggers:
+    def __init__(self, kit: Kit, definitions: Definitions, runs: Runs) -> None:
+        settings, database = kit.settings, kit.database
+        self.vault = Vault.of(settings)
+        self.credentials = sender_credentials(settings, self.vault, kit.internet)
+        self.sandbox = Sandbox(settings.trigger_rules_cpu_seconds)
+        self.screening = Screening(self.sandbox)
+        self.rates = Rates(database)
+        log_limits = LogLimits(
+            timedelta(settings.delivery_log_ttl_days),
+            settings.delivery_log_max_entries,
+            settings.delivery_log_max_bytes,
+        )
+        self.log = DeliveryLog(database, log_limits, kit.metrics, kit.background)
+        self.firer = Firer(definitions.schedule_policy, runs.store, runs.admission, settings.run_retention_days)
+
+
+class Ingress:
+    """What takes deliveries in. Only the API has it."""
+
+    def __init__(self, kit: Kit, definitions: Definitions, runs: Runs, outputs: Outputs, triggers: Triggers) -> None:
+        settings, database, credentials = kit.settings, kit.database, triggers.credentials
+        gateway = Gateway(triggers.screening, triggers.rates, runs.admission, triggers.log, kit.metrics)
+        self.deliveries = Deliveries(database, runs.claims, timedelta(settings.delivery_log_ttl_days))
+        self.replayer = Replayer(self.deliveries, gateway)
+        self.backlog = Backlog(database)
+        self.events = Intake(definitions.tasks, gateway, runs.waits, self.backlog, runs.audience)
+
+        self.hooks = Hooks(definitions.tasks, definitions.providers, triggers.log)
+        self.receiver = Receiver(credentials, gateway, settings.webhook_max_payload_bytes)
+        self.rehearser = Rehearser(self.receiver, definitions.providers, definitions.playbooks)
+        bridge = GITHUB.with_replay_window(settings.webhook_replay_window_seconds)
+        self.follow_ups = FollowUps(runs.store, runs.admission, bridge, credentials.shared_secret)
+
+        bot_token = reveal(settings.webex_bot_token)
+        bot = WebexBot(kit.internet, bot_token, settings) if bot_token and not kit.rollout.shadow else None
+        self.webex = WebexReplies(bot=bot, threads=outputs.webex_threads, hooks=self.hooks, follow_ups=self.follow_ups)
+        if bot:
+            kit.background.repeat(bot.enlist, 5)
+
+    def subscribe(self, kit: Kit) -> None:
+        if not kit.settings.service_bus_enabled or kit.rollout.shadow:  # a shadow would take the live one's messages
+            return
+        try:
+            from app.triggers.events.service_bus import RECONNECT_SECONDS, Subscriber
+        except ModuleNotFoundError:
+            raise CannotStart("SERVICE_BUS_ENABLED: install the extra, as autonomous-agents[azure]") from None
+        kit.background.repeat(Subscriber(kit.settings, self.events.from_bus).listen, RECONNECT_SECONDS)
+        kit.background.repeat(self.events.work_off_backlog, 2)

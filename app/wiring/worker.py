@@ -1,0 +1,46 @@
+"""The Temporal worker, with its workflows and activities."""
+
+from datetime import timedelta
+
+from temporalio.worker import PollerBehaviorSimpleMaximum, UnsandboxedWorkflowRunner, Worker
+
+from activities.handlers import Activities
+from activities.redaction import RedactFailures
+from app.control.temporal.commands import Commands
+from app.wiring.execution import Execution
+from app.wiring.layers import Layers
+from workflows.fire import FireWorkflow
+from workflows.reconcile import ReconcileWorkflow
+from workflows.task import TaskWorkflow
+
+WORKFLOWS = (TaskWorkflow, FireWorkflow, ReconcileWorkflow)
+
+
+def create_worker(layers: Layers, execution: Execution) -> Worker:
+    settings, control = layers.kit.settings, layers.control
+    commands = Commands(
+        layers.definitions.tasks,
+        control.editor,
+        control.schedules,
+        layers.triggers.firer,
+        layers.runs.admission,
+        control.audit,
+    )
+    activities = Activities(execution.queues, execution.dispatcher, commands, execution.reconciler)
+    return Worker(
+        layers.kit.temporal,
+        task_queue=settings.temporal_task_queue,
+        workflows=WORKFLOWS,
+        activities=activities.all(),
+        # The sandbox costs time for each workflow. The replay test is where they run in it.
+        workflow_runner=UnsandboxedWorkflowRunner(),
+        interceptors=[RedactFailures()],
+        # Most of them only wait for a slot, and must not keep another owner's run from asking for one.
+        max_concurrent_activities=10_000,
+        # A workflow task that finds no poll open is written to Temporal's database and read back.
+        workflow_task_poller_behavior=PollerBehaviorSimpleMaximum(32),
+        nonsticky_to_sticky_poll_ratio=0.3,
+        max_heartbeat_throttle_interval=timedelta(seconds=3),
+        sticky_queue_schedule_to_start_timeout=timedelta(seconds=3),
+        graceful_shutdown_timeout=timedelta(seconds=settings.worker_drain_seconds + 10),
+    )
