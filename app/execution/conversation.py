@@ -6,8 +6,7 @@ from app.kit.storage.mongo import Database, through_outages
 from app.runs.message import message_for
 from app.runs.models import Run, State
 from app.runs.preparation import placeholder_values
-from app.runs.storage.documents import read_run
-from app.runs.storage.store import NEWEST_FIRST
+from app.runs.storage.store import RunStore
 
 MOST_FOLLOW_UPS = 10
 BROKE_OFF = "\n\n(This answer was not finished.)"
@@ -15,25 +14,14 @@ BROKE_OFF = "\n\n(This answer was not finished.)"
 
 class Conversations:
     def __init__(self, database: Database) -> None:
-        self._runs = database.runs
+        self._runs = RunStore(database)
 
     async def before(self, run: Run) -> list[Exchange]:
         """The run that began it and the latest follow-ups, oldest first."""
-        earlier = await through_outages(lambda: self._runs_before(run)) if run.parent_run_id else []
-        return [_exchange(each, run) for each in earlier if each.calls or each.from_caipe]
-
-    async def _runs_before(self, run: Run) -> list[Run]:
-        if not (root := await self._runs.find_one({"_id": run.root_run_id}, {"events": False})):
+        if not run.parent_run_id:
             return []
-        follow_ups = {
-            "task_id": run.task_id,
-            "started_at": {"$gte": root["started_at"]},  # keeps the search off the task's older runs
-            "root_run_id": run.root_run_id,
-            "_id": {"$nin": [run.run_id, run.root_run_id]},
-            "response_full": {"$ne": None},
-        }
-        latest = self._runs.find(follow_ups, {"events": False}, sort=NEWEST_FIRST, limit=MOST_FOLLOW_UPS)
-        return [read_run(each) for each in [root, *reversed(await latest.to_list(None))]]
+        earlier = await through_outages(lambda: self._runs.conversation(run, MOST_FOLLOW_UPS))
+        return [_exchange(each, run) for each in earlier if each.calls or each.from_caipe]
 
 
 def _exchange(earlier: Run, run: Run) -> Exchange:

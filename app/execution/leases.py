@@ -9,8 +9,9 @@ from datetime import datetime, timedelta
 
 from app.kit.clock import now
 from app.kit.concurrency.background import Background
-from app.kit.storage.mongo import Database, through_outages, unjournaled
+from app.kit.storage.mongo import Database, through_outages
 from app.runs.models import Lease, Run, Slot
+from app.runs.storage.leases import LeaseStore
 
 RENEWALS_PER_LEASE = 4
 CHECKS_PER_LEASE = 12  # by the holder, for a cancellation
@@ -34,8 +35,7 @@ class HeldLease:
 
 class Leases:
     def __init__(self, database: Database, lifetime: timedelta, background: Background) -> None:
-        self._runs = database.runs
-        self._renewals = unjournaled(database.runs)
+        self._store = LeaseStore(database)
         self._lifetime = lifetime
         self._background = background
         self._held: dict[str, HeldLease] = {}
@@ -78,17 +78,8 @@ class Leases:
 
     async def take_over(self, run: Run, lease: Lease) -> Run | None:
         """Waits for the lease's holder. If it proves dead, returns the run under a lease of this worker's."""
-        if not (last_expiry := await self._lapse(run.run_id, lease)):
-            return None
-        renewed = self.draw_up(lease)
-        ours = run.changed(lease=renewed)
-        # A holder that wakes and renews at this moment keeps the lease.
-        unrenewed = {"_id": run.run_id, "version": run.version, "lease.expires_at": last_expiry}
-        change = {"$set": {"lease": renewed.model_dump(), "version": ours.version}}
-        if not (await self._runs.update_one(unrenewed, change)).matched_count:
-            return None
-        stored = await self._runs.find_one({"_id": run.run_id}, ["cancelled_by"]) or {}
-        return ours.model_copy(update={"cancelled_by": stored.get("cancelled_by")})
+        expired_at = await self._lapse(run.run_id, lease)
+        return await self._store.take_over(run, expired_at, self.draw_up(lease)) if expired_at else None
 
     async def _renew_all(self) -> None:
         """A failure changes nothing: while MongoDB is down, nobody can take a lease away either."""
@@ -98,20 +89,14 @@ class Leases:
     async def _renew(self, leases: list[HeldLease]) -> None:
         moment = now()
         if ageing := [each for each in leases if moment - each.renewed_at > self._lifetime / RENEWALS_PER_LEASE]:
-            ours = {
-                "_id": {"$in": [each.run_id for each in ageing]},
-                "lease.token": {"$in": [each.token for each in ageing]},
-            }
-            await self._renewals.update_many(ours, {"$set": {"lease.expires_at": moment + self._lifetime}})
-        found = self._runs.find({"_id": {"$in": [each.run_id for each in leases]}}, ["lease", "cancelled_by"])
-        runs = {each["_id"]: each async for each in found}
+            await self._store.renew({each.run_id: each.token for each in ageing}, moment + self._lifetime)
+        statuses = await self._store.statuses([each.run_id for each in leases])
         for held in leases:
-            run = runs.get(held.run_id, {})
-            lease = run.get("lease") or {}
-            if kept := lease.get("token") == held.token:
-                held.renewed_at = lease["expires_at"] - self._lifetime
-                held.cancelled_by = run.get("cancelled_by")
-            held.taken_over = bool(run) and not kept
+            status = statuses.get(held.run_id)
+            kept = status is not None and status.token == held.token
+            if status and status.expires_at and kept:
+                held.renewed_at, held.cancelled_by = status.expires_at - self._lifetime, status.cancelled_by
+            held.taken_over = status is not None and not kept
             if held.cancelled_by or not kept:
                 held.ended.set()
 
@@ -125,10 +110,10 @@ class Leases:
         while silent_looks < SILENT_LOOKS or now() < seen:
             await asyncio.sleep(self._lifetime.total_seconds() / LOOKS_PER_LEASE)
             asked_at = now()
-            current = await self._runs.find_one({"_id": run_id, "lease.token": lease.token}, ["lease.expires_at"])
-            if current is None or self._leaving:
+            current = (await self._store.statuses([run_id])).get(run_id)
+            if not (current and current.expires_at and current.token == lease.token) or self._leaving:
                 return None
             stalled = now() - asked_at > self._lifetime / CHECKS_PER_LEASE
-            silent_looks = 0 if stalled or current["lease"]["expires_at"] != seen else silent_looks + 1
-            seen = current["lease"]["expires_at"]
+            silent_looks = 0 if stalled or current.expires_at != seen else silent_looks + 1
+            seen = current.expires_at
         return seen

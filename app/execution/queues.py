@@ -14,34 +14,30 @@ from app.execution.safeguards.trials import lets_through, seconds_to_trial
 from app.kit.clock import now
 from app.kit.concurrency.batching import Batcher
 from app.kit.rollout import Rollout
-from app.kit.storage.mongo import Database, Document
+from app.kit.storage.mongo import Database
 from app.runs.models import State
 from app.runs.partitions import contenders
-from app.runs.storage.store import IN_QUEUE, QUEUE_INDEX, QUEUE_ORDER, RunStore
+from app.runs.storage.queue import QueueEntry
+from app.runs.storage.store import RunStore
 from workflows.messages import Line
 
 SHORT_QUEUE = 32
 UNREADABLE_SECONDS = 30  # until the next look, which may fall to a worker of a release that can read the task
 
 
-def due_runs(entries: Sequence[Document], moment: datetime, *, paused: bool) -> tuple[list[str], float | None]:
+def due_runs(entries: Sequence[QueueEntry], moment: datetime, *, paused: bool) -> tuple[list[str], float | None]:
     """The first run of each lane that is due, and the seconds until the next of the other firsts is.
 
     A run that is not queued keeps its lane, and is seen through even while the task is paused.
     """
-    active = [entry for entry in entries if entry["state"] != State.QUEUED]
-    active.sort(key=lambda entry: entry["state"] != State.RUNNING)  # a new workflow must count the open calls first
-    firsts: dict[str, Document] = {}
+    active = [entry for entry in entries if not entry.queued]
+    active.sort(key=lambda entry: entry.state != State.RUNNING)  # a new workflow must count the open calls first
+    firsts: dict[str, QueueEntry] = {}
     for entry in active if paused else [*active, *entries]:
-        firsts.setdefault(entry["lane"], entry)
-    waits = {each["_id"]: _seconds_until(each.get("not_before"), moment) for each in firsts.values()}
+        firsts.setdefault(entry.partition, entry)
+    waits = {each.run_id: ((each.not_before or moment) - moment).total_seconds() for each in firsts.values()}
     due = [run_id for run_id, wait in waits.items() if wait <= 0]
     return due, min((wait for wait in waits.values() if wait > 0), default=None)
-
-
-def _seconds_until(at: object, moment: datetime) -> float:
-    """A run whose time cannot be read is due, so that its turn can end it."""
-    return (at - moment).total_seconds() if isinstance(at, datetime) else 0
 
 
 def _trigger_in_words(task: Task) -> str:
@@ -59,8 +55,7 @@ def _trigger_in_words(task: Task) -> str:
 
 class Queues:
     def __init__(self, database: Database, tasks: TaskStore, runs: RunStore, rollout: Rollout) -> None:
-        self._rows = database.runs
-        self._runs = runs
+        self._queue = runs.queue
         self._tasks = tasks
         self._rollout = rollout
         self._whole_lines = Batcher(self._read_whole)
@@ -72,12 +67,12 @@ class Queues:
         try:
             task, entries = await asyncio.gather(
                 self._tasks.recent(task_id) if after_turn else self._tasks.find(task_id),
-                self._entries({"task_id": task_id}, SHORT_QUEUE) if length else self._whole_lines.submit(task_id),
+                self._queue.entries([task_id], SHORT_QUEUE) if length else self._whole_lines.submit(task_id),
             )
         except UnreadableTask:
             return Line(name=task_id, trigger="unreadable", enabled=False, wait_seconds=UNREADABLE_SECONDS)
         if task is None:
-            await self._runs.delete_queued(task_id)  # admitted by a replica that had not yet heard
+            await self._queue.delete(task_id)  # admitted by a replica that had not yet heard
             return Line(deleted=True)
         if length and len(entries) < SHORT_QUEUE:
             length = None
@@ -87,7 +82,7 @@ class Queues:
         eligible = [] if self._rollout.shadow else contenders(task, entries)
         due, wait = due_runs(eligible, now(), paused=held or task.holds(begun=True))
         if task.holds(begun=False):
-            begun = {entry["_id"] for entry in eligible if entry["begun"] or entry["state"] != State.QUEUED}
+            begun = {entry.run_id for entry in eligible if entry.begun or not entry.queued}
             due = [run_id for run_id in due if lets_through(task, run_id, now(), begun=run_id in begun)]
         rechecks = (self._rollout.recheck_seconds if held else None, seconds_to_trial(task, now()) if entries else None)
         wait = min(filter(None, [wait, *rechecks]), default=None)
@@ -107,22 +102,17 @@ class Queues:
 
         A run in another lane may yet hold it up, so the name changes with the first in its line as with its version.
         """
-        entries = await self._entries({}, limit=0)
-        firsts = {each["task_id"]: each["_id"] for each in reversed(entries)}
+        entries = await self._queue.entries()
+        firsts = {each.task_id: each.run_id for each in reversed(entries)}
         due = set(due_runs(entries, now(), paused=False)[0])
         return {
-            f"{each['version']} {firsts[each['task_id']]}": each["task_id"]
+            f"{each.version} {firsts[each.task_id]}": each.task_id
             for each in entries
-            if each["_id"] in due and each["state"] != State.RUNNING
+            if each.run_id in due and each.state != State.RUNNING
         }
 
-    async def _read_whole(self, task_ids: list[str]) -> list[list[Document]]:
-        lines: dict[str, list[Document]] = {task_id: [] for task_id in task_ids}
-        for entry in await self._entries({"task_id": {"$in": list(lines)}}, limit=0):
-            lines[entry["task_id"]].append(entry)
+    async def _read_whole(self, task_ids: list[str]) -> list[list[QueueEntry]]:
+        lines: dict[str, list[QueueEntry]] = {task_id: [] for task_id in task_ids}
+        for entry in await self._queue.entries(lines):
+            lines[entry.task_id].append(entry)
         return [lines[task_id] for task_id in task_ids]
-
-    async def _entries(self, which: Document, limit: int) -> list[Document]:
-        fields = ["task_id", "state", "lane", "not_before", "begun", "version"]
-        found = self._rows.find(IN_QUEUE | which, fields, hint=QUEUE_INDEX, batch_size=10_000, limit=limit)
-        return await found.sort([("task_id", 1), *QUEUE_ORDER]).to_list(None)

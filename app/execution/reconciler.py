@@ -20,11 +20,13 @@ from temporalio.client import (
 from app.control.audit import AuditTrail, Entry
 from app.control.tasks.sync import TaskSync
 from app.control.temporal.schedules import schedule_note
-from app.definitions.tasks.documents import UnreadableTask, read_task
+from app.definitions.tasks.documents import UnreadableTask
+from app.definitions.tasks.models import Task
 from app.execution.queues import Queues
 from app.kit.clock import now
 from app.kit.concurrency.background import for_each
-from app.kit.storage.mongo import Database, Document, unjournaled
+from app.kit.storage.housekeeping import Housekeeping, Job
+from app.kit.storage.mongo import Database
 from app.kit.temporal import RPC_TIMEOUT, unless_missing
 from app.runs.storage.store import RunStore
 from workflows.reconcile import ReconcileWorkflow
@@ -33,9 +35,6 @@ log = structlog.get_logger()
 
 DELETION_GRACE = timedelta(seconds=3)  # for replicas that had not heard, and for writes that were under way
 SURVEY_PAUSE_PER_TASK = timedelta(seconds=0.06)  # so that surveys take the same small share of a core at any size
-SIGNALLED = {"_id": "signalled"}
-LAST_PASS = {"_id": "last pass"}
-SURVEY = {"_id": "survey"}
 
 
 @dataclass(frozen=True)
@@ -48,20 +47,24 @@ class Reconciler:
     audit: AuditTrail
     chores: Sequence[Callable[[], Awaitable[None]]]  # done in every pass, so by one worker at a time
 
+    @property
+    def housekeeping(self) -> Housekeeping:
+        return Housekeeping(self.database)
+
     async def reconcile(self) -> None:
         """Follows up the marks that writes leave, which is cheap. Now and then it surveys everything."""
         tasks = self.sync.tasks
-        await unjournaled(self.database.housekeeping).update_one(LAST_PASS, {"$set": {"at": now()}}, upsert=True)
+        await self.housekeeping.mark_done(Job.RECONCILE)
         await self._repeat_signals()
         await for_each(await tasks.unsynced(), self.sync.sync)
         await for_each(await tasks.deleted_before(now() - DELETION_GRACE), self._finish_deletion)
         await for_each([self._mirror_pauses, *self.chores], lambda chore: chore())
-        last = await self.database.housekeeping.find_one(SURVEY)
-        if last is None or now() - last["at"] >= SURVEY_PAUSE_PER_TASK * await tasks.count():
+        last = await self.housekeeping.last_done(Job.RESYNC)
+        if last is None or now() - last >= SURVEY_PAUSE_PER_TASK * await tasks.count():
             await self._survey(thorough=last is None)
 
     async def resync_soon(self) -> None:
-        await self.database.housekeeping.delete_one(SURVEY)
+        await self.housekeeping.make_due(Job.RESYNC)
 
     async def keep_scheduled(self) -> None:
         """Every worker calls this now and then, so the reconciler comes back even if Temporal lost its database."""
@@ -87,10 +90,10 @@ class Reconciler:
     async def _repeat_signals(self) -> None:
         """Once for each turn, since most are only waiting for a slot or for a pause to end."""
         turns = await self.lines.undispatched()
-        before = set((await self.database.housekeeping.find_one(SIGNALLED) or {}).get("turns", []))
+        before = await self.housekeeping.signalled()
         failed = await for_each({turns[turn] for turn in turns.keys() - before}, self.sync.workflows.wake)
         if (signalled := {turn for turn, task_id in turns.items() if task_id not in failed}) != before:
-            await self.database.housekeeping.replace_one(SIGNALLED, {"turns": list(signalled)}, upsert=True)
+            await self.housekeeping.set_signalled(signalled)
 
     async def _finish_deletion(self, task_id: str) -> None:
         with suppress(UnreadableTask):
@@ -115,20 +118,16 @@ class Reconciler:
         notes, running = await self.sync.schedules.notes(), await self.sync.workflows.running()
         strays = running | notes.keys()
         astray = []
-        async for document in self.sync.tasks.documents():
-            strays.discard(document["_id"])
-            if self._is_astray(document, notes, running):
-                astray.append(document["_id"])
+        async for stored in self.sync.tasks.all_stored():
+            strays.discard(stored.id)
+            if stored.task and self._is_astray(stored.task, notes, running):
+                astray.append(stored.id)
         await for_each([*astray, *strays], self.sync.sync)
         if thorough and (closed := await self.runs.close_abandoned()):
             log.info("abandoned_runs_closed", count=closed)
-        await self.database.housekeeping.update_one(SURVEY, {"$set": {"at": now()}}, upsert=True)
+        await self.housekeeping.mark_done(Job.RESYNC)
 
-    def _is_astray(self, document: Document, notes: dict[str, str | None], running: set[str]) -> bool:
-        try:
-            task = read_task(document)
-        except UnreadableTask:
-            return False
+    def _is_astray(self, task: Task, notes: dict[str, str | None], running: set[str]) -> bool:
         timetable = self.sync.policy.in_force(task)
         if task.id not in running or self.sync.checks.is_owed(task):
             return True

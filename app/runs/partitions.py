@@ -10,8 +10,7 @@ from itertools import takewhile
 
 from app.definitions.tasks.models import Task
 from app.kit.ids import digest
-from app.kit.storage.mongo import Document
-from app.runs.models import State
+from app.runs.storage.queue import QueueEntry
 
 NO_KEY = "null"
 
@@ -21,20 +20,20 @@ def partition_of(task: Task, key: str = NO_KEY) -> str:
     return f"{task.id}/{digest(task.concurrency.key)}/{digest(key)}" if task.concurrency else task.id
 
 
-def contenders(task: Task, entries: Sequence[Document]) -> list[Document]:
+def contenders(task: Task, entries: Sequence[QueueEntry]) -> list[QueueEntry]:
     """The part of a line in which each lane goes at its own pace, and the runs behind it that have begun.
 
     Keys from different expressions cannot be compared: two such runs may be about the same thing. So after an edit
     of `concurrency`, the runs from before it all go first.
     """
 
-    def expression(entry: Document) -> str:
-        return str(entry["lane"]).removeprefix(task.id).rpartition("/")[0]
+    def expression(entry: QueueEntry) -> str:
+        return str(entry.partition).removeprefix(task.id).rpartition("/")[0]
 
     front = list(entries[:1])
     if task.concurrency:
         front = list(takewhile(lambda entry: expression(entry) == expression(entries[0]), entries))
-    return [*front, *(entry for entry in entries[len(front) :] if entry["state"] != State.QUEUED)]
+    return [*front, *(entry for entry in entries[len(front) :] if not entry.queued)]
 
 
 def free_permit(task: Task, taken: Collection[str]) -> str | None:

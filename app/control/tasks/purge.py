@@ -39,7 +39,7 @@ class Purger:
     async def _purge(self, task_id: str) -> None:
         moment = now()
         with pymongo.timeout(LONGEST_SECONDS):
-            await self.runs.delete_queued(task_id)  # with its run goes a worker's lease, and the agent is stopped
+            await self.runs.queue.delete(task_id)  # with its run goes a worker's lease, and the agent is stopped
             await self.deliveries.delete_for(task_id)
             await self.rates.delete_for(task_id)
             await self.output.delete_for(task_id)

@@ -2,6 +2,8 @@
 
 import json
 import math
+from dataclasses import dataclass
+from functools import cached_property
 
 from pydantic import ValidationError
 
@@ -17,6 +19,42 @@ ONLY_IF_SET = ("request_id", "generated_secret", "caipe_timeout_seconds")
 
 class UnreadableTask(Conflict):
     pass
+
+
+@dataclass(frozen=True)
+class StoredTask:
+    """A task that may be unreadable, for the code that must list, report or delete it all the same."""
+
+    _document: Document
+
+    @property
+    def id(self) -> str:
+        return str(self._document["_id"])
+
+    @property
+    def name(self) -> str:
+        return self._text("name") or self.id
+
+    @property
+    def owner_id(self) -> str | None:
+        return self._text("owner_id")
+
+    @property
+    def enabled(self) -> bool:
+        return self._document.get("enabled") is not False
+
+    @cached_property
+    def task(self) -> Task | None:
+        try:
+            return self.read()
+        except UnreadableTask:
+            return None
+
+    def read(self) -> Task:
+        return read_task(self._document)
+
+    def _text(self, field: str) -> str | None:
+        return value if isinstance(value := self._document.get(field), str) else None
 
 
 def read_task(document: Document) -> Task:

@@ -12,7 +12,7 @@ import structlog
 from cachetools import TTLCache
 from pymongo import IndexModel
 
-from app.definitions.tasks.documents import ONLY_IF_SET, UnreadableTask, read_task, task_fields
+from app.definitions.tasks.documents import ONLY_IF_SET, StoredTask, UnreadableTask, read_task, task_fields
 from app.definitions.tasks.models import Ack, Task
 from app.kit.clock import now
 from app.kit.errors import Conflict, NotFound
@@ -101,6 +101,10 @@ class TaskStore:
     ) -> AsyncIterator[Document]:
         async for document in self._tasks.find(query or {}, fields).sort("_id"):
             yield document
+
+    async def all_stored(self) -> AsyncIterator[StoredTask]:
+        async for document in self._tasks.find(batch_size=200).sort("_id"):
+            yield StoredTask(document)
 
     async def search(self, owner: str | None, query: Document, limit: int | None = None) -> AsyncIterator[Task]:
         """In the order of their ids. An unreadable task is left out, so that it affects no other."""

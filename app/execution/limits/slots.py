@@ -17,7 +17,7 @@ from app.kit.clock import now
 from app.kit.concurrency.background import Background
 from app.kit.storage.mongo import Database, expire, unjournaled
 from app.runs.models import Run, Slot
-from app.runs.storage.store import LEASED
+from app.runs.storage.leases import LeaseStore
 
 POLL_SECONDS = 0.1  # for slots freed by other workers; this worker's own are handed on at once
 ALONE_FOR = timedelta(seconds=1)
@@ -33,7 +33,7 @@ class Grant:
 
 class Slots:
     def __init__(self, database: Database, limits: ConcurrencyLimits, background: Background) -> None:
-        self._runs = database.runs
+        self._leases = LeaseStore(database)
         self._demand = unjournaled(database.slot_demand)
         self._limits = limits
         self._background = background
@@ -106,8 +106,7 @@ class Slots:
         mine = {slot.lane: slot for slot in self._granted.values()}  # these may not be in MongoDB yet
         if now() < self._alone_until and not self._is_contended(list(mine.values()), self._wants()):
             return mine
-        leased = await self._runs.find(LEASED, {"_id": False, "lease": True}, batch_size=1000).to_list(None)
-        held = mine | {each["lease"]["lane"]: Slot(**each["lease"]) for each in leased}
+        held = mine | {slot.lane: slot for slot in await self._leases.slots_taken()}
         if all(mine.get(lane) == slot for lane, slot in held.items()):
             self._alone_until = now() + ALONE_FOR
         return held

@@ -8,7 +8,7 @@ from app.execution.safeguards.pausing import pause_unless_paused
 from app.kit.clock import now
 from app.kit.storage.mongo import Database, Document
 from app.runs.models import Reason, Run, State
-from app.runs.storage.store import NEWEST_FIRST
+from app.runs.storage.indexes import NEWEST_FIRST
 
 OWN_FAULTS = (
     Reason.AGENT_ERROR,

@@ -7,7 +7,7 @@ from typing import Literal
 from app.http.console.latest_runs import failing
 from app.kit.storage.mongo import ANY_CASE, Document
 from app.runs.models import Reason, State
-from app.runs.storage.store import IN_QUEUE, IN_REVIEW, QUEUE_INDEX, REVIEW_INDEX
+from app.runs.storage.indexes import IN_QUEUE, IN_REVIEW, QUEUE_INDEX, REVIEW_INDEX
 from app.wiring.services import Services
 
 # The gravest first.

@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 
 from app.kit.storage.mongo import ANY_CASE, Database, Document, aggregate
 from app.runs.models import State
-from app.runs.storage.store import FROM_CAIPE, NEWEST_FIRST
+from app.runs.storage.indexes import FROM_CAIPE, NEWEST_FIRST
 
 OUTLINE = ["status", "state", "reason", "started_at", "finished_at", "attempts.running_seconds"]
 FAILED = {"$or": [{"state": {"$in": [State.FAILED, State.NEEDS_REVIEW]}}, FROM_CAIPE | {"status": "failed"}]}

@@ -5,13 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from app.execution.queues import due_runs
 from app.kit.clock import now
 from app.kit.rollout import Rollout
 from app.kit.storage.mongo import ANY_CASE, Database, Document
 from app.ops.diagnostics.stuck import Stuck, StuckTasks
 from app.runs.models import State
-from app.runs.storage.store import (
+from app.runs.storage.indexes import (
     IN_QUEUE,
     IN_REVIEW,
     NEWEST_FIRST,
@@ -43,7 +42,8 @@ def waiting_turns(entries: Sequence[Document], moment: datetime) -> list[Documen
     """The runs that could start now, the longest queued first. A task with a run under way is not waiting for us."""
     busy = {entry["task_id"] for entry in entries if entry["state"] != State.QUEUED}
     idle = [entry for entry in entries if entry["task_id"] not in busy]
-    due = set(due_runs(idle, moment, paused=False)[0])
+    firsts = {entry["lane"]: entry for entry in reversed(idle)}
+    due = {entry["_id"] for entry in firsts.values() if (entry.get("not_before") or moment) <= moment}
     return sorted((entry for entry in idle if entry["_id"] in due), key=_earliest_start)
 
 

@@ -17,7 +17,7 @@ from app.kit.storage.mongo import ANY_CASE, Database, Document
 from app.ops.diagnostics.progress import MOST_COUNTED, Progress, Standing
 from app.ops.templates.readiness import Readiness, Templates
 from app.runs.models import State
-from app.runs.storage.store import NEWEST_FIRST
+from app.runs.storage.indexes import NEWEST_FIRST
 
 DISPATCH_OBJECTIVE_SECONDS = 30
 LAG_OBJECTIVE_SECONDS = 60

@@ -13,7 +13,7 @@ from app.kit.secrets.keys import KmsKeys
 from app.kit.settings import Settings
 from app.ops.migration import caipe_0_6
 from app.ops.migration.report import Finding, counted, error, warning
-from app.runs.storage.store import IN_QUEUE
+from app.runs.storage.indexes import IN_QUEUE
 from app.senders.providers import CAIPE_FORM_PROVIDERS
 
 _TRIGGER_TYPES = ("cron", "interval", "webhook")

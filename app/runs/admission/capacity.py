@@ -18,7 +18,7 @@ from app.kit.rollout import Rollout
 from app.kit.settings import Settings
 from app.kit.storage.mongo import Database, Document
 from app.runs.models import Run, State
-from app.runs.storage.store import IN_QUEUE, PENDING_INDEX, QUEUE_INDEX
+from app.runs.storage.indexes import IN_QUEUE, PENDING_INDEX, QUEUE_INDEX
 
 ALLOWANCE_DIVISOR = 10
 

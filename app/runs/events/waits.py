@@ -15,16 +15,15 @@ from app.kit.clock import now
 from app.kit.errors import OverCapacity
 from app.kit.fields import LONGEST_DURATION
 from app.kit.ids import digest
-from app.kit.storage.mongo import Database, Document, create_indexes, expire
+from app.kit.storage.mongo import Database, create_indexes, expire
 from app.runs.events.models import Audience, Event
 from app.runs.lifecycle import finish, with_attempt
-from app.runs.models import Awaited, Reason, Run, State, new_version
+from app.runs.models import Awaited, Reason, Run, State
 from app.runs.outcomes import LARGEST_STEP_RESULT_BYTES, complete_step
-from app.runs.storage.store import IN_QUEUE
+from app.runs.storage.listeners import ListenerStore
 from app.senders.filters import scalar_text
 
 MOST_KEPT_PER_OWNER = 2000
-LISTENING = IN_QUEUE | {"listens": True}
 
 
 def correlation(event_type: str, path: str, value: str) -> str:
@@ -52,7 +51,7 @@ class Waits:
         self, database: Database, audience: Audience, wake: Callable[[str], None], retention: timedelta
     ) -> None:
         self._events = database.events
-        self._runs = database.runs
+        self._listeners = ListenerStore(database)
         self._audience = audience
         self._wake = wake
         self._retention = retention
@@ -60,9 +59,6 @@ class Waits:
     async def prepare(self) -> None:
         await expire(self._events, "expires_at", 0)
         await create_indexes(self._events, IndexModel("correlations"), IndexModel("owner"))
-        await create_indexes(
-            self._runs, IndexModel([("listens", 1), ("workspace", 1)], partialFilterExpression=LISTENING)
-        )
 
     async def look(self, run: Run, awaited: Awaited) -> Run:
         """The waiting run as it should be stored next: past the step, failed, or asleep until its deadline."""
@@ -83,32 +79,24 @@ class Waits:
 
     async def offer(self, event: Event) -> bool:
         """False when no step can have a use for the event. Safe to repeat."""
-        listening = LISTENING if event.owner is None else LISTENING | {"workspace": event.owner}
-        if not (correlations := await self._correlations(event, listening)):
+        if not (correlations := await self._correlations(event)):
             return False
-        waiting = listening | {"reason": Reason.WAITING_FOR_EVENT, "awaited.correlation": {"$in": correlations}}
-        if await self._is_full(event) and not await self._runs.find_one(waiting, ["_id"]):
+        if await self._is_full(event) and not await self._listeners.tasks_waiting(correlations, event.owner):
             raise OverCapacity(f"{MOST_KEPT_PER_OWNER} of your events are being kept for steps. Try again later.")
         await self._keep(event, correlations)
 
-        if task_ids := await self._runs.distinct("task_id", waiting):
+        if task_ids := await self._listeners.tasks_waiting(correlations, event.owner):
             # The run's turn may be a long time coming, say if its task is paused.
             await self._events.update_one({"_id": event.key}, {"$set": {"expires_at": now() + LONGEST_DURATION}})
-            # The new version stops a worker that has just looked in vain from putting the run back to sleep.
-            await self._runs.update_many(waiting, {"$set": {"not_before": now(), "version": new_version()}})
+            await self._listeners.make_due(correlations, event.owner)
             for task_id in task_ids:
                 self._wake(task_id)
         return True
 
-    async def _correlations(self, event: Event, listening: Document) -> list[str]:
+    async def _correlations(self, event: Event) -> list[str]:
         """What the event has at each path by which a step that is still to end would recognise it."""
-        paths = {
-            wait["correlation"]["path"]
-            async for run in self._runs.find(listening, ["workspace", "step", "steps.wait_for"])
-            if self._audience.hears(run["workspace"], event)
-            for step in run["steps"][run["step"] :]
-            if (wait := step.get("wait_for")) and wait["event_type"] == event.type
-        }
+        listeners = await self._listeners.of_type(event.type, event.owner)
+        paths = {each.path for each in listeners if self._audience.hears(each.workspace, event)}
         values = {path: scalar_text(event.payload.at(path)) for path in paths}
         return [correlation(event.type, path, value) for path, value in values.items() if value]
 

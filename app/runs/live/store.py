@@ -10,6 +10,7 @@ from app.agents.stored_events import Piece
 from app.kit.clock import now
 from app.kit.storage.mongo import Database, create_indexes, expire, insert_new, unjournaled
 from app.runs.models import Run
+from app.runs.storage.store import RunStore
 
 KEPT_SECONDS = 86400
 
@@ -27,7 +28,7 @@ class Batch:
 class OutputStore:
     def __init__(self, database: Database) -> None:
         self._batches = unjournaled(database.live_output)
-        self._runs = database.runs
+        self._runs = RunStore(database)
 
     async def prepare(self) -> None:
         await expire(self._batches, "written_at", KEPT_SECONDS)
@@ -64,5 +65,5 @@ class OutputStore:
 
     async def delete_if_orphaned(self, run: Run) -> None:
         """A worker goes on writing until it learns that the task was deleted."""
-        if not await self._runs.find_one({"_id": run.run_id}, ["_id"]):
+        if not await self._runs.existing([run.run_id]):
             await self._batches.delete_many({"task_id": run.task_id, "run_id": run.run_id})

@@ -13,7 +13,7 @@ from app.kit.concurrency.background import Background, OnDemand
 from app.kit.temporal import TEMPORAL_OUTAGE
 from app.runs.models import Run
 from app.runs.signals.task_workflows import TaskWorkflows
-from app.runs.storage.store import IN_QUEUE, RunStore
+from app.runs.storage.store import RunStore
 
 log = structlog.get_logger()
 
@@ -68,7 +68,7 @@ class Signaller:
             followers, self._unchecked = self._unchecked.values(), {}
             in_line: set[str] = set()
             with suppress(PyMongoError):  # when in doubt, signal
-                in_line = await self._runs.existing([each.before for each in followers], IN_QUEUE)
+                in_line = await self._runs.existing([each.before for each in followers], in_queue=True)
             for task_id, run_id, before in followers:
                 if before in in_line:
                     self._backed_up[task_id] = self._trailing[task_id] = None

@@ -12,7 +12,7 @@ from app.kit.storage.mongo import ANY_CASE, Database, Document
 from app.runs.models import Run, RunTrigger, State
 from app.runs.output import PREVIEW_CHARACTERS
 from app.runs.storage.documents import read_run
-from app.runs.storage.store import FROM_CAIPE, IN_QUEUE, NEWEST_FIRST
+from app.runs.storage.indexes import FROM_CAIPE, IN_QUEUE, NEWEST_FIRST
 
 log = structlog.get_logger()
 

@@ -2,42 +2,42 @@
 
 import asyncio
 from collections.abc import Collection, Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from itertools import count
 from time import time_ns
 
 import pymongo
 from bson import Timestamp
-from pymongo import IndexModel
 
+from app.definitions.playbooks.models import PlaybookRef
+from app.definitions.tasks.models import Task
 from app.kit.clock import now
 from app.kit.errors import NotFound
 from app.kit.storage.lookups import Lookups
-from app.kit.storage.mongo import ANY_CASE, Database, Document, create_indexes, insert_new
+from app.kit.storage.mongo import Database, Document, create_indexes, insert_new
 from app.runs.models import Reason, Run, State
 from app.runs.storage.documents import read_run, run_fields
+from app.runs.storage.indexes import (
+    EPOCH,
+    FROM_CAIPE,
+    IN_QUEUE,
+    IN_REVIEW,
+    INDEXES,
+    NEWEST_FIRST,
+    OCCURRENCE_INDEX,
+    ON_SCHEDULE,
+    QUEUE_INDEX,
+    QUEUE_ORDER,
+    UNSUCCESSFUL_INDEX,
+    WITHOUT_CONTENT,
+    runs_collection,
+)
+from app.runs.storage.leases import LeaseStore
+from app.runs.storage.queue import QueueStore
 from app.runs.storage.saving import Saver
 
-IN_QUEUE: Document = {"in_line": True}
-QUEUE_INDEX = "line"
-PENDING_INDEX = "pending"
-IN_REVIEW: Document = {"state": State.NEEDS_REVIEW}
-REVIEW_INDEX = "owner_in_review"
 CLOCK_SKEW = timedelta(minutes=1)
-FROM_CAIPE: Document = {"state": None}  # its own service writes no `state`
 ABANDONED = FROM_CAIPE | {"status": {"$in": ["pending", "running"]}}
-UNSUCCESSFUL = {"state": {"$in": [state for state in State if state.finished and state is not State.SUCCESS]}}
-LEASED = {"lease.holds": {"$regex": "^slot "}}
-SEATED = {"lease.seat": {"$gt": ""}}
-HOOKS_DUE: Document = {"hooks_due_at": {"$gt": datetime.fromtimestamp(0, UTC)}}
-ON_SCHEDULE = {"trigger": "schedule", "backfilled": False}
-# MongoDB stamps `position` itself, so the order of a line does not depend on any replica's clock.
-# A compatible server may not, and there the time of the insert decides.
-QUEUE_ORDER = [("position", 1), ("inserted_ns", 1)]
-NEWEST_FIRST = [("started_at", -1), ("_id", -1)]
-UNSUCCESSFUL_INDEX = [("state", 1), *NEWEST_FIRST]
-BY_OCCURRENCE = [("task_id", 1), ("scheduled_for", -1)]
-WITHOUT_CONTENT = dict.fromkeys(("context", "events", "response_full", "earlier_responses"), False)
 
 
 def no_such_run() -> NotFound:
@@ -46,42 +46,14 @@ def no_such_run() -> NotFound:
 
 class RunStore:
     def __init__(self, database: Database) -> None:
-        self._runs = database.runs
-        self._lookups = Lookups(database.runs)
-        self._saver = Saver(database.runs)
+        self._runs = runs_collection(database)
+        self._lookups = Lookups(self._runs)
+        self._saver = Saver(self._runs)
+        self.queue = QueueStore(database)
+        self.leases = LeaseStore(database)
 
     async def prepare(self) -> None:
-        # With these in the index, reading a line opens no run's document.
-        in_entry = ("_id", "queued_at", "state", "lane", "not_before", "begun", "version", "workspace")
-        await create_indexes(
-            self._runs,
-            IndexModel([("task_id", 1), *NEWEST_FIRST]),
-            IndexModel([("owner_id", 1), *NEWEST_FIRST], collation=ANY_CASE, name="owner_in_any_case"),
-            IndexModel(NEWEST_FIRST),
-            IndexModel(  # for an inbox, which asks often and mostly finds nothing
-                [("state", 1), ("owner_id", 1), *NEWEST_FIRST],
-                collation=ANY_CASE,
-                partialFilterExpression=IN_REVIEW,
-                name=REVIEW_INDEX,
-            ),
-            # A run that succeeds enters neither of these two, and so pays nothing for them.
-            IndexModel(UNSUCCESSFUL_INDEX, partialFilterExpression=UNSUCCESSFUL),
-            IndexModel([("status", 1), *NEWEST_FIRST], partialFilterExpression=FROM_CAIPE, name="from_caipe"),
-            IndexModel(
-                [("in_line", 1), ("task_id", 1), *QUEUE_ORDER, *((field, 1) for field in in_entry)],
-                partialFilterExpression=IN_QUEUE,
-                name=QUEUE_INDEX,
-            ),
-            IndexModel(
-                ["in_line", "workspace", "task_id", "metered_bytes"],
-                partialFilterExpression=IN_QUEUE,
-                name=PENDING_INDEX,
-            ),
-            IndexModel(BY_OCCURRENCE, partialFilterExpression=ON_SCHEDULE),
-            IndexModel([("parent_run_id", 1), *NEWEST_FIRST], partialFilterExpression={"parent_run_id": {"$gt": ""}}),
-            IndexModel("hooks_due_at", partialFilterExpression=HOOKS_DUE),
-            IndexModel("lease.holds", unique=True, sparse=True),
-        )
+        await create_indexes(self._runs, *INDEXES)
 
     async def find(self, run_id: str) -> Run | None:
         document = await self._lookups.find(run_id)
@@ -106,8 +78,8 @@ class RunStore:
             return read_run(document)
         raise no_such_run()
 
-    async def existing(self, run_ids: Collection[str], condition: Document | None = None) -> set[str]:
-        query = {"_id": {"$in": list(run_ids)}} | (condition or {})
+    async def existing(self, run_ids: Collection[str], *, in_queue: bool = False) -> set[str]:
+        query = {"_id": {"$in": list(run_ids)}} | (IN_QUEUE if in_queue else {})
         found = self._runs.find(query, ["_id"], hint="_id_", batch_size=len(run_ids) + 1)
         return {document["_id"] for document in await found.to_list(None)}
 
@@ -140,12 +112,43 @@ class RunStore:
         return [read_run(document) async for document in found]
 
     async def first_in_queue(self, task_id: str, lane: str | None = None) -> Run | None:
-        which = IN_QUEUE | {"task_id": task_id} | ({"lane": lane} if lane else {})
-        document = await self._runs.find_one(which, hint=QUEUE_INDEX, sort=QUEUE_ORDER)
-        return read_run(document) if document else None
+        return await self.queue.first(task_id, lane)
 
     async def permits_taken(self, task_id: str) -> list[str]:
-        return await self._runs.distinct("lease.seat", IN_QUEUE | SEATED | {"task_id": task_id, "state": State.RUNNING})
+        return await self.leases.permits_taken(task_id)
+
+    async def conversation(self, run: Run, most_follow_ups: int) -> list[Run]:
+        """The run that began this follow-up's conversation, and the latest others that have an answer. Oldest first."""
+        if not (root := await self._runs.find_one({"_id": run.root_run_id}, {"events": False})):
+            return []
+        follow_ups = {
+            "task_id": run.task_id,
+            "started_at": {"$gte": root["started_at"]},  # keeps the search off the task's older runs
+            "root_run_id": run.root_run_id,
+            "_id": {"$nin": [run.run_id, run.root_run_id]},
+            "response_full": {"$ne": None},
+        }
+        latest = self._runs.find(follow_ups, {"events": False}, sort=NEWEST_FIRST, limit=most_follow_ups)
+        return [read_run(each) for each in [root, *reversed(await latest.to_list(None))]]
+
+    async def left_with_earlier_owner(self, task: Task) -> list[str]:
+        """The ids of the task's runs that are in its queue or need review, and belong to someone else."""
+        theirs = {"task_id": task.id, "workspace": {"$ne": task.workspace}}
+        open_runs = ((IN_QUEUE, QUEUE_INDEX), (IN_REVIEW, UNSUCCESSFUL_INDEX))
+        found = [self._runs.find(which | theirs, ["_id"], hint=index) for which, index in open_runs]
+        return list(dict.fromkeys([run["_id"] for each in found async for run in each]))
+
+    async def hand_over(self, run_ids: list[str], task: Task, fallback: PlaybookRef | None) -> None:
+        """They can use only the new owner's copies of the playbooks. The owner changes last, so a crash hides none."""
+        theirs: Document = {"_id": {"$in": run_ids}, "$or": [IN_QUEUE, IN_REVIEW]}
+        for which, field, copy in (
+            ({"steps": [], "trigger": {"$ne": "fallback"}}, "playbook", task.playbook),
+            ({"steps": [], "trigger": "fallback"}, "playbook", fallback),
+            ({"fallback": {"$ne": None}}, "fallback", fallback),
+        ):
+            if copy:
+                await self._runs.update_many(theirs | which, {"$set": {field: copy.model_dump()}})
+        await self._runs.update_many(theirs, {"$set": {"owner_id": task.owner_id, "workspace": task.workspace}})
 
     async def others_of_burst(self, run: Run, key: str) -> list[Run]:
         """The runs behind this one in its lane that are being debounced under the same key, without their content."""
@@ -166,13 +169,13 @@ class RunStore:
     async def last_occurrence(self, task_id: str) -> tuple[datetime, State] | None:
         """The latest that has a record, as a run or as skipped."""
         theirs, fields = {"task_id": task_id} | ON_SCHEDULE, ["scheduled_for", "state"]
-        last = await self._runs.find_one(theirs, fields, sort=[("scheduled_for", -1)], hint=BY_OCCURRENCE)
+        last = await self._runs.find_one(theirs, fields, sort=[("scheduled_for", -1)], hint=OCCURRENCE_INDEX)
         return (last["scheduled_for"], State(last["state"])) if last else None
 
     async def skipped_until(self, task_id: str, occurrence: datetime) -> Run | None:
         """The record of skipped fires that ends with this occurrence."""
         record = {"task_id": task_id, "scheduled_for": occurrence, "missed_since": {"$ne": None}} | ON_SCHEDULE
-        document = await self._runs.find_one(record, hint=BY_OCCURRENCE)
+        document = await self._runs.find_one(record, hint=OCCURRENCE_INDEX)
         return read_run(document) if document else None
 
     async def last_start_by_caipe(self, task_id: str, since: datetime) -> datetime | None:
@@ -181,16 +184,13 @@ class RunStore:
         return last["started_at"] if last else None
 
     async def with_hooks_due(self, limit: int) -> list[str]:
-        due = {"hooks_due_at": HOOKS_DUE["hooks_due_at"] | {"$lte": now()}}
+        due = {"hooks_due_at": {"$gt": EPOCH, "$lte": now()}}
         return [each["_id"] async for each in self._runs.find(due, ["_id"], sort=[("hooks_due_at", 1)], limit=limit)]
 
     async def note_hooks(self, run: Run, failed: list[str], due_at: datetime | None) -> None:
         """Leaves the version alone, since a worker may hold the run's lease."""
         noted = {"failed_hooks": failed, "hooks_due_at": due_at}
         await self._runs.update_one({"_id": run.run_id, "version": run.version}, {"$set": noted})
-
-    async def delete_queued(self, task_id: str) -> None:
-        await self._runs.delete_many(IN_QUEUE | {"task_id": task_id})
 
     async def delete_history(self, task_id: str, until: datetime) -> None:
         """Later runs are those of a new task with the same id."""

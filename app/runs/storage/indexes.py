@@ -1,0 +1,69 @@
+"""The runs' collection, its indexes, and the conditions that a query must repeat to use a partial one."""
+
+from datetime import UTC, datetime
+
+from pymongo import IndexModel
+
+from app.kit.storage.mongo import ANY_CASE, Collection, Database, Document
+from app.runs.models import State
+
+EPOCH = datetime.fromtimestamp(0, UTC)
+
+IN_QUEUE: Document = {"in_line": True}
+IN_REVIEW: Document = {"state": State.NEEDS_REVIEW}
+FROM_CAIPE: Document = {"state": None}  # its own service writes no `state`
+ON_SCHEDULE: Document = {"trigger": "schedule", "backfilled": False}
+LISTENING = IN_QUEUE | {"listens": True}
+FINISHED_WITH_PAYLOAD: Document = {"in_line": False, "context.content_type": {"$gte": ""}}
+
+# MongoDB stamps `position` itself, so a queue's order depends on no replica's clock.
+# A compatible server may not, and there the time of the insert decides.
+QUEUE_ORDER = [("position", 1), ("inserted_ns", 1)]
+NEWEST_FIRST = [("started_at", -1), ("_id", -1)]
+LAST_RECEIVED_FIRST = [("received_at", -1), ("_id", -1)]
+
+QUEUE_INDEX = "line"
+PENDING_INDEX = "pending"
+REVIEW_INDEX = "owner_in_review"
+UNSUCCESSFUL_INDEX = [("state", 1), *NEWEST_FIRST]
+OCCURRENCE_INDEX = [("task_id", 1), ("scheduled_for", -1)]
+
+# The queue's index holds these, so reading a queue opens no run's document.
+QUEUE_FIELDS = ("_id", "queued_at", "state", "lane", "not_before", "begun", "version", "workspace")
+WITHOUT_CONTENT = dict.fromkeys(("context", "events", "response_full", "earlier_responses"), False)
+
+_UNSUCCESSFUL = {"state": {"$in": [state for state in State if state.finished and state is not State.SUCCESS]}}
+
+INDEXES = (
+    IndexModel([("task_id", 1), *NEWEST_FIRST]),
+    IndexModel([("owner_id", 1), *NEWEST_FIRST], collation=ANY_CASE, name="owner_in_any_case"),
+    IndexModel(NEWEST_FIRST),
+    IndexModel([("task_id", 1), *LAST_RECEIVED_FIRST], partialFilterExpression={"received_at": {"$gte": EPOCH}}),
+    IndexModel(
+        [("in_line", 1), ("task_id", 1), *QUEUE_ORDER, *((field, 1) for field in QUEUE_FIELDS)],
+        partialFilterExpression=IN_QUEUE,
+        name=QUEUE_INDEX,
+    ),
+    IndexModel(
+        ["in_line", "workspace", "task_id", "metered_bytes"], partialFilterExpression=IN_QUEUE, name=PENDING_INDEX
+    ),
+    IndexModel("lease.holds", unique=True, sparse=True),
+    IndexModel([("state", 1), ("finished_at", 1)], partialFilterExpression=FINISHED_WITH_PAYLOAD),
+    # A plain delivery that succeeds enters none of the rest, and so pays nothing for them.
+    IndexModel(UNSUCCESSFUL_INDEX, partialFilterExpression=_UNSUCCESSFUL),
+    IndexModel(
+        [("state", 1), ("owner_id", 1), *NEWEST_FIRST],
+        collation=ANY_CASE,
+        partialFilterExpression=IN_REVIEW,
+        name=REVIEW_INDEX,
+    ),
+    IndexModel([("status", 1), *NEWEST_FIRST], partialFilterExpression=FROM_CAIPE, name="from_caipe"),
+    IndexModel(OCCURRENCE_INDEX, partialFilterExpression=ON_SCHEDULE),
+    IndexModel([("parent_run_id", 1), *NEWEST_FIRST], partialFilterExpression={"parent_run_id": {"$gt": ""}}),
+    IndexModel("hooks_due_at", partialFilterExpression={"hooks_due_at": {"$gt": EPOCH}}),
+    IndexModel([("listens", 1), ("workspace", 1)], partialFilterExpression=LISTENING),
+)
+
+
+def runs_collection(database: Database) -> Collection:
+    return database.runs

@@ -1,0 +1,52 @@
+"""The leases, each of which is stored in its run."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import NamedTuple
+
+from app.kit.storage.mongo import Database, unjournaled
+from app.runs.models import Lease, Run, Slot, State
+from app.runs.storage.indexes import IN_QUEUE, runs_collection
+
+
+class LeaseStatus(NamedTuple):
+    token: str | None
+    expires_at: datetime | None
+    cancelled_by: str | None
+
+
+class LeaseStore:
+    def __init__(self, database: Database) -> None:
+        self._runs = runs_collection(database)
+        self._renewals = unjournaled(self._runs)
+
+    async def statuses(self, run_ids: list[str]) -> dict[str, LeaseStatus]:
+        """By run id. A run that was deleted is left out."""
+        statuses = {}
+        async for run in self._runs.find({"_id": {"$in": run_ids}}, ["lease", "cancelled_by"]):
+            lease = run.get("lease") or {}
+            statuses[run["_id"]] = LeaseStatus(lease.get("token"), lease.get("expires_at"), run.get("cancelled_by"))
+        return statuses
+
+    async def renew(self, tokens: Mapping[str, str], until: datetime) -> None:
+        """`tokens` are by run id. A lease that has been taken over is left alone."""
+        ours = {"_id": {"$in": list(tokens)}, "lease.token": {"$in": list(tokens.values())}}
+        await self._renewals.update_many(ours, {"$set": {"lease.expires_at": until}})
+
+    async def take_over(self, run: Run, expired_at: datetime, lease: Lease) -> Run | None:
+        """The run under the new lease. None if it has changed, or its holder has renewed the old one after all."""
+        ours = run.changed(lease=lease)
+        unrenewed = {"_id": run.run_id, "version": run.version, "lease.expires_at": expired_at}
+        change = {"$set": {"lease": lease.model_dump(), "version": ours.version}}
+        if not (await self._runs.update_one(unrenewed, change)).matched_count:
+            return None
+        status = (await self.statuses([run.run_id])).get(run.run_id)
+        return ours.model_copy(update={"cancelled_by": status and status.cancelled_by})
+
+    async def slots_taken(self) -> list[Slot]:
+        leased = self._runs.find({"lease.holds": {"$regex": "^slot "}}, {"_id": False, "lease": True}, batch_size=1000)
+        return [Slot(**run["lease"]) for run in await leased.to_list(None)]
+
+    async def permits_taken(self, task_id: str) -> list[str]:
+        running = IN_QUEUE | {"task_id": task_id, "state": State.RUNNING, "lease.seat": {"$gt": ""}}
+        return await self._runs.distinct("lease.seat", running)
