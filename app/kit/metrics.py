@@ -7,7 +7,7 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessColl
 
 from app.agents.interface import Ending
 from app.runs.models import State
-from app.triggers.deliveries.outcomes import Kind
+from app.triggers.deliveries.outcomes import OutcomeKind
 
 INTERRUPTED = "interrupted"  # a call that we ended: cancelled, timed out, or its worker had to stop
 CALL_SECONDS = (0.1, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 600, 1800, 3600)
@@ -20,7 +20,7 @@ class Metrics:
         self.deliveries = self._counter(
             "deliveries",
             "Deliveries to tasks that exist, by what became of them.",
-            outcome=[*get_args(Kind), "unverified"],
+            outcome=[*get_args(OutcomeKind), "unverified"],
         )
         self.runs_finished = self._counter(
             "runs_finished", "Runs that a worker ended.", state=[state for state in State if state.finished]

@@ -20,7 +20,7 @@ from app.execution.recovery import Recovery
 from app.execution.safeguards.streaks import PauseAfterFailures
 from app.execution.safeguards.trials import Trials
 from app.execution.triage import Triage
-from app.outputs.notifications.sender import Sender
+from app.outputs.notifications.notifier import Notifier
 from app.runs.outcomes import RetryPolicy
 from app.runs.preparation import Preparation
 from app.runs.storage.retention import Retention
@@ -52,7 +52,7 @@ class Execution:
         await self.slots.start()
         self.leases.start()
         if not kit.rollout.shadow:
-            Sender(outputs.outbox, outputs.destinations, kit.internet, kit.settings, kit.background).start()
+            Notifier(outputs.outbox, outputs.destinations, kit.internet, kit.settings, kit.background).start()
             kit.background.repeat(checks.recheck, checks.recheck_every.total_seconds())
         await self.reconciler.resync_soon()  # this worker may bring new settings
         kit.background.repeat(self.reconciler.keep_scheduled, kit.settings.reconcile_interval_seconds)

@@ -7,20 +7,20 @@ from app.kit.secrets.vault import Vault
 from app.kit.settings import reveal
 from app.outputs.webex.bot import WebexBot
 from app.senders.providers import GITHUB
-from app.triggers.deliveries.gateway import Gateway
-from app.triggers.deliveries.history import Deliveries
+from app.triggers.deliveries.history import DeliveryHistory
 from app.triggers.deliveries.log import DeliveryLog, LogLimits
-from app.triggers.deliveries.rates import Rates
+from app.triggers.deliveries.pipeline import DeliveryPipeline
+from app.triggers.deliveries.rate_limits import RateLimiter
 from app.triggers.deliveries.replay import Replayer
+from app.triggers.dry_run import DryRunner
 from app.triggers.events.backlog import Backlog
-from app.triggers.events.intake import Intake
+from app.triggers.events.router import EventRouter
 from app.triggers.rules.sandbox import Sandbox
-from app.triggers.rules.screening import Screening
+from app.triggers.rules.trigger_rules import TriggerRules
 from app.triggers.schedules.firing import Firer
+from app.triggers.webhooks.endpoints import Endpoints
 from app.triggers.webhooks.follow_ups import FollowUps
-from app.triggers.webhooks.hooks import Hooks
 from app.triggers.webhooks.receiver import Receiver
-from app.triggers.webhooks.testing import Rehearser
 from app.triggers.webhooks.webex_replies import WebexReplies
 from app.triggers.webhooks.wiring import sender_credentials
 from app.wiring.definitions import Definitions
@@ -35,8 +35,8 @@ class Triggers:
         self.vault = Vault.of(settings)
         self.credentials = sender_credentials(settings, self.vault, kit.internet)
         self.sandbox = Sandbox(settings.trigger_rules_cpu_seconds)
-        self.screening = Screening(self.sandbox)
-        self.rates = Rates(database)
+        self.screening = TriggerRules(self.sandbox)
+        self.rates = RateLimiter(database)
         log_limits = LogLimits(
             timedelta(settings.delivery_log_ttl_days),
             settings.delivery_log_max_entries,
@@ -51,15 +51,15 @@ class Ingress:
 
     def __init__(self, kit: Kit, definitions: Definitions, runs: Runs, outputs: Outputs, triggers: Triggers) -> None:
         settings, database, credentials = kit.settings, kit.database, triggers.credentials
-        gateway = Gateway(triggers.screening, triggers.rates, runs.admission, triggers.log, kit.metrics)
-        self.deliveries = Deliveries(database, runs.claims, timedelta(settings.delivery_log_ttl_days))
+        gateway = DeliveryPipeline(triggers.screening, triggers.rates, runs.admission, triggers.log, kit.metrics)
+        self.deliveries = DeliveryHistory(database, runs.claims, timedelta(settings.delivery_log_ttl_days))
         self.replayer = Replayer(self.deliveries, gateway)
         self.backlog = Backlog(database)
-        self.events = Intake(definitions.tasks, gateway, runs.waits, self.backlog, runs.audience)
+        self.events = EventRouter(definitions.tasks, gateway, runs.waits, self.backlog, runs.audience)
 
-        self.hooks = Hooks(definitions.tasks, definitions.providers, triggers.log)
+        self.hooks = Endpoints(definitions.tasks, definitions.providers, triggers.log)
         self.receiver = Receiver(credentials, gateway, settings.webhook_max_payload_bytes)
-        self.rehearser = Rehearser(self.receiver, definitions.providers, definitions.playbooks)
+        self.rehearser = DryRunner(self.receiver, definitions.providers, definitions.playbooks)
         bridge = GITHUB.with_replay_window(settings.webhook_replay_window_seconds)
         self.follow_ups = FollowUps(runs.store, runs.admission, bridge, credentials.shared_secret)
 
@@ -67,7 +67,7 @@ class Ingress:
         bot = WebexBot(kit.internet, bot_token, settings) if bot_token and not kit.rollout.shadow else None
         self.webex = WebexReplies(bot=bot, threads=outputs.webex_threads, hooks=self.hooks, follow_ups=self.follow_ups)
         if bot:
-            kit.background.repeat(bot.enlist, 5)
+            kit.background.repeat(bot.register, 5)
 
     def subscribe(self, kit: Kit) -> None:
         if not kit.settings.service_bus_enabled or kit.rollout.shadow:  # a shadow would take the live one's messages

@@ -32,7 +32,7 @@ from app.kit.settings import reveal
 from app.kit.stored import keeping_unknown
 from app.outputs.notifications.destinations import Destinations
 from app.senders.provider import Provider
-from app.triggers.rules.screening import Screening
+from app.triggers.rules.trigger_rules import TriggerRules
 from app.triggers.webhooks.credentials import Credentials
 
 
@@ -50,7 +50,7 @@ class TaskEditor:
     providers: Mapping[str, Provider]
     schedules: SchedulePolicy
     playbooks: Library
-    screening: Screening
+    screening: TriggerRules
     credentials: Credentials
 
     async def create(

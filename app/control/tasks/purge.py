@@ -11,7 +11,7 @@ from app.outputs.chat.threads import ChatThreads
 from app.runs.live.store import OutputStore
 from app.runs.storage.store import RunStore
 from app.triggers.deliveries.log import DeliveryLog
-from app.triggers.deliveries.rates import Rates
+from app.triggers.deliveries.rate_limits import RateLimiter
 
 WAIT_SECONDS = 4
 LONGEST_SECONDS = 3600
@@ -22,7 +22,7 @@ class Purger:
     runs: RunStore
     output: OutputStore
     deliveries: DeliveryLog
-    rates: Rates
+    rates: RateLimiter
     chat: ChatThreads
     background: Background
     _under_way: dict[str, asyncio.Task[None]] = field(default_factory=dict)

@@ -6,11 +6,11 @@ from pydantic import Field
 
 from app.kit.stored import Stored
 
-Event = Literal["failure", "review", "approval", "pause", "success"]
+NotifyEvent = Literal["failure", "review", "approval", "pause", "success"]
 
 
 class Notify(Stored):
     to: list[Annotated[str, Field(max_length=320)]] = Field(
         min_length=1, max_length=10, description="Names of the operator's destinations, or email addresses."
     )
-    events: list[Event] = Field(["failure", "review", "approval", "pause"], min_length=1, max_length=5)
+    events: list[NotifyEvent] = Field(["failure", "review", "approval", "pause"], min_length=1, max_length=5)

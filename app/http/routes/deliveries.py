@@ -11,13 +11,13 @@ from app.http.preconditions import IfMatch
 from app.http.routing import CurrentServices, json_router
 from app.kit.errors import Conflict
 from app.kit.identity.authenticators import CurrentCaller
-from app.triggers.deliveries.outcomes import Kind, Outcome
-from app.triggers.deliveries.schemas import DeliveryDetail, DeliveryIds, LoggedDelivery, Rehearsal, Replayed, Sample
+from app.triggers.deliveries.outcomes import DeliveryOutcome, OutcomeKind
+from app.triggers.deliveries.schemas import DeliveryDetail, DeliveryIds, DryRunResult, LoggedDelivery, Replayed, Sample
 
 router = json_router("triggers")
 
 
-def _replayed(delivery_id: str, outcome: Outcome) -> Replayed:
+def _replayed(delivery_id: str, outcome: DeliveryOutcome) -> Replayed:
     return Replayed(id=delivery_id, outcome=outcome.kind, reason=outcome.reason, run_id=outcome.run_id)
 
 
@@ -28,7 +28,7 @@ async def list_deliveries(
     services: CurrentServices,
     limit: Annotated[int, Query(ge=1, le=500)] = 100,
     cursor: Annotated[str | None, Query(description="The id of the last delivery on the page before.")] = None,
-    outcome: Annotated[list[Kind] | None, Query()] = None,
+    outcome: Annotated[list[OutcomeKind] | None, Query()] = None,
 ) -> list[LoggedDelivery]:
     """What became of each delivery, and why. Newest first."""
     await services.tasks.accessible(task_id, caller)
@@ -85,7 +85,7 @@ async def replay_deliveries(
 @router.post("/tasks/{task_id}/test")
 async def rehearse_task(
     task_id: str, caller: CurrentCaller, services: CurrentServices, given: Sample | None = None
-) -> Rehearsal:
+) -> DryRunResult:
     """Show whether a sample delivery would fire the task, and with what inputs and message. Nothing runs."""
     return await services.rehearser.rehearse(await services.tasks.accessible(task_id, caller), given or Sample())
 

@@ -6,7 +6,7 @@ from pydantic import BaseModel, Field
 from app.http.routing import CurrentServices, json_router
 from app.kit.bodies import read_body
 from app.kit.identity.authenticators import CurrentCaller
-from app.triggers.deliveries.outcomes import Kind
+from app.triggers.deliveries.outcomes import OutcomeKind
 from app.triggers.events.cloudevents import JSON, STRUCTURED, CloudEvent, read_event
 
 router = json_router("events")
@@ -17,7 +17,7 @@ _BODY = {"content": {STRUCTURED: {"schema": CloudEvent.model_json_schema(), "exa
 
 class TaskOutcome(BaseModel):
     task_id: str
-    outcome: Kind
+    outcome: OutcomeKind
     run_id: str | None
     reason: str | None
 

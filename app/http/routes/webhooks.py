@@ -13,9 +13,9 @@ from app.kit.problems import outage
 from app.senders.delivery import Delivery
 from app.senders.payload import Payload
 from app.senders.providers import ACORNOPS_TIMESTAMP
-from app.triggers.webhooks.acornops import AcornOps, AcornOpsProblem, AcornOpsReceipt
-from app.triggers.webhooks.agentfleet import AgentfleetReceipt
-from app.triggers.webhooks.buffer import Entry
+from app.triggers.webhooks.buffer import BufferedDelivery
+from app.triggers.webhooks.dialects.acornops import AcornOps, AcornOpsProblem, AcornOpsReceipt
+from app.triggers.webhooks.dialects.agentfleet import AgentfleetReceipt
 from app.triggers.webhooks.receipts import Accepted, Ignored, reply
 
 RECEIPTS: dict[int | str, dict[str, Any]] = PROBLEMS | {
@@ -69,7 +69,7 @@ async def receive_delivery(task_id: str, request: Request, services: CurrentServ
 async def receive_follow_up(task_id: str, request: Request, services: CurrentServices) -> Response:
     delivery = await read_delivery(request, services.settings.webhook_max_payload_bytes)
 
-    async def store(entry: Entry) -> Accepted:
+    async def store(entry: BufferedDelivery) -> Accepted:
         entry.end_with_request()  # a bridge tries again by itself
         task, trigger = await entry.retry(partial(services.hooks.webhook_task, task_id))
         return await entry.retry(partial(services.follow_ups.receive, task, trigger, delivery))

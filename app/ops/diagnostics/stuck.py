@@ -9,7 +9,7 @@ from app.definitions.tasks.documents import UnreadableTask, read_task
 from app.kit.concurrency.single_flight import SingleFlight
 from app.kit.storage.mongo import ANY_CASE, Database, Document
 from app.runs.admission.capacity import Capacity
-from app.triggers.deliveries.history import Deliveries
+from app.triggers.deliveries.history import DeliveryHistory
 
 Cause = Literal["failures", "budget", "full", "needs_replay", "unreadable"]
 Stuck = dict[Cause, list[str]]  # ids, in order
@@ -20,7 +20,7 @@ TASKS_A_BATCH = 200  # other requests get a turn between batches
 
 class StuckTasks:
     def __init__(
-        self, database: Database, capacity: Capacity, reconcile_seconds: float, deliveries: Deliveries
+        self, database: Database, capacity: Capacity, reconcile_seconds: float, deliveries: DeliveryHistory
     ) -> None:
         self._deliveries = deliveries
         self._tasks = database.tasks

@@ -24,12 +24,12 @@ class _Destination(BaseModel, extra="forbid"):
         return self.owners is None or (owner or "").lower() in map(str.lower, self.owners)
 
 
-class Slack(_Destination):
+class SlackDestination(_Destination):
     type: Literal["slack"]
     url: Url = Field(repr=False)
 
 
-class Webhook(_Destination):
+class WebhookDestination(_Destination):
     type: Literal["webhook"]
     url: Url = Field(repr=False)
     secret: SecretStr
@@ -42,12 +42,12 @@ class Webhook(_Destination):
         return secret
 
 
-class Mailbox(_Destination):
+class EmailDestination(_Destination):
     type: Literal["email"]
     address: Annotated[str, Field(pattern=f"^{ADDRESS}$"), in_words("must be an email address")]
 
 
-Destination = Annotated[Slack | Webhook | Mailbox, Field(discriminator="type")]
+Destination = Annotated[SlackDestination | WebhookDestination | EmailDestination, Field(discriminator="type")]
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class Destinations:
         except ValidationError as error:
             problem = explain(error.errors(), shape=dict[str, Destination])
             raise CannotStart(f"NOTIFY_DESTINATIONS: {problem}") from None
-        if not settings.smtp_host and any(isinstance(each, Mailbox) for each in named.values()):
+        if not settings.smtp_host and any(isinstance(each, EmailDestination) for each in named.values()):
             raise CannotStart("SMTP_HOST is required when NOTIFY_DESTINATIONS has an email destination")
         return cls(named, frozenset(domain.lower() for domain in settings.notify_email_domains))
 
@@ -74,7 +74,7 @@ class Destinations:
         if destination := self.named.get(name):
             return destination if destination.is_open_to(owner) else None
         if re.fullmatch(ADDRESS, name) and name.partition("@")[2].lower() in self.email_domains:
-            return Mailbox(type="email", address=name)
+            return EmailDestination(type="email", address=name)
         return None
 
     def require_allowed(self, notify: Notify, owner: str | None) -> None:

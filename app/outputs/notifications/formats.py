@@ -5,11 +5,11 @@ from email.message import EmailMessage
 from email.utils import format_datetime
 from typing import Any
 
-from app.definitions.tasks.notify import Event
+from app.definitions.tasks.notify import NotifyEvent
 from app.kit.terminal import printable
 from app.outputs.notifications.models import Notice
 
-KINDS: dict[Event, tuple[str, str]] = {
+KINDS: dict[NotifyEvent, tuple[str, str]] = {
     "failure": ("run.failed", "A run failed"),
     "review": ("run.needs_review", "A run needs review"),
     "approval": ("approval.requested", "A run is waiting for approval"),

@@ -4,11 +4,11 @@ from datetime import datetime
 
 from pydantic import BaseModel
 
-from app.definitions.tasks.notify import Event
+from app.definitions.tasks.notify import NotifyEvent
 
 
 class Notice(BaseModel):
-    event: Event
+    event: NotifyEvent
     at: datetime
     task_id: str
     task_name: str

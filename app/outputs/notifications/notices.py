@@ -2,13 +2,13 @@
 
 from app.agents.text import CUT_MARK, shorten
 from app.definitions.tasks.models import Task
-from app.definitions.tasks.notify import Event
+from app.definitions.tasks.notify import NotifyEvent
 from app.outputs.notifications.models import Notice
 from app.runs.models import Run, State
 
 LONGEST_DETAIL_BYTES = 2000  # Slack takes 3,000 characters in a block
 SEE_THE_RUN = "… [cut: open the run for the rest]"
-EVENTS: dict[State, Event] = {
+EVENTS: dict[State, NotifyEvent] = {
     State.FAILED: "failure",
     State.NEEDS_REVIEW: "review",
     State.WAITING_APPROVAL: "approval",
@@ -16,7 +16,7 @@ EVENTS: dict[State, Event] = {
 }
 
 
-def wants(task: Task, event: Event | None) -> bool:
+def wants(task: Task, event: NotifyEvent | None) -> bool:
     return task.notify is not None and event in task.notify.events
 
 

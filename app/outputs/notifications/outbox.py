@@ -17,7 +17,7 @@ KEPT_FOR = timedelta(days=7)  # a row that was sent stays, so that the same noti
 
 
 @dataclass(frozen=True)
-class Parcel:
+class Notification:
     id: str
     to: str
     owner_id: str | None
@@ -46,7 +46,7 @@ class Outbox:
         if (notice := notices.of_pause(task)) and now() - notice.at < KEPT_FOR:
             await self._add(notice, task)
 
-    async def claim(self, lifetime: timedelta, most: int) -> list[Parcel]:
+    async def claim(self, lifetime: timedelta, most: int) -> list[Notification]:
         """A claim only puts off the next try, so what a lost worker had claimed comes due again by itself."""
         due = self._rows.find({"state": "pending", "due_at": {"$lte": now()}}, sort=[("due_at", 1)], limit=most)
         claimed = []
@@ -56,14 +56,14 @@ class Outbox:
             unclaimed = {"_id": row["_id"], "state": "pending", "tries": row["tries"]}
             if (await self._rows.update_one(unclaimed, claim)).matched_count:
                 stored = {name: row[name] for name in ("to", "owner_id", "task_id", "notice", "queued_at")}
-                claimed.append(Parcel(id=row["_id"], tries=tries, **stored))
+                claimed.append(Notification(id=row["_id"], tries=tries, **stored))
         return claimed
 
-    async def put_off(self, parcel: Parcel, until: datetime, problem: str) -> None:
+    async def put_off(self, parcel: Notification, until: datetime, problem: str) -> None:
         still_ours = {"_id": parcel.id, "tries": parcel.tries}
         await self._rows.update_one(still_ours, {"$set": {"due_at": until, "problem": problem}})
 
-    async def close(self, parcel: Parcel, problem: str | None = None) -> None:
+    async def close(self, parcel: Notification, problem: str | None = None) -> None:
         closed = {"state": "abandoned" if problem else "sent", "problem": problem, "notice": None}
         await self._rows.update_one({"_id": parcel.id}, {"$set": closed})
 

@@ -29,7 +29,7 @@ class WebexBot:
             configured.get_secret_value() if configured else hmac.new(token.encode(), b"webhook", "sha256").hexdigest()
         )
 
-    async def enlist(self) -> None:
+    async def register(self) -> None:
         """Learns who the bot is and registers for its messages. Call it again until it has succeeded."""
         if self._registered:
             return

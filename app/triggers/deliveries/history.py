@@ -11,7 +11,7 @@ from app.kit.storage.mongo import Database, Document, create_indexes
 from app.runs.admission.claims import ClaimStore
 from app.runs.models import Context, State
 from app.senders.delivery import Claim
-from app.triggers.deliveries.outcomes import Kind
+from app.triggers.deliveries.outcomes import OutcomeKind
 from app.triggers.deliveries.schemas import LoggedDelivery
 
 NEWEST_FIRST = [("received_at", -1), ("_id", -1)]
@@ -23,13 +23,13 @@ MOST_OWED_READ = 2000
 
 
 @dataclass(frozen=True)
-class Kept:
+class StoredDelivery:
     summary: LoggedDelivery
     context: Context | None  # unless the body is gone, or was never kept
     claim: Claim | None  # of a delivery that started no run when it came
 
 
-class Deliveries:
+class DeliveryHistory:
     def __init__(self, database: Database, claims: ClaimStore, age: timedelta) -> None:
         self._runs = database.runs
         self._entries = database.deliveries
@@ -41,7 +41,9 @@ class Deliveries:
         await create_indexes(self._runs, IndexModel([("task_id", 1), *NEWEST_FIRST], partialFilterExpression=delivered))
         await create_indexes(self._entries, IndexModel(["shelf", "received_at"], partialFilterExpression=OWED))
 
-    async def page(self, task_id: str, outcomes: list[Kind], after: str | None, limit: int) -> list[LoggedDelivery]:
+    async def page(
+        self, task_id: str, outcomes: list[OutcomeKind], after: str | None, limit: int
+    ) -> list[LoggedDelivery]:
         """Newest first. No outcomes means all."""
         query = self._in_log(task_id)
         if after:
@@ -56,7 +58,7 @@ class Deliveries:
         found = await self._both(self._in_log(task_id) | {"_id": {"$in": ids}}, [], len(ids))
         return list(dict.fromkeys([*(document["_id"] for document in reversed(found)), *ids]))
 
-    async def get(self, task_id: str, delivery_id: str) -> Kept:
+    async def get(self, task_id: str, delivery_id: str) -> StoredDelivery:
         query, fields = self._in_log(task_id) | {"_id": delivery_id}, [*FIELDS, "context"]
         document = await self._entries.find_one(query, fields) or await self._runs.find_one(query, fields)
         if not document:
@@ -66,7 +68,9 @@ class Deliveries:
         if summary.outcome == "duplicate":  # its body is with the first run
             first = await self._runs.find_one({"_id": summary.run_id, "task_id": task_id}, ["context"])
             context = (first or {}).get("context") or {}
-        return Kept(summary, Context(**context) if context.get("body") is not None else None, _claim(document))
+        return StoredDelivery(
+            summary, Context(**context) if context.get("body") is not None else None, _claim(document)
+        )
 
     async def awaiting_replay(self) -> set[str]:
         """The tasks with a delivery of the last day that was over capacity, and has had no run since."""
@@ -83,7 +87,7 @@ class Deliveries:
     def _in_log(self, task_id: str) -> Document:
         return {"task_id": task_id, "received_at": {"$gte": now() - self._age}}
 
-    async def _both(self, query: Document, outcomes: list[Kind], limit: int) -> list[Document]:
+    async def _both(self, query: Document, outcomes: list[OutcomeKind], limit: int) -> list[Document]:
         chosen = {"outcome": {"$in": outcomes}} if outcomes else {}
         found = await self._entries.find(query | chosen, SUMMARY, sort=NEWEST_FIRST, limit=limit).to_list(None)
         if not outcomes or "accepted" in outcomes:

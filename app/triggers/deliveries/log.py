@@ -30,7 +30,7 @@ from app.kit.storage.mongo import (
 )
 from app.runs.models import Context
 from app.senders.delivery import Claim
-from app.triggers.deliveries.outcomes import Kind, Outcome
+from app.triggers.deliveries.outcomes import DeliveryOutcome, OutcomeKind
 
 log = structlog.get_logger()
 
@@ -55,7 +55,7 @@ class DeliveryLog:
         self._unjournaled = Batcher(partial(_write_all, unjournaled(database.deliveries)))
         self._limits = limits
         self._metrics = metrics
-        self._counts: Counter[tuple[str, Kind, str]] = Counter()
+        self._counts: Counter[tuple[str, OutcomeKind, str]] = Counter()
         self._grown: set[tuple[str, Shelf]] = set()
         self._flushing = OnDemand(self._flush, background)
 
@@ -64,7 +64,7 @@ class DeliveryLog:
         order = [("task_id", 1), ("received_at", -1), ("_id", -1)]
         await create_indexes(self._entries, IndexModel([*order, ("shelf", 1), ("size", 1)]))
 
-    async def record(self, task_id: str, outcome: Outcome, context: Context, claim: Claim | None) -> None:
+    async def record(self, task_id: str, outcome: DeliveryOutcome, context: Context, claim: Claim | None) -> None:
         """A verified delivery that started no run. A sender's retries of one that is over capacity share an entry."""
         self._metrics.deliveries.labels(outcome.kind).inc()
         owed = outcome.kind == "over_capacity"
@@ -85,7 +85,7 @@ class DeliveryLog:
         self._grown.add((task_id, shelf))
         self._flushing.ensure()
 
-    def count(self, task_id: str, reason: str, kind: Kind = "rejected") -> None:
+    def count(self, task_id: str, reason: str, kind: OutcomeKind = "rejected") -> None:
         """For a request of which nothing is kept. The task must exist, and `reason` hold none of the sender's text."""
         self._counts[task_id, kind, reason] += 1
         self._metrics.deliveries.labels("unverified" if kind == "rejected" else kind).inc()
@@ -106,9 +106,9 @@ class DeliveryLog:
             grown, self._grown = self._grown, set()
             await for_each(grown, self._trim)
 
-    async def _add_count(self, counted: tuple[tuple[str, Kind, str], int]) -> None:
+    async def _add_count(self, counted: tuple[tuple[str, OutcomeKind, str], int]) -> None:
         (task_id, kind, reason), count = counted
-        entry = _entry(task_id, Outcome(kind, reason=reason), "counts")
+        entry = _entry(task_id, DeliveryOutcome(kind, reason=reason), "counts")
         entry_id = _derived_id(f"{task_id} {entry['received_at']:%F %H} {reason}")
         await through_outages(lambda: self._write(entry_id, entry, count))  # it may count what an outage has lost
         self._grown.add((task_id, "counts"))
@@ -130,7 +130,7 @@ async def _write_all(entries: Collection, writes: list[UpdateOne]) -> list[None]
     return [None] * len(writes)
 
 
-def _entry(task_id: str, outcome: Outcome, shelf: Shelf) -> Document:
+def _entry(task_id: str, outcome: DeliveryOutcome, shelf: Shelf) -> Document:
     told = {"outcome": outcome.kind, "reason": outcome.reason, "run_id": outcome.run_id}
     return {"task_id": task_id, "shelf": shelf, "received_at": now(), "size": 0} | told
 

@@ -5,12 +5,12 @@ from typing import Literal, Self
 
 from app.kit.errors import OverCapacity, Refusal
 
-Kind = Literal["accepted", "duplicate", "filtered", "rejected", "over_capacity"]
+OutcomeKind = Literal["accepted", "duplicate", "filtered", "rejected", "over_capacity"]
 
 
 @dataclass(frozen=True)
-class Outcome:
-    kind: Kind
+class DeliveryOutcome:
+    kind: OutcomeKind
     run_id: str | None = None  # the new run, or the first run of a duplicate
     reason: str | None = None
     refusal: Refusal | None = None  # what to answer a delivery that is rejected or over capacity

@@ -7,22 +7,24 @@ from app.definitions.tasks.triggers import InboundTrigger, WebhookTrigger
 from app.kit.errors import Conflict, Refusal
 from app.kit.idempotency import KeyedRequest
 from app.senders.delivery import can_keep_header
-from app.triggers.deliveries.gateway import Gateway
-from app.triggers.deliveries.history import Deliveries
-from app.triggers.deliveries.outcomes import Outcome
+from app.triggers.deliveries.history import DeliveryHistory
+from app.triggers.deliveries.outcomes import DeliveryOutcome
+from app.triggers.deliveries.pipeline import DeliveryPipeline
 
 
 @dataclass(frozen=True)
 class Replayer:
     """The rate limit is for senders, so it does not hold an owner back. The limits on pending work do."""
 
-    deliveries: Deliveries
-    gateway: Gateway
+    deliveries: DeliveryHistory
+    gateway: DeliveryPipeline
 
-    async def replay(self, task: Task, delivery_id: str, by: str, request: KeyedRequest | None = None) -> Outcome:
+    async def replay(
+        self, task: Task, delivery_id: str, by: str, request: KeyedRequest | None = None
+    ) -> DeliveryOutcome:
         run_id = request.id_for(delivery_id) if request else None
         if run_id and await self.deliveries.has_run(run_id):  # whatever has become of the task since
-            return Outcome("accepted", run_id)
+            return DeliveryOutcome("accepted", run_id)
         _require_listening(task)
         kept = await self.deliveries.get(task.id, delivery_id)
         if kept.context is None:
@@ -31,11 +33,11 @@ class Replayer:
         run = await self.gateway.rehearse(
             _for_replay(task), kept.context, run_id=run_id, requested_by=by, replay_of=delivery_id
         )
-        return run if isinstance(run, Outcome) else await self.gateway.admit(run, kept.claim)
+        return run if isinstance(run, DeliveryOutcome) else await self.gateway.admit(run, kept.claim)
 
     async def replay_all(
         self, task: Task, delivery_ids: list[str], by: str, request: KeyedRequest | None = None
-    ) -> dict[str, Outcome]:
+    ) -> dict[str, DeliveryOutcome]:
         """In the order in which they came. One that cannot be replayed does not stop the others."""
         if not (request and request.answered):
             _require_listening(task)
@@ -44,7 +46,7 @@ class Replayer:
             try:
                 outcomes[delivery_id] = await self.replay(task, delivery_id, by, request)
             except Refusal as refusal:
-                outcomes[delivery_id] = Outcome.refused(refusal)
+                outcomes[delivery_id] = DeliveryOutcome.refused(refusal)
         return outcomes
 
 

@@ -6,13 +6,13 @@ from typing import Annotated, Any
 from pydantic import BaseModel, ConfigDict, Field
 
 from app.runs.models import State
-from app.triggers.deliveries.outcomes import Kind
+from app.triggers.deliveries.outcomes import OutcomeKind
 
 
 class LoggedDelivery(BaseModel):
     id: str
     received_at: datetime = Field(description="Of the last request, if the entry stands for several.")
-    outcome: Kind
+    outcome: OutcomeKind
     reason: str | None = None
     count: int = Field(1, description="How many requests the entry stands for.")
     run_id: str | None = Field(None, description="Also if the run came later, from a retry or a replay.")
@@ -33,7 +33,7 @@ class DeliveryIds(BaseModel):
 
 class Replayed(BaseModel):
     id: str = Field(description="The delivery that was replayed.")
-    outcome: Kind
+    outcome: OutcomeKind
     reason: str | None
     run_id: str | None
 
@@ -45,9 +45,9 @@ class Sample(BaseModel):
     headers: dict[str, str] = Field({}, max_length=100)
 
 
-class Rehearsal(BaseModel):
+class DryRunResult(BaseModel):
     fires: bool
-    outcome: Kind
+    outcome: OutcomeKind
     reason: str | None = None
     inputs: dict[str, Any] | None = None
     message: str | None = Field(None, description="What the agent would be sent; in a playbook, for the first step.")

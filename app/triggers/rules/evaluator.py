@@ -19,7 +19,7 @@ from referencing.jsonschema import DRAFT202012
 
 from app.senders.json_text import as_json
 from app.senders.payload import Payload
-from app.triggers.rules.messages import Answer, Question, Rules
+from app.triggers.rules.messages import RuleSet, SandboxReply, SandboxRequest
 
 LONGEST_VALUE = 1000
 SHOWN_CHARACTERS = 200
@@ -35,20 +35,22 @@ class _Fault(Exception):
     pass
 
 
-def answer(question: Question) -> Answer:
+def answer(question: SandboxRequest) -> SandboxReply:
     try:
         if question.body is None:
             _check(question.rules)
-            return Answer()
+            return SandboxReply()
         # Both libraries expect floats where `Payload.data` has exact decimals.
         return _apply(question.rules, json.loads(Payload(question.body, question.content_type).as_json()))
     except _Fault as fault:
-        return Answer(fault=str(fault).encode(errors="backslashreplace").decode())
+        return SandboxReply(fault=str(fault).encode(errors="backslashreplace").decode())
     except RecursionError:
-        return Answer(fault="The schema, an expression or the body is nested too deep, or refers to itself for ever.")
+        return SandboxReply(
+            fault="The schema, an expression or the body is nested too deep, or refers to itself for ever."
+        )
 
 
-def _check(rules: Rules) -> None:
+def _check(rules: RuleSet) -> None:
     if rules.schema:
         _check_schema(json.loads(rules.schema))
     condition = {"trigger.condition": rules.condition} if rules.condition else {}
@@ -94,7 +96,7 @@ def _check_calls(node: Node, name: str) -> None:
             _check_calls(child, name)
 
 
-def _apply(rules: Rules, data: Any) -> Answer:
+def _apply(rules: RuleSet, data: Any) -> SandboxReply:
     if rules.schema:
         schema = json.loads(rules.schema)
         # Without a registry of our own, the library would fetch a remote $ref.
@@ -106,12 +108,12 @@ def _apply(rules: Rules, data: Any) -> Answer:
     if rules.condition:
         result = _search("condition", rules.condition, data)
         if result is None or result is False or result in ("", [], {}):  # unlike Python, JMESPath holds 0 true
-            return Answer(mismatch=_why_not(rules.condition, result, data))
+            return SandboxReply(mismatch=_why_not(rules.condition, result, data))
     values = {name: json.dumps(_search(name, each, data), sort_keys=True) for name, each in rules.values.items()}
     for name, value in values.items():
         if len(value) > LONGEST_VALUE:
             raise _Fault(f"The trigger's {name} gave more than {LONGEST_VALUE} characters.")
-    return Answer(values=values)
+    return SandboxReply(values=values)
 
 
 @cache

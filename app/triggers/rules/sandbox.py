@@ -12,7 +12,7 @@ from weakref import WeakValueDictionary
 from msgspec import msgpack
 
 from app.kit.errors import OverCapacity
-from app.triggers.rules.messages import LENGTH, Answer, Question, framed
+from app.triggers.rules.messages import LENGTH, SandboxReply, SandboxRequest, framed
 
 PROCESSES = 4
 LONGEST_WAIT_SECONDS = 8.0  # GitHub gives up after ten
@@ -28,7 +28,7 @@ class Sandbox:
         self._places = asyncio.Semaphore(PROCESSES)
         self._locks: WeakValueDictionary[tuple[str, ...], asyncio.Lock] = WeakValueDictionary()
 
-    async def ask(self, owner: str, task_id: str, question: Question) -> Answer:
+    async def ask(self, owner: str, task_id: str, question: SandboxRequest) -> SandboxReply:
         """Raises `OverCapacity` if the owner's turn does not come in time."""
         async with self._turn(owner, task_id):
             child = await self._child()
@@ -36,7 +36,7 @@ class Sandbox:
                 async with asyncio.timeout(self._cpu_seconds + STALLED_SECONDS):
                     answer = await _exchange(child, question)
             except (asyncio.IncompleteReadError, ConnectionError):
-                return Answer(fault=self._cause_of_death(await child.wait()))
+                return SandboxReply(fault=self._cause_of_death(await child.wait()))
             except TimeoutError:
                 await _stop(child)
                 raise _busy() from None
@@ -81,13 +81,13 @@ class Sandbox:
         return "The trigger's schema and expressions took too much memory, or could not be evaluated."
 
 
-async def _exchange(child: Process, question: Question) -> Answer:
+async def _exchange(child: Process, question: SandboxRequest) -> SandboxReply:
     assert child.stdin
     assert child.stdout
     child.stdin.write(framed(question))
     await child.stdin.drain()
     (length,) = LENGTH.unpack(await child.stdout.readexactly(LENGTH.size))
-    return msgpack.decode(await child.stdout.readexactly(length), type=Answer)
+    return msgpack.decode(await child.stdout.readexactly(length), type=SandboxReply)
 
 
 async def _stop(child: Process) -> None:

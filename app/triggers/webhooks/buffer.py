@@ -34,14 +34,14 @@ class _Expired(Unavailable):
 
 
 @dataclass(eq=False)
-class _Line:
+class _Queue:
     """One task's entries, in the order of their arrival, each with the work that stores it."""
 
-    entries: dict["Entry", asyncio.Task[Any]] = field(default_factory=dict)
+    entries: dict["BufferedDelivery", asyncio.Task[Any]] = field(default_factory=dict)
     size: int = 0
     has_stalled: bool = False  # until then, nothing has to look through the line
 
-    def unblocked(self) -> Iterator["Entry"]:
+    def unblocked(self) -> Iterator["BufferedDelivery"]:
         """They go side by side, so that their writes are batched. But one that has had to try again goes alone."""
         for place, entry in enumerate(self.entries):
             if place == 0 or not entry.stalled:
@@ -50,8 +50,8 @@ class _Line:
                 return
 
 
-class Entry:
-    def __init__(self, task_id: str, line: _Line, size: int, expires_at: float) -> None:
+class BufferedDelivery:
+    def __init__(self, task_id: str, line: _Queue, size: int, expires_at: float) -> None:
         self.task_id, self.line, self.size = task_id, line, size
         self.delayed: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self.cause = Unavailable("The delivery could not be stored in time. Try again shortly.")
@@ -101,22 +101,22 @@ class DeliveryBuffer:
         self._record_loss = record_loss
         self._most_bytes = most_bytes
         self._retry_seconds = retry_seconds
-        self._lines: dict[str, _Line] = {}
-        self._unverified: dict[Entry, None] = {}
+        self._lines: dict[str, _Queue] = {}
+        self._unverified: dict[BufferedDelivery, None] = {}
         self._size = 0
 
     async def serve(
         self,
         task_id: str,
         delivery: Delivery,
-        store: Callable[[Entry], Coroutine[Any, Any, T]],
+        store: Callable[[BufferedDelivery], Coroutine[Any, Any, T]],
         *,
         verified: bool = False,
     ) -> T:
         """What `store` gives, unless an outage outlasts the sender's patience. Then it raises, and `store` goes on."""
         arrived = monotonic()
-        line = self._lines.setdefault(task_id, _Line())
-        entry = Entry(task_id, line, delivery.size + REQUEST_BYTES, arrived + self._retry_seconds)
+        line = self._lines.setdefault(task_id, _Queue())
+        entry = BufferedDelivery(task_id, line, delivery.size + REQUEST_BYTES, arrived + self._retry_seconds)
         work = asyncio.create_task(store(entry))
         self._add(entry, work, verified=verified)
         try:
@@ -134,7 +134,7 @@ class DeliveryBuffer:
             if not entry.outlives_request:
                 work.cancel()
 
-    def mark_verified(self, entry: Entry) -> None:
+    def mark_verified(self, entry: BufferedDelivery) -> None:
         self._unverified.pop(entry, None)
 
     async def aclose(self) -> None:
@@ -143,7 +143,7 @@ class DeliveryBuffer:
             log.warning("deliveries_draining", count=len(works))
             await asyncio.wait(works)
 
-    def _add(self, entry: Entry, work: asyncio.Task[Any], *, verified: bool) -> None:
+    def _add(self, entry: BufferedDelivery, work: asyncio.Task[Any], *, verified: bool) -> None:
         entry.line.entries[entry] = work
         entry.line.size += entry.size
         self._size += entry.size
@@ -157,7 +157,7 @@ class DeliveryBuffer:
             self._give_up(surplus, "Too many deliveries were waiting to be stored.")
             self._remove(surplus)
 
-    def _finish(self, entry: Entry, work: asyncio.Task[Any]) -> None:
+    def _finish(self, entry: BufferedDelivery, work: asyncio.Task[Any]) -> None:
         failure = None if work.cancelled() else work.exception()
         if isinstance(failure, _Expired):
             self._give_up(entry, f"It could not be stored within {self._retry_seconds:g} s: {failure}")
@@ -165,13 +165,13 @@ class DeliveryBuffer:
             self._give_up(entry, "It could not be stored.", exc_info=failure)
         self._remove(entry)
 
-    def _give_up(self, entry: Entry, reason: str, **details: object) -> None:
+    def _give_up(self, entry: BufferedDelivery, reason: str, **details: object) -> None:
         verified = entry not in self._unverified
         log.error("delivery_lost", task_id=entry.task_id[:200], verified=verified, reason=reason, **details)
         if verified:
             self._record_loss(entry.task_id, reason)
 
-    def _remove(self, entry: Entry) -> None:
+    def _remove(self, entry: BufferedDelivery) -> None:
         if entry.line.entries.pop(entry, None):
             entry.line.size -= entry.size
             self._size -= entry.size

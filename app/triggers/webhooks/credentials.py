@@ -13,7 +13,7 @@ from app.kit.secrets.vault import Vault
 from app.kit.settings import NamedSecret, reveal
 from app.senders.delivery import Delivery
 from app.senders.providers import AGENTFLEET
-from app.triggers.webhooks.hooks import Hook
+from app.triggers.webhooks.endpoints import Endpoint
 
 CLIENT_CLAIMS = ("client_id", "azp", "appid", "cid")  # RFC 9068's, OpenID Connect's, Entra ID's and Okta's
 
@@ -37,7 +37,7 @@ class Credentials:
         if trigger.secret_name and not self._granted(trigger.secret_name, task):
             raise Forbidden("trigger.secret_name: WEBHOOK_NAMED_SECRETS grants the owner no secret of this name.")
 
-    async def verify(self, hook: Hook, delivery: Delivery) -> str | None:
+    async def verify(self, hook: Endpoint, delivery: Delivery) -> str | None:
         """As `Provider.verify`."""
         task, trigger = hook.task, hook.trigger
 
@@ -59,7 +59,7 @@ class Credentials:
                 raise
         return against(await self.vault.open(task.id, trigger.previous_secret_envelope))
 
-    async def fetch_secret(self, hook: Hook) -> None:
+    async def fetch_secret(self, hook: Endpoint) -> None:
         """Raises `Unavailable` if no delivery to the task can be verified for now, whoever sent it."""
         if hook.trigger.uses_own_secret and hook.trigger.secret_envelope is not None:
             await self.vault.open(hook.task.id, hook.trigger.secret_envelope)

@@ -14,12 +14,12 @@ from app.kit.storage.mongo import OUTAGE
 from app.runs.models import Context, Run
 from app.senders.delivery import Delivery
 from app.senders.provider import Header
-from app.triggers.deliveries.gateway import Gateway
-from app.triggers.deliveries.outcomes import Outcome
-from app.triggers.webhooks.buffer import DeliveryBuffer, Entry
+from app.triggers.deliveries.outcomes import DeliveryOutcome
+from app.triggers.deliveries.pipeline import DeliveryPipeline
+from app.triggers.webhooks.buffer import BufferedDelivery, DeliveryBuffer
 from app.triggers.webhooks.credentials import Credentials
-from app.triggers.webhooks.dialects import dialect_of
-from app.triggers.webhooks.hooks import Hook, Hooks
+from app.triggers.webhooks.dialects.registry import dialect_of
+from app.triggers.webhooks.endpoints import Endpoint, Endpoints
 from app.triggers.webhooks.receipts import Ignored, reply
 
 PING = "A ping or a handshake starts no run."
@@ -27,21 +27,21 @@ PING = "A ping or a handshake starts no run."
 
 @dataclass(frozen=True)
 class _Verified:
-    hook: Hook
+    hook: Endpoint
     digest: str | None
 
-    def holds_for(self, hook: Hook) -> bool:
+    def holds_for(self, hook: Endpoint) -> bool:
         return hook.task is self.hook.task
 
 
 class Receiver:
-    def __init__(self, credentials: Credentials, gateway: Gateway, largest_body: int) -> None:
+    def __init__(self, credentials: Credentials, gateway: DeliveryPipeline, largest_body: int) -> None:
         self.gateway = gateway
         self.buffer = DeliveryBuffer(record_loss=gateway.log.count)
         self._credentials = credentials
         self._largest_body = largest_body
 
-    async def receive(self, hooks: Hooks, task_id: str, read: Callable[[int], Awaitable[Delivery]]) -> Response:
+    async def receive(self, hooks: Endpoints, task_id: str, read: Callable[[int], Awaitable[Delivery]]) -> Response:
         """`read` gives the request, unless its body has more than so many bytes."""
         try:
             delivery = await read(self._largest_body)  # first, since the sender may be gone when MongoDB answers
@@ -55,18 +55,20 @@ class Receiver:
         store = partial(self._store, hooks, delivery, early)
         return await self.buffer.serve(task_id, delivery, store, verified=early is not None)
 
-    async def rehearse(self, hook: Hook, delivery: Delivery) -> Run | Outcome:
+    async def rehearse(self, hook: Endpoint, delivery: Delivery) -> Run | DeliveryOutcome:
         """As `Gateway.rehearse`, for a request that is taken to be verified."""
         if refusal := self._too_large(hook, delivery):
-            return Outcome.refused(refusal)
+            return DeliveryOutcome.refused(refusal)
         if _greeting(hook, delivery):
-            return Outcome("filtered", reason=PING)
+            return DeliveryOutcome("filtered", reason=PING)
         return await self.gateway.rehearse(hook.task, _context(hook, delivery), delivery)
 
     async def aclose(self) -> None:
         await self.buffer.aclose()
 
-    async def _store(self, hooks: Hooks, delivery: Delivery, verified: _Verified | None, entry: Entry) -> Response:
+    async def _store(
+        self, hooks: Endpoints, delivery: Delivery, verified: _Verified | None, entry: BufferedDelivery
+    ) -> Response:
         hook = await entry.retry(partial(self._hook, hooks, entry, verified), failures=(*OUTAGE, Unavailable))
         if not (verified and verified.holds_for(hook)):
             try:
@@ -79,7 +81,7 @@ class Receiver:
             return reply(greeting)
         return await self._offer(verified, delivery, entry)
 
-    async def _hook(self, hooks: Hooks, entry: Entry, verified: _Verified | None) -> Hook:
+    async def _hook(self, hooks: Endpoints, entry: BufferedDelivery, verified: _Verified | None) -> Endpoint:
         """With its secret at hand. Each try reads the task again, since an edit may be what mends it."""
         try:
             hook = await hooks.hook(entry.task_id)
@@ -91,7 +93,7 @@ class Receiver:
             raise
         return hook
 
-    async def _offer(self, verified: _Verified, delivery: Delivery, entry: Entry) -> Response:
+    async def _offer(self, verified: _Verified, delivery: Delivery, entry: BufferedDelivery) -> Response:
         hook, dialect = verified.hook, dialect_of(verified.hook.provider.name)
         key = hook.provider.identify(delivery, verified.digest, hook.trigger.dedup_header)
         if hook.provider.may_repeat_unnoticed(delivery, key):
@@ -103,29 +105,29 @@ class Receiver:
             return dialect.logged_refusal(hook.task.id, outcome.refusal)
         return dialect.receipt(hook.task.id, outcome, delivery, key)
 
-    async def _verify(self, hook: Hook, delivery: Delivery) -> _Verified:
+    async def _verify(self, hook: Endpoint, delivery: Delivery) -> _Verified:
         if refusal := self._too_large(hook, delivery):
             raise refusal
         dialect_of(hook.provider.name).check_unverified(delivery)
         return _Verified(hook, await self._credentials.verify(hook, delivery))
 
-    def _too_large(self, hook: Hook, delivery: Delivery) -> Refusal | None:
+    def _too_large(self, hook: Endpoint, delivery: Delivery) -> Refusal | None:
         limit = min(self._largest_body, dialect_of(hook.provider.name).largest_body)
         return too_large(limit) if len(delivery.payload.body) > limit else None
 
-    def _turn_away(self, hook: Hook, refusal: Refusal) -> Response:
+    def _turn_away(self, hook: Endpoint, refusal: Refusal) -> Response:
         self.gateway.log.count(hook.task.id, str(refusal))
         return dialect_of(hook.provider.name).refusal(refusal)
 
 
-def _greeting(hook: Hook, delivery: Delivery) -> Ignored | dict[str, str] | None:
+def _greeting(hook: Endpoint, delivery: Delivery) -> Ignored | dict[str, str] | None:
     """The reply to a request that only tries the URL."""
     if hook.provider.is_ping(delivery):
         return Ignored(reason=f"{hook.provider.name}_ping", task_id=hook.task.id)
     return hook.provider.handshake(delivery)
 
 
-def _context(hook: Hook, delivery: Delivery) -> Context:
+def _context(hook: Endpoint, delivery: Delivery) -> Context:
     """It keeps the headers that say what the delivery is, and those that a replay has to filter on."""
     provider, trigger, payload = hook.provider, hook.trigger, delivery.payload
     names = [place.name for place in (*provider.event_in, *provider.id_in) if isinstance(place, Header)]

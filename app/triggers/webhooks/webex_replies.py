@@ -12,8 +12,8 @@ from app.outputs.webex.threads import WebexThreads
 from app.runs.drafts import FollowUp
 from app.senders.delivery import Delivery
 from app.senders.providers import WEBEX
+from app.triggers.webhooks.endpoints import Endpoints
 from app.triggers.webhooks.follow_ups import FollowUps
-from app.triggers.webhooks.hooks import Hooks
 from app.triggers.webhooks.receipts import Accepted, Ignored
 
 
@@ -30,7 +30,7 @@ def may_instruct(task: Task, email: str) -> bool:
 class WebexReplies:
     bot: WebexBot | None
     threads: WebexThreads
-    hooks: Hooks
+    hooks: Endpoints
     follow_ups: FollowUps
 
     def ready_bot(self) -> WebexBot:

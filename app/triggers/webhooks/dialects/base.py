@@ -10,7 +10,7 @@ from app.kit.problems import problem
 from app.kit.settings import LARGEST_PAYLOAD_BYTES
 from app.senders.delivery import Delivery
 from app.senders.provider import DeliveryKey
-from app.triggers.deliveries.outcomes import Outcome
+from app.triggers.deliveries.outcomes import DeliveryOutcome
 from app.triggers.webhooks.receipts import Accepted, Ignored, reply
 
 
@@ -26,7 +26,7 @@ class Dialect:
     def check_content(self, delivery: Delivery) -> None:
         """Raises `BadRequest` for a delivery that these senders may not send."""
 
-    def receipt(self, task_id: str, outcome: Outcome, delivery: Delivery, key: DeliveryKey | None) -> Response:
+    def receipt(self, task_id: str, outcome: DeliveryOutcome, delivery: Delivery, key: DeliveryKey | None) -> Response:
         """For a delivery that was accepted, a duplicate or filtered."""
         if outcome.run_id is None:
             return reply(Ignored(reason="filter_mismatch", task_id=task_id))
@@ -37,7 +37,7 @@ class Dialect:
         if not isinstance(refusal, self.answered_with_200):
             return self.refusal(refusal)
         detail = f"No run was started. Replay it from the task's delivery log. {refusal}"
-        return reply(Ignored(reason=Outcome.refused(refusal).kind, task_id=task_id, detail=detail))
+        return reply(Ignored(reason=DeliveryOutcome.refused(refusal).kind, task_id=task_id, detail=detail))
 
     def refusal(self, refusal: Refusal) -> Response:
         return problem(refusal)

@@ -9,8 +9,8 @@ from app.kit.errors import BadRequest, Conflict, NotFound, OverCapacity, Refusal
 from app.senders.delivery import Delivery
 from app.senders.provider import DeliveryKey
 from app.senders.providers import ACORNOPS_EVENT_ID, ACORNOPS_TIMESTAMP
-from app.triggers.deliveries.outcomes import Outcome
-from app.triggers.webhooks.dialect import Dialect, require_object
+from app.triggers.deliveries.outcomes import DeliveryOutcome
+from app.triggers.webhooks.dialects.base import Dialect, require_object
 
 LONGEST_EVENT_ID = 200
 
@@ -67,7 +67,7 @@ class AcornOps(Dialect):
     def check_content(self, delivery: Delivery) -> None:
         require_object(delivery)
 
-    def receipt(self, task_id: str, outcome: Outcome, delivery: Delivery, key: DeliveryKey | None) -> Response:
+    def receipt(self, task_id: str, outcome: DeliveryOutcome, delivery: Delivery, key: DeliveryKey | None) -> Response:
         if outcome.kind == "duplicate":
             return self.refusal(Conflict("This event id has been accepted before."))
         status, code = ("accepted", 202) if outcome.kind == "accepted" else ("ignored", 200)

@@ -18,7 +18,7 @@ REMEMBERED_HOOKS = 4096
 
 
 @dataclass(frozen=True)
-class Hook:
+class Endpoint:
     task: Task
     trigger: SealedWebhookTrigger
     provider: Provider
@@ -29,13 +29,13 @@ def no_such_hook() -> NotFound:
 
 
 @dataclass(frozen=True)
-class Hooks:
+class Endpoints:
     tasks: TaskStore
     providers: Mapping[str, Provider]
     log: DeliveryLog
-    _last_read: LRUCache[str, Hook] = field(default_factory=lambda: LRUCache(REMEMBERED_HOOKS), init=False)
+    _last_read: LRUCache[str, Endpoint] = field(default_factory=lambda: LRUCache(REMEMBERED_HOOKS), init=False)
 
-    def last_read(self, task_id: str) -> Hook | None:
+    def last_read(self, task_id: str) -> Endpoint | None:
         """It needs no MongoDB, and may be out of date."""
         return self._last_read.get(task_id)
 
@@ -54,12 +54,12 @@ class Hooks:
             raise no_such_hook()
         return task, task.trigger
 
-    async def hook(self, task_id: str) -> Hook:
+    async def hook(self, task_id: str) -> Endpoint:
         task, trigger = await self.webhook_task(task_id)
         if trigger.provider not in self.providers:
             self.log.count(task.id, "The trigger's provider was not among ENABLED_WEBHOOK_PROVIDERS.")
             raise no_such_hook()
-        hook = self._last_read[task_id] = Hook(task, trigger, self.providers[trigger.provider])
+        hook = self._last_read[task_id] = Endpoint(task, trigger, self.providers[trigger.provider])
         return hook
 
     async def _task(self, task_id: str, *, fresh: bool = False) -> Task | None:

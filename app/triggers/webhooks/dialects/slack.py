@@ -5,12 +5,12 @@ from fastapi.responses import JSONResponse
 
 from app.senders.delivery import Delivery
 from app.senders.provider import BodyField, DeliveryKey
-from app.triggers.deliveries.outcomes import Outcome
-from app.triggers.webhooks.dialect import Dialect
+from app.triggers.deliveries.outcomes import DeliveryOutcome
+from app.triggers.webhooks.dialects.base import Dialect
 
 
-class Slack(Dialect):
-    def receipt(self, task_id: str, outcome: Outcome, delivery: Delivery, key: DeliveryKey | None) -> Response:
+class SlackDialect(Dialect):
+    def receipt(self, task_id: str, outcome: DeliveryOutcome, delivery: Delivery, key: DeliveryKey | None) -> Response:
         if not delivery.payload.is_form:  # an event
             return super().receipt(task_id, outcome, delivery, key)
         if not BodyField("command").read(delivery):  # a click or a dialog, where a body would be an instruction

@@ -7,8 +7,8 @@ from pydantic import BaseModel, Field
 from app.kit.errors import BadRequest
 from app.senders.delivery import Delivery
 from app.senders.provider import DeliveryKey
-from app.triggers.deliveries.outcomes import Outcome
-from app.triggers.webhooks.dialect import Dialect, require_object
+from app.triggers.deliveries.outcomes import DeliveryOutcome
+from app.triggers.webhooks.dialects.base import Dialect, require_object
 
 LONGEST_KEY = 80
 
@@ -27,7 +27,7 @@ class Agentfleet(Dialect):
         if len(delivery.header("Idempotency-Key")) > LONGEST_KEY:
             raise BadRequest(f"The Idempotency-Key header can be at most {LONGEST_KEY} characters.")
 
-    def receipt(self, task_id: str, outcome: Outcome, delivery: Delivery, key: DeliveryKey | None) -> Response:
+    def receipt(self, task_id: str, outcome: DeliveryOutcome, delivery: Delivery, key: DeliveryKey | None) -> Response:
         kind = outcome.kind
         told = AgentfleetReceipt(run_id=outcome.run_id, fired=kind != "filtered", duplicate=kind == "duplicate")
         return JSONResponse(told.model_dump(by_alias=True), 202)

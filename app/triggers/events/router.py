@@ -20,8 +20,8 @@ from app.runs.events.models import Audience, Event
 from app.runs.events.waits import Waits
 from app.runs.models import Context
 from app.senders.delivery import Claim
-from app.triggers.deliveries.gateway import Gateway
-from app.triggers.deliveries.outcomes import Outcome
+from app.triggers.deliveries.outcomes import DeliveryOutcome
+from app.triggers.deliveries.pipeline import DeliveryPipeline
 from app.triggers.events.backlog import Backlog
 
 T = TypeVar("T")
@@ -29,14 +29,14 @@ log = structlog.get_logger()
 
 
 @dataclass(frozen=True)
-class Intake:
+class EventRouter:
     tasks: TaskStore
-    gateway: Gateway
+    gateway: DeliveryPipeline
     waits: Waits
     backlog: Backlog
     audience: Audience
 
-    async def from_owner(self, event: Event) -> tuple[dict[str, Outcome], bool]:
+    async def from_owner(self, event: Event) -> tuple[dict[str, DeliveryOutcome], bool]:
         """Each task's outcome, and whether the event was kept for a step. The sender is the one to try again."""
         tasks = await promptly(self._listeners(event))
         try:
@@ -74,7 +74,9 @@ class Intake:
                 if (await self._offer(task, event)).kind == "over_capacity":
                     return
             elif task:
-                outcome = Outcome("filtered", reason="By the time it had room, the task did not listen for this event.")
+                outcome = DeliveryOutcome(
+                    "filtered", reason="By the time it had room, the task did not listen for this event."
+                )
                 await self.gateway.log.record(task_id, outcome, _context(event), None)
             await self.backlog.remove(task_id, event)
 
@@ -86,7 +88,7 @@ class Intake:
         its_type = isinstance(task.trigger, EventTrigger) and task.trigger.event_type == event.type
         return its_type and self.audience.hears(task.workspace, event)
 
-    async def _offer(self, task: Task, event: Event) -> Outcome:
+    async def _offer(self, task: Task, event: Event) -> DeliveryOutcome:
         claim = Claim(event.key_for(task.id), task.id, {"dedup_strategy": "event"})
         return await self.gateway.offer(task, _context(event), claim)
 

@@ -18,15 +18,15 @@ from app.runs.partitions import NO_KEY, partition_of
 from app.senders.delivery import Claim, Delivery
 from app.senders.payload import Payload
 from app.triggers.deliveries.log import DeliveryLog
-from app.triggers.deliveries.outcomes import Outcome
-from app.triggers.deliveries.rates import Rates
-from app.triggers.rules.screening import Screening
+from app.triggers.deliveries.outcomes import DeliveryOutcome
+from app.triggers.deliveries.rate_limits import RateLimiter
+from app.triggers.rules.trigger_rules import TriggerRules
 
 
 @dataclass(frozen=True)
-class Gateway:
-    screening: Screening
-    rates: Rates
+class DeliveryPipeline:
+    screening: TriggerRules
+    rates: RateLimiter
     admission: Admission
     log: DeliveryLog
     metrics: Metrics
@@ -40,7 +40,7 @@ class Gateway:
         *,
         default_rate: RateLimit | None = None,
         run_id: str | None = None,
-    ) -> Outcome:
+    ) -> DeliveryOutcome:
         """Returns once the run is on disk, or else the reason why there is none. Only an outage raises.
 
         `delivery` is the request behind `context`, if there is one, for a filter to read its headers. With a `run_id`,
@@ -57,13 +57,13 @@ class Gateway:
 
     async def rehearse(
         self, task: Task, context: Context, delivery: Delivery | None = None, *, debounce: bool = False, **fields: Any
-    ) -> Run | Outcome:
+    ) -> Run | DeliveryOutcome:
         """The run that the delivery would become, or what stops it. It has no side effect."""
         if isinstance(task.trigger, EventTrigger) and context.event != task.trigger.event_type:
-            return Outcome("filtered", reason=f"The trigger listens for {task.trigger.event_type} only.")
+            return DeliveryOutcome("filtered", reason=f"The trigger listens for {task.trigger.event_type} only.")
         delivery = delivery or Delivery(context.headers, Payload(context.body, context.content_type))
         passed = await self.screening.screen(task, delivery)
-        if isinstance(passed, Outcome):
+        if isinstance(passed, DeliveryOutcome):
             return passed
         run = draft(
             task,
@@ -79,14 +79,14 @@ class Gateway:
             return debounced(run, task.trigger.debounce, passed.values.get(DEBOUNCE_KEY, NO_KEY))
         return run
 
-    async def admit(self, run: Run, claim: Claim | None, rate: RateLimit | None = None) -> Outcome:
+    async def admit(self, run: Run, claim: Claim | None, rate: RateLimit | None = None) -> DeliveryOutcome:
         try:
             admitted = await (self._within(rate, run, claim) if rate else self.admission.admit(run, claim))
         except OverCapacity as refusal:
-            return Outcome.refused(refusal)
+            return DeliveryOutcome.refused(refusal)
         if admitted.duplicate and admitted.run_id != run.run_id:  # else an earlier try of this very call wrote it
-            return Outcome("duplicate", admitted.run_id, "A delivery with the same key already has a run.")
-        return Outcome("accepted", admitted.run_id)
+            return DeliveryOutcome("duplicate", admitted.run_id, "A delivery with the same key already has a run.")
+        return DeliveryOutcome("accepted", admitted.run_id)
 
     async def _within(self, rate: RateLimit, run: Run, claim: Claim | None) -> Admitted:
         if claim and (duplicate := await promptly(self.admission.duplicate(run, claim))):

@@ -16,23 +16,23 @@ from app.runs.preparation import placeholder_values, with_steps
 from app.senders.delivery import Delivery
 from app.senders.payload import Payload
 from app.senders.provider import Provider
-from app.triggers.deliveries.outcomes import Kind, Outcome
-from app.triggers.deliveries.schemas import Rehearsal, Sample
-from app.triggers.webhooks.hooks import Hook
+from app.triggers.deliveries.outcomes import DeliveryOutcome, OutcomeKind
+from app.triggers.deliveries.schemas import DryRunResult, Sample
+from app.triggers.webhooks.endpoints import Endpoint
 from app.triggers.webhooks.receiver import Receiver
 
 
 @dataclass(frozen=True)
-class Rehearser:
+class DryRunner:
     receiver: Receiver
     providers: Mapping[str, Provider]
     playbooks: Library
 
-    async def rehearse(self, task: Task, sample: Sample) -> Rehearsal:
+    async def rehearse(self, task: Task, sample: Sample) -> DryRunResult:
         delivery = _delivery(sample)
         run = await self._run(task, delivery)
-        if isinstance(run, Outcome):
-            return Rehearsal(fires=False, outcome=run.kind, reason=run.reason)
+        if isinstance(run, DeliveryOutcome):
+            return DryRunResult(fires=False, outcome=run.kind, reason=run.reason)
         reason = message = None
         if run.context and (fault := delivery.payload.json_fault):
             reason = f"{fault} The agent would get it as text."
@@ -43,15 +43,15 @@ class Rehearser:
             reason = f"The run would fail: {error}"
         if not task.enabled:
             reason = "The task is disabled."
-        outcome: Kind = "accepted" if task.enabled else "rejected"
-        return Rehearsal(fires=task.enabled, outcome=outcome, reason=reason, inputs=run.inputs, message=message)
+        outcome: OutcomeKind = "accepted" if task.enabled else "rejected"
+        return DryRunResult(fires=task.enabled, outcome=outcome, reason=reason, inputs=run.inputs, message=message)
 
-    async def _run(self, task: Task, delivery: Delivery) -> Run | Outcome:
+    async def _run(self, task: Task, delivery: Delivery) -> Run | DeliveryOutcome:
         trigger, payload = task.trigger, delivery.payload
         if isinstance(trigger, SealedWebhookTrigger):
             if not (provider := self.providers.get(trigger.provider)):
                 raise Conflict("The trigger's provider is not among ENABLED_WEBHOOK_PROVIDERS.")
-            return await self.receiver.rehearse(Hook(task, trigger, provider), delivery)
+            return await self.receiver.rehearse(Endpoint(task, trigger, provider), delivery)
         if isinstance(trigger, EventTrigger):
             source, event = delivery.header("ce-source") or None, delivery.header("ce-type") or trigger.event_type
             context = Context(body=payload.body, content_type=payload.content_type, source=source, event=event)

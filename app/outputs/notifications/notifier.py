@@ -14,9 +14,9 @@ from app.kit.clock import now
 from app.kit.concurrency.background import Background
 from app.kit.settings import Settings, reveal
 from app.outputs.notifications import formats
-from app.outputs.notifications.destinations import Destinations, Mailbox, Slack, Webhook
+from app.outputs.notifications.destinations import Destinations, EmailDestination, SlackDestination, WebhookDestination
 from app.outputs.notifications.models import Notice
-from app.outputs.notifications.outbox import Outbox, Parcel
+from app.outputs.notifications.outbox import Notification, Outbox
 from app.senders.providers import STANDARD
 
 log = structlog.get_logger()
@@ -34,7 +34,7 @@ class Undelivered(Exception):
 
 
 @dataclass(frozen=True)
-class Sender:
+class Notifier:
     outbox: Outbox
     destinations: Destinations
     http: httpx.AsyncClient
@@ -49,7 +49,7 @@ class Sender:
         for parcel in await self.outbox.claim(CLAIM, AT_ONCE):
             self.background.start(self._deliver(parcel))  # so that a slow destination delays no other
 
-    async def _deliver(self, parcel: Parcel) -> None:
+    async def _deliver(self, parcel: Notification) -> None:
         try:
             async with asyncio.timeout(SEND_SECONDS):
                 await self._send(parcel)
@@ -60,7 +60,7 @@ class Sender:
         else:
             await self.outbox.close(parcel)
 
-    async def _failed(self, parcel: Parcel, problem: str) -> None:
+    async def _failed(self, parcel: Notification, problem: str) -> None:
         facts = {"notification_id": parcel.id, "task_id": parcel.task_id, "problem": problem}
         if now() - parcel.queued_at > GIVE_UP_AFTER:
             log.error("notification_abandoned", **facts)
@@ -70,16 +70,16 @@ class Sender:
             backoff = timedelta(seconds=self.settings.retry_backoff_seconds) * (1 << min(parcel.tries - 1, 16))
             await self.outbox.put_off(parcel, now() + min(backoff, LONGEST_BACKOFF), problem)
 
-    async def _send(self, parcel: Parcel) -> None:
+    async def _send(self, parcel: Notification) -> None:
         notice = Notice(**parcel.notice)
         match self.destinations.find(parcel.to, parcel.owner_id):
-            case Slack(url=url):
+            case SlackDestination(url=url):
                 await self._post(url, json.dumps(formats.for_slack(notice)).encode(), {})
-            case Webhook(url=url, secret=secret):
+            case WebhookDestination(url=url, secret=secret):
                 body = json.dumps(formats.for_webhook(notice)).encode()
                 signed = STANDARD.scheme.sign(body, secret.get_secret_value(), now=time.time(), delivery_id=parcel.id)
                 await self._post(url, body, signed)
-            case Mailbox(address=address):
+            case EmailDestination(address=address):
                 await self._mail(notice, parcel.id, address)
             case None:
                 raise Undelivered("destination not allowed")

@@ -2,10 +2,10 @@
 
 from app.kit.errors import BadRequest, OverCapacity
 from app.senders.providers import ACORNOPS, AGENTFLEET, GITLAB, PAGERDUTY, SLACK
-from app.triggers.webhooks.acornops import AcornOps
-from app.triggers.webhooks.agentfleet import Agentfleet
-from app.triggers.webhooks.dialect import Dialect
-from app.triggers.webhooks.slack import Slack
+from app.triggers.webhooks.dialects.acornops import AcornOps
+from app.triggers.webhooks.dialects.agentfleet import Agentfleet
+from app.triggers.webhooks.dialects.base import Dialect
+from app.triggers.webhooks.dialects.slack import SlackDialect
 
 
 class GitLab(Dialect):
@@ -25,7 +25,7 @@ _DIALECTS: dict[str, type[Dialect]] = {
     ACORNOPS.name: AcornOps,
     GITLAB.name: GitLab,
     PAGERDUTY.name: PagerDuty,
-    SLACK.name: Slack,
+    SLACK.name: SlackDialect,
 }
 
 

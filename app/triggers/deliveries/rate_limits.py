@@ -12,7 +12,7 @@ from app.kit.errors import OverCapacity, RateLimited
 from app.kit.storage.mongo import Database, expire, promptly, unjournaled
 
 
-class Rates:
+class RateLimiter:
     def __init__(self, database: Database) -> None:
         self._windows = unjournaled(database.rate_windows)
 

@@ -10,9 +10,9 @@ from pydantic import ValidationError
 from app.definitions.tasks.documents import read_task, task_fields
 from app.definitions.tasks.models import Task
 from app.kit.errors import BadRequest
-from app.triggers.rules.messages import Question, Rules
+from app.triggers.rules.messages import RuleSet, SandboxRequest
 from app.triggers.rules.sandbox import PROCESSES, Sandbox
-from app.triggers.rules.screening import Passed, Screening
+from app.triggers.rules.trigger_rules import Match, TriggerRules
 from tests.support.deliveries import delivery, was_parsed
 from tests.support.serving import serve
 
@@ -23,7 +23,7 @@ BAIT = {"name": "a" * 60 + "!"}
 @pytest.fixture(scope="module")
 async def screening():
     async with aclosing(Sandbox(cpu_seconds=0.3)) as sandbox:
-        yield Screening(sandbox)
+        yield TriggerRules(sandbox)
 
 
 def task(owner="owner@example.com", task_id="task", **rules):
@@ -36,7 +36,7 @@ async def screen(screening, body, **rules):
 
 async def test_a_trigger_without_rules_needs_no_sandbox_and_parses_nothing():
     received = delivery()
-    assert await Screening(sandbox=None).screen(task(), received) == Passed({})
+    assert await TriggerRules(sandbox=None).screen(task(), received) == Match({})
     assert not was_parsed(received)
 
 
@@ -88,7 +88,7 @@ async def test_a_condition_that_does_not_hold_says_what_it_saw(screening):
 
 @pytest.mark.parametrize(("value", "holds"), [(0, True), ("x", True), ("", False), ([], False), (None, False)])
 async def test_truth_is_jmespaths(screening, value, holds):
-    assert isinstance(await screen(screening, {"a": value}, condition="a"), Passed) == holds
+    assert isinstance(await screen(screening, {"a": value}, condition="a"), Match) == holds
 
 
 @pytest.mark.parametrize(
@@ -130,8 +130,8 @@ async def test_a_reason_shows_non_latin_text_as_it_is(screening):
 
 
 async def test_further_expressions_give_comparable_text(screening):
-    rules = Rules(values={"first": "a", "second": "absent"})
-    answer = await screening.sandbox.ask("owner", "task", Question(rules, b'{"a": {"y": 1, "x": 2}}'))
+    rules = RuleSet(values={"first": "a", "second": "absent"})
+    answer = await screening.sandbox.ask("owner", "task", SandboxRequest(rules, b'{"a": {"y": 1, "x": 2}}'))
     assert answer.values == {"first": '{"x": 2, "y": 1}', "second": "null"}
 
 
@@ -153,7 +153,7 @@ async def test_a_runaway_rule_is_stopped_and_the_next_delivery_is_served(screeni
     outcome = await screen(screening, BAIT, **rules)
     assert outcome.kind == "rejected"
     assert "processor time" in outcome.reason or "memory" in outcome.reason
-    assert await screen(screening, BAIT, condition="name") == Passed({})
+    assert await screen(screening, BAIT, condition="name") == Match({})
 
 
 @pytest.mark.parametrize("other", [{"owner": "other@example.com"}, {"task_id": "other"}])
@@ -161,12 +161,12 @@ async def test_one_tasks_backlog_does_not_hold_up_another(screening, other):
     await asyncio.gather(*(screen(screening, BAIT, owner=owner, condition="name") for owner in "ab"))
     backlog = [asyncio.create_task(screen(screening, BAIT, payload_schema=BACKTRACKING)) for _ in range(PROCESSES * 5)]
     await asyncio.sleep(0)
-    assert await screen(screening, BAIT, condition="name", **other) == Passed({})
+    assert await screen(screening, BAIT, condition="name", **other) == Match({})
     assert sum(each.done() for each in backlog) < PROCESSES
     for each in backlog:
         each.cancel()
     await asyncio.wait(backlog)
-    assert await screen(screening, BAIT, condition="name") == Passed({})
+    assert await screen(screening, BAIT, condition="name") == Match({})
 
 
 @pytest.mark.parametrize(
@@ -192,6 +192,6 @@ async def test_a_mapped_value_that_mongodb_cannot_hold_arrives_as_text(screening
 
 async def test_multiples_are_decimal(screening):
     rules = {"payload_schema": {"items": {"multipleOf": 0.01}}}
-    assert await screen(screening, b'[19.99, 0.07, 3, 1e20, "text"]', **rules) == Passed({})
+    assert await screen(screening, b'[19.99, 0.07, 3, 1e20, "text"]', **rules) == Match({})
     for body in (b"[19.995]", b"[1e999]", b"[NaN]"):
         assert "not a multiple of 0.01" in (await screen(screening, body, **rules)).reason

@@ -1,0 +1,1 @@
+"""How each family of senders expects to be answered."""
