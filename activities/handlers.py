@@ -15,7 +15,7 @@ from app.execution.dispatcher import Dispatcher
 from app.execution.queues import Queues
 from app.execution.reconciler import Reconciler
 from app.kit.errors import Refusal
-from workflows.messages import Activity, Firing, Line, Order, Turn
+from workflows.messages import Activity, CommandRequest, Dispatch, Firing, QueueSnapshot
 from workflows.policies import HEARTBEAT_TIMEOUT
 
 log = structlog.get_logger()
@@ -34,17 +34,17 @@ class Activities:
         return [self.read_line, self.take_turn, self.obey, self.fire, self.reconcile]
 
     @activity.defn(name=Activity.READ_LINE.value)
-    async def read_line(self, task_id: str) -> Line:
+    async def read_line(self, task_id: str) -> QueueSnapshot:
         return await self.lines.read(task_id)
 
     @activity.defn(name=Activity.TAKE_TURN.value)
-    async def take_turn(self, turn: Turn) -> Line:
+    async def take_turn(self, turn: Dispatch) -> QueueSnapshot:
         with suppress(UnreadableTask):  # the line then has nothing due
             await _heartbeat_until_done(self.turns.take(turn))
         return await self.lines.read(turn.task_id, after_turn=True)
 
     @activity.defn(name=Activity.OBEY.value)
-    async def obey(self, order: Order) -> None:
+    async def obey(self, order: CommandRequest) -> None:
         try:
             await self.orders.obey(order)
         except Refusal as refusal:  # trying again would hold up the line

@@ -21,7 +21,7 @@ class Command(StrEnum):
 
 
 @dataclass(frozen=True)
-class Order:
+class CommandRequest:
     task_id: str
     command: Command
     run_id: str  # chosen by the workflow, so that a repeated activity starts one run
@@ -30,11 +30,11 @@ class Order:
 @dataclass(frozen=True)
 class TaskState:
     task_id: str
-    orders: list[Order] = field(default_factory=list)
+    orders: list[CommandRequest] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
-class Line:
+class QueueSnapshot:
     """A task's queue, as far as its workflow needs to know."""
 
     deleted: bool = False
@@ -53,10 +53,10 @@ class Line:
 
 
 @dataclass(frozen=True)
-class Turn:
+class Dispatch:
     task_id: str
     run_id: str
-    presumed: bool = False  # taken on an announcement's word, without reading the line
+    check_order: bool = False  # taken on an announcement's word, without reading the line
 
 
 @dataclass(frozen=True)

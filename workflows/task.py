@@ -9,7 +9,7 @@ from datetime import timedelta
 from temporalio import workflow
 from temporalio.exceptions import ActivityError
 
-from workflows.messages import Activity, Command, Line, Order, TaskState, TaskStatus, Turn
+from workflows.messages import Activity, Command, CommandRequest, Dispatch, QueueSnapshot, TaskState, TaskStatus
 from workflows.policies import HEARTBEAT_TIMEOUT, UNTIL_DONE, brief_step
 
 # A short history takes little of a worker's memory, and is quick to replay when the task moves to another worker.
@@ -33,9 +33,9 @@ class TaskWorkflow:
     def __init__(self, state: TaskState) -> None:
         self._task_id = state.task_id
         self._orders = list(state.orders)
-        self._line = Line()
+        self._line = QueueSnapshot()
         self._turns: dict[str, asyncio.Task[None]] = {}
-        self._brought: Line | None = None
+        self._brought: QueueSnapshot | None = None
         self._changes = 0
         self._resting = False
         self._outdated = True
@@ -73,7 +73,7 @@ class TaskWorkflow:
         """Returns whether the task was idle. Then this run is all that has changed, and need not wait for a read."""
         idle = self._resting and self._line.idle and not (self._outdated or self._brought or self._turns)
         if idle:
-            self._start(run_id, presumed=True)
+            self._start(run_id, check_order=True)
             workflow.set_current_details(self._details())
         else:
             self.wake()
@@ -98,7 +98,7 @@ class TaskWorkflow:
         return TaskStatus(self._task_id, line.name, line.trigger, line.enabled, line.paused, queued, list(self._turns))
 
     def _order(self, command: Command) -> None:
-        self._orders.append(Order(self._task_id, command, str(workflow.uuid4())))
+        self._orders.append(CommandRequest(self._task_id, command, str(workflow.uuid4())))
         self.wake()
 
     async def _obey(self) -> None:
@@ -109,25 +109,27 @@ class TaskWorkflow:
     async def _read_line(self) -> None:
         # A turn that ends during the read may still be listed as due, and must not be started again.
         under_way = set(self._turns)
-        self._follow(await brief_step(Activity.READ_LINE, self._task_id, Line), under_way)
+        self._follow(await brief_step(Activity.READ_LINE, self._task_id, QueueSnapshot), under_way)
 
-    def _follow(self, line: Line, under_way: Container[str]) -> None:
+    def _follow(self, line: QueueSnapshot, under_way: Container[str]) -> None:
         self._line = line
         for run_id in line.due:
             if run_id not in under_way and len(self._turns) < line.width:
                 self._start(run_id)
 
-    def _start(self, run_id: str, *, presumed: bool = False) -> None:
-        self._turns[run_id] = asyncio.create_task(self._take_turn(Turn(self._task_id, run_id, presumed), self._changes))
+    def _start(self, run_id: str, *, check_order: bool = False) -> None:
+        self._turns[run_id] = asyncio.create_task(
+            self._take_turn(Dispatch(self._task_id, run_id, check_order), self._changes)
+        )
 
-    async def _take_turn(self, turn: Turn, changes: int) -> None:
+    async def _take_turn(self, turn: Dispatch, changes: int) -> None:
         line = None
         # Retrying is safe: the activity consults the run's lease before it calls anything.
         with suppress(ActivityError):  # an operator failed it; the line says what is left to do
             line = await workflow.execute_activity(
                 Activity.TAKE_TURN.value,
                 turn,
-                result_type=Line,
+                result_type=QueueSnapshot,
                 summary=turn.run_id,
                 start_to_close_timeout=timedelta(days=31),
                 heartbeat_timeout=HEARTBEAT_TIMEOUT,

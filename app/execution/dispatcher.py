@@ -23,7 +23,7 @@ from app.runs import lifecycle
 from app.runs.models import Reason, Run, Slot, State
 from app.runs.partitions import free_permit
 from app.runs.storage.store import RunStore
-from workflows.messages import Turn
+from workflows.messages import Dispatch
 
 log = structlog.get_logger()
 
@@ -43,7 +43,7 @@ class Dispatcher:
     background: Background
     _under_way: dict[str, asyncio.Task[None]] = field(default_factory=dict)
 
-    def take(self, turn: Turn) -> asyncio.Task[None]:
+    def take(self, turn: Dispatch) -> asyncio.Task[None]:
         """The turn belongs to the process, not to the activity, so it goes on when Temporal gives the activity up."""
         task_id, run_id = turn.task_id, turn.run_id
         if run_id not in self._under_way:
@@ -62,7 +62,7 @@ class Dispatcher:
         if self._under_way:
             await asyncio.wait(self._under_way.values(), timeout=10)
 
-    async def _take(self, turn: Turn) -> None:
+    async def _take(self, turn: Dispatch) -> None:
         try:
             await self._advance(turn)
         except (PyMongoError, Refusal):  # these pass, and Temporal tries again
@@ -71,7 +71,7 @@ class Dispatcher:
             log.error("turn_crashed", exc_info=error)
             await self._fail(turn, error)
 
-    async def _advance(self, turn: Turn) -> None:
+    async def _advance(self, turn: Dispatch) -> None:
         if not (ready := await self.triage.ready_to_start(turn)):
             return
         async with self.slots.reserve(ready[0], partial(self.triage.ready_to_start, turn)) as grant:
@@ -98,7 +98,7 @@ class Dispatcher:
         with self.leases.hold(run.run_id, lease) as held:
             await self.finalizer.record_call(begun, await self.attempts.make(begun, task, held), task)
 
-    async def _fail(self, turn: Turn, error: Exception) -> None:
+    async def _fail(self, turn: Dispatch, error: Exception) -> None:
         """The same fault would come at every turn, and the run would block its line for ever."""
         run, task = await self.runs.get(turn.run_id), await self.tasks.get(turn.task_id)
         if run.state.finished or (run.lease and not self.leases.is_ours(run.lease)):

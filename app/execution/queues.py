@@ -14,12 +14,11 @@ from app.execution.safeguards.trials import lets_through, seconds_to_trial
 from app.kit.clock import now
 from app.kit.concurrency.batching import Batcher
 from app.kit.rollout import Rollout
-from app.kit.storage.mongo import Database
 from app.runs.models import State
 from app.runs.partitions import contenders
 from app.runs.storage.queue import QueueEntry
 from app.runs.storage.store import RunStore
-from workflows.messages import Line
+from workflows.messages import QueueSnapshot
 
 SHORT_QUEUE = 32
 UNREADABLE_SECONDS = 30  # until the next look, which may fall to a worker of a release that can read the task
@@ -54,14 +53,14 @@ def _trigger_in_words(task: Task) -> str:
 
 
 class Queues:
-    def __init__(self, database: Database, tasks: TaskStore, runs: RunStore, rollout: Rollout) -> None:
+    def __init__(self, tasks: TaskStore, runs: RunStore, rollout: Rollout) -> None:
         self._queue = runs.queue
         self._tasks = tasks
         self._rollout = rollout
         self._whole_lines = Batcher(self._read_whole)
         self._long: TTLCache[str, int] = TTLCache(maxsize=10_000, ttl=2)  # task id: length
 
-    async def read(self, task_id: str, *, after_turn: bool = False) -> Line:
+    async def read(self, task_id: str, *, after_turn: bool = False) -> QueueSnapshot:
         """A turn has just read the task, and the length of a long line need not be counted for every turn."""
         length = self._long.get(task_id) if after_turn else None
         try:
@@ -70,10 +69,10 @@ class Queues:
                 self._queue.entries([task_id], SHORT_QUEUE) if length else self._whole_lines.submit(task_id),
             )
         except UnreadableTask:
-            return Line(name=task_id, trigger="unreadable", enabled=False, wait_seconds=UNREADABLE_SECONDS)
+            return QueueSnapshot(name=task_id, trigger="unreadable", enabled=False, wait_seconds=UNREADABLE_SECONDS)
         if task is None:
             await self._queue.delete(task_id)  # admitted by a replica that had not yet heard
-            return Line(deleted=True)
+            return QueueSnapshot(deleted=True)
         if length and len(entries) < SHORT_QUEUE:
             length = None
         elif len(entries) > SHORT_QUEUE and not task.concurrency:
@@ -86,7 +85,7 @@ class Queues:
             due = [run_id for run_id in due if lets_through(task, run_id, now(), begun=run_id in begun)]
         rechecks = (self._rollout.recheck_seconds if held else None, seconds_to_trial(task, now()) if entries else None)
         wait = min(filter(None, [wait, *rechecks]), default=None)
-        return Line(
+        return QueueSnapshot(
             name=task.name[:200],
             trigger=_trigger_in_words(task),
             enabled=task.enabled,

@@ -91,7 +91,7 @@ class Reconciler:
         """Once for each turn, since most are only waiting for a slot or for a pause to end."""
         turns = await self.lines.undispatched()
         before = await self.housekeeping.signalled()
-        failed = await for_each({turns[turn] for turn in turns.keys() - before}, self.sync.workflows.wake)
+        failed = await for_each({turns[turn] for turn in turns.keys() - before}, self.sync.workflows.refresh)
         if (signalled := {turn for turn, task_id in turns.items() if task_id not in failed}) != before:
             await self.housekeeping.set_signalled(signalled)
 

@@ -18,7 +18,7 @@ from app.runs.debounce import settle_burst
 from app.runs.models import Run
 from app.runs.preparation import Preparation
 from app.runs.storage.store import RunStore
-from workflows.messages import Turn
+from workflows.messages import Dispatch
 
 
 @dataclass(frozen=True)
@@ -33,10 +33,10 @@ class Triage:
     trials: Trials
     hand_over: HandOver
 
-    async def ready_to_start(self, turn: Turn) -> tuple[Run, Task] | None:
+    async def ready_to_start(self, turn: Dispatch) -> tuple[Run, Task] | None:
         """The run and its task, if an attempt is what the run needs. Anything else is done here."""
         # Word of an earlier run may be late or lost, so a presumed turn stands only if the run really is the first.
-        reading = self.runs.first_in_queue(turn.task_id) if turn.presumed else self.runs.find(turn.run_id)
+        reading = self.runs.first_in_queue(turn.task_id) if turn.check_order else self.runs.find(turn.run_id)
         run, task = await asyncio.gather(reading, self.tasks.find(turn.task_id))
         # In a copy of a live database, even a run that seems abandoned is someone else's to stop or to publish.
         if not (run and task and run.run_id == turn.run_id and run.in_line) or self.rollout.shadow:

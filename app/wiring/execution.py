@@ -35,7 +35,7 @@ class Execution:
         self.slots = Slots(database, limits, kit.background)
         self.leases = Leases(database, timedelta(seconds=settings.lease_seconds), kit.background)
         self.heartbeats = Heartbeats(database, kit.temporal, settings.reconcile_interval_seconds)
-        self.queues = Queues(database, layers.definitions.tasks, runs.store, kit.rollout)
+        self.queues = Queues(layers.definitions.tasks, runs.store, kit.rollout)
         self.dispatcher, finalizer = self._dispatcher(layers)
 
         self.retention = Retention(database, runs.store, settings.payload_retention_days, settings.run_retention_days)

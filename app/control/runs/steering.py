@@ -15,11 +15,12 @@ from app.kit.fields import without_nulls
 from app.kit.idempotency import KeyedRequest
 from app.kit.identity.caller import Caller
 from app.runs import lifecycle
-from app.runs.admission.admission import Admission, Announcer
+from app.runs.admission.admission import Admission
 from app.runs.approvals import rules as approvals
 from app.runs.approvals.models import Decision
 from app.runs.drafts import FollowUp, follow_up_run, manual_run
 from app.runs.models import Run, State
+from app.runs.signals.signaller import Signaller
 from app.runs.storage.store import RunStore
 
 
@@ -35,7 +36,7 @@ class RunControl:
     tasks: TaskStore
     runs: RunStore
     admission: Admission
-    announcer: Announcer
+    signaller: Signaller
     playbooks: Library
     hand_over: HandOver
 
@@ -139,5 +140,5 @@ class RunControl:
     async def _save(self, before: Run, after: Run) -> bool:
         saved = await self.runs.save(before, after)
         if saved and (before.in_line or after.in_line):
-            self.announcer.wake(after.task_id)
+            self.signaller.refresh(after.task_id)
         return saved

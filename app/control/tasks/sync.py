@@ -18,7 +18,7 @@ from app.outputs.notifications.outbox import Outbox
 from app.runs.signals.task_workflows import TaskWorkflows
 from app.triggers.schedules.firing import Firer
 
-PATIENCE_SECONDS = 1.0
+WAIT_SECONDS = 1.0
 
 
 @dataclass(frozen=True)
@@ -38,12 +38,12 @@ class TaskSync:
 
     async def after_edit(self, task_id: str) -> None:
         """For a request: normally done before the reply, and otherwise left to go on or to the reconciler."""
-        await asyncio.wait([self.background.start(self.sync(task_id))], timeout=PATIENCE_SECONDS)
+        await asyncio.wait([self.background.start(self.sync(task_id))], timeout=WAIT_SECONDS)
 
     async def delete(self, task_id: str) -> None:
         await self.tasks.delete(task_id)
         withdrawing = self.background.start(self._withdraw(task_id))
-        await asyncio.gather(self.purger.purge(task_id), asyncio.wait([withdrawing], timeout=PATIENCE_SECONDS))
+        await asyncio.gather(self.purger.purge(task_id), asyncio.wait([withdrawing], timeout=WAIT_SECONDS))
 
     async def sync(self, task_id: str) -> bool:
         """Goes round again if the task changed meanwhile, since we may just have overwritten a newer Schedule.
@@ -56,7 +56,7 @@ class TaskSync:
                 if task.revision == 0:  # CAIPE wrote it, and storing it once fixes its weekdays and its phase
                     task = await self.tasks.amend(task_id, lambda _: {})
                 await self._finish_edit(task)
-                waking = self.workflows.wake(task_id, task.name)
+                waking = self.workflows.refresh(task_id, task.name)
                 await asyncio.gather(self._schedule(task), waking, self.checks.check_if_owed(task))
                 if await self.tasks.mark_synced(task_id, task.revision):
                     return True

@@ -13,7 +13,7 @@ from app.kit.conversations import derived_id
 from app.runs.admission.admission import Admission
 from app.runs.drafts import manual_run
 from app.triggers.schedules.firing import Firer
-from workflows.messages import Command, Firing, Order
+from workflows.messages import Command, CommandRequest, Firing
 
 OPERATOR = "an operator, through Temporal"
 
@@ -40,7 +40,7 @@ class Commands:
         else:
             await self.firer.fire_due(task, at)
 
-    async def obey(self, order: Order) -> None:
+    async def obey(self, order: CommandRequest) -> None:
         if order.command is Command.RUN_NOW:
             await self._run_now(await self.tasks.get(order.task_id), order.run_id)
         else:

@@ -1,7 +1,6 @@
 """The one way in for a run, whatever triggered it."""
 
 from dataclasses import dataclass
-from typing import Protocol
 
 from app.kit.concurrency.batching import Batcher
 from app.kit.errors import OverCapacity
@@ -12,17 +11,10 @@ from app.runs.admission.models import Admitted
 from app.runs.admission.shadow import Rehearsal
 from app.runs.drafts import renamed
 from app.runs.models import Run
+from app.runs.signals.signaller import Signaller
 from app.runs.storage.store import RunStore
 from app.runs.tracing.interface import Tracing
 from app.senders.delivery import Claim
-
-
-class Announcer(Protocol):
-    def announce(self, run: Run) -> None:
-        """Soon tell the task's workflow of a run that has joined its line."""
-
-    def wake(self, task_id: str) -> None:
-        """Soon have the task's workflow read its line again."""
 
 
 @dataclass(eq=False)
@@ -43,14 +35,14 @@ class Admission:
         runs: RunStore,
         claims: ClaimStore,
         capacity: Capacity,
-        announcer: Announcer,
+        signaller: Signaller,
         tracing: Tracing,
         rehearsal: Rehearsal | None,
     ) -> None:
         self._runs = runs
         self._claims = claims
         self._capacity = capacity
-        self._announcer = announcer
+        self._signaller = signaller
         self._tracing = tracing
         self._rehearsal = rehearsal
         self._batches: Batcher[_Request, Admitted] = Batcher(self._admit_all)
@@ -102,7 +94,7 @@ class Admission:
         present = await promptly(self._runs.insert([request.run for request in requests]))
         for index, request in enumerate(requests):
             if index not in present and request.run.in_line:
-                self._announcer.announce(request.run)
+                self._signaller.deliver(request.run)
         return {request: Admitted(request.run.run_id, index in present) for index, request in enumerate(requests)}
 
     async def _duplicates_among(self, refused: list[_Request]) -> dict[_Request, Admitted]:

@@ -47,16 +47,16 @@ class Signaller:
         self._check = OnDemand(self._check_lanes, background)
         self._refresh = OnDemand(self._refresh_trailing, background)
 
-    def announce(self, run: Run) -> None:
+    def deliver(self, run: Run) -> None:
         before, when = self._latest.get(run.lane, (None, 0.0))
         self._latest[run.lane] = run.run_id, monotonic()
         if before and (monotonic() - when < BURST_SECONDS or run.task_id in self._backed_up):
             self._unchecked.setdefault(run.lane, _Follower(run.task_id, run.run_id, before))
             self._check.ensure()
         else:
-            self.wake(run.task_id, run.run_id)
+            self.refresh(run.task_id, run.run_id)
 
-    def wake(self, task_id: str, new_run_id: str | None = None) -> None:
+    def refresh(self, task_id: str, new_run_id: str | None = None) -> None:
         if task_id in self._again:
             self._again[task_id] = True
         else:
@@ -75,7 +75,7 @@ class Signaller:
                     self._refresh.ensure()
                 else:
                     self._backed_up.pop(task_id, None)
-                    self.wake(task_id, run_id)
+                    self.refresh(task_id, run_id)
             await asyncio.sleep(min(PAUSE_PER_BUSY_LANE * len(in_line), BURST_SECONDS))
 
     async def _refresh_trailing(self) -> None:
@@ -83,19 +83,19 @@ class Signaller:
             await asyncio.sleep(REFRESH_SECONDS)
             for task_id in list(self._trailing):
                 del self._trailing[task_id]
-                self.wake(task_id)
+                self.refresh(task_id)
                 await asyncio.sleep(PAUSE_PER_REFRESH)
 
     async def _signal(self, task_id: str, new_run_id: str | None) -> None:
         """One at a time for each task; all that is asked meanwhile becomes one more."""
         try:
             if new_run_id is None:
-                await self._workflows.wake(task_id)
+                await self._workflows.refresh(task_id)
             elif not await self._workflows.announce(task_id, new_run_id):
                 self._backed_up[task_id] = None
             while self._again[task_id]:
                 self._again[task_id] = False
-                await self._workflows.wake(task_id)
+                await self._workflows.refresh(task_id)
         except TEMPORAL_OUTAGE as error:
             log.warning("signal_left_to_reconciler", task_id=task_id, error=type(error).__name__)
         finally:

@@ -16,7 +16,7 @@ class TaskWorkflows:
     client: Client
     task_queue: str
 
-    async def wake(self, task_id: str, name: str | None = None) -> None:
+    async def refresh(self, task_id: str, name: str | None = None) -> None:
         """Has the workflow read its line, starting it if it is not running."""
         await self.client.start_workflow(
             TaskWorkflow.run,
@@ -38,7 +38,7 @@ class TaskWorkflows:
             # Shielded, because the SDK would report our cancellation as its timeout.
             return await asyncio.shield(handle.execute_update(TaskWorkflow.announce, run_id, rpc_timeout=RPC_TIMEOUT))
         except (RPCError, WorkflowUpdateFailedError, WorkflowUpdateRPCTimeoutOrCancelledError):
-            await self.wake(task_id)
+            await self.refresh(task_id)
             return False
 
     async def dismiss(self, task_id: str) -> None:
