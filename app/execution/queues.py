@@ -91,8 +91,8 @@ class Queues:
             enabled=task.enabled,
             paused=task.paused is not None,
             length=length or len(entries),
-            width=task.width,
-            due=due[: task.width],
+            width=task.concurrency_limit,
+            due=due[: task.concurrency_limit],
             wait_seconds=wait,
         )
 

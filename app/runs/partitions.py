@@ -38,6 +38,8 @@ def contenders(task: Task, entries: Sequence[QueueEntry]) -> list[QueueEntry]:
 
 def free_permit(task: Task, taken: Collection[str]) -> str | None:
     """One of the task's `width` seats. At random, so that workers choosing at the same moment seldom collide."""
-    if len(taken) >= task.width:
+    if len(taken) >= task.concurrency_limit:
         return None
-    return random.choice([seat for number in range(task.width) if (seat := f"{task.id}/{number}") not in taken])
+    return random.choice(
+        [seat for number in range(task.concurrency_limit) if (seat := f"{task.id}/{number}") not in taken]
+    )

@@ -163,12 +163,12 @@ class Draft(Stored):
             self.finished()
         except ValidationError as error:
             # Pydantic looks for conflicts only once every field is right by itself.
-            found = [*field_errors(error.errors(), Definition), *self._conflicts()]
+            found = [*field_errors(error.errors(), PlaybookDefinition), *self._conflicts()]
             return list({each.field: each for each in found}.values())
         return []
 
-    def finished(self) -> "Definition":
-        return Definition.model_validate(self.model_dump(exclude_defaults=True))
+    def finished(self) -> "PlaybookDefinition":
+        return PlaybookDefinition.model_validate(self.model_dump(exclude_defaults=True))
 
     def require_small(self) -> None:
         if len(self.model_dump_json(include=set(Draft.model_fields)).encode()) > LARGEST_DEFINITION_BYTES:
@@ -181,7 +181,7 @@ class Draft(Stored):
             known.append(result_name(step.name))
 
 
-class Definition(Draft):
+class PlaybookDefinition(Draft):
     steps: list[Step] = Field(min_length=1, max_length=MOST_STEPS)  # type: ignore[assignment]
 
     @model_validator(mode="after")
@@ -234,7 +234,7 @@ class Version(BaseModel):
 
     playbook_id: str
     version: int
-    definition: Definition
+    definition: PlaybookDefinition
     published_by: str
     published_at: datetime
 

@@ -143,7 +143,7 @@ class Task(Definition):
         return {*without_nulls(self.inputs), *mapped}
 
     @property
-    def width(self) -> int:
+    def concurrency_limit(self) -> int:
         return self.concurrency.limit if self.concurrency else 1
 
     def require_fit(self, version: Version) -> None:

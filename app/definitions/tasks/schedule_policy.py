@@ -40,7 +40,7 @@ class SchedulePolicy:
     def of(cls, settings: Settings) -> "SchedulePolicy":
         return cls(settings.scheduling_enabled, timedelta(seconds=settings.minimum_schedule_interval_seconds))
 
-    def objection(self, timetable: Timetable) -> str | None:
+    def violation(self, timetable: Timetable) -> str | None:
         gap = timetable.shortest_gap()
         if gap is None or gap >= self.minimum_gap:
             return None
@@ -52,8 +52,8 @@ class SchedulePolicy:
     def checked(self, task: Task) -> Timetable | None:
         """The task's timetable, if it has one. Raises InvalidSchedule when it could not be followed."""
         timetable = timetable_of(task)
-        if timetable and (objection := self.objection(timetable)):
-            raise InvalidSchedule(objection)
+        if timetable and (violation := self.violation(timetable)):
+            raise InvalidSchedule(violation)
         return timetable
 
     def in_force(self, task: Task) -> Timetable | None:

@@ -15,9 +15,9 @@ from app.kit.errors import Unavailable
 from app.kit.identity.authenticators import CurrentCaller
 from app.kit.identity.caller import Caller
 from app.ops.manifests.applying import Applier
-from app.ops.manifests.dry_run import RehearsedPlaybooks, RehearsedTasks
-from app.ops.manifests.forms import Mistaken, manifest_schema, read_manifest
-from app.ops.manifests.models import Applied, Change, Manifest, Mistake, Refused
+from app.ops.manifests.dry_run import DryRunPlaybookStore, DryRunTaskStore
+from app.ops.manifests.forms import InvalidManifest, manifest_schema, read_manifest
+from app.ops.manifests.models import Applied, Change, Manifest, ManifestErrors, Mistake
 from app.wiring.services import Services
 
 router = json_router("manifests")
@@ -34,7 +34,7 @@ EXAMPLE = {
     response_model=Applied,
     responses={
         207: {"model": Applied, "description": "Only some changes were made. `stopped` says why."},
-        422: {"model": Refused, "description": "Nothing was changed."},
+        422: {"model": ManifestErrors, "description": "Nothing was changed."},
     },
 )
 async def apply_manifest(
@@ -48,8 +48,10 @@ async def apply_manifest(
     try:
         manifest = read_manifest(given)
         planned = await _rehearse(manifest, caller, services)
-    except Mistaken as found:
-        refused = Refused(detail="The manifest has mistakes. Nothing was changed.", mistakes=found.mistakes[:100])
+    except InvalidManifest as found:
+        refused = ManifestErrors(
+            detail="The manifest has mistakes. Nothing was changed.", mistakes=found.mistakes[:100]
+        )
         return JSONResponse(refused.model_dump(), 422)
     if dry_run or all(change.action == "unchanged" for change in planned):
         return Applied(dry_run=dry_run, changes=planned)
@@ -74,11 +76,11 @@ async def export_manifest(caller: CurrentCaller, services: CurrentServices) -> d
 
 
 async def _rehearse(manifest: Manifest, caller: Caller, services: Services) -> list[Change]:
-    library = replace(services.playbooks, store=RehearsedPlaybooks(services.database))
-    editor = replace(services.editor, store=RehearsedTasks(services.database), playbooks=library)
+    library = replace(services.playbooks, store=DryRunPlaybookStore(services.database))
+    editor = replace(services.editor, store=DryRunTaskStore(services.database), playbooks=library)
     results = [result async for result in Applier(editor, caller).apply(manifest)]
     if mistakes := [result for result in results if isinstance(result, Mistake)]:
-        raise Mistaken(mistakes)
+        raise InvalidManifest(mistakes)
     return [result.model_copy(update={"webhook_setup": None}) for result in results if isinstance(result, Change)]
 
 

@@ -9,7 +9,7 @@ from app.definitions.tasks.breakage import Breakage, BrokenTask
 from app.http.idempotency import Keyed
 from app.http.preconditions import IfMatch, tag
 from app.http.routing import CurrentServices, json_router
-from app.http.schemas.playbooks import Consequences, PlaybookInput, PlaybookView, Published, VersionView
+from app.http.schemas.playbooks import PlaybookInput, PlaybookView, PublishCheck, Published, VersionView
 from app.kit.errors import NotFound
 from app.kit.identity.authenticators import CurrentCaller, Mine
 from app.wiring.services import Services
@@ -81,11 +81,11 @@ async def delete_playbook(
 @router.get("/playbooks/{playbook_id}/check")
 async def check_playbook(
     playbook_id: str, caller: CurrentCaller, services: CurrentServices, expected: IfMatch
-) -> Consequences:
+) -> PublishCheck:
     """Which tasks publishing the draft would break. It is refused whenever publishing would be."""
     playbook = await services.playbooks.accessible(playbook_id, caller, expected)
     version = await services.playbooks.next_version(playbook, None, caller)
-    return Consequences(breaks=await _broken_by(version, playbook, services))
+    return PublishCheck(breaks=await _broken_by(version, playbook, services))
 
 
 @router.post("/playbooks/{playbook_id}/publish")

@@ -70,7 +70,7 @@ async def preview_schedule(given: PreviewRequest, _: CurrentCaller, services: Cu
         + (", for example: H gives each task its own times" if only_an_example else ""),
         schedule=standard.schedule,
         timezone=zone.key,
-        problem=services.schedules.objection(timetable),
+        problem=services.schedules.violation(timetable),
     )
 
 

@@ -12,12 +12,12 @@ from app.http.schemas.playbooks import PlaybookView
 from app.kit.fields import AgentId, Name
 from app.kit.identity.authenticators import CurrentCaller
 from app.ops.templates.catalog import Template
-from app.ops.templates.readiness import Verdict
+from app.ops.templates.readiness import TemplateStatus
 
 router = json_router("templates")
 
 
-class TemplateView(Verdict, Template):
+class TemplateView(TemplateStatus, Template):
     name: str
     description: str | None
 
@@ -35,10 +35,10 @@ async def list_templates(
     dynamic_agent_id: Annotated[AgentId | None, Query(description="Judge with this agent in every role.")] = None,
 ) -> list[TemplateView]:
     """Each with its readiness for the caller, checked now."""
-    verdicts = await services.templates.verdicts(caller, caller.email.lower(), dynamic_agent_id)
+    statuses = await services.templates.statuses(caller, caller.email.lower(), dynamic_agent_id)
     return [
         TemplateView(
-            **vars(each), **vars(verdicts[each.id]), name=each.definition.name, description=each.definition.description
+            **vars(each), **vars(statuses[each.id]), name=each.definition.name, description=each.definition.description
         )
         for each in services.templates.by_id.values()
     ]

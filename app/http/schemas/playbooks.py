@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel, Field, model_validator
 
-from app.definitions.playbooks.models import Definition, Draft, Latest, Origin, Playbook, Version
+from app.definitions.playbooks.models import Draft, Latest, Origin, Playbook, PlaybookDefinition, Version
 from app.definitions.tasks.breakage import BrokenTask
 from app.kit.comparing import same_json
 from app.kit.fields import without
@@ -50,7 +50,7 @@ class PlaybookInput(Draft):
         return Draft(**vars(self))
 
 
-class VersionView(Definition):
+class VersionView(PlaybookDefinition):
     id: str
     version: int
     published_by: str
@@ -62,9 +62,9 @@ class VersionView(Definition):
         return cls(id=version.playbook_id, **vars(version.definition), **facts, **more)
 
 
-class Consequences(BaseModel):
+class PublishCheck(BaseModel):
     breaks: list[BrokenTask] = Field(description="The tasks that take the latest version, and do not fit this one.")
 
 
-class Published(Consequences, VersionView):
+class Published(PublishCheck, VersionView):
     pass

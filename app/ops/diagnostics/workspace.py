@@ -152,8 +152,8 @@ class Diagnostics:
         return Health(standing, workers, max(overdue, standing.fire_delay))
 
     async def of(self, workspace: str, caller: Caller) -> Diagnosis:
-        health, recent, verdicts = await asyncio.gather(
-            self.health(workspace), self._recent_runs(workspace), self.templates.verdicts(caller, workspace)
+        health, recent, statuses = await asyncio.gather(
+            self.health(workspace), self._recent_runs(workspace), self.templates.statuses(caller, workspace)
         )
         standing, concerns, enabled = health.standing, health.concerns, self.rollout.dispatches(workspace)
         deliveries = await self._deliveries_without_runs(workspace)
@@ -178,8 +178,8 @@ class Diagnostics:
                 pending=standing.in_line[State.WAITING_APPROVAL], oldest_pending_age_seconds=standing.approval_age
             ),
             templates=TemplatesView(
-                by_readiness=Counter[str](verdict.readiness for verdict in verdicts.values()),
-                items=[TemplateStanding(id=name, **vars(verdict)) for name, verdict in verdicts.items()],
+                by_readiness=Counter[str](verdict.readiness for verdict in statuses.values()),
+                items=[TemplateStanding(id=name, **vars(verdict)) for name, verdict in statuses.items()],
             ),
             reports=ReportsView(retained_sources=await self._stored_runs(workspace)),
         )

@@ -10,7 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from app.control.tasks.editing import Saved, TaskEditor, require_agent
 from app.control.tasks.schedule_saving import with_standard_schedule
-from app.definitions.playbooks.models import Definition, Playbook, PlaybookRef
+from app.definitions.playbooks.models import Playbook, PlaybookDefinition, PlaybookRef
 from app.definitions.tasks.breakage import Breakage
 from app.definitions.tasks.models import Task
 from app.definitions.tasks.schedule_policy import schedule_in_words
@@ -55,7 +55,9 @@ class Applier:
     async def _playbook(self, entry: PlaybookEntry, task_keys: Collection[str]) -> Change:
         """The tasks with these keys are in the manifest, and are checked when their turn comes."""
         library, owner = self.editor.playbooks, self.caller.email
-        wanted = Definition(**pick(entry, Definition.model_fields) | {"fallback": await self._by_id(entry.fallback)})
+        wanted = PlaybookDefinition(
+            **pick(entry, PlaybookDefinition.model_fields) | {"fallback": await self._by_id(entry.fallback)}
+        )
         stored = await self._own(library.store.find, entry.key)
         its_id = stored.id if stored else new_id(entry.key, owner)
         latest = await library.store.version(PlaybookRef(id=its_id))

@@ -6,7 +6,7 @@ from typing import Any
 from app.cron.caipe import needs_caipe_rules, parse_as_caipe
 from app.cron.words import describe_days
 from app.definitions.tasks.models import Task
-from app.ops.manifests.forms import Mistaken, read_manifest
+from app.ops.manifests.forms import InvalidManifest, read_manifest
 
 
 def caveats(exported: dict[str, list[dict[str, Any]]], tasks: Iterable[tuple[str, Task]]) -> Iterator[str]:
@@ -20,7 +20,7 @@ def caveats(exported: dict[str, list[dict[str, Any]]], tasks: Iterable[tuple[str
             )
     try:
         read_manifest(exported)
-    except Mistaken as found:
+    except InvalidManifest as found:
         for mistake in found.mistakes:
             section, *rest = mistake.path
             where = [section, exported[str(section)][int(rest[0])]["key"], *rest[1:]] if rest else [section]

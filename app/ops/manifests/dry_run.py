@@ -9,7 +9,7 @@ from app.definitions.tasks.store import TaskStore
 from app.kit.storage.mongo import Database
 
 
-class RehearsedTasks(TaskStore):
+class DryRunTaskStore(TaskStore):
     async def insert(self, task: Task) -> bool:
         return True
 
@@ -17,7 +17,7 @@ class RehearsedTasks(TaskStore):
         return await change(await self.get(task_id))
 
 
-class RehearsedPlaybooks(PlaybookStore):
+class DryRunPlaybookStore(PlaybookStore):
     """It remembers its writes, since later entries refer to them."""
 
     def __init__(self, database: Database) -> None:

@@ -19,7 +19,7 @@ _NO_SECRETS = "must not be in a file. Set it with `autonomous tasks rotate-secre
 _TASK_FIELDS = Definition.model_fields.keys() - UNMANAGED
 
 
-class Mistaken(Exception):
+class InvalidManifest(Exception):
     def __init__(self, mistakes: list[Mistake]) -> None:
         self.mistakes = mistakes
 
@@ -31,9 +31,9 @@ def read_manifest(given: object) -> Manifest:
     try:
         manifest = Manifest.model_validate(given, extra="forbid")
     except ValidationError as error:
-        raise Mistaken([_mistake(each) for each in field_errors(error.errors(), Manifest)]) from None
+        raise InvalidManifest([_mistake(each) for each in field_errors(error.errors(), Manifest)]) from None
     if mistakes := list(_out_of_place(manifest)):
-        raise Mistaken(mistakes)
+        raise InvalidManifest(mistakes)
     return manifest
 
 
@@ -68,7 +68,7 @@ def written_task(key: str, task: Task | TaskEntry, owner: str) -> dict[str, Any]
     return _with_keys({"key": key, **fields, "trigger": {"type": task.trigger.type} | trigger}, owner)
 
 
-def written_playbook(key: str, definition: playbooks.Definition, owner: str) -> dict[str, Any]:
+def written_playbook(key: str, definition: playbooks.PlaybookDefinition, owner: str) -> dict[str, Any]:
     return _with_keys({"key": key} | definition.model_dump(mode="json", exclude_defaults=True), owner)
 
 

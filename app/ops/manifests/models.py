@@ -25,7 +25,7 @@ class TaskEntry(TaskInput):
     agent: str | None = Field(None, max_length=200, description="Short for `dynamic_agent_id`.")
 
 
-class PlaybookEntry(playbooks.Definition):
+class PlaybookEntry(playbooks.PlaybookDefinition):
     key: Key
 
 
@@ -63,6 +63,6 @@ class Applied(BaseModel):
     stopped: str | None = Field(None, description="Why the rest was not applied. Applying again is safe.")
 
 
-class Refused(BaseModel):
+class ManifestErrors(BaseModel):
     detail: str
     mistakes: list[Mistake] = []

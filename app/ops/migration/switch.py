@@ -93,8 +93,8 @@ class Switch:
         except InvalidSchedule as reason:
             yield error("invalid_schedule", f"Its schedule cannot be used: {reason}.", "Edit the schedule.")
             return
-        if timetable and (objection := self.schedules.objection(timetable)):
-            yield error("too_frequent", f"It is not scheduled: {objection}.", "Edit the schedule or lower the minimum.")
+        if timetable and (violation := self.schedules.violation(timetable)):
+            yield error("too_frequent", f"It is not scheduled: {violation}.", "Edit the schedule or lower the minimum.")
         elif timetable and next(timetable.after(now()), None) is None:
             yield warning("schedule_ended", "Its last time has passed.", "Edit the schedule, or delete the task.")
         elif task.revision == 0 and isinstance(task.trigger, CronTrigger) and task.caipe_schedule is None:

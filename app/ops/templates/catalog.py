@@ -7,7 +7,7 @@ from typing import Literal
 import yaml
 from pydantic import BaseModel, Field
 
-from app.definitions.playbooks.models import Definition, Origin
+from app.definitions.playbooks.models import Origin, PlaybookDefinition
 from app.kit.errors import BadRequest
 
 
@@ -16,13 +16,13 @@ class Template(BaseModel):
     version: int = Field(ge=1)
     kind: Literal["agent", "playbook"] = Field(description="An `agent` template is one role in one step.")
     roles: dict[str, str] = Field(description="The agent ids that its steps name, and the tools that each one needs.")
-    definition: Definition
+    definition: PlaybookDefinition
 
     @property
     def origin(self) -> Origin:
         return Origin(template=self.id, version=self.version)
 
-    def cast(self, agents: Mapping[str, str], default: str | None) -> Definition:
+    def cast(self, agents: Mapping[str, str], default: str | None) -> PlaybookDefinition:
         """The definition with the owner's agents in its roles. Only those in `agents` are fixed on their steps.
 
         The others take the playbook's agent, `default`, or else the task's, whenever that is chosen.

@@ -17,12 +17,12 @@ from app.ops.templates.catalog import Template, load_templates
 Readiness = Literal["ready", "needs_setup", "blocked"]
 
 
-class Verdict(BaseModel):
+class TemplateStatus(BaseModel):
     readiness: Readiness = Field(description="The owner can mend `needs_setup`; `blocked` takes an operator.")
     reasons: list[str]
 
 
-def judge(template: Template, probes: Mapping[str, Probe], *, dispatching: bool) -> Verdict:
+def judge(template: Template, probes: Mapping[str, Probe], *, dispatching: bool) -> TemplateStatus:
     """`probes` is by role."""
     obstacles = [] if dispatching else ["AUTOMATION_RUNTIME_MODE keeps this owner's runs from being dispatched."]
     wants = []
@@ -32,7 +32,7 @@ def judge(template: Template, probes: Mapping[str, Probe], *, dispatching: bool)
             obstacles.append(f"The agent for {role} could not be checked. {probe.detail}")
         elif not probe.usable:
             wants.append(f"The role {role} needs an agent with {tools}. {probe.detail}")
-    return Verdict(
+    return TemplateStatus(
         readiness="blocked" if obstacles else "needs_setup" if wants else "ready", reasons=[*obstacles, *wants]
     )
 
@@ -51,7 +51,7 @@ class Templates:
             return template
         raise NotFound("There is no such template.")
 
-    async def verdicts(self, caller: Caller, workspace: str, agent_id: str | None = None) -> dict[str, Verdict]:
+    async def statuses(self, caller: Caller, workspace: str, agent_id: str | None = None) -> dict[str, TemplateStatus]:
         """By template id. Each role is played by `agent_id`, or else by the agent that has the role's own id."""
         cast = {role: agent_id or role for template in self.by_id.values() for role in template.roles}
         agents = list(set(cast.values()))

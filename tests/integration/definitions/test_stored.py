@@ -4,7 +4,7 @@ import uuid
 
 import pytest
 
-from app.definitions.playbooks.models import Definition
+from app.definitions.playbooks.models import PlaybookDefinition
 from tests.support.users import GITHUB, TaskHandle, task_body
 from tests.support.waiting import eventually
 
@@ -105,7 +105,7 @@ async def test_an_unfinished_draft_is_stored_beside_one_that_the_first_release_c
     playbooks = service.database.autonomous_playbooks
     its_id = (await owner.post("/playbooks", {"name": "Begun", "steps": [{"name": "a"}]}))["id"]
     stand_in = (await playbooks.find_one({"_id": its_id}))["draft"]
-    assert Definition.model_validate(stand_in, extra="forbid").name == "Begun"
+    assert PlaybookDefinition.model_validate(stand_in, extra="forbid").name == "Begun"
     assert (await owner.request("POST", "/playbooks", stand_in)).status_code == 400
 
     await playbooks.update_one({"_id": its_id}, {"$set": {"draft.steps": [{"name": "b", "prompt": "Newer."}]}})

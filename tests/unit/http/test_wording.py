@@ -8,7 +8,7 @@ from pkgutil import iter_modules
 import pytest
 from pydantic import TypeAdapter, ValidationError
 
-from app.definitions.playbooks.models import Definition
+from app.definitions.playbooks.models import PlaybookDefinition
 from app.http import routes
 from app.kit.errors import explain
 from app.kit.settings import Settings
@@ -42,7 +42,7 @@ SHAPES = {
     for router in ROUTERS
     for route in router.routes
     if route.body_field and route.name != "apply_manifest"
-} | {"definition": Definition, "settings": Settings}
+} | {"definition": PlaybookDefinition, "settings": Settings}
 
 
 def spoilt(schema, definitions):
