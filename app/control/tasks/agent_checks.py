@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from app.definitions.tasks.filters import TaskFilter
 from app.definitions.tasks.models import Ack, Task
 from app.definitions.tasks.preflight import Preflight
 from app.definitions.tasks.store import TaskStore
@@ -14,7 +15,7 @@ from app.runs.models import Run, State
 
 PASSES_PER_RECHECK = 6  # of the reconciler
 # A task that was disabled for revoked access keeps the ack that says so.
-IN_DOUBT = {"enabled": {"$ne": False}, "last_ack.ack_status": {"$in": ["failed", "warn"]}}
+IN_DOUBT = TaskFilter(enabled=True, ack_statuses=("failed", "warn"))
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class AgentChecks:
     async def recheck(self) -> None:
         """Any worker may; what another has just checked is left alone."""
         before = now() - self.recheck_every / 2
-        in_doubt = {task.id: task async for task in self.tasks.search(None, IN_DOUBT) if _checked_before(task, before)}
+        in_doubt = {task.id: task async for task in self.tasks.search(IN_DOUBT) if _checked_before(task, before)}
         await for_each(in_doubt, lambda task_id: self._check(in_doubt[task_id]))
 
     def follows(self, run: Run, task: Task) -> bool:

@@ -11,6 +11,7 @@ from app.definitions.playbooks.documents import (
     read_version,
 )
 from app.definitions.playbooks.models import Latest, Playbook, PlaybookRef, Version
+from app.definitions.tasks.store import TaskStore
 from app.kit.errors import Conflict, NotFound, Outdated
 from app.kit.storage.mongo import ANY_CASE, Database, aggregate, create_indexes, insert_new
 
@@ -25,7 +26,7 @@ class PlaybookStore:
     def __init__(self, database: Database) -> None:
         self._playbooks = database.playbooks
         self._versions = database.playbook_versions
-        self._tasks = database.tasks
+        self._tasks = TaskStore(database)
 
     async def prepare(self) -> None:
         by_owner = IndexModel([("owner_id", 1), ("_id", 1)], collation=ANY_CASE, name="owner_in_any_case")
@@ -109,7 +110,7 @@ class PlaybookStore:
 
     async def users(self, playbook_id: str) -> list[str]:
         """What refers to the playbook, in words."""
-        tasks = await self._tasks.distinct("_id", {"$or": [{"playbook.id": playbook_id}, {"fallback.id": playbook_id}]})
+        tasks = await self._tasks.naming(playbook_id)
         drafts = await self._playbooks.distinct("_id", {"draft.fallback.id": playbook_id})
         others = sorted({*drafts, *await self._falling_back_on(playbook_id)} - {playbook_id})
         return [*(f"task {each}" for each in tasks), *(f"playbook {each}" for each in others)]
@@ -119,6 +120,6 @@ class PlaybookStore:
         found = self._versions.find({"definition.fallback.id": playbook_id}, ["playbook_id", "version"])
         naming = {(each["playbook_id"], each["version"]) async for each in found}
         ids = list({its_id for its_id, _ in naming})
-        pinned = await self._tasks.distinct("playbook", {"playbook.id": {"$in": ids}})
-        in_use = {*(await self.latest_numbers(ids)).items(), *((ref["id"], ref["version"]) for ref in pinned)}
+        pinned = await self._tasks.references_to(ids)
+        in_use = {*(await self.latest_numbers(ids)).items(), *((ref.id, ref.version) for ref in pinned)}
         return {its_id for its_id, _ in naming & in_use}

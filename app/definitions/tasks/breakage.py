@@ -7,6 +7,7 @@ from pydantic import BaseModel
 from app.definitions.playbooks.documents import UnreadablePlaybook
 from app.definitions.playbooks.models import PlaybookRef, Version
 from app.definitions.playbooks.store import PlaybookStore
+from app.definitions.tasks.filters import TaskFilter
 from app.definitions.tasks.models import Task
 from app.definitions.tasks.store import TaskStore
 from app.kit.errors import BadRequest
@@ -27,8 +28,7 @@ class Breakage:
     async def by(self, version: Version, owner_id: str) -> list[BrokenTask]:
         """A task that pins a version is not affected."""
         broken = []
-        naming_any = {"$or": [{"playbook.id": {"$exists": True}}, {"fallback.id": version.playbook_id}]}
-        async for task in self.tasks.search(owner_id, naming_any):
+        async for task in self.tasks.search(TaskFilter(owner=owner_id, names_playbook=True)):
             try:
                 if _follows(task.playbook, version):
                     task.require_fit(version)

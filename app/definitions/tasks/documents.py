@@ -28,8 +28,13 @@ class StoredTask:
     _document: Document
 
     @property
+    def key(self) -> object:
+        """The id as it is stored, which may be no string."""
+        return self._document["_id"]
+
+    @property
     def id(self) -> str:
-        return str(self._document["_id"])
+        return str(self.key)
 
     @property
     def name(self) -> str:
@@ -38,6 +43,14 @@ class StoredTask:
     @property
     def owner_id(self) -> str | None:
         return self._text("owner_id")
+
+    @property
+    def agent(self) -> str | None:
+        return self._text("agent")
+
+    @property
+    def dynamic_agent_id(self) -> str | None:
+        return self._text("dynamic_agent_id")
 
     @property
     def enabled(self) -> bool:

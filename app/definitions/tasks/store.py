@@ -12,7 +12,9 @@ import structlog
 from cachetools import TTLCache
 from pymongo import IndexModel
 
-from app.definitions.tasks.documents import ONLY_IF_SET, StoredTask, UnreadableTask, read_task, task_fields
+from app.definitions.playbooks.models import PlaybookRef
+from app.definitions.tasks.documents import ONLY_IF_SET, StoredTask, read_task, task_fields
+from app.definitions.tasks.filters import ALL_TASKS, TaskFilter
 from app.definitions.tasks.models import Ack, Task
 from app.kit.clock import now
 from app.kit.errors import Conflict, NotFound
@@ -25,6 +27,7 @@ log = structlog.get_logger()
 
 RECENT_SECONDS = 0.8  # edits must hold on every replica within a second
 EDIT_TRIES = 20
+BATCH = 200  # other requests are served between batches
 BY_AGENT = [("dynamic_agent_id", 1), ("_id", 1)]
 
 
@@ -94,34 +97,42 @@ class TaskStore:
         """Works for an unreadable task too, so that its owner can delete it."""
         if not (document := await self._tasks.find_one({"_id": task_id}, ["owner_id"])):
             raise no_such_task()
-        return owner if isinstance(owner := document.get("owner_id"), str) else None
+        return StoredTask(document).owner_id
 
-    async def documents(
-        self, query: Document | None = None, fields: list[str] | None = None
-    ) -> AsyncIterator[Document]:
-        async for document in self._tasks.find(query or {}, fields).sort("_id"):
-            yield document
-
-    async def all_stored(self) -> AsyncIterator[StoredTask]:
-        async for document in self._tasks.find(batch_size=200).sort("_id"):
+    async def all_stored(self, which: TaskFilter = ALL_TASKS, batch: int = BATCH) -> AsyncIterator[StoredTask]:
+        """In the order of their ids."""
+        async for document in self._tasks.find(which.query, collation=which.collation, batch_size=batch).sort("_id"):
             yield StoredTask(document)
 
-    async def search(self, owner: str | None, query: Document, limit: int | None = None) -> AsyncIterator[Task]:
+    async def search(self, which: TaskFilter, limit: int | None = None) -> AsyncIterator[Task]:
         """In the order of their ids. An unreadable task is left out, so that it affects no other."""
-        found = (
-            self._tasks.find(query)
-            if owner is None
-            else self._tasks.find(query | {"owner_id": owner}, collation=ANY_CASE)
-        )
         count = 0
-        async for document in found.sort("_id").batch_size(limit or 1000):
-            try:
-                yield read_task(document)
-            except UnreadableTask:
-                log.warning("task_unreadable", task_id=str(document["_id"]))
+        async for stored in self.all_stored(which, limit or BATCH):
+            if stored.task is None:
+                log.warning("task_unreadable", task_id=stored.id)
                 continue
+            yield stored.task
             if (count := count + 1) == limit:
                 return
+
+    async def ids(self, which: TaskFilter) -> set[str]:
+        found = self._tasks.find(which.query, ["_id"], collation=which.collation, batch_size=100_000)
+        return {str(document["_id"]) for document in await found.to_list(None)}
+
+    async def names(self, which: TaskFilter) -> dict[str, str]:
+        """By id, in the order of their agents. A task whose id is no string is left out, since no route can name it."""
+        found = self._tasks.find(which.query, ["name"], collation=which.collation, sort=BY_AGENT)
+        return {
+            each["_id"]: StoredTask(each).name for each in await found.to_list(None) if isinstance(each["_id"], str)
+        }
+
+    async def naming(self, playbook_id: str) -> list[str]:
+        return await self._tasks.distinct("_id", {"$or": [{"playbook.id": playbook_id}, {"fallback.id": playbook_id}]})
+
+    async def references_to(self, playbook_ids: list[str]) -> list[PlaybookRef]:
+        """Those by which tasks run these playbooks."""
+        found = await self._tasks.distinct("playbook", {"playbook.id": {"$in": playbook_ids}})
+        return [PlaybookRef.model_construct(**each) for each in found]
 
     async def count(self) -> int:
         return await self._tasks.estimated_document_count()

@@ -2,12 +2,11 @@
 
 import asyncio
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from typing import Literal
 
-from app.http.console.latest_runs import failing
-from app.kit.storage.mongo import ANY_CASE, Document
-from app.runs.models import Reason, State
-from app.runs.storage.indexes import IN_QUEUE, IN_REVIEW, QUEUE_INDEX, REVIEW_INDEX
+from app.definitions.tasks.filters import TaskFilter
+from app.runs.models import Reason
 from app.wiring.services import Services
 
 # The gravest first.
@@ -36,37 +35,26 @@ GROUPS: dict[Group, Callable[[Collection[Condition]], bool]] = {
 
 async def conditions_of(services: Services, owner: str | None, ids: Sequence[str]) -> dict[str, list[Condition]]:
     """For these of the owner's tasks, or of anyone's. However many they are, it takes the same few queries."""
-    runs, whose = services.database.runs, {"owner_id": owner} if owner else {}
-
-    async def tasks_with(query: Document) -> set[str]:
-        found = services.database.tasks.find(query | whose, ["_id"], collation=ANY_CASE if owner else None)
-        return {each["_id"] async for each in found}
-
-    async def in_review() -> set[str]:
-        found = runs.find(IN_REVIEW | whose, ["task_id"], collation=ANY_CASE, hint=REVIEW_INDEX)
-        return {each["task_id"] async for each in found}
-
-    async def awaiting_approval() -> set[str]:
-        found = runs.find(IN_QUEUE | {"state": State.WAITING_APPROVAL}, ["task_id"], hint=QUEUE_INDEX)
-        return {each["task_id"] async for each in found}
+    tasks, runs, owned = services.tasks, services.runs, TaskFilter(owner=owner or None)
 
     async def awaiting_secret() -> set[str]:
         issuers = [name for name, provider in services.providers.items() if provider.issues_secret]
-        query = {"_id": {"$in": list(ids)}, "trigger.provider": {"$in": issuers}, "generated_secret": {"$ne": None}}
-        return {task.id async for task in services.tasks.search(None, query) if services.editor.awaits_secret(task)}
+        found = tasks.search(replace(owned, providers=issuers, generated_secret=True))
+        return {task.id async for task in found if services.editor.awaits_secret(task)}
 
-    stuck, failures, secretless, (disabled, paused, check_failed, reviews, approvals) = await asyncio.gather(
+    stuck, failures, reviews, approvals, (secretless, disabled, paused, check_failed) = await asyncio.gather(
         services.progress.stuck(owner and owner.lower()),
-        failing(services.database, ids),
-        awaiting_secret(),
+        runs.outlines.failing(ids),
+        runs.inbox.reviews(owned.owner),
+        runs.inbox.approvals(None),
         asyncio.gather(
-            tasks_with({"enabled": False}),
-            tasks_with({"$or": [{"paused.cause": "request"}, {"schedule_paused": True}]}),
-            tasks_with({"last_ack.ack_status": "failed"}),
-            in_review(),
-            awaiting_approval(),
+            awaiting_secret(),
+            tasks.ids(replace(owned, enabled=False)),
+            tasks.ids(replace(owned, pause_causes=["request"])),
+            tasks.ids(replace(owned, ack_statuses=["failed"])),
         ),
     )
+    paused.update(await tasks.with_paused_schedule())
     auto_paused = {*stuck["failures"], *stuck["budget"]}
     revoked = {task_id for task_id, reason in failures.items() if reason == Reason.ACCESS_REVOKED}
     # What went wrong before someone disabled a task is no longer of concern, but its runs may still wait for them.
@@ -79,8 +67,8 @@ async def conditions_of(services: Services, owner: str | None, ids: Sequence[str
         "needs_secret": secretless - disabled,
         "failing": failures.keys() - disabled,
         "check_failed": check_failed - disabled,
-        "needs_review": reviews,
-        "waiting_approval": approvals,
+        "needs_review": set(reviews),
+        "waiting_approval": {each.task_id for each in approvals},
         "paused": paused - auto_paused - disabled,
         "disabled": disabled,
     }

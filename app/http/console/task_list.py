@@ -1,7 +1,5 @@
 """Tasks as the console lists them."""
 
-import asyncio
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, get_args
@@ -9,13 +7,12 @@ from typing import Literal, get_args
 from pydantic import BaseModel, Field
 
 from app.cron.timetable import InvalidSchedule
-from app.definitions.tasks.documents import UnreadableTask, read_task
+from app.definitions.tasks.documents import StoredTask, UnreadableTask
+from app.definitions.tasks.filters import TaskFilter
 from app.definitions.tasks.schemas import TaskView
-from app.definitions.tasks.store import BY_AGENT
 from app.http.console.conditions import GROUPS, Condition, Group, conditions_of
-from app.http.console.latest_runs import RunOutline, newest_of_each
 from app.http.routes.tasks import task_view
-from app.kit.storage.mongo import ANY_CASE, Document
+from app.runs.storage.outlines import RunOutline
 from app.wiring.services import Services
 
 TASKS_A_PAGE = 50
@@ -98,18 +95,17 @@ class TaskList:
     async def rows(self, ids: Sequence[str], known: Conditions) -> list[TaskRow]:
         """In this order. The conditions that are `known` are not looked up again."""
         ids = list(dict.fromkeys(ids))
-        found, runs = await asyncio.gather(
-            self._find({"_id": {"$in": ids}}), newest_of_each(self.services.database, ids, RUNS_A_ROW)
-        )
-        documents = {document["_id"]: document for document in found}
-        if documents.keys() - known.keys():
+        which = TaskFilter(owner=self.owner or None, ids=ids)
+        tasks = {stored.id: stored async for stored in self.services.tasks.all_stored(which)}
+        runs = await self.services.runs.outlines.newest_of_each(list(tasks), RUNS_A_ROW)
+        if tasks.keys() - known.keys():
             known = await conditions_of(self.services, self.owner, ids)
-        return [self._row(documents[each], known[each], runs.get(each, [])) for each in ids if each in documents]
+        return [self._row(tasks[each], known[each], runs.get(each, [])) for each in ids if each in tasks]
 
-    def _row(self, document: Document, conditions: list[Condition], runs: list[RunOutline]) -> TaskRow:
-        row = TaskRow(id=document["_id"], name=_name(document), conditions=conditions, runs=runs)
+    def _row(self, stored: StoredTask, conditions: list[Condition], runs: list[RunOutline]) -> TaskRow:
+        row = TaskRow(id=stored.id, name=stored.name, conditions=conditions, runs=runs)
         try:
-            task = read_task(document)
+            task = stored.read()
             row.task, row.etag = task_view(task, self.services), task.etag
             self.services.schedules.checked(task)
         except UnreadableTask as refusal:
@@ -119,25 +115,8 @@ class TaskList:
         return row
 
     async def _ids(self, search: str, *, by_name: bool) -> list[str]:
-        query: Document = {"_id": {"$type": "string"}}  # no route can name any other
-        if words := search.split():
-            pattern = {"$regex": r"\s+".join(map(re.escape, words)), "$options": "i"}
-            query["$or"] = [{field: pattern} for field in ("name", "_id", "dynamic_agent_id")]
-        found = await self._find(query, ["name"], sort=BY_AGENT)
-        if by_name:
-            found.sort(key=lambda document: _name(document).casefold())
-        return [document["_id"] for document in found]
-
-    async def _find(
-        self, query: Document, fields: list[str] | None = None, sort: list[tuple[str, int]] | None = None
-    ) -> list[Document]:
-        whose, collation = ({"owner_id": self.owner}, ANY_CASE) if self.owner else ({}, None)
-        found = self.services.database.tasks.find(query | whose, fields, collation=collation, sort=sort)
-        return await found.to_list(None)
-
-
-def _name(document: Document) -> str:
-    return str(document.get("name") or document["_id"])
+        names = await self.services.tasks.names(TaskFilter(owner=self.owner or None, text=search))
+        return sorted(names, key=lambda task_id: names[task_id].casefold()) if by_name else list(names)
 
 
 def _members(group: Group, conditions: Conditions) -> list[str]:

@@ -9,15 +9,14 @@ from pydantic import BaseModel, Field
 
 from app.definitions.tasks.store import no_such_task
 from app.http.console.choices import Choices, choices_for
-from app.http.console.latest_runs import RunOutline, newest_runs
 from app.http.console.markdown import render_markdown
 from app.http.console.routing import console_router
 from app.http.console.task_list import TaskList, TaskPage, TaskQuery, TaskRow, TaskSummary
 from app.http.routing import CurrentServices
 from app.kit.clock import now
 from app.kit.identity.authenticators import CurrentCaller
-from app.kit.storage.mongo import Document
 from app.ops.diagnostics.workspace import Concern
+from app.runs.storage.outlines import RunOutline
 
 router = console_router()
 
@@ -114,13 +113,10 @@ async def recent_activity(
     task_id: str | None = None,
 ) -> Activity:
     """The newest runs of the period, as many as a chart is drawn from."""
-    query: Document = {"started_at": {"$gte": now() - timedelta(hours=hours)}}
     if task_id:
         caller.require_access(await services.tasks.owner_of(task_id))
-        query["task_id"] = task_id
-    elif caller.scope:
-        query["owner_id"] = caller.scope
-    runs = await newest_runs(services.database, query, RUNS_A_CHART)
+    since, owner = now() - timedelta(hours=hours), None if task_id else caller.scope
+    runs = await services.runs.outlines.newest(since, RUNS_A_CHART, owner=owner, task_id=task_id)
     return Activity(runs=runs, complete=len(runs) < RUNS_A_CHART)
 
 

@@ -59,8 +59,8 @@ async def list_approvals(
     cursor: Annotated[str, Query(description="The id of the last approval on the page before.")] = "",
     task_id: str | None = None,
 ) -> list[ApprovalView]:
-    """Those that wait for a decision. Decided ones are in their runs."""
-    runs = await services.runs.waiting_for_approval(caller.scope, task_id, rules.run_id_of(cursor), limit)
+    """Those that wait for a decision, oldest first. Decided ones are in their runs."""
+    runs = await services.runs.inbox.page_of_approvals(caller.scope, task_id, cursor, limit)
     return [_view(run, run.approvals[-1]) for run in runs]
 
 

@@ -52,11 +52,8 @@ class Switch(BaseModel):
 
 @router.get("/tasks")
 async def outline_tasks(services: CurrentServices) -> list[TaskOutline]:
-    """From the bare documents, so that an unreadable task is deleted with its agent too."""
-    return [
-        TaskOutline(**each | {"id": str(each["_id"]), "enabled": each.get("enabled") is not False})
-        async for each in services.tasks.documents(fields=["agent", "dynamic_agent_id", "enabled"])
-    ]
+    """Unreadable ones too, so that they are deleted with their agent."""
+    return [TaskOutline.model_validate(each, from_attributes=True) async for each in services.tasks.all_stored()]
 
 
 @router.put("/tasks/{task_id}")

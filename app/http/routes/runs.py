@@ -1,7 +1,7 @@
 """Routes that read and steer runs."""
 
 from dataclasses import replace
-from typing import Annotated
+from typing import Annotated, Literal
 
 from fastapi import Depends, Query, Request
 
@@ -45,6 +45,7 @@ async def _query(
     until: Annotated[Instant | None, Query(description="Only runs started before this time.")] = None,
     search: Annotated[str, Query(max_length=200, description="A run's id, or its first four or more characters.")] = "",
     parent_run_id: Annotated[str | None, Query(description="Only this run's follow-ups.")] = None,
+    order: Annotated[Literal["newest", "oldest"], Query(description="Which runs come first.")] = "newest",
 ) -> RunQuery:
     if 0 < len(prefix := search.strip()) < SHORTEST_SEARCH:
         raise Invalid(f"search: must be at least the first {SHORTEST_SEARCH} characters of a run's id.")
@@ -57,6 +58,7 @@ async def _query(
         id_prefix=prefix,
         parent_run_id=parent_run_id,
         after=cursor,
+        oldest_first=order == "oldest",
     )
 
 

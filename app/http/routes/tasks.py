@@ -6,6 +6,7 @@ from fastapi import Query, Response
 from pydantic import BaseModel
 
 from app.control.tasks.editing import Saved
+from app.definitions.tasks.filters import TaskFilter
 from app.definitions.tasks.models import Pause, Task
 from app.definitions.tasks.schedule_policy import schedule_in_words
 from app.definitions.tasks.schemas import NewOwner, ResumeRequest, SavedTask, TaskRequest, TaskView
@@ -68,10 +69,8 @@ async def list_tasks(
     mine: Mine = False,
 ) -> list[TaskView]:
     """The caller's tasks, or everyone's for an admin, in the order of their ids."""
-    query: Document = {"_id": {"$gt": cursor}} if cursor else {}
-    if dynamic_agent_id:
-        query["dynamic_agent_id"] = dynamic_agent_id
-    found = services.tasks.search(caller.email if mine else caller.scope or owner, query, limit)
+    whose = caller.email if mine else caller.scope or owner
+    found = services.tasks.search(TaskFilter(owner=whose, after=cursor, agent=dynamic_agent_id or None), limit)
     return [task_view(task, services) async for task in found if caller.may_access(task.owner_id)]
 
 

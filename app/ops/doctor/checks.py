@@ -15,6 +15,8 @@ from app.agents.http import agent_http_client, kind_of, origin
 from app.agents.interface import CallError, Owner
 from app.agents.named.directory import NamedAgent
 from app.agents.wiring import build_agents, owner_tokens
+from app.definitions.tasks.filters import TaskFilter
+from app.definitions.tasks.store import TaskStore
 from app.kit.errors import CannotStart, Unavailable
 from app.kit.identity.authenticators import main_authenticator, oidc_authenticator
 from app.kit.identity.oidc import discovery_url
@@ -76,14 +78,17 @@ async def _finish(subject: str, check: AsyncIterator[Finding]) -> list[Finding]:
 async def _mongodb(settings: Settings) -> AsyncIterator[Finding]:
     try:
         async with open_database(settings.model_copy(update={"mongodb_connect_max_attempts": 1})) as database:
-            tasks = await database.tasks.estimated_document_count()
-            refused = await database.tasks.distinct("_id", {"enabled": True, "last_ack.ack_status": "failed"})
+            store = TaskStore(database)
+            tasks, refused = (
+                await store.count(),
+                sorted(await store.ids(TaskFilter(enabled=True, ack_statuses=["failed"]))),
+            )
     except PyMongoError as failure:
         yield error("MongoDB", f"It failed ({type(failure).__name__}).", "Read MongoDB's own log.")
         return
     yield ok("MongoDB", f"Tasks in the database {settings.mongodb_database}: {tasks}.")
     if refused:
-        detail = f"These cannot use their agents: {', '.join(map(str, refused[:10]))}{', ...' * (len(refused) > 10)}."
+        detail = f"These cannot use their agents: {', '.join(refused[:10])}{', ...' * (len(refused) > 10)}."
         yield warning("Tasks", detail, "`autonomous tasks show TASK` says why.")
 
 

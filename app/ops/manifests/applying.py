@@ -12,6 +12,7 @@ from app.control.tasks.editing import Saved, TaskEditor, require_agent
 from app.control.tasks.schedule_saving import with_standard_schedule
 from app.definitions.playbooks.models import Playbook, PlaybookDefinition, PlaybookRef
 from app.definitions.tasks.breakage import Breakage
+from app.definitions.tasks.filters import TaskFilter
 from app.definitions.tasks.models import Task
 from app.definitions.tasks.schedule_policy import schedule_in_words
 from app.definitions.tasks.schemas import TaskInput
@@ -134,7 +135,7 @@ class Applier:
         ]
         own = [
             (key_of(each.id, owner), each)
-            async for each in self.editor.store.search(owner, {})
+            async for each in self.editor.store.search(TaskFilter(owner=owner))
             if self.caller.owns(each.owner_id)
         ]
         tasks = [written_task(key, each, owner) for key, each in own]

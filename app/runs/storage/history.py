@@ -12,7 +12,7 @@ from app.kit.storage.mongo import ANY_CASE, Database, Document
 from app.runs.models import Run, RunTrigger, State
 from app.runs.output import PREVIEW_CHARACTERS
 from app.runs.storage.documents import read_run
-from app.runs.storage.indexes import FROM_CAIPE, IN_QUEUE, NEWEST_FIRST
+from app.runs.storage.indexes import FROM_CAIPE, IN_QUEUE, NEWEST_FIRST, runs_collection
 
 log = structlog.get_logger()
 
@@ -34,6 +34,7 @@ class RunQuery:
     id_prefix: str | None = None
     parent_run_id: str | None = None
     after: str | None = None
+    oldest_first: bool = False
 
     @property
     def by_owner(self) -> bool:
@@ -49,16 +50,17 @@ class Listed:
 
 class History:
     def __init__(self, database: Database) -> None:
-        self._runs = database.runs
+        self._runs = runs_collection(database)
 
     async def page(self, query: RunQuery) -> list[Listed]:
-        """Newest first. Runs come with their prompt, response and events for as long as those fit the budget."""
+        """Runs come with their prompt, response and events for as long as those fit the budget."""
         projection = dict.fromkeys(("context", *CONTENT), False)
         collation = ANY_CASE if query.by_owner else None
         found = self._runs.find(await self._conditions(query), projection, collation=collation, batch_size=query.limit)
         if query.id_prefix:
             found = found.hint("_id_")
-        documents = await found.sort(NEWEST_FIRST).limit(query.limit).to_list(None)
+        order = [(field, 1) for field, _ in NEWEST_FIRST] if query.oldest_first else NEWEST_FIRST
+        documents = await found.sort(order).limit(query.limit).to_list(None)
 
         affordable, budget = [], CONTENT_BUDGET
         for document in documents:
@@ -99,8 +101,9 @@ class History:
         if query.after:
             if not (last := await self._runs.find_one({"_id": query.after}, ["started_at"])):
                 raise BadRequest("cursor: must be the run_id of the last run on the page before.")
-            conditions.append({"started_at": {"$lte": last["started_at"]}})
-            conditions.append({"$or": [{"started_at": {"$lt": last["started_at"]}}, {"_id": {"$lt": query.after}}]})
+            past, from_ = ("$gt", "$gte") if query.oldest_first else ("$lt", "$lte")
+            conditions.append({"started_at": {from_: last["started_at"]}})
+            conditions.append({"$or": [{"started_at": {past: last["started_at"]}}, {"_id": {past: query.after}}]})
         return {"$and": conditions}
 
 

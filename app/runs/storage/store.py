@@ -16,7 +16,9 @@ from app.kit.errors import NotFound
 from app.kit.storage.lookups import Lookups
 from app.kit.storage.mongo import Database, Document, create_indexes, insert_new
 from app.runs.models import Reason, Run, State
+from app.runs.storage.deliveries import AcceptedDeliveries
 from app.runs.storage.documents import read_run, run_fields
+from app.runs.storage.inbox import InboxStore
 from app.runs.storage.indexes import (
     EPOCH,
     FROM_CAIPE,
@@ -33,6 +35,7 @@ from app.runs.storage.indexes import (
     runs_collection,
 )
 from app.runs.storage.leases import LeaseStore
+from app.runs.storage.outlines import OutlineStore
 from app.runs.storage.queue import QueueStore
 from app.runs.storage.saving import Saver
 
@@ -51,6 +54,9 @@ class RunStore:
         self._saver = Saver(self._runs)
         self.queue = QueueStore(database)
         self.leases = LeaseStore(database)
+        self.deliveries = AcceptedDeliveries(database)
+        self.inbox = InboxStore(database)
+        self.outlines = OutlineStore(database)
 
     async def prepare(self) -> None:
         await create_indexes(self._runs, *INDEXES)
@@ -102,14 +108,6 @@ class RunStore:
         """Leaves word for the worker that holds the run's lease."""
         current = {"_id": run.run_id, "version": run.version, "cancelled_by": None}
         return bool((await self._runs.update_one(current, {"$set": {"cancelled_by": by}})).matched_count)
-
-    async def waiting_for_approval(self, owner: str | None, task_id: str | None, after: str, limit: int) -> list[Run]:
-        named = {"workspace": owner and owner.lower(), "task_id": task_id}
-        query = IN_QUEUE | {"state": State.WAITING_APPROVAL, "_id": {"$gt": after}}
-        query["approvals"] = {"$elemMatch": {"status": "pending", "expires_at": {"$gt": now()}}}
-        query |= {field: value for field, value in named.items() if value is not None}
-        found = self._runs.find(query, WITHOUT_CONTENT, hint=QUEUE_INDEX, sort=[("_id", 1)], limit=limit)
-        return [read_run(document) async for document in found]
 
     async def first_in_queue(self, task_id: str, lane: str | None = None) -> Run | None:
         return await self.queue.first(task_id, lane)

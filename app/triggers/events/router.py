@@ -10,6 +10,7 @@ from typing import TypeVar
 
 import structlog
 
+from app.definitions.tasks.filters import TaskFilter
 from app.definitions.tasks.models import Task
 from app.definitions.tasks.store import TaskStore
 from app.definitions.tasks.triggers import EventTrigger
@@ -81,7 +82,7 @@ class EventRouter:
             await self.backlog.remove(task_id, event)
 
     async def _listeners(self, event: Event) -> list[Task]:
-        found = self.tasks.search(event.owner, {"trigger.event_type": event.type, "enabled": True})
+        found = self.tasks.search(TaskFilter(owner=event.owner, event_type=event.type, enabled=True))
         return [task async for task in found if self._listens(task, event)]
 
     def _listens(self, task: Task, event: Event) -> bool:
