@@ -6,12 +6,12 @@ import pytest
 from playwright.async_api import expect
 
 from tests.support.agent import DONE, breaks, content, fails, frame, streams, tool_end, tool_start
-from tests.support.pages import press, shows
+from tests.support.pages import PHONE, press, shows
 from tests.support.paths import ROOT
 from tests.support.users import GITHUB, MANUAL
 
 AXE = ROOT / "node_modules" / "axe-core" / "axe.min.js"
-SIZES = {"desktop": {"width": 1280, "height": 800}, "phone": {"width": 390, "height": 844}}
+SIZES = {"desktop": {"width": 1280, "height": 800}, "phone": PHONE}
 ANSWER = "# Report\n\nSee [the log](https://example.com) and `main`.\n\n| Check | Result |\n|---|---|\n| Disk | Full |"
 
 

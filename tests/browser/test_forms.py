@@ -3,7 +3,7 @@
 import pytest
 from playwright.async_api import expect
 
-from tests.support.forms import BASICS, blames, holds, save_task
+from tests.support.forms import BASICS, has_error, holds, save_task
 from tests.support.pages import field, fill, press, shows, titled, unfold
 from tests.support.users import GITHUB, TaskHandle
 
@@ -88,13 +88,13 @@ async def test_an_error_is_beside_its_field_and_in_view(page, owner, refusals, w
     await page.goto(f"tasks/{task.id}/edit")
     await fill(page, {"Agent": " "})
     await press(page, "Save changes")
-    await blames(field(page, "Agent"), "agent")
+    await has_error(field(page, "Agent"), "agent")
 
     await unfold(page, "Timeouts")
     await fill(page, {"Agent": "reporter", "Timeout (seconds)": "soon"})
     await unfold(page, "Timeouts")
     await press(page, "Save changes")
-    await blames(field(page, "Timeout (seconds)"), "number")
+    await has_error(field(page, "Timeout (seconds)"), "number")
     await expect(page.locator("[aria-invalid]")).to_have_count(1)
     assert (await task.stored())["revision"] == 1
 
@@ -125,10 +125,10 @@ async def test_a_playbooks_inputs_are_fields(page, owner, refusals):
     await page.goto(f"tasks/new?trigger=interval&playbook={playbook}")
     await fill(page, {"Name": "Deploy", "Agent": "deployer", "replicas": "three"})
     await press(page, "Create task")
-    await blames(field(page, "replicas"), "not valid JSON")
+    await has_error(field(page, "replicas"), "not valid JSON")
     await fill(page, {"replicas": "3"})
     await press(page, "Create task")
-    await blames(field(page, "env"), "needs")
+    await has_error(field(page, "env"), "needs")
     await fill(page, {"env": "007"})
     await page.reload()
     await holds(page, "env", "007")

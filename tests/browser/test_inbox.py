@@ -7,6 +7,7 @@ from tests.support.agent import breaks, held
 from tests.support.pages import (
     GAPS_MS,
     add_latency,
+    button,
     changes_sent,
     click,
     double_click,
@@ -27,10 +28,6 @@ async def gated(owner, count=1):
 async def places(page):
     """Of the cards that ask or have asked for something, on the screen."""
     return [await each.bounding_box() for each in await page.locator(".card:has(> header)").all()]
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True)
 
 
 @pytest.mark.parametrize("latency", [0, 300])

@@ -3,13 +3,14 @@
 import pytest
 from playwright.async_api import expect
 
-from tests.support.forms import BASICS, CATCH_UP, edit_draft, held, holds, save_task, says
+from tests.support.forms import BASICS, CATCH_UP, described_as, edit_draft, holds, save_task
 from tests.support.pages import (
     GAPS_MS,
     add_latency,
     double_click,
     field,
     fill,
+    holding_requests,
     lose_next_reply,
     press,
     shows,
@@ -92,7 +93,7 @@ async def test_a_stale_task_form_is_refused_and_then_shows_both_changes(page, ow
 
     await press(page, CATCH_UP)
     await expect(page.get_by_role("radio", name="Webhook")).to_be_checked()
-    await says(field(page, "Name"), "Changed elsewhere to .*Theirs")
+    await described_as(field(page, "Name"), "Changed elsewhere to .*Theirs")
     await press(page.locator(".field", has=field(page, "Prompt")), "Use that instead")
     await save_task(page, "Mine")
     saved = await task.read()
@@ -141,7 +142,7 @@ async def test_a_change_between_saving_and_publishing_is_not_published(page, own
     playbook = await owner.publish("Plan.")
     await page.goto(f"playbooks/{playbook}")
     await fill(page, {"Prompt": "Plan well."})
-    async with held(page, "**/publish", "POST") as publishing:
+    async with holding_requests(page, "**/publish", "POST") as publishing:
         await press(page, "Save and publish")
         await publishing.wait()
         await edit_draft(owner, playbook, lambda draft: draft["steps"][0].update(prompt="Delete everything."))

@@ -1,45 +1,30 @@
 """What can be done to a task is done once, and only to the task as it was shown."""
 
-import asyncio
-from contextlib import asynccontextmanager
-
 import pytest
 from playwright.async_api import expect
 
-from tests.support.pages import GAPS_MS, add_latency, double_click, field, fill, lose_next_reply, press, shows, titled
+from tests.support.pages import (
+    GAPS_MS,
+    add_latency,
+    button,
+    changes_sent,
+    double_click,
+    field,
+    fill,
+    holding_requests,
+    lose_next_reply,
+    press,
+    shows,
+    titled,
+)
 from tests.support.users import GITHUB
 
 each_gap = pytest.mark.parametrize("gap", GAPS_MS)
 
 
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True)
-
-
-def changes_sent(page):
-    """The method and the last part of the path of each request that changes something, from now on."""
-    sent = []
-
-    def note(request):
-        if request.method != "GET" and "/api/v1/" in request.url:
-            sent.append(f"{request.method} {request.url.rpartition('/')[2]}")
-
-    page.on("request", note)
-    return sent
-
-
-@asynccontextmanager
-async def stale(page):
+def stale(page):
     """The page learns nothing more of its tasks until the block ends."""
-    ended = asyncio.Event()
-
-    async def hold(route):
-        await ended.wait()
-        await route.fallback()
-
-    await page.route("**/console/api/tasks**", hold)
-    yield
-    ended.set()
+    return holding_requests(page, "**/console/api/tasks**")
 
 
 async def open_task(page, task, tab="runs"):
@@ -68,7 +53,7 @@ async def test_a_double_click_switches_pauses_runs_and_deletes_once(page, owner,
     await double_click(button(page, "Delete"), gap)
     await double_click(button(page, "Delete task"), gap)
     await titled(page, "Tasks")
-    assert sent == ["POST pause", "POST resume", f"PUT {task.id}", "POST run", f"DELETE {task.id}"]
+    assert sent == ["pause", "resume", task.id, "run", task.id]
     assert [each["id"] for each in await owner.get("/tasks")] == [bystander.id]
 
 
@@ -89,7 +74,7 @@ async def test_a_double_click_replays_and_rotates_once(page, owner, gap):
     await press(page, "Inspect")
     await double_click(button(page, "Replay"), gap)
     await page.wait_for_url("**/console/runs/*")
-    assert sent == ["POST rotate-secret", "POST replay"]
+    assert sent == ["rotate-secret", "replay"]
     assert (await task.deliver(secret=secret)).status_code == 202
 
 

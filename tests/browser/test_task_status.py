@@ -5,11 +5,9 @@ import re
 from playwright.async_api import expect
 
 from tests.support.agent import fails, says
-from tests.support.pages import click, field, fill, press, shows, titled
+from tests.support.pages import PHONE, click, field, fill, press, shows, titled
 from tests.support.users import GITHUB, MANUAL, task_body
 from tests.support.waiting import eventually
-
-PHONE = {"width": 390, "height": 844}
 
 
 def names(page):

@@ -3,8 +3,20 @@
 import pytest
 from playwright.async_api import expect
 
-from tests.support.forms import BASICS, blames, held, holds, save_task, says
-from tests.support.pages import GAPS_MS, click, double_click, enter_twice, field, fill, press, shows, titled, unfold
+from tests.support.forms import BASICS, described_as, has_error, holds, save_task
+from tests.support.pages import (
+    GAPS_MS,
+    click,
+    double_click,
+    enter_twice,
+    field,
+    fill,
+    holding_requests,
+    press,
+    shows,
+    titled,
+    unfold,
+)
 
 RESTORED = "is restored. It is not saved yet."
 
@@ -100,7 +112,7 @@ async def test_restored_typing_says_what_it_would_overwrite_and_keeps_the_rest(p
     for _ in range(2):
         await page.reload()
         await shows(page, "The task has changed since")
-        await says(field(page, "Prompt"), "Changed elsewhere to .*Theirs")
+        await described_as(field(page, "Prompt"), "Changed elsewhere to .*Theirs")
     await save_task(page)
     saved = await task.read()
     assert (saved["prompt"], saved["description"]) == ("Mine.", "Newer.")
@@ -109,7 +121,7 @@ async def test_restored_typing_says_what_it_would_overwrite_and_keeps_the_rest(p
 async def test_typing_goes_on_through_a_slow_save(page, owner):
     await page.goto("playbooks/new")
     await fill(page, {"Name": "Release", "Step name": "Draft ", "Prompt": "One."})
-    async with held(page, "**/api/v1/playbooks", "POST") as saving:
+    async with holding_requests(page, "**/api/v1/playbooks", "POST") as saving:
         await press(page, "Save and publish")
         await saving.wait()
         await field(page, "Prompt").press("End")
@@ -162,5 +174,5 @@ async def test_an_unfinished_draft_is_saved_and_publishing_says_what_it_lacks(pa
     await expect(page.locator("header.page .badge")).to_have_text("Unfinished draft")
     assert [step["prompt"] for step in (await owner.get("/playbooks"))[0]["steps"]] == ["Draft notes.", ""]
     await press(page, "Save and publish")
-    await blames(field(page, "Prompt").last)
+    await has_error(field(page, "Prompt").last)
     await expect(page.locator("[aria-invalid]")).to_have_count(1)

@@ -1,8 +1,6 @@
 """What the tests of the console's forms share."""
 
-import asyncio
 import re
-from contextlib import asynccontextmanager
 
 from playwright.async_api import expect
 
@@ -19,14 +17,14 @@ async def holds(page, label, *values):
         await expect(field(page, label).nth(index)).to_have_value(value)
 
 
-async def says(control, words):
+async def described_as(control, words):
     await expect(control).to_have_accessible_description(re.compile(words))
 
 
-async def blames(control, words=r"\w\."):
+async def has_error(control, words=r"\w\."):
     await expect(control).to_be_focused()
     await expect(control).to_have_attribute("aria-invalid", "true")
-    await says(control, words)
+    await described_as(control, words)
     await expect(control.locator("..").locator("p.error")).to_be_in_viewport(ratio=1)
 
 
@@ -40,19 +38,3 @@ async def edit_draft(owner, playbook, change):
     draft = await owner.get(f"/playbooks/{playbook}")
     change(draft)
     await owner.call("PUT", f"/playbooks/{playbook}", draft)
-
-
-@asynccontextmanager
-async def held(page, url, method):
-    """Such requests wait until the block ends. It gives an event that is set when the first one is made."""
-    made, released = asyncio.Event(), asyncio.Event()
-
-    async def hold(route):
-        if route.request.method == method:
-            made.set()
-            await released.wait()
-        await route.fallback()
-
-    await page.route(url, hold)
-    yield made
-    released.set()

@@ -1,10 +1,16 @@
 """Using a page as a person does: finding things by their words, pressing twice, and over a poor network."""
 
 import asyncio
+from contextlib import asynccontextmanager
 
 from playwright.async_api import expect
 
 GAPS_MS = (150, 600)  # between the two presses of a quick and of a slow double click
+PHONE = {"width": 390, "height": 844}
+
+
+def button(page, name):
+    return page.get_by_role("button", name=name, exact=True)
 
 
 def field(page, label):
@@ -21,7 +27,7 @@ async def press(page, name, role="button"):
 
 
 async def click(control):
-    """On purpose. The pointer comes from elsewhere, so this is never the second half of a double click."""
+    """The pointer comes from elsewhere, so the console never takes this for the second half of a double click."""
     await control.page.mouse.move(0, 0)
     await control.click()
 
@@ -66,6 +72,22 @@ async def lose_next_reply(page, url, method="POST"):
     await page.route(url, lose)
 
 
+@asynccontextmanager
+async def holding_requests(page, url, method="GET"):
+    """Such requests wait until the block ends. It gives an event that is set when the first one is made."""
+    made, released = asyncio.Event(), asyncio.Event()
+
+    async def hold(route):
+        if route.request.method == method:
+            made.set()
+            await released.wait()
+        await route.fallback()
+
+    await page.route(url, hold)
+    yield made
+    released.set()
+
+
 async def unfold(page, title):
     await page.locator("summary", has_text=title).click()
 
@@ -79,11 +101,11 @@ async def titled(page, title):
 
 
 def changes_sent(page):
-    """A list that gains the last part of the path of each POST to the API from now on."""
+    """A list that gains the last part of the path of each later request that changes something."""
     sent = []
 
     def note(request):
-        if request.method == "POST" and "/api/v1/" in request.url:
+        if request.method != "GET" and "/api/v1/" in request.url:
             sent.append(request.url.rpartition("/")[2])
 
     page.on("request", note)
