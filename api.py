@@ -5,18 +5,16 @@ from contextlib import AsyncExitStack
 import httpx
 import structlog
 
-from app.http.application import create_application, create_metrics_application
-from app.http.console.application import add_console
-from app.http.routes.metrics import metrics_router
+from app.http.monitoring import create_metrics_application, metrics_router
 from app.http.serving import serving, stop_signal
 from app.kit.identity.authenticators import main_authenticator, oidc_authenticator
-from app.kit.identity.proxies import TrustedProxies
 from app.kit.metrics import Metrics
 from app.kit.process import run_process
 from app.kit.sdk_metrics import SdkMetrics
 from app.kit.settings import Settings
-from app.kit.temporal import connect_temporal, report_refusals
-from app.wiring.services import open_services
+from app.kit.temporal import connect_temporal
+from app.wiring.api import open_api
+from app.wiring.layers import open_layers
 
 log = structlog.get_logger()
 
@@ -28,32 +26,20 @@ async def serve(settings: Settings) -> None:
         metrics, sdk = Metrics(), SdkMetrics()
         # Lazily, because deliveries are accepted while Temporal is down.
         temporal = await connect_temporal(settings, lazy=True, runtime=sdk.runtime)
-        services = await stack.enter_async_context(open_services(settings, temporal, metrics))
-        services.background.start(report_refusals(temporal, settings))
+        layers = await stack.enter_async_context(open_layers(settings, temporal, metrics))
+        api = await stack.enter_async_context(open_api(layers))
 
         stop = stop_signal()
-        if settings.public_port:
-            public = create_application(services, oidc)
-            if oidc:
-                add_console(public, services, oidc)
-            await stack.enter_async_context(
-                serving(services.tracing.around(public), settings.host, settings.public_port, "PUBLIC_PORT")
-            )
-        internal = create_application(services, authenticate)
-        internal.state.proxies = TrustedProxies(settings.trusted_proxies)
-        add_console(internal, services, authenticate)
-        scraping = metrics_router(metrics.exposition, services.gauges.exposition, sdk.exposition)
-        internal.include_router(scraping)
+        scraping = metrics_router(metrics.exposition, api.ops.gauges.exposition, sdk.exposition)
+        if port := settings.public_port:
+            await stack.enter_async_context(serving(api.application(oidc, stop), settings.host, port, "PUBLIC_PORT"))
         if port := settings.api_metrics_port:
-            await stack.enter_async_context(
-                serving(create_metrics_application(scraping), settings.host, port, "API_METRICS_PORT")
-            )
-        await stack.enter_async_context(
-            serving(services.tracing.around(internal), settings.host, settings.port, "PORT")
-        )
+            application = create_metrics_application(scraping)
+            await stack.enter_async_context(serving(application, settings.host, port, "API_METRICS_PORT"))
+        internal = api.application(authenticate, stop, scraping)
+        await stack.enter_async_context(serving(internal, settings.host, settings.port, "PORT"))
         log.info("api_started", port=settings.port, public_port=settings.public_port, auth_mode=settings.auth_mode)
         await stop.wait()
-        services.closing.set()
 
 
 def main() -> None:

@@ -2,11 +2,11 @@
 
 import asyncio
 from contextlib import AsyncExitStack
+from functools import partial
 
 import structlog
 
-from app.http.application import create_worker_application
-from app.http.routes.metrics import metrics_router
+from app.http.monitoring import WorkerProbes, create_metrics_application, metrics_router
 from app.http.serving import serving, stop_signal
 from app.kit.metrics import Metrics
 from app.kit.process import run_process
@@ -15,19 +15,19 @@ from app.kit.settings import Settings
 from app.kit.temporal import connect_when_up
 from app.wiring.execution import Execution
 from app.wiring.layers import open_layers, prepare
-from app.wiring.worker import create_worker
+from app.wiring.worker import check_ready, create_worker
 
 log = structlog.get_logger()
 
 
 async def serve(settings: Settings) -> None:
     async with AsyncExitStack() as stack:
-        metrics, probes, runtime = Metrics(), create_worker_application(), None
-        if settings.metrics_port:  # first, so that a worker which waits for Temporal is not taken for dead
+        metrics, probes, runtime = Metrics(), WorkerProbes(), None
+        if port := settings.metrics_port:  # first, so that a worker which waits for Temporal is not taken for dead
             sdk = SdkMetrics()
             runtime = sdk.runtime
-            probes.include_router(metrics_router(metrics.exposition, sdk.exposition))
-            await stack.enter_async_context(serving(probes, settings.host, settings.metrics_port, "METRICS_PORT"))
+            application = create_metrics_application(probes.router, metrics_router(metrics.exposition, sdk.exposition))
+            await stack.enter_async_context(serving(application, settings.host, port, "METRICS_PORT"))
         temporal = await connect_when_up(settings, runtime)
         layers = await stack.enter_async_context(open_layers(settings, temporal, metrics))
         execution = Execution(layers)
@@ -39,7 +39,7 @@ async def serve(settings: Settings) -> None:
         polling = asyncio.create_task(worker.run())
         polling.add_done_callback(lambda _: stop.set())
         layers.kit.background.repeat(execution.heartbeats.beat, execution.heartbeats.beat_seconds)
-        probes.state.services = layers.kit
+        probes.check = partial(check_ready, layers.kit)
         log.info("worker_started", task_queue=settings.temporal_task_queue)
         await stop.wait()
 

@@ -17,7 +17,7 @@ from temporalio.client import (
     ScheduleUpdateInput,
 )
 
-from app.control.audit import AuditTrail, Entry
+from app.control.tasks.editing import TaskEditor
 from app.control.tasks.sync import TaskSync
 from app.control.temporal.schedules import schedule_note
 from app.definitions.tasks.documents import UnreadableTask
@@ -44,7 +44,7 @@ class Reconciler:
     runs: RunStore
     lines: Queues
     interval: timedelta
-    audit: AuditTrail
+    editor: TaskEditor
     chores: Sequence[Callable[[], Awaitable[None]]]  # done in every pass, so by one worker at a time
 
     @property
@@ -107,9 +107,8 @@ class Reconciler:
 
         async def mirror(task_id: str) -> None:
             change = {"schedule_paused": task_id in paused, "unpause_seen_at": None if task_id in paused else now()}
-            task = await self.sync.tasks.amend(task_id, lambda _: change)
             action = "pause_schedule" if task_id in paused else "unpause_schedule"
-            await self.audit.record(Entry(action=action, via="temporal", task_id=task_id), [task.owner_id])
+            await self.editor.amend(task_id, change, "temporal", action)
 
         await for_each(paused ^ set(await self.sync.tasks.with_paused_schedule()), mirror)
 

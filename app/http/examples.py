@@ -46,6 +46,7 @@ EXAMPLES: dict[str, dict[str, Any]] = {
         "finished_at": "2027-03-01T08:00:41Z",
         "request_prompt": _TASK["prompt"],
         "response_full": "Two incidents, both resolved.",
+        "running_seconds": 41.0,
     },
     "RunIds": {"run_ids": [_RUN_ID]},
     "FollowUpText": {"user_text": "Which took longer to resolve?"},

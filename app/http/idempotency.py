@@ -6,9 +6,10 @@ from typing import Annotated
 from fastapi import Depends, Header, Request, Response
 from fastapi.exceptions import RequestValidationError
 
+from app.http.dependencies import CurrentCaller
+from app.http.parts import Part
 from app.kit.errors import Refusal
 from app.kit.idempotency import IdempotencyKeys, KeyedRequest
-from app.kit.identity.authenticators import CurrentCaller
 
 REPLAYED_HEADER = "Idempotent-Replayed"
 
@@ -23,23 +24,21 @@ _Key = Annotated[
 ]
 
 
-def _keys(request: Request) -> IdempotencyKeys:
-    keys: IdempotencyKeys = request.app.state.services.idempotency_keys
-    return keys
-
-
-async def _claim(request: Request, caller: CurrentCaller, key: _Key = None) -> KeyedRequest | None:
+async def _claim(
+    request: Request, caller: CurrentCaller, keys: Part[IdempotencyKeys], key: _Key = None
+) -> KeyedRequest | None:
     if key is None:
         return None
     content = [request.method, request.url.path, sorted(request.query_params.multi_items()), await request.json() or {}]
-    request.state.keyed = keyed = await _keys(request).claim(caller.email, key, content)
+    keyed = await keys.claim(caller.email, key, content)
+    request.state.keys, request.state.keyed = keys, keyed
     return keyed
 
 
 Keyed = Annotated[KeyedRequest | None, Depends(_claim)]
 
 
-async def settling_key(handle: Callable[[Request], Awaitable[Response]], request: Request) -> Response:
+async def finishing_key(handle: Callable[[Request], Awaitable[Response]], request: Request) -> Response:
     """Records how a request that claimed a key has ended, and marks each successful reply but the first."""
     request.state.keyed = None
     try:
@@ -47,8 +46,8 @@ async def settling_key(handle: Callable[[Request], Awaitable[Response]], request
     except (Refusal, RequestValidationError) as refusal:
         uncertain = isinstance(refusal, Refusal) and refusal.status >= 500
         if request.state.keyed and not uncertain:
-            await _keys(request).release(request.state.keyed)
+            await request.state.keys.release(request.state.keyed)
         raise
-    if request.state.keyed and not await _keys(request).answer(request.state.keyed):
+    if request.state.keyed and not await request.state.keys.answer(request.state.keyed):
         response.headers[REPLAYED_HEADER] = "true"
     return response

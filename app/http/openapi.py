@@ -7,8 +7,8 @@ from typing import Any
 from fastapi import APIRouter, FastAPI
 
 from app.http.examples import EXAMPLES
-from app.http.routes.cascade import TaskOutline
 from app.http.routing import API, JsonRoute
+from app.http.schemas.tasks import TaskOutline
 
 DESCRIPTION = (
     "Runs AI-agent tasks unattended, from schedules, webhooks and events. A refusal is `{detail, errors}`: the cause, "

@@ -56,8 +56,12 @@ async def serving(
         await running
 
 
-def stop_signal() -> asyncio.Event:
-    stop = asyncio.Event()
+class Stopping(asyncio.Event):
+    """Set once the process is to stop, which also ends the replies that would stream on."""
+
+
+def stop_signal() -> Stopping:
+    stop = Stopping()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     return stop

@@ -1,14 +1,13 @@
 """Refusing what a route does not know. Ignored, a misspelt `dry_run` or `approval` would do what nobody asked for."""
 
-from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
 from fastapi import Request
-from fastapi.dependencies.models import Dependant
 from fastapi.routing import APIRoute
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
+from app.http.parts import dependants
 from app.http.problems import of_request
 from app.kit.errors import Invalid
 from app.kit.validation import FieldError, field_errors, unknown_error
@@ -18,15 +17,9 @@ class _NoFields(BaseModel):
     pass
 
 
-def _query_names(dependant: Dependant) -> Iterator[str]:
-    yield from (parameter.alias for parameter in dependant.query_params)
-    for dependency in dependant.dependencies:
-        yield from _query_names(dependency)
-
-
 class Strictness:
     def __init__(self, route: APIRoute) -> None:
-        self._parameters = set(_query_names(route.dependant))
+        self._parameters = {query.alias for each in dependants(route.dependant) for query in each.query_params}
         self._shape: Any = route.body_field.field_info.annotation if route.body_field else _NoFields
 
     def check(self, request: Request, body: object) -> None:

@@ -3,6 +3,7 @@
 from datetime import timedelta
 
 from app.control.audit import AuditTrail
+from app.control.playbooks import PlaybookEditor
 from app.control.runs.hand_over import HandOver
 from app.control.tasks.agent_checks import PASSES_PER_RECHECK, AgentChecks
 from app.control.tasks.editing import TaskEditor
@@ -22,6 +23,7 @@ class Control:
     def __init__(self, kit: Kit, definitions: Definitions, runs: Runs, outputs: Outputs, triggers: Triggers) -> None:
         settings, tasks, chat = kit.settings, definitions.tasks, outputs.chat
         self.audit = AuditTrail(kit.database, settings.audit_retention_days)
+        self.playbook_editor = PlaybookEditor(definitions.playbook_store, definitions.playbooks, self.audit)
         self.editor = TaskEditor(
             tasks,
             outputs.destinations,
@@ -31,6 +33,8 @@ class Control:
             definitions.playbooks,
             triggers.screening,
             triggers.credentials,
+            self.playbook_editor,
+            self.audit,
         )
         self.hand_over = HandOver(kit.database, definitions.playbook_store)
         self.schedules = TaskSchedules(kit.temporal, settings.temporal_task_queue)

@@ -44,7 +44,7 @@ class Execution:
             maintenance.append(finalizer.retry_failed_hooks)
         interval = timedelta(seconds=settings.reconcile_interval_seconds)
         self.reconciler = Reconciler(
-            database, control.sync, runs.store, self.queues, interval, control.audit, maintenance
+            database, control.sync, runs.store, self.queues, interval, control.editor, maintenance
         )
 
     async def start(self, layers: Layers) -> None:

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass
+from typing import Any
 
 from temporalio.client import Client
 
@@ -40,7 +41,10 @@ async def open_layers(settings: Settings, temporal: Client, metrics: Metrics) ->
             yield Layers(kit, definitions, runs, outputs, triggers, control)
 
 
+def parts_of(*layers: object) -> list[Any]:
+    return [part for layer in layers for part in vars(layer).values()]
+
+
 async def prepare(*layers: object) -> None:
-    """Creates the missing indexes of every store that these layers have as an attribute."""
-    stores = (part for layer in layers for part in vars(layer).values() if hasattr(part, "prepare"))
-    await asyncio.gather(*(store.prepare() for store in stores))
+    """Creates the indexes that the stores of these layers lack."""
+    await asyncio.gather(*(part.prepare() for part in parts_of(*layers) if hasattr(part, "prepare")))

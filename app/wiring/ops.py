@@ -1,4 +1,4 @@
-"""Diagnostics, templates and reports. Only the API has them."""
+"""Diagnostics, status, manifests, templates and reports. Only the API has them."""
 
 from app.execution.heartbeats import Heartbeats
 from app.ops.diagnostics.gauges import Gauges
@@ -6,16 +6,21 @@ from app.ops.diagnostics.progress import Progress
 from app.ops.diagnostics.stuck import StuckTasks
 from app.ops.diagnostics.task_count import TaskCount
 from app.ops.diagnostics.workspace import Diagnostics
+from app.ops.manifests.service import Manifests
 from app.ops.reports.reporter import Reporter
+from app.ops.status.conditions import TaskConditions
+from app.ops.status.runs import RunStatus
+from app.ops.status.task_list import TaskList
 from app.ops.templates.readiness import Templates
-from app.wiring.definitions import Definitions
-from app.wiring.kit import Kit
-from app.wiring.runs import Runs
+from app.runs.live.feeds import Feeds
+from app.runs.storage.history import History
+from app.wiring.layers import Layers
 from app.wiring.triggers import Ingress
 
 
 class Ops:
-    def __init__(self, kit: Kit, definitions: Definitions, runs: Runs, ingress: Ingress) -> None:
+    def __init__(self, layers: Layers, ingress: Ingress) -> None:
+        kit, definitions, runs, control = layers.kit, layers.definitions, layers.runs, layers.control
         settings, database = kit.settings, kit.database
         self.templates = Templates(definitions.agents, kit.rollout)
         self.reporter = Reporter(settings.report_font_file, kit.metrics)
@@ -27,3 +32,12 @@ class Ops:
         self.heartbeats = Heartbeats(database, kit.temporal, settings.reconcile_interval_seconds)
         self.diagnostics = Diagnostics(database, self.progress, self.heartbeats, kit.rollout, self.templates)
         self.gauges = Gauges(self.progress, self.heartbeats)
+
+        tasks, playbooks = definitions.tasks, definitions.playbook_store
+        self.manifests = Manifests(
+            database, tasks, control.editor, playbooks, definitions.playbooks, control.playbook_editor, control.sync
+        )
+        conditions = TaskConditions(tasks, runs.store, control.editor, definitions.providers, self.progress)
+        self.task_list = TaskList(tasks, runs.store, conditions, definitions.schedule_policy)
+        self.run_status = RunStatus(tasks, runs.store, History(database), kit.rollout)
+        self.feeds = Feeds(runs.store, runs.output, kit.background)

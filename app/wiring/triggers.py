@@ -11,7 +11,6 @@ from app.triggers.deliveries.history import DeliveryHistory
 from app.triggers.deliveries.log import DeliveryLog, LogLimits
 from app.triggers.deliveries.pipeline import DeliveryPipeline
 from app.triggers.deliveries.rate_limits import RateLimiter
-from app.triggers.deliveries.replay import Replayer
 from app.triggers.dry_run import DryRunner
 from app.triggers.events.backlog import Backlog
 from app.triggers.events.router import EventRouter
@@ -51,14 +50,13 @@ class Ingress:
 
     def __init__(self, kit: Kit, definitions: Definitions, runs: Runs, outputs: Outputs, triggers: Triggers) -> None:
         settings, database, credentials = kit.settings, kit.database, triggers.credentials
-        gateway = DeliveryPipeline(triggers.screening, triggers.rates, runs.admission, triggers.log, kit.metrics)
+        self.pipeline = DeliveryPipeline(triggers.screening, triggers.rates, runs.admission, triggers.log, kit.metrics)
         self.deliveries = DeliveryHistory(database, runs.claims, timedelta(settings.delivery_log_ttl_days))
-        self.replayer = Replayer(self.deliveries, gateway)
         self.backlog = Backlog(database)
-        self.events = EventRouter(definitions.tasks, gateway, runs.waits, self.backlog, runs.audience)
+        self.events = EventRouter(definitions.tasks, self.pipeline, runs.waits, self.backlog, runs.audience)
 
         self.hooks = Endpoints(definitions.tasks, definitions.providers, triggers.log)
-        self.receiver = Receiver(credentials, gateway, settings.webhook_max_payload_bytes)
+        self.receiver = Receiver(credentials, self.pipeline, settings.webhook_max_payload_bytes)
         self.rehearser = DryRunner(self.receiver, definitions.providers, definitions.playbooks)
         bridge = GITHUB.with_replay_window(settings.webhook_replay_window_seconds)
         self.follow_ups = FollowUps(runs.store, runs.admission, bridge, credentials.shared_secret)

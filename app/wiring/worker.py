@@ -7,7 +7,11 @@ from temporalio.worker import PollerBehaviorSimpleMaximum, UnsandboxedWorkflowRu
 from activities.handlers import Activities
 from activities.redaction import RedactFailures
 from app.control.temporal.commands import Commands
+from app.kit.errors import Unavailable
+from app.kit.storage.mongo import promptly
+from app.kit.temporal import TEMPORAL_OUTAGE, check_namespace, lasting_cause
 from app.wiring.execution import Execution
+from app.wiring.kit import Kit
 from app.wiring.layers import Layers
 from workflows.fire import FireWorkflow
 from workflows.reconcile import ReconcileWorkflow
@@ -44,3 +48,11 @@ def create_worker(layers: Layers, execution: Execution) -> Worker:
         sticky_queue_schedule_to_start_timeout=timedelta(seconds=3),
         graceful_shutdown_timeout=timedelta(seconds=settings.worker_drain_seconds + 10),
     )
+
+
+async def check_ready(kit: Kit) -> None:
+    try:
+        await check_namespace(kit.temporal)
+    except TEMPORAL_OUTAGE as error:
+        raise Unavailable(lasting_cause(error, kit.settings) or "Temporal is unavailable.") from None
+    await promptly(kit.database.ping())

@@ -1,8 +1,12 @@
 """What people ask of runs: start one, follow one up, cancel one, resume one, decide for one."""
 
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from datetime import datetime
+from functools import partial
+from typing import Any
 
+from app.control.audit import AuditTrail
 from app.control.runs.expectations import Expectation
 from app.control.runs.hand_over import HandOver
 from app.definitions.playbooks.library import Library
@@ -16,17 +20,14 @@ from app.kit.idempotency import KeyedRequest
 from app.kit.identity.caller import Caller
 from app.runs import lifecycle
 from app.runs.admission.admission import Admission
+from app.runs.admission.models import Admitted
 from app.runs.approvals import rules as approvals
 from app.runs.approvals.models import Decision
 from app.runs.drafts import FollowUp, follow_up_run, manual_run
 from app.runs.models import Run, State
 from app.runs.signals.signaller import Signaller
 from app.runs.storage.store import RunStore
-
-
-class Steered(NamedTuple):
-    run: Run
-    changed: bool  # false when an earlier request had done the same
+from app.triggers.schedules.firing import Firer
 
 
 @dataclass(frozen=True)
@@ -39,21 +40,38 @@ class RunControl:
     signaller: Signaller
     playbooks: Library
     hand_over: HandOver
+    firer: Firer
+    audit: AuditTrail
 
     async def start(
-        self, task: Task, by: str, inputs: dict[str, Any], request: KeyedRequest | None, expected: Precondition
+        self, task_id: str, caller: Caller, inputs: dict[str, Any], request: KeyedRequest | None, expected: Precondition
     ) -> str:
+        task = await self.tasks.accessible(task_id, caller)
         if request and await self._has_run(request):
             return request.id
         expected.require(task.etag)
-        run = manual_run(task, by, request.id if request else None, without_nulls(inputs) if task.playbook else inputs)
+        run = manual_run(
+            task, caller.email, request.id if request else None, without_nulls(inputs) if task.playbook else inputs
+        )
         if task.playbook:
             version = await self.playbooks.resolve(task.playbook, task.owner_id)
             version.require_declared(inputs)
             version.require_runnable(task.dynamic_agent_id, without_nulls(run.inputs))
-        return (await self.admission.admit(run)).run_id
+        return await self._admit(run, caller, "run_task", run.run_id)
 
-    async def follow_up(self, task: Task, parent_id: str, given: FollowUp, request: KeyedRequest | None) -> str:
+    async def backfill(self, task_id: str, start: datetime, end: datetime, caller: Caller) -> dict[datetime, Admitted]:
+        task = await self.tasks.accessible(task_id, caller)
+        async with self.audit.recording(
+            caller, "backfill_task", [task.owner_id], task_id, (start, end), task_id=task_id
+        ) as entry:
+            admitted = await self.firer.backfill(task, start, end, caller.email)
+            entry.confirmed = any(not each.duplicate for each in admitted.values())
+        return admitted
+
+    async def follow_up(
+        self, task_id: str, parent_id: str, given: FollowUp, caller: Caller, request: KeyedRequest | None, action: str
+    ) -> str:
+        task = await self.tasks.accessible(task_id, caller)
         if request and await self._has_run(request):
             return request.id
         if not task.enabled:
@@ -64,7 +82,7 @@ class RunControl:
         if not given.text:
             raise BadRequest("user_text: must not be blank.")
         run = follow_up_run(task, "manual", parent, given)
-        return (await self.admission.admit(run.changed(run_id=request.id) if request else run)).run_id
+        return await self._admit(run.changed(run_id=request.id) if request else run, caller, action, parent_id)
 
     async def readable(self, run_id: str, caller: Caller) -> Run:
         """Whoever owned the task at the time may still read a run."""
@@ -73,18 +91,19 @@ class RunControl:
             caller.require_access(await self.tasks.owner_of(run.task_id))
         return run
 
-    async def cancel(self, run_id: str, caller: Caller, expected: Expectation | None = None) -> Steered:
+    async def cancel(self, run_id: str, caller: Caller, expected: Expectation | None = None) -> Run:
         while True:  # until no worker changes the run under our hands
             run = await self.runs.get(run_id)
-            caller.require_access(await self._present_owner(run))
+            caller.require_access(owner := await self._present_owner(run))
             if expected:
                 expected.require(run)
             if run.state is State.CANCELLED:
-                return Steered(run, changed=False)
+                return run
+            record = partial(self._record, caller, "cancel_run", run, owner)
             if run.state is State.NEEDS_REVIEW:
                 dismissed = lifecycle.dismiss(run, caller.email)
-                if await self._save(run, dismissed):
-                    return Steered(dismissed, changed=True)
+                if await record(partial(self._save, run, dismissed)):
+                    return dismissed
                 continue
             if run.state.finished or run.from_caipe:
                 raise Conflict(
@@ -92,12 +111,13 @@ class RunControl:
                 )
             by, first = run.cancelled_by or caller.email, not run.cancelled_by
             if run.lease:
-                if not first or await self.runs.ask_to_cancel(run, by):
-                    return Steered(run.changed(cancelled_by=by), changed=first)
+                if not first or await record(partial(self.runs.ask_to_cancel, run, by)):
+                    return run.changed(cancelled_by=by)
                 continue
             cancelled = lifecycle.cancel(run, by, now())
-            if await self._save(run, cancelled):
-                return Steered(cancelled, changed=first)
+            save = partial(self._save, run, cancelled)
+            if await (record(save) if first else save()):
+                return cancelled
 
     async def resume(self, run_id: str, caller: Caller, expected: Expectation | None = None) -> Run:
         while True:
@@ -105,20 +125,47 @@ class RunControl:
             if expected:
                 expected.require(run)
             resumed = lifecycle.resume(run, task, caller.email, now())
-            if await self._save(run, resumed):
+            if await self._record(caller, "resume_run", run, task.owner_id, partial(self._save, run, resumed)):
                 break
         if resumed.workspace == task.workspace:
             return resumed
         await self.hand_over.move_runs(task)  # it failed under an earlier owner
         return await self.runs.get(run_id)
 
-    async def decide(self, approval_id: str, decision: Decision, caller: Caller) -> Steered:
+    async def decide(self, approval_id: str, decision: Decision, caller: Caller) -> Run:
         while True:
-            run, _ = await self._accessible(approvals.run_id_of(approval_id), caller)
+            run, task = await self._accessible(approvals.run_id_of(approval_id), caller)
             decided = approvals.decide(run, approval_id, decision, caller.email, now())
+            if decided is run:
+                return run
             # A rejected gate ends the run here, and what follows from that is a worker's to do.
-            if decided is run or await self._save(run, decided.changed(unsettled=decided.state.finished)):
-                return Steered(decided, changed=decided is not run)
+            save = partial(self._save, run, decided.changed(unsettled=decided.state.finished))
+            facts = {"approval_id": approval_id, "decision": approvals.find(decided, approval_id).status}
+            if await self._record(caller, "decide_approval", run, task.owner_id, save, **facts):
+                return decided
+
+    async def _admit(self, run: Run, caller: Caller, action: str, named_run_id: str) -> str:
+        ids = {"task_id": run.task_id, "run_id": named_run_id}
+        async with self.audit.recording(caller, action, [run.owner_id], run.run_id, **ids) as entry:
+            admitted = await self.admission.admit(run)
+            entry.confirmed = not admitted.duplicate
+        return admitted.run_id
+
+    async def _record(
+        self,
+        caller: Caller,
+        action: str,
+        run: Run,
+        owner: str | None,
+        write: Callable[[], Awaitable[bool]],
+        **facts: str,
+    ) -> bool:
+        """Makes a write to the run, on the audit record. False if the run had changed."""
+        version = len(run.attempts), facts.get("approval_id")
+        facts |= {"task_id": run.task_id, "run_id": run.run_id}
+        async with self.audit.recording(caller, action, [owner, run.owner_id], run.run_id, version, **facts) as entry:
+            entry.confirmed = await write()
+        return entry.confirmed
 
     async def _has_run(self, request: KeyedRequest) -> bool:
         """Asked first, since what the first request did stands even if it would be refused today."""

@@ -1,13 +1,16 @@
 """Creating and changing tasks."""
 
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+from app.control.audit import Actor, AuditTrail, edited_fields
+from app.control.playbooks import PlaybookEditor
 from app.control.tasks.schedule_saving import with_standard_schedule
 from app.cron.timetable import InvalidSchedule
 from app.definitions.playbooks.library import Library
+from app.definitions.tasks.documents import task_fields
 from app.definitions.tasks.models import Definition, Pause, Task
 from app.definitions.tasks.schedule_policy import SchedulePolicy
 from app.definitions.tasks.schemas import NewOwner, TaskInput
@@ -52,6 +55,8 @@ class TaskEditor:
     playbooks: Library
     screening: TriggerRules
     credentials: Credentials
+    playbook_editor: PlaybookEditor
+    audit: AuditTrail
 
     async def create(
         self, given: TaskInput, caller: Caller, chosen_id: str | None = None, *, request: KeyedRequest | None = None
@@ -67,7 +72,10 @@ class TaskEditor:
             await self.screening.check(task, None)
             await self.check_work(task, None)
             saved = await self._with_secret(task, _given_secret(given) if self._issues_secret(task) else None)
-            if await self.store.insert(saved.task):
+            subject = task.request_id or task_id  # a retry of the request may choose another id
+            async with self.audit.recording(caller, "create_task", [task.owner_id], subject, task_id=task_id) as entry:
+                entry.confirmed = await self.store.insert(saved.task)
+            if entry.confirmed:
                 return saved
         raise Outdated("Too many tasks have this name. Choose another.")
 
@@ -119,33 +127,61 @@ class TaskEditor:
             setup = saved.webhook_setup
             return saved.task
 
-        return Saved(await self.store.edit(task_id, replace), setup)
+        return Saved(await self.edit(task_id, replace, caller, "update_task"), setup)
 
-    async def hand_over(self, task_id: str, owner: NewOwner, expected: Precondition = UNCONDITIONAL) -> Task:
+    async def hand_over(self, task_id: str, owner: NewOwner, caller: Caller, expected: Precondition) -> Task:
         """Whom the last owner had told of results, or let instruct the agent, is no choice of the next one's."""
 
         async def transfer(task: Task) -> Task:
             expected.require(task.etag)
             references = {name: ref for name, ref in pick(task, ["playbook", "fallback"]).items() if ref}
-            copies = {name: await self.playbooks.copy_for(owner.owner_id, ref) for name, ref in references.items()}
+            copies = {
+                name: await self.playbook_editor.copy_for(owner.owner_id, ref) for name, ref in references.items()
+            }
             return task.model_copy(
                 update=owner.model_dump() | copies | {"last_ack": None, "notify": None, "follow_up_users": []}
             )
 
-        return await self.store.edit(task_id, transfer)
+        return await self.edit(task_id, transfer, caller, "hand_over_task")
 
     async def pause(
-        self, task_id: str, pause: Pause | None, expected: Precondition = UNCONDITIONAL, since: datetime | None = None
+        self,
+        task_id: str,
+        pause: Pause | None,
+        actor: Actor,
+        expected: Precondition = UNCONDITIONAL,
+        since: datetime | None = None,
     ) -> Task:
         """None ends a pause: any, or only the one that began at `since`."""
 
-        def change(task: Task) -> dict[str, Any]:
+        async def change(task: Task) -> Task:
             expected.require(task.etag)
             if task.paused and since not in (None, task.paused.since):
                 raise PreconditionFailed(f"The task has been paused again since it was read. {task.paused.reason}")
-            return {"paused": None, "resumed_at": now()} if task.paused and not pause else {"paused": pause}
+            resumed = {"resumed_at": now()} if task.paused and not pause else {}
+            return task.model_copy(update={"paused": pause, **resumed})
 
-        return await self.store.amend(task_id, change)
+        return await self.edit(task_id, change, actor, "pause_task" if pause else "resume_task")
+
+    async def amend(self, task_id: str, fields: dict[str, Any], actor: Actor, action: str) -> Task:
+        async def change(task: Task) -> Task:
+            return task.model_copy(update=fields)
+
+        return await self.edit(task_id, change, actor, action)
+
+    async def edit(self, task_id: str, change: Callable[[Task], Awaitable[Task]], actor: Actor, action: str) -> Task:
+        """The store's `edit`, on the audit record unless it changes nothing."""
+
+        async def replace(stored: Task, edited: Task) -> bool:
+            fields = edited_fields(_audited(stored), _audited(edited))
+            if not fields and _pauses(stored) == _pauses(edited):
+                return await self.store.replace(stored, edited)
+            owners, facts = [stored.owner_id, edited.owner_id], {"task_id": task_id, "fields": fields}
+            async with self.audit.recording(actor, action, owners, task_id, stored.revision, **facts) as entry:
+                entry.confirmed = await self.store.replace(stored, edited)
+            return entry.confirmed
+
+        return await self.store.edit(task_id, change, replace)
 
     def _check(self, task: Task, stored: Task | None) -> None:
         """A task can always be switched off as it stands, even if the rules have changed since it was saved."""
@@ -208,6 +244,15 @@ class TaskEditor:
     def _issues_secret(self, task: Task) -> bool:
         provider = self.providers.get(task.trigger.provider) if isinstance(task.trigger, WebhookTrigger) else None
         return provider is not None and provider.issues_secret
+
+
+def _audited(task: Task) -> dict[str, Any]:
+    fields = task_fields(task)
+    return {name: fields.get(name) for name in (*Definition.model_fields, "trigger", "owner_id", "owner_sub")}
+
+
+def _pauses(task: Task) -> object:
+    return task.paused and task.paused.reason, task.schedule_paused
 
 
 def _given_secret(given: TaskInput) -> str | None:

@@ -6,8 +6,8 @@ from datetime import datetime, timedelta
 
 from pydantic import BaseModel, ConfigDict, Field, SecretStr
 
+from app.control.tasks.editing import TaskEditor
 from app.definitions.tasks.models import Task
-from app.definitions.tasks.store import TaskStore
 from app.definitions.tasks.triggers import SealedWebhookTrigger
 from app.kit.clock import now
 from app.kit.errors import BadRequest, Conflict
@@ -35,7 +35,7 @@ class Rotated(BaseModel):
 
 @dataclass(frozen=True)
 class Rotation:
-    tasks: TaskStore
+    editor: TaskEditor
     credentials: Credentials
     providers: Mapping[str, Provider]
 
@@ -75,7 +75,7 @@ class Rotation:
             }
             return task.model_copy(update={"trigger": trigger.model_copy(update=secrets)})
 
-        await self.tasks.edit(task_id, change)
+        await self.editor.edit(task_id, change, caller, "rotate_secret")
         return rotated
 
     def _new_secret(self, trigger: SealedWebhookTrigger) -> str:

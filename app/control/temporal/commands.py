@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from app.control.audit import AuditTrail, Entry
+from app.control.audit import AuditTrail
 from app.control.tasks.editing import TaskEditor
 from app.control.temporal.schedules import TaskSchedules
 from app.definitions.tasks.models import Pause, Task
@@ -45,11 +45,9 @@ class Commands:
             await self._run_now(await self.tasks.get(order.task_id), order.run_id)
         else:
             pause = Pause(reason=f"Paused by {OPERATOR}.") if order.command is Command.PAUSE else None
-            await self._record("pause_task" if pause else "resume_task", await self.editor.pause(order.task_id, pause))
+            await self.editor.pause(order.task_id, pause, "temporal")
 
     async def _run_now(self, task: Task, run_id: str) -> None:
-        if not (await self.admission.admit(manual_run(task, OPERATOR, run_id))).duplicate:
-            await self._record("run_task", task, run_id)
-
-    async def _record(self, action: str, task: Task, run_id: str | None = None) -> None:
-        await self.audit.record(Entry(action=action, via="temporal", task_id=task.id, run_id=run_id), [task.owner_id])
+        ids = {"task_id": task.id, "run_id": run_id}
+        async with self.audit.recording("temporal", "run_task", [task.owner_id], run_id, **ids) as entry:
+            entry.confirmed = not (await self.admission.admit(manual_run(task, OPERATOR, run_id))).duplicate

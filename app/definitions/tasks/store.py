@@ -18,7 +18,7 @@ from app.definitions.tasks.filters import ALL_TASKS, TaskFilter
 from app.definitions.tasks.models import Ack, Task
 from app.kit.clock import now
 from app.kit.errors import Conflict, NotFound
-from app.kit.etags import Precondition
+from app.kit.etags import UNCONDITIONAL, Precondition
 from app.kit.identity.caller import Caller
 from app.kit.storage.lookups import Lookups
 from app.kit.storage.mongo import ANY_CASE, Database, Document, create_indexes, insert_new, unjournaled
@@ -141,19 +141,28 @@ class TaskStore:
         """False when the id is taken, or its request has created a task already."""
         return not await insert_new(self._tasks, [{"_id": task.id, "synced": False} | task_fields(task)])
 
-    async def edit(self, task_id: str, change: Callable[[Task], Awaitable[Task]]) -> Task:
+    async def edit(
+        self,
+        task_id: str,
+        change: Callable[[Task], Awaitable[Task]],
+        replace: Callable[[Task, Task], Awaitable[bool]] | None = None,
+    ) -> Task:
         """Stores what `change` makes of the current task, asking it again if another edit got there first."""
         for _ in range(EDIT_TRIES):
             stored = await self.get(task_id)
             edited = (await change(stored)).model_copy(update={"revision": stored.revision + 1})
-            fields = task_fields(edited) | {"synced": False}
-            unset = {name: "" for name in ONLY_IF_SET if name not in fields}
-            update = {"$set": fields, "$unset": unset} if unset else {"$set": fields}
-            result = await self._tasks.update_one(_at_revision(stored), update)
-            self._forget(task_id)
-            if result.matched_count:
+            if await (replace or self.replace)(stored, edited):
                 return edited
         raise _contended()
+
+    async def replace(self, stored: Task, edited: Task) -> bool:
+        """False when another edit got there first."""
+        fields = task_fields(edited) | {"synced": False}
+        unset = {name: "" for name in ONLY_IF_SET if name not in fields}
+        update = {"$set": fields, "$unset": unset} if unset else {"$set": fields}
+        result = await self._tasks.update_one(_at_revision(stored), update)
+        self._forget(stored.id)
+        return bool(result.matched_count)
 
     async def amend(self, task_id: str, change: Callable[[Task], Document]) -> Task:
         """`edit`, for a change that only sets fields."""
@@ -181,15 +190,15 @@ class TaskStore:
     async def with_paused_schedule(self) -> list[str]:
         return await self._tasks.distinct("_id", {"synced": {"$in": [False, True]}, "schedule_paused": True})
 
-    async def delete(self, task_id: str) -> None:
-        await self._delete({"_id": task_id})
-
-    async def delete_if(self, task_id: str, expected: Precondition) -> None:
+    async def delete(self, task_id: str, expected: Precondition = UNCONDITIONAL) -> bool:
+        """False when it was gone already. Without a precondition, it works for an unreadable task too."""
+        if expected.etags is None:
+            return await self._delete({"_id": task_id})
         for _ in range(EDIT_TRIES):
             stored = await self.get(task_id)
             expected.require(stored.etag)
             if await self._delete(_at_revision(stored)):
-                return
+                return True
         raise _contended()
 
     async def _delete(self, which: Document) -> bool:

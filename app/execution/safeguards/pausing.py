@@ -1,9 +1,9 @@
-"""The pauses that the service itself imposes, and how any pause is shown."""
+"""The pauses that the service itself imposes."""
 
 import structlog
 
 from app.control.tasks.sync import TaskSync
-from app.definitions.tasks.models import Ack, Pause, Task
+from app.definitions.tasks.models import Pause, Task
 
 log = structlog.get_logger()
 
@@ -18,12 +18,3 @@ async def pause_unless_paused(sync: TaskSync, task_id: str, pause: Pause) -> Non
     if (await sync.tasks.amend(task_id, paused)).paused == pause:
         log.warning("task_paused", task_id=task_id, cause=pause.cause)
         await sync.after_edit(task_id)
-
-
-def shown_ack(task: Task) -> Ack | None:
-    """The CAIPE UI knows nothing of pauses but shows this. The stored ack stays as it is."""
-    if task.paused is None:
-        return task.last_ack
-    ack = task.last_ack or Ack(ack_status="warn", ack_at=task.paused.since.isoformat())
-    status = "failed" if ack.ack_status == "failed" else "warn"
-    return ack.model_copy(update={"ack_status": status, "ack_detail": f"{task.paused.reason} {ack.ack_detail}".strip()})

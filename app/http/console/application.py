@@ -3,6 +3,7 @@
 from dataclasses import asdict
 from pathlib import Path
 
+import httpx
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 from fastapi.staticfiles import StaticFiles
@@ -12,11 +13,13 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from app.http.console import sign_in, views
 from app.http.console.oidc import OidcClient
 from app.http.console.sessions import Sessions
+from app.http.parts import Parts, include_routers
 from app.http.problems import explain_failures
 from app.kit.errors import NotFound
 from app.kit.identity.authenticators import Authenticator, LocalAuthenticator, OidcAuthenticator
 from app.kit.ids import digest
-from app.wiring.services import Services
+from app.kit.settings import Settings
+from app.kit.storage.mongo import Database
 
 ASSETS = Path(__file__).with_name("assets")
 SHELL = (ASSETS / "index.html").read_text(encoding="utf-8")
@@ -32,11 +35,18 @@ HEADERS = (
 )
 
 
-def add_console(application: FastAPI, services: Services, authenticate: Authenticator) -> None:
+def add_console(
+    application: FastAPI,
+    authenticate: Authenticator,
+    parts: Parts,
+    settings: Settings,
+    database: Database,
+    internet: httpx.AsyncClient,
+) -> None:
     """Serves the console, and has the application's routes honour its sessions."""
     method: OidcClient | LocalAuthenticator
     if isinstance(authenticate, OidcAuthenticator):
-        method = OidcClient(services.internet, services.settings, authenticate.eligibility)
+        method = OidcClient(internet, settings, authenticate.eligibility)
         realm = digest([method.issuer, asdict(authenticate.eligibility)])  # so that no session outlives its rule
     elif isinstance(authenticate, LocalAuthenticator):
         method, realm = authenticate, authenticate.token
@@ -44,15 +54,13 @@ def add_console(application: FastAPI, services: Services, authenticate: Authenti
         for path in ("/console", "/console/{page:path}"):
             application.add_api_route(path, _not_behind_the_proxy, include_in_schema=False)
         return
-    sessions = Sessions(services.database, realm, otherwise=authenticate)
+    sessions = Sessions(database, realm, otherwise=authenticate)
 
     console = FastAPI(openapi_url=None, redirect_slashes=False)
-    console.state.services = services
     console.state.entrance = sign_in.Entrance(sessions, method)
     console.state.authenticate = application.state.authenticate = sessions.authenticate
     explain_failures(console)
-    console.include_router(sign_in.router)
-    console.include_router(views.router)
+    include_routers(console, [sign_in.router, views.router], parts)
     console.mount("/assets", StaticFiles(directory=ASSETS))
     console.add_api_route("/{page:path}", _shell)
 

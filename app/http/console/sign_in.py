@@ -11,13 +11,14 @@ from pydantic import BaseModel, Field
 
 from app.http.console.link import check_ticket
 from app.http.console.oidc import Attempt, OidcClient
-from app.http.console.routing import console_router
 from app.http.console.sessions import Sessions
-from app.http.routing import CurrentServices
+from app.http.parts import Part
+from app.http.routing import console_router
 from app.kit.clock import now
 from app.kit.errors import Forbidden, NotFound
 from app.kit.identity.authenticators import LOCAL_USER, LocalAuthenticator
 from app.kit.identity.caller import Caller
+from app.kit.settings import Settings
 
 log = structlog.get_logger()
 router = console_router()
@@ -148,10 +149,10 @@ async def leave_for_issuer(entrance: CurrentEntrance, browser: CurrentBrowser) -
 
 @router.post("/sign-in/callback")
 async def return_from_issuer(
-    given: Callback, request: Request, entrance: CurrentEntrance, browser: CurrentBrowser, services: CurrentServices
+    given: Callback, request: Request, entrance: CurrentEntrance, browser: CurrentBrowser, settings: Part[Settings]
 ) -> SignedIn:
     attempt = browser.attempt(request.cookies.get(ATTEMPT_COOKIE, ""))
     caller = await entrance.oidc.caller(attempt, given.code, given.state)
     browser.forget(ATTEMPT_COOKIE)
-    lifetime = timedelta(seconds=services.settings.console_session_seconds)
+    lifetime = timedelta(seconds=settings.console_session_seconds)
     return await _admit(caller, lifetime, entrance.sessions, browser)

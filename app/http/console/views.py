@@ -5,121 +5,122 @@ from datetime import timedelta
 from typing import Annotated
 
 from fastapi import Query
-from pydantic import BaseModel, Field
 
-from app.definitions.tasks.store import no_such_task
-from app.http.console.choices import Choices, choices_for
+from app.definitions.tasks.store import TaskStore
 from app.http.console.markdown import render_markdown
-from app.http.console.routing import console_router
-from app.http.console.task_list import TaskList, TaskPage, TaskQuery, TaskRow, TaskSummary
-from app.http.routing import CurrentServices
+from app.http.dependencies import CurrentCaller
+from app.http.parts import Part, Providers
+from app.http.routing import console_router
+from app.http.schemas.console import (
+    Choices,
+    DestinationChoice,
+    HealthView,
+    Installation,
+    MarkdownText,
+    ProviderChoice,
+    RecentRuns,
+    RenderedMarkdown,
+    TaskDetail,
+    TaskPage,
+    TaskSummary,
+)
+from app.http.schemas.tasks import TaskViews
 from app.kit.clock import now
-from app.kit.identity.authenticators import CurrentCaller
-from app.ops.diagnostics.workspace import Concern
-from app.runs.storage.outlines import RunOutline
+from app.kit.rollout import Rollout
+from app.kit.settings import Settings
+from app.ops.diagnostics.workspace import Diagnostics
+from app.ops.status.task_list import TaskList, TaskQuery
+from app.outputs.notifications.destinations import Destinations
+from app.runs.storage.store import RunStore
 
 router = console_router()
 
 RUNS_A_CHART = 2000
 
 
-class Installation(BaseModel):
-    providers: dict[str, bool] = Field(description="For each, whether the sender issues the secret.")
-    temporal_ui_url: str | None
-    temporal_namespace: str
-
-
-class Health(BaseModel):
-    concerns: list[Concern]
-    dispatched: bool = Field(description="Whether the rollout mode lets the caller's runs start.")
-
-
-class TaskDetail(TaskRow):
-    """With the operator's limits, which apply beside the task's own budget."""
-
-    default_failure_limit: int
-    owner_runs_per_day: int | None
-
-
-class Activity(BaseModel):
-    runs: list[RunOutline]
-    complete: bool
-
-
-class Text(BaseModel):
-    text: str
-
-
-class Rendered(BaseModel):
-    html: str | None = Field(description="Null for a text that is too large to render. It is shown as it is.")
-
-
 @router.get("/installation")
-async def describe_installation(_: CurrentCaller, services: CurrentServices) -> Installation:
+async def describe_installation(_: CurrentCaller, settings: Part[Settings], providers: Part[Providers]) -> Installation:
     return Installation(
-        providers={name: provider.issues_secret for name, provider in services.providers.items()},
-        temporal_ui_url=services.settings.temporal_ui_url,
-        temporal_namespace=services.settings.temporal_namespace,
+        providers={name: provider.issues_secret for name, provider in providers.items()},
+        temporal_ui_url=settings.temporal_ui_url,
+        temporal_namespace=settings.temporal_namespace,
     )
 
 
 @router.get("/choices")
 async def list_choices(
     caller: CurrentCaller,
-    services: CurrentServices,
+    providers: Part[Providers],
+    destinations: Part[Destinations],
     owner: Annotated[str | None, Query(max_length=320, description="Of the task, if not the caller.")] = None,
 ) -> Choices:
-    caller.require_access(owner or caller.email)
-    return choices_for(owner or caller.email, services)
+    caller.require_access(owner := owner or caller.email)
+    open_ones = {name: each for name, each in destinations.named.items() if each.is_open_to(owner)}
+    return Choices(
+        providers={name: ProviderChoice.of(provider) for name, provider in providers.items()},
+        destinations=[DestinationChoice(name=name, type=each.type) for name, each in open_ones.items()],
+        email_domains=sorted(destinations.email_domains),
+    )
 
 
 @router.get("/health")
-async def check_health(caller: CurrentCaller, services: CurrentServices) -> Health:
+async def check_health(caller: CurrentCaller, diagnostics: Part[Diagnostics], rollout: Part[Rollout]) -> HealthView:
     """Every open page asks now and then, so unlike the diagnostics it calls no agent."""
     workspace = caller.email.lower()
-    health = await services.diagnostics.health(None if caller.is_admin else workspace)
-    return Health(concerns=health.concerns, dispatched=services.rollout.dispatches(workspace))
+    health = await diagnostics.health(None if caller.is_admin else workspace)
+    return HealthView(concerns=health.concerns, dispatched=rollout.dispatches(workspace))
 
 
 @router.get("/overview")
-async def summarise_tasks(caller: CurrentCaller, services: CurrentServices, shown: str = "") -> TaskSummary:
-    return await TaskList(services, caller.scope).summary(shown)
+async def summarise_tasks(
+    caller: CurrentCaller, task_list: Part[TaskList], views: Part[TaskViews], shown: str = ""
+) -> TaskSummary:
+    listing, counts = await task_list.summary(caller.scope, shown)
+    return TaskSummary.of(listing, views, counts=counts)
 
 
 @router.get("/tasks")
 async def page_tasks(
-    asked: Annotated[TaskQuery, Query()], caller: CurrentCaller, services: CurrentServices
+    asked: Annotated[TaskQuery, Query()], caller: CurrentCaller, task_list: Part[TaskList], views: Part[TaskViews]
 ) -> TaskPage:
-    return await TaskList(services, caller.scope if asked.everyone else caller.email).page(asked)
+    listing, page = await task_list.page(caller.scope if asked.everyone else caller.email, asked)
+    return TaskPage.of(listing, views, page=page)
 
 
 @router.get("/tasks/{task_id}")
-async def describe_task(task_id: str, caller: CurrentCaller, services: CurrentServices) -> TaskDetail:
-    caller.require_access(owner := await services.tasks.owner_of(task_id))
-    if not (rows := await TaskList(services, owner).rows([task_id], {})):
-        raise no_such_task()
-    return TaskDetail(
-        **vars(rows[0]),
-        default_failure_limit=services.settings.budget_max_consecutive_failures,
-        owner_runs_per_day=services.settings.budget_max_runs_per_day_per_owner,
+async def describe_task(
+    task_id: str,
+    caller: CurrentCaller,
+    tasks: Part[TaskStore],
+    task_list: Part[TaskList],
+    views: Part[TaskViews],
+    settings: Part[Settings],
+) -> TaskDetail:
+    caller.require_access(owner := await tasks.owner_of(task_id))
+    return TaskDetail.of(
+        await task_list.one(owner, task_id),
+        views,
+        default_failure_limit=settings.budget_max_consecutive_failures,
+        owner_runs_per_day=settings.budget_max_runs_per_day_per_owner,
     )
 
 
 @router.get("/activity")
 async def recent_activity(
     caller: CurrentCaller,
-    services: CurrentServices,
+    tasks: Part[TaskStore],
+    runs: Part[RunStore],
     hours: Annotated[int, Query(ge=1, le=31 * 24)] = 24,
     task_id: str | None = None,
-) -> Activity:
+) -> RecentRuns:
     """The newest runs of the period, as many as a chart is drawn from."""
     if task_id:
-        caller.require_access(await services.tasks.owner_of(task_id))
+        caller.require_access(await tasks.owner_of(task_id))
     since, owner = now() - timedelta(hours=hours), None if task_id else caller.scope
-    runs = await services.runs.outlines.newest(since, RUNS_A_CHART, owner=owner, task_id=task_id)
-    return Activity(runs=runs, complete=len(runs) < RUNS_A_CHART)
+    found = await runs.outlines.newest(since, RUNS_A_CHART, owner=owner, task_id=task_id)
+    return RecentRuns(runs=found, complete=len(found) < RUNS_A_CHART)
 
 
 @router.post("/markdown")
-async def render(given: Text, _: CurrentCaller) -> Rendered:
-    return Rendered(html=await asyncio.to_thread(render_markdown, given.text))
+async def render(given: MarkdownText, _: CurrentCaller) -> RenderedMarkdown:
+    return RenderedMarkdown(html=await asyncio.to_thread(render_markdown, given.text))

@@ -4,68 +4,47 @@ They exist only on a port that trusts the proxy's headers, answer only TRUSTED_P
 nor make anything run.
 """
 
-from typing import Any
-
 from fastapi import APIRouter, Depends, Request
-from pydantic import BaseModel, model_validator
 from starlette.datastructures import Headers
 from starlette.routing import Match
 from starlette.types import Scope
 
-from app.http.routing import API, CurrentServices, JsonRoute
+from app.control.tasks.steering import TaskControl
+from app.definitions.tasks.store import TaskStore
+from app.http.parts import Part
+from app.http.routing import API, JsonRoute
+from app.http.schemas.tasks import TaskOutline, TaskSwitch
 from app.kit.errors import Unauthorized
-from app.kit.identity.authenticators import EMAIL_HEADER, require_trusted_proxy
+from app.kit.identity.authenticators import EMAIL_HEADER, ProxyAuthenticator
 
 
 class _AnonymousRoute(JsonRoute):
     def matches(self, scope: Scope) -> tuple[Match, Scope]:
         return (Match.NONE, {}) if Headers(scope=scope).get(EMAIL_HEADER) else super().matches(scope)
 
-    def is_audited(self) -> bool:
-        return self.methods != {"GET"}
 
-    async def actor(self, request: Request) -> None:
-        return None
+async def _from_trusted_proxy(request: Request, proxy: Part[ProxyAuthenticator]) -> None:
+    await proxy.require_trusted_peer(request)
 
 
 router = APIRouter(
-    prefix=API, route_class=_AnonymousRoute, include_in_schema=False, dependencies=[Depends(require_trusted_proxy)]
+    prefix=API, route_class=_AnonymousRoute, include_in_schema=False, dependencies=[Depends(_from_trusted_proxy)]
 )
 
 
-class TaskOutline(BaseModel):
-    id: Any
-    agent: Any = None
-    dynamic_agent_id: Any = None
-    enabled: bool
-
-
-class Switch(BaseModel):
-    enabled: bool = True
-
-    @model_validator(mode="before")
-    @classmethod
-    def _without_the_rest(cls, given: object) -> object:
-        """The UI sends the whole task."""
-        return {"enabled": given.get("enabled", True)} if isinstance(given, dict) else given
-
-
 @router.get("/tasks")
-async def outline_tasks(services: CurrentServices) -> list[TaskOutline]:
+async def outline_tasks(tasks: Part[TaskStore]) -> list[TaskOutline]:
     """Unreadable ones too, so that they are deleted with their agent."""
-    return [TaskOutline.model_validate(each, from_attributes=True) async for each in services.tasks.all_stored()]
+    return [TaskOutline.model_validate(each, from_attributes=True) async for each in tasks.all_stored()]
 
 
 @router.put("/tasks/{task_id}")
-async def disable_task(task_id: str, given: Switch, services: CurrentServices) -> TaskOutline:
+async def disable_task(task_id: str, given: TaskSwitch, control: Part[TaskControl]) -> TaskOutline:
     if given.enabled:
         raise Unauthorized("Without an X-Authenticated-User-Email header, a task can only be disabled.")
-    task = await services.tasks.amend(task_id, lambda _: {"enabled": False})
-    await services.sync.after_edit(task_id)
-    return TaskOutline(**vars(task))
+    return TaskOutline(**vars(await control.disable(task_id, "cascade")))
 
 
 @router.delete("/tasks/{task_id}", status_code=204)
-async def delete_task(task_id: str, services: CurrentServices) -> None:
-    await services.tasks.owner_of(task_id)  # or 404
-    await services.sync.delete(task_id)
+async def delete_task(task_id: str, control: Part[TaskControl]) -> None:
+    await control.delete(task_id, "cascade")

@@ -8,10 +8,14 @@ from typing import Annotated
 from fastapi import Depends, Header, Query
 from fastapi.responses import StreamingResponse
 
-from app.http.routing import CurrentServices, json_router
-from app.kit.identity.authenticators import CurrentCaller
+from app.control.runs.steering import RunControl
+from app.http.dependencies import CurrentCaller
+from app.http.parts import Part
+from app.http.routing import json_router
+from app.http.serving import Stopping
 from app.kit.validation import in_words
 from app.runs.live.events import POSITION_PATTERN, Position
+from app.runs.live.feeds import Feeds
 from app.runs.live.follower import Follower
 
 router = json_router("runs")
@@ -36,10 +40,10 @@ LastEventId = Annotated[
 
 async def _following(
     caller: CurrentCaller,
-    services: CurrentServices,
+    feeds: Part[Feeds],
     follow: Annotated[bool, Query(description="With false, the stream closes after what there is so far.")] = True,
 ) -> AsyncIterator[bool]:
-    with services.feeds.admit(caller.email.lower()) if follow else nullcontext():
+    with feeds.admit(caller.email.lower()) if follow else nullcontext():
         yield follow
 
 
@@ -51,16 +55,18 @@ async def _following(
 async def follow_run(
     run_id: str,
     caller: CurrentCaller,
-    services: CurrentServices,
+    control: Part[RunControl],
+    feeds: Part[Feeds],
+    stopping: Part[Stopping],
     follow: Annotated[bool, Depends(_following)],
     last_event_id: LastEventId = "",
 ) -> StreamingResponse:
     """The run from its beginning, as it happens: `state`, `attempt`, `text`, `tool_start`, `tool_end`, then `end`."""
-    run = await services.control.readable(run_id, caller)
+    run = await control.readable(run_id, caller)
     position = Position.parse(last_event_id) if last_event_id else Position()
-    follower = Follower(services.feeds, partial(services.control.readable, caller=caller), run, position)
+    follower = Follower(feeds, partial(control.readable, caller=caller), run, position)
     return StreamingResponse(
-        follower.frames(services.closing) if follow else ["".join(await follower.frames_so_far())],
+        follower.frames(stopping) if follow else ["".join(await follower.frames_so_far())],
         media_type=EVENT_STREAM,
         headers={"Cache-Control": "no-store", "X-Accel-Buffering": "no"},  # nginx would hold the events back
     )

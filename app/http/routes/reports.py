@@ -5,9 +5,11 @@ from urllib.parse import quote
 
 from fastapi import Query, Response
 
-from app.http.routing import CurrentServices, json_router
-from app.kit.identity.authenticators import CurrentCaller
-from app.ops.reports.reporter import ReportFormat
+from app.control.runs.steering import RunControl
+from app.http.dependencies import CurrentCaller
+from app.http.parts import Part
+from app.http.routing import json_router
+from app.ops.reports.reporter import Reporter, ReportFormat
 
 router = json_router("runs")
 
@@ -22,15 +24,16 @@ FILE_TYPES = {"markdown": ("text/markdown", "md"), "pdf": ("application/pdf", "p
 async def get_report(
     run_id: str,
     caller: CurrentCaller,
-    services: CurrentServices,
+    control: Part[RunControl],
+    reporter: Part[Reporter],
     form: Annotated[ReportFormat, Query(alias="format")] = "markdown",
 ) -> Response:
     """The run's result, inputs, steps, attempts and decisions as they stand, as a file."""
-    run = await services.control.readable(run_id, caller)
+    run = await control.readable(run_id, caller)
     media_type, extension = FILE_TYPES[form]
     headers = {
         "Content-Disposition": f'attachment; filename="run-{quote(run.run_id, safe="")}.{extension}"',
         "X-Content-Type-Options": "nosniff",
         "Cache-Control": "no-store",
     }
-    return Response(await services.reporter.render(run, form), headers=headers, media_type=media_type)
+    return Response(await reporter.render(run, form), headers=headers, media_type=media_type)

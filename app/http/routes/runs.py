@@ -3,15 +3,14 @@
 from dataclasses import replace
 from typing import Annotated, Literal
 
-from fastapi import Depends, Query, Request
+from fastapi import Depends, Query
 
-from app.control.audit import Entry
 from app.control.runs.expectations import Expectation
-from app.definitions.tasks.schemas import Triggered
-from app.http.auditing import audit_only_if
+from app.control.runs.steering import RunControl
+from app.http.dependencies import CurrentCaller, IfMatch
 from app.http.idempotency import Keyed
-from app.http.preconditions import IfMatch
-from app.http.routing import CurrentServices, json_router
+from app.http.parts import Part
+from app.http.routing import json_router
 from app.http.schemas.runs import (
     DeliveryOutline,
     FollowUpAccepted,
@@ -20,16 +19,17 @@ from app.http.schemas.runs import (
     RunIds,
     RunRequest,
     RunView,
+    Triggered,
 )
-from app.http.waiting import why_waiting
-from app.kit.errors import Invalid, NotFound, Refusal
+from app.kit.errors import Invalid, Refusal
 from app.kit.fields import Instant
-from app.kit.identity.authenticators import CurrentCaller
+from app.kit.settings import Settings
+from app.ops.status.runs import RunStatus
 from app.runs.admission.shadow import rehearsed_message
 from app.runs.drafts import FollowUp
-from app.runs.models import Run, RunTrigger, State
+from app.runs.models import RunTrigger, State
 from app.runs.storage.history import RunQuery
-from app.wiring.services import Services
+from app.runs.storage.store import RunStore
 
 router = json_router("runs")
 
@@ -65,96 +65,80 @@ async def _query(
 Filters = Annotated[RunQuery, Depends(_query)]
 
 
-def _view(run: Run, services: Services, *, abridged: bool = False) -> RunView:
-    hidden = {} if services.settings.chat_history_publish_enabled else {"conversation_id": None}
-    return RunView.model_validate(vars(run) | hidden | {"abridged": abridged})
-
-
-def _delivery(run: Run) -> DeliveryOutline | None:
-    named = run.context.model_dump(include={"source", "event"}) if run.context else {}
-    return DeliveryOutline(id=run.run_id, received_at=run.received_at, **named) if run.received_at else None
-
-
-async def _page(query: RunQuery, services: Services) -> list[RunView]:
-    return [_view(each.run, services, abridged=each.abridged) for each in await services.history.page(query)]
-
-
 @router.post("/tasks/{task_id}/run")
 async def run_task(
     task_id: str,
     caller: CurrentCaller,
-    services: CurrentServices,
+    control: Part[RunControl],
     request: Keyed,
     expected: IfMatch,
     given: RunRequest | None = None,
 ) -> Triggered:
     """Queue a run now, whatever the task's trigger and even if it is disabled."""
-    task = await services.tasks.accessible(task_id, caller)
-    run_id = await services.control.start(task, caller.email, given.inputs if given else {}, request, expected)
+    run_id = await control.start(task_id, caller, given.inputs if given else {}, request, expected)
     return Triggered(task_id=task_id, run_id=run_id)
 
 
 @router.get("/tasks/{task_id}/runs")
 async def list_task_runs(
-    task_id: str, query: Filters, caller: CurrentCaller, services: CurrentServices
+    task_id: str, query: Filters, caller: CurrentCaller, status: Part[RunStatus], settings: Part[Settings]
 ) -> list[RunView]:
-    try:
-        caller.require_access(await services.tasks.owner_of(task_id))
-    except NotFound:
-        # CAIPE could leave runs behind when it deleted a task.
-        left = await _page(replace(query, task_id=task_id), services)
-        if not left:
-            raise
-        return [run for run in left if caller.may_access(run.owner_id)]
-    return await _page(replace(query, task_id=task_id), services)
+    found = await status.page_of_task(task_id, query, caller)
+    return [RunView.of(each.run, settings, abridged=each.abridged) for each in found]
 
 
 @router.get("/runs")
 async def list_runs(
-    query: Filters, caller: CurrentCaller, services: CurrentServices, task_id: str | None = None
+    query: Filters, caller: CurrentCaller, status: Part[RunStatus], settings: Part[Settings], task_id: str | None = None
 ) -> list[RunView]:
     """The caller's runs, or everyone's for an admin."""
-    found = await _page(replace(query, owner=caller.scope, task_id=task_id), services)
-    return [run for run in found if caller.may_access(run.owner_id)]
+    found = await status.page(replace(query, task_id=task_id), caller)
+    return [RunView.of(each.run, settings, abridged=each.abridged) for each in found]
 
 
 @router.get("/runs/{run_id}")
-async def get_run(run_id: str, caller: CurrentCaller, services: CurrentServices) -> RunView:
-    run = await services.control.readable(run_id, caller)
-    more = {"message": rehearsed_message(run), "waiting": await why_waiting(run, services), "delivery": _delivery(run)}
-    return _view(run, services).model_copy(update=more)
+async def get_run(
+    run_id: str, caller: CurrentCaller, control: Part[RunControl], status: Part[RunStatus], settings: Part[Settings]
+) -> RunView:
+    run = await control.readable(run_id, caller)
+    waiting, delivery = await status.why_waiting(run), DeliveryOutline.of(run)
+    return RunView.of(run, settings, message=rehearsed_message(run), waiting=waiting, delivery=delivery)
 
 
 @router.post("/runs/{run_id}/cancel", status_code=202)
 async def cancel_run(
-    run_id: str, caller: CurrentCaller, services: CurrentServices, request: Request, expected: Expectation | None = None
+    run_id: str,
+    caller: CurrentCaller,
+    control: Part[RunControl],
+    settings: Part[Settings],
+    expected: Expectation | None = None,
 ) -> RunView:
     """A queued run is cancelled at once, and a running one within about a second.
 
     A run that needs review is dismissed: it becomes `cancelled`, and keeps its `reason` and `error`.
     """
-    run, changed = await services.control.cancel(run_id, caller, expected)
-    audit_only_if(changed, request)
-    return _view(run, services)
+    return RunView.of(await control.cancel(run_id, caller, expected), settings)
 
 
 @router.post("/runs/{run_id}/resume", status_code=202)
 async def resume_run(
-    run_id: str, caller: CurrentCaller, services: CurrentServices, expected: Expectation | None = None
+    run_id: str,
+    caller: CurrentCaller,
+    control: Part[RunControl],
+    settings: Part[Settings],
+    expected: Expectation | None = None,
 ) -> RunView:
     """Queue a new attempt of a run that failed or needs review."""
-    return _view(await services.control.resume(run_id, caller, expected), services)
+    return RunView.of(await control.resume(run_id, caller, expected), settings)
 
 
 @router.post("/runs/resume")
-async def resume_runs(given: RunIds, caller: CurrentCaller, services: CurrentServices) -> list[Resumption]:
+async def resume_runs(given: RunIds, caller: CurrentCaller, control: Part[RunControl]) -> list[Resumption]:
     """Resume several runs, in the order given. One that cannot be resumed does not stop the others."""
     results = []
     for run_id in dict.fromkeys(given.run_ids):
         try:
-            run = await services.control.resume(run_id, caller, given)
-            entry = Entry(action="resume_run", actor=caller.email, via="api", task_id=run.task_id, run_id=run_id)
-            await services.audit.record(entry, [run.owner_id])
+            await control.resume(run_id, caller, given)
             results.append(Resumption(run_id=run_id, resumed=True))
         except Refusal as refusal:
             results.append(Resumption(run_id=run_id, resumed=False, detail=str(refusal)))
@@ -163,21 +147,25 @@ async def resume_runs(given: RunIds, caller: CurrentCaller, services: CurrentSer
 
 @router.post("/tasks/{task_id}/runs/{run_id}/follow-up", status_code=202)
 async def follow_up(
-    task_id: str, run_id: str, given: FollowUpText, caller: CurrentCaller, services: CurrentServices, request: Keyed
+    task_id: str, run_id: str, given: FollowUpText, caller: CurrentCaller, control: Part[RunControl], request: Keyed
 ) -> FollowUpAccepted:
     """Queue a run that continues this one's conversation. As in CAIPE, the task's prompt is sent again before it."""
-    task = await services.tasks.accessible(task_id, caller)
     message = FollowUp(given.user_text.strip(), caller.email, "webui")
-    queued = await services.control.follow_up(task, run_id, message, request)
+    queued = await control.follow_up(task_id, run_id, message, caller, request, "follow_up")
     return FollowUpAccepted(task_id=task_id, run_id=queued, parent_run_id=run_id)
 
 
 @router.post("/runs/{run_id}/follow-up", status_code=202)
 async def follow_up_run(
-    run_id: str, given: FollowUpText, caller: CurrentCaller, services: CurrentServices, request: Keyed
+    run_id: str,
+    given: FollowUpText,
+    caller: CurrentCaller,
+    runs: Part[RunStore],
+    control: Part[RunControl],
+    request: Keyed,
 ) -> FollowUpAccepted:
     """Queue a run that continues this one's conversation with the text."""
-    task = await services.tasks.accessible((await services.runs.get(run_id)).task_id, caller)
+    task_id = (await runs.get(run_id)).task_id
     message = FollowUp(given.user_text.strip(), caller.email, "api", caipe_wording=False)
-    queued = await services.control.follow_up(task, run_id, message, request)
-    return FollowUpAccepted(task_id=task.id, run_id=queued, parent_run_id=run_id)
+    queued = await control.follow_up(task_id, run_id, message, caller, request, "follow_up_run")
+    return FollowUpAccepted(task_id=task_id, run_id=queued, parent_run_id=run_id)

@@ -6,17 +6,23 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 from pymongo.errors import PyMongoError
 
-from app.http.routing import API, PROBLEMS, CurrentServices, Problem
+from app.http.parts import Part
+from app.http.routing import API, PROBLEMS
+from app.http.schemas.service import Problem
 from app.kit.bodies import decompressed, read_raw_body
 from app.kit.errors import Refusal
 from app.kit.problems import outage
+from app.kit.settings import Settings
 from app.senders.delivery import Delivery
 from app.senders.payload import Payload
 from app.senders.providers import ACORNOPS_TIMESTAMP
 from app.triggers.webhooks.buffer import BufferedDelivery
 from app.triggers.webhooks.dialects.acornops import AcornOps, AcornOpsProblem, AcornOpsReceipt
 from app.triggers.webhooks.dialects.agentfleet import AgentfleetReceipt
+from app.triggers.webhooks.endpoints import Endpoints
+from app.triggers.webhooks.follow_ups import FollowUps
 from app.triggers.webhooks.receipts import Accepted, Ignored, reply
+from app.triggers.webhooks.receiver import Receiver
 
 RECEIPTS: dict[int | str, dict[str, Any]] = PROBLEMS | {
     200: {
@@ -54,10 +60,12 @@ async def read_delivery(request: Request, limit: int) -> Delivery:
     name="receive_agentfleet_delivery",
 )
 @router.post(API + "/hooks/{task_id}", status_code=202, responses=IN_ANY_DIALECT, openapi_extra=SIGNED_BODY)
-async def receive_delivery(task_id: str, request: Request, services: CurrentServices) -> Response:
+async def receive_delivery(
+    task_id: str, request: Request, receiver: Part[Receiver], endpoints: Part[Endpoints]
+) -> Response:
     """The providers `agentfleet` and `acornops` answer in their senders' own forms: see docs/triggers.md."""
     try:
-        return await services.receiver.receive(services.hooks, task_id, partial(read_delivery, request))
+        return await receiver.receive(endpoints, task_id, partial(read_delivery, request))
     except (Refusal, PyMongoError) as failure:
         # The task may be unknown or disabled, and the form of the reply must not tell which. So the request picks it.
         if ACORNOPS_TIMESTAMP.header not in request.headers:
@@ -66,15 +74,22 @@ async def receive_delivery(task_id: str, request: Request, services: CurrentServ
 
 
 @router.post(API + "/hooks/{task_id}/follow-up", status_code=202, openapi_extra=SIGNED_BODY)
-async def receive_follow_up(task_id: str, request: Request, services: CurrentServices) -> Response:
-    delivery = await read_delivery(request, services.settings.webhook_max_payload_bytes)
+async def receive_follow_up(
+    task_id: str,
+    request: Request,
+    settings: Part[Settings],
+    endpoints: Part[Endpoints],
+    follow_ups: Part[FollowUps],
+    receiver: Part[Receiver],
+) -> Response:
+    delivery = await read_delivery(request, settings.webhook_max_payload_bytes)
 
     async def store(entry: BufferedDelivery) -> Accepted:
         entry.end_with_request()  # a bridge tries again by itself
-        task, trigger = await entry.retry(partial(services.hooks.webhook_task, task_id))
-        return await entry.retry(partial(services.follow_ups.receive, task, trigger, delivery))
+        task, trigger = await entry.retry(partial(endpoints.webhook_task, task_id))
+        return await entry.retry(partial(follow_ups.receive, task, trigger, delivery))
 
-    return reply(await services.receiver.buffer.serve(task_id, delivery, store))
+    return reply(await receiver.buffer.serve(task_id, delivery, store))
 
 
 async def confirm_url() -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""Playbooks as requests and replies."""
+"""Playbooks and templates as requests and replies."""
 
 from datetime import datetime
 from typing import Any, Self
@@ -8,8 +8,10 @@ from pydantic import BaseModel, Field, model_validator
 from app.definitions.playbooks.models import Draft, Latest, Origin, Playbook, PlaybookDefinition, Version
 from app.definitions.tasks.breakage import BrokenTask
 from app.kit.comparing import same_json
-from app.kit.fields import without
+from app.kit.fields import AgentId, Name, without
 from app.kit.validation import FieldError
+from app.ops.templates.catalog import Template
+from app.ops.templates.readiness import TemplateStatus
 
 
 class PlaybookView(Draft):
@@ -68,3 +70,14 @@ class PublishCheck(BaseModel):
 
 class Published(PublishCheck, VersionView):
     pass
+
+
+class TemplateView(TemplateStatus, Template):
+    name: str
+    description: str | None
+
+
+class CloneRequest(BaseModel):
+    name: Name | None = Field(None, description="Otherwise the template's.")
+    agents: dict[AgentId, AgentId] = Field({}, description="The agent for each role.")
+    dynamic_agent_id: AgentId | None = Field(None, description="The agent for every other role. Otherwise the task's.")

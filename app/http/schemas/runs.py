@@ -1,18 +1,16 @@
-"""Runs as requests and replies."""
+"""Runs and approvals as requests and replies."""
 
 from datetime import datetime
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, Field, computed_field
 
 from app.control.runs.expectations import Expectation
 from app.kit.fields import Inputs, NotBlank
-from app.runs.models import RunRecord, Status
-
-
-class Waiting(BaseModel):
-    message: str
-    behind_run_id: str | None = Field(None, description="The run that has to finish first.")
+from app.kit.settings import Settings
+from app.ops.status.runs import Waiting
+from app.runs.approvals.models import Approval
+from app.runs.models import Run, RunRecord, Status
 
 
 class DeliveryOutline(BaseModel):
@@ -20,6 +18,11 @@ class DeliveryOutline(BaseModel):
     received_at: datetime
     source: str | None = None
     event: str | None = None
+
+    @classmethod
+    def of(cls, run: Run) -> Self | None:
+        named = run.context.model_dump(include={"source", "event"}) if run.context else {}
+        return cls(id=run.run_id, received_at=run.received_at, **named) if run.received_at else None
 
 
 class RunView(RunRecord):
@@ -29,6 +32,11 @@ class RunView(RunRecord):
     delivery: DeliveryOutline | None = Field(None, description="Of a run read by its id: what started it.")
     resumed_by: str | None = Field(None, description="Who last resumed it.")
 
+    @classmethod
+    def of(cls, run: Run, settings: Settings, **more: Any) -> Self:
+        hidden = {} if settings.chat_history_publish_enabled else {"conversation_id": None}
+        return cls.model_validate(vars(run) | hidden | more)
+
     @computed_field  # type: ignore[prop-decorator]
     @property
     def status(self) -> Status:
@@ -37,7 +45,7 @@ class RunView(RunRecord):
     @computed_field  # type: ignore[prop-decorator]
     @property
     def running_seconds(self) -> float | None:
-        """Spent in calls to agents, without any wait for a turn, a person or an event. Null if none is known."""
+        """Spent in calls to agents, without any wait for a worker, a person or an event. Null if none is known."""
         if self.trigger is None and self.finished_at and self.reason is None:  # CAIPE's own runs never waited
             return (self.finished_at - self.started_at).total_seconds()
         return sum(attempt.running_seconds for attempt in self.attempts) or None
@@ -66,3 +74,28 @@ class FollowUpAccepted(BaseModel):
     task_id: str
     run_id: str
     parent_run_id: str
+
+
+class Triggered(BaseModel):
+    status: Literal["triggered"] = "triggered"
+    task_id: str
+    run_id: str
+
+
+class ApprovalView(Approval):
+    run_id: str
+    task_id: str
+    task_name: str
+    owner_id: str | None
+    step_name: str
+    dynamic_agent_id: str | None
+
+    @classmethod
+    def of(cls, run: Run, approval: Approval, **more: Any) -> Self:
+        step = run.steps[approval.step]
+        facts = run.model_dump(include={"run_id", "task_id", "task_name", "owner_id"})
+        return cls(**vars(approval), **facts, step_name=step.name, dynamic_agent_id=step.dynamic_agent_id, **more)
+
+
+class ApprovalDetail(ApprovalView):
+    prompt: str | None = Field(description="While a gate is pending: what the agent will be sent, with any payload.")

@@ -3,11 +3,10 @@
 import hmac
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
-from typing import Annotated
 
 import httpx
 import structlog
-from fastapi import Depends, Query, Request
+from starlette.requests import Request
 
 from app.kit.errors import CannotStart, Forbidden, Unauthorized
 from app.kit.identity.caller import Caller
@@ -25,22 +24,24 @@ LOOPBACK = ("127.0.0.1", "::1", "localhost")
 log = structlog.get_logger()
 
 
-async def require_trusted_proxy(request: Request) -> None:
-    """Judges the socket's peer. A forwarded address would be only the sender's own word."""
-    proxies: TrustedProxies = request.app.state.proxies
-    peer = request.client.host if request.client else None
-    if not (peer and await proxies.include(peer)):
-        log.warning("untrusted_proxy_refused", peer=peer)
-        raise Forbidden(f"This port believes only the CAIPE UI, and {peer} is not among TRUSTED_PROXIES.")
+@dataclass(frozen=True)
+class ProxyAuthenticator:
+    proxies: TrustedProxies
 
+    async def __call__(self, request: Request) -> Caller:
+        await self.require_trusted_peer(request)
+        headers = request.headers
+        if not (email := headers.get(EMAIL_HEADER)):
+            raise Unauthorized("The request has no X-Authenticated-User-Email header.")
+        is_admin = headers.get("x-authenticated-user-is-admin", "").lower() == "true"
+        return Caller(email, headers.get("x-authenticated-user-sub") or None, is_admin)
 
-async def trust_proxy(request: Request) -> Caller:
-    await require_trusted_proxy(request)
-    headers = request.headers
-    if not (email := headers.get(EMAIL_HEADER)):
-        raise Unauthorized("The request has no X-Authenticated-User-Email header.")
-    is_admin = headers.get("x-authenticated-user-is-admin", "").lower() == "true"
-    return Caller(email, headers.get("x-authenticated-user-sub") or None, is_admin)
+    async def require_trusted_peer(self, request: Request) -> None:
+        """Judges the socket's peer. A forwarded address would be only the sender's own word."""
+        peer = request.client.host if request.client else None
+        if not (peer and await self.proxies.include(peer)):
+            log.warning("untrusted_proxy_refused", peer=peer)
+            raise Forbidden(f"This port believes only the CAIPE UI, and {peer} is not among TRUSTED_PROXIES.")
 
 
 def bearer(headers: Mapping[str, str]) -> str:
@@ -79,7 +80,7 @@ def oidc_authenticator(settings: Settings, http: httpx.AsyncClient) -> OidcAuthe
 
 def main_authenticator(settings: Settings, oidc: OidcAuthenticator | None) -> Authenticator:
     if settings.auth_mode == "proxy":
-        return trust_proxy
+        return ProxyAuthenticator(TrustedProxies(settings.trusted_proxies))
     if settings.auth_mode == "local":
         if not settings.local_token or not (settings.host in LOOPBACK or settings.local_in_container):
             raise CannotStart("AUTH_MODE=local needs LOCAL_TOKEN and a loopback HOST; `autonomous dev` sets both")
@@ -90,15 +91,3 @@ def main_authenticator(settings: Settings, oidc: OidcAuthenticator | None) -> Au
             "behind the CAIPE UI, set AUTH_MODE=proxy to trust its identity headers"
         )
     return oidc
-
-
-async def current_caller(request: Request) -> Caller:
-    """Worked out once for each request."""
-    authenticate: Authenticator = request.app.state.authenticate
-    caller: Caller = getattr(request.state, "caller", None) or await authenticate(request)
-    request.state.caller = caller
-    return caller
-
-
-Mine = Annotated[bool, Query(description="For an admin: only their own.")]
-CurrentCaller = Annotated[Caller, Depends(current_caller)]

@@ -8,14 +8,17 @@ from typing import Any, Literal, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
+from app.control.playbooks import PlaybookEditor
 from app.control.tasks.editing import Saved, TaskEditor, require_agent
 from app.control.tasks.schedule_saving import with_standard_schedule
 from app.definitions.playbooks.models import Playbook, PlaybookDefinition, PlaybookRef
+from app.definitions.playbooks.store import PlaybookStore
 from app.definitions.tasks.breakage import Breakage
 from app.definitions.tasks.filters import TaskFilter
 from app.definitions.tasks.models import Task
 from app.definitions.tasks.schedule_policy import schedule_in_words
 from app.definitions.tasks.schemas import TaskInput
+from app.definitions.tasks.store import TaskStore
 from app.kit.comparing import same_json
 from app.kit.errors import BadRequest, Conflict, Outdated, Refusal, Unavailable
 from app.kit.fields import AgentId, pick
@@ -32,7 +35,10 @@ TRIES = 10
 
 @dataclass(frozen=True)
 class Applier:
+    tasks: TaskStore
     editor: TaskEditor
+    playbooks: PlaybookStore
+    playbook_editor: PlaybookEditor
     caller: Caller
 
     async def apply(self, manifest: Manifest) -> AsyncIterator[Change | Mistake]:
@@ -55,26 +61,26 @@ class Applier:
 
     async def _playbook(self, entry: PlaybookEntry, task_keys: Collection[str]) -> Change:
         """The tasks with these keys are in the manifest, and are checked when their turn comes."""
-        library, owner = self.editor.playbooks, self.caller.email
+        owner = self.caller.email
         wanted = PlaybookDefinition(
             **pick(entry, PlaybookDefinition.model_fields) | {"fallback": await self._by_id(entry.fallback)}
         )
-        stored = await self._own(library.store.find, entry.key)
+        stored = await self._own(self.playbooks.find, entry.key)
         its_id = stored.id if stored else new_id(entry.key, owner)
-        latest = await library.store.version(PlaybookRef(id=its_id))
+        latest = await self.playbooks.version(PlaybookRef(id=its_id))
         before = written_playbook(entry.key, latest.definition, owner) if latest else None
         change = _change("playbook", its_id, before, written_playbook(entry.key, wanted, owner))
         if change.action != "unchanged":
             if stored is None:
-                await library.create(wanted, self.caller, chosen_id=its_id)
+                await self.playbook_editor.create(wanted, self.caller, chosen_id=its_id)
             elif not same_json(stored.draft, wanted):
                 if latest is None or not same_json(stored.draft, latest.definition):
                     change.notes.append("This replaces a draft that was never published.")
-                await library.update(its_id, wanted, self.caller)
-            latest = await library.publish(its_id, self.caller)
+                await self.playbook_editor.update(its_id, wanted, self.caller)
+            latest = await self.playbook_editor.publish(its_id, self.caller)
             change.notes += [
                 f"This breaks the task {each.task_id}, which is not in these files: {each.reason}"
-                for each in await Breakage(self.editor.store, library.store).by(latest, owner)
+                for each in await Breakage(self.tasks, self.playbooks).by(latest, owner)
                 if key_of(each.task_id, owner) not in task_keys
             ]
         return change.model_copy(update={"version": latest and latest.version})
@@ -83,7 +89,7 @@ class Applier:
         owner = self.caller.email
         references = {name: await self._by_id(getattr(entry, name)) for name in ("playbook", "fallback")}
         entry = entry.model_copy(update=references)
-        stored = await self._own(self.editor.store.find, entry.key)
+        stored = await self._own(self.tasks.find, entry.key)
         its_id = stored.id if stored else new_id(entry.key, owner)
         entry = with_standard_schedule(_with_agent(entry, stored), its_id)
         refusal = _standing_refusal(stored, entry) if stored and entry.enabled else None
@@ -113,7 +119,7 @@ class Applier:
         return change
 
     async def _by_id(self, ref: PlaybookRef | None) -> PlaybookRef | None:
-        found = await self._own(self.editor.playbooks.store.find, ref.id) if ref else None
+        found = await self._own(self.playbooks.find, ref.id) if ref else None
         return ref.model_copy(update={"id": found.id}) if ref and found else ref
 
     async def _own(self, find: Callable[[str], Awaitable[Stored | None]], key: str) -> Stored | None:
@@ -127,7 +133,7 @@ class Applier:
 
     async def export(self) -> dict[str, list[Any]]:
         """Playbooks as they were last published. Any warnings are under a key that `apply` ignores."""
-        owner, store = self.caller.email, self.editor.playbooks.store
+        owner, store = self.caller.email, self.playbooks
         playbooks = [
             written_playbook(key_of(each.id, owner), latest.definition, owner)
             for each in await store.search(owner, after="", limit=0)
@@ -135,7 +141,7 @@ class Applier:
         ]
         own = [
             (key_of(each.id, owner), each)
-            async for each in self.editor.store.search(TaskFilter(owner=owner))
+            async for each in self.tasks.search(TaskFilter(owner=owner))
             if self.caller.owns(each.owner_id)
         ]
         tasks = [written_task(key, each, owner) for key, each in own]

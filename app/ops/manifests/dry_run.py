@@ -1,7 +1,5 @@
 """Stores that read what is there and write nothing, so that a dry run meets the very rules that a real one does."""
 
-from collections.abc import Awaitable, Callable
-
 from app.definitions.playbooks.models import Playbook, PlaybookRef, Version
 from app.definitions.playbooks.store import PlaybookStore
 from app.definitions.tasks.models import Task
@@ -13,8 +11,8 @@ class DryRunTaskStore(TaskStore):
     async def insert(self, task: Task) -> bool:
         return True
 
-    async def edit(self, task_id: str, change: Callable[[Task], Awaitable[Task]]) -> Task:
-        return await change(await self.get(task_id))
+    async def replace(self, stored: Task, edited: Task) -> bool:
+        return True
 
 
 class DryRunPlaybookStore(PlaybookStore):

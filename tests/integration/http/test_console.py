@@ -10,10 +10,10 @@ import httpx
 import pytest
 
 from app.http.console.link import sign_in_link
-from app.http.console.task_list import TASKS_A_PAGE
 from app.http.console.views import RUNS_A_CHART
 from app.kit.clock import now
 from app.kit.ports import free_port
+from app.ops.status.task_list import TASKS_A_PAGE
 from tests.support import hostile
 from tests.support.deployment import deploy
 from tests.support.issuer import StandInIssuer

@@ -2,10 +2,13 @@
 
 from dataclasses import dataclass
 
+from app.control.audit import AuditTrail
 from app.definitions.tasks.models import Task
 from app.definitions.tasks.triggers import InboundTrigger, WebhookTrigger
 from app.kit.errors import Conflict, Refusal
+from app.kit.etags import Precondition
 from app.kit.idempotency import KeyedRequest
+from app.kit.identity.caller import Caller
 from app.senders.delivery import can_keep_header
 from app.triggers.deliveries.history import DeliveryHistory
 from app.triggers.deliveries.outcomes import DeliveryOutcome
@@ -18,39 +21,47 @@ class Replayer:
 
     deliveries: DeliveryHistory
     gateway: DeliveryPipeline
+    audit: AuditTrail
 
     async def replay(
-        self, task: Task, delivery_id: str, by: str, request: KeyedRequest | None = None
+        self, task: Task, delivery_id: str, caller: Caller, request: KeyedRequest | None, expected: Precondition
     ) -> DeliveryOutcome:
         run_id = request.id_for(delivery_id) if request else None
         if run_id and await self.deliveries.has_run(run_id):  # whatever has become of the task since
             return DeliveryOutcome("accepted", run_id)
-        _require_listening(task)
+        _require_listening(task, expected)
         kept = await self.deliveries.get(task.id, delivery_id)
         if kept.context is None:
             gone = "has expired" if kept.summary.outcome in ("accepted", "duplicate") else "was never kept"
             raise Conflict(f"The delivery's body {gone}, so only its sender can send it again.")
         run = await self.gateway.rehearse(
-            _for_replay(task), kept.context, run_id=run_id, requested_by=by, replay_of=delivery_id
+            _for_replay(task), kept.context, run_id=run_id, requested_by=caller.email, replay_of=delivery_id
         )
-        return run if isinstance(run, DeliveryOutcome) else await self.gateway.admit(run, kept.claim)
+        if isinstance(run, DeliveryOutcome):
+            return run
+        ids = {"task_id": task.id, "delivery_id": delivery_id, "run_id": run.run_id}
+        async with self.audit.recording(caller, "replay_delivery", [task.owner_id], run.run_id, **ids) as entry:
+            outcome = await self.gateway.admit(run, kept.claim)
+            entry.confirmed = outcome.kind == "accepted"
+        return outcome
 
     async def replay_all(
-        self, task: Task, delivery_ids: list[str], by: str, request: KeyedRequest | None = None
+        self, task: Task, delivery_ids: list[str], caller: Caller, request: KeyedRequest | None, expected: Precondition
     ) -> dict[str, DeliveryOutcome]:
         """In the order in which they came. One that cannot be replayed does not stop the others."""
         if not (request and request.answered):
-            _require_listening(task)
+            _require_listening(task, expected)
         outcomes = {}
         for delivery_id in await self.deliveries.oldest_first(task.id, delivery_ids):
             try:
-                outcomes[delivery_id] = await self.replay(task, delivery_id, by, request)
+                outcomes[delivery_id] = await self.replay(task, delivery_id, caller, request, expected)
             except Refusal as refusal:
                 outcomes[delivery_id] = DeliveryOutcome.refused(refusal)
         return outcomes
 
 
-def _require_listening(task: Task) -> None:
+def _require_listening(task: Task, expected: Precondition) -> None:
+    expected.require(task.etag)
     if not (task.enabled and isinstance(task.trigger, InboundTrigger)):
         raise Conflict("Only an enabled webhook or event task can replay a delivery.")
 

@@ -1,0 +1,112 @@
+"""Writing, publishing and deleting playbooks."""
+
+from contextlib import AbstractAsyncContextManager, suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+from app.control.audit import AuditEntry, AuditTrail, NoAudit, edited_fields
+from app.definitions.playbooks.library import Library
+from app.definitions.playbooks.models import Draft, Origin, Playbook, PlaybookRef, Version
+from app.definitions.playbooks.store import PlaybookStore
+from app.kit.clock import now
+from app.kit.errors import Conflict, Outdated
+from app.kit.etags import UNCONDITIONAL, Precondition
+from app.kit.idempotency import KeyedRequest
+from app.kit.identity.caller import Caller
+from app.kit.ids import candidate_ids
+from app.kit.stored import keeping_unknown
+
+
+@dataclass(frozen=True)
+class PlaybookEditor:
+    store: PlaybookStore
+    library: Library
+    audit: AuditTrail
+
+    async def create(
+        self,
+        draft: Draft,
+        caller: Caller,
+        cloned_from: Origin | None = None,
+        chosen_id: str | None = None,
+        *,
+        request: KeyedRequest | None = None,
+    ) -> Playbook:
+        for playbook_id in [chosen_id] if chosen_id else candidate_ids(draft.name, "playbook"):
+            if request:
+                if first := await self.store.created_by(request.id):
+                    return first
+                request.require_unanswered()
+            await self.library.check(draft, caller.email)
+            playbook = Playbook(
+                id=playbook_id,
+                owner_id=caller.email,
+                draft=draft,
+                cloned_from=cloned_from,
+                updated_at=now(),
+                request_id=request.id if request else None,
+            )
+            action = "clone_template" if cloned_from else "create_playbook"
+            subject = playbook.request_id or playbook_id  # a retry of the request may choose another id
+            async with self.audit.recording(caller, action, [caller.email], subject, playbook_id=playbook_id) as entry:
+                entry.confirmed = await self.store.insert(playbook)
+            if entry.confirmed:
+                return playbook
+        raise Outdated("Too many playbooks have this name. Choose another.")
+
+    async def update(
+        self, playbook_id: str, draft: Draft, caller: Caller, expected: Precondition = UNCONDITIONAL
+    ) -> Playbook:
+        while True:
+            stored = await self.library.accessible(playbook_id, caller, expected)
+            await self.library.check(draft, stored.owner_id)
+            playbook = stored.edited(keeping_unknown(draft, stored.draft))
+            fields = edited_fields(stored.draft.model_dump(), playbook.draft.model_dump())
+            with suppress(Outdated):
+                async with self._recording(caller, "update_playbook", stored, fields=fields) as entry:
+                    await self.store.replace(playbook)
+                    entry.confirmed = bool(fields)
+                return playbook
+
+    async def publish(self, playbook_id: str, caller: Caller, expected: Precondition = UNCONDITIONAL) -> Version:
+        """A draft that has not changed since it was last published gives that version again."""
+        while True:
+            # Read before the draft: if a newer draft is published meanwhile, it takes the number and we look again.
+            latest = await self.store.version(PlaybookRef(id=playbook_id))
+            playbook = await self.library.accessible(playbook_id, caller, expected)
+            if (version := await self.library.next_version(playbook, latest, caller)) is latest:
+                return version
+            async with self._recording(caller, "publish_playbook", playbook) as entry:
+                entry.confirmed = await self.store.add_version(version)
+            if entry.confirmed:
+                return version
+
+    async def delete(self, playbook_id: str, caller: Caller, expected: Precondition = UNCONDITIONAL) -> None:
+        while True:
+            playbook = await self.library.accessible(playbook_id, caller, expected)
+            if users := await self.store.users(playbook_id):
+                raise Conflict(f"The playbook is in use by {', '.join(users[:10])}.")
+            with suppress(Outdated):
+                async with self._recording(caller, "delete_playbook", playbook) as entry:
+                    await self.store.delete(playbook)
+                    entry.confirmed = True
+                return
+
+    async def copy_for(self, owner_id: str, ref: PlaybookRef, *, with_fallback: bool = True) -> PlaybookRef:
+        """For a hand-over: the version in use, as a playbook that the last owner can no longer change."""
+        playbook, version = await self.store.find(ref.id), await self.store.version(ref)
+        if not (playbook and version) or playbook.owner_id.lower() == owner_id.lower():
+            return ref
+        fallback = version.definition.fallback if with_fallback else None  # a fallback's own never runs
+        fallback = fallback and await self.copy_for(owner_id, fallback, with_fallback=False)
+        owner, editor = Caller(owner_id, None, is_admin=False), replace(self, audit=NoAudit())
+        copy = await editor.create(version.definition.model_copy(update={"fallback": fallback}), owner)
+        published = await editor.publish(copy.id, owner)
+        return published.ref if ref.version else PlaybookRef(id=copy.id)
+
+    def _recording(
+        self, caller: Caller, action: str, playbook: Playbook, **facts: Any
+    ) -> AbstractAsyncContextManager[AuditEntry]:
+        return self.audit.recording(
+            caller, action, [playbook.owner_id], playbook.id, playbook.updated_at, playbook_id=playbook.id, **facts
+        )

@@ -1,0 +1,74 @@
+"""What people ask of tasks. Each change is stored, and then put in force."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from datetime import datetime
+
+from app.control.audit import Actor, AuditTrail
+from app.control.runs.hand_over import HandOver
+from app.control.tasks.editing import Saved, TaskEditor
+from app.control.tasks.sync import TaskSync
+from app.definitions.tasks.models import Pause, Task
+from app.definitions.tasks.schemas import NewOwner, TaskInput
+from app.definitions.tasks.store import TaskStore
+from app.kit.errors import Conflict
+from app.kit.etags import UNCONDITIONAL, Precondition
+from app.kit.idempotency import KeyedRequest
+from app.kit.identity.caller import Caller
+from app.outputs.chat.threads import ChatThreads
+
+
+@dataclass(frozen=True)
+class TaskControl:
+    tasks: TaskStore
+    editor: TaskEditor
+    sync: TaskSync
+    runs_hand_over: HandOver
+    chat: ChatThreads
+    audit: AuditTrail
+    spent_budget: Callable[[Task], Awaitable[str | None]]
+
+    async def create(self, given: TaskInput, caller: Caller, request: KeyedRequest | None) -> Saved:
+        return await self._in_force(await self.editor.create(given, caller, request=request))
+
+    async def update(self, task_id: str, given: TaskInput, caller: Caller, expected: Precondition) -> Saved:
+        return await self._in_force(await self.editor.update(task_id, given, caller, expected=expected))
+
+    async def disable(self, task_id: str, actor: Actor) -> Task:
+        task = await self.editor.amend(task_id, {"enabled": False}, actor, "disable_task")
+        await self.sync.after_edit(task_id)
+        return task
+
+    async def delete(self, task_id: str, actor: Actor, expected: Precondition = UNCONDITIONAL) -> None:
+        owner = await self.tasks.owner_of(task_id)
+        if isinstance(actor, Caller):
+            actor.require_access(owner)
+        async with self.audit.recording(actor, "delete_task", [owner], task_id, task_id=task_id) as entry:
+            entry.confirmed = await self.tasks.delete(task_id, expected)
+        await self.sync.delete(task_id)
+
+    async def hand_over(self, task_id: str, owner: NewOwner, caller: Caller, expected: Precondition) -> Saved:
+        caller.require_admin()
+        expected.require((await self.tasks.get(task_id)).etag)  # now too, so that a refusal unshares nothing
+        await self.chat.unshare(task_id)
+        task = await self.editor.hand_over(task_id, owner, caller, expected)
+        await self.runs_hand_over.move_runs(task)
+        await self.chat.move_thread(task)
+        return await self._in_force(Saved(task))
+
+    async def pause(self, task_id: str, caller: Caller, expected: Precondition) -> Saved:
+        await self.tasks.accessible(task_id, caller)
+        pause = Pause(reason=f"Paused by {caller.email}.")
+        return await self._in_force(Saved(await self.editor.pause(task_id, pause, caller, expected)))
+
+    async def resume(self, task_id: str, caller: Caller, expected: Precondition, since: datetime | None) -> Saved:
+        task = await self.tasks.accessible(task_id, caller)
+        if task.paused and task.paused.cause == "budget" and (spent := await self.spent_budget(task)):
+            raise Conflict(
+                f"The task cannot be resumed: {spent}. It resumes at midnight UTC, or once the limit is raised."
+            )
+        return await self._in_force(Saved(await self.editor.pause(task_id, None, caller, expected, since)))
+
+    async def _in_force(self, saved: Saved) -> Saved:
+        await self.sync.after_edit(saved.task.id)
+        return saved

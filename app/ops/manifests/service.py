@@ -1,0 +1,83 @@
+"""Applying a manifest: all of it as a dry run first, and then in earnest."""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+from pymongo.errors import PyMongoError
+
+from app.control.audit import NoAudit
+from app.control.playbooks import PlaybookEditor
+from app.control.tasks.editing import TaskEditor
+from app.control.tasks.sync import TaskSync
+from app.definitions.playbooks.library import Library
+from app.definitions.playbooks.store import PlaybookStore
+from app.definitions.tasks.store import TaskStore
+from app.kit.errors import Unavailable
+from app.kit.identity.caller import Caller
+from app.kit.storage.mongo import Database
+from app.ops.manifests.applying import Applier
+from app.ops.manifests.dry_run import DryRunPlaybookStore, DryRunTaskStore
+from app.ops.manifests.forms import InvalidManifest
+from app.ops.manifests.models import Applied, Change, Manifest, Mistake
+
+
+@dataclass(frozen=True)
+class Manifests:
+    database: Database
+    tasks: TaskStore
+    editor: TaskEditor
+    playbooks: PlaybookStore
+    library: Library
+    playbook_editor: PlaybookEditor
+    sync: TaskSync
+
+    async def apply(self, manifest: Manifest, caller: Caller, *, dry_run: bool) -> Applied:
+        """Raises `InvalidManifest`, and changes nothing, if the dry run finds a mistake."""
+        planned = await self._dry_run(manifest, caller)
+        if dry_run or all(change.action == "unchanged" for change in planned):
+            return Applied(dry_run=dry_run, changes=planned)
+        return await self._carry_out(manifest, caller)
+
+    async def export(self, caller: Caller) -> dict[str, list[Any]]:
+        return await self._applier(caller).export()
+
+    def _applier(self, caller: Caller) -> Applier:
+        return Applier(self.tasks, self.editor, self.playbooks, self.playbook_editor, caller)
+
+    async def _dry_run(self, manifest: Manifest, caller: Caller) -> list[Change]:
+        tasks, playbooks = DryRunTaskStore(self.database), DryRunPlaybookStore(self.database)
+        library = replace(self.library, store=playbooks)
+        editor = replace(self.editor, store=tasks, playbooks=library, audit=NoAudit())
+        applier = Applier(tasks, editor, playbooks, PlaybookEditor(playbooks, library, NoAudit()), caller)
+        results = [result async for result in applier.apply(manifest)]
+        if mistakes := [result for result in results if isinstance(result, Mistake)]:
+            raise InvalidManifest(mistakes)
+        return [result.model_copy(update={"webhook_setup": None}) for result in results if isinstance(result, Change)]
+
+    async def _carry_out(self, manifest: Manifest, caller: Caller) -> Applied:
+        """If it has to stop part-way, it still tells what it did, since that includes secrets that are shown once."""
+        applied = Applied(dry_run=False, changes=[])
+        try:
+            async for result in self._applier(caller).apply(manifest):
+                if isinstance(result, Mistake):
+                    applied.stopped = f"{'.'.join(map(str, result.path))}: {result.message}"
+                    break
+                applied.changes.append(result)
+        except Unavailable as reason:
+            applied.stopped = str(reason)
+        except PyMongoError:
+            applied.stopped = "MongoDB is unavailable."
+        edited = [change for change in applied.changes if change.kind == "task" and change.action != "unchanged"]
+        await asyncio.gather(*map(self._put_in_force, edited))
+        return applied
+
+    async def _put_in_force(self, change: Change) -> None:
+        """A misspelt agent is no reason to refuse a task, but its owner should hear of it now."""
+        await self.sync.after_edit(change.id)
+        with suppress(PyMongoError):
+            task = await self.tasks.find(change.id)
+            ack = task.last_ack if task else None
+            if ack and ack.ack_status == "failed" and not any(ack.ack_detail in note for note in change.notes):
+                change.notes.append(f"It cannot use its agent: {ack.ack_detail}")

@@ -1,0 +1,1 @@
+"""How tasks and runs are doing, worked out when someone asks."""

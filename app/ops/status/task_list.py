@@ -1,0 +1,128 @@
+"""Tasks as the console lists them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from pydantic import BaseModel, Field
+
+from app.cron.timetable import InvalidSchedule
+from app.definitions.tasks.documents import StoredTask, UnreadableTask
+from app.definitions.tasks.filters import TaskFilter
+from app.definitions.tasks.models import Task
+from app.definitions.tasks.schedule_policy import SchedulePolicy
+from app.definitions.tasks.store import TaskStore, no_such_task
+from app.ops.status.conditions import GROUPS, Group, TaskCondition, TaskConditions
+from app.runs.storage.outlines import RunOutline
+from app.runs.storage.store import RunStore
+
+TASKS_A_PAGE = 50
+RUNS_A_ROW = 10
+NAMED_A_GROUP = 5
+
+Conditions = Mapping[str, list[TaskCondition]]
+
+
+class TaskQuery(BaseModel):
+    search: str = Field("", max_length=200, pattern=r"^[^\x00]*$")
+    show: Group | None = None
+    sort: Literal["agent", "name"] | Group = Field("agent", description="A group comes first, and then the rest.")
+    page: int = Field(0, ge=0, le=10**6)
+    everyone: bool = False
+    shown: str = Field("", description="The ids on the screen, joined by slashes.")
+
+
+@dataclass
+class ListedTask:
+    id: str
+    name: str
+    conditions: list[TaskCondition]
+    runs: list[RunOutline]
+    task: Task | None = None  # None if it is unreadable
+    problem: str | None = None
+
+
+@dataclass(frozen=True)
+class Listing:
+    rows: list[ListedTask]
+    departed: list[ListedTask]
+    total: int
+
+
+@dataclass(frozen=True)
+class TaskList:
+    """An owner of None stands for everyone."""
+
+    tasks: TaskStore
+    runs: RunStore
+    conditions: TaskConditions
+    schedule_policy: SchedulePolicy
+
+    async def page(self, owner: str | None, asked: TaskQuery) -> tuple[Listing, int]:
+        """With the number of the page: the one asked for, or else the last."""
+        ids = await self._ids(owner, asked.search, by_name=asked.sort != "agent")
+        conditions: Conditions = {}
+        if asked.show or asked.sort in GROUPS:
+            conditions = await self.conditions.of(owner, ids)
+        if asked.show:
+            ids = _members(asked.show, conditions)
+        if asked.sort in GROUPS:
+            ids = _first(_gravest_first(_members(asked.sort, conditions), conditions), among=ids)
+        page = min(asked.page, max(0, len(ids) - 1) // TASKS_A_PAGE)
+        on_page = ids[page * TASKS_A_PAGE :][:TASKS_A_PAGE]
+        return await self._listing(owner, on_page, asked.shown, conditions, len(ids)), page
+
+    async def summary(self, owner: str | None, shown: str) -> tuple[Listing, dict[Group, int]]:
+        """The gravest tasks that need attention, then the first that are paused, with the size of each group."""
+        conditions = await self.conditions.of(owner, await self._ids(owner, "", by_name=True))
+        groups = {group: _members(group, conditions) for group in GROUPS}
+        gravest = _gravest_first(groups["attention"], conditions)[:NAMED_A_GROUP]
+        paused = [task_id for task_id in groups["paused"] if task_id not in gravest][:NAMED_A_GROUP]
+        listing = await self._listing(owner, gravest + paused, shown, conditions, len(conditions))
+        return listing, {group: len(ids) for group, ids in groups.items()}
+
+    async def one(self, owner: str | None, task_id: str) -> ListedTask:
+        if rows := await self._rows(owner, [task_id], {}):
+            return rows[0]
+        raise no_such_task()
+
+    async def _listing(self, owner: str | None, ids: list[str], shown: str, known: Conditions, total: int) -> Listing:
+        rows = await self._rows(owner, [*ids, *shown.split("/")[:TASKS_A_PAGE]], known)
+        return Listing([row for row in rows if row.id in ids], [row for row in rows if row.id not in ids], total)
+
+    async def _rows(self, owner: str | None, ids: Sequence[str], known: Conditions) -> list[ListedTask]:
+        """In this order. The conditions that are `known` are not looked up again."""
+        ids = list(dict.fromkeys(ids))
+        tasks = {stored.id: stored async for stored in self.tasks.all_stored(TaskFilter(owner=owner or None, ids=ids))}
+        runs = await self.runs.outlines.newest_of_each(list(tasks), RUNS_A_ROW)
+        if tasks.keys() - known.keys():
+            known = await self.conditions.of(owner, ids)
+        return [self._row(tasks[each], known[each], runs.get(each, [])) for each in ids if each in tasks]
+
+    def _row(self, stored: StoredTask, conditions: list[TaskCondition], runs: list[RunOutline]) -> ListedTask:
+        row = ListedTask(stored.id, stored.name, conditions, runs)
+        try:
+            row.task = stored.read()
+            self.schedule_policy.checked(row.task)
+        except UnreadableTask as refusal:
+            row.conditions, row.problem = ["unreadable"], str(refusal)
+        except InvalidSchedule as error:
+            row.problem = f"The schedule cannot be used: {error}."
+        return row
+
+    async def _ids(self, owner: str | None, search: str, *, by_name: bool) -> list[str]:
+        names = await self.tasks.names(TaskFilter(owner=owner or None, text=search))
+        return sorted(names, key=lambda task_id: names[task_id].casefold()) if by_name else list(names)
+
+
+def _members(group: Group, conditions: Conditions) -> list[str]:
+    return [task_id for task_id, its in conditions.items() if GROUPS[group](its)]
+
+
+def _gravest_first(ids: list[str], conditions: Conditions) -> list[str]:
+    return sorted(ids, key=lambda task_id: get_args(TaskCondition).index(conditions[task_id][0]))
+
+
+def _first(leading: list[str], *, among: list[str]) -> list[str]:
+    places = {task_id: place for place, task_id in enumerate(leading)}
+    return sorted(among, key=lambda task_id: places.get(task_id, len(places)))
