@@ -11,9 +11,9 @@ from app.definitions.tasks.documents import task_fields
 from app.definitions.tasks.models import Ack, Task
 from app.kit.clock import now
 from app.kit.settings import Settings
-from app.runs import lifecycle
 from app.runs.drafts import draft
-from app.runs.models import Context, State
+from app.runs.machine import lifecycle
+from app.runs.models import RawDelivery, State
 from app.runs.output import PREVIEW_CHARACTERS
 from app.runs.storage.documents import run_fields
 from benchmarks import bodies
@@ -53,8 +53,8 @@ def finished_runs(task, count, size):
     """Documents whose payload and response each have `size` bytes. They differ only in their ids and times."""
     chance, moment = random.Random(task.id), now()
     response = bodies.prose(size, chance)
-    context = Context(body=bodies.body(size), content_type="application/json", source="github", event="push")
-    run = lifecycle.with_attempt(draft(task, "webhook", context=context), moment)
+    context = RawDelivery(body=bodies.body(size), content_type="application/json", source="github", event="push")
+    run = lifecycle.with_attempt(draft(task, "webhook", delivery=context), moment)
     run = run.changed(response_full=response, response_preview=response[:PREVIEW_CHARACTERS])
     fields = run_fields(lifecycle.finish(run, State.SUCCESS, None, None, moment)) | {"position": Timestamp(0, 0)}
     for _ in range(count):

@@ -13,12 +13,12 @@ from app.definitions.tasks.models import Task
 from app.execution.calls import Calls
 from app.execution.leases import HeldLease, Leases
 from app.kit.clock import now
-from app.runs.lifecycle import cancel
 from app.runs.live.recorder import Recorder
 from app.runs.live.store import OutputStore
+from app.runs.machine.lifecycle import cancel
+from app.runs.machine.outcomes import RetryPolicy, conclude, reached_agent
 from app.runs.message import briefing_for, message_for
 from app.runs.models import Run
-from app.runs.outcomes import RetryPolicy, conclude, reached_agent
 from app.runs.output import with_output
 
 log = structlog.get_logger()
@@ -32,7 +32,7 @@ class Attempts:
     agent: Agent
     calls: Calls
     leases: Leases
-    patience: RetryPolicy
+    policy: RetryPolicy
     output: OutputStore
     default_timeout_seconds: float
 
@@ -68,7 +68,7 @@ class Attempts:
         await self.agent.cancel(self.calls.of(run, task))
         if run.cancelled_by:
             return cancel(run, run.cancelled_by, now())
-        return conclude(run, WORKER_LOST, self.patience, now())
+        return conclude(run, WORKER_LOST, self.policy, now())
 
     async def _supervise(self, run: Run, task: Task, held: HeldLease, streaming: Streaming) -> Run | None:
         call, recorder = self.calls.of(run, task), Recorder(self.output, run)
@@ -84,14 +84,14 @@ class Attempts:
                 await self.agent.cancel(call)
 
         if outcome is WORKER_LOST:
-            return conclude(run, outcome, self.patience, now())
+            return conclude(run, outcome, self.policy, now())
         if outcome is None or reached_agent(run, outcome) or recorder.pieces:
             answered = outcome is not None and outcome.ending is Ending.DONE
             run = with_output(run, transcript, recorder.pieces, answered=answered)
         if outcome is None and held.cancelled_by:
             return cancel(run, held.cancelled_by, now())
         run = run.changed(worker_lost=outcome is None and held.ended.is_set())
-        return conclude(run, outcome or _cut_short(task, held, limit), self.patience, now())
+        return conclude(run, outcome or _cut_short(task, held, limit), self.policy, now())
 
     async def _confirm_lease(self, held: HeldLease) -> None:
         if not await self.leases.confirm(held):

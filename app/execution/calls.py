@@ -7,7 +7,7 @@ from app.agents.interface import AgentCall, Owner
 from app.definitions.tasks.models import Task
 from app.execution.conversation import Conversations
 from app.kit.conversations import derived_id
-from app.runs.approvals.rules import answer_due
+from app.runs.machine.approvals import answer_due
 from app.runs.models import Run
 
 
@@ -26,10 +26,10 @@ class Calls:
             trace_id=task.id,
             message="",
             answer=answer_due(run),
-            remote_task_id=run.calls[-1].bookmark if run.calls and run.calls[-1].attempt == attempt else None,
+            remote_task_id=run.calls[-1].remote_task_id if run.calls and run.calls[-1].attempt == attempt else None,
             earlier=partial(self.conversations.before, run),
-            traceparent=run.traceparent,
-            fresh_token=bool(run.playbook or run.approvals),
+            traceparent=run.origin.traceparent,
+            fresh_token=bool(run.plan.playbook or run.approvals),
             run_id=run.run_id,
             message_id=derived_id("message", run.run_id, attempt, len(run.calls)),
         )

@@ -18,7 +18,7 @@ class Conversations:
 
     async def before(self, run: Run) -> list[Exchange]:
         """The run that began it and the latest follow-ups, oldest first."""
-        if not run.parent_run_id:
+        if not run.conversation.parent_run_id:
             return []
         earlier = await through_outages(lambda: self._runs.conversation(run, MOST_FOLLOW_UPS))
         return [_exchange(each, run) for each in earlier if each.calls or each.from_caipe]
@@ -27,11 +27,11 @@ class Conversations:
 def _exchange(earlier: Run, run: Run) -> Exchange:
     """What was really sent: a playbook may have gone on to a step that was never allowed to run."""
     sent, attempt = earlier, earlier.last_attempt_sent
-    if attempt and earlier.playbook:
+    if attempt and earlier.plan.playbook:
         sent = earlier.changed(step=attempt.step)
         sent = sent.changed(request_prompt=render(sent.current_step.prompt, placeholder_values(sent)))
-    answer = earlier.response_full or "(no answer)"
-    whole = (attempt or earlier).state is State.SUCCESS or not earlier.response_full
+    answer = earlier.output.response_full or "(no answer)"
+    whole = (attempt or earlier).state is State.SUCCESS or not earlier.output.response_full
     return Exchange(message_for(sent), answer if whole else f"{answer}{BROKE_OFF}", _bookmark(earlier, run))
 
 
@@ -41,4 +41,4 @@ def _bookmark(earlier: Run, run: Run) -> str | None:
         return None
     call = earlier.calls[-1]
     agent = earlier.steps[earlier.attempts[call.attempt].step].dynamic_agent_id
-    return call.bookmark if agent == run.current_step.dynamic_agent_id else None
+    return call.remote_task_id if agent == run.current_step.dynamic_agent_id else None

@@ -19,7 +19,7 @@ from app.kit.clock import now
 from app.kit.concurrency.background import Background
 from app.kit.errors import Refusal
 from app.kit.storage.mongo import through_outages
-from app.runs import lifecycle
+from app.runs.machine import lifecycle
 from app.runs.models import Reason, Run, Slot, State
 from app.runs.partitions import free_permit
 from app.runs.storage.store import RunStore
@@ -83,9 +83,9 @@ class Dispatcher:
     async def _attempt(self, run: Run, task: Task, slot: Slot) -> None:
         lease = self.leases.draw_up(slot)
         # The workflow starts no more turns than the task's width, but loses count of them when it continues as new.
-        if task.concurrency or run.lane != task.id:
-            lease.seat = free_permit(task, await self.runs.permits_taken(task.id))
-            if lease.seat is None:
+        if task.concurrency or run.scheduling.partition != task.id:
+            lease.permit = free_permit(task, await self.runs.leases.permits_taken(task.id))
+            if lease.permit is None:
                 return
         begun = lifecycle.begin(run, lease, now()).changed(
             owner_id=task.owner_id or self.attempts.calls.system_email, conversation_id=self.chat_thread(task)
@@ -101,8 +101,10 @@ class Dispatcher:
     async def _fail(self, turn: Dispatch, error: Exception) -> None:
         """The same fault would come at every turn, and the run would block its line for ever."""
         run, task = await self.runs.get(turn.run_id), await self.tasks.get(turn.task_id)
-        if run.state.finished or (run.lease and not self.leases.is_ours(run.lease)):
+        if run.state.finished or (run.scheduling.lease and not self.leases.is_ours(run.scheduling.lease)):
             return
         text = f"The worker met an unexpected {type(error).__name__}; see its log."
-        state, reason = (State.NEEDS_REVIEW, Reason.OUTCOME_UNKNOWN) if run.lease else (State.FAILED, Reason.CANNOT_RUN)
+        state, reason = (
+            (State.NEEDS_REVIEW, Reason.OUTCOME_UNKNOWN) if run.scheduling.lease else (State.FAILED, Reason.CANNOT_RUN)
+        )
         await self.finalizer.record(run, lifecycle.finish(run, state, reason, text, now()), task)

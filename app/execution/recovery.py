@@ -7,7 +7,7 @@ from app.execution.attempts import Attempts
 from app.execution.finalization.finalizer import Finalizer
 from app.execution.leases import Leases
 from app.kit.clock import now
-from app.runs import lifecycle
+from app.runs.machine import lifecycle
 from app.runs.models import Lease, Reason, Run, State
 
 
@@ -18,16 +18,16 @@ class Recovery:
     finalizer: Finalizer
 
     async def outlast(self, run: Run, lease: Lease, task: Task) -> None:
-        if not ((ours := await self.leases.take_over(run, lease)) and ours.lease):
+        if not ((ours := await self.leases.take_over(run, lease)) and ours.scheduling.lease):
             return
-        with self.leases.hold(ours.run_id, ours.lease) as held:
+        with self.leases.hold(ours.run_id, ours.scheduling.lease) as held:
             if ours.unreadable:
                 error = f"{lifecycle.unreadable(ours)} The agent may have acted."
                 ended = lifecycle.finish(ours, State.NEEDS_REVIEW, Reason.OUTCOME_UNKNOWN, error, now())
                 await self.finalizer.record_call(ours, ended, task)
                 return
             recovered = await self.attempts.recover(ours)
-            if recovered.cancelled_by or not recovered.calls[-1].bookmark:
+            if recovered.cancelled_by or not recovered.calls[-1].remote_task_id:
                 await self.finalizer.record_call(ours, await self.attempts.give_up(recovered, task), task)
             # Stored first, so that followers leave the lost worker's live copy for this one's.
             elif await self.finalizer.record(ours, recovered, task):

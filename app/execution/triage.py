@@ -12,9 +12,8 @@ from app.execution.safeguards.budgets import Budgets
 from app.execution.safeguards.trials import Trials, lets_through
 from app.kit.clock import now
 from app.kit.rollout import Rollout
-from app.runs import lifecycle
-from app.runs.approvals import rules as approvals
 from app.runs.debounce import settle_burst
+from app.runs.machine import approvals, lifecycle
 from app.runs.models import Run
 from app.runs.preparation import Preparation
 from app.runs.storage.store import RunStore
@@ -36,14 +35,14 @@ class Triage:
     async def ready_to_start(self, turn: Dispatch) -> tuple[Run, Task] | None:
         """The run and its task, if an attempt is what the run needs. Anything else is done here."""
         # Word of an earlier run may be late or lost, so a presumed turn stands only if the run really is the first.
-        reading = self.runs.first_in_queue(turn.task_id) if turn.check_order else self.runs.find(turn.run_id)
+        reading = self.runs.queue.first(turn.task_id) if turn.check_order else self.runs.find(turn.run_id)
         run, task = await asyncio.gather(reading, self.tasks.find(turn.task_id))
         # In a copy of a live database, even a run that seems abandoned is someone else's to stop or to publish.
-        if not (run and task and run.run_id == turn.run_id and run.in_line) or self.rollout.shadow:
+        if not (run and task and run.run_id == turn.run_id and run.in_queue) or self.rollout.shadow:
             return None
-        if run.lease:
-            await self.recovery.outlast(run, run.lease, task)
-        elif run.unsettled:
+        if run.scheduling.lease:
+            await self.recovery.outlast(run, run.scheduling.lease, task)
+        elif run.finalization.finalizing:
             await self.finalizer.settle(run, task)
         elif run.workspace != task.workspace:  # admitted just as the task was handed over
             await self.hand_over.move_runs(task)
@@ -54,8 +53,8 @@ class Triage:
         return None
 
     async def _prepared(self, run: Run, task: Task) -> tuple[Run, Task] | None:
-        if run.burst:
-            await settle_burst(self.runs, run, run.burst)
+        if run.scheduling.burst:
+            await settle_burst(self.runs, run, run.scheduling.burst)
             return None
         if not await self.trials.claim(run, task):
             return None
@@ -73,6 +72,6 @@ class Triage:
         ):
             return False
         # Temporal may be repeating the turn in which the run failed, and it has since joined the back of the line.
-        if run.resumed_by and await self.runs.first_in_queue(run.task_id, run.lane) != run:
+        if run.resumed_by and await self.runs.queue.first(run.task_id, run.scheduling.partition) != run:
             return False
         return await self.budgets.permit(run, task)

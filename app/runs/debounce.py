@@ -11,7 +11,7 @@ from datetime import datetime, timedelta
 from app.definitions.tasks.triggers import Debounce
 from app.kit.clock import now
 from app.kit.ids import digest
-from app.runs.lifecycle import finish
+from app.runs.machine.lifecycle import finish
 from app.runs.models import Burst, Reason, Run, State
 from app.runs.storage.store import RunStore
 
@@ -35,7 +35,7 @@ def due_at(run: Run, burst: Burst) -> datetime:
 def chain(first: Run, burst: Burst, behind: Sequence[Run]) -> list[Run]:
     """`first` and the runs that belong to its burst, in the order of the line."""
     # A turn that was cut short may have named the heir, and taken some of the links to it out of the line.
-    named = max((place for place, run in enumerate(behind, 1) if run.burst == burst), default=0)
+    named = max((place for place, run in enumerate(behind, 1) if run.scheduling.burst == burst), default=0)
     members = [first, *behind[:named]]
     for run in behind[named:]:
         if run.queued_at > due_at(members[-1], burst):

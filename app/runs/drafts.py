@@ -21,7 +21,7 @@ def draft(task: Task, trigger: RunTrigger, run_id: str | None = None, **fields: 
         "task_name": task.name,
         "owner_id": task.owner_id,
         "workspace": task.workspace,
-        "lane": partition_of(task),
+        "partition": partition_of(task),
         "state": State.QUEUED,
         "trigger": trigger,
         "trigger_id": None if trigger == "manual" else task.id,
@@ -36,12 +36,12 @@ def draft(task: Task, trigger: RunTrigger, run_id: str | None = None, **fields: 
     }
     step = RunStep(name="run", dynamic_agent_id=task.dynamic_agent_id, read_only=task.read_only)
     work = {"playbook": task.playbook} if task.playbook else {"steps": [step], "request_prompt": task.prompt}
-    return Run.model_validate(defaults | work | fields)
+    return Run.from_flat(defaults | work | fields)
 
 
 def renamed(run: Run, run_id: str) -> Run:
     """The draft under another id, with the fields that derive from it."""
-    if run.root_run_id != run.run_id:
+    if run.conversation.root_run_id != run.run_id:
         return run.changed(run_id=run_id)
     return run.changed(
         run_id=run_id, root_run_id=run_id, execution_context_id=derived_id("webhook", run.task_id, run_id)
@@ -71,7 +71,11 @@ def follow_up_step(parent: Run) -> RunStep:
 
 def conversation_of(parent: Run) -> str | None:
     """An attempt that stopped at its gate has a context of its own, in which nothing was said."""
-    return attempt.execution_context_id if (attempt := parent.last_attempt_sent) else parent.execution_context_id
+    return (
+        attempt.execution_context_id
+        if (attempt := parent.last_attempt_sent)
+        else parent.conversation.execution_context_id
+    )
 
 
 def follow_up_run(task: Task, trigger: RunTrigger, parent: Run, follow_up: FollowUp) -> Run:
@@ -79,9 +83,9 @@ def follow_up_run(task: Task, trigger: RunTrigger, parent: Run, follow_up: Follo
         f"{follow_up.transport or 'follow-up'}, from {follow_up.user or 'operator'}, in reply to run {parent.run_id}"
     )
     step = RunStep(name="follow-up", dynamic_agent_id=task.dynamic_agent_id, read_only=task.read_only)
-    if (parent.playbook or task.playbook) and parent.steps:
+    if (parent.plan.playbook or task.playbook) and parent.steps:
         step = follow_up_step(parent)
-    as_in_caipe = follow_up.caipe_wording and not (parent.playbook or task.playbook)
+    as_in_caipe = follow_up.caipe_wording and not (parent.plan.playbook or task.playbook)
     return draft(
         task,
         trigger,
@@ -92,9 +96,9 @@ def follow_up_run(task: Task, trigger: RunTrigger, parent: Run, follow_up: Follo
         if as_in_caipe
         else follow_up.text,
         requested_by=follow_up.user,
-        lane=parent.lane or partition_of(task),
+        partition=parent.scheduling.partition or partition_of(task),
         parent_run_id=parent.run_id,
-        root_run_id=parent.root_run_id or parent.run_id,
+        root_run_id=parent.conversation.root_run_id or parent.run_id,
         follow_up_text=follow_up.text,
         follow_up_transport=follow_up.transport,
         execution_context_id=conversation_of(parent) or chat_thread_id(task.id),

@@ -13,11 +13,13 @@ from app.senders.payload import Payload, context_block
 def message_for(run: Run) -> str:
     """The prompt, then what the trigger brought. A playbook places inputs itself, and its first agent gets the body."""
     parts = [run.request_prompt or ""]
-    if run.inputs and not run.playbook:
-        parts.append(f"Inputs:\n{json.dumps(run.inputs, indent=2, ensure_ascii=False)}")
-    if run.backfilled and run.scheduled_for:  # "yesterday" in the prompt would otherwise mean the same day for all
-        parts.append(f"This run makes up for the one scheduled for {run.scheduled_for.isoformat()}.")
-    if (context := run.context) and run.step_gets_payload:
+    if run.plan.inputs and not run.plan.playbook:
+        parts.append(f"Inputs:\n{json.dumps(run.plan.inputs, indent=2, ensure_ascii=False)}")
+    if (
+        run.origin.backfilled and run.origin.scheduled_for
+    ):  # "yesterday" in the prompt would otherwise mean the same day for all
+        parts.append(f"This run makes up for the one scheduled for {run.origin.scheduled_for.isoformat()}.")
+    if (context := run.origin.delivery) and run.step_gets_payload:
         block = context_block(Payload(context.body, context.content_type), source=context.source, event=context.event)
         parts.append(f"Context:\n{block}")
     return "\n\n".join(parts)
@@ -25,12 +27,12 @@ def message_for(run: Run) -> str:
 
 def briefing_for(run: Run, task: Task, moment: datetime) -> str | None:
     """A model has no clock, and "since yesterday" means nothing to it without one."""
-    if run.parent_run_id or not isinstance(task.trigger, TimedTrigger):
+    if run.conversation.parent_run_id or not isinstance(task.trigger, TimedTrigger):
         return None
     zone = ZoneInfo(task.trigger.timezone if isinstance(task.trigger, CronTrigger) else "UTC")
 
     def in_words(at: datetime) -> str:
         return f"{at.astimezone(zone):%A, %Y-%m-%d %H:%M}"
 
-    due = f" This run was scheduled for {in_words(run.scheduled_for)}." if run.scheduled_for else ""
+    due = f" This run was scheduled for {in_words(run.origin.scheduled_for)}." if run.origin.scheduled_for else ""
     return f"It is now {in_words(moment)} in the time zone {zone.key} (UTC{moment.astimezone(zone):%z}).{due}"

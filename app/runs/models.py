@@ -1,15 +1,16 @@
 """A run, its steps and their attempts."""
 
 import secrets
+from collections.abc import Mapping
 from datetime import datetime
 from enum import StrEnum
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, Field, computed_field
+from pydantic import BaseModel, Field
 
 from app.definitions.playbooks.models import PlaybookRef, Step
 from app.kit.storage.packing import PackedBytes
-from app.runs.approvals.models import Approval
+from app.runs.approvals import Approval
 
 Status = Literal["pending", "running", "success", "failed", "skipped"]
 RunTrigger = Literal["manual", "schedule", "webhook", "event", "fallback"]
@@ -98,56 +99,6 @@ class EarlierResponse(BaseModel):
     cut: bool = Field(False, description="The run had no more room, so only the beginning is left.")
 
 
-class RunRecord(BaseModel):
-    """The part of a run that its owner sees."""
-
-    run_id: str
-    task_id: str
-    task_name: str
-    owner_id: str | None = None
-    state: State
-    reason: Reason | None = None
-    error: str | None = Field(
-        None, description="The reason in words, also while the run is queued or if it was skipped."
-    )
-    trigger: RunTrigger | None = Field(None, description="Null for a run that CAIPE's own service made.")
-    trigger_id: str | None = None
-    trigger_instance_id: str | None = None
-    requested_by: str | None = None
-    replay_of: str | None = Field(None, description="The logged delivery that this run repeats.")
-    scheduled_for: datetime | None = Field(None, description="The occurrence, or the last of those that were missed.")
-    missed_count: int | None = None
-    queued_at: datetime
-    started_at: datetime
-    finished_at: datetime | None = None
-    not_before: datetime | None = Field(None, description="When a waiting run is next looked at.")
-    cancelled_by: str | None = None
-    superseded_by: str | None = Field(None, description="The run that took this one's place, by `debounce`.")
-    payload_expired: bool = Field(False, description="The delivery's body was removed for its age.")
-    failed_hooks: list[str] = Field([], description="What should have followed from the run's state, and failed.")
-    hooks_due_at: datetime | None = Field(None, description="When those are tried again. They are given a day.")
-
-    request_prompt: str | None = None
-    response_preview: str | None = None
-    response_full: str | None = None
-    earlier_responses: list[EarlierResponse] = Field([], description="Those before it that are no step's result.")
-    events: list[dict[str, Any]] = []
-    playbook: PlaybookRef | None = Field(None, description="With its version, once the run has started.")
-    inputs: dict[str, Any] = {}
-    steps: list[RunStep] = []
-    step: int = Field(0, description="The index of the current step.")
-    attempts: list[Attempt] = []
-    approvals: list[Approval] = []
-
-    parent_run_id: str | None = None
-    root_run_id: str | None = None
-    follow_up_text: str | None = None
-    follow_up_transport: str | None = None
-    execution_context_id: str | None = None
-    conversation_id: str | None = None
-    traceparent: str | None = Field(None, description="The run's place in a trace, when tracing is on.")
-
-
 class CallRecord(BaseModel):
     """Which part of a run's output came from one call to the agent. An attempt makes another after each question."""
 
@@ -155,11 +106,11 @@ class CallRecord(BaseModel):
     events: int  # how many it added
     last_words_length: int
     last_words: str = ""  # their beginning, for when a later call has replaced the response
-    bookmark: str | None = None
+    remote_task_id: str | None = None
     live_pieces: int = 0  # in a whole live copy
 
 
-class Context(BaseModel):
+class RawDelivery(BaseModel):
     """The delivery that started a run, byte for byte."""
 
     body: PackedBytes
@@ -172,7 +123,7 @@ class Context(BaseModel):
 class Slot(BaseModel):
     """A place under each concurrency limit."""
 
-    lane: str
+    partition: str
     overall: int
     workspace: str
     in_workspace: int
@@ -183,14 +134,7 @@ class Lease(Slot):
 
     token: str
     expires_at: datetime
-    seat: str | None = None  # a place under the task's own `concurrency.limit`
-
-    @computed_field  # type: ignore[prop-decorator]
-    @property
-    def holds(self) -> list[str]:
-        """A unique index lets only one run hold each of these."""
-        places = [f"slot {self.overall}", f"owner {self.in_workspace} {self.workspace}", f"lane {self.lane}"]
-        return [*places, f"seat {self.seat}"] if self.seat else places
+    permit: str | None = None  # a place under the task's own `concurrency.limit`
 
 
 class Burst(BaseModel):
@@ -202,48 +146,151 @@ class Burst(BaseModel):
     until: datetime  # the longest wait ends
 
 
-class Awaited(BaseModel):
-    """The event that the current step waits for."""
-
+class EventWait(BaseModel):
     correlation: str
     until: datetime
+
+
+class Origin(BaseModel):
+    """What started the run."""
+
+    trigger: RunTrigger | None = None
+    trigger_id: str | None = None
+    trigger_instance_id: str | None = None
+    requested_by: str | None = None
+    traceparent: str | None = None
+
+    delivery: RawDelivery | None = None
+    received_at: datetime | None = None  # unlike `queued_at`, a resumption leaves it alone
+    metered_bytes: int | None = None  # set when the run counts against the pending limits on deliveries
+    payload_expired: bool = False
+    replay_of: str | None = None
+
+    scheduled_for: datetime | None = None
+    backfilled: bool = False
+    missed_since: datetime | None = None  # the first of the skipped fires
+    missed_count: int | None = None
+
+
+class Plan(BaseModel):
+    """What the run is to do, as its task defined it at admission."""
+
+    playbook: PlaybookRef | None = None
+    inputs: dict[str, Any] = {}
+    default_agent: str | None = None  # for a playbook's steps that name none
+    fallback: PlaybookRef | None = None
+
+
+class Conversation(BaseModel):
+    execution_context_id: str | None = None  # the agent's name for it
+    conversation_id: str | None = None  # the thread in CAIPE's chat
+    root_run_id: str | None = None
+    parent_run_id: str | None = None
+    follow_up_text: str | None = None
+    follow_up_transport: str | None = None
+
+
+class Output(BaseModel):
+    """The latest call's response, and the whole run's events as far back as there is room for."""
+
+    response_full: str | None = None
+    response_preview: str | None = None
+    events: list[dict[str, Any]] = []
+
+
+class Scheduling(BaseModel):
+    """When and where the run may go on."""
+
+    partition: str = ""  # the runs of one partition go one at a time, in order
+    not_before: datetime | None = None
+    lease: Lease | None = None
+    burst: Burst | None = None  # while a newer delivery can still take the run's place
+    despite_disabled: bool = False  # someone asked for it, knowing that the task was disabled
+    retries: int = 0
+    waits: int = 0  # for the agent to be available
+    waiting_since: datetime | None = None
+    give_up_at: datetime | None = None  # the agent asked us to stay away for longer than we wait
+    worker_lost: bool = False  # during the last attempt, which is no fault of the task
+
+
+class Finalization(BaseModel):
+    """The hooks that follow a run's end, or its request for approval."""
+
+    finalizing: bool = False
+    failed_hooks: list[str] = []
+    hooks_due_at: datetime | None = None
+
+
+PARTS: Mapping[str, type[BaseModel]] = {
+    "origin": Origin,
+    "plan": Plan,
+    "conversation": Conversation,
+    "output": Output,
+    "scheduling": Scheduling,
+    "finalization": Finalization,
+}
 
 
 def new_version() -> str:
     return secrets.token_hex(8)
 
 
-class Run(RunRecord):
+class Run(BaseModel):
+    run_id: str
+    task_id: str
+    task_name: str
+    owner_id: str | None = None
     workspace: str = ""
-    lane: str = ""  # runs of one lane go one at a time, in order
-    context: Context | None = None
-    received_at: datetime | None = None  # of a delivery; unlike `queued_at`, a resumption leaves it alone
-    metered_bytes: int | None = None  # set when the run counts against the pending limits on deliveries
-    despite_disabled: bool = False  # someone asked for it, knowing that the task was disabled
-    backfilled: bool = False
-    missed_since: datetime | None = Field(None, exclude_if=lambda at: at is None)  # the first of the skipped fires
-    default_agent: str | None = None  # for a playbook's steps that name none
-    fallback: PlaybookRef | None = None
-    resumed_by: str | None = None
-    calls: list[CallRecord] = []  # those that have ended
-    burst: Burst | None = None  # while a newer delivery can still take the run's place
-    listens: bool = False  # one of its steps waits for an event
-    awaited: Awaited | None = None
-    events_heard: list[str] = []  # each ends one step only
-
-    lease: Lease | None = None
-    worker_lost: bool = False  # during the last attempt, which is no fault of the task
-    retries: int = 0
-    waits: int = 0
-    waiting_since: datetime | None = None  # for the agent to be available
-    give_up_at: datetime | None = None  # the agent asked us to stay away for longer than we wait
-    unsettled: bool = False  # finished, but what follows from that is still to be done
     version: str | None = None  # replaced by each change of state, so that a stale writer misses
     unreadable: list[str] = Field([], exclude=True)  # stored fields that could not be read
 
+    state: State
+    reason: Reason | None = None
+    error: str | None = None
+    queued_at: datetime
+    started_at: datetime
+    finished_at: datetime | None = None
+    cancelled_by: str | None = None
+    resumed_by: str | None = None
+    superseded_by: str | None = None
+
+    steps: list[RunStep] = []
+    step: int = 0
+    request_prompt: str | None = None
+    attempts: list[Attempt] = []
+    approvals: list[Approval] = []
+    calls: list[CallRecord] = []  # those that have ended
+    earlier_responses: list[EarlierResponse] = []
+    listens: bool = False  # one of its steps waits for an event
+    awaited: EventWait | None = None
+    events_heard: list[str] = []  # each ends one step only
+
+    origin: Origin
+    plan: Plan
+    conversation: Conversation
+    output: Output
+    scheduling: Scheduling
+    finalization: Finalization
+
+    @classmethod
+    def from_flat(cls, fields: Mapping[str, Any]) -> Self:
+        """No two parts have a field of the same name, so each can take its own."""
+        return cls.model_validate({**fields, **dict.fromkeys(PARTS, fields)})
+
+    def flat(self) -> dict[str, Any]:
+        fields = dict(vars(self))
+        for part in PARTS:
+            fields |= vars(fields.pop(part))
+        return fields
+
     @property
-    def in_line(self) -> bool:
-        return self.unsettled or not self.state.finished
+    def lane(self) -> str:
+        """Until the signaller says `scheduling.partition`."""
+        return self.scheduling.partition
+
+    @property
+    def in_queue(self) -> bool:
+        return self.finalization.finalizing or not self.state.finished
 
     @property
     def from_caipe(self) -> bool:
@@ -275,10 +322,13 @@ class Run(RunRecord):
         return last.status in ("withdrawn", "expired")
 
     def is_due(self, moment: datetime) -> bool:
-        return self.state is State.QUEUED and (self.not_before is None or self.not_before <= moment)
+        return self.state is State.QUEUED and (self.scheduling.not_before or moment) <= moment
 
     def with_last_attempt(self, **fields: Any) -> Self:
         return self.changed(attempts=[*self.attempts[:-1], self.attempts[-1].model_copy(update=fields)])
 
     def changed(self, **fields: Any) -> Self:
+        for name, part in PARTS.items():
+            if own := {field: fields.pop(field) for field in fields.keys() & part.model_fields.keys()}:
+                fields[name] = getattr(self, name).model_copy(update=own)
         return self.model_copy(update=fields | {"version": new_version()})

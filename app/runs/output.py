@@ -24,7 +24,7 @@ def with_output(run: Run, transcript: Transcript, live_pieces: int, *, answered:
         events=len(events),
         last_words_length=len(last_words),
         last_words=shorten(last_words, PREVIEW_CHARACTERS),
-        bookmark=transcript.remote_task_id or _bookmark_so_far(run),
+        remote_task_id=transcript.remote_task_id or _bookmark_so_far(run),
         live_pieces=live_pieces,
     )
     return run.with_last_attempt(response_preview=preview).changed(
@@ -32,7 +32,7 @@ def with_output(run: Run, transcript: Transcript, live_pieces: int, *, answered:
         response_full=text,
         response_preview=preview,
         earlier_responses=_with_latest_response(run),
-        events=[*_most_recent(run.events), *events],
+        events=[*_most_recent(run.output.events), *events],
     )
 
 
@@ -42,14 +42,14 @@ def last_words(run: Run, calls: list[CallRecord], index: int) -> str:
     if not call.last_words_length:
         return ""
     if index + 1 == len(calls):
-        return (run.response_full or "")[-call.last_words_length :]
+        return (run.output.response_full or "")[-call.last_words_length :]
     if earlier := next((each for each in run.earlier_responses if each.call == index), None):
         return earlier.text if earlier.cut else earlier.text[-call.last_words_length :]
     return _result_of(run, index) or call.last_words
 
 
 def _bookmark_so_far(run: Run) -> str | None:
-    return run.calls[-1].bookmark if run.calls and run.calls[-1].attempt == len(run.attempts) - 1 else None
+    return run.calls[-1].remote_task_id if run.calls and run.calls[-1].attempt == len(run.attempts) - 1 else None
 
 
 def _result_of(run: Run, index: int) -> str | None:
@@ -65,9 +65,9 @@ def _result_of(run: Run, index: int) -> str | None:
 def _with_latest_response(run: Run) -> list[EarlierResponse]:
     """It is about to be replaced. A step's result that holds it whole makes another copy needless."""
     index = len(run.calls) - 1
-    if not (run.calls and run.response_full) or run.response_full == _result_of(run, index):
+    if not (run.calls and run.output.response_full) or run.output.response_full == _result_of(run, index):
         return run.earlier_responses
-    latest = EarlierResponse(attempt=run.calls[index].attempt, call=index, text=run.response_full)
+    latest = EarlierResponse(attempt=run.calls[index].attempt, call=index, text=run.output.response_full)
     kept, room = [], EARLIER_RESPONSES_BYTES
     for response in [latest, *reversed(run.earlier_responses)]:
         if (room := room - len(response.text.encode())) < 0 and not response.cut:

@@ -11,10 +11,10 @@ from app.definitions.tasks.models import Task
 from app.kit.clock import now
 from app.kit.errors import BadRequest
 from app.kit.fields import without_nulls
-from app.runs.approvals import rules as approvals
 from app.runs.drafts import conversation_of, follow_up_step
 from app.runs.events.waits import Waits, begin_wait
-from app.runs.lifecycle import finish
+from app.runs.machine import approvals
+from app.runs.machine.lifecycle import finish
 from app.runs.models import Reason, Run, RunStep, State
 from app.runs.storage.store import RunStore
 
@@ -29,16 +29,16 @@ class Preparation:
 
     async def prepare(self, run: Run, task: Task) -> Run:
         """The run itself when it needs nothing. Otherwise as it should be stored: ready, waiting or failed."""
-        if run.parent_run_id and not run.attempts:
-            return await self._in_parents_context(run, run.parent_run_id)
+        if run.conversation.parent_run_id and not run.attempts:
+            return await self._in_parents_context(run, run.conversation.parent_run_id)
         if run.awaited:
             return await self.waits.look(run, run.awaited)
-        if run.playbook is None or run.open_attempt:
+        if run.plan.playbook is None or run.open_attempt:
             return run
         try:
             if not run.steps:
-                version = await self.library.resolve(run.playbook, task.owner_id)
-                run = with_steps(run, version, read_only=task.read_only and run.trigger != "fallback")
+                version = await self.library.resolve(run.plan.playbook, task.owner_id)
+                run = with_steps(run, version, read_only=task.read_only and run.origin.trigger != "fallback")
             return at_step(run, self.approval_ttl, now())
         except BadRequest as refusal:
             return finish(run, State.FAILED, Reason.CANNOT_RUN, str(refusal), now())
@@ -48,19 +48,22 @@ class Preparation:
     async def _in_parents_context(self, run: Run, parent_run_id: str) -> Run:
         """A parent that had not finished when the follow-up arrived may have moved to a fresh context since."""
         parent = await self.runs.find(parent_run_id)
-        if parent and parent.attempts and (context := conversation_of(parent)) != run.execution_context_id:
+        if parent and parent.attempts and (context := conversation_of(parent)) != run.conversation.execution_context_id:
             run = run.changed(execution_context_id=context, steps=[follow_up_step(parent)])
         # CAIPE's wording repeats the task's order, and is for CAIPE's own agents alone.
-        if run.current_step.dynamic_agent_id in self.named_agents and run.request_prompt != run.follow_up_text:
-            run = run.changed(request_prompt=run.follow_up_text)
+        if (
+            run.current_step.dynamic_agent_id in self.named_agents
+            and run.request_prompt != run.conversation.follow_up_text
+        ):
+            run = run.changed(request_prompt=run.conversation.follow_up_text)
         return run
 
 
 def with_steps(run: Run, version: Version, *, read_only: bool = False) -> Run:
     """From here on the run has its own copy, so later versions and resumptions change nothing. Raises BadRequest."""
-    definition, given = version.definition, without_nulls(run.inputs)
-    version.require_runnable(run.default_agent, given)
-    agents = definition.agents(run.default_agent)
+    definition, given = version.definition, without_nulls(run.plan.inputs)
+    version.require_runnable(run.plan.default_agent, given)
+    agents = definition.agents(run.plan.default_agent)
     defaults = {name: each.default for name, each in definition.inputs.items() if each.default is not None}
     return run.changed(
         playbook=version.ref,
@@ -70,12 +73,12 @@ def with_steps(run: Run, version: Version, *, read_only: bool = False) -> Run:
         ],
         listens=any(step.wait_for for step in definition.steps),
         inputs=defaults | given,
-        fallback=run.fallback or definition.fallback,
+        fallback=run.plan.fallback or definition.fallback,
     )
 
 
 def placeholder_values(run: Run) -> dict[str, object]:
-    inputs = {input_name(name): value for name, value in run.inputs.items()}
+    inputs = {input_name(name): value for name, value in run.plan.inputs.items()}
     return inputs | {result_name(step.name): step.result for step in run.steps[: run.step]}
 
 
@@ -85,7 +88,7 @@ def at_step(run: Run, approval_ttl: timedelta, moment: datetime) -> Run:
         return begin_wait(run, wait, render(wait.correlation.value, values), moment)
     if (prompt := render(step.prompt, values)) != run.request_prompt:
         run = run.changed(request_prompt=prompt)
-    if step.approval is None or run.retries:  # an approval covers the automatic retries of its attempt
+    if step.approval is None or run.scheduling.retries:  # an approval covers the automatic retries of its attempt
         return run
     ttl = timedelta(seconds=step.approval.ttl_seconds) if step.approval.ttl_seconds else approval_ttl
     return approvals.open_gate(run, render(step.approval.message, values), ttl, moment)

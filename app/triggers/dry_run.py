@@ -11,7 +11,7 @@ from app.definitions.tasks.triggers import EventTrigger, SealedWebhookTrigger
 from app.kit.errors import BadRequest, Conflict
 from app.runs.drafts import draft
 from app.runs.message import message_for
-from app.runs.models import Context, Run
+from app.runs.models import RawDelivery, Run
 from app.runs.preparation import placeholder_values, with_steps
 from app.senders.delivery import Delivery
 from app.senders.payload import Payload
@@ -34,7 +34,7 @@ class DryRunner:
         if isinstance(run, DeliveryOutcome):
             return DryRunResult(fires=False, outcome=run.kind, reason=run.reason)
         reason = message = None
-        if run.context and (fault := delivery.payload.json_fault):
+        if run.origin.delivery and (fault := delivery.payload.json_fault):
             reason = f"{fault} The agent would get it as text."
         try:
             run = await self._at_first_step(run)
@@ -44,7 +44,7 @@ class DryRunner:
         if not task.enabled:
             reason = "The task is disabled."
         outcome: OutcomeKind = "accepted" if task.enabled else "rejected"
-        return DryRunResult(fires=task.enabled, outcome=outcome, reason=reason, inputs=run.inputs, message=message)
+        return DryRunResult(fires=task.enabled, outcome=outcome, reason=reason, inputs=run.plan.inputs, message=message)
 
     async def _run(self, task: Task, delivery: Delivery) -> Run | DeliveryOutcome:
         trigger, payload = task.trigger, delivery.payload
@@ -54,14 +54,14 @@ class DryRunner:
             return await self.receiver.rehearse(Endpoint(task, trigger, provider), delivery)
         if isinstance(trigger, EventTrigger):
             source, event = delivery.header("ce-source") or None, delivery.header("ce-type") or trigger.event_type
-            context = Context(body=payload.body, content_type=payload.content_type, source=source, event=event)
+            context = RawDelivery(body=payload.body, content_type=payload.content_type, source=source, event=event)
             return await self.receiver.gateway.rehearse(task, context)
         return draft(task, "manual")
 
     async def _at_first_step(self, run: Run) -> Run:
-        if run.playbook is None:
+        if run.plan.playbook is None:
             return run
-        run = with_steps(run, await self.playbooks.resolve(run.playbook, run.owner_id))
+        run = with_steps(run, await self.playbooks.resolve(run.plan.playbook, run.owner_id))
         return run.changed(request_prompt=render(run.current_step.prompt, placeholder_values(run)))
 
 

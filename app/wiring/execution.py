@@ -21,7 +21,7 @@ from app.execution.safeguards.streaks import PauseAfterFailures
 from app.execution.safeguards.trials import Trials
 from app.execution.triage import Triage
 from app.outputs.notifications.notifier import Notifier
-from app.runs.outcomes import RetryPolicy
+from app.runs.machine.outcomes import RetryPolicy
 from app.runs.preparation import Preparation
 from app.runs.storage.retention import Retention
 from app.wiring.layers import Layers

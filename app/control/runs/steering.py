@@ -18,12 +18,11 @@ from app.kit.etags import Precondition
 from app.kit.fields import without_nulls
 from app.kit.idempotency import KeyedRequest
 from app.kit.identity.caller import Caller
-from app.runs import lifecycle
 from app.runs.admission.admission import Admission
 from app.runs.admission.models import Admitted
-from app.runs.approvals import rules as approvals
-from app.runs.approvals.models import Decision
+from app.runs.approvals import Decision
 from app.runs.drafts import FollowUp, follow_up_run, manual_run
+from app.runs.machine import approvals, lifecycle
 from app.runs.models import Run, State
 from app.runs.signals.signaller import Signaller
 from app.runs.storage.store import RunStore
@@ -56,7 +55,7 @@ class RunControl:
         if task.playbook:
             version = await self.playbooks.resolve(task.playbook, task.owner_id)
             version.require_declared(inputs)
-            version.require_runnable(task.dynamic_agent_id, without_nulls(run.inputs))
+            version.require_runnable(task.dynamic_agent_id, without_nulls(run.plan.inputs))
         return await self._admit(run, caller, "run_task", run.run_id)
 
     async def backfill(self, task_id: str, start: datetime, end: datetime, caller: Caller) -> dict[datetime, Admitted]:
@@ -77,7 +76,7 @@ class RunControl:
         if not task.enabled:
             raise Conflict("The task is disabled. Enable it to follow up.")
         parent = await self.runs.parent(task.id, parent_id)
-        if not parent.execution_context_id:
+        if not parent.conversation.execution_context_id:
             raise Conflict("The run has no conversation to continue.")
         if not given.text:
             raise BadRequest("user_text: must not be blank.")
@@ -110,7 +109,7 @@ class RunControl:
                     f"Only a run that is unfinished or needs review can be cancelled, and this one is {run.state}."
                 )
             by, first = run.cancelled_by or caller.email, not run.cancelled_by
-            if run.lease:
+            if run.scheduling.lease:
                 if not first or await record(partial(self.runs.ask_to_cancel, run, by)):
                     return run.changed(cancelled_by=by)
                 continue
@@ -139,7 +138,7 @@ class RunControl:
             if decided is run:
                 return run
             # A rejected gate ends the run here, and what follows from that is a worker's to do.
-            save = partial(self._save, run, decided.changed(unsettled=decided.state.finished))
+            save = partial(self._save, run, decided.changed(finalizing=decided.state.finished))
             facts = {"approval_id": approval_id, "decision": approvals.find(decided, approval_id).status}
             if await self._record(caller, "decide_approval", run, task.owner_id, save, **facts):
                 return decided
@@ -186,6 +185,6 @@ class RunControl:
 
     async def _save(self, before: Run, after: Run) -> bool:
         saved = await self.runs.save(before, after)
-        if saved and (before.in_line or after.in_line):
+        if saved and (before.in_queue or after.in_queue):
             self.signaller.refresh(after.task_id)
         return saved

@@ -41,7 +41,7 @@ class AgentChecks:
 
     def follows(self, run: Run, task: Task) -> bool:
         doubted = task.enabled and task.last_ack is not None and task.last_ack.ack_status != "ok"
-        whole_task = run.trigger != "fallback" and not run.parent_run_id
+        whole_task = run.origin.trigger != "fallback" and not run.conversation.parent_run_id
         return doubted and whole_task and run.state is State.SUCCESS
 
     async def apply(self, run: Run, task: Task) -> None:

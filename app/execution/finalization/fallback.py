@@ -17,10 +17,10 @@ class StartFallback:
     hand_over: HandOver
 
     def follows(self, run: Run, task: Task) -> bool:
-        return run.state is State.FAILED and run.fallback is not None and run.trigger != "fallback"
+        return run.state is State.FAILED and run.plan.fallback is not None and run.origin.trigger != "fallback"
 
     async def apply(self, run: Run, task: Task) -> None:
-        facts = (run.run_id, run.playbook.id if run.playbook else task.id, run.error)
+        facts = (run.run_id, run.plan.playbook.id if run.plan.playbook else task.id, run.error)
         # If the task changed hands during the call, the run still names the old owner's playbook.
         new_owners = await self.hand_over.fallback_of(task) if run.workspace != task.workspace else None
         fallback = draft(
@@ -28,14 +28,14 @@ class StartFallback:
             "fallback",
             derived_id("fallback", run.run_id),  # so there is one at most, however often the run is resumed and fails
             trigger_id=run.run_id,
-            lane=run.lane,
-            playbook=new_owners or run.fallback,
+            partition=run.scheduling.partition,
+            playbook=new_owners or run.plan.fallback,
             fallback=None,
             steps=[],
             request_prompt=None,
             inputs=dict(zip(FALLBACK_INPUTS, facts, strict=True)),
-            default_agent=run.current_step.dynamic_agent_id if run.steps else run.default_agent,
+            default_agent=run.current_step.dynamic_agent_id if run.steps else run.plan.default_agent,
             # A revocation disables the task, and is the very thing that someone should be told of.
-            despite_disabled=run.despite_disabled or run.reason is Reason.ACCESS_REVOKED,
+            despite_disabled=run.scheduling.despite_disabled or run.reason is Reason.ACCESS_REVOKED,
         )
         await self.admission.admit(fallback)

@@ -18,7 +18,7 @@ from app.kit.clock import now
 from app.kit.concurrency.background import for_each
 from app.kit.metrics import Metrics
 from app.kit.storage.mongo import OUTAGE, through_outages
-from app.runs.lifecycle import cancel
+from app.runs.machine.lifecycle import cancel
 from app.runs.models import Run, State
 from app.runs.storage.store import RunStore
 
@@ -48,12 +48,12 @@ class Finalizer:
         """Stores the change and does what follows from it. False if someone else changed the run first."""
         if self._hooks(after, task):
             # After a crash, a run that waits for approval must get its next turn at once, and not at the expiry.
-            after = after.changed(unsettled=True, not_before=None)
+            after = after.changed(finalizing=True, not_before=None)
         if saved := await through_outages(lambda: self.runs.save(before, after)):
             log.info("run_changed", run_id=after.run_id, state=after.state, reason=after.reason)
             if after.state.finished:
                 self.metrics.runs_finished.labels(after.state).inc()
-            if after.unsettled:
+            if after.finalization.finalizing:
                 await self.settle(after, task)
         return saved
 
@@ -66,8 +66,8 @@ class Finalizer:
             task = current or task
         await self.record(before, after, task)
         # A cancellation may have come in the call's last moment, and the run is about to sleep.
-        stored = await self.runs.find(after.run_id) if after.not_before else None
-        if stored and stored.cancelled_by and stored.not_before:
+        stored = await self.runs.find(after.run_id) if after.scheduling.not_before else None
+        if stored and stored.cancelled_by and stored.scheduling.not_before:
             await self.record(stored, cancel(stored, stored.cancelled_by, now()), task)
 
     async def settle(self, run: Run, task: Task) -> None:
@@ -75,7 +75,7 @@ class Finalizer:
         expiry = run.approvals[-1].expires_at if run.state is State.WAITING_APPROVAL else None
         due_at = now() if failed else None
         await self.runs.save(
-            run, run.changed(unsettled=False, not_before=expiry, failed_hooks=failed, hooks_due_at=due_at)
+            run, run.changed(finalizing=False, not_before=expiry, failed_hooks=failed, hooks_due_at=due_at)
         )
 
     async def retry_failed_hooks(self) -> None:
@@ -84,9 +84,9 @@ class Finalizer:
     async def _retry(self, run_id: str) -> None:
         run = await self.runs.get(run_id)
         due_at = _next_try(run, now())
-        await self.runs.note_hooks(run, run.failed_hooks, due_at)  # first, in case its task cannot be read
+        await self.runs.note_hooks(run, run.finalization.failed_hooks, due_at)  # first, in case its task cannot be read
         task = await self.tasks.get(run.task_id)
-        owed = [(name, hook) for name, hook in self._hooks(run, task).items() if name in run.failed_hooks]
+        owed = [(name, hook) for name, hook in self._hooks(run, task).items() if name in run.finalization.failed_hooks]
         failed = await self._apply(owed, run, task)
         await self.runs.note_hooks(run, failed, due_at if failed else None)
 

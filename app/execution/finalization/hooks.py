@@ -24,7 +24,7 @@ class DisableOnRevocation:
     async def apply(self, run: Run, task: Task) -> None:
         def disabled(current: Task) -> Document:
             # The refusal says nothing of an agent or an owner that the task has been given since.
-            other_agent = not run.playbook and current.dynamic_agent_id != run.default_agent
+            other_agent = not run.plan.playbook and current.dynamic_agent_id != run.plan.default_agent
             if other_agent or current.workspace != run.workspace:
                 return {}
             return {"enabled": False, "last_ack": Ack(ack_status="failed", ack_detail=run.error or "")}

@@ -36,7 +36,7 @@ def share(held: Sequence[Slot], wants: Iterable[Want], limits: ConcurrencyLimits
         want = min(eligible, key=lambda queue: (counts[queue[0].workspace], queue[0].since)).popleft()
         siblings = {slot.in_workspace for slot in taken if slot.workspace == want.workspace}
         granted[want] = Slot(
-            lane=want.lane,
+            partition=want.lane,
             workspace=want.workspace,
             overall=_free_number({slot.overall for slot in taken}, limits.overall),
             in_workspace=_free_number(siblings, limits.per_owner),

@@ -60,7 +60,7 @@ class Slots:
     @asynccontextmanager
     async def reserve(self, run: Run, still_wanted: Callable[[], Awaitable[object]]) -> AsyncIterator[Grant | None]:
         """The run keeps its place among those that wait for as long as it wants one."""
-        want = Want(run.workspace, run.lane, now())
+        want = Want(run.workspace, run.scheduling.partition, now())
         answer = self._waiting[want] = asyncio.get_running_loop().create_future()
         self._changed.set()
         try:
@@ -103,10 +103,10 @@ class Slots:
 
     async def _held(self) -> dict[str, Slot]:
         """By lane. A worker that was lately the only holder guesses that it still is; the index refuses a clash."""
-        mine = {slot.lane: slot for slot in self._granted.values()}  # these may not be in MongoDB yet
+        mine = {slot.partition: slot for slot in self._granted.values()}  # these may not be in MongoDB yet
         if now() < self._alone_until and not self._is_contended(list(mine.values()), self._wants()):
             return mine
-        held = mine | {slot.lane: slot for slot in await self._leases.slots_taken()}
+        held = mine | {slot.partition: slot for slot in await self._leases.slots_taken()}
         if all(mine.get(lane) == slot for lane, slot in held.items()):
             self._alone_until = now() + ALONE_FOR
         return held

@@ -38,7 +38,9 @@ class PauseAfterFailures:
         if run.state is not State.SUCCESS:
             return run.reason in OWN_FAULTS and self._limit(task) > 0
         # A resumed run keeps its old place in the history, so by itself it would end no streak.
-        return run.trigger != "fallback" and (_paused_for_failures(task) or bool(run.resumed_by and self._limit(task)))
+        return run.origin.trigger != "fallback" and (
+            _paused_for_failures(task) or bool(run.resumed_by and self._limit(task))
+        )
 
     async def apply(self, run: Run, task: Task) -> None:
         await (self._end_streak if run.state is State.SUCCESS else self._extend_streak)(run, task)

@@ -12,8 +12,8 @@ from app.http.parts import Part
 from app.http.routing import json_router
 from app.http.schemas.runs import ApprovalDetail, ApprovalView
 from app.kit.errors import NotFound
-from app.runs.approvals import rules
-from app.runs.approvals.models import Decision
+from app.runs.approvals import Decision
+from app.runs.machine import approvals
 from app.runs.message import message_for
 from app.runs.storage.store import RunStore
 
@@ -26,7 +26,7 @@ def _as_approval() -> Iterator[None]:
     try:
         yield
     except NotFound:
-        raise rules.no_such_approval() from None
+        raise approvals.no_such_approval() from None
 
 
 @router.get("/approvals")
@@ -46,8 +46,8 @@ async def list_approvals(
 async def get_approval(approval_id: str, caller: CurrentCaller, control: Part[RunControl]) -> ApprovalDetail:
     """One approval, and for a pending gate the message that it holds back."""
     with _as_approval():
-        run = await control.readable(rules.run_id_of(approval_id), caller)
-    approval = rules.find(run, approval_id)
+        run = await control.readable(approvals.run_id_of(approval_id), caller)
+    approval = approvals.find(run, approval_id)
     held_back = (approval.kind, approval.status) == ("gate", "pending")
     return ApprovalDetail.of(run, approval, prompt=message_for(run) if held_back else None)
 
@@ -59,4 +59,4 @@ async def decide_approval(
     """The same decision again is 200. A contrary or late one is 409, and says who decided what."""
     with _as_approval():
         run = await control.decide(approval_id, given, caller)
-    return ApprovalView.of(run, rules.find(run, approval_id))
+    return ApprovalView.of(run, approvals.find(run, approval_id))

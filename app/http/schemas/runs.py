@@ -6,11 +6,12 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, Field, computed_field
 
 from app.control.runs.expectations import Expectation
+from app.definitions.playbooks.models import PlaybookRef
 from app.kit.fields import Inputs, NotBlank
 from app.kit.settings import Settings
 from app.ops.status.runs import Waiting
-from app.runs.approvals.models import Approval
-from app.runs.models import Run, RunRecord, Status
+from app.runs.approvals import Approval
+from app.runs.models import Attempt, EarlierResponse, Reason, Run, RunStep, RunTrigger, State, Status
 
 
 class DeliveryOutline(BaseModel):
@@ -21,11 +22,57 @@ class DeliveryOutline(BaseModel):
 
     @classmethod
     def of(cls, run: Run) -> Self | None:
-        named = run.context.model_dump(include={"source", "event"}) if run.context else {}
-        return cls(id=run.run_id, received_at=run.received_at, **named) if run.received_at else None
+        named = run.origin.delivery.model_dump(include={"source", "event"}) if run.origin.delivery else {}
+        return cls(id=run.run_id, received_at=run.origin.received_at, **named) if run.origin.received_at else None
 
 
-class RunView(RunRecord):
+class RunView(BaseModel):
+    run_id: str
+    task_id: str
+    task_name: str
+    owner_id: str | None = None
+    state: State
+    reason: Reason | None = None
+    error: str | None = Field(
+        None, description="The reason in words, also while the run is queued or if it was skipped."
+    )
+    trigger: RunTrigger | None = Field(None, description="Null for a run that CAIPE's own service made.")
+    trigger_id: str | None = None
+    trigger_instance_id: str | None = None
+    requested_by: str | None = None
+    replay_of: str | None = Field(None, description="The logged delivery that this run repeats.")
+    scheduled_for: datetime | None = Field(None, description="The occurrence, or the last of those that were missed.")
+    missed_count: int | None = None
+    queued_at: datetime
+    started_at: datetime
+    finished_at: datetime | None = None
+    not_before: datetime | None = Field(None, description="When a waiting run is next looked at.")
+    cancelled_by: str | None = None
+    superseded_by: str | None = Field(None, description="The run that took this one's place, by `debounce`.")
+    payload_expired: bool = Field(False, description="The delivery's body was removed for its age.")
+    failed_hooks: list[str] = Field([], description="What should have followed from the run's state, and failed.")
+    hooks_due_at: datetime | None = Field(None, description="When those are tried again. They are given a day.")
+
+    request_prompt: str | None = None
+    response_preview: str | None = None
+    response_full: str | None = None
+    earlier_responses: list[EarlierResponse] = Field([], description="Those before it that are no step's result.")
+    events: list[dict[str, Any]] = []
+    playbook: PlaybookRef | None = Field(None, description="With its version, once the run has started.")
+    inputs: dict[str, Any] = {}
+    steps: list[RunStep] = []
+    step: int = Field(0, description="The index of the current step.")
+    attempts: list[Attempt] = []
+    approvals: list[Approval] = []
+
+    parent_run_id: str | None = None
+    root_run_id: str | None = None
+    follow_up_text: str | None = None
+    follow_up_transport: str | None = None
+    execution_context_id: str | None = None
+    conversation_id: str | None = None
+    traceparent: str | None = Field(None, description="The run's place in a trace, when tracing is on.")
+
     abridged: bool = Field(False, description="In a list: the texts, events and steps were left out for their size.")
     message: str | None = Field(None, description="Of a shadow run, read by its id: what the agent would be sent.")
     waiting: Waiting | None = Field(None, description="Of a queued run, read by its id: why it has not started.")
@@ -35,7 +82,7 @@ class RunView(RunRecord):
     @classmethod
     def of(cls, run: Run, settings: Settings, **more: Any) -> Self:
         hidden = {} if settings.chat_history_publish_enabled else {"conversation_id": None}
-        return cls.model_validate(vars(run) | hidden | more)
+        return cls.model_validate(run.flat() | {"delivery": None} | hidden | more)
 
     @computed_field  # type: ignore[prop-decorator]
     @property

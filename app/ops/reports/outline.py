@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 
-from app.runs.approvals.models import Approval
+from app.runs.approvals import Approval
 from app.runs.models import Attempt, Run, RunStep
 
 # Control characters can steer a terminal, and directional overrides can make text read as what it is not.
@@ -52,18 +52,20 @@ def outline(run: Run) -> Iterator[Block]:
         owner=run.owner_id,
         state=run.state,
         reason=run.reason,
-        trigger=run.trigger,
-        requested_by=run.requested_by,
-        playbook=f"{run.playbook.id}, version {run.playbook.version or 'not yet chosen'}" if run.playbook else None,
+        trigger=run.origin.trigger,
+        requested_by=run.origin.requested_by,
+        playbook=f"{run.plan.playbook.id}, version {run.plan.playbook.version or 'not yet chosen'}"
+        if run.plan.playbook
+        else None,
         queued=run.queued_at,
         finished=run.finished_at,
     )
-    if run.error or run.response_full:
+    if run.error or run.output.response_full:
         yield Heading(2, "Result")
-        yield from _passages(error=run.error, response=run.response_full)
-    if run.inputs:
+        yield from _passages(error=run.error, response=run.output.response_full)
+    if run.plan.inputs:
         yield Heading(2, "Inputs")
-        yield from _passages(values=_json(run.inputs))
+        yield from _passages(values=_json(run.plan.inputs))
     for index, step in enumerate(run.steps):
         yield from _step(run, index, step)
 
@@ -77,7 +79,7 @@ def _step(run: Run, index: int, step: RunStep) -> Iterator[Block]:
     else:
         yield from _facts(agent=step.dynamic_agent_id, state=state, scope=step.scope)
         yield from _passages(prompt=step.prompt or run.request_prompt)
-    result = None if step.result == run.response_full and index == run.step else step.result
+    result = None if step.result == run.output.response_full and index == run.step else step.result
     yield from _passages(result=result)
     for place, attempt in attempts.items():
         yield from _attempt(attempt)

@@ -36,14 +36,14 @@ def introduction(task: Task, ack: Ack) -> list[Message]:
 
 
 def exchange(run: Run) -> list[Message]:
-    about = {"run_id": run.run_id, "execution_context_id": run.execution_context_id}
+    about = {"run_id": run.run_id, "execution_context_id": run.conversation.execution_context_id}
     request = run.request_prompt or ""
-    if run.parent_run_id:
-        about["parent_run_id"] = run.parent_run_id
-        transport = run.follow_up_transport or "follow-up"
-        request = f"{transport[0].upper()}{transport[1:]} Follow-up: {run.follow_up_text}"
+    if run.conversation.parent_run_id:
+        about["parent_run_id"] = run.conversation.parent_run_id
+        transport = run.conversation.follow_up_transport or "follow-up"
+        request = f"{transport[0].upper()}{transport[1:]} Follow-up: {run.conversation.follow_up_text}"
     if run.state is State.SUCCESS:
-        kind, response = "run_response", run.response_full or ""
+        kind, response = "run_response", run.output.response_full or ""
     else:
         kind, response = "run_error", f"Run failed: {run.error}"
     return [

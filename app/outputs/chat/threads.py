@@ -47,10 +47,10 @@ class ChatThreads:
                 log.warning("chat_not_published", task_id=task.id, code=error.code)
 
     def follows(self, run: Run, task: Task) -> bool:
-        return bool(run.conversation_id and self.thread_of(task)) and run.state.status != "skipped"
+        return bool(run.conversation.conversation_id and self.thread_of(task)) and run.state.status != "skipped"
 
     async def apply(self, run: Run, task: Task) -> None:
-        await self._publish(task, exchange(run), {"execution_context_id": run.execution_context_id})
+        await self._publish(task, exchange(run), {"execution_context_id": run.conversation.execution_context_id})
 
     async def unshare(self, task_id: str) -> None:
         """Before a hand-over: whom the last owner shared the thread with is no choice of the next one's."""

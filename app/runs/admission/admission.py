@@ -80,7 +80,7 @@ class Admission:
 
     def _take_room(self, run: Run, just_counted: set[Budget]) -> set[Budget]:
         # Schedules and fallbacks bound their own runs, and have nobody to tell "try again".
-        if run.trigger in ("schedule", "fallback") and not run.backfilled:
+        if run.origin.trigger in ("schedule", "fallback") and not run.origin.backfilled:
             return set()
         return self._capacity.take(run, just_counted)
 
@@ -88,12 +88,12 @@ class Admission:
         holders = await promptly(self._claims.stake([(each.claim, each.run.run_id) for each in requests if each.claim]))
         for request in requests:
             if request.claim:
-                request.run.trigger_instance_id = request.claim.key
+                request.run.origin.trigger_instance_id = request.claim.key
                 if holder := holders.get(request.claim.key):
                     request.run = renamed(request.run, holder)
         present = await promptly(self._runs.insert([request.run for request in requests]))
         for index, request in enumerate(requests):
-            if index not in present and request.run.in_line:
+            if index not in present and request.run.in_queue:
                 self._signaller.deliver(request.run)
         return {request: Admitted(request.run.run_id, index in present) for index, request in enumerate(requests)}
 

@@ -45,7 +45,7 @@ class Load(NamedTuple):
 
     @classmethod
     def of(cls, run: Run) -> Self:
-        return cls(run.task_id, run.workspace, 1, run.metered_bytes)
+        return cls(run.task_id, run.workspace, 1, run.origin.metered_bytes)
 
 
 @dataclass(frozen=True)

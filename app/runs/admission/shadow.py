@@ -6,7 +6,7 @@ from app.definitions.playbooks.library import Library
 from app.definitions.playbooks.placeholders import TooLong, render
 from app.kit.clock import now
 from app.kit.errors import BadRequest
-from app.runs.lifecycle import finish
+from app.runs.machine.lifecycle import finish
 from app.runs.message import message_for
 from app.runs.models import Reason, Run, State
 from app.runs.preparation import placeholder_values, with_steps
@@ -20,9 +20,9 @@ class Rehearsal:
         if run.state.finished:
             return run
         verdict = "Shadow mode: no agent was called."
-        if run.playbook:
+        if run.plan.playbook:
             try:
-                run = with_steps(run, await self.library.resolve(run.playbook, run.owner_id))
+                run = with_steps(run, await self.library.resolve(run.plan.playbook, run.owner_id))
                 if not run.current_step.wait_for:  # what follows a wait can depend on the event
                     run = run.changed(request_prompt=render(run.current_step.prompt, placeholder_values(run)))
             except (BadRequest, TooLong) as problem:
@@ -32,5 +32,5 @@ class Rehearsal:
 
 def rehearsed_message(run: Run) -> str | None:
     """Made when it is asked for, so that the payload is stored once and expires in one place."""
-    whole = run.request_prompt is not None and not run.payload_expired
+    whole = run.request_prompt is not None and not run.origin.payload_expired
     return message_for(run) if run.reason is Reason.SHADOW and whole else None

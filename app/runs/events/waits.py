@@ -17,9 +17,9 @@ from app.kit.fields import LONGEST_DURATION
 from app.kit.ids import digest
 from app.kit.storage.mongo import Database, create_indexes, expire
 from app.runs.events.models import Audience, Event
-from app.runs.lifecycle import finish, with_attempt
-from app.runs.models import Awaited, Reason, Run, State
-from app.runs.outcomes import LARGEST_STEP_RESULT_BYTES, complete_step
+from app.runs.machine.lifecycle import finish, with_attempt
+from app.runs.machine.outcomes import LARGEST_STEP_RESULT_BYTES, complete_step
+from app.runs.models import EventWait, Reason, Run, State
 from app.runs.storage.listeners import ListenerStore
 from app.senders.filters import scalar_text
 
@@ -35,12 +35,14 @@ def begin_wait(run: Run, wait: WaitFor, value: str, moment: datetime) -> Run:
     if not value.strip():
         error = f"Step {run.current_step.name!r}: the correlation value is empty."
         return finish(run, State.FAILED, Reason.CANNOT_RUN, error, moment)
-    awaited = Awaited(
+    awaited = EventWait(
         correlation=correlation(wait.event_type, wait.correlation.path, value),
         until=moment + timedelta(seconds=wait.timeout_seconds),
     )
     waiting = with_attempt(run, moment)
-    if context := run.execution_context_id:  # no agent is called, so a follow-up continues the last one that was
+    if (
+        context := run.conversation.execution_context_id
+    ):  # no agent is called, so a follow-up continues the last one that was
         waiting = waiting.with_last_attempt(execution_context_id=context).changed(execution_context_id=context)
     error = f"Waiting for an event of type {wait.event_type} whose {wait.correlation.path} is {value.strip()[:200]!r}."
     return waiting.changed(awaited=awaited, reason=Reason.WAITING_FOR_EVENT, error=error, not_before=None)
@@ -60,7 +62,7 @@ class Waits:
         await expire(self._events, "expires_at", 0)
         await create_indexes(self._events, IndexModel("correlations"), IndexModel("owner"))
 
-    async def look(self, run: Run, awaited: Awaited) -> Run:
+    async def look(self, run: Run, awaited: EventWait) -> Run:
         """The waiting run as it should be stored next: past the step, failed, or asleep until its deadline."""
         moment = now()
         wanted = {

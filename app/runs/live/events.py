@@ -46,7 +46,7 @@ def state_event(run: Run) -> Event:
 
 
 def end_event(run: Run) -> Event:
-    return Event("end", state_event(run).data | {"response": run.response_full})
+    return Event("end", state_event(run).data | {"response": run.output.response_full})
 
 
 def attempt_event(run: Run, index: int) -> Event:
@@ -67,15 +67,17 @@ def output_event(piece: Piece, attempt: int, position: Position) -> Event:
 
 def finished_calls(run: Run) -> list[CallRecord]:
     if run.from_caipe and run.state.finished:
-        return [CallRecord(attempt=0, events=len(run.events), last_words_length=len(run.response_full or ""))]
+        return [
+            CallRecord(attempt=0, events=len(run.output.events), last_words_length=len(run.output.response_full or ""))
+        ]
     return run.calls
 
 
 def kept_pieces(run: Run, call: int) -> dict[int, Piece]:
     """What the document has of a finished call. Events are counted from the end, since the oldest can be dropped."""
     calls = finished_calls(run)
-    end = len(run.events) - sum(later.events for later in calls[call + 1 :])
-    events = run.events[max(0, end - calls[call].events) : max(0, end)]
+    end = len(run.output.events) - sum(later.events for later in calls[call + 1 :])
+    events = run.output.events[max(0, end - calls[call].events) : max(0, end)]
     pieces = [*map(piece_of, events), Piece("text", last_words(run, calls, call))]
     numbered = enumerate(pieces, calls[call].events - len(events) + 1)
     return {number: piece for number, piece in numbered if piece and (piece.text or piece.kind != "text")}

@@ -95,7 +95,7 @@ class Feeds:
             feed.read_at, feed.quiet_polls = began, feed.quiet_polls + 1
             if feed.run.run_id in changed:
                 _replace_run(feed, changed[feed.run.run_id])
-        calling = [feed for feed in feeds if feed.run.lease and not feed.deleted]
+        calling = [feed for feed in feeds if feed.run.scheduling.lease and not feed.deleted]
         news = await self._output.read_many([(feed.run, len(feed.run.calls), len(feed.live)) for feed in calling])
         for feed, pieces in zip(calling, news, strict=True):
             if pieces:

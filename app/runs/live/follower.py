@@ -70,7 +70,7 @@ class Follower:
             yield event
         for event in self._if_changed(None, events.state_event(run)):
             yield event
-        if run.lease and self._position.call == len(calls):
+        if run.scheduling.lease and self._position.call == len(calls):
             told = self._position.pieces
             for event in self._output(
                 len(run.attempts) - 1, enumerate(await live(len(calls), told), told + 1), live=True

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from app.kit.storage.mongo import Database, Document
-from app.runs.models import Context, State
+from app.runs.models import RawDelivery, State
 from app.runs.storage.indexes import LAST_RECEIVED_FIRST, runs_collection
 
 FIELDS = ["received_at", "state", "error", "replay_of", "context.event", "context.headers"]
@@ -51,10 +51,10 @@ class AcceptedDeliveries:
             _accepted(run) async for run in self._runs.find(which.query, FIELDS, sort=LAST_RECEIVED_FIRST, limit=limit)
         ]
 
-    async def context(self, task_id: str, run_id: str) -> Context | None:
+    async def context(self, task_id: str, run_id: str) -> RawDelivery | None:
         run = await self._runs.find_one({"_id": run_id, "task_id": task_id}, ["context"]) or {}
         context = run.get("context") or {}
-        return Context(**context) if context.get("body") is not None else None
+        return RawDelivery(**context) if context.get("body") is not None else None
 
 
 def _accepted(run: Document) -> AcceptedDelivery:

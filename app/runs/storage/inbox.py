@@ -6,7 +6,7 @@ from typing import NamedTuple
 from app.kit.clock import now
 from app.kit.errors import BadRequest
 from app.kit.storage.mongo import ANY_CASE, Database
-from app.runs.approvals.rules import run_id_of
+from app.runs.machine.approvals import run_id_of
 from app.runs.models import Run, State
 from app.runs.storage.documents import read_run
 from app.runs.storage.indexes import IN_QUEUE, IN_REVIEW, QUEUE_INDEX, REVIEW_INDEX, WITHOUT_CONTENT, runs_collection

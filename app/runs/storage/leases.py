@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from app.kit.storage.mongo import Database, unjournaled
 from app.runs.models import Lease, Run, Slot, State
+from app.runs.storage.documents import lease_fields, read_slot
 from app.runs.storage.indexes import IN_QUEUE, runs_collection
 
 
@@ -37,7 +38,7 @@ class LeaseStore:
         """The run under the new lease. None if it has changed, or its holder has renewed the old one after all."""
         ours = run.changed(lease=lease)
         unrenewed = {"_id": run.run_id, "version": run.version, "lease.expires_at": expired_at}
-        change = {"$set": {"lease": lease.model_dump(), "version": ours.version}}
+        change = {"$set": {"lease": lease_fields(lease), "version": ours.version}}
         if not (await self._runs.update_one(unrenewed, change)).matched_count:
             return None
         status = (await self.statuses([run.run_id])).get(run.run_id)
@@ -45,7 +46,7 @@ class LeaseStore:
 
     async def slots_taken(self) -> list[Slot]:
         leased = self._runs.find({"lease.holds": {"$regex": "^slot "}}, {"_id": False, "lease": True}, batch_size=1000)
-        return [Slot(**run["lease"]) for run in await leased.to_list(None)]
+        return [read_slot(run["lease"]) for run in await leased.to_list(None)]
 
     async def permits_taken(self, task_id: str) -> list[str]:
         running = IN_QUEUE | {"task_id": task_id, "state": State.RUNNING, "lease.seat": {"$gt": ""}}

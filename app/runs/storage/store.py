@@ -109,21 +109,15 @@ class RunStore:
         current = {"_id": run.run_id, "version": run.version, "cancelled_by": None}
         return bool((await self._runs.update_one(current, {"$set": {"cancelled_by": by}})).matched_count)
 
-    async def first_in_queue(self, task_id: str, lane: str | None = None) -> Run | None:
-        return await self.queue.first(task_id, lane)
-
-    async def permits_taken(self, task_id: str) -> list[str]:
-        return await self.leases.permits_taken(task_id)
-
     async def conversation(self, run: Run, most_follow_ups: int) -> list[Run]:
         """The run that began this follow-up's conversation, and the latest others that have an answer. Oldest first."""
-        if not (root := await self._runs.find_one({"_id": run.root_run_id}, {"events": False})):
+        if not (root := await self._runs.find_one({"_id": run.conversation.root_run_id}, {"events": False})):
             return []
         follow_ups = {
             "task_id": run.task_id,
             "started_at": {"$gte": root["started_at"]},  # keeps the search off the task's older runs
-            "root_run_id": run.root_run_id,
-            "_id": {"$nin": [run.run_id, run.root_run_id]},
+            "root_run_id": run.conversation.root_run_id,
+            "_id": {"$nin": [run.run_id, run.conversation.root_run_id]},
             "response_full": {"$ne": None},
         }
         latest = self._runs.find(follow_ups, {"events": False}, sort=NEWEST_FIRST, limit=most_follow_ups)
@@ -150,7 +144,12 @@ class RunStore:
 
     async def others_of_burst(self, run: Run, key: str) -> list[Run]:
         """The runs behind this one in its lane that are being debounced under the same key, without their content."""
-        query = IN_QUEUE | {"task_id": run.task_id, "lane": run.lane, "burst.key": key, "_id": {"$ne": run.run_id}}
+        query = IN_QUEUE | {
+            "task_id": run.task_id,
+            "lane": run.scheduling.partition,
+            "burst.key": key,
+            "_id": {"$ne": run.run_id},
+        }
         found = self._runs.find(query, WITHOUT_CONTENT, hint=QUEUE_INDEX, sort=QUEUE_ORDER)
         return [read_run(document) async for document in found]
 

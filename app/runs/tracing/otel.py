@@ -49,10 +49,10 @@ class OtelTracing(Tracing):
     @contextmanager
     def admission(self, run: Run) -> Iterator[None]:
         # Only a request has a span to join. Any other that is current was left by whatever began this asyncio task.
-        parent = Context() if run.trigger in ("schedule", "fallback") else None
+        parent = Context() if run.origin.trigger in ("schedule", "fallback") else None
         with self._span("admit run", SpanKind.PRODUCER, parent) as span:
-            span.set_attributes({"task.id": run.task_id, "run.id": run.run_id, "run.trigger": run.trigger or ""})
-            run.traceparent = self._traceparent()
+            span.set_attributes({"task.id": run.task_id, "run.id": run.run_id, "run.trigger": run.origin.trigger or ""})
+            run.origin.traceparent = self._traceparent()
             yield
 
     async def call(self, agent: Agent, call: AgentCall, transcript: Transcript) -> Outcome:

@@ -9,7 +9,7 @@ from app.kit.clock import now
 from app.kit.errors import BadRequest, NotFound
 from app.kit.storage.mongo import Database, Document, create_indexes
 from app.runs.admission.claims import ClaimStore
-from app.runs.models import Context, State
+from app.runs.models import RawDelivery, State
 from app.runs.storage.deliveries import AcceptedDelivery, DeliveryFilter
 from app.runs.storage.store import RunStore
 from app.senders.delivery import Claim
@@ -36,7 +36,7 @@ MOST_OWED_READ = 2000
 @dataclass(frozen=True)
 class StoredDelivery:
     summary: LoggedDelivery
-    context: Context | None  # unless the body is gone, or was never kept
+    context: RawDelivery | None  # unless the body is gone, or was never kept
     claim: Claim | None  # of a delivery that started no run when it came
 
 
@@ -73,7 +73,7 @@ class DeliveryHistory:
         if not found:
             raise NotFound("The task's log has no such delivery. It may have expired.")
         summary, kept = found[0], entry.get("context") or {}
-        context = Context(**kept) if kept.get("body") is not None else None
+        context = RawDelivery(**kept) if kept.get("body") is not None else None
         if summary.run_id and summary.outcome in ("accepted", "duplicate"):  # its body is with the run
             context = await self._runs.deliveries.context(task_id, summary.run_id)
         return StoredDelivery(summary, context, _claim(entry))

@@ -28,7 +28,7 @@ from app.kit.storage.mongo import (
     through_outages,
     unjournaled,
 )
-from app.runs.models import Context
+from app.runs.models import RawDelivery
 from app.senders.delivery import Claim
 from app.triggers.deliveries.outcomes import DeliveryOutcome, OutcomeKind
 
@@ -64,7 +64,7 @@ class DeliveryLog:
         order = [("task_id", 1), ("received_at", -1), ("_id", -1)]
         await create_indexes(self._entries, IndexModel([*order, ("shelf", 1), ("size", 1)]))
 
-    async def record(self, task_id: str, outcome: DeliveryOutcome, context: Context, claim: Claim | None) -> None:
+    async def record(self, task_id: str, outcome: DeliveryOutcome, context: RawDelivery, claim: Claim | None) -> None:
         """A verified delivery that started no run. A sender's retries of one that is over capacity share an entry."""
         self._metrics.deliveries.labels(outcome.kind).inc()
         owed = outcome.kind == "over_capacity"

@@ -13,7 +13,7 @@ from app.runs.admission.admission import Admission
 from app.runs.admission.models import Admitted
 from app.runs.debounce import debounced
 from app.runs.drafts import draft
-from app.runs.models import Context, Run
+from app.runs.models import RawDelivery, Run
 from app.runs.partitions import NO_KEY, partition_of
 from app.senders.delivery import Claim, Delivery
 from app.senders.payload import Payload
@@ -34,7 +34,7 @@ class DeliveryPipeline:
     async def offer(
         self,
         task: Task,
-        context: Context,
+        context: RawDelivery,
         claim: Claim | None,
         delivery: Delivery | None = None,
         *,
@@ -56,7 +56,13 @@ class DeliveryPipeline:
         return outcome
 
     async def rehearse(
-        self, task: Task, context: Context, delivery: Delivery | None = None, *, debounce: bool = False, **fields: Any
+        self,
+        task: Task,
+        context: RawDelivery,
+        delivery: Delivery | None = None,
+        *,
+        debounce: bool = False,
+        **fields: Any,
     ) -> Run | DeliveryOutcome:
         """The run that the delivery would become, or what stops it. It has no side effect."""
         if isinstance(task.trigger, EventTrigger) and context.event != task.trigger.event_type:
@@ -68,8 +74,8 @@ class DeliveryPipeline:
         run = draft(
             task,
             "webhook" if task.trigger.type == "webhook" else "event",
-            lane=partition_of(task, passed.values.get("concurrency.key", NO_KEY)),
-            context=context,
+            partition=partition_of(task, passed.values.get("concurrency.key", NO_KEY)),
+            delivery=context,
             received_at=now(),
             inputs=passed.inputs,
             metered_bytes=len(context.body),

@@ -19,7 +19,7 @@ from app.kit.errors import OverCapacity
 from app.kit.storage.mongo import promptly
 from app.runs.events.models import Audience, Event
 from app.runs.events.waits import Waits
-from app.runs.models import Context
+from app.runs.models import RawDelivery
 from app.senders.delivery import Claim
 from app.triggers.deliveries.outcomes import DeliveryOutcome
 from app.triggers.deliveries.pipeline import DeliveryPipeline
@@ -94,8 +94,8 @@ class EventRouter:
         return await self.gateway.offer(task, _context(event), claim)
 
 
-def _context(event: Event) -> Context:
-    return Context(body=event.body, content_type=event.content_type, source=event.source, event=event.type)
+def _context(event: Event) -> RawDelivery:
+    return RawDelivery(body=event.body, content_type=event.content_type, source=event.source, event=event.type)
 
 
 def _log(event: Event, tasks: list[Task], kept: bool) -> None:

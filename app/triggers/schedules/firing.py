@@ -90,7 +90,7 @@ class Firer:
             state in (State.SKIPPED, State.CANCELLED) and await self.runs.has_scheduled_run_waiting(task.id, last)
         )
         runs = plan(task, due, moment, one_is_waiting=one_is_waiting, run_by_caipe=run_by_caipe)
-        if state is State.SKIPPED and runs[0].missed_since and (run_by_caipe or handled) == last:
+        if state is State.SKIPPED and runs[0].origin.missed_since and (run_by_caipe or handled) == last:
             earlier = await self.runs.skipped_until(task.id, last)
             if earlier and (longer := joined(earlier, runs[0])):
                 if not await self.runs.save(earlier, longer):

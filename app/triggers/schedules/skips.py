@@ -5,8 +5,8 @@ from types import MappingProxyType
 
 from app.definitions.tasks.models import Task
 from app.kit.conversations import derived_id
-from app.runs import lifecycle
 from app.runs.drafts import draft
+from app.runs.machine import lifecycle
 from app.runs.models import Reason, Run, State
 
 _WHY = MappingProxyType(
@@ -39,9 +39,9 @@ def left_to_caipe(task: Task, at: datetime, started: datetime) -> Run:
 
 def joined(earlier: Run, later: Run) -> Run | None:
     """The earlier record with the fires of the one that follows it, if both were skipped for one reason."""
-    first, last = earlier.missed_since, later.scheduled_for
-    if not (first and last and later.missed_since and later.reason and later.reason is earlier.reason):
+    first, last = earlier.origin.missed_since, later.origin.scheduled_for
+    if not (first and last and later.origin.missed_since and later.reason and later.reason is earlier.reason):
         return None
-    count = (earlier.missed_count or 0) + (later.missed_count or 0)
+    count = (earlier.origin.missed_count or 0) + (later.origin.missed_count or 0)
     sentence = _sentence(first, last, count, _WHY[later.reason])
     return earlier.changed(scheduled_for=last, missed_count=count, error=sentence, finished_at=later.finished_at)

@@ -11,7 +11,7 @@ from fastapi import Response
 from app.kit.bodies import too_large
 from app.kit.errors import Refusal, Unavailable
 from app.kit.storage.mongo import OUTAGE
-from app.runs.models import Context, Run
+from app.runs.models import RawDelivery, Run
 from app.senders.delivery import Delivery
 from app.senders.provider import Header
 from app.triggers.deliveries.outcomes import DeliveryOutcome
@@ -127,12 +127,12 @@ def _greeting(hook: Endpoint, delivery: Delivery) -> Ignored | dict[str, str] | 
     return hook.provider.handshake(delivery)
 
 
-def _context(hook: Endpoint, delivery: Delivery) -> Context:
+def _context(hook: Endpoint, delivery: Delivery) -> RawDelivery:
     """It keeps the headers that say what the delivery is, and those that a replay has to filter on."""
     provider, trigger, payload = hook.provider, hook.trigger, delivery.payload
     names = [place.name for place in (*provider.event_in, *provider.id_in) if isinstance(place, Header)]
     names += [each.field for each in (trigger.filter.conditions if trigger.filter else ()) if each.source == "header"]
-    return Context(
+    return RawDelivery(
         body=payload.body,
         content_type=payload.content_type,
         source=provider.name,

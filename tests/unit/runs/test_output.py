@@ -3,7 +3,7 @@ from app.agents.transcript import MAX_TEXT_BYTES, Transcript
 from app.definitions.tasks.models import Task
 from app.kit.clock import now
 from app.runs.drafts import draft
-from app.runs.lifecycle import finish, with_attempt
+from app.runs.machine.lifecycle import finish, with_attempt
 from app.runs.models import State
 from app.runs.output import EARLIER_RESPONSES_BYTES, last_words, with_output
 from tests.support.users import task_body

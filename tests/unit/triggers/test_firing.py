@@ -30,12 +30,12 @@ def test_however_late_or_often_a_schedule_fires_each_occurrence_is_on_record_onc
         if due := timetable_of(task).between(handled, moment):
             planned = plan(task, due, moment, one_is_waiting=one_is_waiting)
             may_run = not one_is_waiting and (missed == "once" or moment - due.last <= timedelta(seconds=60))
-            assert [run.scheduled_for for run in planned if run.state is State.QUEUED] == [due.last] * may_run
+            assert [run.origin.scheduled_for for run in planned if run.state is State.QUEUED] == [due.last] * may_run
             if records and (longer := joined(records[-1], planned[0])):
                 records[-1], planned = longer, planned[1:]
             records += planned
 
-    assert sum(run.missed_count or 1 for run in records) == (moment - CREATED) // timedelta(seconds=period)
+    assert sum(run.origin.missed_count or 1 for run in records) == (moment - CREATED) // timedelta(seconds=period)
     assert len({run.run_id for run in records}) == len(records)
     assert not any(earlier.reason and earlier.reason is later.reason for earlier, later in pairwise(records))
 

@@ -24,7 +24,7 @@ def finish(run: Run, state: State, reason: Reason | None, error: str | None, now
 
 def cancel(run: Run, by: str, now: datetime) -> Run:
     cancelled = finish(run, State.CANCELLED, Reason.CANCELLED, f"Cancelled by {by}.", now)
-    return cancelled.changed(cancelled_by=by, unsettled=cancelled.left_agent_waiting)
+    return cancelled.changed(cancelled_by=by, finalizing=cancelled.left_agent_waiting)
 
 
 def dismiss(run: Run, by: str) -> Run:
@@ -40,14 +40,14 @@ def withdraw(run: Run, task: Task, now: datetime) -> Run | None:
         return cancel(run, run.cancelled_by, now)
     if run.unreadable:
         return finish(run, State.FAILED, Reason.CANNOT_RUN, unreadable(run), now)
-    if not task.enabled and not run.despite_disabled:
+    if not task.enabled and not run.scheduling.despite_disabled:
         return _drop(run, Reason.TASK_DISABLED, "The task was disabled before this run's turn.", now)
     begun = any(attempt.started_at >= run.queued_at for attempt in run.attempts)
     if task.max_queue_seconds and not begun and now - run.queued_at > timedelta(seconds=task.max_queue_seconds):
         return _drop(
             run, Reason.STALE, f"The run waited longer than max_queue_seconds ({task.max_queue_seconds}).", now
         )
-    if run.give_up_at and now >= run.give_up_at:
+    if run.scheduling.give_up_at and now >= run.scheduling.give_up_at:
         error = f"{run.error} It asked for a longer wait than DISPATCH_WAIT_SECONDS allows."
         return finish(run, State.FAILED, Reason.AGENT_UNAVAILABLE, error, now)
     if run.steps and not (run.current_step.dynamic_agent_id or run.current_step.wait_for):
@@ -71,14 +71,20 @@ def with_attempt(run: Run, now: datetime) -> Run:
     if run.open_attempt:
         return run
     # A later attempt must not see half of an earlier one. A follow-up means nothing outside its parent's context.
-    fresh = derived_id("attempt", run.run_id, len(run.attempts)) if run.attempts and not run.parent_run_id else None
+    fresh = (
+        derived_id("attempt", run.run_id, len(run.attempts))
+        if run.attempts and not run.conversation.parent_run_id
+        else None
+    )
     attempt = Attempt(
         step=run.step,
         number=1 + sum(earlier.step == run.step for earlier in run.attempts),
         state=State.QUEUED,
         started_at=now,
-        execution_context_id=fresh or run.execution_context_id or derived_id("run", run.task_id, run.run_id),
-        requested_by=None if run.retries else run.resumed_by,
+        execution_context_id=fresh
+        or run.conversation.execution_context_id
+        or derived_id("run", run.task_id, run.run_id),
+        requested_by=None if run.scheduling.retries else run.resumed_by,
     )
     return run.changed(
         started_at=run.started_at if run.attempts else now,
@@ -100,7 +106,7 @@ def resume(run: Run, task: Task, by: str, now: datetime) -> Run:
         raise Conflict("CAIPE's own service made this run and kept too little to repeat it. Run the task instead.")
     if run.unreadable:
         raise Conflict(f"{unreadable(run)} Run the task instead.")
-    if run.payload_expired and run.step_gets_payload:
+    if run.origin.payload_expired and run.step_gets_payload:
         raise Conflict("The run's payload has expired (PAYLOAD_RETENTION_DAYS). Have its sender deliver it again.")
     if len(run.attempts) >= MOST_ATTEMPTS:
         raise Conflict(f"The run has had {MOST_ATTEMPTS} attempts. Run the task instead.")
@@ -113,7 +119,7 @@ def resume(run: Run, task: Task, by: str, now: datetime) -> Run:
         cancelled_by=None,
         resumed_by=by,
         despite_disabled=not task.enabled,
-        unsettled=False,
+        finalizing=False,
         retries=0,
         waits=0,
         waiting_since=None,

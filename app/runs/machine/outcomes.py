@@ -7,8 +7,8 @@ from typing import Any
 
 from app.agents.interface import Ending, Outcome
 from app.agents.text import shorten
-from app.runs.approvals import rules as approvals
-from app.runs.lifecycle import finish
+from app.runs.machine import approvals
+from app.runs.machine.lifecycle import finish
 from app.runs.models import Reason, Run, State
 
 LARGEST_STEP_RESULT_BYTES = 128 * 2**10
@@ -43,22 +43,22 @@ def reached_agent(run: Run, outcome: Outcome) -> bool:
     return not (outcome.ending is Ending.UNAVAILABLE or unsent_answer)
 
 
-def conclude(run: Run, outcome: Outcome, patience: RetryPolicy, now: datetime) -> Run:
+def conclude(run: Run, outcome: Outcome, policy: RetryPolicy, now: datetime) -> Run:
     """For a run that has the call's output, if there was any."""
     if not reached_agent(run, outcome):
-        return _wait_for_agent(run, outcome, patience, now)
+        return _wait_for_agent(run, outcome, policy, now)
     run = run.changed(waits=0, waiting_since=None)
     if outcome.question:
-        return approvals.pass_on(run, outcome.question, patience.approval_ttl, now)
+        return approvals.pass_on(run, outcome.question, policy.approval_ttl, now)
     if outcome.ending is Ending.DONE:
-        return complete_step(run, run.response_full or "", now)
+        return complete_step(run, run.output.response_full or "", now)
 
     uncertain = outcome.ending is Ending.UNKNOWN
     repeatable = outcome.ending is Ending.NOT_STARTED or (uncertain and run.current_step.read_only)
-    if repeatable and run.retries < RETRIES:
+    if repeatable and run.scheduling.retries < RETRIES:
         run = run.with_last_attempt(state=State.FAILED, error=outcome.reason, finished_at=now)
-        pause = max(patience.backoff(run, run.retries), min(_asked_for(outcome), patience.dispatch_wait))
-        return _requeue(run, outcome, now + pause, retries=run.retries + 1)
+        pause = max(policy.backoff(run, run.scheduling.retries), min(_asked_for(outcome), policy.dispatch_wait))
+        return _requeue(run, outcome, now + pause, retries=run.scheduling.retries + 1)
     if uncertain and not repeatable:
         advice = "The agent may have acted: check, then resume the run if it should be repeated."
         return finish(run, State.NEEDS_REVIEW, Reason.OUTCOME_UNKNOWN, f"{outcome.reason} {advice}", now)
@@ -66,7 +66,7 @@ def conclude(run: Run, outcome: Outcome, patience: RetryPolicy, now: datetime) -
 
 
 def complete_step(run: Run, result: str, now: datetime) -> Run:
-    if run.playbook:
+    if run.plan.playbook:
         done = run.current_step.model_copy(update={"result": shorten(result, LARGEST_STEP_RESULT_BYTES)})
         run = run.changed(steps=[*run.steps[: run.step], done, *run.steps[run.step + 1 :]])
     if run.step + 1 == len(run.steps):
@@ -83,17 +83,17 @@ def complete_step(run: Run, result: str, now: datetime) -> Run:
     )
 
 
-def _wait_for_agent(run: Run, outcome: Outcome, patience: RetryPolicy, now: datetime) -> Run:
+def _wait_for_agent(run: Run, outcome: Outcome, policy: RetryPolicy, now: datetime) -> Run:
     run = _without_attempt(run, outcome, now)
-    since = run.waiting_since or now
-    deadline = since + patience.dispatch_wait
+    since = run.scheduling.waiting_since or now
+    deadline = since + policy.dispatch_wait
     if now >= deadline:
-        error = f"{outcome.reason} Gave up after {patience.dispatch_wait.total_seconds():g} seconds."
+        error = f"{outcome.reason} Gave up after {policy.dispatch_wait.total_seconds():g} seconds."
         return finish(run, State.FAILED, Reason.AGENT_UNAVAILABLE, error, now)
     asked = _asked_for(outcome)
-    at = min(now + max(patience.backoff(run, run.waits), asked), deadline)
+    at = min(now + max(policy.backoff(run, run.scheduling.waits), asked), deadline)
     give_up_at = deadline if now + asked > deadline else None  # failing now would only send the next run in its place
-    return _requeue(run, outcome, at, waits=run.waits + 1, waiting_since=since, give_up_at=give_up_at)
+    return _requeue(run, outcome, at, waits=run.scheduling.waits + 1, waiting_since=since, give_up_at=give_up_at)
 
 
 def _without_attempt(run: Run, outcome: Outcome, now: datetime) -> Run:

@@ -6,8 +6,8 @@ from typing import Any
 from app.agents.questions import Answer, Question
 from app.agents.text import shorten
 from app.kit.errors import Conflict, Invalid, NotFound
-from app.runs.approvals.models import Approval, Decision
-from app.runs.lifecycle import finish, with_attempt
+from app.runs.approvals import Approval, Decision
+from app.runs.machine.lifecycle import finish, with_attempt
 from app.runs.models import Reason, Run, State
 
 MOST_APPROVALS = 100

@@ -1,1 +1,0 @@
-"""Points at which a run waits for a person."""
