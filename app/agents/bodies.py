@@ -2,13 +2,13 @@
 
 import asyncio
 import json
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from typing import Any
 
 import httpx
 
-MAX_REPLY_BYTES = 256 * 1024
-REPLY_SECONDS = 5.0
+MAX_BODY_BYTES = 256 * 1024
+REFUSAL_SECONDS = 5.0
 
 
 def json_object(text: str | bytes | bytearray) -> dict[str, Any]:
@@ -20,16 +20,16 @@ def json_object(text: str | bytes | bytearray) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 
 
-async def read_reply(response: httpx.Response, limit: int = MAX_REPLY_BYTES) -> dict[str, Any]:
+async def read_json(response: httpx.Response, limit: int = MAX_BODY_BYTES) -> dict[str, Any]:
     """The JSON object in a short body, or an empty one if the body is anything else or too long."""
     return json_object(await _read(response, limit))
 
 
 async def read_refusal(response: httpx.Response) -> dict[str, Any]:
-    """Like `read_reply`, for when the status has already decided the matter: a slow or broken body is an empty one."""
+    """Reads an error's body and closes it. The status has decided the matter, so a slow or broken body is empty."""
     with suppress(httpx.HTTPError, TimeoutError):
-        async with asyncio.timeout(REPLY_SECONDS):
-            return error_object((await _read(response, MAX_REPLY_BYTES)).decode(errors="replace"))
+        async with aclosing(response), asyncio.timeout(REFUSAL_SECONDS):
+            return error_object((await _read(response, MAX_BODY_BYTES)).decode(errors="replace"))
     return {}
 
 

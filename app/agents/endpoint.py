@@ -5,21 +5,23 @@ import json
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from contextlib import aclosing, asynccontextmanager, contextmanager
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import httpx
 import structlog
 
-from app.agents.answers import AgentResponse, Refusals
 from app.agents.bodies import read_refusal
 from app.agents.http import NEVER_SENT, THROUGH_PROXY, kind_of
-from app.agents.interface import AgentCall, BeforeSend, CallError, Ending, Outcome, Owner, go_ahead
+from app.agents.interface import AgentCall, BeforeSend, CallError, Ending, Outcome, Owner, do_nothing
 from app.agents.refusals import error_in, outcome_of_refusal
+from app.agents.response import AgentResponse
 from app.agents.sse import MAX_EVENT_BYTES, EndlessEvent
 from app.agents.text import as_sentences
 from app.agents.tokens import OwnerTokens
 
 MAX_CONNECT_SECONDS = 10.0
+
+Classifier = Callable[[AgentResponse], Outcome]
+"""Says what a refusal means."""
 
 log = structlog.get_logger()
 
@@ -41,7 +43,7 @@ class Request:
 
 @dataclass(frozen=True, kw_only=True)
 class Endpoint:
-    """One agent's server. `timeout_seconds` limits silence, not the length of a turn. Redirects are never followed."""
+    """One agent's server. `timeout_seconds` limits silence, not the length of a call. Redirects are never followed."""
 
     http: httpx.AsyncClient
     title: str
@@ -56,85 +58,85 @@ class Endpoint:
     timeout_setting: str = "its silence_seconds in AGENTS_FILE"
 
     def below(self, path: str) -> str:
-        """The address of `path`, with the query of `url`, in which Azure wants its API's version."""
+        """The address of `path`, with the query of `url`, which holds Azure's API version."""
         base, mark, query = self.url.partition("?")
         return f"{base}{path}{mark}{query}"
 
-    async def turn(
-        self, call: AgentCall, request: Request, read: Callable[[AgentResponse], Awaitable[Outcome]], refusals: Refusals
+    async def run(
+        self,
+        call: AgentCall,
+        request: Request,
+        read: Callable[[AgentResponse], Awaitable[Outcome]],
+        classify: Classifier | None = None,
     ) -> Outcome:
-        """Sends the request that sets the agent to work, and has a successful answer read."""
+        """Sends the request that starts the agent's work, and passes a successful response to `read`."""
         try:
-            async with self.opened(call, request) as answer:
-                if not answer.response.is_success:
-                    return refusals(answer, await read_refusal(answer.response))
-                with self.reading():
-                    return await read(answer)
-        except CallError as failure:
-            return failure.outcome
+            async with self.open(call, request) as response:
+                return await read(response) if response.http.is_success else (classify or self._classify)(response)
+        except CallError as error:
+            return error.outcome
 
     @asynccontextmanager
-    async def opened(self, call: AgentCall, request: Request) -> AsyncIterator[AgentResponse]:
-        """Sends the request that sets the agent to work. Raises `CallError` if there is no response."""
+    async def open(self, call: AgentCall, request: Request) -> AsyncIterator[AgentResponse]:
+        """Like `run`, but leaves the status to the caller. Raises `CallError`."""
         if call.owner.scope and not self.tokens:
             raise CallError(Ending.FAILED, "The step sets a scope, but there is no token exchange to narrow.")
         if call.fresh_token and self.tokens:
             self.tokens.forget(call.owner)
         if call.traceparent:
             request = replace(request, headers={**request.headers, "traceparent": call.traceparent})
-        try:
-            answer = await self._ask(call.owner, request, call.before_send)
-        except NEVER_SENT as error:
-            raise CallError(Ending.UNAVAILABLE, f"{self.title} cannot be reached ({kind_of(error)}).") from None
-        except httpx.UnsupportedProtocol:
-            raise CallError(Ending.FAILED, f"{self.url_setting} is not an http or https URL.") from None
-        except httpx.HTTPError as error:
-            raise CallError.of(self._lost(error)) from None
-        async with aclosing(answer.response):
-            yield answer
+        with self.classifying_errors():
+            try:
+                response = await self._send(call.owner, request, call.before_send)
+            except NEVER_SENT as error:
+                raise CallError(Ending.UNAVAILABLE, f"{self.title} cannot be reached ({kind_of(error)}).") from None
+            except httpx.UnsupportedProtocol:
+                raise CallError(Ending.FAILED, f"{self.url_setting} is not an http or https URL.") from None
+            async with aclosing(response.http):
+                yield response
 
     @contextmanager
-    def reading(self) -> Iterator[None]:
-        """Raises `CallError` for a body that breaks off. By now, no error proves that the agent did not start."""
+    def classifying_errors(self) -> Iterator[None]:
+        """Once a request is sent, no error proves that the agent did not start."""
         try:
             yield
         except EndlessEvent:
             raise CallError(Ending.UNKNOWN, "The agent sent an event that did not end.") from None
-        except httpx.HTTPError as error:
-            raise CallError.of(self._lost(error)) from None
+        except httpx.TimeoutException:
+            raise CallError.of(self.silent()) from None
+        except httpx.HTTPError:
+            raise CallError(Ending.UNKNOWN, "The connection broke before the agent had finished.") from None
 
-    async def look_up(self, owner: Owner, request: Request, refusals: Refusals) -> tuple[AgentResponse, dict[str, Any]]:
-        """For a quick request that starts no work, and so is always safe to repeat. Raises `CallError`."""
-        answer, body = await self.fetch(owner, request)
-        if answer.response.is_success:
-            return answer, body
-        outcome = refusals(answer, body)
+    async def look_up(self, owner: Owner, request: Request, classify: Classifier | None = None) -> AgentResponse:
+        """Makes a quick request that starts no work, and so is always safe to repeat. Raises `CallError`."""
+        response = await self.fetch(owner, request)
+        if response.http.is_success:
+            return response
+        outcome = (classify or self._classify)(response)
         raise CallError.of(replace(outcome, ending=Ending.UNAVAILABLE) if outcome.ending is Ending.UNKNOWN else outcome)
 
-    async def fetch(self, owner: Owner, request: Request) -> tuple[AgentResponse, dict[str, Any]]:
+    async def fetch(self, owner: Owner, request: Request) -> AgentResponse:
         """Like `look_up`, but leaves the status to the caller."""
         try:
             async with asyncio.timeout(self.probe_timeout_seconds):
-                answer = await self._ask(owner, request)
-                async with aclosing(answer.response) as response:
-                    return answer, await (answer.whole() if response.is_success else read_refusal(response))
+                response = await self._send(owner, request)
+                async with aclosing(response.http):
+                    if response.http.is_success:
+                        await response.read()
+                    return response
         except (httpx.HTTPError, TimeoutError) as error:
             raise CallError(Ending.UNAVAILABLE, f"{self.title} did not answer ({kind_of(error)}).") from None
 
-    async def stop(self, call: AgentCall, request: Request) -> None:
+    async def cancel(self, call: AgentCall, request: Request) -> None:
         try:
-            await self.look_up(call.owner, request, self.refusal)
-        except CallError as failure:
-            log.warning("agent_cancel_failed", conversation_id=call.conversation_id, ending=failure.outcome.ending)
+            await self.look_up(call.owner, request)
+        except CallError as error:
+            log.warning("agent_cancel_failed", conversation_id=call.conversation_id, ending=error.outcome.ending)
 
-    def refusal(self, answer: AgentResponse, body: Mapping[str, Any]) -> Outcome:
-        """The usual `Refusals`."""
-        return outcome_of_refusal(answer.response, body, self.explain(answer, body))
-
-    def explain(self, answer: AgentResponse, body: Mapping[str, Any]) -> str:
-        """A status that is not a success, in the server's words and with our advice."""
-        status = answer.response.status_code
-        sentences = [f"{self.title} answered HTTP {status}.", answer.quote(error_in(body))]
+    def explain(self, response: AgentResponse) -> str:
+        """A refusal in the server's words, with our advice."""
+        status = response.http.status_code
+        sentences = [f"{self.title} answered HTTP {status}.", response.quote(error_in(response.body))]
         if status in (401, 403):
             sentences.append("Check its key_env or owner_token in AGENTS_FILE.")
         elif status in (404, 405):
@@ -147,24 +149,20 @@ class Endpoint:
         reason = f"The agent sent nothing for {self.timeout_seconds:g} s ({self.timeout_setting})."
         return Outcome(Ending.UNKNOWN, reason)
 
-    def unreadable(self, answer: AgentResponse, lacking: str) -> Outcome:
-        reason = f"{self.title} answered HTTP {answer.response.status_code} without {lacking}."
+    def unreadable(self, response: AgentResponse, lacking: str) -> Outcome:
+        reason = f"{self.title} answered HTTP {response.http.status_code} without {lacking}."
         return Outcome(Ending.UNKNOWN, f"{reason} Check {self.url_setting}, and any proxy on the way.")
 
-    def _lost(self, error: httpx.HTTPError) -> Outcome:
-        if isinstance(error, httpx.TimeoutException):
-            return self.silent()
-        return Outcome(Ending.UNKNOWN, "The connection broke before the agent had finished.")
+    def _classify(self, response: AgentResponse) -> Outcome:
+        return outcome_of_refusal(response.http, response.body, self.explain(response))
 
-    async def _ask(self, owner: Owner, request: Request, before_send: BeforeSend = go_ahead) -> AgentResponse:
-        """A 401 comes before any work, so a fresh token is given one try."""
-        answer = await self._send(owner, request, before_send)
-        if answer.response.status_code == 401 and self.tokens:
-            await answer.response.aclose()
-            answer = await self._send(owner, request, before_send)
-        return answer
+    async def _send(self, owner: Owner, request: Request, before_send: BeforeSend = do_nothing) -> AgentResponse:
+        response = await self._send_once(owner, request, before_send)
+        if response.http.status_code == 401 and self.tokens:  # no work has begun, so a fresh token gets one try
+            response = await self._send_once(owner, request, before_send)
+        return response
 
-    async def _send(self, owner: Owner, request: Request, before_send: BeforeSend) -> AgentResponse:
+    async def _send_once(self, owner: Owner, request: Request, before_send: BeforeSend) -> AgentResponse:
         key = Key(await self.tokens.token_for(owner)) if self.tokens else self.key
         headers = {"Accept": "application/json", "Content-Type": "application/json", **request.headers}
         if key:
@@ -179,7 +177,8 @@ class Endpoint:
         )
         await before_send()
         # An empty Auth keeps credentials in the URL from replacing the owner's token.
-        response = await self.http.send(built, stream=True, auth=httpx.Auth() if key else httpx.USE_CLIENT_DEFAULT)
-        if response.status_code == 401 and self.tokens and key:
+        sent = await self.http.send(built, stream=True, auth=httpx.Auth() if key else httpx.USE_CLIENT_DEFAULT)
+        if sent.status_code == 401 and self.tokens and key:
             self.tokens.drop(owner, key.value)
-        return AgentResponse(response, key.value if key else None, self.max_event_bytes)
+        refusal = {} if sent.is_success else await read_refusal(sent)
+        return AgentResponse(sent, key.value if key else None, self.max_event_bytes, refusal)

@@ -34,7 +34,7 @@ async def _nothing_earlier() -> Sequence[Exchange]:
 BeforeSend = Callable[[], Awaitable[None]]
 
 
-async def go_ahead() -> None:
+async def do_nothing() -> None:
     pass
 
 
@@ -53,7 +53,7 @@ class AgentCall:
     run_id: str | None = None
     message_id: str | None = None  # the same each time that this call is tried, so that an agent can tell a repeat
     briefing: str | None = None  # a sentence or two that a named agent gets after the message, such as the date
-    before_send: BeforeSend = go_ahead  # awaited just before each request that starts work
+    before_send: BeforeSend = do_nothing  # awaited just before each request that starts work
 
 
 class Ending(StrEnum):
@@ -76,6 +76,9 @@ class Outcome:
     retry_after: float | None = None  # the seconds that the server asked us to wait
 
 
+NO_ANSWER = Outcome(Ending.FAILED, "The agent finished without an answer: it sent no text, tool call or artifact.")
+
+
 @dataclass(frozen=True)
 class Probe:
     """What a check of an agent found. `usable` is None when the check itself got no answer."""
@@ -85,7 +88,7 @@ class Probe:
 
 
 class CallError(Exception):
-    """A request came to nothing. `outcome` says how far it got."""
+    """A request failed. `outcome` says how far it got."""
 
     def __init__(self, ending: Ending, reason: str, retry_after: float | None = None) -> None:
         super().__init__(reason)
@@ -97,7 +100,7 @@ class CallError(Exception):
         return cls(outcome.ending, outcome.reason, outcome.retry_after)
 
 
-def asking(question: Question) -> Outcome:
+def outcome_of_question(question: Question) -> Outcome:
     """Nobody may approve what they cannot see whole, so a question that cannot be kept whole fails the attempt."""
     if len(question.model_dump_json().encode()) > LARGEST_QUESTION_BYTES:
         reason = f"The agent stopped to ask for input, and its question is over {LARGEST_QUESTION_BYTES} bytes."
@@ -107,16 +110,16 @@ def asking(question: Question) -> Outcome:
 
 class Agent(Protocol):
     async def run(self, call: AgentCall, transcript: Transcript) -> Outcome:
-        """Stream one turn into `transcript`. Failures are outcomes, not exceptions."""
+        """Streams one call into `transcript`. Failures are outcomes, not exceptions."""
 
     async def rejoin(self, call: AgentCall, transcript: Transcript) -> Outcome | None:
-        """Follow the turn that `call.remote_task_id` names to its end, into a fresh `transcript`. It starts no work.
+        """Follows the call that `call.remote_task_id` names to its end, into a fresh `transcript`. It starts no work.
 
-        None, with nothing written, if this agent's turns do not outlive the worker that began them.
+        None, with nothing written, if this agent's calls do not outlive the worker that began them.
         """
 
     async def cancel(self, call: AgentCall) -> None:
-        """Ask the agent to stop the call's conversation. Best effort, and quick."""
+        """Asks the agent to stop the call's conversation. Best effort, and quick."""
 
     async def probe(self, agent_id: str, owner: Owner) -> Probe:
-        """Check, without starting a turn, that the agent is there for this owner."""
+        """Checks, without starting any work, that the agent is there for this owner."""

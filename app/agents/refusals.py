@@ -20,24 +20,28 @@ LONGEST_WAIT_SECONDS = 366 * 86400
 BUSY = (429, 503, 529)
 """The statuses with which a server turns a request away for now, before any work."""
 
-_SPENT_CREDIT = ("insufficient_quota", "exceeded_current_quota_error")  # these come with a 429 too
+# These come with a 429 too: spent credit, and a request that is larger than the whole rate limit.
+_PERMANENT = re.compile(
+    r"insufficient.(quota|balance|credit)|exceeded_current_quota|credit.balance|request too large", re.IGNORECASE
+)
+# Envoy also answers 503 when it loses a request that it has passed on. Only these reasons show that it had not.
+_LOST_BY_PROXY = re.compile(r"reset before headers(?!.*(connection (failure|timeout)|overflow|refused stream))")
 
 
 def outcome_of_refusal(response: httpx.Response, body: Mapping[str, Any], reason: str) -> Outcome:
-    """A call is never called safe to repeat without proof."""
+    """A call counts as safe to repeat only with proof."""
     status = response.status_code
-    if status in BUSY and not credit_is_spent(body):
-        return Outcome(Ending.UNAVAILABLE, reason, retry_after=retry_after(response))
-    if status == 408:
-        return Outcome(Ending.NOT_STARTED, reason)
-    if status >= 502 and status not in BUSY:
+    if (status >= 502 and status not in BUSY) or (status == 503 and _LOST_BY_PROXY.search(error_in(body))):
         return Outcome(Ending.UNKNOWN, f"{reason} That comes from a gateway, which may have passed the request on.")
-    return Outcome(Ending.FAILED, reason)
+    if status in BUSY and not is_permanent(body):
+        return Outcome(Ending.UNAVAILABLE, reason, retry_after=retry_after(response))
+    return Outcome(Ending.NOT_STARTED if status == 408 else Ending.FAILED, reason)
 
 
-def credit_is_spent(body: Mapping[str, Any]) -> bool:
-    error = body.get("error")
-    return isinstance(error, dict) and any(error.get(key) in _SPENT_CREDIT for key in ("code", "type"))
+def is_permanent(body: Mapping[str, Any]) -> bool:
+    """Whether the error is one that waiting will not end, whatever its status says."""
+    error = body["error"] if isinstance(body.get("error"), dict) else {}
+    return bool(_PERMANENT.search(f"{error.get('code')} {error.get('type')} {error_in(body)}"))
 
 
 def retry_after(response: httpx.Response) -> float | None:

@@ -1,5 +1,6 @@
-"""Server-sent events in bounded memory. The usual libraries hold a line of any length."""
+"""Server-sent events in bounded memory. A library would hold an oversized event whole, or give up the stream at it."""
 
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -57,8 +58,8 @@ class EventParser:
                 raise EndlessEvent
 
     def _end_frame(self) -> Iterator[ServerEvent]:
-        name, data = b"", []
-        for line in bytes(self._frame).splitlines():
+        name, data, frame = b"", [], bytes(self._frame).removeprefix(BOM_UTF8)
+        for line in frame.splitlines():
             field, _, value = line.partition(b":")
             if field == b"event":
                 name = value.strip()
@@ -67,7 +68,7 @@ class EventParser:
             elif field == b"error":  # not in the standard, but how llama.cpp has sent its errors
                 name, data = field, [value]
             elif field.lstrip(b"[{ ") == b'"error"':  # nor is a bare error object
-                name, data = b"error", [bytes(self._frame)]
+                name, data = b"error", [frame]
                 break
         cut = self._frame_size > self._max_event_bytes
         self._frame, self._frame_size = bytearray(), 0

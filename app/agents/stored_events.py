@@ -1,4 +1,4 @@
-"""A run's events in the shapes that CAIPE stores, and what each shows to those who watch."""
+"""A run's events in the shapes that CAIPE stores, and the live output that each stands for."""
 
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -8,14 +8,15 @@ from app.agents.text import BoundedText
 EVENTS_LEFT_OUT = "Some of this run's events were too many or too large to keep."
 
 PROSE = "streaming_result"  # CAIPE's name for text that is not the final result
+NARRATION, WARNING = "Narration", "Warning"  # the descriptions of such text
 
 
 @dataclass(frozen=True)
 class Piece:
-    """Something that the main agent said or did, for those who watch."""
+    """A part of a call's live output."""
 
-    kind: Literal["text", "tool_start", "tool_end", "bookmark"]
-    text: str  # the words, a tool's arguments, its output, or the bookmark
+    kind: Literal["text", "tool_start", "tool_end", "warning", "bookmark"]
+    text: str  # the words, a tool's arguments, its output, or the remote task id
     call_id: str = ""
     name: str = ""
     failed: bool = False
@@ -30,8 +31,8 @@ def piece_of(event: dict[str, Any]) -> Piece | None:
             return Piece("tool_start", text, call_id, name)
         case {"name": "tool_notification_end", "metadata": {"tool_call_id": call_id, "tool_name": name} as metadata}:
             return Piece("tool_end", text, call_id, name, bool(metadata.get("error")))
-        case {"description": "Narration"}:
-            return Piece("text", text)
+        case {"description": description} if description in (NARRATION, WARNING):
+            return Piece("text" if description == NARRATION else "warning", text)
     return None
 
 
@@ -59,7 +60,7 @@ def _artifact_update(
 
 @dataclass(frozen=True)
 class GrowingEvent:
-    """One whose text may still be added to."""
+    """An event whose text may still be added to."""
 
     artifact_id: str
     name: str

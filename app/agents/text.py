@@ -1,8 +1,11 @@
 """An agent's words, made small enough to keep and safe to store."""
 
+import re
 from io import StringIO
 
 CUT_MARK = "… [cut: too long to keep]"
+
+_THINKING = re.compile(r"\A\s*<(think|thinking)>.*?(</\1>\s*|\Z)", re.DOTALL)
 
 
 class BoundedText:
@@ -32,6 +35,11 @@ class BoundedText:
 
 def shorten(text: str, limit: int) -> str:
     return str(BoundedText(limit, text))
+
+
+def without_thinking(answer: str) -> str:
+    """Some models begin with their thinking, in tags."""
+    return _THINKING.sub("", answer)
 
 
 def as_sentences(*texts: str) -> str:

@@ -11,7 +11,7 @@ import httpx
 from cachetools import TLRUCache
 from jwt.utils import base64url_decode
 
-from app.agents.bodies import json_object, read_refusal, read_reply
+from app.agents.bodies import json_object, read_json, read_refusal
 from app.agents.http import FITS_A_HEADER, kind_of, origin
 from app.agents.interface import CallError, Ending, Owner
 from app.agents.refusals import BUSY, error_in, quote, retry_after
@@ -24,6 +24,7 @@ MAX_LIFETIME_SECONDS = 3600.0
 RENEW_EARLY_SECONDS = 30.0
 MAX_CACHED_TOKENS = 10_000
 
+_CHECK_URL = "Check DYNAMIC_AGENTS_OAUTH2_TOKEN_URL."
 _FEATURES = "The exchange needs both of Keycloak's features token-exchange and admin-fine-grained-authz:v1."
 _ADVICE = {
     400: f"Check DYNAMIC_AGENTS_OAUTH2_AUDIENCE and _SCOPE. {_FEATURES}",
@@ -32,17 +33,13 @@ _ADVICE = {
         "Either the owner's account is gone, or this service may not act for users or for the audience: "
         "a client that was set up for CAIPE 0.6.0 may only act as itself."
     ),
-    500: _FEATURES,  # its answer when it has only the first
+    500: _FEATURES,  # Keycloak's answer when only token-exchange is on
     501: _FEATURES,
 }
 
 
-class NoToken(CallError):
-    """There is no token for the owner, so the agent must not be called."""
-
-
 @dataclass(frozen=True)
-class _Grant:
+class _CachedToken:
     token: str = field(repr=False)
     renew_at: float
 
@@ -75,50 +72,50 @@ class OwnerTokens:
         self._timeout_seconds = min(timeout_seconds, MAX_EXCHANGE_SECONDS)
         self._step_scopes = frozenset(step_scopes)
         self._clock = clock
-        self._grants = TLRUCache[Owner, _Grant](MAX_CACHED_TOKENS, lambda _, grant, _now: grant.renew_at, clock)
+        self._cache = TLRUCache[Owner, _CachedToken](MAX_CACHED_TOKENS, lambda _, cached, _now: cached.renew_at, clock)
         self._exchanges = SingleFlight[Owner, str]()
 
     async def token_for(self, owner: Owner) -> str:
-        """Raises `NoToken`. There is no other identity to fall back on."""
+        """Raises `CallError`. There is no other identity to fall back on."""
         if not owner.subject:
-            reason = (
-                "This task does not record its owner's account, so it cannot act as them. An admin can hand it over."
-            )
-            raise NoToken(Ending.FAILED, reason)
-        if grant := self._grants.get(owner):
-            return grant.token
+            reason = "This task does not record its owner's account, so it cannot act as them."
+            raise CallError(Ending.FAILED, f"{reason} An admin can hand it over.")
+        if cached := self._cache.get(owner):
+            return cached.token
         return await self._exchanges.run(owner, partial(self._exchange, owner, owner.subject))
 
     def drop(self, owner: Owner, token: str) -> None:
         """Forget a token that was refused. A newer one, which another run has fetched meanwhile, stays."""
-        if (grant := self._grants.get(owner)) and grant.token == token:
+        if (cached := self._cache.get(owner)) and cached.token == token:
             self.forget(owner)
 
     def forget(self, owner: Owner) -> None:
-        self._grants.pop(owner, None)
+        self._cache.pop(owner, None)
 
     async def _exchange(self, owner: Owner, subject: str) -> str:
         asked_at = self._clock()
-        reply = await self._ask(subject, owner.scope)
-        token = reply.get("access_token")
+        body = await self._request(subject, owner.scope)
+        token = body.get("access_token")
         if not isinstance(token, str) or not FITS_A_HEADER.fullmatch(token):
-            raise NoToken(Ending.FAILED, f"{self._name} sent no usable token. Check DYNAMIC_AGENTS_OAUTH2_TOKEN_URL.")
+            raise CallError(Ending.FAILED, f"{self._name} sent no usable token. {_CHECK_URL}")
         claims = _claims(token)
         # Keycloak tries the subject as a user name first, so a user named like the owner's id would get the run.
         if claims is not None and claims.get("sub") != subject:
-            raise NoToken(Ending.FAILED, f"{self._name} sent a token that does not name this task's owner.")
+            raise CallError(Ending.FAILED, f"{self._name} sent a token that does not name this task's owner.")
         if owner.scope:
-            self._check_narrowed(owner.scope, _scopes_in(reply) | _scopes_in(claims or {}))
-        self._grants[owner] = _Grant(token, asked_at + _lifetime(reply) - RENEW_EARLY_SECONDS)
+            self._check_narrowed(owner.scope, _scopes_in(body) | _scopes_in(claims or {}))
+        self._cache[owner] = _CachedToken(token, asked_at + _lifetime(body) - RENEW_EARLY_SECONDS)
         return token
 
     def _check_narrowed(self, asked: str, granted: set[str]) -> None:
         """Keycloak adds a client's default scopes to whatever is asked for."""
         if extra := granted & self._step_scopes - set(asked.split()):
             reason = f"{self._name} sent a token that also holds {', '.join(sorted(extra))}, beyond the step's scope."
-            raise NoToken(Ending.FAILED, f"{reason} Make each of STEP_SCOPES an optional client scope, not a default.")
+            raise CallError(
+                Ending.FAILED, f"{reason} Make each of STEP_SCOPES an optional client scope, not a default."
+            )
 
-    async def _ask(self, subject: str, scope: str | None) -> dict[str, Any]:
+    async def _request(self, subject: str, scope: str | None) -> dict[str, Any]:
         form = {**self._form, "requested_subject": subject, **({"scope": scope} if scope else {})}
         try:
             async with (
@@ -127,13 +124,15 @@ class OwnerTokens:
             ):
                 if not response.is_success:
                     raise self._refusal(response, await read_refusal(response))
-                return await read_reply(response)
+                return await read_json(response)
         except TimeoutError:
-            raise NoToken(Ending.UNAVAILABLE, f"{self._name} did not answer in {self._timeout_seconds:g} s.") from None
+            raise CallError(
+                Ending.UNAVAILABLE, f"{self._name} did not answer in {self._timeout_seconds:g} s."
+            ) from None
         except httpx.HTTPError as error:
-            raise NoToken(Ending.UNAVAILABLE, f"{self._name} cannot be reached ({kind_of(error)}).") from None
+            raise CallError(Ending.UNAVAILABLE, f"{self._name} cannot be reached ({kind_of(error)}).") from None
 
-    def _refusal(self, response: httpx.Response, body: dict[str, Any]) -> NoToken:
+    def _refusal(self, response: httpx.Response, body: dict[str, Any]) -> CallError:
         """Whatever went wrong here, the agent has not been called, so even a gateway's error is safe to retry."""
         status = response.status_code
         reason = as_sentences(
@@ -142,12 +141,10 @@ class OwnerTokens:
             _ADVICE.get(status, ""),
         )
         if status in (*BUSY, 502, 504):
-            return NoToken(Ending.UNAVAILABLE, reason, retry_after(response))
+            return CallError(Ending.UNAVAILABLE, reason, retry_after(response))
         if status == 408 or status >= 500:
-            return NoToken(Ending.NOT_STARTED, reason)
-        return NoToken(
-            Ending.FAILED, reason if status in _ADVICE else f"{reason} Check DYNAMIC_AGENTS_OAUTH2_TOKEN_URL."
-        )
+            return CallError(Ending.NOT_STARTED, reason)
+        return CallError(Ending.FAILED, reason if status in _ADVICE else f"{reason} {_CHECK_URL}")
 
 
 def _claims(token: str) -> dict[str, Any] | None:
@@ -166,8 +163,8 @@ def _scopes_in(fields: dict[str, Any]) -> set[str]:
     return set(map(str, scopes)) if isinstance(scopes, list) else set(str(scopes or "").split())
 
 
-def _lifetime(reply: dict[str, Any]) -> float:
-    seconds = reply.get("expires_in")
+def _lifetime(body: dict[str, Any]) -> float:
+    seconds = body.get("expires_in")
     if not isinstance(seconds, int | float):
         return DEFAULT_LIFETIME_SECONDS
     return min(MAX_LIFETIME_SECONDS, max(0, seconds))

@@ -1,11 +1,11 @@
-"""What an agent said and did in one turn, whichever protocol it spoke."""
+"""What an agent said and did in one call, whichever protocol it spoke."""
 
 import json
 from typing import Any
 
 import bson
 
-from app.agents.stored_events import PROSE, GrowingEvent, Piece, omission_event, piece_of
+from app.agents.stored_events import NARRATION, PROSE, WARNING, GrowingEvent, Piece, omission_event, piece_of
 from app.agents.text import CUT_MARK, BoundedText, shorten
 
 MAX_TEXT_BYTES = 512 * 1024
@@ -14,11 +14,11 @@ MAX_EVENTS_BYTES = 512 * 1024  # the event that reaches this is still kept
 MAX_PART_BYTES = 32 * 1024
 MAX_NAME_BYTES = 200
 
-NO_TEXT = "(dynamic agent returned no text content)"
+NO_TEXT = "(dynamic agent returned no text content)"  # CAIPE's response for a call that only used tools
 
 
 class Transcript:
-    """Collects a turn within fixed limits. It can be read at any time, and what it gives can always be stored.
+    """Collects a call within fixed limits. It can be read at any time, and what it gives can always be stored.
 
     The answer is what the main agent says after the last tool call starts. What it says earlier is narration, which
     is kept among the events, as is whatever sub-agents say.
@@ -35,12 +35,12 @@ class Transcript:
         self._events_left_out = False
         self._tool_names: dict[str, str] = {}
         self._sub_agent_passages: dict[str, BoundedText] = {}
-        self._news: list[BoundedText | Piece] = []
+        self._pieces: list[BoundedText | Piece] = []
         self.remote_task_id: str | None = None
 
     @property
     def text(self) -> str:
-        """The answer of a finished turn; without one, all that the main agent has said. Empty if that is blank."""
+        """The answer of a finished call; without one, all that the main agent has said. Empty if that is blank."""
         text = str(self._response())
         return text if text.strip() else ""
 
@@ -57,21 +57,16 @@ class Transcript:
             events.append(omission_event())
         return events
 
-    @property
-    def truncated(self) -> bool:
-        """Whether anything is missing from `text` or `events`."""
-        return self._response().cut or self._events_left_out or any(event.part.cut for event in self._events)
-
     def take_pieces(self) -> list[Piece]:
-        """What has happened since this was last asked."""
-        news, self._news = self._news, []
-        return [each if isinstance(each, Piece) else Piece("text", str(each)) for each in news]
+        """The live output since this was last called."""
+        pieces, self._pieces = self._pieces, []
+        return [each if isinstance(each, Piece) else Piece("text", str(each)) for each in pieces]
 
-    def set_remote_task_id(self, bookmark: str) -> None:
-        """A client's own note of how to find this turn at the agent again, from any worker."""
-        if self.remote_task_id is None:
-            self._news.append(Piece("bookmark", bookmark))
-        self.remote_task_id = bookmark
+    def set_remote_task_id(self, remote_task_id: str) -> None:
+        """Records how to find this call at the agent again, from any worker. Only the client reads the value."""
+        if remote_task_id != self.remote_task_id:
+            self._pieces.append(Piece("bookmark", remote_task_id))
+        self.remote_task_id = remote_task_id
 
     def replay(self, piece: Piece) -> None:
         match piece.kind:
@@ -81,6 +76,8 @@ class Transcript:
                 self._start_tool(piece.call_id, piece.name, BoundedText(MAX_PART_BYTES, piece.text))
             case "tool_end":
                 self.end_tool(piece.call_id, piece.text, failed=piece.failed)
+            case "warning":
+                self.warn(piece.text)
             case "bookmark":
                 self.set_remote_task_id(piece.text)
 
@@ -93,13 +90,13 @@ class Transcript:
         self._everything_said.append(fragment)
         self._since_last_tool.append(fragment)
         if not was_cut:
-            self._tell(fragment)
+            self._publish(fragment)
 
-    def _tell(self, fragment: str) -> None:
-        if not (self._news and isinstance(passage := self._news[-1], BoundedText)):
-            self._news.append(passage := BoundedText(MAX_TEXT_BYTES))
+    def _publish(self, fragment: str) -> None:
+        if not (self._pieces and isinstance(passage := self._pieces[-1], BoundedText)):
+            self._pieces.append(passage := BoundedText(MAX_TEXT_BYTES))
         passage.append(fragment)
-        if self._everything_said.cut:  # nothing more will be told
+        if self._everything_said.cut:  # nothing more will be published
             passage.append(CUT_MARK)
 
     def begin_passage(self) -> None:
@@ -138,7 +135,7 @@ class Transcript:
             self._tool_names[call_id] = name
 
     def recall_tool(self, call_id: str, name: str) -> None:
-        """A tool call that began before the agent asked, and may end in this turn."""
+        """A tool call that began before the agent asked, and may end in this call."""
         self._tool_names[call_id] = name
 
     def end_tool(self, call_id: str, output: str, *, failed: bool = False) -> None:
@@ -150,19 +147,29 @@ class Transcript:
         part = BoundedText(MAX_PART_BYTES, output)
         self._keep(GrowingEvent(call_id, "tool_notification_end", f"Tool call completed: {name}", part, metadata))
 
+    def warn(self, message: str) -> None:
+        """The agent goes on without something, such as a tool server that is down."""
+        self.warnings += 1
+        self._keep_prose(WARNING, BoundedText(MAX_PART_BYTES, message))
+
     def note_omission(self) -> None:
         """Something that the agent sent is not among the events."""
         self._events_left_out = True
 
-    def finish(self) -> None:
-        """The agent ended its turn, so its last words are its answer."""
+    def finish(self, answer: str = "") -> None:
+        """The agent has finished. Its last words are its answer, unless `answer` replaces them."""
+        if answer.strip() and answer != self.last_words:
+            self.begin_passage()
+            self.say(answer)
         self._finished = True
-        if self._everything_said.cut and self.text != str(self._everything_said):  # those who watch have missed it
-            self._news.append(Piece("text", f"\n\n{self.text}"))
+        if self._everything_said.cut and self.text != str(
+            self._everything_said
+        ):  # the live output was cut before the answer
+            self._pieces.append(Piece("text", f"\n\n{self.text}"))
 
     def _end_passage(self) -> None:
         if (narration := str(self._since_last_tool)).strip():
-            self._keep_prose("Narration", BoundedText(MAX_PART_BYTES, narration))
+            self._keep_prose(NARRATION, BoundedText(MAX_PART_BYTES, narration))
         self._since_last_tool = BoundedText(MAX_TEXT_BYTES)
 
     def _response(self) -> BoundedText:
@@ -179,8 +186,8 @@ class Transcript:
             return False
         self._events.append(event)
         self._events_size += len(bson.encode(stored := event.stored()))
-        if event.name != PROSE and (piece := piece_of(stored)):
-            self._news.append(piece)
+        if (piece := piece_of(stored)) and piece.kind != "text":  # text was published as it came
+            self._pieces.append(piece)
         return True
 
 

@@ -43,8 +43,8 @@ def _client(
         key = Key(environment.get(entry.key_env, "").strip(), entry.key_header)
         if not FITS_A_HEADER.fullmatch(key.value):  # the name is not repeated, in case it is the key itself
             raise CannotStart(f"{where}.key_env: must name an environment variable that holds a key")
-    if wanted := entry.owner_token:
-        tokens = owner_tokens(settings, http, wanted.audience, wanted.scope)
+    if owner_token := entry.owner_token:
+        tokens = owner_tokens(settings, http, owner_token.audience, owner_token.scope)
         if tokens is None:
             raise CannotStart(f"{where}.owner_token: needs DYNAMIC_AGENTS_OAUTH2_TOKEN_URL and its client")
     endpoint = Endpoint(
@@ -63,7 +63,7 @@ def _client(
     from app.agents.models.client import ChatModel
     from app.agents.models.openai import OpenAiHost
 
-    return ChatModel(OpenAiHost(endpoint, entry.model, entry.parameters), entry.system_prompt)
+    return ChatModel(OpenAiHost(endpoint, entry.model, entry.parameters), entry.system_prompt, entry.context_tokens)
 
 
 def owner_tokens(settings: Settings, http: httpx.AsyncClient, audience: str, scope: str | None) -> OwnerTokens | None:

@@ -7,11 +7,12 @@ from typing import Any
 
 import httpx
 
-from app.agents.a2a.replies import Bookmark, text_of
-from app.agents.answers import EVENT_STREAM
+from app.agents.a2a.reader import text_of
+from app.agents.a2a.wire import RemoteTask
 from app.agents.endpoint import Endpoint, Request
 from app.agents.http import origin
 from app.agents.interface import AgentCall, CallError, Ending
+from app.agents.response import EVENT_STREAM
 from app.agents.text import shorten
 
 HISTORY_LENGTH = 20  # an agent's answer may be only in its task's history, behind some thinking
@@ -31,8 +32,8 @@ class Interface:
     streams: bool
     tenant: object = None
 
-    def send(self, call: AgentCall, to: Bookmark) -> Request:
-        """Without a stream, the agent is asked to answer at once, since a task can be cancelled only by its id."""
+    def send(self, call: AgentCall, to: RemoteTask) -> Request:
+        """Without a stream, the agent must reply at once, since we need the task's id to cancel it."""
         text = text_of(call.answer) if call.answer else call.message
         ids = {"messageId": call.message_id or str(uuid.uuid4()), "contextId": to.context_id, "taskId": to.task_id}
         message: dict[str, object] = {name: value for name, value in ids.items() if value}
@@ -70,7 +71,7 @@ def card_url(endpoint: Endpoint) -> str:
 
 
 def choose_interface(card: Mapping[str, Any], endpoint: Endpoint) -> Interface:
-    """The card is the agent's word, not the operator's, so it cannot send a call and its credentials elsewhere."""
+    """Only the origin that the operator named may get a call and its credentials, whatever the card says."""
     offered = list(_interfaces(card))
     if not offered:
         reason = f"{endpoint.title} has no card that offers JSON-RPC for A2A 1.0 or 0.3. Check {endpoint.url_setting}."

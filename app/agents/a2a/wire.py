@@ -2,12 +2,26 @@
 
 import json
 from itertools import takewhile
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, AliasChoices, AliasPath, BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
 _Id = Annotated[str, Field(max_length=1000)]
+
+
+class RemoteTask(BaseModel):
+    """What another worker, or a later call, must know of a task. As JSON, this is a call's `remote_task_id`."""
+
+    context_id: str | None = None
+    task_id: str | None = None
+    asked: str | None = None  # identifies the status that held a question
+    artifacts_when_asked: str | None = None  # a digest
+    has_artifacts: bool = False
+
+    @classmethod
+    def parse(cls, remote_task_id: str | None) -> Self:
+        return cls.model_validate_json(remote_task_id or "{}")
 
 
 class _Wire(BaseModel):
@@ -52,7 +66,7 @@ class Content(_Wire):
         return ("" if words else "\n").join(map(str, self.parts))
 
 
-class Status(_Wire):
+class TaskStatus(_Wire):
     state: Annotated[str, AfterValidator(lambda name: name.removeprefix("TASK_STATE_").lower().replace("_", "-"))] = ""
     message: Content | None = None
     timestamp: _Id | None = None
@@ -62,12 +76,12 @@ class Status(_Wire):
         return f"{self.state} {self.timestamp} {self.message.id if self.message else ''}"
 
 
-class News(_Wire):
+class TaskUpdate(_Wire):
     """A whole task, or an update of its status or of one artifact."""
 
     task_id: _Id = Field(validation_alias=AliasChoices("taskId", "id"))
     context_id: _Id | None = None
-    status: Status | None = None
+    status: TaskStatus | None = None
     history: list[Content] | None = None
     artifacts: list[Content] | None = None
     artifact: Content | None = None

@@ -4,23 +4,23 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from app.agents.interface import Ending, Outcome, asking
+from app.agents.interface import Ending, Outcome, outcome_of_question
 from app.agents.questions import Answer, FormField, Question, ToolCall
 
 
-def outcome_of_question(data: Mapping[str, Any]) -> Outcome:
+def read_question(data: Mapping[str, Any]) -> Outcome:
     try:
-        return asking(_question(data))
+        return outcome_of_question(_question(data))
     except (AttributeError, KeyError, TypeError, ValueError):
         return Outcome(Ending.FAILED, "The agent stopped to ask for input, in a form that could not be read.")
 
 
-def resume_data(reply: Answer) -> str:
+def resume_data(answer: Answer) -> str:
     """Dynamic Agents takes whatever it does not understand for "approve", so these are the only forms ever sent."""
-    if reply.kind == "tool_approval":
-        return json.dumps({"type": "tool_approval", "decision": "approve" if reply.approved else "reject"})
-    answer = {"values": reply.values} if reply.approved else {"dismissed": True}
-    return json.dumps({"type": "form_input", **answer}, ensure_ascii=False)
+    if answer.kind == "tool_approval":
+        return json.dumps({"type": "tool_approval", "decision": "approve" if answer.approved else "reject"})
+    form = {"values": answer.values} if answer.approved else {"dismissed": True}
+    return json.dumps({"type": "form_input", **form}, ensure_ascii=False)
 
 
 def _question(data: Mapping[str, Any]) -> Question:

@@ -1,43 +1,48 @@
-"""Checks and mends a stream of chat completion chunks on its way to the library.
+"""Checks and normalizes a stream of chat completion chunks on its way to the library.
 
 The library takes a stream that was cut off for a whole one, and passes over errors in shapes that it does not know.
 """
 
 import asyncio
 import json
+import re
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
 from typing import Any
 
 import httpx
 
-from app.agents.answers import CLOSED_EARLY, AgentResponse, drain
 from app.agents.bodies import error_object
 from app.agents.endpoint import Endpoint
 from app.agents.interface import CallError, Ending
 from app.agents.models.responses import is_whole
 from app.agents.refusals import error_in
+from app.agents.response import CLOSED_EARLY, AgentResponse, drain
 from app.agents.sse import ServerEvent
 
 USAGE_SECONDS = 5.0  # to wait for the token count, which follows the finish reason
 MOST_CHARACTERS = 16_000_000  # the library keeps all of an answer and of the thinking before it
 
+_BAD_NATIVE_REASON = re.compile(
+    "tokens|length|incomplete|error|malformed|filter|safety|recitation|prohibited|blocklist|refusal", re.IGNORECASE
+)
 
-class Chunks:
+
+class ChunkNormalizer:
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
         self._finish_reason: str | None = None
         self._characters = 0
 
-    async def mend(self, answer: AgentResponse) -> AsyncGenerator[bytes]:
+    async def normalize(self, response: AgentResponse) -> AsyncGenerator[bytes]:
         """Raises `CallError` unless the host is known to have finished."""
-        if not answer.streams:  # it has ignored `stream`
-            whole = await answer.whole()
+        if not response.streams:  # it has ignored `stream`
+            whole = await response.read()
             if not (whole.get("choices") or error_in(whole)):
-                raise CallError.of(self._endpoint.unreadable(answer, "a completion"))
-            yield _frame(self._mended(whole))
+                raise CallError.of(self._endpoint.unreadable(response, "a completion"))
+            yield _frame(self._normalized(whole))
             return
-        async with aclosing(answer.events(unterminated=True)) as events:
+        async with aclosing(response.events(unterminated=True)) as events:
             while event := await self._next(events):
                 if event.data.strip() == "[DONE]":
                     await drain(events)
@@ -57,13 +62,11 @@ class Chunks:
 
     def _chunk_in(self, event: ServerEvent) -> dict[str, Any] | None:
         if event.cut:
-            raise CallError(
-                Ending.FAILED, f"{self._endpoint.title} sent a part of its answer that is too large to read."
-            )
+            raise CallError(Ending.FAILED, f"{self._endpoint.title} sent a part of its answer that is too large.")
         if event.name == "error":
             return _error(error_object(event.data))
         if chunk := event.json():
-            return self._mended(chunk)
+            return self._normalized(chunk)
         if event.name == "ping" or event.data.strip() in ("", "{}"):
             return None
         if event.data.lstrip().startswith("{"):
@@ -72,26 +75,33 @@ class Chunks:
             raise CallError(Ending.UNKNOWN, f"{self._endpoint.title} sent a part of its answer that could not be read.")
         return _error(error_object(event.data))
 
-    def _mended(self, chunk: dict[str, Any]) -> dict[str, Any]:
+    def _normalized(self, chunk: dict[str, Any]) -> dict[str, Any]:
         """Only what the library needs, so that no oddity elsewhere in a chunk can trouble it."""
         if chunk.get("error") or (not chunk.get("choices") and error_in(chunk)):
             return _error(chunk)
-        mended: dict[str, Any] = {"model": chunk.get("model"), "usage": chunk.get("usage"), "choices": []}
+        normalized: dict[str, Any] = {"model": chunk.get("model"), "usage": chunk.get("usage"), "choices": []}
         match chunk.get("choices"):
             case [{"error": error}, *_] if error:
                 return _error({"error": error})
             case [dict(choice), *_]:
                 delta = choice.get("delta") or choice.get("message") or {}
                 self._count(delta)
-                if choice.get("finish_reason") and is_whole(self._finish_reason or "stop"):  # a bad one stands
-                    self._finish_reason = str(choice["finish_reason"])
-                mended["choices"] = [{"index": 0, "delta": delta, "finish_reason": self._finish_reason}]
-        return mended
+                if is_whole(self._finish_reason or "stop"):  # a later reason does not undo a bad one
+                    self._finish_reason = _finish_reason(choice, delta) or self._finish_reason
+                normalized["choices"] = [{"index": 0, "delta": delta, "finish_reason": self._finish_reason}]
+        return normalized
 
     def _count(self, delta: object) -> None:
         self._characters += len(str(delta))
         if self._characters > MOST_CHARACTERS:
             raise CallError(Ending.FAILED, f"{self._endpoint.title} sent an answer that did not end.")
+
+
+def _finish_reason(choice: dict[str, Any], delta: object) -> str:
+    if isinstance(delta, dict) and delta.get("function_call"):  # the old form of a tool call, which the library ignores
+        return "tool_calls"
+    native = str(choice.get("native_finish_reason"))  # a router's `stop` can hide the host's own reason
+    return native if _BAD_NATIVE_REASON.search(native) else str(choice.get("finish_reason") or "")
 
 
 def _error(body: dict[str, Any]) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """The client for a model, whatever its host."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pydantic_ai.direct import model_request_stream
 from pydantic_ai.messages import (
@@ -18,7 +18,7 @@ from pydantic_ai.messages import (
 
 from app.agents.interface import AgentCall, CallError, Ending, Outcome, Owner, Probe
 from app.agents.models.host import Host
-from app.agents.models.responses import after_thinking, why_unfinished
+from app.agents.models.responses import answer_in, why_unfinished
 from app.agents.models.truncation import why_truncated
 from app.agents.transcript import Transcript
 
@@ -29,22 +29,20 @@ class ChatModel:
 
     host: Host
     system_prompt: str | None = None
+    context_tokens: int | None = None
 
     async def run(self, call: AgentCall, transcript: Transcript) -> Outcome:
         messages = await self._messages(call)
         try:
             response = await self.request(call, messages, transcript)
-        except CallError as failure:
-            if failure.outcome.ending is Ending.UNAVAILABLE and transcript.text:
+        except CallError as error:
+            if error.outcome.ending is Ending.UNAVAILABLE and transcript.text:
                 # The attempt has output to keep, so it is used up. It has had no effect, and may be made again.
-                return Outcome(Ending.NOT_STARTED, failure.outcome.reason, retry_after=failure.outcome.retry_after)
-            return failure.outcome
-        if reason := why_truncated(messages, response.usage) or why_unfinished(response):
+                return replace(error.outcome, ending=Ending.NOT_STARTED)
+            return error.outcome
+        if reason := why_truncated(messages, response.usage, self.context_tokens) or why_unfinished(response):
             return Outcome(Ending.FAILED, reason)
-        if answer := after_thinking(response):
-            transcript.begin_passage()
-            transcript.say(answer)
-        transcript.finish()
+        transcript.finish(answer_in(response))
         return Outcome(Ending.DONE)
 
     async def request(self, call: AgentCall, messages: Sequence[ModelMessage], transcript: Transcript) -> ModelResponse:
@@ -57,7 +55,7 @@ class ChatModel:
                         PartStartEvent(part=TextPart(content=text))
                         | PartDeltaEvent(delta=TextPartDelta(content_delta=text))
                     ):
-                        text = text if begun else text.lstrip("\n")  # what parts the answer from the thinking
+                        text = text if begun else text.lstrip("\n")  # blank lines follow the thinking
                         begun = begun or bool(text)
                         transcript.say(text)
             return stream.get()

@@ -16,10 +16,11 @@ from pydantic_ai.settings import ModelSettings
 
 from app.agents.endpoint import Endpoint, Request
 from app.agents.interface import AgentCall, CallError, Ending, Owner, Probe
-from app.agents.models.chunks import Chunks
-from app.agents.models.failures import ending_of
+from app.agents.models.chunks import ChunkNormalizer
+from app.agents.models.host import ending_of
 from app.agents.models.relay import Relay
-from app.agents.refusals import credit_is_spent, error_in, retry_after
+from app.agents.refusals import error_in, is_permanent, retry_after
+from app.agents.response import AgentResponse
 from app.agents.text import shorten
 
 # Some hosts give the running total in every chunk, and none gives increments.
@@ -37,25 +38,25 @@ class OpenAiHost:
     @asynccontextmanager
     async def connect(self, call: AgentCall) -> AsyncIterator[Model]:
         name = self.model or self._only_one(await self._served(call.owner))
-        relay = Relay(self.endpoint, call, self._completions, Chunks(self.endpoint).mend)
+        relay = Relay(self.endpoint, call, self._completions, ChunkNormalizer(self.endpoint).normalize)
         async with httpx2.AsyncClient(transport=relay, trust_env=False) as http:
             sdk = AsyncOpenAI(base_url=self.endpoint.url, api_key="the relay has it", http_client=http, max_retries=0)
             provider = OpenAICompatibleProvider("openai-compatible", openai_client=sdk, profile=_PROFILE)
             try:
                 yield OpenAIChatModel(name, provider=provider, settings=ModelSettings(extra_body=dict(self.parameters)))
             except ModelAPIError as error:
-                raise relay.failure or self._failure(error, relay) from None
-        if relay.failure:
-            raise relay.failure
+                raise relay.error or self._explain(error, relay.response) from None
+        if relay.error:
+            raise relay.error
 
     async def probe(self, owner: Owner) -> Probe:
         try:
             served = await self._served(owner)
             model = self.model or self._only_one(served)
-        except CallError as failure:
-            if failure.outcome.ending is Ending.FAILED and await self._works_unlisted(owner):
+        except CallError as error:
+            if error.outcome.ending is Ending.FAILED and await self._works_unlisted(owner):
                 return Probe(True, f"{self.endpoint.title} takes requests, though it does not list its models.")
-            return failure.probe
+            return error.probe
         if {model, f"{model}:latest"}.isdisjoint(served):  # some servers take any name, so this proves nothing
             return Probe(None, f"{self.endpoint.title} answers, but does not list the model '{model}'.")
         return Probe(True, f"{self.endpoint.title} serves the model '{shorten(model, 200)}'.")
@@ -68,35 +69,35 @@ class OpenAiHost:
     def _completions(self) -> str:
         return self.endpoint.below("/chat/completions")
 
-    def _failure(self, error: ModelAPIError, relay: Relay) -> CallError:
-        answer, ending = relay.answer, ending_of(error)
-        if answer is None:
+    def _explain(self, error: ModelAPIError, response: AgentResponse | None) -> CallError:
+        if response is None:
             return CallError(Ending.FAILED, f"{self.endpoint.title} was not called: {shorten(error.message, 500)}")
-        body = relay.refusal if relay.refusal is not None else {"error": error.body}
-        if relay.refusal is not None:
-            reason = self.endpoint.explain(answer, body)
+        body = {"error": error.body} if response.http.is_success else response.body
+        if not response.http.is_success:
+            reason = self.endpoint.explain(response)
         elif error.in_stream:
-            reason = answer.reported(error_in(body)).reason
+            reason = response.reported(error_in(body)).reason
         else:
-            reason = f"{self.endpoint.title} sent no answer that could be read: {answer.quote(error.message)}"
-        return CallError(Ending.FAILED if credit_is_spent(body) else ending, reason, retry_after(answer.response))
+            reason = f"{self.endpoint.title} sent no answer that could be read: {response.quote(error.message)}"
+        ending = Ending.FAILED if is_permanent(body) else ending_of(error)
+        return CallError(ending, reason, retry_after(response.http))
 
     async def _works_unlisted(self, owner: Owner) -> bool:
-        """Anthropic lists no models for a key that it takes, nor does an Azure deployment have a list.
+        """Anthropic refuses to list models even for a good key, and an Azure deployment has no list.
 
         A request without messages is refused only after the key has been accepted, and costs nothing.
         """
         with suppress(CallError):
-            listing, _ = await self.endpoint.fetch(owner, self._listing)
-            if self.model and (listing.response.status_code in (401, 403) or "api-version=" in self.endpoint.url):
+            listing = await self.endpoint.fetch(owner, self._listing)
+            if self.model and (listing.http.status_code in (401, 403) or "api-version=" in self.endpoint.url):
                 empty = Request(self._completions, {"model": self.model, "messages": []})
-                answer, body = await self.endpoint.fetch(owner, empty)
-                return answer.response.status_code in (400, 422) and "messages" in error_in(body).lower()
+                response = await self.endpoint.fetch(owner, empty)
+                return response.http.status_code in (400, 422) and "messages" in error_in(response.body).lower()
         return False
 
     async def _served(self, owner: Owner) -> list[str]:
-        _, reply = await self.endpoint.look_up(owner, self._listing, self.endpoint.refusal)
-        listed = reply["data"] if isinstance(reply.get("data"), list) else []
+        data = (await self.endpoint.look_up(owner, self._listing)).body.get("data")
+        listed = data if isinstance(data, list) else []
         return [str(each["id"]) for each in listed if isinstance(each, dict) and "id" in each]
 
     def _only_one(self, served: list[str]) -> str:

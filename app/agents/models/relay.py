@@ -6,10 +6,10 @@ from contextlib import AsyncExitStack, aclosing
 
 import httpx2
 
-from app.agents.answers import EVENT_STREAM, AgentResponse
-from app.agents.bodies import json_object, read_refusal
+from app.agents.bodies import json_object
 from app.agents.endpoint import Endpoint, Request
 from app.agents.interface import AgentCall, CallError
+from app.agents.response import EVENT_STREAM, AgentResponse
 
 
 class Relay(httpx2.AsyncBaseTransport):
@@ -19,40 +19,38 @@ class Relay(httpx2.AsyncBaseTransport):
     """
 
     def __init__(
-        self, endpoint: Endpoint, call: AgentCall, url: str, mend: Callable[[AgentResponse], AsyncGenerator[bytes]]
+        self, endpoint: Endpoint, call: AgentCall, url: str, normalize: Callable[[AgentResponse], AsyncGenerator[bytes]]
     ) -> None:
-        self.answer: AgentResponse | None = None
-        self.refusal: dict[str, object] | None = None  # the body of a response that was no success
-        self.failure: CallError | None = None  # kept here, since an SDK wraps what its transport raises
+        self.response: AgentResponse | None = None
+        self.error: CallError | None = None  # kept here, since an SDK wraps what its transport raises
         self._endpoint = endpoint
         self._call = call
         self._url = url
-        self._mend = mend
+        self._normalize = normalize
         self._exits = AsyncExitStack()
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         body = {name: value for name, value in json_object(await request.aread()).items() if value is not None}
         ours = Request(self._url, body, {"Accept": f"{EVENT_STREAM}, application/json"})
         try:
-            self.answer = answer = await self._exits.enter_async_context(self._endpoint.opened(self._call, ours))
-        except CallError as failure:
-            self.failure = failure
+            self.response = response = await self._exits.enter_async_context(self._endpoint.open(self._call, ours))
+        except CallError as error:
+            self.error = error
             raise httpx2.ConnectError("No response") from None
-        if not answer.response.is_success:
-            self.refusal = await read_refusal(answer.response)
-            return httpx2.Response(max(400, answer.response.status_code), content=json.dumps(self.refusal))
-        stream = self._stream(answer)
+        if not response.http.is_success:
+            return httpx2.Response(max(400, response.http.status_code), content=json.dumps(response.body))
+        stream = self._stream(response)
         self._exits.push_async_callback(stream.aclose)
         return httpx2.Response(200, headers={"Content-Type": EVENT_STREAM}, content=stream)
 
     async def aclose(self) -> None:
         await self._exits.aclose()
 
-    async def _stream(self, answer: AgentResponse) -> AsyncGenerator[bytes]:
+    async def _stream(self, response: AgentResponse) -> AsyncGenerator[bytes]:
         try:
-            with self._endpoint.reading():
-                async with aclosing(self._mend(answer)) as chunks:
+            with self._endpoint.classifying_errors():
+                async with aclosing(self._normalize(response)) as chunks:
                     async for chunk in chunks:
                         yield chunk
-        except CallError as failure:
-            self.failure = failure
+        except CallError as error:
+            self.error = error

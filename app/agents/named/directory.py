@@ -26,17 +26,17 @@ class Directory:
         return {name: agent.entry for name, agent in self.named.items() if agent.entry.allows(email)}
 
     async def run(self, call: AgentCall, transcript: Transcript) -> Outcome:
-        if refusal := self._refusal(call.agent_id, call.owner):
-            return Outcome(Ending.REVOKED, f"{refusal} Ask the operator for access, then enable the task again.")
-        if mistake := self._mistake(call.agent_id, call.owner):
-            return Outcome(Ending.FAILED, mistake)
+        if reason := self._why_denied(call.agent_id, call.owner):
+            return Outcome(Ending.REVOKED, f"{reason} Ask the operator for access, then enable the task again.")
+        if reason := self._why_unknown(call.agent_id, call.owner):
+            return Outcome(Ending.FAILED, reason)
         if call.briefing and call.agent_id in self.named:  # Dynamic Agents briefs its agents itself
             call = replace(call, message=f"{call.message}\n\n{call.briefing}")
         return await self._client(call.agent_id).run(call, transcript)
 
     async def rejoin(self, call: AgentCall, transcript: Transcript) -> Outcome | None:
         """An owner who has lost access meanwhile gets nothing more from the agent."""
-        if self._refusal(call.agent_id, call.owner):
+        if self._why_denied(call.agent_id, call.owner):
             return None
         return await self._client(call.agent_id).rejoin(call, transcript)
 
@@ -45,20 +45,20 @@ class Directory:
         await self._client(call.agent_id).cancel(call)
 
     async def probe(self, agent_id: str, owner: Owner) -> Probe:
-        if refusal := self._refusal(agent_id, owner) or self._mistake(agent_id, owner):
-            return Probe(False, refusal)
+        if reason := self._why_denied(agent_id, owner) or self._why_unknown(agent_id, owner):
+            return Probe(False, reason)
         return await self._client(agent_id).probe(agent_id, owner)
 
     def _client(self, name: str) -> Agent:
         return self.named[name].client if name in self.named else self.others
 
-    def _mistake(self, name: str, owner: Owner) -> str | None:
+    def _why_unknown(self, name: str, owner: Owner) -> str | None:
         if self.other_names is None or name in self.named or name in self.other_names:
             return None
         choice = ", ".join(sorted({*self.other_names, *self.open_to(owner.email)}))
         return f"There is no agent '{name}'. You can use: {choice}."
 
-    def _refusal(self, name: str, owner: Owner) -> str | None:
+    def _why_denied(self, name: str, owner: Owner) -> str | None:
         if name in self.named and not self.named[name].entry.allows(owner.email):
             return f"AGENTS_FILE does not allow this task's owner to use agent '{name}'."
         return None

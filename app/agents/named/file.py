@@ -13,10 +13,11 @@ from app.kit.validation import in_words
 
 EVERYONE = "everyone"
 
+_MODEL_FIELDS = {"model", "system_prompt", "context_tokens", "parameters"}
 _HeaderName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]+$"), in_words("must be a header's name")]
 
 
-def _plain(url: str) -> str:
+def _base_url(url: str) -> str:
     try:
         parsed = httpx.URL(url)
     except httpx.InvalidURL:
@@ -46,7 +47,7 @@ class OwnerToken(_Strict):
 
 class AgentEntry(_Strict):
     protocol: Literal["a2a", "openai"]
-    url: Annotated[Url, AfterValidator(_plain)]
+    url: Annotated[Url, AfterValidator(_base_url)]
     allow: Annotated[list[Annotated[str, AfterValidator(_grantee)]], BeforeValidator(split_names)]
     description: str = ""
     key_env: str | None = None
@@ -55,6 +56,7 @@ class AgentEntry(_Strict):
     silence_seconds: Seconds = 300
     model: str | None = None
     system_prompt: str | None = None
+    context_tokens: int | None = Field(None, gt=0)
     parameters: dict[str, JsonValue] = Field({})
 
     @model_validator(mode="after")
@@ -63,7 +65,7 @@ class AgentEntry(_Strict):
             raise ValueError("give key_env or owner_token, not both")
         if self.key_header and not self.key_env:
             raise ValueError("key_header needs key_env")
-        if self.protocol == "a2a" and (misplaced := self.model_fields_set & {"model", "system_prompt", "parameters"}):
+        if self.protocol == "a2a" and (misplaced := self.model_fields_set & _MODEL_FIELDS):
             raise ValueError(f"{min(misplaced)} is only for protocol openai")
         if reserved := self.parameters.keys() & {"model", "messages", "stream", "n"}:
             raise ValueError(f"parameters cannot set {min(reserved)}")

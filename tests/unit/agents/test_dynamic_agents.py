@@ -10,8 +10,9 @@ import pytest
 
 from app.agents.dynamic.client import DynamicAgents
 from app.agents.http import KEEP_ALIVE_SECONDS
-from app.agents.interface import AgentCall, Ending, Outcome, Owner
+from app.agents.interface import NO_ANSWER, AgentCall, Ending, Outcome, Owner
 from app.agents.questions import Answer
+from app.agents.stored_events import Piece, piece_of
 from app.agents.text import CUT_MARK
 from app.agents.tokens import OwnerTokens
 from app.agents.transcript import MAX_TEXT_BYTES, Transcript
@@ -33,11 +34,13 @@ from tests.support.agent import (
     tool_start,
 )
 from tests.support.serving import nobody_listening, serve
+from tests.support.waiting import eventually
 
 OWNER = Owner("owner@example.com", "owner-subject")
 CALL = AgentCall("reviewer", OWNER, "conversation-1", "task-1", "Review this: é 😀")
 RESUME = replace(CALL, answer=Answer("tool_approval", True, {}))
 PRIVATE = "not-for-the-owner"
+RESET = "upstream connect error or disconnect/reset before headers"
 STREAM_HEAD = b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n"
 
 
@@ -65,12 +68,6 @@ def run(agent_with, stand_in, transcript):
     return run
 
 
-async def until(condition):
-    async with asyncio.timeout(30):
-        while not condition():  # noqa: ASYNC110
-            await asyncio.sleep(0.005)
-
-
 def chunk(data):
     return b"%x\r\n%s\r\n" % (len(data), data)
 
@@ -81,10 +78,11 @@ async def hangs_up_after(sent, then=b"", when=lambda: True):
 
     async def handle(reader, writer):
         head = await reader.readuntil(b"\r\n\r\n")
-        await reader.readexactly(int(re.search(rb"(?i)content-length: (\d+)", head)[1]))
-        writer.write(sent)
-        await until(when)
-        writer.write(then)
+        if head.startswith(b"POST"):  # and not the probe that comes first
+            await reader.readexactly(int(re.search(rb"(?i)content-length: (\d+)", head)[1]))
+            writer.write(sent)
+            await eventually(when)
+            writer.write(then)
         writer.close()
 
     async with await asyncio.start_server(handle, "127.0.0.1", 0) as server:
@@ -171,6 +169,21 @@ class TestEnding:
         assert PRIVATE not in outcome.reason
         assert len(stand_in.calls) == 1
 
+    @pytest.mark.parametrize(
+        ("text", "ending"),
+        [
+            (RESET, Ending.UNKNOWN),
+            *[(f"{RESET}. reset reason: {why}", Ending.UNKNOWN) for why in ("connection termination", "remote reset")],
+            *[
+                (f"{RESET}. reset reason: {why}", Ending.UNAVAILABLE)
+                for why in ("remote connection failure, delayed connect error: 111", "connection timeout", "overflow")
+            ],
+            ("no healthy upstream", Ending.UNAVAILABLE),
+        ],
+    )
+    async def test_a_proxys_503_is_repeated_only_if_it_had_not_passed_the_request_on(self, run, text, ending):
+        assert (await run(responds(503, text.encode(), "text/plain"))).ending is ending
+
     @pytest.mark.parametrize("code", ["agent#use", "organization#automate", "agent#schedule"])
     async def test_revocation_is_recognised(self, run, code):
         assert (await run(revoked(code))).ending is Ending.REVOKED
@@ -209,13 +222,14 @@ class TestEnding:
             (streams(frame("warning", message="x"), frame("error", error="Overloaded")), CALL, Ending.UNAVAILABLE),
             (fails("Error code: 429 - insufficient_quota"), CALL, Ending.FAILED),
             (streams(tool_start("deploy", "c1"), frame("error", error="Error code: 429")), CALL, Ending.FAILED),
+            (fails("Error code: 429 - Request too large for gpt-4o"), CALL, Ending.FAILED),
             (fails("Error code: 429"), RESUME, Ending.FAILED),
         ],
     )
     async def test_a_rate_limit_in_the_stream_is_waited_out_only_if_nothing_was_done(self, run, reply, call, ending):
         assert (await run(reply, call=call)).ending is ending
 
-    async def test_a_turn_that_ran_out_of_model_calls_is_no_success(self, run):
+    async def test_a_call_that_ran_out_of_model_calls_is_no_success(self, run):
         outcome = await run(says("Model call limits exceeded: run limit (200/200)"))
         assert outcome.ending is Ending.FAILED
         assert "limit on model calls" in outcome.reason
@@ -231,7 +245,7 @@ class TestEnding:
             (breaks(after="So far"), Ending.UNKNOWN, "broke"),
         ],
     )
-    async def test_an_unfinished_turn_says_why_and_keeps_its_text(self, run, transcript, reply, ending, says_why):
+    async def test_an_unfinished_call_says_why_and_keeps_its_text(self, run, transcript, reply, ending, says_why):
         outcome = await run(reply)
         assert (outcome.ending, transcript.text) == (ending, "So far")
         assert says_why in outcome.reason
@@ -285,7 +299,7 @@ class TestEnding:
 
 
 class TestStream:
-    async def test_a_turn_with_tools_and_sub_agents_is_taken_apart(self, run, transcript):
+    async def test_a_call_with_tools_and_sub_agents_is_taken_apart(self, run, transcript):
         await run(
             streams(
                 content("Asking."),
@@ -333,8 +347,32 @@ class TestStream:
     async def test_unknown_events_and_malformed_ones_that_hold_no_answer_are_passed_over(self, run, transcript):
         frames = [b"event: tool_start\ndata: {\n\n", b"event: tool_end\ndata: [1]\n\n"]
         unescaped = 'event: content\ndata: {"text": "a\u2028b"}\n\n'.encode()
-        outcome = await run(streams(*frames, frame("novel", text="x"), frame("warning", message="x"), unescaped, DONE))
+        outcome = await run(streams(*frames, frame("novel", text="x"), unescaped, DONE))
         assert (outcome.ending, transcript.text, transcript.events) == (Ending.DONE, "a\u2028b", [])
+
+    async def test_thinking_is_no_part_of_the_answer(self, run, transcript):
+        await run(says("<think>Hm.</think>\n\nUse `<think>`."))
+        assert transcript.text == "Use `<think>`."
+
+    async def test_a_warning_is_kept_without_the_token(self, run, stand_in, transcript):
+        stand_in.script_exchanges(responds(200, {"access_token": PRIVATE}))
+        await run(streams(frame("warning", message=f"GitHub refused {PRIVATE}"), content("Fine."), DONE))
+        assert [piece_of(event) for event in transcript.events] == [Piece("warning", "GitHub refused [token]")]
+        assert (transcript.text, transcript.warnings) == ("Fine.", 1)
+
+    @pytest.mark.parametrize(
+        ("frames", "outcome"),
+        [
+            ([], NO_ANSWER),
+            ([content("<think>Hm.</think>\n")], NO_ANSWER),
+            ([tool_start("deploy", "c1"), content("<think>Hm")], NO_ANSWER),
+            ([content(" \n"), frame("warning", message="x"), frame("novel", text="x")], NO_ANSWER),
+            ([tool_start("deploy", "c1")], Outcome(Ending.DONE)),
+            ([tool_end("c1")], Outcome(Ending.DONE)),
+        ],
+    )
+    async def test_a_call_without_text_succeeds_only_if_it_used_a_tool(self, run, frames, outcome):
+        assert await run(streams(*frames, DONE)) == outcome
 
     @pytest.mark.parametrize("character", ["x", "é", "😀"])
     async def test_a_huge_event_is_cut_and_the_run_still_ends(self, run, transcript, character):
@@ -344,14 +382,14 @@ class TestStream:
 
     async def test_an_endless_line_is_given_up(self, run, stand_in):
         assert (await run(endless(b"x" * 1_000_000))).ending is Ending.UNKNOWN
-        await until(lambda: not stand_in.calls[0].open)
+        await eventually(lambda: not stand_in.calls[0].open)
 
     async def test_text_can_be_read_meanwhile_and_cancelling_disconnects(self, run, stand_in, transcript):
         running = asyncio.create_task(run(held(asyncio.Event())))
-        await until(lambda: transcript.text)
+        await eventually(lambda: transcript.text)
         assert stand_in.calls[0].open
         running.cancel()
-        await until(lambda: not stand_in.calls[0].open)
+        await eventually(lambda: not stand_in.calls[0].open)
         assert running.cancelled()
         assert transcript.text == "Working. "
 
@@ -361,7 +399,7 @@ class TestConnections:
         gate = asyncio.Event()
         stand_in.script(CALL.agent_id, held(gate))
         running = asyncio.gather(*(agent_with().run(CALL, Transcript()) for _ in range(200)))
-        await until(lambda: len(stand_in.calls) == 200)
+        await eventually(lambda: len(stand_in.calls) == 200)
         gate.set()
         assert set(await running) == {Outcome(Ending.DONE)}
         assert stand_in.peak([CALL.agent_id]) == 200
@@ -378,12 +416,41 @@ class TestConnections:
             await run(url=url)
             await asyncio.sleep(KEEP_ALIVE_SECONDS + 0.1)
             await run(url=url)
-        assert clients[0] == clients[1] != clients[2]
+        *reused, _, last = clients  # each call follows its probe
+        assert len(set(reused)) == 1
+        assert last not in reused
 
     async def test_one_owners_cookie_is_not_sent_for_another(self, run, http):
         async with hangs_up_after(b"HTTP/1.1 403 No\r\nSet-Cookie: session=1\r\nContent-Length: 0\r\n\r\n") as url:
             await run(url=url)
         assert "Cookie" not in http.build_request("POST", f"{url}/api/v1/chat/stream/start").headers
+
+
+class TestDisabledAgent:
+    @pytest.mark.parametrize("call", [CALL, RESUME])
+    async def test_it_is_not_called_until_it_is_enabled_again(self, agent_with, stand_in, call):
+        agent = agent_with()
+        stand_in.disabled.add(call.agent_id)
+        assert await agent.run(call, Transcript()) == Outcome(Ending.FAILED, "The agent is disabled in Dynamic Agents.")
+        assert stand_in.calls == stand_in.resumes == []
+        stand_in.disabled.clear()
+        assert (await agent.run(call, Transcript())).ending is Ending.DONE
+
+    @pytest.mark.parametrize(("cached_seconds", "ending"), [(3600, Ending.DONE), (0, Ending.FAILED)])
+    async def test_an_enabled_one_is_not_probed_again_for_a_while(
+        self, agent_with, stand_in, monkeypatch, cached_seconds, ending
+    ):
+        monkeypatch.setattr("app.agents.dynamic.client.ENABLED_CACHE_SECONDS", cached_seconds)
+        agent = agent_with()
+        await agent.run(CALL, Transcript())
+        stand_in.disabled.add(CALL.agent_id)
+        assert (await agent.run(CALL, Transcript())).ending is ending
+
+    @pytest.mark.parametrize("status", [404, 500, 503])
+    async def test_a_probe_that_fails_stops_no_call(self, run, scripted, status):
+        scripted.script("/api/v1/agents/reviewer/probe", refuses(status))
+        scripted.script("/api/v1/chat/stream/start", says("Hello"))
+        assert (await run(url=scripted.url)).ending is Ending.DONE
 
 
 class TestCancelAndProbe:
@@ -401,7 +468,7 @@ class TestCancelAndProbe:
     @pytest.mark.parametrize(
         ("agent_id", "usable"), [("reviewer", True), ("gone", False), ("off", False), ("reviewer/probe?", False)]
     )
-    async def test_a_probe_starts_no_turn(self, agent_with, stand_in, agent_id, usable):
+    async def test_a_probe_starts_no_call(self, agent_with, stand_in, agent_id, usable):
         stand_in.missing.add("gone")
         stand_in.disabled.add("off")
         assert (await agent_with().probe(agent_id, OWNER)).usable is usable

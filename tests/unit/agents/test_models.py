@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from codecs import BOM_UTF8
 from dataclasses import replace
 
 import pytest
@@ -30,7 +31,7 @@ def endpoint(scripted, endpoint_at):
     return endpoint_at(f"{scripted.url}/v1", key=Key(KEY))
 
 
-async def turn(endpoint, model="small", call=CALL, system_prompt=None, **options):
+async def run(endpoint, model="small", call=CALL, system_prompt=None, **options):
     transcript = Transcript()
     outcome = await ChatModel(OpenAiHost(endpoint, model, **options), system_prompt).run(call, transcript)
     return outcome, transcript.text
@@ -38,11 +39,11 @@ async def turn(endpoint, model="small", call=CALL, system_prompt=None, **options
 
 @pytest.fixture
 def given(scripted, endpoint):
-    """The outcome and the text of a turn that gets this reply."""
+    """The outcome and the text of a call that gets this reply."""
 
     async def given(reply, **options):
         scripted.script(COMPLETIONS, reply)
-        result = await turn(endpoint, **options)
+        result = await run(endpoint, **options)
         assert len(scripted.received) == 1  # the SDK's own retries are off
         return result
 
@@ -56,6 +57,10 @@ def error(code=None, kind=None):
 def usage(prompt_tokens, cached=0):
     counts = {"prompt_tokens": prompt_tokens, "completion_tokens": 2, "total_tokens": prompt_tokens + 2}
     return data({"choices": [], "usage": counts | {"prompt_tokens_details": {"cached_tokens": cached}}})
+
+
+def natively(reason):
+    return data({"choices": [{"delta": {}, "finish_reason": "stop", "native_finish_reason": reason}]})
 
 
 def then(ending):
@@ -95,7 +100,7 @@ class TestRequest:
         url = f"{scripted.url}/openai/deployments/gpt{path}?api-version=2024-10-21"
         entry = AgentEntry(protocol="openai", url=url, allow="everyone")
         scripted.script("/openai/deployments/gpt/chat/completions", completes("Hi"))
-        assert (await turn(endpoint_at(entry.url, key=Key(KEY, "api-key"))))[1] == "Hi"
+        assert (await run(endpoint_at(entry.url, key=Key(KEY, "api-key"))))[1] == "Hi"
         (request,) = scripted.received
         assert (request.query, request.headers["api-key"]) == ("api-version=2024-10-21", KEY)
         assert "Authorization" not in request.headers
@@ -114,6 +119,11 @@ WHOLE = {
     "not streamed": responds(200, {"choices": [{"message": {"content": "So far"}, "finish_reason": "stop"}]}),
     "think tags": completes("<th", "ink>Hm.</thi", "nk>", "\n\n", "So far"),
     "think tags that the template opened": completes("Hm.\n", "</think>", "\n\nSo far"),
+    "the same, on one line": completes("Hm.", "</think>", "So far"),
+    "thinking tags": completes("<thinking>Hm.</thinking>\n", "So far"),
+    "a byte-order mark": streams(BOM_UTF8, SO_FAR, STOP),
+    "a router's word for stop": streams(SO_FAR, natively("completed")),
+    "no function call": streams(delta(content="So far", function_call=None), STOP),
     "a field for thinking": streams(delta(reasoning_content="Hm."), delta(reasoning="Ah."), SO_FAR, STOP),
     "a part for thinking": streams(delta(content=[{"type": "thinking", "thinking": "Hm."}]), SO_FAR, STOP),
 }
@@ -130,6 +140,8 @@ BROKEN = {
     },
     "a refusal": (streams(SO_FAR, delta(refusal=WHY), STOP), WHY),
     "a tool call": (streams(SO_FAR, delta(tool_calls=[{"index": 0, "function": {"name": "rm"}}]), STOP), "a tool"),
+    "an old tool call": (streams(SO_FAR, delta(function_call={"name": "rm"}), STOP, END), "a tool"),
+    "a router's stop at the limit": (streams(SO_FAR, natively("MAX_TOKENS"), END), "MAX_TOKENS"),
     "an error object": (streams(SO_FAR, data(error()), END), WHY),
     "an error string": (streams(SO_FAR, data({"error": WHY}), END), WHY),
     "an error after stop": (streams(SO_FAR, STOP, data(error()), END), WHY),
@@ -204,7 +216,7 @@ class TestAnswer:
 
     async def test_silence_is_given_up(self, scripted, endpoint):
         scripted.script(COMPLETIONS, held(asyncio.Event(), first=None))
-        assert "silence_seconds" in (await turn(replace(endpoint, timeout_seconds=0.1)))[0].reason
+        assert "silence_seconds" in (await run(replace(endpoint, timeout_seconds=0.1)))[0].reason
 
     async def test_a_finished_answer_does_not_wait_long_for_its_token_count(self, given, monkeypatch):
         monkeypatch.setattr("app.agents.models.chunks.USAGE_SECONDS", 0.05)
@@ -225,6 +237,9 @@ class TestRefusal:
             (refuses(429, error("insufficient_quota")), Ending.FAILED),
             (refuses(429, error("credit_balance_exhausted")), Ending.FAILED),
             (refuses(429, error(kind="exceeded_current_quota_error")), Ending.FAILED),
+            (refuses(429, {"error": {"message": f"Insufficient balance. {WHY}", "code": "1113"}}), Ending.FAILED),
+            (refuses(429, {"error": {"message": f"Request too large for gpt-4o. {WHY}"}}), Ending.FAILED),
+            (refuses(429, {"error": {"message": f"Check your plan and billing details. {WHY}"}}), Ending.UNAVAILABLE),
             (refuses(400, [error(400)]), Ending.FAILED),
             (refuses(429, [error(429)]), Ending.UNAVAILABLE),
             (refuses(422, {"detail": [{"msg": WHY}]}), Ending.FAILED),
@@ -310,7 +325,7 @@ async def test_a_key_that_the_list_of_models_refuses_is_tried_where_it_is_used(s
 
 async def test_a_key_does_not_follow_a_redirect(scripted, endpoint_at):
     async with serve(RedirectResponse(scripted.url + COMPLETIONS), lifespan="off") as url:
-        outcome, _ = await turn(endpoint_at(url, key=Key(KEY)))
+        outcome, _ = await run(endpoint_at(url, key=Key(KEY)))
     assert (outcome.ending, scripted.received) == (Ending.FAILED, [])
 
 
@@ -325,7 +340,7 @@ async def test_the_probe_looks_for_the_model(scripted, endpoint, served, model, 
 
 async def test_without_a_name_the_only_model_is_used(scripted, endpoint):
     scripted.script("/v1/models", responds(200, {"data": [{"id": "only"}]}))
-    await turn(endpoint, model=None)
+    await run(endpoint, model=None)
     assert scripted.received[-1].body["model"] == "only"
 
 
@@ -333,17 +348,17 @@ async def test_a_hosted_endpoint_is_reached_through_the_proxy(scripted, endpoint
     scripted.script(COMPLETIONS, completes("Hi"))
     monkeypatch.setenv("no_proxy", "")
     monkeypatch.setenv("http_proxy", scripted.url)
-    assert (await turn(endpoint_at("http://model.invalid/v1", through_proxy=True)))[1] == "Hi"
+    assert (await run(endpoint_at("http://model.invalid/v1", through_proxy=True)))[1] == "Hi"
     assert scripted.received[0].headers["Host"] == "model.invalid"
 
     async with nobody_listening() as proxy:
         monkeypatch.setenv("http_proxy", proxy)
         monkeypatch.setenv("https_proxy", proxy)
-        assert (await turn(endpoint_at("https://model.invalid", through_proxy=True)))[0].ending is Ending.UNAVAILABLE
-        assert (await turn(endpoint_at(f"{scripted.url}/v1", through_proxy=True)))[1] == "Hi"
+        assert (await run(endpoint_at("https://model.invalid", through_proxy=True)))[0].ending is Ending.UNAVAILABLE
+        assert (await run(endpoint_at(f"{scripted.url}/v1", through_proxy=True)))[1] == "Hi"
 
 
 async def test_a_proxy_that_refuses_the_tunnel_proves_that_nothing_was_sent(scripted, endpoint_at, monkeypatch):
     monkeypatch.setenv("no_proxy", "")
     monkeypatch.setenv("https_proxy", scripted.url)
-    assert (await turn(endpoint_at("https://model.invalid", through_proxy=True)))[0].ending is Ending.UNAVAILABLE
+    assert (await run(endpoint_at("https://model.invalid", through_proxy=True)))[0].ending is Ending.UNAVAILABLE

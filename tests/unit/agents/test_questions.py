@@ -1,6 +1,6 @@
 import pytest
 
-from app.agents.dynamic.questions import outcome_of_question
+from app.agents.dynamic.questions import read_question
 from app.agents.questions import FormField
 
 
@@ -52,6 +52,6 @@ def test_a_field_that_is_left_out_gets_its_default_and_one_that_is_emptied_does_
         {"field_name": "note", "default_value": "None."},
         {"field_name": "ticket"},
     ]
-    question = outcome_of_question({"type": "form_input", "fields": fields}).question
+    question = read_question({"type": "form_input", "fields": fields}).question
     assert question.fields[0].problem(None) is None
     assert question.filled({"note": ""}) == {"region": "eu", "force": "No", "note": ""}

@@ -26,3 +26,7 @@ def test_an_oversized_event_is_cut_and_the_next_is_whole():
     assert (large.name, large.cut) == ("a", True)
     assert len(large.data) < MAX_EVENT_BYTES
     assert following == ServerEvent("b", "1")
+
+
+def test_a_byte_order_mark_costs_no_event():
+    assert parse(b"\xef\xbb", b"\xbfevent: a\ndata: 1\n\n") == [ServerEvent("a", "1")]

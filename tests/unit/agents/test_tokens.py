@@ -3,8 +3,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from app.agents.interface import Ending, Owner
-from app.agents.tokens import NoToken, OwnerTokens
+from app.agents.interface import CallError, Ending, Owner
+from app.agents.tokens import OwnerTokens
 from tests.support.agent import endless, grants, held, refuses, responds
 from tests.support.serving import nobody_listening
 
@@ -26,7 +26,7 @@ def tokens_with(http, url, clock):
 
 
 async def refusal_of(tokens, owner=OWNER):
-    with pytest.raises(NoToken) as refusal:
+    with pytest.raises(CallError) as refusal:
         await tokens.token_for(owner)
     assert SECRET not in refusal.value.outcome.reason
     return refusal.value.outcome

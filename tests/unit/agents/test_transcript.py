@@ -11,6 +11,10 @@ def texts(transcript):
     return [part["text"] for event in transcript.events for part in event["artifact"]["parts"]]
 
 
+def says_it_is_cut(transcript):
+    return any(text.endswith((CUT_MARK, EVENTS_LEFT_OUT)) for text in [transcript.text, *texts(transcript)])
+
+
 def narrated():
     transcript = Transcript()
     transcript.say("Let me ")
@@ -58,7 +62,7 @@ def test_events_have_the_shapes_that_caipe_stores():
             "metadata": source,
         },
     ]
-    assert not transcript.truncated
+    assert not says_it_is_cut(transcript)
 
 
 def test_the_response_is_the_final_answer_and_narration_is_an_event():
@@ -70,13 +74,13 @@ def test_the_response_is_the_final_answer_and_narration_is_an_event():
     assert transcript.events[0]["artifact"]["name"] == "streaming_result"
 
 
-def test_an_unfinished_turn_keeps_the_text_so_far():
+def test_an_unfinished_call_keeps_the_text_so_far():
     transcript = narrated()
     transcript.say("Found")
     assert transcript.text == "Let me look.\n\nFound"
 
 
-def test_a_turn_without_an_answer_keeps_its_narration():
+def test_a_call_without_an_answer_keeps_its_narration():
     transcript = narrated()
     transcript.say("\n")
     transcript.finish()
@@ -102,14 +106,14 @@ def test_long_text_is_cut_between_characters_and_marked():
     for _ in range(300):
         transcript.say("€" * 1000)
     assert transcript.text == "€" * (MAX_TEXT_BYTES // 3) + CUT_MARK
-    assert transcript.truncated
+    assert says_it_is_cut(transcript)
 
 
 def test_text_that_just_fits_is_whole():
     transcript = Transcript()
     transcript.say("x" * MAX_TEXT_BYTES)
     assert transcript.text == "x" * MAX_TEXT_BYTES
-    assert not transcript.truncated
+    assert not says_it_is_cut(transcript)
 
 
 def test_the_answer_survives_any_amount_of_narration_and_events():
@@ -120,7 +124,7 @@ def test_the_answer_survives_any_amount_of_narration_and_events():
     transcript.say("The answer.")
     transcript.finish()
     assert transcript.text == "The answer."
-    assert transcript.truncated
+    assert says_it_is_cut(transcript)
 
 
 def test_too_many_events_end_with_a_note():
@@ -183,3 +187,15 @@ def test_those_who_watch_are_told_of_a_cut_and_still_get_the_answer():
     transcript.finish()
     words = "".join(piece.text for piece in [*seen, *transcript.take_pieces()] if piece.kind == "text")
     assert words.lstrip("x") == f"yy{CUT_MARK}\n\nDo not deploy."
+
+
+def test_a_warning_is_live_output_that_survives_a_lost_worker_and_is_no_part_of_the_answer():
+    transcript, recovered = Transcript(), Transcript()
+    transcript.say("All ")
+    transcript.warn("The MCP server is down.")
+    transcript.say("good.")
+    pieces = transcript.take_pieces()
+    assert [piece.kind for piece in pieces] == ["text", "warning", "text"]
+    for piece in pieces:
+        recovered.replay(piece)
+    assert (recovered.text, texts(recovered)) == ("All good.", ["The MCP server is down."])

@@ -5,20 +5,19 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from app.agents.answers import AgentResponse
 from app.agents.bodies import json_object
-from app.agents.dynamic.questions import outcome_of_question
-from app.agents.interface import AgentCall, Ending, Outcome
-from app.agents.refusals import credit_is_spent, error_in, outcome_of_refusal
+from app.agents.dynamic.questions import read_question
+from app.agents.interface import NO_ANSWER, AgentCall, Ending, Outcome
+from app.agents.refusals import error_in, is_permanent, outcome_of_refusal
+from app.agents.response import AgentResponse
 from app.agents.sse import ServerEvent
-from app.agents.text import as_sentences, shorten
+from app.agents.text import as_sentences, shorten, without_thinking
 from app.agents.transcript import MAX_NAME_BYTES, Transcript
 
 MOST_OPEN_TOOLS = 50
 
 _RATE_LIMITED = re.compile(r"\b(429|529)\b|rate.?limit|too many requests|overloaded", re.IGNORECASE)
-_NO_CREDIT = re.compile(r"insufficient.quota|credit|billing", re.IGNORECASE)
-# LangChain ends a turn that has used up its model calls as any other, with these words for an answer.
+# LangChain ends normally when it reaches its limit on model calls, with these words for an answer.
 _OUT_OF_CALLS = re.compile(r"Model call limits exceeded: (run|thread) limit \(\d+/\d+\)\s*\Z")
 
 _REVOCATIONS = {
@@ -34,27 +33,27 @@ _ADVICE = {
 }
 
 
-def refusal(agent_id: str, answer: AgentResponse, body: Mapping[str, Any]) -> Outcome:
-    """The meaning of a status that is not a success. The body is quoted only to say that credit is spent."""
-    status = answer.response.status_code
+def classify_refusal(agent_id: str, response: AgentResponse) -> Outcome:
+    """The body is quoted only to say why waiting will not help."""
+    status, body = response.http.status_code, response.body
     reason = f"Dynamic Agents answered HTTP {status} for agent '{shorten(agent_id, MAX_NAME_BYTES)}'."
     detail = body.get("detail")
     if status == 403 and isinstance(detail, dict) and (why := _REVOCATIONS.get(_string(detail, "code"))):
         return Outcome(Ending.REVOKED, f"{reason} {why} Ask an administrator for access, then enable the task again.")
-    advice = answer.quote(error_in(body)) if credit_is_spent(body) else _ADVICE.get(status, "")
-    return outcome_of_refusal(answer.response, body, as_sentences(reason, advice))
+    advice = response.quote(error_in(body)) if is_permanent(body) else _ADVICE.get(status, "")
+    return outcome_of_refusal(response.http, body, as_sentences(reason, advice))
 
 
-class TurnReader:
-    """Writes the events of one stream into a transcript, until one of them ends the turn."""
+class EventReader:
+    """Writes the events of one stream into a transcript, until one of them ends the call."""
 
-    def __init__(self, call: AgentCall, transcript: Transcript, answer: AgentResponse) -> None:
+    def __init__(self, call: AgentCall, transcript: Transcript, response: AgentResponse) -> None:
         self._transcript = transcript
-        self._answer = answer
+        self._response = response
         self._resumed = call.answer is not None
-        self._started = False
+        self._started = self._used_tools = False
         self._words_missing = False  # of what has been said since the last tool call
-        # The names of the tool calls that have not ended, by id. They cross a question in the bookmark.
+        # The names of the tool calls that have not ended, by id. `remote_task_id` carries them past a question.
         self._open_tools: dict[str, str] = json_object(call.remote_task_id or "").get("open_tools", {})
         self._started_earlier = set(self._open_tools)
         for call_id, name in self._open_tools.items():
@@ -64,7 +63,7 @@ class TurnReader:
         if event.cut:
             self._transcript.note_omission()
         data = event.json()
-        # The name alone says how a turn ended, so a final event counts even if its data is malformed.
+        # The name alone says how a call ended, so a final event counts even if its data is malformed.
         match event.name:
             case "done":
                 return self._done()
@@ -72,29 +71,33 @@ class TurnReader:
                 return self._failed(_string(data, "error"))
             case "input_required":
                 self._transcript.set_remote_task_id(json.dumps({"open_tools": self._open_tools}))
-                return outcome_of_question({} if event.cut else data)
+                return read_question({} if event.cut else data)
             case "warning":
-                self._transcript.warnings += 1
+                self._transcript.warn(self._response.quote(_string(data, "message")))
             case _:
                 self._started = True
+                self._used_tools |= event.name in ("tool_start", "tool_end")
                 self._record(event.name, data)
         return None
 
     def _done(self) -> Outcome:
         if self._words_missing:
             return Outcome(Ending.FAILED, "The agent finished, but a part of its answer could not be read.")
-        if _OUT_OF_CALLS.search(self._transcript.last_words):
+        if _OUT_OF_CALLS.search(last_words := self._transcript.last_words):
             return Outcome(Ending.FAILED, "The agent reached its limit on model calls before it had finished.")
-        self._transcript.finish()
+        answer = without_thinking(last_words)
+        if not answer.strip() and (last_words.strip() or not self._used_tools):
+            return NO_ANSWER
+        self._transcript.finish(answer)
         return Outcome(Ending.DONE)
 
     def _failed(self, error: str) -> Outcome:
         if not self._started and "at capacity" in error:
             return Outcome(Ending.UNAVAILABLE, "Dynamic Agents is at capacity.")
-        # By the time that its model refuses, an agent has used up the reply, which cannot be given again.
+        # A resumed agent has consumed the person's answer before it calls its model, so that call cannot be repeated.
         untouched = not self._started and not self._resumed
-        busy = untouched and _RATE_LIMITED.search(error) and not _NO_CREDIT.search(error)
-        return self._answer.reported(error, Ending.UNAVAILABLE if busy else Ending.FAILED)
+        busy = untouched and _RATE_LIMITED.search(error) and not is_permanent({"error": error})
+        return self._response.reported(error, Ending.UNAVAILABLE if busy else Ending.FAILED)
 
     def _record(self, name: str, data: Mapping[str, Any]) -> None:
         call_id = shorten(_string(data, "tool_call_id"), MAX_NAME_BYTES) if name != "content" else ""
@@ -105,7 +108,7 @@ class TurnReader:
                 self._transcript.say(text)
             case "content", _:
                 self._words_missing = True
-            case "tool_start", _ if call_id in self._started_earlier:  # an approved call is announced again
+            case "tool_start", _ if call_id in self._started_earlier:  # an approved call is sent again
                 self._started_earlier.remove(call_id)
             case "tool_start", _ if data:
                 self._start_tool(call_id, shorten(_string(data, "tool_name"), MAX_NAME_BYTES), data.get("args") or {})

@@ -1,4 +1,4 @@
-"""An agent's HTTP response, and reading its body."""
+"""An agent's HTTP response."""
 
 import asyncio
 from collections.abc import AsyncGenerator, Callable
@@ -8,7 +8,7 @@ from typing import Any
 
 import httpx
 
-from app.agents.bodies import read_reply
+from app.agents.bodies import read_json
 from app.agents.interface import Ending, Outcome
 from app.agents.refusals import quote
 from app.agents.sse import MAX_EVENT_BYTES, EndlessEvent, EventParser, ServerEvent
@@ -18,36 +18,33 @@ EVENTS_AT_A_TIME = 20
 EVENT_STREAM = "text/event-stream"
 
 CLOSED_EARLY = Outcome(
-    Ending.UNKNOWN, "The stream closed before the agent had finished. The turn may have been cancelled."
+    Ending.UNKNOWN, "The stream closed before the agent had finished. The call may have been cancelled."
 )
 
 
-@dataclass(frozen=True)
+@dataclass
 class AgentResponse:
-    """A response whose body is still to be read, and the token or key that it was asked with."""
-
-    response: httpx.Response
-    secret: str | None = field(repr=False)
+    http: httpx.Response
+    secret: str | None = field(repr=False)  # the request's token or key, which no quote may show
     max_event_bytes: int = MAX_EVENT_BYTES
+    body: dict[str, Any] = field(default_factory=dict)  # a refusal's at once, and any other after `read`
 
     @property
     def streams(self) -> bool:
-        return str(self.response.headers.get("Content-Type", "")).lower().startswith(EVENT_STREAM)
+        return str(self.http.headers.get("Content-Type", "")).lower().startswith(EVENT_STREAM)
 
-    async def whole(self) -> dict[str, Any]:
-        return await read_reply(self.response, self.max_event_bytes)
+    async def read(self) -> dict[str, Any]:
+        self.body = await read_json(self.http, self.max_event_bytes)
+        return self.body
 
     async def events(self, *, unterminated: bool = False) -> AsyncGenerator[ServerEvent]:
-        """With `unterminated`, a last event counts even without the blank line that should end it.
-
-        Reading what has already arrived never waits, so a fast stream must give way to the worker's other runs.
-        """
+        """With `unterminated`, the last event counts even without the blank line that should end it."""
         parser = EventParser(self.max_event_bytes)
-        async for chunk in self.response.aiter_bytes():
+        async for chunk in self.http.aiter_bytes():
             for count, event in enumerate(parser.feed(chunk), 1):
                 yield event
                 if count % EVENTS_AT_A_TIME == 0:
-                    await asyncio.sleep(0)
+                    await asyncio.sleep(0)  # a fast stream never waits, and would starve the worker's other runs
             await asyncio.sleep(0)
         for event in parser.feed(b"\n\n" if unterminated else b""):
             yield event
@@ -67,12 +64,8 @@ class AgentResponse:
         return Outcome(ending, f"The agent reported an error: {self.quote(error) or 'it gave no reason.'}")
 
 
-Refusals = Callable[[AgentResponse, dict[str, Any]], Outcome]
-"""What a status that is not a success means, given the body that came with it."""
-
-
 async def drain(events: AsyncGenerator[ServerEvent]) -> None:
-    """Only a response that was read to its end leaves a connection to reuse. The outcome stands either way."""
+    """Reads to the end, if that comes soon, so that the connection can be reused."""
     with suppress(httpx.HTTPError, TimeoutError, EndlessEvent):
         async with asyncio.timeout(DRAIN_SECONDS):
             async for _ in events:

@@ -3,8 +3,8 @@ import asyncio
 import httpx
 import pytest
 
-from app.agents.answers import EVENTS_AT_A_TIME, AgentResponse
 from app.agents.refusals import LONGEST_WAIT_SECONDS, retry_after
+from app.agents.response import EVENTS_AT_A_TIME, AgentResponse
 from tests.support.agent import content
 
 NOON = "Fri, 01 Jan 2027 12:00:00 GMT"
@@ -30,8 +30,8 @@ def test_retry_after_is_seconds_or_a_date(headers, seconds):
 
 async def test_a_stream_that_never_has_to_wait_gives_way_to_other_work():
     events = []
-    answer = AgentResponse(httpx.Response(200, content=content("x") * 1000), None)
-    reading = asyncio.create_task(answer.read_events(events.append))
+    response = AgentResponse(httpx.Response(200, content=content("x") * 1000), None)
+    reading = asyncio.create_task(response.read_events(events.append))
     while not reading.done():
         before = len(events)
         await asyncio.sleep(0)
