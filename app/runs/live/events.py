@@ -59,6 +59,7 @@ def output_event(piece: Piece, attempt: int, position: Position) -> Event:
     call = {"id": piece.call_id, "name": piece.name}
     details: dict[str, dict[str, Any]] = {
         "text": {"text": piece.text},
+        "warning": {"message": piece.text},
         "tool_start": call | {"arguments": piece.text},
         "tool_end": call | {"output": piece.text, "failed": piece.failed},
     }
