@@ -1,47 +1,49 @@
-"""Offering a logged delivery again, to the task as it is now."""
+"""Submitting a logged delivery again, to the task as it is now."""
 
+import uuid
 from dataclasses import dataclass
 
 from app.control.audit import AuditTrail
 from app.definitions.tasks.models import Task
-from app.definitions.tasks.triggers import InboundTrigger, WebhookTrigger
+from app.definitions.tasks.triggers import InboundTrigger
 from app.kit.errors import Conflict, Refusal
 from app.kit.etags import Precondition
 from app.kit.idempotency import KeyedRequest
 from app.kit.identity.caller import Caller
-from app.senders.delivery import can_keep_header
 from app.triggers.deliveries.history import DeliveryHistory
 from app.triggers.deliveries.outcomes import DeliveryOutcome
-from app.triggers.deliveries.pipeline import DeliveryPipeline
+from app.triggers.deliveries.pipeline import DeliveryPipeline, Submission
+from app.triggers.rules.trigger_rules import for_stored_delivery
 
 
 @dataclass(frozen=True)
 class Replayer:
     """The rate limit is for senders, so it does not hold an owner back. The limits on pending work do."""
 
-    deliveries: DeliveryHistory
-    gateway: DeliveryPipeline
+    history: DeliveryHistory
+    pipeline: DeliveryPipeline
     audit: AuditTrail
 
     async def replay(
         self, task: Task, delivery_id: str, caller: Caller, request: KeyedRequest | None, expected: Precondition
     ) -> DeliveryOutcome:
         run_id = request.id_for(delivery_id) if request else None
-        if run_id and await self.deliveries.has_run(run_id):  # whatever has become of the task since
+        if run_id and await self.history.has_run(run_id):  # whatever has become of the task since
             return DeliveryOutcome("accepted", run_id)
         _require_listening(task, expected)
-        kept = await self.deliveries.get(task.id, delivery_id)
-        if kept.context is None:
-            gone = "has expired" if kept.summary.outcome in ("accepted", "duplicate") else "was never kept"
+        stored = await self.history.get(task.id, delivery_id)
+        if stored.context is None:
+            gone = "has expired" if stored.summary.outcome in ("accepted", "duplicate") else "was never kept"
             raise Conflict(f"The delivery's body {gone}, so only its sender can send it again.")
-        run = await self.gateway.rehearse(
-            _for_replay(task), kept.context, run_id=run_id, requested_by=caller.email, replay_of=delivery_id
+        submission = Submission(stored.context, run_id=run_id or str(uuid.uuid4()))
+        run = await self.pipeline.draft(
+            for_stored_delivery(task), submission, requested_by=caller.email, replay_of=delivery_id
         )
         if isinstance(run, DeliveryOutcome):
             return run
         ids = {"task_id": task.id, "delivery_id": delivery_id, "run_id": run.run_id}
         async with self.audit.recording(caller, "replay_delivery", [task.owner_id], run.run_id, **ids) as entry:
-            outcome = await self.gateway.admit(run, kept.claim)
+            outcome = await self.pipeline.admit(run, stored.claim)
             entry.confirmed = outcome.kind == "accepted"
         return outcome
 
@@ -52,7 +54,7 @@ class Replayer:
         if not (request and request.answered):
             _require_listening(task, expected)
         outcomes = {}
-        for delivery_id in await self.deliveries.oldest_first(task.id, delivery_ids):
+        for delivery_id in await self.history.oldest_first(task.id, delivery_ids):
             try:
                 outcomes[delivery_id] = await self.replay(task, delivery_id, caller, request, expected)
             except Refusal as refusal:
@@ -64,13 +66,3 @@ def _require_listening(task: Task, expected: Precondition) -> None:
     expected.require(task.etag)
     if not (task.enabled and isinstance(task.trigger, InboundTrigger)):
         raise Conflict("Only an enabled webhook or event task can replay a delivery.")
-
-
-def _for_replay(task: Task) -> Task:
-    """Without the filter's conditions on headers that are never kept, which no replay could meet."""
-    trigger = task.trigger
-    if not (isinstance(trigger, WebhookTrigger) and trigger.filter):
-        return task
-    conditions = [each for each in trigger.filter.conditions if each.source != "header" or can_keep_header(each.field)]
-    narrowed = trigger.filter.model_copy(update={"conditions": conditions})
-    return task.model_copy(update={"trigger": trigger.model_copy(update={"filter": narrowed})})

@@ -28,7 +28,6 @@ from app.http.routes import (
     schedules,
     tasks,
     templates,
-    webex,
     webhooks,
 )
 from app.kit.identity.authenticators import Authenticator, ProxyAuthenticator
@@ -49,7 +48,7 @@ def create_application(authenticate: Authenticator | None, parts: Parts, origins
     application.state.authenticate = authenticate
     explain_failures(application)
 
-    routers = [webhooks.router, webex.router, health.router]
+    routers = [webhooks.router, health.router]
     if trusts_proxy := isinstance(authenticate, ProxyAuthenticator):
         routers.append(cascade.router)
     if authenticate:

@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -48,6 +48,10 @@ class Delivery:
         """Those of the named headers that are present and may be stored."""
         present = ((name, value) for name in names if (value := self.header(name)))
         return {name.lower(): value[:LONGEST_KEPT_HEADER] for name, value in present if can_keep_header(name)}
+
+
+ReadDelivery = Callable[[int], Awaitable[Delivery]]
+"""Reads the request, or refuses a body of more than the given size."""
 
 
 def header_entries(value: str, separator: str | None, prefixes: Sequence[str]) -> list[str]:

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from decimal import Decimal
 from itertools import islice
 from typing import Annotated, Literal, Self
@@ -12,9 +13,11 @@ from pydantic import Field, StringConstraints, field_validator, model_validator
 from app.kit.stored import Stored
 from app.kit.validation import FieldError, reject
 from app.senders.delivery import HEADER_NAME_PATTERN, Delivery, is_credential_header
+from app.senders.json_text import NotJson, parse
 from app.senders.payload import MISSING
 
 PAYLOAD_PATH = re.compile(r"[A-Za-z0-9_-]+(\.[A-Za-z0-9_-]+){0,7}")
+_NUMBER_TYPES = (int, float, Decimal)  # and not bool
 _SHOWN_VALUES = 3
 _SHOWN_CHARACTERS = 80
 
@@ -46,7 +49,7 @@ class Condition(Stored):
             seen: object = delivery.header(self.field) or MISSING
         else:
             seen = delivery.payload.at(self.field)
-        if any(scalar_text(item) in self.values for item in (seen if isinstance(seen, list) else [seen])):
+        if self._accepts_any(seen if isinstance(seen, list) else [seen]):
             return None
         if self.source == "payload" and delivery.payload.json_fault:
             return delivery.payload.json_fault
@@ -54,6 +57,12 @@ class Condition(Stored):
         if self.source == "header" and is_credential_header(self.field):
             return f"{subject} {'is missing' if seen is MISSING else 'has none of the expected values'}."
         return f"{subject} is {_describe(seen)}; expected {_list(self.values, ' or ')}."
+
+    def _accepts_any(self, items: list[object]) -> bool:
+        if any(scalar_text(item) in self.values for item in items):
+            return True
+        numbers = {item for item in items if type(item) in _NUMBER_TYPES}
+        return bool(numbers) and any(_as_number(value) in numbers for value in self.values)
 
 
 class Filter(Stored):
@@ -90,6 +99,13 @@ def scalar_text(value: object) -> str | None:
         return str(value)
     if value is None or isinstance(value, int | float):
         return json.dumps(value)
+    return None
+
+
+def _as_number(text: str) -> object:
+    with suppress(NotJson):
+        if type(number := parse(text)) in _NUMBER_TYPES:
+            return number
     return None
 
 

@@ -72,6 +72,11 @@ class Provider:
     id_in: tuple[Place, ...] = ()
     ping: Ping | None = None
     challenge: Callable[[Delivery], dict[str, str] | None] | None = None
+    check_content: Callable[[Delivery], None] = lambda delivery: None
+    """Raises `BadRequest` for a delivery that this sender may not send."""
+    author_in: tuple[BodyField, ...] = ()
+    recipient_in: BodyField | None = None
+    """Where an event names the app that caused it, and the app that it is sent to."""
     issues_secret: bool = False
     """The sender makes the secret, so ours is never shown."""
     repeats_bodies: bool = False
@@ -103,6 +108,13 @@ class Provider:
 
     def is_ping(self, delivery: Delivery) -> bool:
         return self.ping is not None and self.ping.place.read(delivery).lower() == self.ping.value.lower()
+
+    def is_echo(self, delivery: Delivery, filtered_on: Sequence[str]) -> bool:
+        """Whether an app is being told of its own message. A filter on the author asks for those too."""
+        if self.recipient_in is None or any(place.name in filtered_on for place in self.author_in):
+            return False
+        recipient = self.recipient_in.read(delivery)
+        return bool(recipient) and any(place.read(delivery) == recipient for place in self.author_in)
 
     def event(self, delivery: Delivery) -> str | None:
         for place in self.event_in:

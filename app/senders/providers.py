@@ -1,10 +1,12 @@
 """The senders that are built in. To add one, declare it here and list it in `_BUILT_IN`."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from types import MappingProxyType
 
-from app.kit.errors import BadRequest, Unauthorized
+from app.kit.errors import BadRequest, CannotStart, Unauthorized
+from app.kit.settings import Settings
 from app.senders.delivery import Delivery
 from app.senders.provider import BodyField, Header, Ping, Provider
 from app.senders.providers_file import read_providers_file
@@ -15,6 +17,18 @@ CAIPE_FORM_PROVIDERS = ("github", "jira", "slack", "pagerduty")
 """The providers for which the CAIPE UI has a form."""
 
 _FIVE_MINUTES = 300
+_LONGEST_AGENTFLEET_KEY = 80
+
+
+def _require_object(delivery: Delivery) -> None:
+    if not delivery.payload.is_json_object:
+        raise BadRequest("The body must be a JSON object.")
+
+
+def _check_agentfleet_content(delivery: Delivery) -> None:
+    _require_object(delivery)
+    if len(delivery.header("Idempotency-Key")) > _LONGEST_AGENTFLEET_KEY:
+        raise BadRequest(f"The Idempotency-Key header can be at most {_LONGEST_AGENTFLEET_KEY} characters.")
 
 
 def _answer_slack_challenge(delivery: Delivery) -> dict[str, str] | None:
@@ -60,6 +74,8 @@ SLACK = Provider(
     id_in=(BodyField("event_id"),),  # A retry has a new timestamp, and so a new signature.
     ping=Ping(BodyField("ssl_check"), "1"),
     challenge=_answer_slack_challenge,
+    author_in=(BodyField("event.app_id"), BodyField("event.bot_profile.app_id"), BodyField("event.message.app_id")),
+    recipient_in=BodyField("api_app_id"),
     issues_secret=True,
 )
 
@@ -144,6 +160,7 @@ AGENTFLEET = Provider(
         ),
     ),
     id_in=(Header("Idempotency-Key"),),
+    check_content=_check_agentfleet_content,
 )
 
 ACORNOPS_EVENT_ID = Header("x-acornops-event-id")
@@ -164,10 +181,12 @@ ACORNOPS = Provider(
         secret_prefix="whsec_",
     ),
     id_in=(ACORNOPS_EVENT_ID,),
+    check_content=_require_object,
 )
 
+# These two verify the routes for follow-ups. No task can choose them.
 WEBEX = Provider(name="webex", scheme=Hmac(header="X-Spark-Signature", algorithm="sha1"))
-"""It verifies the Webex bot's own route. No task can choose it."""
+BRIDGE = replace(GITHUB, retries=True)
 
 _BUILT_IN = (
     GITHUB,
@@ -193,3 +212,13 @@ def load_providers(file: Path | None, replay_window_seconds: int) -> Mapping[str
     return MappingProxyType(
         {name: provider.with_replay_window(replay_window_seconds) for name, provider in providers.items()}
     )
+
+
+def enabled_providers(settings: Settings) -> Mapping[str, Provider]:
+    known = load_providers(settings.webhook_providers_file, settings.webhook_replay_window_seconds)
+    if settings.enabled_webhook_providers is None:
+        return known
+    wanted = [name.lower() for name in settings.enabled_webhook_providers]
+    if unknown := [name for name in wanted if name not in map(str.lower, known)]:
+        raise CannotStart(f"ENABLED_WEBHOOK_PROVIDERS: {unknown[0]!r} is not one of {', '.join(known)}")
+    return {name: known[name] for each in wanted for name in known if name.lower() == each}

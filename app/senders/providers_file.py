@@ -60,7 +60,7 @@ class _Ping(Section):
     value: _Word
 
 
-class _Entry(Section):
+class _ProviderEntry(Section):
     signature: _Signature
     timestamp: _Timestamp | None = None
     payload_template: _Template = "{body}"
@@ -79,18 +79,18 @@ class _Entry(Section):
         return self
 
 
-class _File(Section):
+class _ProvidersFile(Section):
     model_config = ConfigDict(extra="ignore")  # Other top-level keys can hold YAML anchors.
 
-    providers: dict[_Word, _Entry] = Field(min_length=1)
+    providers: dict[_Word, _ProviderEntry] = Field(min_length=1)
 
 
 def read_providers_file(path: Path, built_in: Mapping[str, Provider]) -> dict[str, Provider]:
-    file = read_config_file("WEBHOOK_PROVIDERS_FILE", path, _File)
+    file = read_config_file("WEBHOOK_PROVIDERS_FILE", path, _ProvidersFile)
     return {name: _provider(name, entry, built_in.get(name)) for name, entry in file.providers.items()}
 
 
-def _provider(name: str, entry: _Entry, built_in: Provider | None) -> Provider:
+def _provider(name: str, entry: _ProviderEntry, built_in: Provider | None) -> Provider:
     """An entry for a built-in provider keeps what the format cannot express, such as Slack's challenge."""
     signature = entry.signature
     listed = signature.scheme == "kv_csv"
@@ -113,7 +113,7 @@ def _provider(name: str, entry: _Entry, built_in: Provider | None) -> Provider:
     )
 
 
-def _timestamp(name: str, entry: _Entry) -> Timestamp | None:
+def _timestamp(name: str, entry: _ProviderEntry) -> Timestamp | None:
     given = entry.timestamp
     if given is None:
         return None

@@ -1,36 +1,51 @@
 """What a sample delivery would do, found by the code that handles real ones. Nothing is stored or run."""
 
 import json
-from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field
 
 from app.definitions.playbooks.library import Library
 from app.definitions.playbooks.placeholders import TooLong, render
 from app.definitions.tasks.models import Task
 from app.definitions.tasks.triggers import EventTrigger, SealedWebhookTrigger
-from app.kit.errors import BadRequest, Conflict
+from app.kit.errors import BadRequest, Conflict, TooLarge
 from app.runs.drafts import draft
 from app.runs.message import message_for
 from app.runs.models import RawDelivery, Run
 from app.runs.preparation import placeholder_values, with_steps
 from app.senders.delivery import Delivery
 from app.senders.payload import Payload
-from app.senders.provider import Provider
 from app.triggers.deliveries.outcomes import DeliveryOutcome, OutcomeKind
-from app.triggers.deliveries.schemas import DryRunResult, Sample
-from app.triggers.webhooks.endpoints import Endpoint
-from app.triggers.webhooks.receiver import Receiver
+from app.triggers.deliveries.pipeline import DeliveryPipeline, Submission
+from app.triggers.webhooks.endpoints import PING, Endpoints
+
+
+class Sample(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    body: Any = Field({}, description="A string is the body itself. Any other value is sent as JSON.")
+    headers: dict[str, str] = Field({}, max_length=100)
+
+
+class DryRunResult(BaseModel):
+    fires: bool
+    outcome: OutcomeKind
+    reason: str | None = None
+    inputs: dict[str, Any] | None = None
+    message: str | None = Field(None, description="What the agent would be sent; in a playbook, for the first step.")
 
 
 @dataclass(frozen=True)
 class DryRunner:
-    receiver: Receiver
-    providers: Mapping[str, Provider]
+    endpoints: Endpoints
+    pipeline: DeliveryPipeline
     playbooks: Library
 
-    async def rehearse(self, task: Task, sample: Sample) -> DryRunResult:
+    async def run(self, task: Task, sample: Sample) -> DryRunResult:
         delivery = _delivery(sample)
-        run = await self._run(task, delivery)
+        run = await self._draft(task, delivery)
         if isinstance(run, DeliveryOutcome):
             return DryRunResult(fires=False, outcome=run.kind, reason=run.reason)
         reason = message = None
@@ -46,16 +61,22 @@ class DryRunner:
         outcome: OutcomeKind = "accepted" if task.enabled else "rejected"
         return DryRunResult(fires=task.enabled, outcome=outcome, reason=reason, inputs=run.plan.inputs, message=message)
 
-    async def _run(self, task: Task, delivery: Delivery) -> Run | DeliveryOutcome:
+    async def _draft(self, task: Task, delivery: Delivery) -> Run | DeliveryOutcome:
         trigger, payload = task.trigger, delivery.payload
         if isinstance(trigger, SealedWebhookTrigger):
-            if not (provider := self.providers.get(trigger.provider)):
+            if not (endpoint := self.endpoints.of(task, trigger)):
                 raise Conflict("The trigger's provider is not among ENABLED_WEBHOOK_PROVIDERS.")
-            return await self.receiver.rehearse(Endpoint(task, trigger, provider), delivery)
+            try:
+                endpoint.check_size(delivery)
+            except TooLarge as refusal:
+                return DeliveryOutcome.refused(refusal)
+            if endpoint.ping_reply(delivery):
+                return DeliveryOutcome("filtered", reason=PING)
+            return await self.pipeline.draft(task, Submission(endpoint.context(delivery), request=delivery))
         if isinstance(trigger, EventTrigger):
             source, event = delivery.header("ce-source") or None, delivery.header("ce-type") or trigger.event_type
             context = RawDelivery(body=payload.body, content_type=payload.content_type, source=source, event=event)
-            return await self.receiver.gateway.rehearse(task, context)
+            return await self.pipeline.draft(task, Submission(context))
         return draft(task, "manual")
 
     async def _at_first_step(self, run: Run) -> Run:

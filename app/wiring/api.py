@@ -49,5 +49,5 @@ async def open_api(layers: Layers) -> AsyncIterator[Api]:
     await prepare(api.ingress, api.steering)
     api.ingress.subscribe(kit)
     kit.background.start(report_refusals(kit.temporal, kit.settings))
-    async with aclosing(api.ingress.receiver):
+    async with aclosing(api.ingress.buffer):
         yield api

@@ -6,7 +6,7 @@ from app.definitions.playbooks.store import PlaybookStore
 from app.definitions.tasks.schedule_policy import SchedulePolicy
 from app.definitions.tasks.store import TaskStore
 from app.kit.settings import read_environment
-from app.triggers.webhooks.wiring import enabled_providers
+from app.senders.providers import enabled_providers
 from app.wiring.kit import Kit
 
 

@@ -6,22 +6,23 @@ from app.kit.errors import CannotStart
 from app.kit.secrets.vault import Vault
 from app.kit.settings import reveal
 from app.outputs.webex.bot import WebexBot
-from app.senders.providers import GITHUB
+from app.senders.providers import BRIDGE
+from app.triggers.deliveries.backlog import DRAIN_SECONDS, Backlog
 from app.triggers.deliveries.history import DeliveryHistory
 from app.triggers.deliveries.log import DeliveryLog, LogLimits
 from app.triggers.deliveries.pipeline import DeliveryPipeline
 from app.triggers.deliveries.rate_limits import RateLimiter
 from app.triggers.dry_run import DryRunner
-from app.triggers.events.backlog import Backlog
 from app.triggers.events.router import EventRouter
 from app.triggers.rules.sandbox import Sandbox
 from app.triggers.rules.trigger_rules import TriggerRules
 from app.triggers.schedules.firing import Firer
+from app.triggers.webhooks.buffer import DeliveryBuffer
+from app.triggers.webhooks.credentials import Credentials
 from app.triggers.webhooks.endpoints import Endpoints
 from app.triggers.webhooks.follow_ups import FollowUps
 from app.triggers.webhooks.receiver import Receiver
 from app.triggers.webhooks.webex_replies import WebexReplies
-from app.triggers.webhooks.wiring import sender_credentials
 from app.wiring.definitions import Definitions
 from app.wiring.kit import Kit
 from app.wiring.outputs import Outputs
@@ -32,10 +33,10 @@ class Triggers:
     def __init__(self, kit: Kit, definitions: Definitions, runs: Runs) -> None:
         settings, database = kit.settings, kit.database
         self.vault = Vault.of(settings)
-        self.credentials = sender_credentials(settings, self.vault, kit.internet)
+        self.credentials = Credentials.of(settings, self.vault, kit.internet)
         self.sandbox = Sandbox(settings.trigger_rules_cpu_seconds)
-        self.screening = TriggerRules(self.sandbox)
-        self.rates = RateLimiter(database)
+        self.rules = TriggerRules(self.sandbox, definitions.providers)
+        self.rate_limiter = RateLimiter(database)
         log_limits = LogLimits(
             timedelta(settings.delivery_log_ttl_days),
             settings.delivery_log_max_entries,
@@ -50,29 +51,32 @@ class Ingress:
 
     def __init__(self, kit: Kit, definitions: Definitions, runs: Runs, outputs: Outputs, triggers: Triggers) -> None:
         settings, database, credentials = kit.settings, kit.database, triggers.credentials
-        self.pipeline = DeliveryPipeline(triggers.screening, triggers.rates, runs.admission, triggers.log, kit.metrics)
+        self.pipeline = pipeline = DeliveryPipeline(triggers.rules, triggers.rate_limiter, runs.admission, triggers.log)
         self.deliveries = DeliveryHistory(database, runs.claims, timedelta(settings.delivery_log_ttl_days))
-        self.backlog = Backlog(database)
-        self.events = EventRouter(definitions.tasks, self.pipeline, runs.waits, self.backlog, runs.audience)
+        self.backlog = Backlog(database, definitions.tasks, pipeline, runs.audience)
+        self.events = EventRouter(definitions.tasks, pipeline, self.backlog, runs.waits, runs.audience)
 
-        self.hooks = Endpoints(definitions.tasks, definitions.providers, triggers.log)
-        self.receiver = Receiver(credentials, self.pipeline, settings.webhook_max_payload_bytes)
-        self.rehearser = DryRunner(self.receiver, definitions.providers, definitions.playbooks)
-        bridge = GITHUB.with_replay_window(settings.webhook_replay_window_seconds)
-        self.follow_ups = FollowUps(runs.store, runs.admission, bridge, credentials.shared_secret)
+        endpoints = Endpoints(
+            definitions.tasks, definitions.providers, triggers.log, settings.webhook_max_payload_bytes
+        )
+        self.buffer = buffer = DeliveryBuffer(record_loss=triggers.log.count)
+        self.receiver = Receiver(endpoints, credentials, buffer, pipeline, self.backlog)
+        self.dry_runner = DryRunner(endpoints, pipeline, definitions.playbooks)
+        bridge = BRIDGE.with_replay_window(settings.webhook_replay_window_seconds)
+        self.follow_ups = FollowUps(endpoints, buffer, runs.store, runs.admission, bridge, credentials.shared_secret)
 
         bot_token = reveal(settings.webex_bot_token)
         bot = WebexBot(kit.internet, bot_token, settings) if bot_token and not kit.rollout.shadow else None
-        self.webex = WebexReplies(bot=bot, threads=outputs.webex_threads, hooks=self.hooks, follow_ups=self.follow_ups)
+        self.webex = WebexReplies(bot, outputs.webex_threads, endpoints, buffer, self.follow_ups)
         if bot:
-            kit.background.repeat(bot.register, 5)
+            kit.background.repeat(bot.stay_registered, 5)
 
     def subscribe(self, kit: Kit) -> None:
+        kit.background.repeat(self.backlog.drain, DRAIN_SECONDS)
         if not kit.settings.service_bus_enabled or kit.rollout.shadow:  # a shadow would take the live one's messages
             return
         try:
             from app.triggers.events.service_bus import RECONNECT_SECONDS, Subscriber
         except ModuleNotFoundError:
             raise CannotStart("SERVICE_BUS_ENABLED: install the extra, as autonomous-agents[azure]") from None
-        kit.background.repeat(Subscriber(kit.settings, self.events.from_bus).listen, RECONNECT_SECONDS)
-        kit.background.repeat(self.events.work_off_backlog, 2)
+        kit.background.repeat(Subscriber(kit.settings, self.events.route).listen, RECONNECT_SECONDS)

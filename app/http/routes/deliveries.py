@@ -11,11 +11,11 @@ from app.http.dependencies import CurrentCaller, IfMatch
 from app.http.idempotency import Keyed
 from app.http.parts import Part
 from app.http.routing import json_router
+from app.http.schemas.triggers import DeliveryDetail, DeliveryIds, Replayed
 from app.kit.errors import Conflict
-from app.triggers.deliveries.history import DeliveryHistory
+from app.triggers.deliveries.history import DeliveryHistory, LoggedDelivery
 from app.triggers.deliveries.outcomes import DeliveryOutcome, OutcomeKind
-from app.triggers.deliveries.schemas import DeliveryDetail, DeliveryIds, DryRunResult, LoggedDelivery, Replayed, Sample
-from app.triggers.dry_run import DryRunner
+from app.triggers.dry_run import DryRunner, DryRunResult, Sample
 
 router = json_router("triggers")
 
@@ -45,11 +45,11 @@ async def get_delivery(
 ) -> DeliveryDetail:
     """One entry of the log, with its body."""
     await tasks.accessible(task_id, caller)
-    kept = await deliveries.get(task_id, delivery_id)
+    stored = await deliveries.get(task_id, delivery_id)
     return DeliveryDetail(
-        **vars(kept.summary),
-        content_type=kept.context.content_type if kept.context else None,
-        body=kept.context.body.decode(errors="backslashreplace") if kept.context else None,
+        **vars(stored.summary),
+        content_type=stored.context.content_type if stored.context else None,
+        body=stored.context.body.decode(errors="backslashreplace") if stored.context else None,
     )
 
 
@@ -103,7 +103,7 @@ async def rehearse_task(
     given: Sample | None = None,
 ) -> DryRunResult:
     """Show whether a sample delivery would fire the task, and with what inputs and message. Nothing runs."""
-    return await dry_runner.rehearse(await tasks.accessible(task_id, caller), given or Sample())
+    return await dry_runner.run(await tasks.accessible(task_id, caller), given or Sample())
 
 
 @router.post("/tasks/{task_id}/rotate-secret")

@@ -23,7 +23,7 @@ async def publish_event(
 ) -> EventReceipt:
     """A CloudEvent 1.0, structured or binary, for the caller's own tasks and runs. Sending it again is safe."""
     body = await read_body(request, settings.webhook_max_payload_bytes)
-    outcomes, kept = await events.from_owner(read_event(request.headers, body, caller.email))
+    outcomes, kept = await events.route(read_event(request.headers, body, caller.email))
     tasks = [
         TaskOutcome(task_id=task_id, outcome=outcome.kind, run_id=outcome.run_id, reason=outcome.reason)
         for task_id, outcome in outcomes.items()

@@ -12,17 +12,16 @@ from app.http.schemas.service import Problem
 from app.kit.bodies import decompressed, read_raw_body
 from app.kit.errors import Refusal
 from app.kit.problems import outage
-from app.kit.settings import Settings
+from app.outputs.webex.bot import EVENTS_PATH
 from app.senders.delivery import Delivery
 from app.senders.payload import Payload
 from app.senders.providers import ACORNOPS_TIMESTAMP
-from app.triggers.webhooks.buffer import BufferedDelivery
 from app.triggers.webhooks.dialects.acornops import AcornOps, AcornOpsProblem, AcornOpsReceipt
 from app.triggers.webhooks.dialects.agentfleet import AgentfleetReceipt
-from app.triggers.webhooks.endpoints import Endpoints
 from app.triggers.webhooks.follow_ups import FollowUps
-from app.triggers.webhooks.receipts import Accepted, Ignored, reply
+from app.triggers.webhooks.receipts import Accepted, Deferred, Ignored, reply
 from app.triggers.webhooks.receiver import Receiver
+from app.triggers.webhooks.webex_replies import WebexReplies
 
 RECEIPTS: dict[int | str, dict[str, Any]] = PROBLEMS | {
     200: {
@@ -32,7 +31,7 @@ RECEIPTS: dict[int | str, dict[str, Any]] = PROBLEMS | {
     202: {"model": Accepted, "description": "The run is on disk."},
 }
 IN_ANY_DIALECT: dict[int | str, dict[str, Any]] = {
-    202: RECEIPTS[202] | {"model": Accepted | AgentfleetReceipt | AcornOpsReceipt},
+    202: RECEIPTS[202] | {"model": Accepted | Deferred | AgentfleetReceipt | AcornOpsReceipt},
     **{status: problem | {"model": Problem | AcornOpsProblem} for status, problem in PROBLEMS.items()},
 }
 SIGNED_BODY = {
@@ -52,6 +51,11 @@ async def read_delivery(request: Request, limit: int) -> Delivery:
     return Delivery(headers, Payload(body, headers.get("content-type", "")), None if body is raw else raw)
 
 
+@router.post(EVENTS_PATH, status_code=202)
+async def receive_webex_event(request: Request, webex: Part[WebexReplies]) -> Response:
+    return reply(await webex.receive(partial(read_delivery, request)))
+
+
 @router.post(
     "/api/webhooks/{task_id}",
     status_code=202,
@@ -60,12 +64,10 @@ async def read_delivery(request: Request, limit: int) -> Delivery:
     name="receive_agentfleet_delivery",
 )
 @router.post(API + "/hooks/{task_id}", status_code=202, responses=IN_ANY_DIALECT, openapi_extra=SIGNED_BODY)
-async def receive_delivery(
-    task_id: str, request: Request, receiver: Part[Receiver], endpoints: Part[Endpoints]
-) -> Response:
+async def receive_delivery(task_id: str, request: Request, receiver: Part[Receiver]) -> Response:
     """The providers `agentfleet` and `acornops` answer in their senders' own forms: see docs/triggers.md."""
     try:
-        return await receiver.receive(endpoints, task_id, partial(read_delivery, request))
+        return await receiver.receive(task_id, partial(read_delivery, request))
     except (Refusal, PyMongoError) as failure:
         # The task may be unknown or disabled, and the form of the reply must not tell which. So the request picks it.
         if ACORNOPS_TIMESTAMP.header not in request.headers:
@@ -74,22 +76,8 @@ async def receive_delivery(
 
 
 @router.post(API + "/hooks/{task_id}/follow-up", status_code=202, openapi_extra=SIGNED_BODY)
-async def receive_follow_up(
-    task_id: str,
-    request: Request,
-    settings: Part[Settings],
-    endpoints: Part[Endpoints],
-    follow_ups: Part[FollowUps],
-    receiver: Part[Receiver],
-) -> Response:
-    delivery = await read_delivery(request, settings.webhook_max_payload_bytes)
-
-    async def store(entry: BufferedDelivery) -> Accepted:
-        entry.end_with_request()  # a bridge tries again by itself
-        task, trigger = await entry.retry(partial(endpoints.webhook_task, task_id))
-        return await entry.retry(partial(follow_ups.receive, task, trigger, delivery))
-
-    return reply(await receiver.buffer.serve(task_id, delivery, store))
+async def receive_follow_up(task_id: str, request: Request, follow_ups: Part[FollowUps]) -> Response:
+    return reply(await follow_ups.receive(task_id, partial(read_delivery, request)))
 
 
 async def confirm_url() -> dict[str, str]:

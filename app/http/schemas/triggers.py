@@ -1,8 +1,27 @@
 """Deliveries and events as requests and replies."""
 
+from typing import Annotated
+
 from pydantic import BaseModel, Field
 
+from app.triggers.deliveries.history import LoggedDelivery
 from app.triggers.deliveries.outcomes import OutcomeKind
+
+
+class DeliveryDetail(LoggedDelivery):
+    content_type: str | None
+    body: str | None = Field(description="Null if it was never kept, or has expired.")
+
+
+class DeliveryIds(BaseModel):
+    delivery_ids: list[Annotated[str, Field(max_length=200)]] = Field(min_length=1, max_length=500)
+
+
+class Replayed(BaseModel):
+    id: str = Field(description="The delivery that was replayed.")
+    outcome: OutcomeKind
+    reason: str | None
+    run_id: str | None
 
 
 class TaskOutcome(BaseModel):

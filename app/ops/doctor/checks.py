@@ -34,7 +34,7 @@ from app.kit.temporal import (
 )
 from app.ops.doctor.findings import Finding, error, ok, unused, warning
 from app.outputs.notifications.destinations import Destinations
-from app.triggers.webhooks.wiring import enabled_providers
+from app.senders.providers import enabled_providers
 
 PATIENCE_SECONDS = 15
 _SAMPLE = "doctor"

@@ -20,7 +20,7 @@ from app.ops.migration.caipe_0_6 import Differences
 from app.ops.migration.report import Finding, Report, error
 from app.ops.migration.rollback import Rollback
 from app.ops.migration.switch import Switch
-from app.triggers.webhooks.wiring import enabled_providers
+from app.senders.providers import enabled_providers
 
 TASKS_AT_ONCE = 8  # each may need a call to KMS
 

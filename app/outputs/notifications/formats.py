@@ -7,7 +7,7 @@ from typing import Any
 
 from app.definitions.tasks.notify import NotifyEvent
 from app.kit.terminal import printable
-from app.outputs.notifications.models import Notice
+from app.outputs.notifications.notices import Notice
 
 KINDS: dict[NotifyEvent, tuple[str, str]] = {
     "failure": ("run.failed", "A run failed"),

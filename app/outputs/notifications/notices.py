@@ -1,9 +1,12 @@
 """What there is to tell of a run or a task. Pure. The same state always gives the same notice."""
 
+from datetime import datetime
+
+from pydantic import BaseModel
+
 from app.agents.text import CUT_MARK, shorten
 from app.definitions.tasks.models import Task
 from app.definitions.tasks.notify import NotifyEvent
-from app.outputs.notifications.models import Notice
 from app.runs.models import Run, State
 
 LONGEST_DETAIL_BYTES = 2000  # Slack takes 3,000 characters in a block
@@ -14,6 +17,17 @@ EVENTS: dict[State, NotifyEvent] = {
     State.WAITING_APPROVAL: "approval",
     State.SUCCESS: "success",
 }
+
+
+class Notice(BaseModel):
+    event: NotifyEvent
+    at: datetime
+    task_id: str
+    task_name: str
+    run_id: str | None = None
+    approval_id: str | None = None
+    reason: str | None = None
+    detail: str  # may be an agent's words
 
 
 def wants(task: Task, event: NotifyEvent | None) -> bool:

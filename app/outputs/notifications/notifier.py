@@ -1,4 +1,4 @@
-"""Sending what is in the outbox. Every worker does, apart from any task's turn."""
+"""Sending what is in the outbox. Every worker does, in the background."""
 
 import asyncio
 import json
@@ -15,7 +15,7 @@ from app.kit.concurrency.background import Background
 from app.kit.settings import Settings, reveal
 from app.outputs.notifications import formats
 from app.outputs.notifications.destinations import Destinations, EmailDestination, SlackDestination, WebhookDestination
-from app.outputs.notifications.models import Notice
+from app.outputs.notifications.notices import Notice
 from app.outputs.notifications.outbox import Notification, Outbox
 from app.senders.providers import STANDARD
 
@@ -24,7 +24,7 @@ log = structlog.get_logger()
 POLL_SECONDS = 1
 AT_ONCE = 20
 SEND_SECONDS = 15
-CLAIM = timedelta(seconds=2 * SEND_SECONDS)
+LEASE = timedelta(seconds=2 * SEND_SECONDS)
 LONGEST_BACKOFF = timedelta(minutes=15)
 GIVE_UP_AFTER = timedelta(days=1)
 
@@ -46,41 +46,43 @@ class Notifier:
             self.background.repeat(self._send_due, POLL_SECONDS)
 
     async def _send_due(self) -> None:
-        for parcel in await self.outbox.claim(CLAIM, AT_ONCE):
-            self.background.start(self._deliver(parcel))  # so that a slow destination delays no other
+        for notification in await self.outbox.lease(LEASE, AT_ONCE):
+            self.background.start(self._deliver(notification))  # so that a slow destination delays no other
 
-    async def _deliver(self, parcel: Notification) -> None:
+    async def _deliver(self, notification: Notification) -> None:
         try:
             async with asyncio.timeout(SEND_SECONDS):
-                await self._send(parcel)
+                await self._send(notification)
         except Undelivered as error:
-            await self._failed(parcel, str(error))
+            await self._failed(notification, str(error))
         except Exception as error:  # its text can hold a secret URL
-            await self._failed(parcel, type(error).__name__)
+            await self._failed(notification, type(error).__name__)
         else:
-            await self.outbox.close(parcel)
+            await self.outbox.close(notification)
 
-    async def _failed(self, parcel: Notification, problem: str) -> None:
-        facts = {"notification_id": parcel.id, "task_id": parcel.task_id, "problem": problem}
-        if now() - parcel.queued_at > GIVE_UP_AFTER:
+    async def _failed(self, notification: Notification, problem: str) -> None:
+        facts = {"notification_id": notification.id, "task_id": notification.task_id, "problem": problem}
+        if now() - notification.queued_at > GIVE_UP_AFTER:
             log.error("notification_abandoned", **facts)
-            await self.outbox.close(parcel, problem)
+            await self.outbox.close(notification, problem)
         else:
             log.warning("notification_failed", **facts)
-            backoff = timedelta(seconds=self.settings.retry_backoff_seconds) * (1 << min(parcel.tries - 1, 16))
-            await self.outbox.put_off(parcel, now() + min(backoff, LONGEST_BACKOFF), problem)
+            backoff = timedelta(seconds=self.settings.retry_backoff_seconds) * (1 << min(notification.tries - 1, 16))
+            await self.outbox.postpone(notification, now() + min(backoff, LONGEST_BACKOFF), problem)
 
-    async def _send(self, parcel: Notification) -> None:
-        notice = Notice(**parcel.notice)
-        match self.destinations.find(parcel.to, parcel.owner_id):
+    async def _send(self, notification: Notification) -> None:
+        notice = Notice(**notification.notice)
+        match self.destinations.find(notification.to, notification.owner_id):
             case SlackDestination(url=url):
                 await self._post(url, json.dumps(formats.for_slack(notice)).encode(), {})
             case WebhookDestination(url=url, secret=secret):
                 body = json.dumps(formats.for_webhook(notice)).encode()
-                signed = STANDARD.scheme.sign(body, secret.get_secret_value(), now=time.time(), delivery_id=parcel.id)
+                signed = STANDARD.scheme.sign(
+                    body, secret.get_secret_value(), now=time.time(), delivery_id=notification.id
+                )
                 await self._post(url, body, signed)
             case EmailDestination(address=address):
-                await self._mail(notice, parcel.id, address)
+                await self._mail(notice, notification.id, address)
             case None:
                 raise Undelivered("destination not allowed")
 

@@ -10,7 +10,7 @@ from app.kit.clock import now
 from app.kit.conversations import derived_id
 from app.kit.storage.mongo import Database, Document, create_indexes, expire, insert_new
 from app.outputs.notifications import notices
-from app.outputs.notifications.models import Notice
+from app.outputs.notifications.notices import Notice
 from app.runs.models import Run
 
 KEPT_FOR = timedelta(days=7)  # a row that was sent stays, so that the same notice is not queued again
@@ -46,26 +46,26 @@ class Outbox:
         if (notice := notices.of_pause(task)) and now() - notice.at < KEPT_FOR:
             await self._add(notice, task)
 
-    async def claim(self, lifetime: timedelta, most: int) -> list[Notification]:
-        """A claim only puts off the next try, so what a lost worker had claimed comes due again by itself."""
+    async def lease(self, lifetime: timedelta, most: int) -> list[Notification]:
+        """A lease only postpones the next try, so what a lost worker held comes due again by itself."""
         due = self._rows.find({"state": "pending", "due_at": {"$lte": now()}}, sort=[("due_at", 1)], limit=most)
-        claimed = []
+        leased = []
         for row in await due.to_list(None):
             tries = row["tries"] + 1
-            claim = {"$set": {"tries": tries, "due_at": now() + lifetime}}
-            unclaimed = {"_id": row["_id"], "state": "pending", "tries": row["tries"]}
-            if (await self._rows.update_one(unclaimed, claim)).matched_count:
+            lease = {"$set": {"tries": tries, "due_at": now() + lifetime}}
+            unleased = {"_id": row["_id"], "state": "pending", "tries": row["tries"]}
+            if (await self._rows.update_one(unleased, lease)).matched_count:
                 stored = {name: row[name] for name in ("to", "owner_id", "task_id", "notice", "queued_at")}
-                claimed.append(Notification(id=row["_id"], tries=tries, **stored))
-        return claimed
+                leased.append(Notification(id=row["_id"], tries=tries, **stored))
+        return leased
 
-    async def put_off(self, parcel: Notification, until: datetime, problem: str) -> None:
-        still_ours = {"_id": parcel.id, "tries": parcel.tries}
+    async def postpone(self, notification: Notification, until: datetime, problem: str) -> None:
+        still_ours = {"_id": notification.id, "tries": notification.tries}
         await self._rows.update_one(still_ours, {"$set": {"due_at": until, "problem": problem}})
 
-    async def close(self, parcel: Notification, problem: str | None = None) -> None:
+    async def close(self, notification: Notification, problem: str | None = None) -> None:
         closed = {"state": "abandoned" if problem else "sent", "problem": problem, "notice": None}
-        await self._rows.update_one({"_id": parcel.id}, {"$set": closed})
+        await self._rows.update_one({"_id": notification.id}, {"$set": closed})
 
     async def _add(self, notice: Notice, task: Task) -> None:
         moment = now()

@@ -1,1 +1,1 @@
-"""Follow-ups that arrive as replies in Webex threads."""
+"""The Webex bot, and the threads that runs start."""

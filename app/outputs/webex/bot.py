@@ -1,5 +1,6 @@
 """The bot's calls to Webex."""
 
+import asyncio
 import hmac
 from typing import Any
 from urllib.parse import quote
@@ -12,6 +13,7 @@ from app.kit.settings import Settings
 
 REGISTRATION_NAME = "caipe-autonomous-inbound"
 EVENTS_PATH = "/api/v1/hooks/webex/events"
+PASSES_PER_CHECK = 6  # of the reconciler
 
 
 class WebexBot:
@@ -21,7 +23,7 @@ class WebexBot:
         self._base = settings.webex_api_base.rstrip("/")
         self._timeout = settings.webex_http_timeout_seconds
         self._target = (settings.webex_bot_public_url or "").rstrip("/") + EVENTS_PATH
-        self._registered = False
+        self._check_seconds = PASSES_PER_CHECK * settings.reconcile_interval_seconds
         self.person_id: str | None = None
         # Unsigned events are never accepted. With no secret configured, every replica derives the same one.
         configured = settings.webex_webhook_secret
@@ -29,29 +31,27 @@ class WebexBot:
             configured.get_secret_value() if configured else hmac.new(token.encode(), b"webhook", "sha256").hexdigest()
         )
 
-    async def register(self) -> None:
-        """Learns who the bot is and registers for its messages. Call it again until it has succeeded."""
-        if self._registered:
-            return
+    async def stay_registered(self) -> None:
+        """Until Webex fails. It disables a webhook whose deliveries keep failing, as they do while we are down."""
         self.person_id = self.person_id or (await self._call("GET", "/people/me"))["id"]
-        if not any(map(self._is_current, await self._registrations())):
-            registration = {
-                "name": REGISTRATION_NAME,
-                "targetUrl": self._target,
-                "resource": "messages",
-                "event": "created",
-            }
-            await self._call("POST", "/webhooks", registration | {"secret": self.secret})
-        # Replicas that start together may each have registered, and they agree on which to keep.
+        while True:
+            await self._register()
+            await asyncio.sleep(self._check_seconds)
+
+    async def message(self, message_id: str) -> dict[str, Any]:
+        return await self._call("GET", f"/messages/{quote(message_id, safe='', errors='replace')}")
+
+    async def _register(self) -> None:
         registrations = await self._registrations()
+        if not any(map(self._is_current, registrations)):
+            fields = {"name": REGISTRATION_NAME, "targetUrl": self._target, "resource": "messages", "event": "created"}
+            await self._call("POST", "/webhooks", fields | {"secret": self.secret})
+            registrations = await self._registrations()
+        # Replicas that start together may each have registered, and they agree on which to keep.
         keep = min((each["id"] for each in registrations if self._is_current(each)), default=None)
         for each in registrations:
             if each["id"] != keep:
                 await self._call("DELETE", f"/webhooks/{quote(each['id'], safe='')}")
-        self._registered = keep is not None
-
-    async def message(self, message_id: str) -> dict[str, Any]:
-        return await self._call("GET", f"/messages/{quote(message_id, safe='', errors='replace')}")
 
     async def _registrations(self) -> list[dict[str, Any]]:
         listed = await self._call("GET", "/webhooks")

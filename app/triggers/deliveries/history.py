@@ -1,8 +1,9 @@
 """Reading the delivery log: accepted deliveries from the runs, and all others from the log's own entries."""
 
 from dataclasses import dataclass, replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 
+from pydantic import BaseModel, Field
 from pymongo import IndexModel
 
 from app.kit.clock import now
@@ -14,23 +15,26 @@ from app.runs.storage.deliveries import AcceptedDelivery, DeliveryFilter
 from app.runs.storage.store import RunStore
 from app.senders.delivery import Claim
 from app.triggers.deliveries.outcomes import OutcomeKind
-from app.triggers.deliveries.schemas import LoggedDelivery
 
 NEWEST_FIRST = [("received_at", -1), ("_id", -1)]
-SUMMARY = (
-    "task_id",
-    "received_at",
-    "outcome",
-    "reason",
-    "count",
-    "claim",
-    "run_id",
-    "context.event",
-    "context.headers",
-)
+FIELDS = ("task_id", "received_at", "outcome", "reason", "count", "claim", "run_id")
+SUMMARY = (*FIELDS, "context.event", "context.headers")
 OWED: Document = {"shelf": "owed"}
 OWED_WINDOW = timedelta(days=1)
 MOST_OWED_READ = 2000
+
+
+class LoggedDelivery(BaseModel):
+    id: str
+    received_at: datetime = Field(description="Of the last request, if the entry stands for several.")
+    outcome: OutcomeKind
+    reason: str | None = None
+    count: int = Field(1, description="How many requests the entry stands for.")
+    run_id: str | None = Field(None, description="Also if the run came later, from a retry or a replay.")
+    run_state: State | None = Field(None, description="Of an accepted delivery.")
+    replay_of: str | None = None
+    event: str | None = None
+    headers: dict[str, str] = {}
 
 
 @dataclass(frozen=True)
@@ -112,7 +116,7 @@ class DeliveryHistory:
 
 
 def _claim(document: Document) -> Claim | None:
-    """Such a delivery runs once, however often it is retried or replayed, so one without a key is given one."""
+    """A delivery that had no run may get one, however often it is retried or replayed. That takes a key."""
     if document.get("outcome") not in ("filtered", "rejected", "over_capacity"):
         return None
     if document.get("claim"):

@@ -36,8 +36,8 @@ log = structlog.get_logger()
 
 FLUSH_SECONDS = 1.0
 
-# Each has the caps to itself, so that neither noise nor strangers can push out a delivery that still has to run.
-Shelf = Literal["owed", "declined", "counts"]
+# Each category is trimmed by itself, so that noise cannot push out a delivery that is owed a replay.
+Category = Literal["owed", "declined", "counts"]
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class DeliveryLog:
         self._limits = limits
         self._metrics = metrics
         self._counts: Counter[tuple[str, OutcomeKind, str]] = Counter()
-        self._grown: set[tuple[str, Shelf]] = set()
+        self._grown: set[tuple[str, Category]] = set()
         self._flushing = OnDemand(self._flush, background)
 
     async def prepare(self) -> None:
@@ -65,24 +65,26 @@ class DeliveryLog:
         await create_indexes(self._entries, IndexModel([*order, ("shelf", 1), ("size", 1)]))
 
     async def record(self, task_id: str, outcome: DeliveryOutcome, context: RawDelivery, claim: Claim | None) -> None:
-        """A verified delivery that started no run. A sender's retries of one that is over capacity share an entry."""
+        """A sender's retries of a delivery that is over capacity share one entry."""
         self._metrics.deliveries.labels(outcome.kind).inc()
-        owed = outcome.kind == "over_capacity"
-        shelf: Shelf = "owed" if owed else "declined"
+        if outcome.kind == "accepted":
+            return
+        over_capacity = outcome.kind == "over_capacity"
+        category: Category = "owed" if over_capacity and outcome.refusal else "declined"
         kept = context.model_dump(exclude={"body"} if outcome.kind == "duplicate" else None)
-        entry = _entry(task_id, outcome, shelf) | {
+        entry = _entry(task_id, outcome, category) | {
             "context": kept,
             "size": (len(context.body) if "body" in kept else 0) + len(context.content_type),
             "claim": asdict(claim) if claim else None,
         }
-        entry_id = _derived_id(claim.key) if owed and claim else str(uuid.uuid4())
+        entry_id = _derived_id(claim.key) if over_capacity and claim else str(uuid.uuid4())
         try:
             await promptly(self._write(entry_id, entry, 1, durably=bool(outcome.refusal)))
         except PyMongoError as error:
             if outcome.refusal:  # its owner is promised that it can be replayed
                 raise
             log.warning("delivery_not_logged", task_id=task_id, error=type(error).__name__)
-        self._grown.add((task_id, shelf))
+        self._grown.add((task_id, category))
         self._flushing.ensure()
 
     def count(self, task_id: str, reason: str, kind: OutcomeKind = "rejected") -> None:
@@ -110,12 +112,12 @@ class DeliveryLog:
         (task_id, kind, reason), count = counted
         entry = _entry(task_id, DeliveryOutcome(kind, reason=reason), "counts")
         entry_id = _derived_id(f"{task_id} {entry['received_at']:%F %H} {reason}")
-        await through_outages(lambda: self._write(entry_id, entry, count))  # it may count what an outage has lost
+        await through_outages(lambda: self._write(entry_id, entry, count))  # it may be the count of an outage's losses
         self._grown.add((task_id, "counts"))
 
-    async def _trim(self, grown: tuple[str, Shelf]) -> None:
-        task_id, shelf = grown
-        newest_first = self._entries.find({"task_id": task_id, "shelf": shelf}, ["size"], sort=[("received_at", -1)])
+    async def _trim(self, grown: tuple[str, Category]) -> None:
+        task_id, category = grown
+        newest_first = self._entries.find({"task_id": task_id, "shelf": category}, ["size"], sort=[("received_at", -1)])
         size, surplus = 0, []
         for number, entry in enumerate(await newest_first.to_list(None), 1):
             size += entry["size"]
@@ -130,9 +132,9 @@ async def _write_all(entries: Collection, writes: list[UpdateOne]) -> list[None]
     return [None] * len(writes)
 
 
-def _entry(task_id: str, outcome: DeliveryOutcome, shelf: Shelf) -> Document:
+def _entry(task_id: str, outcome: DeliveryOutcome, category: Category) -> Document:
     told = {"outcome": outcome.kind, "reason": outcome.reason, "run_id": outcome.run_id}
-    return {"task_id": task_id, "shelf": shelf, "received_at": now(), "size": 0} | told
+    return {"task_id": task_id, "shelf": category, "received_at": now(), "size": 0} | told
 
 
 def _derived_id(name: str) -> str:

@@ -1,13 +1,13 @@
-"""The one path from a verified delivery to a run: screen, limit the rate, admit, log."""
+"""The one path from a verified delivery to a run: the trigger's rules, its rate limit, admission, and the log."""
 
-from dataclasses import dataclass
+import uuid
+from dataclasses import dataclass, field
 from typing import Any
 
 from app.definitions.tasks.models import Task
 from app.definitions.tasks.triggers import DEBOUNCE_KEY, EventTrigger, InboundTrigger, RateLimit
 from app.kit.clock import now
-from app.kit.errors import OverCapacity
-from app.kit.metrics import Metrics
+from app.kit.errors import BadRequest, OverCapacity
 from app.kit.storage.mongo import promptly
 from app.runs.admission.admission import Admission
 from app.runs.admission.models import Admitted
@@ -20,82 +20,90 @@ from app.senders.payload import Payload
 from app.triggers.deliveries.log import DeliveryLog
 from app.triggers.deliveries.outcomes import DeliveryOutcome
 from app.triggers.deliveries.rate_limits import RateLimiter
-from app.triggers.rules.trigger_rules import TriggerRules
+from app.triggers.rules.trigger_rules import CONCURRENCY_KEY, Mismatch, TriggerRules
+
+
+@dataclass(frozen=True)
+class Submission:
+    """A verified delivery, whichever way it came. It names its run, so it is safe to submit again."""
+
+    context: RawDelivery
+    claim: Claim | None = None
+    request: Delivery | None = None  # for a filter to read the headers that `context` does not keep
+    default_rate: RateLimit | None = None
+    run_id: str = field(default_factory=lambda: str(uuid.uuid4()))
 
 
 @dataclass(frozen=True)
 class DeliveryPipeline:
-    screening: TriggerRules
-    rates: RateLimiter
+    """Only an outage raises. Any other reason why a delivery has no run is in its outcome."""
+
+    rules: TriggerRules
+    rate_limiter: RateLimiter
     admission: Admission
     log: DeliveryLog
-    metrics: Metrics
 
-    async def offer(
-        self,
-        task: Task,
-        context: RawDelivery,
-        claim: Claim | None,
-        delivery: Delivery | None = None,
-        *,
-        default_rate: RateLimit | None = None,
-        run_id: str | None = None,
-    ) -> DeliveryOutcome:
-        """Returns once the run is on disk, or else the reason why there is none. Only an outage raises.
-
-        `delivery` is the request behind `context`, if there is one, for a filter to read its headers. With a `run_id`,
-        the call is safe to repeat.
-        """
-        assert isinstance(task.trigger, InboundTrigger)
-        run = await self.rehearse(task, context, delivery, debounce=True, run_id=run_id)
-        outcome = await self.admit(run, claim, task.trigger.rate_limit or default_rate) if isinstance(run, Run) else run
-        if outcome.kind == "accepted":
-            self.metrics.deliveries.labels(outcome.kind).inc()
-        else:
-            await self.log.record(task.id, outcome, context, claim)
+    async def submit(self, task: Task, submission: Submission) -> DeliveryOutcome:
+        outcome = await self.process(task, submission)
+        await self.log.record(task.id, outcome, submission.context, submission.claim)
         return outcome
 
-    async def rehearse(
-        self,
-        task: Task,
-        context: RawDelivery,
-        delivery: Delivery | None = None,
-        *,
-        debounce: bool = False,
-        **fields: Any,
+    async def process(self, task: Task, submission: Submission, *, blocked: bool = False) -> DeliveryOutcome:
+        """`submit` without the log. `blocked` means that earlier deliveries are still waiting for room."""
+        assert isinstance(task.trigger, InboundTrigger)
+        run = await self.draft(task, submission, debounce=True)
+        if isinstance(run, DeliveryOutcome):
+            return run
+        rate = task.trigger.rate_limit or submission.default_rate
+        return await self.admit(run, submission.claim, rate, blocked=blocked)
+
+    async def draft(
+        self, task: Task, submission: Submission, *, debounce: bool = False, **fields: Any
     ) -> Run | DeliveryOutcome:
-        """The run that the delivery would become, or what stops it. It has no side effect."""
-        if isinstance(task.trigger, EventTrigger) and context.event != task.trigger.event_type:
-            return DeliveryOutcome("filtered", reason=f"The trigger listens for {task.trigger.event_type} only.")
-        delivery = delivery or Delivery(context.headers, Payload(context.body, context.content_type))
-        passed = await self.screening.screen(task, delivery)
-        if isinstance(passed, DeliveryOutcome):
-            return passed
+        """The run that the delivery would become, or what stops it. It stores nothing."""
+        trigger, context = task.trigger, submission.context
+        assert isinstance(trigger, InboundTrigger)
+        if isinstance(trigger, EventTrigger) and context.event != trigger.event_type:
+            return DeliveryOutcome("filtered", reason=f"The trigger listens for {trigger.event_type} only.")
+        delivery = submission.request or Delivery(context.headers, Payload(context.body, context.content_type))
+        try:
+            match = await self.rules.apply(task, delivery)
+        except (BadRequest, OverCapacity) as refusal:
+            return DeliveryOutcome.refused(refusal)
+        if isinstance(match, Mismatch):
+            return DeliveryOutcome("filtered", reason=match.reason)
         run = draft(
             task,
-            "webhook" if task.trigger.type == "webhook" else "event",
-            partition=partition_of(task, passed.values.get("concurrency.key", NO_KEY)),
+            "event" if isinstance(trigger, EventTrigger) else "webhook",
+            submission.run_id,
+            partition=partition_of(task, match.keys.get(CONCURRENCY_KEY, NO_KEY)),
             delivery=context,
             received_at=now(),
-            inputs=passed.inputs,
+            inputs=match.inputs,
             metered_bytes=len(context.body),
             **fields,
         )
-        if debounce and isinstance(task.trigger, InboundTrigger) and task.trigger.debounce:
-            return debounced(run, task.trigger.debounce, passed.values.get(DEBOUNCE_KEY, NO_KEY))
+        if debounce and trigger.debounce:
+            return debounced(run, trigger.debounce, match.keys.get(DEBOUNCE_KEY, NO_KEY))
         return run
 
-    async def admit(self, run: Run, claim: Claim | None, rate: RateLimit | None = None) -> DeliveryOutcome:
+    async def admit(
+        self, run: Run, claim: Claim | None, rate: RateLimit | None = None, *, blocked: bool = False
+    ) -> DeliveryOutcome:
         try:
-            admitted = await (self._within(rate, run, claim) if rate else self.admission.admit(run, claim))
+            admitted = await self._admit(run, claim, rate, blocked)
         except OverCapacity as refusal:
             return DeliveryOutcome.refused(refusal)
-        if admitted.duplicate and admitted.run_id != run.run_id:  # else an earlier try of this very call wrote it
+        if admitted.duplicate and admitted.run_id != run.run_id:  # an equal id is an earlier try of this submission
             return DeliveryOutcome("duplicate", admitted.run_id, "A delivery with the same key already has a run.")
         return DeliveryOutcome("accepted", admitted.run_id)
 
-    async def _within(self, rate: RateLimit, run: Run, claim: Claim | None) -> Admitted:
-        if claim and (duplicate := await promptly(self.admission.duplicate(run, claim))):
-            return duplicate
-        async with self.rates.place(run.task_id, rate, claim.key if claim else run.run_id):
+    async def _admit(self, run: Run, claim: Claim | None, rate: RateLimit | None, blocked: bool) -> Admitted:
+        if claim and (rate or blocked) and (duplicate := await promptly(self.admission.duplicate(run, claim))):
+            return duplicate  # it needs no room
+        if blocked:
+            raise OverCapacity("Earlier deliveries are still waiting for room.")
+        if rate is None:
+            return await self.admission.admit(run, claim)
+        async with self.rate_limiter.permit(run.task_id, rate, claim.key if claim else run.run_id):
             return await self.admission.admit(run, claim)

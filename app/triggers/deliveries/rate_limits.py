@@ -1,4 +1,4 @@
-"""Rate limits that hold across replicas: a document for each task lists the places taken within its window."""
+"""Rate limits that hold across replicas: a document for each task lists the permits taken within its window."""
 
 import hashlib
 import math
@@ -23,10 +23,10 @@ class RateLimiter:
         await self._windows.delete_one({"_id": task_id})
 
     @asynccontextmanager
-    async def place(self, task_id: str, rate: RateLimit, key: str) -> AsyncIterator[None]:
-        """Takes a place or raises `RateLimited`, and gives the place back if the queue turns out to be full.
+    async def permit(self, task_id: str, rate: RateLimit, key: str) -> AsyncIterator[None]:
+        """Takes a permit or raises `RateLimited`, and gives the permit back if the queue turns out to be full.
 
-        Copies of one delivery that arrive together have one key, and share one place.
+        Copies of one delivery that arrive together have one key, and share one permit.
         """
         key = hashlib.sha256(key.encode()).hexdigest()[:16]
         await promptly(self._take(task_id, rate, key))
@@ -44,8 +44,8 @@ class RateLimiter:
         if (await self._windows.update_one(has_room, {"$push": {"taken": {"key": key, "at": moment}}})).matched_count:
             return
         taken = (await self._windows.find_one({"_id": task_id}) or {}).get("taken", [])
-        if all(place["key"] != key for place in taken):
-            frees_at = min((place["at"] + window for place in taken), default=moment)
+        if all(permit["key"] != key for permit in taken):
+            frees_at = min((permit["at"] + window for permit in taken), default=moment)
             raise RateLimited(
                 f"The trigger's rate limit of {rate.limit} in {rate.seconds} s is used up.",
                 retry_after=max(1, math.ceil((frees_at - moment).total_seconds())),

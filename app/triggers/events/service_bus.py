@@ -58,14 +58,14 @@ class Subscriber:
                 raise CannotStart("SERVICE_BUS_CONNECTION_STRING: not a Service Bus connection string") from None
 
     async def listen(self) -> None:
-        """Until the connection fails for longer than the SDK retries. A message that is not settled comes again."""
+        """Until the connection fails for longer than the SDK retries. A message that is not completed comes again."""
         topic, subscription = self.settings.service_bus_topic or "", self.settings.service_bus_subscription or ""
         async with self._client() as client, client.get_subscription_receiver(topic, subscription) as receiver:
             log.info("bus_connected", topic=topic, subscription=subscription)
             while True:
                 for message in await receiver.receive_messages(max_message_count=1, max_wait_time=RECEIVE_SECONDS):
                     with structlog.contextvars.bound_contextvars(sequence_number=message.sequence_number):
-                        await self._settle(receiver, message, topic)
+                        await self._handle(receiver, message, topic)
 
     @asynccontextmanager
     async def _client(self) -> AsyncIterator[ServiceBusClient]:
@@ -77,9 +77,9 @@ class Subscriber:
             async with DefaultAzureCredential() as credential, ServiceBusClient(namespace, credential) as client:
                 yield client
 
-    async def _settle(self, receiver: ServiceBusReceiver, message: ServiceBusReceivedMessage, topic: str) -> None:
+    async def _handle(self, receiver: ServiceBusReceiver, message: ServiceBusReceivedMessage, topic: str) -> None:
         try:
-            await self._record_patiently(read_message(message, topic, self.settings.webhook_max_payload_bytes))
+            await self._record_through_outages(read_message(message, topic, self.settings.webhook_max_payload_bytes))
         except (Invalid, OverCapacity, TooLarge) as refusal:  # an operator can read it there, and send it again
             log.warning("bus_message_dead_lettered", reason=str(refusal))
             await receiver.dead_letter_message(message, reason=type(refusal).__name__, error_description=str(refusal))
@@ -90,8 +90,8 @@ class Subscriber:
             return
         await receiver.complete_message(message)
 
-    async def _record_patiently(self, event: Event) -> None:
-        """Holds on to the message: each abandonment would bring it, and all behind it, nearer to the dead letters."""
+    async def _record_through_outages(self, event: Event) -> None:
+        """Keeps the message: abandoning it would use up its delivery count, and then that of each one behind it."""
         while True:
             try:
                 await self.record(event)

@@ -35,13 +35,13 @@ class _Fault(Exception):
     pass
 
 
-def answer(question: SandboxRequest) -> SandboxReply:
+def evaluate(request: SandboxRequest) -> SandboxReply:
     try:
-        if question.body is None:
-            _check(question.rules)
+        if request.body is None:
+            _check(request.rules)
             return SandboxReply()
         # Both libraries expect floats where `Payload.data` has exact decimals.
-        return _apply(question.rules, json.loads(Payload(question.body, question.content_type).as_json()))
+        return _apply(request.rules, json.loads(Payload(request.body, request.content_type).as_json()))
     except _Fault as fault:
         return SandboxReply(fault=str(fault).encode(errors="backslashreplace").decode())
     except RecursionError:

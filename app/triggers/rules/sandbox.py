@@ -20,44 +20,44 @@ STALLED_SECONDS = 30.0  # for a process that neither answers nor uses its CPU ti
 
 
 class Sandbox:
-    """Processes start when they are needed. An owner uses one at a time. Owners take turns, as do their tasks."""
+    """Processes start when they are needed. An owner uses one at a time, shared fairly among their tasks."""
 
     def __init__(self, cpu_seconds: float) -> None:
         self._cpu_seconds = cpu_seconds
         self._idle: list[Process] = []
-        self._places = asyncio.Semaphore(PROCESSES)
+        self._permits = asyncio.Semaphore(PROCESSES)
         self._locks: WeakValueDictionary[tuple[str, ...], asyncio.Lock] = WeakValueDictionary()
 
-    async def ask(self, owner: str, task_id: str, question: SandboxRequest) -> SandboxReply:
-        """Raises `OverCapacity` if the owner's turn does not come in time."""
-        async with self._turn(owner, task_id):
+    async def evaluate(self, owner: str, task_id: str, request: SandboxRequest) -> SandboxReply:
+        """Raises `OverCapacity` if no process is free for the owner in time."""
+        async with self._permit(owner, task_id):
             child = await self._child()
             try:
                 async with asyncio.timeout(self._cpu_seconds + STALLED_SECONDS):
-                    answer = await _exchange(child, question)
+                    reply = await _exchange(child, request)
             except (asyncio.IncompleteReadError, ConnectionError):
                 return SandboxReply(fault=self._cause_of_death(await child.wait()))
             except TimeoutError:
                 await _stop(child)
                 raise _busy() from None
             except BaseException:
-                await _stop(child)  # its answer would be taken for the next question's
+                await _stop(child)  # its reply would be taken for the next request's
                 raise
             self._idle.append(child)
-            return answer
+            return reply
 
     async def aclose(self) -> None:
         while self._idle:
             await _stop(self._idle.pop())
 
     @asynccontextmanager
-    async def _turn(self, owner: str, task_id: str) -> AsyncIterator[None]:
+    async def _permit(self, owner: str, task_id: str) -> AsyncIterator[None]:
         async with AsyncExitStack() as held:
             try:
                 async with asyncio.timeout(LONGEST_WAIT_SECONDS):
                     for whose in ((owner, task_id), (owner,)):
                         await held.enter_async_context(self._locks.setdefault(whose, asyncio.Lock()))
-                    await held.enter_async_context(self._places)
+                    await held.enter_async_context(self._permits)
             except TimeoutError:
                 raise _busy() from None
             yield
@@ -81,10 +81,10 @@ class Sandbox:
         return "The trigger's schema and expressions took too much memory, or could not be evaluated."
 
 
-async def _exchange(child: Process, question: SandboxRequest) -> SandboxReply:
+async def _exchange(child: Process, request: SandboxRequest) -> SandboxReply:
     assert child.stdin
     assert child.stdout
-    child.stdin.write(framed(question))
+    child.stdin.write(framed(request))
     await child.stdin.drain()
     (length,) = LENGTH.unpack(await child.stdout.readexactly(LENGTH.size))
     return msgpack.decode(await child.stdout.readexactly(length), type=SandboxReply)

@@ -1,4 +1,4 @@
-"""A process of the sandbox. It answers questions until its input closes, or until one of them breaks a limit."""
+"""A process of the sandbox. It answers requests until its input closes, or until one of them breaks a limit."""
 
 import resource
 import signal
@@ -6,7 +6,7 @@ import sys
 
 from msgspec import msgpack
 
-from app.triggers.rules.evaluator import answer
+from app.triggers.rules.evaluator import evaluate
 from app.triggers.rules.messages import LENGTH, SandboxRequest, framed
 
 MEMORY_BYTES = 512 * 2**20
@@ -17,10 +17,10 @@ def main(cpu_seconds: float) -> None:
         resource.setrlimit(resource.RLIMIT_AS, (MEMORY_BYTES, MEMORY_BYTES))
     sys.set_int_max_str_digits(0)  # the timer bounds the conversion
     while length := sys.stdin.buffer.read(LENGTH.size):
-        question = msgpack.decode(sys.stdin.buffer.read(*LENGTH.unpack(length)), type=SandboxRequest)
+        request = msgpack.decode(sys.stdin.buffer.read(*LENGTH.unpack(length)), type=SandboxRequest)
         # With no handler, the signal ends the process even inside C code. It counts CPU time, so load trips nothing.
         signal.setitimer(signal.ITIMER_PROF, cpu_seconds)
-        reply = framed(answer(question))
+        reply = framed(evaluate(request))
         signal.setitimer(signal.ITIMER_PROF, 0)
         sys.stdout.buffer.write(reply)
         sys.stdout.buffer.flush()

@@ -35,7 +35,10 @@ def occurrence(task: Task, at: datetime, backfilled_by: str | None = None) -> Ru
 
 
 def owed_since(task: Task, fired_at: datetime | None) -> datetime:
-    """A paused Schedule is owed nothing. The reconciler sees an unpause late, and a fire may prove an earlier one."""
+    """Occurrences up to this time are not due, because the task or its Schedule was not in force.
+
+    The reconciler sees an unpause late, so a fire can prove that it came earlier.
+    """
     if not (task.schedule_paused or task.unpause_seen_at):
         return task.scheduled_since
     unpaused_by = filter(None, [task.unpause_seen_at, fired_at and fired_at - SECOND])
@@ -74,7 +77,7 @@ class Firer:
                 continue
 
     async def _record_due(self, task: Task, timetable: Timetable, fired_at: datetime | None) -> bool:
-        """False if another process has lengthened the last record meanwhile, so that less is due."""
+        """False if another process has changed the last record meanwhile, so that this must be done again."""
         latest = await self.runs.last_occurrence(task.id)
         last, state = latest or (task.scheduled_since, None)
         handled = max(owed_since(task, fired_at), last)
@@ -85,7 +88,7 @@ class Firer:
         run_by_caipe = await self.runs.last_start_by_caipe(task.id, handled)
         if not (due := timetable.between(run_by_caipe or handled, moment)):
             return True
-        # Behind a record that never ran, an earlier run may still be waiting.
+        # If the last record never ran, a run before it may still be waiting.
         one_is_waiting = state is State.QUEUED or (
             state in (State.SKIPPED, State.CANCELLED) and await self.runs.has_scheduled_run_waiting(task.id, last)
         )

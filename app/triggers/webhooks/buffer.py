@@ -1,7 +1,7 @@
 """Deliveries that have arrived and are not on disk yet.
 
-Some senders never try again, so when MongoDB stalls we do it for them: while the sender waits, and then for some
-minutes more. That is no promise, since the buffer is in memory. So a sender whose time is up is told 503 all the same.
+Some senders never try again, so when MongoDB stalls we do it for them: while the sender waits, and for some minutes
+more. The buffer is only in memory, so a sender whose time is up still gets a 503.
 """
 
 import asyncio
@@ -26,7 +26,7 @@ log = structlog.get_logger()
 RETRY_SECONDS = 300
 PAUSE_SECONDS = 0.25
 MOST_BYTES = 128 * 2**20
-REQUEST_BYTES = 16 * 2**10  # what a request takes, beside what was sent
+REQUEST_BYTES = 16 * 2**10  # the memory that a request takes, beside what was sent
 
 
 class _Expired(Unavailable):
@@ -39,41 +39,41 @@ class _Queue:
 
     entries: dict["BufferedDelivery", asyncio.Task[Any]] = field(default_factory=dict)
     size: int = 0
-    has_stalled: bool = False  # until then, nothing has to look through the line
+    has_stalled: bool = False  # until it has, nothing is blocked, and `unblocked` need not be asked
 
     def unblocked(self) -> Iterator["BufferedDelivery"]:
-        """They go side by side, so that their writes are batched. But one that has had to try again goes alone."""
-        for place, entry in enumerate(self.entries):
-            if place == 0 or not entry.stalled:
+        """Entries run together, so that their writes are batched. One that stalled runs alone, to keep the order."""
+        for position, entry in enumerate(self.entries):
+            if position == 0 or not entry.stalled:
                 yield entry
             if entry.stalled:
                 return
 
 
 class BufferedDelivery:
-    def __init__(self, task_id: str, line: _Queue, size: int, expires_at: float) -> None:
-        self.task_id, self.line, self.size = task_id, line, size
+    def __init__(self, task_id: str, queue: _Queue, size: int, expires_at: float) -> None:
+        self.task_id, self.queue, self.size = task_id, queue, size
         self.delayed: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self.cause = Unavailable("The delivery could not be stored in time. Try again shortly.")
         self.answered = False
         self.outlives_request = True
         self.stalled = False
-        self.turn = asyncio.Event()
+        self.may_go = asyncio.Event()
         self._expires_at = expires_at
 
     async def retry(self, operation: Callable[[], Awaitable[T]], failures: tuple[type[Exception], ...] = OUTAGE) -> T:
         """Repeats an idempotent operation through an outage. No later delivery to the task passes meanwhile."""
         while True:
-            while self.line.has_stalled and self not in self.line.unblocked():
-                self._delay(next(iter(self.line.entries)).cause)
-                self.turn.clear()
-                await self.turn.wait()
+            while self.queue.has_stalled and self not in self.queue.unblocked():
+                self._delay(next(iter(self.queue.entries)).cause)
+                self.may_go.clear()
+                await self.may_go.wait()
             if monotonic() > self._expires_at:
                 raise _Expired(str(self.cause))
             try:
                 return await operation()
             except failures as failure:
-                self.stalled = self.line.has_stalled = True
+                self.stalled = self.queue.has_stalled = True
                 self._delay(outage(failure) if isinstance(failure, PyMongoError) else Unavailable(str(failure)))
             await asyncio.sleep(PAUSE_SECONDS)
 
@@ -101,7 +101,7 @@ class DeliveryBuffer:
         self._record_loss = record_loss
         self._most_bytes = most_bytes
         self._retry_seconds = retry_seconds
-        self._lines: dict[str, _Queue] = {}
+        self._queues: dict[str, _Queue] = {}
         self._unverified: dict[BufferedDelivery, None] = {}
         self._size = 0
 
@@ -113,10 +113,10 @@ class DeliveryBuffer:
         *,
         verified: bool = False,
     ) -> T:
-        """What `store` gives, unless an outage outlasts the sender's patience. Then it raises, and `store` goes on."""
+        """Returns what `store` does. If an outage outlasts the sender's timeout, it raises, and `store` goes on."""
         arrived = monotonic()
-        line = self._lines.setdefault(task_id, _Queue())
-        entry = BufferedDelivery(task_id, line, delivery.size + REQUEST_BYTES, arrived + self._retry_seconds)
+        queue = self._queues.setdefault(task_id, _Queue())
+        entry = BufferedDelivery(task_id, queue, delivery.size + REQUEST_BYTES, arrived + self._retry_seconds)
         work = asyncio.create_task(store(entry))
         self._add(entry, work, verified=verified)
         try:
@@ -139,21 +139,23 @@ class DeliveryBuffer:
 
     async def aclose(self) -> None:
         """Waits until every delivery is stored or given up."""
-        if works := [work for line in self._lines.values() for work in line.entries.values()]:
+        if works := [work for queue in self._queues.values() for work in queue.entries.values()]:
             log.warning("deliveries_draining", count=len(works))
             await asyncio.wait(works)
 
     def _add(self, entry: BufferedDelivery, work: asyncio.Task[Any], *, verified: bool) -> None:
-        entry.line.entries[entry] = work
-        entry.line.size += entry.size
+        entry.queue.entries[entry] = work
+        entry.queue.size += entry.size
         self._size += entry.size
         if not verified:
             self._unverified[entry] = None
         work.add_done_callback(partial(self._finish, entry))
         while self._size > self._most_bytes:
-            # Strangers give way to senders, and then the task that holds the most to the others.
-            surplus = next(reversed(self._unverified or max(self._lines.values(), key=lambda line: line.size).entries))
-            surplus.line.entries[surplus].cancel()
+            # Drop the newest unverified request, or else the newest of the task that holds the most.
+            surplus = next(
+                reversed(self._unverified or max(self._queues.values(), key=lambda queue: queue.size).entries)
+            )
+            surplus.queue.entries[surplus].cancel()
             self._give_up(surplus, "Too many deliveries were waiting to be stored.")
             self._remove(surplus)
 
@@ -172,12 +174,12 @@ class DeliveryBuffer:
             self._record_loss(entry.task_id, reason)
 
     def _remove(self, entry: BufferedDelivery) -> None:
-        if entry.line.entries.pop(entry, None):
-            entry.line.size -= entry.size
+        if entry.queue.entries.pop(entry, None):
+            entry.queue.size -= entry.size
             self._size -= entry.size
             self._unverified.pop(entry, None)
-            if not entry.line.entries:
-                del self._lines[entry.task_id]
-            elif entry.line.has_stalled:
-                for following in entry.line.unblocked():
-                    following.turn.set()
+            if not entry.queue.entries:
+                del self._queues[entry.task_id]
+            elif entry.queue.has_stalled:
+                for following in entry.queue.unblocked():
+                    following.may_go.set()

@@ -2,6 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Self
+
+import httpx
 
 from app.definitions.tasks.models import Task
 from app.definitions.tasks.triggers import SealedWebhookTrigger, WebhookTrigger
@@ -10,7 +13,7 @@ from app.kit.errors import BadRequest, Forbidden, Unauthorized
 from app.kit.identity.authenticators import bearer
 from app.kit.identity.oidc import OidcVerifier
 from app.kit.secrets.vault import Vault
-from app.kit.settings import NamedSecret, reveal
+from app.kit.settings import NamedSecret, Settings, reveal
 from app.senders.delivery import Delivery
 from app.senders.providers import AGENTFLEET
 from app.triggers.webhooks.endpoints import Endpoint
@@ -25,6 +28,12 @@ class Credentials:
     named_secrets: Mapping[str, NamedSecret]
     issuer: OidcVerifier | None
 
+    @classmethod
+    def of(cls, settings: Settings, vault: Vault, http: httpx.AsyncClient) -> Self:
+        url, audience = settings.oidc_issuer, settings.oidc_audience
+        issuer = OidcVerifier(http, issuer=url, audience=audience) if url and audience else None
+        return cls(vault, reveal(settings.webhook_secret), settings.webhook_named_secrets or {}, issuer)
+
     def check(self, task: Task) -> None:
         """At save: refuses a way of authenticating that this task cannot use."""
         trigger = task.trigger
@@ -37,12 +46,12 @@ class Credentials:
         if trigger.secret_name and not self._granted(trigger.secret_name, task):
             raise Forbidden("trigger.secret_name: WEBHOOK_NAMED_SECRETS grants the owner no secret of this name.")
 
-    async def verify(self, hook: Endpoint, delivery: Delivery) -> str | None:
+    async def verify(self, endpoint: Endpoint, delivery: Delivery) -> str | None:
         """As `Provider.verify`."""
-        task, trigger = hook.task, hook.trigger
+        task, trigger = endpoint.task, endpoint.trigger
 
         def against(*secrets: str) -> str | None:
-            return hook.provider.verify(delivery, secrets, delivery.received_at)
+            return endpoint.provider.verify(delivery, secrets, delivery.received_at)
 
         if trigger.client_id:
             await self._verify_client(trigger.client_id, delivery)
@@ -59,10 +68,10 @@ class Credentials:
                 raise
         return against(await self.vault.open(task.id, trigger.previous_secret_envelope))
 
-    async def fetch_secret(self, hook: Endpoint) -> None:
+    async def fetch_secret(self, endpoint: Endpoint) -> None:
         """Raises `Unavailable` if no delivery to the task can be verified for now, whoever sent it."""
-        if hook.trigger.uses_own_secret and hook.trigger.secret_envelope is not None:
-            await self.vault.open(hook.task.id, hook.trigger.secret_envelope)
+        if endpoint.trigger.uses_own_secret and endpoint.trigger.secret_envelope is not None:
+            await self.vault.open(endpoint.task.id, endpoint.trigger.secret_envelope)
 
     def unsealed_secret(self, trigger: SealedWebhookTrigger) -> str | None:
         """What a task from CAIPE that has no envelope is verified with."""

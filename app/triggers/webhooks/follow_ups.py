@@ -1,19 +1,22 @@
 """Follow-ups that arrive as webhooks: from a first-party bridge, or from Webex."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
 from pydantic import BaseModel, Field, ValidationError
 
 from app.definitions.tasks.models import Task
-from app.definitions.tasks.triggers import SealedWebhookTrigger
-from app.kit.errors import BadRequest, Unauthorized, explain
+from app.kit.errors import BadRequest, Refusal, Unauthorized, explain
 from app.kit.fields import Prompt
 from app.kit.storage.mongo import promptly
 from app.runs.admission.admission import Admission
 from app.runs.drafts import FollowUp, follow_up_run
 from app.runs.storage.store import RunStore
-from app.senders.delivery import Delivery
+from app.senders.delivery import Delivery, ReadDelivery
 from app.senders.provider import DeliveryKey, Provider
+from app.triggers.webhooks.buffer import BufferedDelivery, DeliveryBuffer
+from app.triggers.webhooks.endpoints import Endpoints
 from app.triggers.webhooks.receipts import Accepted
 
 
@@ -26,23 +29,20 @@ class BridgedFollowUp(BaseModel):
 
 @dataclass(frozen=True)
 class FollowUps:
+    endpoints: Endpoints
+    buffer: DeliveryBuffer
     runs: RunStore
     admission: Admission
     bridge: Provider
     shared_secret: str | None
 
-    async def receive(self, task: Task, trigger: SealedWebhookTrigger, delivery: Delivery) -> Accepted:
-        """From a bridge, which signs as GitHub does but with the shared secret."""
-        if not self.shared_secret:
-            raise Unauthorized("Follow-ups cannot be verified, because WEBHOOK_SECRET is not set.")
-        digest = self.bridge.verify(delivery, [self.shared_secret], delivery.received_at)
-        try:
-            given = BridgedFollowUp.model_validate_json(delivery.payload.body)
-        except ValidationError as error:
-            raise BadRequest(explain(error.errors())) from None
-        follow_up = FollowUp(given.user_text, given.user_ref, given.transport)
-        key = self.bridge.identify(delivery, digest, trigger.dedup_header)
-        return await self.admit(task, given.parent_run_id, follow_up, delivery, key)
+    async def receive(self, task_id: str, read: ReadDelivery) -> Accepted:
+        """From a bridge."""
+        delivery, digest = await read(self.endpoints.largest_body), None
+        with suppress(Refusal):  # as in CAIPE, a 404 comes before a 401
+            digest = self._verify(delivery)
+        store = partial(self._store, delivery, digest)
+        return await self.buffer.serve(task_id, delivery, store, verified=digest is not None)
 
     async def admit(
         self, task: Task, parent_run_id: str, follow_up: FollowUp, delivery: Delivery, key: DeliveryKey | None
@@ -52,3 +52,20 @@ class FollowUps:
         claim = key.claim(task.id, delivery.payload.body) if key else None
         admitted = await self.admission.admit(follow_up_run(task, "webhook", parent, follow_up), claim)
         return Accepted.of(task.id, admitted.run_id, key, duplicate=admitted.duplicate, parent_run_id=parent_run_id)
+
+    async def _store(self, delivery: Delivery, digest: str | None, buffered: BufferedDelivery) -> Accepted:
+        task, trigger = await buffered.retry(partial(self.endpoints.webhook_task, buffered.task_id))
+        key = self.bridge.identify(delivery, digest or self._verify(delivery), trigger.dedup_header)
+        if self.bridge.may_repeat_unnoticed(delivery, key):
+            buffered.end_with_request()
+        try:
+            given = BridgedFollowUp.model_validate_json(delivery.payload.body)
+        except ValidationError as error:
+            raise BadRequest(explain(error.errors())) from None
+        follow_up = FollowUp(given.user_text, given.user_ref, given.transport)
+        return await buffered.retry(partial(self.admit, task, given.parent_run_id, follow_up, delivery, key))
+
+    def _verify(self, delivery: Delivery) -> str | None:
+        if not self.shared_secret:
+            raise Unauthorized("Follow-ups cannot be verified, because WEBHOOK_SECRET is not set.")
+        return self.bridge.verify(delivery, [self.shared_secret], delivery.received_at)

@@ -31,6 +31,12 @@ class Accepted(BaseModel):
         )
 
 
+class Deferred(BaseModel):
+    status: Literal["deferred"] = "deferred"
+    task_id: str
+    detail: str | None
+
+
 class Ignored(BaseModel):
     status: Literal["ignored"] = "ignored"
     reason: str | None = None
@@ -39,8 +45,8 @@ class Ignored(BaseModel):
     detail: str | None = None
 
 
-def reply(receipt: Accepted | Ignored | dict[str, str]) -> Response:
+def reply(receipt: Accepted | Deferred | Ignored | dict[str, str]) -> Response:
     if isinstance(receipt, dict):
         return JSONResponse(receipt)
-    status = 202 if receipt.status == "accepted" else 200
+    status = 202 if receipt.status in ("accepted", "deferred") else 200
     return Response(receipt.model_dump_json(exclude_none=True), status, media_type="application/json")

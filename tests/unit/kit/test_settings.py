@@ -6,7 +6,7 @@ import pytest
 
 from app.kit.errors import CannotStart
 from app.kit.settings import Settings, load_settings, read_environment
-from app.triggers.webhooks.wiring import enabled_providers
+from app.senders.providers import enabled_providers
 from tests.support.paths import ROOT
 
 REFERENCE = (ROOT / "docs/configuration.md").read_text()

@@ -62,6 +62,11 @@ def test_a_filter_out_of_bounds_is_refused(given):
         ("true", "1", False),
         ("3", "3", True),
         ("1.50", "1.5", True),
+        ("1.10", "1.10", True),
+        ("[7, 100]", "1e2", True),
+        ('"1.10"', "1.1", False),
+        ("1", "true", False),
+        ("9007199254740993", "9007199254740992.0", False),
         ("1.10000000000000000001", "1.1", False),
         ("1.10000000000000000001", "1.10000000000000000001", True),
         ('[{}, "bug", 7]', "7", True),
@@ -69,7 +74,7 @@ def test_a_filter_out_of_bounds_is_refused(given):
         ("{}", "{}", False),
     ],
 )
-def test_scalars_compare_as_text(json, wanted, matches):
+def test_numbers_compare_by_value_and_other_scalars_as_text(json, wanted, matches):
     received = delivery(body=f'{{"a": {{"b": {json}}}}}'.encode())
     assert (filter_of(condition("a.b", ["other", wanted])).mismatch(received) is None) is matches
 

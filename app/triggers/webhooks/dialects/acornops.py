@@ -4,13 +4,12 @@ from fastapi import Response
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel, Field
 
-from app.definitions.tasks.triggers import RateLimit
 from app.kit.errors import BadRequest, Conflict, NotFound, OverCapacity, Refusal, TooLarge, Unauthorized
 from app.senders.delivery import Delivery
 from app.senders.provider import DeliveryKey
-from app.senders.providers import ACORNOPS_EVENT_ID, ACORNOPS_TIMESTAMP
+from app.senders.providers import ACORNOPS, ACORNOPS_EVENT_ID, ACORNOPS_TIMESTAMP
 from app.triggers.deliveries.outcomes import DeliveryOutcome
-from app.triggers.webhooks.dialects.base import Dialect, require_object
+from app.triggers.webhooks.dialects.base import Dialect
 
 LONGEST_EVENT_ID = 200
 
@@ -52,20 +51,14 @@ _CODES = (  # the first that fits
 
 
 class AcornOps(Dialect):
-    largest_body = 256 * 2**10
-    default_rate = RateLimit(limit=60, seconds=60)
-
     def check_unverified(self, delivery: Delivery) -> None:
-        self.check_content(delivery)
+        ACORNOPS.check_content(delivery)
         try:
             ACORNOPS_TIMESTAMP.check(delivery, delivery.received_at)
         except Unauthorized as refusal:
             raise _BadTimestamp(str(refusal)) from None
         if not 0 < len(ACORNOPS_EVENT_ID.read(delivery)) <= LONGEST_EVENT_ID:
             raise _NoEventId(f"The {ACORNOPS_EVENT_ID.name} header must hold 1 to {LONGEST_EVENT_ID} characters.")
-
-    def check_content(self, delivery: Delivery) -> None:
-        require_object(delivery)
 
     def receipt(self, task_id: str, outcome: DeliveryOutcome, delivery: Delivery, key: DeliveryKey | None) -> Response:
         if outcome.kind == "duplicate":
