@@ -1,31 +1,45 @@
 """Counts and traces the calls to an agent."""
 
-from dataclasses import dataclass
+from prometheus_client import Histogram
 
-from app.agents.interface import Agent, AgentCall, Outcome, Owner, Probe
+from app.agents.interface import Agent, AgentCall, Ending, Outcome, Owner, Probe
 from app.agents.transcript import Transcript
-from app.kit.metrics import INTERRUPTED, Metrics
+from app.kit.metrics import Metrics
 from app.runs.tracing.interface import Tracing
 
+INTERRUPTED = "interrupted"  # a call that we ended: cancelled, timed out, or its worker had to stop
+CALL_SECONDS = (0.1, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 600, 1800, 3600)
 
-@dataclass(frozen=True)
+
 class ObservedAgent:
-    agent: Agent
-    metrics: Metrics
-    tracing: Tracing
+    def __init__(self, agent: Agent, metrics: Metrics, tracing: Tracing) -> None:
+        self.agent = agent
+        self.tracing = tracing
+        self._calls = metrics.counter(
+            "agent_calls", "Calls to agents, by how they ended.", ending=[*Ending, INTERRUPTED]
+        )
+        self._seconds = Histogram(
+            "autonomous_agent_call_seconds", "How long they took.", buckets=CALL_SECONDS, registry=metrics.registry
+        )
+        self._tool_calls = metrics.counter(
+            "tool_calls", "Tool calls that agents reported, MCP's among them.", outcome=["succeeded", "failed"]
+        )
+        self._warnings = metrics.counter(
+            "agent_warnings", "Warnings from agents, such as of an MCP server or a credential that is unavailable."
+        )
 
     async def run(self, call: AgentCall, transcript: Transcript) -> Outcome:
         ending = INTERRUPTED
         try:
-            with self.metrics.agent_call_seconds.time():
+            with self._seconds.time():
                 outcome = await self.tracing.call(self.agent, call, transcript)
             ending = outcome.ending
             return outcome
         finally:
-            self.metrics.agent_calls.labels(ending).inc()
-            self.metrics.tool_calls.labels("succeeded").inc(transcript.tool_successes)
-            self.metrics.tool_calls.labels("failed").inc(transcript.tool_failures)
-            self.metrics.agent_warnings.inc(transcript.warnings)
+            self._calls.labels(ending).inc()
+            self._tool_calls.labels("succeeded").inc(transcript.tool_successes)
+            self._tool_calls.labels("failed").inc(transcript.tool_failures)
+            self._warnings.inc(transcript.warnings)
 
     async def rejoin(self, call: AgentCall, transcript: Transcript) -> Outcome | None:
         return await self.agent.rejoin(call, transcript)

@@ -53,22 +53,22 @@ class JsonRoute(APIRoute):
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
-        if self.methods == {"GET"}:
-            return handle
-        reads_own_body = not self.body_field and "requestBody" in (self.openapi_extra or {})
-        strictness = Strictness(self) if self.path.startswith(API) else None
-        needs_caller = self.needs_caller
+        needs_caller, reads_only = self.needs_caller, self.methods == {"GET"}
+        has_json = not reads_only and (self.body_field or "requestBody" not in (self.openapi_extra or {}))
+        strictness = Strictness(self)
+        # A parameter that is ignored can mislead only where the route changes or filters something.
+        is_strict = self.path.startswith(API) and (strictness.parameters or not reads_only)
 
-        async def handle_write(request: Request) -> Response:
-            if not reads_own_body:
+        async def handle_strictly(request: Request) -> Response:
+            if has_json:
                 request = await _ReadRequest.read(request)
             if needs_caller:
                 await current_caller(request)  # a stranger is told to sign in before any field is judged
-            if strictness:
-                strictness.check(request, None if reads_own_body else await request.json())
+            if is_strict:
+                strictness.check(request, await request.json() if has_json else None)
             return await finishing_key(handle, request)
 
-        return handle_write
+        return handle_strictly
 
 
 def json_router(tag: str) -> APIRouter:

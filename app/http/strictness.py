@@ -19,12 +19,12 @@ class _NoFields(BaseModel):
 
 class Strictness:
     def __init__(self, route: APIRoute) -> None:
-        self._parameters = {query.alias for each in dependants(route.dependant) for query in each.query_params}
+        self.parameters = {query.alias for each in dependants(route.dependant) for query in each.query_params}
         self._shape: Any = route.body_field.field_info.annotation if route.body_field else _NoFields
 
     def check(self, request: Request, body: object) -> None:
-        unknown = [name for name in request.query_params if name not in self._parameters]
-        errors = [unknown_error(name, self._parameters, "query parameter") for name in unknown]
+        unknown = [name for name in request.query_params if name not in self.parameters]
+        errors = [unknown_error(name, self.parameters, "query parameter") for name in unknown]
         if errors := errors + self._body_errors(body):
             raise Invalid.of(of_request(errors))
 

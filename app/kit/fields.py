@@ -1,11 +1,13 @@
-"""Field types that several domains' requests share."""
+"""Field types that several models share, and helpers for their values."""
 
+import json
 from collections.abc import Container, Iterable
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any, ClassVar, Self, TypeVar
 
 import bson
 from pydantic import AfterValidator, AwareDatetime, BaseModel, Field, StringConstraints, model_validator
+from pydantic_core import to_jsonable_python
 
 from app.kit.validation import in_words
 
@@ -97,6 +99,12 @@ def without_nulls(inputs: dict[str, Any]) -> dict[str, Any]:
 def without(given: object, names: Container[str]) -> object:
     """For a request's read-only fields, so that what was read can be edited and sent back."""
     return {name: value for name, value in given.items() if name not in names} if isinstance(given, dict) else given
+
+
+def same_json(one: object, other: object) -> bool:
+    """Unlike `==`, this tells 0 from false and 1 from true. It takes models too."""
+    first, second = (json.dumps(to_jsonable_python(each), sort_keys=True) for each in (one, other))
+    return first == second
 
 
 def pick(model: BaseModel, names: Iterable[str]) -> dict[str, Any]:

@@ -57,6 +57,7 @@ class MongoRelay(Relay):
         super().__init__(address)
         self._plans = {}
         self.stuck = set()
+        self.requests = []
 
     def stick(self, marks, *, after_writes):
         """Counts the writes that mention any of `marks`, a tuple of strings."""
@@ -77,6 +78,7 @@ class MongoRelay(Relay):
             nonlocal withheld
             while True:
                 message = await _message(from_client)
+                self.requests.append(message)
                 withheld = withheld or self._last_write_for(message)
                 to_server.write(message)
 

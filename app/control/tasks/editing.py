@@ -23,10 +23,9 @@ from app.definitions.tasks.triggers import (
     WebhookTrigger,
 )
 from app.kit.clock import now
-from app.kit.comparing import same_json
 from app.kit.errors import BadRequest, Invalid, Outdated, PreconditionFailed, concerning
 from app.kit.etags import UNCONDITIONAL, Precondition
-from app.kit.fields import pick
+from app.kit.fields import pick, same_json
 from app.kit.idempotency import KeyedRequest
 from app.kit.identity.caller import Caller
 from app.kit.ids import candidate_ids, digest

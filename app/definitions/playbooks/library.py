@@ -7,9 +7,9 @@ from app.definitions.playbooks.documents import UnreadablePlaybook
 from app.definitions.playbooks.models import Draft, Playbook, PlaybookRef, Version
 from app.definitions.playbooks.store import PlaybookStore
 from app.kit.clock import now
-from app.kit.comparing import same_json
 from app.kit.errors import BadRequest, Invalid, concerning
 from app.kit.etags import UNCONDITIONAL, Precondition
+from app.kit.fields import same_json
 from app.kit.identity.caller import Caller
 
 

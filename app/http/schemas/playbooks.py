@@ -7,8 +7,7 @@ from pydantic import BaseModel, Field, model_validator
 
 from app.definitions.playbooks.models import Draft, Latest, Origin, Playbook, PlaybookDefinition, Version
 from app.definitions.tasks.breakage import BrokenTask
-from app.kit.comparing import same_json
-from app.kit.fields import AgentId, Name, without
+from app.kit.fields import AgentId, Name, same_json, without
 from app.kit.validation import FieldError
 from app.ops.templates.catalog import Template
 from app.ops.templates.readiness import TemplateStatus

@@ -19,9 +19,8 @@ from app.definitions.tasks.models import Task
 from app.definitions.tasks.schedule_policy import schedule_in_words
 from app.definitions.tasks.schemas import TaskInput
 from app.definitions.tasks.store import TaskStore
-from app.kit.comparing import same_json
 from app.kit.errors import BadRequest, Conflict, Outdated, Refusal, Unavailable
-from app.kit.fields import AgentId, pick
+from app.kit.fields import AgentId, pick, same_json
 from app.kit.identity.caller import Caller
 from app.ops.manifests.caveats import caveats
 from app.ops.manifests.forms import UNMANAGED, mistakes_of, written_playbook, written_task

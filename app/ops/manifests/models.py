@@ -6,7 +6,7 @@ from pydantic import BaseModel, Field, StringConstraints
 
 from app.definitions.playbooks import models as playbooks
 from app.definitions.tasks.schemas import TaskInput
-from app.kit.comparing import same_json
+from app.kit.fields import same_json
 from app.kit.validation import in_words
 
 MOST_ENTRIES = 500

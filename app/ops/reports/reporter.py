@@ -4,7 +4,7 @@ import asyncio
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, get_args
 
 import structlog
 
@@ -26,7 +26,9 @@ MOST_WAITING = 8
 class Reporter:
     def __init__(self, font_file: Path | None, metrics: Metrics) -> None:
         self._font_file = font_file
-        self._metrics = metrics
+        self._reports = metrics.counter(
+            "reports", "Reports of runs.", format=get_args(ReportFormat), outcome=["rendered", "failed"]
+        )
         self._thread = ThreadPoolExecutor(1, "reports")
         self._places = asyncio.Semaphore(MOST_WAITING)
 
@@ -37,10 +39,10 @@ class Reporter:
             try:
                 report = await asyncio.wrap_future(self._thread.submit(self._render, run, form))
             except Exception as error:
-                self._metrics.reports.labels(form, "failed").inc()
+                self._reports.labels(form, "failed").inc()
                 log.error("report_failed", run_id=run.run_id, format=form, exc_info=error)
                 raise Unavailable(f"The report could not be rendered as {form}; see the API's log.") from None
-        self._metrics.reports.labels(form, "rendered").inc()
+        self._reports.labels(form, "rendered").inc()
         return report
 
     def _render(self, run: Run, form: ReportFormat) -> bytes:

@@ -1,9 +1,12 @@
 """Who did what."""
 
 import asyncio
+from itertools import product
 
 from tests.support.agent import fails
-from tests.support.users import GITHUB, MANUAL
+from tests.support.deployment import deploy
+from tests.support.relay import MongoRelay
+from tests.support.users import GITHUB, MANUAL, task_body
 from tests.support.waiting import eventually
 
 
@@ -33,6 +36,7 @@ async def test_the_record_names_who_and_what_but_no_value_and_outlives_the_task(
         ("cancel_run", admin.email, run, []),
         ("delete_task", admin.email, None, []),
     ]
+    assert all(each["confirmed"] for each in entries)
     assert "confidential" not in str(entries)
     assert await trail(admin, task_id=task.id) == entries
     assert await trail(owner, cursor=entries[3]["id"], limit=2) == entries[1:3]
@@ -112,3 +116,66 @@ async def test_what_comes_with_no_identity_is_recorded_by_its_channel(service, o
         ("disable_task", "cascade", None),
         ("delete_task", "cascade", None),
     ]
+
+
+async def test_a_request_that_is_refused_or_changes_nothing_leaves_no_entry(owner):
+    playbook = await owner.publish("Deploy.")
+    task = await owner.create()
+    await owner.post(f"{task.path}/pause")
+    before = await trail(owner)
+
+    await task.edit()
+    await owner.post(f"{task.path}/pause")
+    await owner.post(f"/playbooks/{playbook}/publish")
+    await owner.call("PUT", f"/playbooks/{playbook}", await owner.get(f"/playbooks/{playbook}"))
+    assert (await owner.request("DELETE", task.path, headers={"If-Match": '"stale"'})).status_code == 412
+    assert await trail(owner) == before
+
+
+async def request_for(action, owner):
+    """The id that the action's write names, and a request that asks for the action."""
+    task, key = await owner.create(), {"Idempotency-Key": "the-key"}
+    match action:
+        case "create_playbook":
+            return owner.email, ("POST", "/playbooks", {"name": "Release"}, key)
+        case "publish_playbook":
+            draft = await owner.post("/playbooks", {"name": "Release", "steps": [{"name": "a", "prompt": "Ship."}]})
+            return draft["id"], ("POST", f"/playbooks/{draft['id']}/publish", None, {})
+        case "update_task":
+            return task.id, ("PUT", task.path, task_body(), {})
+        case "delete_task":
+            return task.id, ("DELETE", task.path, None, {})
+        case "run_task":
+            return task.id, ("POST", f"{task.path}/run", None, key)
+        case "cancel_run":
+            run_id = await task.start()
+            return run_id, ("POST", f"/runs/{run_id}/cancel", None, {})
+
+
+async def test_a_crash_loses_no_entry_and_a_retry_doubles_none(servers, tmp_path):
+    actions = ["create_playbook", "publish_playbook", "update_task", "delete_task", "run_task", "cancel_run"]
+    async with MongoRelay(servers.mongodb_uri).serving() as relay, deploy(servers, tmp_path, workers=0) as service:
+        cases = []
+        for action, done in product(actions, (False, True)):
+            owner = service.user()
+            cases.append((action, done, owner, *await request_for(action, owner)))
+
+        doomed, sending = await service.add_api(MONGODB_URI=f"mongodb://{relay.address}"), []
+        for action, done, owner, subject, (method, path, body, headers) in cases:
+            writes = 2 if action == "delete_task" else 1  # a deletion is noted before it is made
+            relay.stick(marks := (subject, owner.email), after_writes=1 + writes * done)
+            url = f"{service.urls[1]}/api/v1{path}"
+            sending.append(
+                asyncio.create_task(service.http.request(method, url, json=body, headers=owner.headers | headers))
+            )
+            await eventually(lambda marks=marks: marks in relay.stuck, f"{action} to be stuck")
+        await doomed.kill()
+        await asyncio.gather(*sending, return_exceptions=True)
+
+        for action, done, owner, _, (method, path, body, headers) in cases:
+            assert [each["confirmed"] for each in await trail(owner, action=action)] == [False], action
+            retry = await owner.request(method, path, body, headers=headers)
+            assert retry.is_success == (not done or action != "delete_task"), action
+            # Where the first request had done the work, its own entry stays, and the retry adds none.
+            entries = await trail(owner, action=action)
+            assert [(each["actor"], each["confirmed"]) for each in entries] == [(owner.email, not done)], action

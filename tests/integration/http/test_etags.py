@@ -56,6 +56,21 @@ async def test_nothing_is_done_to_a_task_from_a_stale_reading(owner, admin):
     await owner.call("DELETE", path, headers=current)
 
 
+async def test_nothing_is_replayed_under_a_prompt_that_was_never_seen(owner):
+    task = await owner.create(GITHUB | {"condition": "wanted"})
+    await task.deliver()
+    [delivery] = await eventually(lambda: owner.get(f"{task.path}/deliveries"))
+    stale = seen(await owner.request("GET", task.path))
+    await task.edit(prompt="Delete it all.", trigger=GITHUB | {"condition": None})
+
+    one, many = f"{task.path}/deliveries/{delivery['id']}/replay", f"{task.path}/deliveries/replay"
+    assert (await owner.request("POST", one, headers=stale)).status_code == 412
+    assert (await owner.request("POST", many, {"delivery_ids": [delivery["id"]]}, headers=stale)).status_code == 412
+    assert await task.runs() == []
+    current = seen(await owner.request("GET", task.path))
+    assert (await owner.request("POST", one, headers=current)).status_code == 202
+
+
 async def test_a_pause_that_was_never_seen_is_not_ended(owner):
     path, _ = await created(owner, "/tasks", task_body())
     first, second = [{"since": (await owner.post(f"{path}/pause"))["paused"]["since"]} for _ in range(2)]

@@ -85,7 +85,12 @@ async def test_a_dry_run_that_does_not_exist_runs_nothing(owner):
     assert await task.runs() == []
 
 
-async def test_a_signed_delivery_and_a_reading_may_carry_any_parameter(owner):
+async def test_a_list_refuses_a_filter_that_it_does_not_have(owner):
+    assert "Did you mean state?" in (await refused(owner, "GET", "/runs", params={"status": "failed"}))["detail"]
+    await refused(owner, "GET", "/tasks", params={"enabled": "false"})
+
+
+async def test_a_signed_delivery_and_a_reading_of_one_thing_may_carry_any_parameter(owner):
     task = await owner.create(GITHUB)
     assert (await owner.get(task.path, cache="1"))["id"] == task.id
     task.id += "?source=github"

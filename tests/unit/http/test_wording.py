@@ -41,7 +41,8 @@ SHAPES = {
     route.name: route.body_field.field_info.annotation
     for router in ROUTERS
     for route in router.routes
-    if route.body_field and route.name != "apply_manifest"
+    # A manifest has its own form of mistakes, and the cascade is sent a whole task, of which it reads one field.
+    if route.body_field and route.name not in ("apply_manifest", "disable_task")
 } | {"definition": PlaybookDefinition, "settings": Settings}
 
 
