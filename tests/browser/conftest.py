@@ -35,6 +35,7 @@ async def service(servers, issuer, tmp_path_factory):
         "OIDC_AUDIENCE": issuer.audience,
         "OIDC_ELIGIBLE_EVERYONE": "true",
         "NOTIFY_DESTINATIONS": json.dumps({"ops": {"type": "slack", "url": f"{issuer.url}/slack"}}),
+        "MINIMUM_SCHEDULE_INTERVAL_SECONDS": "60",
         "TEMPORAL_UI_URL": "https://temporal.example.com",
     }
     async with deploy(servers, tmp_path_factory.mktemp("service"), **settings) as deployment:
@@ -63,7 +64,7 @@ def refusals():
 
 @pytest.fixture
 async def stranger(browser, service, refusals):
-    """A page that has not signed in. The test fails on any error, breach of the policy or alert in it."""
+    """A page that has not signed in. The test fails on any console error, CSP violation or alert in it."""
     context = await browser.new_context(
         base_url=f"http://127.0.0.1:{service.env['PUBLIC_PORT']}/console/",
         permissions=["clipboard-read", "clipboard-write"],

@@ -33,7 +33,7 @@ class Audit:
     async def check(self, what):
         page = self.page
         if not await page.evaluate("'axe' in window"):
-            await page.evaluate(AXE.read_text())  # the policy would refuse a script element
+            await page.evaluate(AXE.read_text())  # the CSP would refuse a script element
         await page.evaluate("document.querySelectorAll('details').forEach((each) => (each.open = true))")
         for size, scheme in product(SIZES, ("light", "dark")):
             await page.set_viewport_size(SIZES[size])
@@ -55,7 +55,7 @@ def audit(stranger):
     return Audit(stranger)
 
 
-async def test_the_way_in_is_accessible(audit):
+async def test_the_sign_in_page_is_accessible(audit):
     await audit.visit("./", "Sign in")
     assert not audit.findings, "\n".join(audit.findings)
 

@@ -60,6 +60,36 @@ async def test_a_schedule_becomes_half_an_hour_and_still_skips_missed_times(page
     assert (trigger["hours"], trigger["minutes"], trigger["missed"]) == (None, 30, "skip")
 
 
+async def test_an_interval_is_edited_in_its_largest_units_and_its_error_marks_the_unit_in_use(page, owner, refusals):
+    refusals.add(400)
+    task = await owner.create({"type": "interval", "seconds": 1800})
+    await page.goto(f"tasks/{task.id}/edit")
+    await holds(page, "Minutes", "30")
+    await field(page, "After downtime").select_option("skip")
+    await save_task(page)
+    assert (await task.read())["trigger"]["seconds"] == 1800
+
+    await press(page, "Edit", "link")
+    await fill(page, {"Minutes": "45"})
+    await save_task(page)
+    assert (await task.read())["trigger"].items() >= {"minutes": 45, "seconds": None}.items()
+
+    await press(page, "Edit", "link")
+    await fill(page, {"Minutes": "", "Seconds": "1"})
+    await press(page, "Save changes")
+    await has_error(field(page, "Seconds"), "The schedule cannot be used")
+
+
+async def test_several_errors_are_listed_by_their_labels(page, owner, refusals):
+    refusals.add(422)
+    await page.goto(f"tasks/{(await owner.create()).id}/edit")
+    for section in ("Timeouts", "Budget"):
+        await unfold(page, section)
+    await fill(page, {"Timeout (seconds)": "5m", "Most runs a day": "-1"})
+    await press(page, "Save changes")
+    await expect(page.get_by_role("alert")).to_have_text("Check Timeout (seconds) and Most runs a day.")
+
+
 async def test_notify_and_the_limits_are_set_and_cleared(page, owner):
     limits = RULES | {"debounce": {"seconds": 5, "key": "number"}}
     task = await owner.create(GITHUB | limits, concurrency={"key": "number", "limit": 2})

@@ -3,7 +3,7 @@
 import pytest
 from playwright.async_api import expect
 
-from tests.support.agent import breaks, held
+from tests.support.agent import breaks, held, says
 from tests.support.pages import (
     GAPS_MS,
     add_latency,
@@ -14,6 +14,7 @@ from tests.support.pages import (
     enter_twice,
     field,
     fill,
+    holding_requests,
     press,
     shows,
 )
@@ -58,6 +59,28 @@ async def test_two_presses_close_one_review(page, owner, gate, action, outcome):
     await enter_twice(button(page, action).first, GAPS_MS[1])
     await expect(page.locator(".outcome")).to_have_text([f"{outcome} by {owner.email}"] * 2)
     assert len(await owner.get("/runs", state="needs_review")) == 1
+    for request in ("Needs review", "resume the run"):
+        await expect(page.get_by_text(request).filter(visible=True)).to_have_count(1)
+
+
+async def test_the_oldest_reviews_are_shown_when_there_are_too_many(page, owner):
+    task = await owner.create(MANUAL, breaks())
+    ids = [await task.start() for _ in range(26)]
+    await owner.finished(ids[-1])
+    await page.goto("inbox")
+    await expect(page.locator("dd a")).to_have_text([each[:8] for each in ids[:25]])
+    await shows(page, "More are waiting")
+
+
+async def test_a_review_that_was_resumed_elsewhere_names_who_did_so_after_later_steps(page, owner):
+    task = await owner.create(MANUAL, breaks(), says("Done."), playbook=await owner.publish("One.", "Two."))
+    run_id = (await task.run())["run_id"]
+    await page.goto("inbox")
+    await expect(button(page, "Resume")).to_be_visible()
+    async with holding_requests(page, f"**/runs/{run_id}*"):
+        await owner.post(f"/runs/{run_id}/resume")
+        await owner.run_in(run_id, "success")
+    await expect(page.locator(".outcome")).to_have_text(f"Resumed by {owner.email}")
 
 
 async def test_new_cards_come_last_and_one_decided_elsewhere_says_so_in_place(page, owner, service):

@@ -32,8 +32,18 @@ async def test_runs_are_found_by_task_by_local_date_and_by_id(page, owner):
     await expect(field(page, "From")).to_have_value("2026-07-10T23:00")
     await fill(page, {"Search by run id": wanted[:2]})
     await shows(page, "Type more of the id")
-    await fill(page, {"Search by run id": f" {wanted[:8]} "})
+    await fill(page, {"Search by run id": f" {wanted[:8].upper()} "})
     await expect(rows(page)).to_have_count(1)
+
+
+async def test_a_row_shows_plain_text_a_fast_runs_milliseconds_and_that_it_is_a_follow_up(page, owner):
+    task, table = await owner.create(), "# Checks\n\n| Disk | State |\n|--|:-:|\n| `sda` | **Full** |"
+    await store_old_run(task, NOON, response_preview=table, finished_at=NOON + timedelta(milliseconds=40))
+    await owner.post(f"/runs/{(await task.run())['run_id']}/follow-up", {"user_text": "And yesterday?"})
+    await page.goto("runs")
+    await expect(rows(page).last).to_contain_text("Checks Disk · State sda · Full")
+    await expect(rows(page).last).to_contain_text("40ms")
+    await expect(rows(page)).to_contain_text(["Follow-up", "Manual"])
 
 
 async def test_back_keeps_the_filter_the_page_and_the_scroll(page, owner):

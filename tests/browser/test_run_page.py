@@ -1,6 +1,7 @@
 """A run's page tells the truth, all of it, and a click there does only what the person saw."""
 
 import asyncio
+import re
 
 import pytest
 from playwright.async_api import expect
@@ -55,6 +56,14 @@ async def test_two_presses_do_not_approve_the_next_gate(page, owner):
     await expect(page.locator(".decision").last).to_contain_text(f"May step 'step 2' run?Approved by {owner.email}")
 
 
+async def test_a_run_at_a_gate_shows_its_time_so_far_and_its_playbooks_name(page, owner):
+    playbook = await owner.publish("Plan.", {"prompt": "Deploy.", "approval": True}, name="Release")
+    await page.goto(f"runs/{await (await owner.create(playbook=playbook)).start()}")
+    await expect(state(page)).to_have_text("Waiting approval")
+    await shows(page, re.compile(r"\dm?s so far"))
+    await expect(page.get_by_role("link", name="Release v1")).to_be_visible()
+
+
 async def test_a_run_resumed_elsewhere_shows_its_answer(page, owner):
     run_id = (await (await owner.create(MANUAL, breaks(), says("Recovered."))).run())["run_id"]
     await page.goto(f"runs/{run_id}")
@@ -73,7 +82,7 @@ async def test_a_dismissed_run_does_not_say_to_resume_it(page, owner):
     await shows(page, f"Dismissed by {owner.email}")
     await expect(page.locator("main")).not_to_contain_text("resume")
     await page.goto("runs")
-    await expect(page.locator(".gist")).to_contain_text("may have acted.")
+    await expect(page.locator(".subtitle")).to_contain_text("may have acted.")
 
 
 async def test_the_page_ends_with_the_whole_answer_although_the_live_copy_has_gone(page, owner, gate):

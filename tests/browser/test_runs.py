@@ -15,7 +15,7 @@ async def test_output_appears_while_the_agent_works(page, owner, gate):
     rest = streams(tool_start("search", "c1", {"for": "errors"}), tool_end("c1", result="none"), content("Done."), DONE)
     task = await owner.create(MANUAL, held(gate, rest, first="**Looking.**"))
     await page.goto(f"tasks/{task.id}")
-    await press(page, "Run Triage")
+    await press(page, "Run now")
     await expect(page.locator(".output strong")).to_have_text("Looking.")
     await shows(page, "Running")
     gate.set()
@@ -93,7 +93,7 @@ async def test_a_playbook_is_written_published_run_and_approved(page, owner, ref
     await titled(page, "New task")
     await fill(page, {"Name": "Weekly release"})
     await press(page, "Create task")
-    await press(page, "Run Weekly release")
+    await press(page, "Run now")
     await shows(page, "Ship it?")
     await expect(page.locator(".timeline .title h3")).to_have_text(["Draft", "Publish"])
 

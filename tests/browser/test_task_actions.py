@@ -1,5 +1,7 @@
 """What can be done to a task is done once, and only to the task as it was shown."""
 
+import re
+
 import pytest
 from playwright.async_api import expect
 
@@ -46,7 +48,7 @@ async def test_a_double_click_switches_pauses_runs_and_deletes_once(page, owner,
     await double_click(page.get_by_role("switch"), gap)
     await expect(page.get_by_role("switch")).not_to_be_checked()
     await double_click(button(page, "Run now"), gap)
-    await shows(page, "Success")
+    await shows(page, re.compile("^Success$"))
     assert len(await task.runs()) == 1
 
     await page.go_back()
@@ -190,6 +192,7 @@ async def test_a_sample_is_kept_and_broken_json_is_not_blamed_on_the_filter(page
     await page.reload()
     await press(page, "Test", "link")
     await expect(field(page, "Body")).to_have_value('{"action": "opened",')
+    await expect(page.get_by_text("is restored.")).not_to_contain_text("saved")
 
 
 async def test_rows_stay_under_the_pointer_and_still_tell_the_truth(page, owner):

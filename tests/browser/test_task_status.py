@@ -1,10 +1,11 @@
-"""The overview, the list and a task's page say how things stand now."""
+"""The overview, the list and a task's page show each task's current condition."""
 
 import re
 
 from playwright.async_api import expect
 
-from tests.support.agent import fails, says
+from tests.support.agent import breaks, fails, says
+from tests.support.forms import edit_draft
 from tests.support.pages import PHONE, click, field, fill, press, shows, titled
 from tests.support.users import GITHUB, MANUAL, task_body
 from tests.support.waiting import eventually
@@ -65,6 +66,68 @@ async def test_the_overview_names_troubled_and_paused_tasks_and_its_numbers_lead
         await titled(page, re.compile("Tasks|Runs"))
         await expect(page.locator("tbody .name")).to_have_count(count)
         await page.go_back()
+
+
+async def test_the_overview_links_to_the_tasks_that_it_leaves_out(page, owner):
+    failed_check, paused = {"last_ack": {"ack_status": "failed"}}, {"paused": {"reason": "Paused."}}
+    owner.deployment.agent.missing.add("absent")
+    await owner.deployment.database.autonomous_tasks.insert_many(
+        task_body(_id=f"{owner.subject}-{number}", owner_id=owner.email, dynamic_agent_id="absent") | condition
+        for number, condition in enumerate([failed_check] * 13 + [paused] * 11)
+    )
+    await page.reload()
+    await expect(names(page)).to_have_count(20)
+    await expect(page.locator(".more a")).to_have_text(["3 more needing attention", "1 more paused"])
+    await press(page, "3 more needing attention", "link")
+    await titled(page, "Tasks")
+    await expect(page.locator(".badge", has_text="Check failed")).to_have_count(13)
+
+
+async def test_a_run_in_review_counts_as_a_failure_nowhere(page, owner):
+    await (await owner.create(MANUAL, breaks())).run()
+    await page.reload()
+    await expect(page.locator(".task .badge")).to_have_text(["Needs review"])
+    await expect(page.locator(".recent-runs")).to_have_accessible_name(re.compile(r"^Needs review: 1\. Latest"))
+    for figure in ("Failing 0", "Failed 0", "Success rate –"):  # noqa: RUF001
+        await expect(page.get_by_role("link", name=figure)).to_be_visible()
+
+
+async def test_a_task_that_failures_paused_says_when_it_is_next_tried(page, owner):
+    task = await owner.create(MANUAL, fails("No."), budget={"max_consecutive_failures": 1})
+    await task.run()
+    for address in ("./", f"tasks/{task.id}"):
+        await page.goto(address)
+        await shows(page, re.compile(r"A trial run is due in \dm"))
+    due = await page.locator(".notice time").first.get_attribute("datetime")
+    assert due == (await task.read())["paused"]["next_trial_at"]
+
+
+async def test_a_phone_shows_whole_reasons_all_sections_and_a_deliverys_time_and_run(page, owner):
+    task = await owner.create(GITHUB, fails("No."), budget={"max_consecutive_failures": 1})
+    run_id = await task.accept()
+    await (await owner.create(MANUAL, breaks())).run()  # so that the Inbox shows a count
+    await page.set_viewport_size(PHONE)
+    await page.reload()
+    await shows(page, "Auto-paused")
+    await expect(page.get_by_role("link", name="Templates")).to_be_in_viewport(ratio=1)
+    assert await page.locator(".task *").evaluate_all("all => all.every((one) => one.scrollWidth <= one.offsetWidth)")
+
+    await page.goto(f"tasks/{task.id}/deliveries")
+    await expect(page.locator("label", has=page.get_by_role("switch"))).to_have_text("Enabled")
+    await expect(page.locator("tbody time").filter(visible=True)).to_have_count(1)
+    await press(page, "Open run", "link")
+    await titled(page, f"Run {run_id[:8]}")
+
+
+async def test_a_task_that_a_publish_breaks_says_so(page, owner):
+    playbook = await owner.publish("Deploy.", name="Release")
+    task = await owner.create(GITHUB, playbook=playbook)
+    await page.goto(f"tasks/{task.id}")
+    await expect(page.get_by_role("link", name="Release", exact=True)).to_be_visible()
+    await edit_draft(owner, playbook, lambda draft: draft.update(inputs={"ticket": {"required": True}}))
+    await owner.post(f"/playbooks/{playbook}/publish")
+    await expect(badges(page)).to_have_text(["Check failed"])
+    await shows(page, "ticket")
 
 
 async def test_a_task_is_failing_until_it_succeeds(page, owner):

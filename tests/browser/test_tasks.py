@@ -111,7 +111,7 @@ async def test_a_webhook_is_set_up_tested_and_replayed(page, owner):
     await task.edit(trigger=GITHUB | {"filter": None})
     await press(page, "Inspect")
     await press(page, "Replay")
-    await shows(page, "Success")
+    await shows(page, re.compile("^Success$"))
     assert "closed" in (await task.called())[-1].message
 
 
@@ -173,9 +173,9 @@ async def test_a_task_is_made_and_run_by_keyboard_alone(page):
     await page.keyboard.press("Space")
     await expect(switch).not_to_be_checked()
     await expect(switch).to_be_focused()  # although it has been drawn again
-    await tab_to(page.get_by_role("button", name="Run Nightly report"))
+    await tab_to(page.get_by_role("button", name="Run now"))
     await page.keyboard.press("Enter")
-    await shows(page, "Success")
+    await shows(page, re.compile("^Success$"))
 
 
 async def test_adding_to_a_field_keeps_its_commas_quotes_and_line_breaks(page, owner):

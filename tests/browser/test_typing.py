@@ -53,6 +53,33 @@ async def test_a_task_form_survives_leaving_and_a_reload_until_it_is_discarded(p
     await expect(page.get_by_text(RESTORED)).to_have_count(0)
 
 
+async def test_use_in_a_task_chooses_its_playbook_and_keeps_what_was_typed(page, owner):
+    playbook = await owner.publish("Deploy.")
+    await page.goto("tasks/new")
+    await fill(page, {"Name": "Begun earlier"})
+    await page.goto(f"playbooks/{playbook}")
+    await press(page, "Use in a task", "link")
+    await holds(page, "Name", "Begun earlier")
+    await holds(page, "Playbook", playbook)
+    await field(page, "Playbook").select_option("")
+    await page.reload()
+    await holds(page, "Playbook", "")
+
+
+@pytest.mark.parametrize("noun", ["task", "playbook"])
+async def test_typing_outlives_a_deletion_elsewhere_and_a_reload(page, owner, refusals, noun):
+    refusals.add(404)
+    url = (await owner.create()).path if noun == "task" else f"/playbooks/{await owner.publish('Deploy.')}"
+    await page.goto(f".{url}/edit" if noun == "task" else f".{url}")
+    await fill(page, {"Prompt": "An hour's work."})
+    await owner.call("DELETE", url)
+    await page.reload()
+    async with page.expect_response(lambda reply: reply.status == 201):
+        await press(page, f"Save as a new {noun}")
+    [saved] = await owner.get(f"/{noun}s")
+    assert saved.get("steps", [saved])[0]["prompt"] == "An hour's work."
+
+
 async def test_typing_waits_through_an_expired_sign_in_and_is_forgotten_once_saved(page, owner, refusals):
     refusals.add(401)
     await page.goto("tasks/new?trigger=manual")

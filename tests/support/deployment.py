@@ -125,7 +125,9 @@ async def deploy(servers, folder, *, apis=1, workers=1, temporal=None, **setting
     create_key_file(folder / "key")
     async with AsyncExitStack() as stack:
         agent_url = await stack.enter_async_context(serve(agent.app))
-        mongo = await stack.enter_async_context(AsyncMongoClient(servers.mongodb_uri, tz_aware=True))
+        # SecantusDB closes a connection that has been idle for five minutes, and the next write on it would fail.
+        mongo = AsyncMongoClient(servers.mongodb_uri, tz_aware=True, maxIdleTimeMS=60_000)
+        await stack.enter_async_context(mongo)
         limits = httpx.Limits(max_keepalive_connections=50)
         http = await stack.enter_async_context(httpx.AsyncClient(timeout=60, limits=limits, trust_env=False))
         env = bare_environment(

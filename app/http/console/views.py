@@ -75,8 +75,10 @@ async def check_health(caller: CurrentCaller, diagnostics: Part[Diagnostics], ro
 async def summarise_tasks(
     caller: CurrentCaller, task_list: Part[TaskList], views: Part[TaskViews], shown: str = ""
 ) -> TaskSummary:
-    listing, counts = await task_list.summary(caller.scope, shown)
-    return TaskSummary.of(listing, views, counts=counts)
+    listing, groups = await task_list.summary(caller.scope, shown)
+    counts = {group: len(ids) for group, ids in groups.items()}
+    unlisted = {group: len({*ids} - {row.id for row in listing.rows}) for group, ids in groups.items()}
+    return TaskSummary.of(listing, views, counts=counts, unlisted=unlisted)
 
 
 @router.get("/tasks")

@@ -92,6 +92,7 @@ class TaskPage(TaskRows):
 
 class TaskSummary(TaskRows):
     counts: dict[Group, int]
+    unlisted: dict[Group, int] = Field(description="How many of each group are not among the rows.")
 
 
 class RecentRuns(BaseModel):

@@ -18,7 +18,7 @@ from app.runs.storage.store import RunStore
 
 TASKS_A_PAGE = 50
 RUNS_A_ROW = 10
-NAMED_A_GROUP = 5
+NAMED_A_GROUP = 10
 
 Conditions = Mapping[str, list[TaskCondition]]
 
@@ -72,14 +72,13 @@ class TaskList:
         on_page = ids[page * TASKS_A_PAGE :][:TASKS_A_PAGE]
         return await self._listing(owner, on_page, asked.shown, conditions, len(ids)), page
 
-    async def summary(self, owner: str | None, shown: str) -> tuple[Listing, dict[Group, int]]:
-        """The gravest tasks that need attention, then the first that are paused, with the size of each group."""
+    async def summary(self, owner: str | None, shown: str) -> tuple[Listing, dict[Group, list[str]]]:
+        """The gravest tasks that need attention, then the first that are paused, with the ids in each group."""
         conditions = await self.conditions.of(owner, await self._ids(owner, "", by_name=True))
         groups = {group: _members(group, conditions) for group in GROUPS}
         gravest = _gravest_first(groups["attention"], conditions)[:NAMED_A_GROUP]
         paused = [task_id for task_id in groups["paused"] if task_id not in gravest][:NAMED_A_GROUP]
-        listing = await self._listing(owner, gravest + paused, shown, conditions, len(conditions))
-        return listing, {group: len(ids) for group, ids in groups.items()}
+        return await self._listing(owner, gravest + paused, shown, conditions, len(conditions)), groups
 
     async def one(self, owner: str | None, task_id: str) -> ListedTask:
         if rows := await self._rows(owner, [task_id], {}):

@@ -10,9 +10,13 @@ from app.runs.models import State
 from app.runs.storage.indexes import FROM_CAIPE, NEWEST_FIRST, runs_collection
 
 FIELDS = ["status", "state", "reason", "trigger", "playbook", "started_at", "finished_at", "attempts.running_seconds"]
-FAILED = {"$or": [{"state": {"$in": [State.FAILED, State.NEEDS_REVIEW]}}, FROM_CAIPE | {"status": "failed"}]}
-# A fallback that succeeds says nothing for the task.
-DECIDED = {"status": {"$in": ["success", "failed"]}, "trigger": {"$ne": "fallback"}}
+FAILED = {"$or": [{"state": State.FAILED}, FROM_CAIPE | {"status": "failed"}]}
+# Neither a fallback nor a run in review, whose outcome is unknown, says whether the task works.
+DECIDED = {
+    "status": {"$in": ["success", "failed"]},
+    "state": {"$ne": State.NEEDS_REVIEW},
+    "trigger": {"$ne": "fallback"},
+}
 READS_PER_LOOKUP = 5  # looking up one task's runs costs at least as much as reading this many in a row
 
 

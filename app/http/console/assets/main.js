@@ -1,5 +1,5 @@
 // Signs in, draws the frame, and shows the page that the address names.
-import { api, own } from "./lib/api.js";
+import { api, consoleApi } from "./lib/api.js";
 import { h, icon } from "./lib/dom.js";
 import { every } from "./lib/live.js";
 import { link, startRouter } from "./lib/router.js";
@@ -65,7 +65,7 @@ function sidebar(user, temporal) {
 async function start() {
   const { user, method, problem } = await resumeSession();
   if (!user) return document.body.replaceChildren(signInPage(method, problem));
-  const { providers, temporal_ui_url: ui, temporal_namespace: namespace } = await own.get("/installation");
+  const { providers, temporal_ui_url: ui, temporal_namespace: namespace } = await consoleApi.get("/installation");
   const temporal = ui && `${ui.replace(/\/$/, "")}/namespaces/${encodeURIComponent(namespace)}`;
   const main = h("main", { tabIndex: -1 });
   const skip = h("button.skip", { onclick: () => main.focus() }, "Skip to content");

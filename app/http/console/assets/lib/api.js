@@ -1,15 +1,15 @@
-// Calls to the REST API (`api`) and to the console's own routes (`own`).
+// Calls to the REST API (`api`) and to the console's own routes (`consoleApi`).
 import { withKey } from "./idempotency.js";
 
 /** The console's path, with any prefix that a proxy serves it under, and no final slash. */
 export const CONSOLE = new URL("../..", import.meta.url).pathname.slice(0, -1);
 
-/** A name in the browser's storage, which two installations under one origin share. */
+/** Includes the path prefix, since two installations under one origin share the browser's storage. */
 export const storageKey = (name) => `${CONSOLE.replace(/\/console$/, "")}autonomous.${name}`;
 export const SESSION_KEY = storageKey("key");
 
 /** `status` is undefined when no reply came. Each of `errors` is `{ field: ["steps", 0, "prompt"], message }`. */
-export class Refusal extends Error {
+export class ApiError extends Error {
   constructor(message, status, errors = []) {
     super(message);
     Object.assign(this, { status, errors });
@@ -31,7 +31,7 @@ export const parseJson = (text) =>
   );
 
 function unreachable() {
-  throw new Refusal("The service cannot be reached.");
+  throw new ApiError("The service cannot be reached.");
 }
 
 async function send(url, { body, headers, ifMatch, idempotencyKey, ...options }) {
@@ -52,7 +52,7 @@ async function send(url, { body, headers, ifMatch, idempotencyKey, ...options })
   if (reply.ok) return reply;
   if (reply.status === 401 && !url.includes("/sign-in/")) location.reload(); // which shows the sign-in page
   const { detail, errors } = await reply.json().catch(() => ({}));
-  throw new Refusal(detail ?? `The service answered HTTP ${reply.status}.`, reply.status, errors);
+  throw new ApiError(detail ?? `The service answered HTTP ${reply.status}.`, reply.status, errors);
 }
 
 async function read(reply) {
@@ -75,8 +75,8 @@ function client(base) {
       const given = new URLSearchParams(Object.entries(query).filter(([, value]) => value));
       return call("GET")(`${url}?${given}`);
     },
-    ask: call("POST"), // a POST that changes nothing
-    /** A POST that makes something. Sent again after its reply was lost, it makes nothing more. */
+    query: call("POST"), // a POST that changes nothing
+    /** A POST with an idempotency key, so that it is safe to repeat after a lost reply. */
     create: (url, body, options) =>
       withKey([base + url, body], (idempotencyKey) => post(url, body, { ...options, idempotencyKey })),
     post,
@@ -86,4 +86,4 @@ function client(base) {
 }
 
 export const api = client(CONSOLE.replace(/console$/, "api/v1"));
-export const own = client(`${CONSOLE}/api`);
+export const consoleApi = client(`${CONSOLE}/api`);

@@ -1,4 +1,4 @@
-// Reads a run's events. It asks for what is new and holds no stream, since all tabs share six connections.
+// Reads a run's events. It polls, since a stream would hold one of the six connections that all tabs share.
 import { api, path } from "./api.js";
 
 const fieldsOf = (frame) => Object.fromEntries(frame.split("\n").map((line) => line.split(/: (.*)/, 2)));

@@ -2,7 +2,7 @@
 
 export const randomKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-"); // `randomUUID` needs HTTPS
 
-/** Stands for the request in storage, since its body may hold a secret. */
+/** Stored in place of the request, whose body may hold a secret. */
 const checksum = (text) => [...text].reduce((sum, each) => (Math.imul(sum, 31) + each.codePointAt(0)) | 0, 0);
 
 export async function withKey(request, send) {

@@ -1,10 +1,10 @@
 // Parts of a page that keep themselves up to date.
 import { api } from "./api.js";
 import { fill, h } from "./dom.js";
-import { CONTROLS, identity, inUse, keepingPlace, pressEnded } from "./steady.js";
+import { CONTROLS, identity, inUse, withoutLayoutShift, pressEnded } from "./layout-shift.js";
 
 /** Waits that long, and then until the tab is in view. */
-export async function pause(ms) {
+export async function sleep(ms) {
   await new Promise((resolve) => setTimeout(resolve, ms));
   if (document.hidden) await new Promise((resolve) => addEventListener("visibilitychange", resolve, { once: true }));
 }
@@ -12,7 +12,7 @@ export async function pause(ms) {
 /** Repeats `action` while the tab is in view. A slow one is never overtaken by the next. */
 export async function every(ms, action, signal) {
   for (;;) {
-    await pause(ms);
+    await sleep(ms);
     if (signal?.aborted) return;
     await action();
   }
@@ -44,66 +44,66 @@ export function section() {
 }
 
 /**
- * Gives `use` what `load` gives, now and again. It is also told whether the person asked, through the result's
- * `refresh`. The result is a notice, which shows while loading fails.
+ * Calls `use(data, requested)` with the result of `load`: now, every `ms`, and after each change made through the API.
+ * Returns a notice that shows while loading fails. Its `refresh()` loads at once, with `requested` true.
  */
 export async function poll(signal, load, use, ms = 5000) {
-  const warning = h("p.notice.warning.outdated", { role: "status", hidden: true });
-  let [latest, asked] = [0, false];
+  const notice = h("p.notice.warning.outdated", { role: "status", hidden: true });
+  let [latest, requested] = [0, false];
 
   async function update() {
-    const turn = ++latest;
+    const request = ++latest;
     const data = await load();
     await pressEnded();
-    if (turn !== latest || signal.aborted) return;
-    warning.hidden = true;
-    use(data, asked);
-    asked = false;
+    if (request !== latest || signal.aborted) return;
+    notice.hidden = true;
+    use(data, requested);
+    requested = false;
   }
   const warn = (error) =>
-    Object.assign(warning, { hidden: false, textContent: `This may be out of date. ${error.message}` });
+    Object.assign(notice, { hidden: false, textContent: `This may be out of date. ${error.message}` });
   const again = () => update().catch(warn);
   function refresh() {
-    asked = true;
+    requested = true;
     return again();
   }
 
   await update();
   every(ms, again, signal);
   api.changes.addEventListener("change", again, { signal });
-  return Object.assign(warning, { refresh });
+  return Object.assign(notice, { refresh });
 }
 
 /**
  * Draws what `load` gives, and again when that changes. If a later load fails, what was shown stays.
- * A list passes its items through `draw`'s second argument, `steady(items, idOf)`. While the pointer or the focus is
- * in it, its rows then keep their places, and a button offers the new order.
+ * A list passes its items through `draw`'s second argument, `keepOrder(items, idOf)`. Its rows then stay in place while
+ * the pointer or the focus is in it, and a button offers the new order.
  */
 export async function live(signal, load, draw, ms = 5000) {
   const body = h("div.stack");
-  const catchUp = h("button.button", { type: "button", onclick: () => warning.refresh() }, "Update the list");
+  const catchUp = h("button.button", { type: "button", onclick: () => notice.refresh() }, "Update the list");
   const offer = h("div.offer", { hidden: true }, catchUp);
   let [shown, rows] = [null, []];
 
-  function steady(items, idOf, holding) {
+  function keepOrder(items, idOf, holding) {
     const fresh = new Map(items.map((item) => [idOf(item), item]));
     rows = holding && rows.length ? rows.map((row) => fresh.get(idOf(row)) ?? row) : items;
     offer.hidden = rows.length === items.length && rows.every((row, index) => row === items[index]);
     return rows;
   }
 
-  function show(data, asked) {
-    const [text, holding] = [JSON.stringify(data), !asked && inUse(body)];
-    if (!asked && text === shown && (holding || offer.hidden)) return;
+  function show(data, requested) {
+    const [text, holding] = [JSON.stringify(data), !requested && inUse(body)];
+    if (!requested && text === shown && (holding || offer.hidden)) return;
     shown = text;
-    keepingPlace(() => {
+    withoutLayoutShift(() => {
       offer.hidden = true;
-      refill(body, () => draw(data, (items, idOf) => steady(items, idOf, holding)));
+      refill(body, () => draw(data, (items, idOf) => keepOrder(items, idOf, holding)));
     });
   }
 
-  const warning = await poll(signal, load, show, ms);
-  return Object.assign(h("div.live", warning, offer, body), { refresh: warning.refresh });
+  const notice = await poll(signal, load, show, ms);
+  return Object.assign(h("div.live", notice, offer, body), { refresh: notice.refresh });
 }
 
 export function debounced(action, ms = 250) {

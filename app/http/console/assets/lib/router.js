@@ -1,21 +1,19 @@
 // Pages by path. A page is an async function of its context that returns what to show.
-import { CONSOLE, Refusal } from "./api.js";
+import { CONSOLE, ApiError } from "./api.js";
 import { fill, h } from "./dom.js";
 import { debounced } from "./live.js";
 
 export const link = (to, ...children) => h("a", { href: CONSOLE + to }, children);
 export const linkButton = (to, label, kind = "plain") => h(`a.button.${kind}`, { href: CONSOLE + to }, label);
 
-/** Keeps something with this entry of the history, where Back and a reload find it in `history.state`. */
+/** Adds to `history.state`, which Back and a reload preserve. */
 export const keep = (state) => history.replaceState({ ...history.state, ...state }, "");
 
 export function go(to) {
   keep({ scrollY });
   history.pushState(null, "", CONSOLE + to);
-  redraw();
+  dispatchEvent(new PopStateEvent("popstate"));
 }
-
-export const redraw = () => dispatchEvent(new PopStateEvent("popstate"));
 
 /** Puts a filter in the address, so that Back and a reload keep it. */
 export function remember(name, value) {
@@ -31,7 +29,7 @@ function find(routes, pathname) {
     const named = Object.entries(found?.groups ?? {}).map(([name, value]) => [name, decodeURIComponent(value)]);
     if (found) return [page, Object.fromEntries(named)];
   }
-  throw new Refusal("There is no such page.", 404);
+  throw new ApiError("There is no such page.", 404);
 }
 
 function markSection() {

@@ -1,11 +1,11 @@
 // Scrolling with output as it comes.
-import { controlUnderPointer, guarding } from "./steady.js";
+import { controlUnderPointer, withClickGuard } from "./layout-shift.js";
 
 const NEAR_PX = 48;
 
 /**
- * Keeps `target()` in view as `content` grows. That stops when the person scrolls up or uses something in the content,
- * and begins when they scroll down to the target, or the result is called.
+ * Keeps `target()` in view as `content` grows. Scrolling up, or using anything in the content, stops that. Scrolling
+ * down to the target, or calling the returned function, starts it again.
  */
 export function scrollWith(content, target, { signal, following }) {
   let lastY = 0;
@@ -18,7 +18,7 @@ export function scrollWith(content, target, { signal, following }) {
   }
   const growth = new ResizeObserver(() => {
     if (!following || content.contains(controlUnderPointer() ?? null)) return;
-    guarding(() => target().scrollIntoView({ block: "nearest" }));
+    withClickGuard(() => target().scrollIntoView({ block: "nearest" }));
   });
 
   growth.observe(content);

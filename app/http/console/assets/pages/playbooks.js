@@ -2,11 +2,11 @@ import { api, path } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { live } from "../lib/live.js";
 import { go, link, linkButton } from "../lib/router.js";
-import { counted, when } from "../lib/words.js";
+import { plural, when } from "../lib/format.js";
 import { text } from "../parts/controls.js";
 import { formDialog } from "../parts/form.js";
 import { pagedList } from "../parts/paged.js";
-import { agentSuggestions } from "../parts/tasks.js";
+import { agentSuggestions } from "../parts/task-actions.js";
 import { badge, button, disclosure, empty, header, picker } from "../parts/widgets.js";
 
 export const versionBadge = ({ latest_version: version }) => version && badge("published", `Version ${version}`);
@@ -16,7 +16,7 @@ export const draftBadge = ({ unpublished_changes: differs, problems }) =>
 export async function playbooksPage({ signal }) {
   const name = (each) => [
     h("div.name", link(path`/playbooks/${each.id}`, each.name)),
-    h("div.gist", each.unpublished_changes && "Draft: ", each.steps.map((step) => step.name).join(" → ")),
+    h("div.subtitle", each.unpublished_changes && "Draft: ", each.steps.map((step) => step.name).join(" → ")),
   ];
   const advice = "A playbook is a list of steps. Each can use earlier results, and can wait for your approval.";
   const list = await pagedList(signal, {
@@ -31,7 +31,7 @@ export async function playbooksPage({ signal }) {
   return [header("Playbooks", { actions: linkButton("/playbooks/new", "New playbook", "primary") }), list];
 }
 
-/** What is left blank is not fixed in the copy, so the agent that is chosen later counts. */
+/** Where an agent is left blank, the copy uses the agent of the task that runs it. */
 function cloneDialog(template, agents, agent) {
   const role = (fields, [name, tools]) =>
     fields.add(`agents.${name}`, `Agent for ${name}`, text, {
@@ -64,7 +64,7 @@ export async function templatesPage({ signal }) {
       template.reasons.length > 0 && disclosure("What it needs", ...template.reasons.map((reason) => h("p", reason))),
       h(
         "footer.toolbar",
-        h("span.muted", counted(template.definition.steps.length, "step")),
+        h("span.muted", plural(template.definition.steps.length, "step")),
         button("Use", () => cloneDialog(template, agents, picked), "plain", { ariaLabel: `Use ${template.name}` }),
       ),
     );
@@ -74,9 +74,9 @@ export async function templatesPage({ signal }) {
     "": "Each role's own agent",
     ...Object.fromEntries(Object.keys(agents).map((id) => [id, `With ${id}`])),
   };
-  const judge = picker("Agent", choices, agent, (chosen) => {
+  const agentPicker = picker("Agent", choices, agent, (chosen) => {
     [agent, picked] = [chosen, chosen || null];
     tiles.refresh();
   });
-  return [header("Templates", { about: "Copy one into a playbook of your own.", actions: judge }), tiles];
+  return [header("Templates", { about: "Copy one into a playbook of your own.", actions: agentPicker }), tiles];
 }

@@ -1,29 +1,30 @@
 import { api, path } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { eventReader } from "../lib/events.js";
-import { pause, poll, section } from "../lib/live.js";
+import { sleep, poll, section } from "../lib/live.js";
 import { scrollWith } from "../lib/scrolling.js";
-import { keepingPlace } from "../lib/steady.js";
+import { withoutLayoutShift } from "../lib/layout-shift.js";
 import { approvalCard } from "../parts/approval.js";
 import { markdown } from "../parts/markdown.js";
+import { playbookName } from "../parts/playbook-choice.js";
 import { runActions } from "../parts/run-actions.js";
 import { deliveryCard, requestCard, runFacts, runNotices } from "../parts/run-facts.js";
 import { isFinished, runColumns } from "../parts/runs.js";
-import { isSettled } from "../parts/settled.js";
+import { isDecided } from "../parts/decided.js";
 import { Transcript } from "../parts/transcript.js";
 import { badge, card, header, padded, rows, table } from "../parts/widgets.js";
 
-const MOST_FOLLOW_UPS = 100;
+const MAX_FOLLOW_UPS = 100;
 const [RUNNING_MS, WAITING_MS] = [500, 1000];
 
 function followUpsCard(runs) {
   const columns = runColumns({ named: false });
-  const cut = runs.length === MOST_FOLLOW_UPS && h("span.muted", `The latest ${MOST_FOLLOW_UPS}`);
+  const cut = runs.length === MAX_FOLLOW_UPS && h("span.muted", `The latest ${MAX_FOLLOW_UPS}`);
   return runs.length > 0 && card("Follow-ups", table(columns, rows(columns, runs.toReversed())), cut);
 }
 
-/** Each approval that is seen pending gets a card, which stays. */
-function questions() {
+/** Adds a card for each pending approval. The card stays after the decision. */
+function approvalCards() {
   const [node, cards] = [h("div.stack"), new Map()];
   function update({ approvals, playbook, steps }) {
     for (const approval of approvals) {
@@ -34,71 +35,77 @@ function questions() {
       cards.get(approval.id)?.update(approval);
     }
   }
-  return Object.assign(node, { update, pending: () => [...cards.values()].find((each) => !isSettled(each)) });
+  return Object.assign(node, { update, pending: () => [...cards.values()].find((each) => !isDecided(each)) });
 }
 
 export async function runPage({ id, signal, temporal }) {
-  const load = () =>
-    Promise.all([api.get(path`/runs/${id}`), api.get("/runs", { parent_run_id: id, limit: MOST_FOLLOW_UPS })]);
-  let run;
-  let told = {}; // the last `state` or `end` event
+  let run, nameOfPlaybook;
+  let lastState = {}; // the last `state` or `end` event
 
   const state = Object.assign(section(), { role: "status" });
-  const [actions, asked, transcript] = [runActions(), questions(), new Transcript()];
+  const [actions, approvals, transcript] = [runActions(), approvalCards(), new Transcript()];
   const [about, notices, answer, followUps, request] = Array.from({ length: 5 }, section);
-  const isAllTold = () => told.ended && told.state === run.state && told.attempts === run.attempts.length;
+  const eventsMatchRun = () => lastState.state === run.state && lastState.attempts === run.attempts.length;
+  const isCaughtUp = () => lastState.ended && eventsMatchRun();
 
-  // A run that is opened later begins with its answer. One that is watched ends with it.
-  let beginsWithAnswer;
+  // The answer goes first if the run had succeeded when the page was opened, and otherwise after the output.
+  let answerFirst;
   function drawAnswer() {
-    const missing = beginsWithAnswer || (isAllTold() && !transcript.has(run.response_full ?? ""));
+    const missing = answerFirst || (isCaughtUp() && !transcript.has(run.response_full ?? ""));
     const title = run.state === "success" ? "Result" : "The answer, as far as it got";
     answer.show(missing && run.response_full, (text) => text && card(title, padded(markdown(text))));
   }
 
+  async function load() {
+    const [latest, children] = await Promise.all([
+      api.get(path`/runs/${id}`),
+      api.get("/runs", { parent_run_id: id, limit: MAX_FOLLOW_UPS }),
+    ]);
+    nameOfPlaybook ??= latest.playbook && (await playbookName(latest.playbook));
+    return [latest, children];
+  }
+
   function draw([latest, children]) {
     run = latest;
-    beginsWithAnswer ??= run.state === "success" && Boolean(run.response_full);
-    transcript.open = !beginsWithAnswer;
+    answerFirst ??= run.state === "success" && Boolean(run.response_full);
+    transcript.open = !answerFirst;
     state.show(run.state, badge);
     actions.update(run);
-    asked.update(run);
+    approvals.update(run);
     transcript.outline(run);
-    about.show(run, () => runFacts(run, temporal));
+    about.show(run, () => runFacts(run, nameOfPlaybook, temporal));
     notices.show(run, runNotices);
     followUps.show(children, followUpsCard);
     request.show([run.message, run.request_prompt, run.inputs], () => requestCard(run));
     drawAnswer();
   }
 
-  const warning = await poll(signal, load, (found) => keepingPlace(() => draw(found)));
+  const warning = await poll(signal, load, (found) => withoutLayoutShift(() => draw(found)));
 
-  function tell([name, data]) {
+  function applyEvent([name, data]) {
     transcript.handlers[name]?.(data);
-    if (name === "state" || name === "end") told = { ...data, ended: name === "end" };
+    if (name === "state" || name === "end") lastState = { ...data, ended: name === "end" };
   }
 
   async function follow() {
-    const news = eventReader(id, signal);
+    const readEvents = eventReader(id, signal);
     while (!signal.aborted) {
-      if (!isAllTold()) {
-        const events = await news().catch(() => []); // the poll above reports an outage
-        keepingPlace(() => {
-          events.forEach(tell);
+      if (!isCaughtUp()) {
+        const events = await readEvents().catch(() => []); // the poll above reports an outage
+        withoutLayoutShift(() => {
+          events.forEach(applyEvent);
           drawAnswer();
         });
-        if (events.length && (told.state !== run.state || told.attempts !== run.attempts.length)) {
-          await warning.refresh();
-        }
+        if (events.length && !eventsMatchRun()) await warning.refresh();
       }
-      await pause(run.state === "running" ? RUNNING_MS : WAITING_MS);
+      await sleep(run.state === "running" ? RUNNING_MS : WAITING_MS);
     }
   }
 
   const [steps, end] = [card("Steps", padded(transcript.node)), h("div.end-of-output")];
-  const output = h("div.stack", asked, notices, beginsWithAnswer ? [answer, steps] : [steps, answer], end);
+  const output = h("div.stack", approvals, notices, answerFirst ? [answer, steps] : [steps, answer], end);
   const following = !isFinished(run) && !history.state?.scrollY;
-  actions.onclick = scrollWith(output, () => asked.pending() ?? end, { signal, following });
+  actions.onclick = scrollWith(output, () => approvals.pending() ?? end, { signal, following });
   follow();
   return [
     header(`Run ${run.run_id.slice(0, 8)}`, { parent: [path`/tasks/${run.task_id}`, run.task_name], beside: state }),

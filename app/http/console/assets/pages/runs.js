@@ -2,12 +2,12 @@ import { api } from "../lib/api.js";
 import { runHistory } from "../parts/runs.js";
 import { header } from "../parts/widgets.js";
 
-const MOST_TASKS = 500; // any other task's runs are on its own page
+const MAX_TASKS = 500; // in the filter; each task's own page lists its runs too
 
 async function taskChoices({ user }) {
   const label = ({ name, owner_id: owner }) =>
     owner && owner.toLowerCase() !== user.email.toLowerCase() ? `${name} (${owner})` : name;
-  const tasks = await api.get("/tasks", { limit: MOST_TASKS });
+  const tasks = await api.get("/tasks", { limit: MAX_TASKS });
   return tasks.map((task) => [task.id, label(task)]).sort(([, one], [, other]) => one.localeCompare(other));
 }
 

@@ -1,11 +1,11 @@
-import { api, own, path } from "../lib/api.js";
+import { consoleApi, path } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { go, linkButton } from "../lib/router.js";
 import { checkbox, checkboxes, names, number, text } from "../parts/controls.js";
-import { editor } from "../parts/editor.js";
+import { editor, loadForEditing } from "../parts/editor.js";
 import { columns, confirmed, Fields, submit } from "../parts/form.js";
 import { playbookChoice, publishedPlaybooks } from "../parts/playbook-choice.js";
-import { agentSuggestions } from "../parts/tasks.js";
+import { agentSuggestions } from "../parts/task-actions.js";
 import { losses, lossList, triggerEditor } from "../parts/trigger-editor.js";
 import { setupDialog } from "../parts/webhook-setup.js";
 import { card, disclosure, header, padded, toast } from "../parts/widgets.js";
@@ -19,9 +19,9 @@ const EVENTS = {
   success: "A success",
 };
 
-/** With none ticked the list is sent empty, for the API to refuse. Left out, it would mean the usual events. */
+/** With none ticked it sends an empty list, which the API refuses. Sending none would mean the default events. */
 function notifiedEvents(value) {
-  const control = checkboxes(value, { choices: EVENTS, usual: ["failure", "review", "approval", "pause"] });
+  const control = checkboxes(value, { choices: EVENTS, defaults: ["failure", "review", "approval", "pause"] });
   return { ...control, read: () => control.read() ?? [] };
 }
 
@@ -29,7 +29,7 @@ function notifyFields(fields, { destinations, email_domains: domains }) {
   const canNotify = destinations.length > 0 || domains.length > 0;
   return [
     fields.add("notify.to", "Notify", checkboxes, {
-      leads: true,
+      dropsParent: true,
       choices: Object.fromEntries(destinations.map(({ name, type }) => [name, `${name} (${type})`])),
       other: domains.length > 0 && `Email addresses at ${domains.join(", ")}`,
       hint: canNotify ? "With none chosen, nobody is told." : "The operator has set up no destination.",
@@ -38,7 +38,7 @@ function notifyFields(fields, { destinations, email_domains: domains }) {
   ];
 }
 
-const finerPoints = (fields, inputs, playbooks, choices) => [
+const optionFields = (fields, inputs, playbooks, choices) => [
   disclosure("Inputs and fallback", [
     inputs,
     columns(
@@ -56,7 +56,7 @@ const finerPoints = (fields, inputs, playbooks, choices) => [
     columns(
       fields.add("concurrency.key", "Concurrency key", text, {
         mono: true,
-        leads: true,
+        dropsParent: true,
         hint: "JMESPath. One run at a time for each value. Blank for none.",
       }),
       fields.add("concurrency.limit", "Keys at once", number),
@@ -78,12 +78,12 @@ const finerPoints = (fields, inputs, playbooks, choices) => [
 ];
 
 export async function taskFormPage({ id, query, user, signal }) {
-  const stored = id && (await api.get(path`/tasks/${id}`));
+  const stored = id && (await loadForEditing("task", id));
   const owner = stored ? stored.owner_id : user.email;
   const [agents, playbooks, choices] = await Promise.all([
     agentSuggestions(),
     publishedPlaybooks(owner),
-    own.get("/choices", { owner }),
+    consoleApi.get("/choices", { owner }),
   ]);
   const { providers } = choices;
   const playbook = query.get("playbook") && { id: query.get("playbook") };
@@ -100,34 +100,32 @@ export async function taskFormPage({ id, query, user, signal }) {
     const content = [
       card("What to do", padded(about, work.content)),
       card("When", padded(fields.adopt("trigger", trigger))),
-      card("Options", padded(finerPoints(fields, work.inputs, playbooks, choices))),
+      card("Options", padded(optionFields(fields, work.inputs, playbooks, choices))),
     ];
     return { fields, content, also: work.also };
   }
 
-  function shown(task) {
+  function onShow(task) {
     const parent = task ? [path`/tasks/${task.id}`, task.name] : ["/tasks", "Tasks"];
     fill(top, header(task ? "Edit task" : "New task", { parent }));
     fill(cancel, linkButton(parent[0], "Cancel"));
     fill(button, task ? "Save changes" : "Create task");
   }
 
-  function approve(edited, task) {
+  function confirmSave(edited, task) {
     const lost = losses(task?.trigger, edited.trigger, providers);
     return !lost.length || confirmed("Change the trigger?", [h("p", "The task loses:"), lossList(lost)], "Change it");
   }
 
-  function done(saved, { whole }) {
+  function onSaved(saved, { complete }) {
     if (signal.aborted) toast(`${saved.name} is saved.`);
-    else if (whole) go(path`/tasks/${saved.id}`);
+    else if (complete) go(path`/tasks/${saved.id}`);
     if (saved.webhook_setup) setupDialog(saved, saved.webhook_setup.secret);
   }
 
   const address = (taskId) => path`/tasks/${taskId}/edit`;
+  const preset = playbook && { "playbook.id": playbook.id, "playbook.version": "" };
   const actions = [cancel, button];
-  return h(
-    "div.stack.narrow",
-    top,
-    editor({ noun: "task", stored, signal, draw, shown, address, actions, approve, done }),
-  );
+  const form = editor({ noun: "task", stored, preset, signal, draw, onShow, address, actions, confirmSave, onSaved });
+  return h("div.stack.narrow", top, form);
 }

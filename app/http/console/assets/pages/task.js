@@ -1,20 +1,22 @@
-import { api, own, path, Refusal } from "../lib/api.js";
+import { api, consoleApi, path, ApiError } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { live, refill } from "../lib/live.js";
 import { go, keep, link, linkButton } from "../lib/router.js";
-import { sentenceCase, when } from "../lib/words.js";
+import { sentenceCase, when } from "../lib/format.js";
 import { activityCard } from "../parts/chart.js";
 import { deliveryLog, testCard } from "../parts/deliveries.js";
+import { playbookLink, playbookName } from "../parts/playbook-choice.js";
 import { runHistory } from "../parts/runs.js";
 import {
   conditionBadges,
   describeBudget,
   describeFilter,
   describeNotifications,
+  describePause,
   describeSchedule,
   describeTrigger,
-} from "../parts/task-words.js";
-import { enabledSwitch, runNow } from "../parts/tasks.js";
+} from "../parts/task-descriptions.js";
+import { enabledSwitch, runNow } from "../parts/task-actions.js";
 import { webhookSetup } from "../parts/webhook-setup.js";
 import {
   badge,
@@ -44,8 +46,8 @@ function definition({ task }) {
   return card("Prompt", padded(prompt, disclosure("The whole task, as JSON", code(task))));
 }
 
-/** A tab that shows nothing but the task. It is drawn again when that changes, and not for each new run. */
-const following = (draw) => (context, shown, changes) => {
+/** Makes a tab that is redrawn when the task changes, but not for each new run. */
+const taskTab = (draw) => (context, shown, changes) => {
   const node = h("div.stack");
   let drawn;
   function show() {
@@ -63,34 +65,34 @@ function tabsOf({ trigger }) {
   return {
     runs: runsTab,
     ...(inbound && { deliveries: deliveryLog, test: (_, shown) => testCard(shown().task) }),
-    ...(trigger.type === "webhook" && { setup: following(webhookSetup) }),
-    definition: following(definition),
+    ...(trigger.type === "webhook" && { setup: taskTab(webhookSetup) }),
+    definition: taskTab(definition),
   };
 }
 
 function deleteButton({ id, name, etag }) {
   async function remove() {
     try {
-      // Unannounced, or the page would ask for the task again.
+      // `raw` fires no change event, which would make the page reload the deleted task.
       await api.raw(path`/tasks/${id}`, { method: "DELETE", ifMatch: etag ?? undefined });
     } catch (error) {
       if (error.status !== 404) throw error; // it is gone already, as when the first reply was lost
     }
     go("/tasks");
   }
-  const consequence = "Its runs are deleted too, and any that is under way is stopped. This cannot be undone.";
-  return button("Delete", () => confirmThen(`Delete ${name}?`, consequence, "Delete task", remove));
+  const warning = "Its runs are deleted too, and any that is under way is stopped. This cannot be undone.";
+  return button("Delete", () => confirmThen(`Delete ${name}?`, warning, "Delete task", remove));
 }
 
 function actions(row) {
   const [url, paused, seen] = [path`/tasks/${row.id}`, row.task.paused, { ifMatch: row.etag }];
   return [
-    enabledSwitch(row),
-    deleteButton(row),
+    h("label.switch-label", enabledSwitch(row), "Enabled"),
     paused
       ? button("Resume", () => api.post(`${url}/resume`, { since: paused.since }, seen))
       : button("Pause", () => api.post(`${url}/pause`, undefined, seen)),
     linkButton(`${url}/edit`, "Edit"),
+    deleteButton(row),
     button("Run now", () => runNow(row), "primary"),
   ];
 }
@@ -99,17 +101,17 @@ function warnings({ id, task, conditions, problem }) {
   const { paused, last_ack: check } = task;
   const has = (condition) => conditions.includes(condition);
   const refused = path`/tasks/${id}/deliveries?outcome=over_capacity`;
-  // The API words a pause as a warning of the check's too, for CAIPE's UI.
-  const finding = paused ? check?.ack_detail.replace(paused.reason, "").trim() : check?.ack_detail;
-  const doubted = check?.ack_status === "failed" || (check?.ack_status === "warn" && !paused);
+  // For CAIPE's UI, the API repeats a pause's reason in the check's detail.
+  const detail = paused ? check?.ack_detail.replace(paused.reason, "").trim() : check?.ack_detail;
+  const checkFailed = check?.ack_status === "failed" || (check?.ack_status === "warn" && !paused);
   return [
     problem,
-    paused && `${paused.reason} Deliveries are held, and scheduled runs are skipped.`,
+    paused && [describePause(task), " Deliveries are held, and scheduled runs are skipped."],
     task.schedule_paused && "An operator has paused the schedule in Temporal.",
     has("full") && "As many runs are waiting as a task may have, so more are refused.",
     has("needs_replay") && ["Some ", link(refused, "deliveries found no room"), ", and run only if you replay them."],
     has("needs_secret") && ["Deliveries are refused until you ", link(path`/tasks/${id}/setup`, "add the secret"), "."],
-    doubted && [finding, " (Checked ", when(check.ack_at), ".)"],
+    checkFailed && [detail, " (Checked ", when(check.ack_at), ".)"],
     (has("needs_review") || has("waiting_approval")) && ["A run waits for you in the ", link("/inbox", "inbox"), "."],
   ].map((warning) => warning && notice("warning", warning));
 }
@@ -133,8 +135,7 @@ function summary(row, { temporal, user }) {
       Trigger: !schedule && describeTrigger(task),
       "Next run": task.next_run && when(task.next_run),
       Agent: task.dynamic_agent_id,
-      Playbook:
-        playbook && link(path`/playbooks/${playbook.id}`, playbook.id, playbook.version && ` v${playbook.version}`),
+      Playbook: playbook && playbookLink(playbook, row.playbookName),
       Owner: task.owner_id !== user.email && task.owner_id,
       Id: h("code", task.id),
       Temporal: temporal && [
@@ -154,6 +155,11 @@ function summary(row, { temporal, user }) {
   ];
 }
 
+async function loadTask(id) {
+  const row = await consoleApi.get(path`/tasks/${id}`);
+  return { ...row, playbookName: row.task?.playbook && (await playbookName(row.task.playbook)) };
+}
+
 export async function taskPage(context) {
   const { id, tab = "runs", signal } = context;
   const changes = new EventTarget();
@@ -163,14 +169,14 @@ export async function taskPage(context) {
     changes.dispatchEvent(new Event("change"));
     return summary(row, context);
   }
-  const top = await live(signal, () => own.get(path`/tasks/${id}`), draw);
+  const top = await live(signal, () => loadTask(id), draw);
   if (!row.task) return top;
   const tabs = tabsOf(row.task);
-  if (!Object.hasOwn(tabs, tab)) throw new Refusal("This task has no such page.", 404);
+  if (!Object.hasOwn(tabs, tab)) throw new ApiError("This task has no such page.", 404);
   const entry = (name) =>
     Object.assign(link(path`/tasks/${id}/${name}`, sentenceCase(name)), { ariaCurrent: name === tab ? "page" : null });
   const content = await tabs[tab](context, () => row, changes);
-  // On a phone the tabs are far down, so the next one opens as far scrolled.
+  // Keeps the scroll position, since on a phone the tabs are far down the page.
   const onclick = () => setTimeout(keep, 0, { scrollY });
   return [top, h("nav.tabs", { ariaLabel: "Task", onclick }, Object.keys(tabs).map(entry)), content];
 }

@@ -1,11 +1,11 @@
-import { own } from "../lib/api.js";
+import { consoleApi } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { debounced, live } from "../lib/live.js";
 import { linkButton, remember } from "../lib/router.js";
-import { counted, when } from "../lib/words.js";
-import { HeldRows, streak, taskCell } from "../parts/task-rows.js";
-import { describeTrigger } from "../parts/task-words.js";
-import { enabledSwitch, runNow } from "../parts/tasks.js";
+import { plural, when } from "../lib/format.js";
+import { HeldRows, recentRuns, taskCell } from "../parts/task-rows.js";
+import { describeTrigger } from "../parts/task-descriptions.js";
+import { enabledSwitch, runNow } from "../parts/task-actions.js";
 import { button, card, empty, header, pager, picker, rows, table } from "../parts/widgets.js";
 
 const FILTERS = { "": "All tasks", attention: "Needing attention", failing: "Failing", paused: "Paused" };
@@ -22,14 +22,14 @@ const newTask = () => linkButton("/tasks/new", "New task", "primary");
 const runButton = (row) => button("Run", () => runNow(row), "plain", { ariaLabel: `Run ${row.name}` });
 
 function columnsFor(everyone) {
-  const gist = (row) => (row.task ? [describeTrigger(row.task), everyone && ` · ${row.task.owner_id}`] : row.problem);
-  const actions = (row) => h("div.actions.end", row.etag && [enabledSwitch(row), runButton(row)]);
+  const subtitle = ({ task, problem }) => (task ? [describeTrigger(task), everyone && ` · ${task.owner_id}`] : problem);
   return [
-    ["Task", (row) => taskCell(row, gist(row))],
-    ["Recent runs", streak, "wide state"],
+    ["Task", (row) => taskCell(row, subtitle(row))],
+    ["Recent runs", recentRuns, "wide state"],
     ["Last", ({ runs }) => when(runs[0]?.started_at), "wide short number muted"],
     ["Next", ({ task }) => when(task?.next_run), "wide short number muted"],
-    ["Actions", actions, "state unnamed"],
+    ["Enabled", (row) => row.etag && enabledSwitch(row), "control"],
+    ["Actions", (row) => row.etag && runButton(row), "control number unnamed"],
   ];
 }
 
@@ -46,7 +46,7 @@ function nothingFound({ search, show }) {
 
 export async function tasksPage({ signal, query, user }) {
   const oneOf = (choices, name) => (Object.hasOwn(choices, query.get(name)) ? query.get(name) : "");
-  const asked = {
+  const filter = {
     search: query.get("search"),
     show: oneOf(FILTERS, "show"),
     sort: oneOf(ORDERS, "sort"),
@@ -55,36 +55,37 @@ export async function tasksPage({ signal, query, user }) {
   };
   const held = new HeldRows();
 
-  function ask(change) {
-    Object.entries(Object.assign(asked, { page: 0 }, change)).forEach(([name, value]) => remember(name, value));
+  function setFilter(change) {
+    Object.entries(Object.assign(filter, { page: 0 }, change)).forEach(([name, value]) => remember(name, value));
     return list.refresh();
   }
 
-  function draw(data, steady) {
+  function draw(data, keepOrder) {
     const { total, page, page_size: size } = data;
-    const shown = held.settle(data, steady);
-    if (!shown.length) return card(null, nothingFound(asked));
-    const columns = columnsFor(asked.everyone);
+    const shown = held.update(data, keepOrder);
+    if (!shown.length) return card(null, nothingFound(filter));
+    const columns = columnsFor(filter.everyone);
     const body = ([heading, its]) => rows(columns, its, heading);
-    const groups = [...Map.groupBy(shown, asked.sort ? () => null : groupOf)];
-    const turn = (by) => () => ask({ page: page + by });
-    const position = `Page ${page + 1} of ${Math.ceil(total / size)} · ${counted(total, "task")}`;
+    const groups = [...Map.groupBy(shown, filter.sort ? () => null : groupOf)];
+    const goBy = (by) => () => setFilter({ page: page + by });
+    const position = `Page ${page + 1} of ${Math.ceil(total / size)} · ${plural(total, "task")}`;
     return card(null, [
       table(columns, ...groups.map(body)),
-      pager(page > 0 && turn(-1), (page + 1) * size < total && turn(1), position),
+      pager(page > 0 && goBy(-1), (page + 1) * size < total && goBy(1), position),
     ]);
   }
 
-  const load = () => own.get("/tasks", { ...asked, shown: held.ids });
+  const load = () => consoleApi.get("/tasks", { ...filter, shown: held.ids });
   const list = await live(signal, load, draw, 10_000);
   const search = h("input.search", {
     type: "search",
     ariaLabel: "Search tasks",
     placeholder: "Search",
-    value: asked.search,
-    oninput: debounced(() => signal.aborted || ask({ search: search.value.trim() })),
+    value: filter.search,
+    oninput: debounced(() => signal.aborted || setFilter({ search: search.value.trim() })),
   });
-  const choose = (label, name, choices) => picker(label, choices, asked[name], (value) => ask({ [name]: value }));
+  const choose = (label, name, choices) =>
+    picker(label, choices, filter[name], (value) => setFilter({ [name]: value }));
   const filters = [choose("Show", "show", FILTERS), choose("Sort", "sort", ORDERS)];
   return [
     header("Tasks", { actions: newTask() }),

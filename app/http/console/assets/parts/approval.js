@@ -1,17 +1,17 @@
 // What a run asks, and the form that answers it.
 import { api, path } from "../lib/api.js";
-import { spelledOut } from "../lib/deceptive.js";
+import { revealControlCharacters } from "../lib/control-characters.js";
 import { h } from "../lib/dom.js";
-import { exactly, sentenceCase, when } from "../lib/words.js";
+import { exactTime, sentenceCase, when } from "../lib/format.js";
 import { checkbox, checkboxes, choice, names, number, text } from "./controls.js";
 import { Fields, form, submit } from "./form.js";
 import { runLink } from "./runs.js";
-import { settle } from "./settled.js";
+import { markDecided } from "./decided.js";
 import { card, code, disclosure, facts, lazyDisclosure, padded, showAlert } from "./widgets.js";
 
 const labelled = (choices) => Object.fromEntries(choices.map((each) => [each, each]));
 
-/** A control that can give each answer that the field allows, with its choices and advice on using it. */
+/** The control for one of the agent's fields, with its choices and a hint. */
 function controlFor({ type, choices }) {
   if (type === "boolean" && choices.every((each) => /^(true|false)$/i.test(each))) return { control: checkbox };
   if (type === "number") return { control: number, advice: choices.length > 0 && `One of: ${choices.join(", ")}` };
@@ -20,26 +20,26 @@ function controlFor({ type, choices }) {
   return { control: checkboxes, choices: labelled(choices) };
 }
 
-/** The agent's default, which is text, as its control takes it. */
-function opening(question) {
-  const { type, choices, default: usual = null } = question;
-  if (usual === null) return null;
-  if (controlFor(question).control === checkbox) return /^(yes|true)$/i.test(usual);
-  if (type !== "multiselect") return usual;
-  return choices.includes(usual) ? [usual] : usual.split(",").map((each) => each.trim());
+/** Converts the agent's default from text to the type that its control takes. */
+function defaultAnswer(question) {
+  const { type, choices, default: given = null } = question;
+  if (given === null) return null;
+  if (controlFor(question).control === checkbox) return /^(yes|true)$/i.test(given);
+  if (type !== "multiselect") return given;
+  return choices.includes(given) ? [given] : given.split(",").map((each) => each.trim());
 }
 
-/** A field that is left out would get its default, so one that was emptied says so. */
+/** An emptied field is sent as "", since leaving it out would restore its default. */
 function answer(question, entered) {
   const blank = entered === undefined || entered === null || entered.length === 0;
   return blank ? (question.default ? "" : undefined) : entered;
 }
 
-function asked(fields, question, index) {
+function answerField(fields, question, index) {
   const { name, label, description, required } = question;
   const { control, choices, advice } = controlFor(question);
   return fields.add(`answers.${index}`, `${label || name}${required ? "" : " (optional)"}`, control, {
-    needed: true,
+    saveIf: () => true,
     hint: [description, advice].filter(Boolean).join(" "),
     choices,
   });
@@ -60,29 +60,29 @@ export function decisionRecord(approval) {
   const { message, question, values, decided_at: at } = approval;
   const answered = Object.keys(values).length > 0;
   const details = [question?.tools.map(toolCall), answered && h("div.field", h("span.label", "Answers"), code(values))];
-  return spelledOut(
+  return revealControlCharacters(
     h(
       "div.decision",
       h("p.verbatim", message),
       (question?.tools.length > 0 || answered) && disclosure(answered ? "What was answered" : "The call", details),
-      h("p.muted", outcome(approval), at && ` · ${exactly(at)}`),
+      h("p.muted", outcome(approval), at && ` · ${exactTime(at)}`),
     ),
   );
 }
 
 /**
  * The question is shown as plain text, since what is approved must be exactly what was read. The result's `update`
- * takes the approval as it is later.
+ * takes a later state of the approval.
  */
 export function approvalCard(approval, title) {
   const url = path`/approvals/${approval.id}`;
   const { tools = [], fields: questions = [], decisions = ["approve", "reject"] } = approval.question ?? {};
-  const fields = new Fields({ answers: { ...questions.map(opening) } });
-  // The agent names the fields, and a name can hold dots, so the form knows them by their places.
+  const fields = new Fields({ answers: { ...questions.map(defaultAnswer) } });
+  // The agent names the fields, and a name can hold dots, so the form keys them by index.
   const byName = {
-    complain(sentence, at) {
+    showError(sentence, at) {
       const index = questions.findIndex(({ name }) => at === `values.${name}`);
-      return fields.complain(sentence, index < 0 ? at : `answers.${index}`);
+      return fields.showError(sentence, index < 0 ? at : `answers.${index}`);
     },
   };
 
@@ -99,7 +99,7 @@ export function approvalCard(approval, title) {
   }
 
   function update(later) {
-    if (later.status !== "pending") settle(node, later.status, outcome(later));
+    if (later.status !== "pending") markDecided(node, later.status, outcome(later));
   }
 
   const content = [
@@ -107,12 +107,12 @@ export function approvalCard(approval, title) {
       Owner: approval.owner_id,
       Run: runLink(approval.run_id),
       Agent: approval.dynamic_agent_id,
-      Asked: exactly(approval.requested_at),
+      Asked: exactTime(approval.requested_at),
     }),
     h("p.verbatim", approval.message),
     tools.map(toolCall),
     approval.kind === "gate" && messageToAgent(approval),
-    questions.map((question, index) => asked(fields, question, index)),
+    questions.map((question, index) => answerField(fields, question, index)),
     fields.add("comment", "Comment (optional)", text),
   ];
   const actions = [
@@ -120,8 +120,9 @@ export function approvalCard(approval, title) {
     decisions.includes("reject") && submit("Reject", "plain", "reject"),
     decisions.includes("approve") && submit("Approve", "primary", "approve"),
   ];
-  const expiry = h("span.muted.expiry", "Expires ", when(approval.expires_at));
+  const expiry = h("span.muted.while-pending", "Expires ", when(approval.expires_at));
   const keep = { name: `approval ${approval.id}`, fields };
-  const node = spelledOut(card(title, padded(form(() => [byName], decide, content, actions, { keep })), expiry));
+  const body = padded(form(() => [byName], decide, content, actions, { keep }));
+  const node = revealControlCharacters(card(title, body, expiry));
   return Object.assign(node, { update });
 }

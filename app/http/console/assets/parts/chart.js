@@ -1,9 +1,9 @@
 // Outcomes and durations over a period, from the newest runs in it.
-import { own } from "../lib/api.js";
+import { consoleApi } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { live } from "../lib/live.js";
 import { link, remember } from "../lib/router.js";
-import { counted, duration } from "../lib/words.js";
+import { plural, duration } from "../lib/format.js";
 import { card, picker, tone } from "./widgets.js";
 
 const CLOCK = { hour: "numeric", minute: "2-digit" };
@@ -37,20 +37,20 @@ function bucketed(runs, start, { bars, minutes }) {
   return buckets;
 }
 
-/** `parts` gives a bucket's `[class, amount]` pairs from the bottom up, and `tell` says the same in words. */
-function plot({ title, legend, parts, tell, scale, step }, buckets, { format }) {
+/** `parts` gives a bucket's `[class, amount]` pairs from the bottom up. `describe` gives the same as text. */
+function plot({ title, legend, parts, describe, scale, step }, buckets, { format }) {
   const stacks = buckets.map((bucket) => parts(bucket.runs).filter(([, amount]) => amount > 0));
   const tallest = Math.max(...stacks.map((stack) => stack.reduce((sum, [, amount]) => sum + amount, 0)), 1);
   const top = 2 * step(tallest) * Math.ceil(tallest / 2 / step(tallest)); // so that the middle line is round too
   const bars = buckets.map(({ start, runs }, index) =>
     h(
       "div.bar",
-      { title: `${start.toLocaleString([], { ...DATE, ...CLOCK })}: ${tell(runs)}` },
+      { title: `${start.toLocaleString([], { ...DATE, ...CLOCK })}: ${describe(runs)}` },
       stacks[index].map(([kind, amount]) => h(`i.${kind}`, { style: { height: `${(100 * amount) / top}%` } })),
     ),
   );
   const ticks = [buckets[0], buckets[buckets.length >> 1]].map(({ start }) => start.toLocaleString([], format));
-  const whole = tell(buckets.flatMap((bucket) => bucket.runs));
+  const whole = describe(buckets.flatMap((bucket) => bucket.runs));
   return h(
     "figure.chart",
     h("figcaption", h("h3", title), ...Object.entries(legend).map(([kind, name]) => h(`span.key.${kind}`, name))),
@@ -73,7 +73,7 @@ const outcomes = (all) => ({
   title: "Outcomes",
   legend: Object.fromEntries(Object.entries(OUTCOMES).filter(([kind]) => withOutcome(all, kind).length)),
   parts: (runs) => Object.keys(OUTCOMES).map((kind) => [kind, withOutcome(runs, kind).length]),
-  tell: (runs) => `${counted(runs.length, "run")}, ${withOutcome(runs, "bad").length} failed`,
+  describe: (runs) => `${plural(runs.length, "run")}, ${withOutcome(runs, "bad").length} failed`,
   scale: (count) => count.toLocaleString(),
   step: (count) => (count > 20 ? 5 : 1),
 });
@@ -85,7 +85,7 @@ const DURATIONS = {
     ["median", percentile(runs, 0.5)],
     ["tail", percentile(runs, 0.95) - percentile(runs, 0.5)],
   ],
-  tell: (runs) => `median ${duration(percentile(runs, 0.5))}, 95th percentile ${duration(percentile(runs, 0.95))}`,
+  describe: (runs) => `median ${duration(percentile(runs, 0.5))}, 95th percentile ${duration(percentile(runs, 0.95))}`,
   scale: (seconds) => (seconds % 60 ? `${seconds}s` : `${seconds / 60}m`),
   step: (seconds) => (seconds > 180 ? 60 : seconds > 20 ? 15 : 1),
 };
@@ -112,7 +112,7 @@ function draw({ runs: found, complete, start, period }, task) {
     "div",
     numbers,
     runs.length > 0 && h("div.charts", plot(outcomes(runs), buckets, period), plot(DURATIONS, buckets, period)),
-    !complete && h("p.hint.padded", `From the newest ${counted(found.length, "run")}. Earlier ones are left out.`),
+    !complete && h("p.hint.padded", `From the newest ${plural(found.length, "run")}. Earlier ones are left out.`),
   );
 }
 
@@ -120,7 +120,7 @@ export async function activityCard({ signal, query }, taskId) {
   let chosen = Object.hasOwn(PERIODS, query.get("period")) ? query.get("period") : "day";
   async function load() {
     const period = PERIODS[chosen];
-    const activity = await own.get("/activity", { hours: (period.bars * period.minutes) / 60, task_id: taskId });
+    const activity = await consoleApi.get("/activity", { hours: (period.bars * period.minutes) / 60, task_id: taskId });
     return { ...activity, period, start: firstStart(period) };
   }
   const charts = await live(signal, load, (activity) => draw(activity, taskId), 15_000);

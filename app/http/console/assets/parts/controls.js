@@ -22,7 +22,7 @@ export function paragraph(value, { lines = 6 }) {
   return { input, read: () => input.value };
 }
 
-/** What is no number is sent as it was typed, for the API to refuse. */
+/** Text that is not a number is sent as typed, so that the API explains the error. */
 export function number(value) {
   const input = h("input", { value, inputMode: "numeric", autocomplete: "off" });
   function read() {
@@ -51,17 +51,9 @@ export function choice(value, { choices }) {
 
 const unlessEmpty = (list) => (list.length ? list : null);
 
-/** Any number of the choices, of which none is chosen at first. */
-export function several(_, { choices }) {
-  const input = h("select", { multiple: true, size: Math.min(8, Object.keys(choices).length) }, options(choices));
-  const entered = () => [...input.selectedOptions].map((each) => each.value);
-  const enter = (chosen) => [...input.options].forEach((each) => (each.selected = chosen.includes(each.value)));
-  return { input, entered, enter, read: () => unlessEmpty(entered()) };
-}
-
-/** A box for each choice. `usual` are ticked where nothing is stored. Others are typed in a field labelled `other`. */
-export function checkboxes(value, { choices, usual = [], other }) {
-  const ticked = value ?? usual;
+/** A box for each choice. `defaults` are ticked if nothing is stored. `other` labels a field for further values. */
+export function checkboxes(value, { choices, defaults = [], other }) {
+  const ticked = value ?? defaults;
   const unlisted = ticked.filter((name) => !Object.hasOwn(choices, name));
   const boxes = Object.keys(choices).map((name) =>
     h("input", { type: "checkbox", value: name, checked: ticked.includes(name) }),
@@ -103,7 +95,7 @@ export function segments(value, { choices }) {
 
 const NAME = /\s*("(?:[^"\\]|\\.)*")\s*(?=,|$)|[^,]+/g;
 
-/** Separated by commas. One that would not survive that is written as a JSON string. */
+/** A comma-separated list. A value with a comma, a quote or a line break is written as a JSON string. */
 export function names(value) {
   const written = value?.map((each) => (/[,"\r\n]/.test(each) ? JSON.stringify(each) : each));
   const input = h("input", { value: written?.join(", "), autocomplete: "off" });
@@ -117,7 +109,7 @@ export function json(value, { lines = 3 }) {
   return { input, read: () => (input.value.trim() ? parseJson(input.value) : null) };
 }
 
-/** An input of a playbook: text, or JSON if the value (or else the one that it is `like`) is anything but text. */
+/** A playbook's input. It is edited as JSON if the value, or without one the example `like`, is not text. */
 export function anything(value, { like }) {
   const isJson = typeof (value ?? like ?? "") !== "string";
   const shown = isJson && (value ?? null) !== null ? JSON.stringify(value) : value;

@@ -2,7 +2,7 @@
 import { api, parseJson, path } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { go, link, remember } from "../lib/router.js";
-import { exactly, sentenceCase, when } from "../lib/words.js";
+import { exactTime, sentenceCase, when } from "../lib/format.js";
 import { json, paragraph } from "./controls.js";
 import { columns, Fields, form, submit } from "./form.js";
 import { pagedList } from "./paged.js";
@@ -31,7 +31,7 @@ async function inspect({ id: taskId, etag }, { id }) {
   }
   const kept = delivery.body !== null;
   dialog("Delivery", (close) => [
-    facts({ Outcome: badge(delivery.outcome), Received: exactly(delivery.received_at), Event: delivery.event }),
+    facts({ Outcome: badge(delivery.outcome), Received: exactTime(delivery.received_at), Event: delivery.event }),
     delivery.reason && notice("info", delivery.reason),
     Object.keys(delivery.headers).length > 0 && titled("Headers", delivery.headers),
     kept ? titled("Body", readable(delivery.body)) : h("p.muted", "Its body was not kept, so it cannot be replayed."),
@@ -42,16 +42,18 @@ async function inspect({ id: taskId, etag }, { id }) {
 /** `shown` gives the task's row as the page now shows it. */
 export async function deliveryLog({ signal, query, id }, shown) {
   let outcome = OUTCOMES.find((each) => each === query.get("outcome")) ?? "";
-  const summary = ({ event, reason, count, replay_of: replayed }) => [
-    h("div.name", event ?? "Delivery", count > 1 && ` × ${count}`, replayed && " (replay)"),
-    h("div.muted", reason),
+  const openRun = ({ run_id: run }) => run && link(path`/runs/${run}`, "Open run");
+  const summary = (each) => [
+    h("div.name", each.event ?? "Delivery", each.count > 1 && ` × ${each.count}`, each.replay_of && " (replay)"),
+    h("div.muted", each.reason),
+    h("div.muted.phone-only", when(each.received_at), each.run_id && " · ", openRun(each)),
   ];
   const list = await pagedList(signal, {
     load: (page) => api.get(path`/tasks/${id}/deliveries`, { ...page, outcome }),
     columns: [
       ["Outcome", (each) => badge(each.outcome), "state"],
       ["Event", summary],
-      ["Run", (each) => each.run_id && link(path`/runs/${each.run_id}`, "Open run"), "wide short"],
+      ["Run", openRun, "wide short"],
       ["Received", (each) => when(each.received_at), "wide short number muted"],
       ["Details", (each) => button("Inspect", () => inspect(shown(), each)), "short number unnamed"],
     ],
@@ -68,14 +70,14 @@ export async function deliveryLog({ signal, query, id }, shown) {
 export function testCard(task) {
   const { body, headers } = guideFor(task.trigger.provider).sample;
   const fields = new Fields({ body: JSON.stringify(body, null, 2), headers });
-  const verdict = h("div.stack", { role: "status" });
+  const output = h("div.stack", { role: "status" });
 
   async function test() {
-    fill(verdict);
+    fill(output);
     const sample = fields.applyTo();
-    const result = await api.ask(path`/tasks/${task.id}/test`, { ...sample, headers: sample.headers ?? {} });
+    const result = await api.query(path`/tasks/${task.id}/test`, { ...sample, headers: sample.headers ?? {} });
     const outcome = result.fires ? "This would start a run. " : "No run. ";
-    fill(verdict, [
+    fill(output, [
       notice(result.reason ? "warning" : "success", outcome, result.reason),
       Object.keys(result.inputs ?? {}).length > 0 && titled("Inputs", result.inputs),
       result.message && titled("The agent would be sent", result.message),
@@ -91,5 +93,5 @@ export function testCard(task) {
   ];
   const sample = form(() => [fields], test, content, submit("Test"));
   keepTyping(sample, `test ${task.id}`, fields);
-  return card("Test a delivery", padded(sample, verdict));
+  return card("Test a delivery", padded(sample, output));
 }

@@ -1,35 +1,35 @@
 // The fields of a JSON document. They write only what was changed, so a field that they do not show is never lost.
-import { Refusal } from "../lib/api.js";
+import { ApiError } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { button } from "./widgets.js";
 
 let fieldsMade = 0;
 
-const own = (object, key) => (object && Object.hasOwn(object, key) ? object[key] : undefined);
-const valueAt = (object, path) => path.split(".").reduce(own, object);
+const ownValue = (object, key) => (object && Object.hasOwn(object, key) ? object[key] : undefined);
+const valueAt = (object, path) => path.split(".").reduce(ownValue, object);
 const isBlank = (value) => value === null || value === undefined;
 const within = (inner, outer) => `${inner}.`.startsWith(`${outer}.`);
 
-/** Whether two results of `entered` read alike. Where an item of a list came from makes no difference. */
+/** Compares two results of `entered`, ignoring the `origin` of list items. */
 export function same(one, other) {
   const text = (entered) => JSON.stringify(entered, (key, value) => (key === "origin" ? undefined : value));
   return text(one) === text(other);
 }
 
-/** A refusal like the API's, for what cannot even be sent. */
-export const mistake = (message, ...field) => new Refusal(message, 422, [{ field, message }]);
+/** An error in the API's form, for input that cannot be sent at all. */
+export const fieldError = (message, ...field) => new ApiError(message, 422, [{ field, message }]);
 
-/** Calls `read`, and puts `place` before the field of any mistake that it finds. */
+/** Calls `read`, and prefixes `place` to the path of any field error that it throws. */
 export function readAt(place, read) {
   try {
     return read();
   } catch (error) {
-    if (error instanceof SyntaxError) throw mistake("This is not valid JSON.", ...place);
-    throw error instanceof Refusal ? mistake(error.message, ...place, ...error.errors[0].field) : error;
+    if (error instanceof SyntaxError) throw fieldError("This is not valid JSON.", ...place);
+    throw error instanceof ApiError ? fieldError(error.message, ...place, ...error.errors[0].field) : error;
   }
 }
 
-/** Null resets a field of the document. In a smaller object it drops the key, and then the object. */
+/** Null is written at the top level, where it resets the field. Deeper, it removes the key, and an emptied object. */
 function write(object, [key, ...deeper], value, resets = true) {
   if (deeper.length) {
     const inner = write({ ...object[key] }, deeper, value, false);
@@ -46,7 +46,7 @@ function inWords(entered) {
   return text ? h("q.verbatim", text) : "nothing";
 }
 
-/** A control with its label, its hint, and room for an error and for word of a change made elsewhere. */
+/** A control with its label, its hint, and places for an error and for a conflict. */
 function labelled(path, label, control, { hint, placeholder, mono }) {
   const { input, list, read, entered = () => input.value, enter = (value) => (input.value = value) } = control;
   const id = `field-${++fieldsMade}`;
@@ -68,10 +68,10 @@ function labelled(path, label, control, { hint, placeholder, mono }) {
   }
 
   function restore(before, after, theirs) {
-    const typed = !same(before, after);
-    if (!same(entered(), typed ? after : theirs)) set(typed ? after : theirs);
+    const edited = !same(before, after);
+    if (!same(entered(), edited ? after : theirs)) set(edited ? after : theirs);
     if (before === undefined || same(theirs, before) || same(theirs, after)) return fill(elsewhere);
-    if (!typed) return fill(elsewhere, "Changed elsewhere.");
+    if (!edited) return fill(elsewhere, "Changed elsewhere.");
     const accept = () => {
       set(theirs, true);
       fill(elsewhere);
@@ -83,7 +83,7 @@ function labelled(path, label, control, { hint, placeholder, mono }) {
   }
 
   /** `inside` is a place within the value, such as a key of its JSON. */
-  function complain(sentence, inside = "") {
+  function showError(sentence, inside = "") {
     if (node.closest("[hidden]")) return false;
     if (/\D/.test(inside)) sentence = `${inside}: ${sentence}`;
     Object.assign(error, { hidden: false, textContent: `${error.textContent} ${sentence}`.trim() });
@@ -91,7 +91,7 @@ function labelled(path, label, control, { hint, placeholder, mono }) {
     return true;
   }
 
-  return { node: Object.assign(node, { input, read }), read, entered, restore, complain };
+  return { node: Object.assign(node, { input, read }), read, entered, restore, showError };
 }
 
 /** The fields of one document. */
@@ -102,15 +102,18 @@ export class Fields {
     this.source = source;
   }
 
-  /** A field that is `needed` is written even if untouched. Emptying one that `leads` drops the object that it is in. */
-  add(path, label, control, { needed, leads, ...options } = {}) {
+  /**
+   * A field is saved if it was changed, or if `saveIf()` is true. Emptying one that has `dropsParent` removes the whole
+   * object that it is in.
+   */
+  add(path, label, control, { saveIf, dropsParent, ...options } = {}) {
     const field = labelled(path, label, control(valueAt(this.source, path), options), options);
     const initially = field.entered();
-    const changed = () => needed || !same(field.entered(), initially);
-    return this.adopt(path, { ...field, leads, secret: options.secret, changed });
+    const changed = () => saveIf?.() || !same(field.entered(), initially);
+    return this.adopt(path, { ...field, dropsParent, secret: options.secret, changed });
   }
 
-  /** A field with a layout of its own: `{ node, read, changed, complain, entered, restore }`. */
+  /** A field with a layout of its own: `{ node, read, changed, showError, entered, restore }`. */
   adopt(path, field) {
     this.#fields.push({ path, ...field });
     return field.node;
@@ -126,7 +129,7 @@ export class Fields {
       const place = field.path.split(".");
       const value = readAt(place, field.read);
       write(target, place, value);
-      if (field.leads && value === null) emptied.push(place.slice(0, -1));
+      if (field.dropsParent && value === null) emptied.push(place.slice(0, -1));
     }
     for (const place of emptied) write(target, place, null);
     return target;
@@ -137,17 +140,17 @@ export class Fields {
     return Object.fromEntries(this.#fields.filter((each) => !each.secret).map((each) => [each.path, each.entered()]));
   }
 
-  /** Makes here the changes between two results of `entered`, and marks each field that differs from the first. */
+  /** Applies the changes between two results of `entered`, and marks each field that was changed elsewhere. */
   restore(before, after) {
     const theirs = this.entered(); // read first, since setting one field may reset the next
     for (const { path, restore } of this.#fields) {
-      if (own(after, path) !== undefined) restore(own(before, path), after[path], theirs[path]);
+      if (ownValue(after, path) !== undefined) restore(ownValue(before, path), after[path], theirs[path]);
     }
   }
 
   /** False if the sentence is about none of these fields. */
-  complain(sentence, path) {
+  showError(sentence, path) {
     const named = path && this.#fields.find((each) => within(path, each.path) || within(each.path, path));
-    return Boolean(named && named.complain(sentence, path.slice(named.path.length + 1)));
+    return Boolean(named && named.showError(sentence, path.slice(named.path.length + 1)));
   }
 }

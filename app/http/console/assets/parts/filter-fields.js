@@ -71,8 +71,8 @@ export function filterFields(fields, provider, providers) {
     changed: () =>
       others.changed() || events().fields.changed || Boolean(stored && provider.read() !== trigger.provider),
     entered: () => ({ provider: provider.read(), events: events().fields.entered(), others: others.entered() }),
-    complain: (sentence, at) =>
-      others.complain(sentence, at) || (at !== "" && events().fields.complain(sentence, "values")),
+    showError: (sentence, at) =>
+      others.showError(sentence, at) || (at !== "" && events().fields.showError(sentence, "values")),
     read,
     restore,
   });

@@ -1,5 +1,6 @@
-// Forms. They judge nothing: the API's sentence is put beside the field that it names.
+// Forms. The API validates them, and each of its errors is shown beside its field.
 import { fill, h } from "../lib/dom.js";
+import { allOf } from "../lib/format.js";
 import { Fields } from "./fields.js";
 import { keepTyping } from "./unsaved.js";
 import { busy, button, dialog } from "./widgets.js";
@@ -11,9 +12,17 @@ export function unfold(node) {
   for (let each = node.closest("details"); each; each = each.parentElement.closest("details")) each.open = true;
 }
 
+const labelOf = (control) => (control.labels?.[0] ?? control.querySelector("legend")).textContent;
+
+/** Names the invalid controls if there are several, since only the first is scrolled into view. */
+function summarise(invalid, unplaced) {
+  const marked = invalid.length > 1 && `Check ${allOf(new Set(invalid.map(labelOf)))}.`;
+  return [marked, ...unplaced.map(({ field, message }) => `${field.join(".")}: ${message}`)].filter(Boolean).join(" ");
+}
+
 /**
- * `fieldsets` gives the `Fields` now on show. `save` is given the button that was pressed. With `keep: { name, fields }`,
- * what is typed into those fields is kept under that name until it has been saved.
+ * `fieldsets` gives the `Fields` now on show. `save` is given the button that was pressed. With
+ * `keep: { name, fields }`, what is typed into those fields is kept under that name until it has been saved.
  */
 export function form(fieldsets, save, content, actions, { keep } = {}) {
   const general = h("div.notice.error", { role: "alert", hidden: true, tabIndex: -1 });
@@ -38,7 +47,7 @@ export function form(fieldsets, save, content, actions, { keep } = {}) {
     busy(node, () => send(event.submitter));
   }
 
-  // Only once the answer is in, or the buttons would move under the pointer.
+  // Called only after the reply, since clearing them moves the buttons.
   function clearErrors() {
     for (const each of [general, ...node.querySelectorAll("p.error")])
       Object.assign(each, { hidden: true, textContent: "" });
@@ -46,24 +55,25 @@ export function form(fieldsets, save, content, actions, { keep } = {}) {
   }
 
   function explain(error) {
-    const place = ({ field, message }) => fieldsets().some((fields) => fields.complain(message, field.join(".")));
-    const placed = error.errors?.map(place) ?? [];
-    general.hidden = placed.length > 0 && placed.every(Boolean);
-    fill(general, error.message, error.remedy);
+    const place = ({ field, message }) => fieldsets().some((fields) => fields.showError(message, field.join(".")));
+    const unplaced = error.errors?.filter((each) => !place(each)) ?? [];
     const wrong = [...node.querySelectorAll("[aria-invalid]")];
+    const sentences = wrong.length ? summarise(wrong, unplaced) : error.message;
+    general.hidden = !sentences;
+    fill(general, sentences, error.action);
     wrong.forEach(unfold);
     const first = wrong[0] ?? general;
     first.focus();
     (first.closest(".field")?.querySelector("p.error") ?? first).scrollIntoView({ block: "nearest" });
   }
 
-  return Object.assign(node, { clearErrors });
+  return Object.assign(node, { clearErrors, explain });
 }
 
 export const submit = (label, kind = "primary", value = null) => h(`button.button.${kind}`, { value }, label);
 export const columns = (...fields) => h("div.columns", fields);
 
-/** A dialog with a short form. `layout` is given the `Fields`, and `save` what was entered. `keep` is a name, as above. */
+/** A dialog with a short form. `layout` gets the `Fields`, and `save` the result. `keep` names unsaved typing. */
 export function formDialog(title, label, source, layout, save, { keep } = {}) {
   const fields = new Fields(source);
   dialog(title, (close) => {
@@ -76,8 +86,8 @@ export function formDialog(title, label, source, layout, save, { keep } = {}) {
   });
 }
 
-/** Resolves to whether the person goes on. */
-export function confirmed(title, consequences, label) {
+/** Resolves to whether the person confirms. */
+export function confirmed(title, warning, label) {
   return new Promise((resolve) => {
     const actions = h("div.actions.end");
     dialog(title, (close) => {
@@ -85,7 +95,7 @@ export function confirmed(title, consequences, label) {
         resolve(true);
         close();
       };
-      return [consequences, fill(actions, button("Go back", close), button(label, goOn, "danger"))];
+      return [warning, fill(actions, button("Go back", close), button(label, goOn, "danger"))];
     });
     actions.closest("dialog").addEventListener("close", () => resolve(false));
   });

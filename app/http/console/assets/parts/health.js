@@ -1,5 +1,5 @@
 // The warning that every page shows while the service itself is in trouble.
-import { own } from "../lib/api.js";
+import { consoleApi } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { every } from "../lib/live.js";
 
@@ -16,11 +16,13 @@ function inWords({ concerns, dispatched }) {
   return sentences.join(" ");
 }
 
-/** It lies over the bottom edge of the window, so that its coming and going moves nothing. */
+const unknown = (error) => `The service's health is unknown. ${error.message}`;
+
+/** It overlays the bottom of the window, so showing it shifts nothing. */
 export function healthWarning() {
   const node = h("p.health.warning", { role: "status" });
   async function check() {
-    const text = await own.get("/health").then(inWords, (error) => `The service's health is unknown. ${error.message}`);
+    const text = await consoleApi.get("/health").then(inWords, unknown);
     if (text !== node.textContent) node.textContent = text; // or a screen reader would say it again
   }
   check();

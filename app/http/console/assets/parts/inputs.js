@@ -8,12 +8,12 @@ export async function publishedVersion({ id, version }) {
   return version ? api.get(`${versions}/${version}`) : (await api.get(versions, { limit: 1 }))[0];
 }
 
-/** Adds `inputs.NAME` for each input that is `declared`. One that is left blank is left out, and so takes its default. */
+/** Adds a field `inputs.NAME` for each declared input. A blank one is not sent, and so takes its default. */
 export const inputFields = (fields, declared) =>
-  Object.entries(declared).map(([name, { description, required, default: usual = null }]) =>
+  Object.entries(declared).map(([name, { description, required, default: fallback = null }]) =>
     fields.add(`inputs.${name}`, name, anything, {
-      like: usual,
-      placeholder: typeof (usual ?? "") === "string" ? usual : JSON.stringify(usual),
-      hint: [required && usual === null && "Required.", description].filter(Boolean).join(" "),
+      like: fallback,
+      placeholder: typeof (fallback ?? "") === "string" ? fallback : JSON.stringify(fallback),
+      hint: [required && fallback === null && "Required.", description].filter(Boolean).join(" "),
     }),
   );

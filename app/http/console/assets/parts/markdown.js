@@ -1,5 +1,5 @@
 // The one place where text becomes markup. The service renders it, with raw HTML off.
-import { own } from "../lib/api.js";
+import { consoleApi } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 
 const rules = { createHTML: (html) => html };
@@ -15,7 +15,7 @@ export function markdown(text = "") {
 
   async function render() {
     due = false;
-    const { html } = await own.ask("/markdown", { text }).catch(() => ({}));
+    const { html } = await consoleApi.query("/markdown", { text }).catch(() => ({}));
     if (html) node.innerHTML = policy.createHTML(html);
     else fill(node, h("p.verbatim", text));
   }

@@ -1,7 +1,7 @@
-// Makes the changes that someone typed into a list, in that list as it is now.
+// A three-way merge of lists: applies unsaved edits to a list that may have changed elsewhere.
 import { same } from "./fields.js";
 
-/** The items of `first` in its order, and each other item of `second` after the one that it follows there. */
+/** Inserts into `first` the items that only `second` has, each after its predecessor in `second`. */
 function interleave(first, second) {
   const all = [...first];
   second.forEach((each, index) => all.includes(each) || all.splice(all.indexOf(second[index - 1]) + 1, 0, each));
@@ -18,11 +18,11 @@ export function mergeItems(before, after, current, { named, make }) {
   const takeIf = (fits) => take([...unmatched].find(fits));
   const placeOf = (state) => old.findIndex((each) => each.origin.key === state.origin.key);
 
-  // Items have no ids. They are known by name, and one that was renamed elsewhere by its place.
+  // Items have no ids, so they are matched by name, and failing that by position.
   const matches = old
     .map((was) => takeIf((entry) => entry.name() === was.fields[named]))
     .map((found, index) => found ?? take(current[index]));
-  // An `origin` is shared with all that the repeater has given out, so this gives the item one key in all of it.
+  // Every snapshot of the repeater shares the `origin` object, so this updates the key in all of them.
   matches.forEach((entry, index) => entry && (entry.origin.key = old[index].origin.key));
 
   const typed = after.flatMap((state) => {

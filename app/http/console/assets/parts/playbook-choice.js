@@ -1,24 +1,34 @@
-// Choosing a playbook from a list, and perhaps pinning its version.
-import { api } from "../lib/api.js";
+// References to playbooks: showing one, choosing one from a list, and pinning its version.
+import { api, path } from "../lib/api.js";
+import { link } from "../lib/router.js";
 import { choice, number } from "./controls.js";
 
-const A_PAGE = 500;
+const PAGE_SIZE = 500;
 
-/** By id, the names of those that the owner's tasks can run. Two of one name are told apart by their ids. */
+/** Falls back on the id, since the playbook may have been deleted. */
+export const playbookName = ({ id }) =>
+  api.get(path`/playbooks/${id}`).then(
+    ({ name }) => name,
+    () => id,
+  );
+
+export const playbookLink = ({ id, version }, name) => link(path`/playbooks/${id}`, name, version && ` v${version}`);
+
+/** The names, by id, of the owner's published playbooks. A name that is not unique includes the id. */
 export async function publishedPlaybooks(owner) {
   const all = [];
-  for (let page; !page || page.length === A_PAGE; all.push(...page)) {
-    page = await api.get("/playbooks", { limit: A_PAGE, cursor: all.at(-1)?.id });
+  for (let page; !page || page.length === PAGE_SIZE; all.push(...page)) {
+    page = await api.get("/playbooks", { limit: PAGE_SIZE, cursor: all.at(-1)?.id });
   }
   const usable = all.filter((each) => each.latest_version && each.owner_id.toLowerCase() === owner?.toLowerCase());
   const isUnique = (name) => usable.filter((each) => each.name === name).length === 1;
   return Object.fromEntries(usable.map(({ id, name }) => [id, isUnique(name) ? name : `${name} (${id})`]));
 }
 
-/** The two fields of the reference at `path`. A pin belongs to its playbook, and is back when that is chosen again. */
-export function playbookChoice(fields, path, [label, versionLabel], choices) {
-  const playbook = fields.add(`${path}.id`, label, choice, { choices, leads: true });
-  const version = fields.add(`${path}.version`, versionLabel, number, { placeholder: "Latest" });
+/** The id and version fields of the reference at `at`. Each playbook remembers its pinned version. */
+export function playbookChoice(fields, at, [label, versionLabel], choices) {
+  const playbook = fields.add(`${at}.id`, label, choice, { choices, dropsParent: true });
+  const version = fields.add(`${at}.version`, versionLabel, number, { placeholder: "Latest" });
   const pins = new Map();
   let last = playbook.read();
   version.hidden = !last;

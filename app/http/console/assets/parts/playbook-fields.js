@@ -1,7 +1,7 @@
 // The fields of a playbook's draft.
 import { h } from "../lib/dom.js";
 import { anything, checkbox, json, number, paragraph, text } from "./controls.js";
-import { mistake } from "./fields.js";
+import { fieldError } from "./fields.js";
 import { columns, Fields } from "./form.js";
 import { playbookChoice } from "./playbook-choice.js";
 import { repeater } from "./repeater.js";
@@ -11,22 +11,22 @@ export const freshStep = () => ({ name: "", prompt: "" });
 
 /** A gate is an object or nothing, so its box and its details are one field of the step. */
 function gate(step) {
-  const own = new Fields({ gated: Boolean(step.source.approval), ...step.source.approval });
-  const box = own.add("gated", "Ask for approval first", checkbox);
+  const fields = new Fields({ gated: Boolean(step.source.approval), ...step.source.approval });
+  const box = fields.add("gated", "Ask for approval first", checkbox);
   const details = columns(
-    own.add("message", "Question for the approver", paragraph, { lines: 2 }),
-    own.add("ttl_seconds", "Expires after (seconds)", number),
+    fields.add("message", "Question for the approver", paragraph, { lines: 2 }),
+    fields.add("ttl_seconds", "Expires after (seconds)", number),
   );
   box.input.onchange = () => (details.hidden = !box.read());
   box.input.onchange();
   return step.adopt("approval", {
     node: [box, details],
-    changed: () => own.changed,
-    entered: () => own.entered(),
-    restore: (before, after) => own.restore(before, after),
-    complain: (sentence, at) => own.complain(sentence, at || "gated"),
+    changed: () => fields.changed,
+    entered: () => fields.entered(),
+    restore: (before, after) => fields.restore(before, after),
+    showError: (sentence, at) => fields.showError(sentence, at || "gated"),
     read() {
-      const { gated, ...approval } = own.applyTo();
+      const { gated, ...approval } = fields.applyTo();
       return gated ? approval : null;
     },
   });
@@ -62,19 +62,19 @@ function declaredInputs(declared = {}) {
   let names = Object.keys(declared);
   function pack(all) {
     names = all.map((each) => each.name);
-    const twin = names.findIndex((name, index) => names.indexOf(name) < index);
-    if (twin >= 0) throw mistake("An earlier input has this name.", twin, "name");
+    const duplicate = names.findIndex((name, index) => names.indexOf(name) < index);
+    if (duplicate >= 0) throw fieldError("An earlier input has this name.", duplicate, "name");
     return Object.fromEntries(all.map(({ name, ...input }) => [name, input]));
   }
   const list = repeater(
     Object.entries(declared).map(([name, input]) => ({ name, ...input })),
     { noun: "input", named: "name", fresh: () => ({ name: "" }), layout: inputLayout, pack },
   );
-  function complain(sentence, at) {
+  function showError(sentence, at) {
     const index = names.findIndex((name) => `${at}.`.startsWith(`${name}.`));
-    return list.complain(sentence, index < 0 ? at : index + at.slice(names[index].length));
+    return list.showError(sentence, index < 0 ? at : index + at.slice(names[index].length));
   }
-  return { ...list, complain };
+  return { ...list, showError };
 }
 
 export function playbookFields(fields, agents, playbooks) {

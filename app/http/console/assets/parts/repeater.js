@@ -2,7 +2,7 @@
 import { fill, h } from "../lib/dom.js";
 import { randomKey } from "../lib/idempotency.js";
 import { refill } from "../lib/live.js";
-import { sentenceCase } from "../lib/words.js";
+import { sentenceCase } from "../lib/format.js";
 import { Fields, readAt, same } from "./fields.js";
 import { mergeItems } from "./merge-items.js";
 import { button } from "./widgets.js";
@@ -46,7 +46,7 @@ export function repeater(items, { noun, named, fresh, layout, ordered, pack = (a
     if (neighbour) arrange(entries.map((each) => (each === moved ? neighbour : each === neighbour ? moved : each)));
   }
 
-  // The row that says so takes the place of the button and its focus, so a second press finds nothing to act on.
+  // The Undo row takes the button's place and its focus, so a second press removes nothing more.
   function remove(gone) {
     function undo() {
       gone.removed = null;
@@ -74,10 +74,10 @@ export function repeater(items, { noun, named, fresh, layout, ordered, pack = (a
     draw();
   }
 
-  function complain(sentence, path = "") {
+  function showError(sentence, path = "") {
     const [index, ...deeper] = path.split(".");
     const fields = kept()[index]?.fields;
-    return Boolean(fields?.complain(sentence, deeper.join(".")) || fields?.complain(sentence, named));
+    return Boolean(fields?.showError(sentence, deeper.join(".")) || fields?.showError(sentence, named));
   }
 
   const initially = entered();
@@ -88,6 +88,6 @@ export function repeater(items, { noun, named, fresh, layout, ordered, pack = (a
     read: () => pack(kept().map((each, index) => readAt([index], () => each.fields.applyTo()))),
     entered,
     restore,
-    complain,
+    showError,
   };
 }

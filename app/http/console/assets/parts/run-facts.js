@@ -1,11 +1,12 @@
 // What a run's page says of the run, beside its output.
 import { api, path } from "../lib/api.js";
-import { spelledOut } from "../lib/deceptive.js";
+import { revealControlCharacters } from "../lib/control-characters.js";
 import { h } from "../lib/dom.js";
 import { link } from "../lib/router.js";
-import { duration, exactly, secondsTaken, sentenceCase, withoutAdvice } from "../lib/words.js";
+import { exactTime, withoutAdvice } from "../lib/format.js";
+import { playbookLink } from "./playbook-choice.js";
 import { wasDismissed } from "./review.js";
-import { runLink } from "./runs.js";
+import { runLink, timeTaken, triggerOf } from "./runs.js";
 import { card, code, disclosure, external, facts, lazyDisclosure, notice, padded } from "./widgets.js";
 
 const HOOKS = {
@@ -19,14 +20,13 @@ const HOOKS = {
   stop_agent: "stopping the agent",
 };
 
-export const runFacts = (run, temporal) =>
+export const runFacts = (run, playbookName, temporal) =>
   facts({
     Owner: run.owner_id,
-    Trigger: run.trigger && [sentenceCase(run.trigger), run.requested_by && `, by ${run.requested_by}`],
-    [run.trigger && !run.attempts.length ? "Queued" : "Started"]: exactly(run.started_at),
-    Took: duration(secondsTaken(run)),
-    Playbook:
-      run.playbook && link(path`/playbooks/${run.playbook.id}`, run.playbook.id, ` v${run.playbook.version ?? "?"}`),
+    Trigger: run.trigger && [triggerOf(run), run.requested_by && `, by ${run.requested_by}`],
+    [run.trigger && !run.attempts.length ? "Queued" : "Started"]: exactTime(run.started_at),
+    Took: timeTaken(run),
+    Playbook: run.playbook && playbookLink(run.playbook, playbookName),
     Follows: runLink(run.parent_run_id),
     "Replaced by": runLink(run.superseded_by),
     Temporal: temporal && external(temporal + path`/workflows/task-${run.task_id}`, "Workflow", "link"),
@@ -43,7 +43,7 @@ function reason(run) {
 
 function failedHooks({ failed_hooks: failed, hooks_due_at: due }) {
   const what = failed.map((hook) => HOOKS[hook] ?? hook).join(", ");
-  const next = due ? `It is tried again at ${exactly(due)}.` : "It has been given up.";
+  const next = due ? `It is tried again at ${exactTime(due)}.` : "It has been given up.";
   return what && notice("warning", `What should follow from this run has failed: ${what}. ${next}`);
 }
 
@@ -64,7 +64,7 @@ export function deliveryCard({ task_id: task, delivery }) {
     const kept = body === null ? h("p.muted", "The body has expired.") : code(body);
     return [Object.keys(headers).length > 0 && code(headers), kept];
   }
-  const named = facts({ Received: exactly(delivery.received_at), Source: delivery.source, Event: delivery.event });
+  const named = facts({ Received: exactTime(delivery.received_at), Source: delivery.source, Event: delivery.event });
   const log = link(path`/tasks/${task}/deliveries`, "Delivery log");
-  return spelledOut(card("Delivery", padded(named, lazyDisclosure("Headers and body", content)), log));
+  return revealControlCharacters(card("Delivery", padded(named, lazyDisclosure("Headers and body", content)), log));
 }

@@ -2,7 +2,7 @@
 import { h } from "../lib/dom.js";
 import { debounced } from "../lib/live.js";
 import { remember } from "../lib/router.js";
-import { sentenceCase } from "../lib/words.js";
+import { sentenceCase } from "../lib/format.js";
 import { picker } from "./widgets.js";
 
 const STATES = ["queued", "running", "waiting_approval", "success", "failed", "needs_review", "skipped", "cancelled"];
@@ -10,7 +10,7 @@ const NAMES = ["search", "task", "state", "from", "to"];
 
 export const filtersIn = (query) => Object.fromEntries(NAMES.map((name) => [name, query.get(name) ?? ""]));
 
-/** A date stands for a whole day where the person is. A link can give an exact time in its place. */
+/** A date means a whole local day. A link can give an exact time instead. */
 function instant(text, daysLater = 0) {
   const exact = text.includes("T");
   const date = new Date(exact ? text : `${text}T00:00`);

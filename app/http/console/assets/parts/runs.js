@@ -2,34 +2,46 @@
 import { api, path } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { link } from "../lib/router.js";
-import { duration, secondsTaken, sentenceCase, when, withoutAdvice } from "../lib/words.js";
+import { duration, sentenceCase, when, withoutAdvice } from "../lib/format.js";
 import { pagedList } from "./paged.js";
 import { asQuery, filterControls, filtersIn } from "./run-filters.js";
 import { badge, empty } from "./widgets.js";
 
-const SHORTEST_SEARCH = 4;
+const MIN_SEARCH_LENGTH = 4;
 const PREVIEW_CHARACTERS = 500;
+// Rules and the lines under tables' headings; the marks of headings, lists and quotes; emphasis and code.
+const MARKDOWN_MARKS = /^[ |:-]+$|^(#+|-|>) |[*`]/gm;
 
 export const isFinished = (run) => !["pending", "running"].includes(run.status);
 export const runLink = (id) => id && link(path`/runs/${id}`, id.slice(0, 8));
+export const triggerOf = (run) => (run.follow_up_text ? "Follow-up" : sentenceCase(run.trigger ?? "–"));
 
-/** One line of the run's words, without the marks of Markdown. */
-function gist({ error, response_preview: preview, follow_up_text: question }) {
+/** Time spent with the agent, without waits. A running run has none, since its current call is not counted yet. */
+export function timeTaken({ state, finished_at: finished, running_seconds: seconds }) {
+  if (!seconds || state === "running") return "–";
+  return finished ? duration(seconds) : `${duration(seconds)} so far`;
+}
+
+const plainText = (markdown) => markdown.replace(MARKDOWN_MARKS, "").replace(/^\||\|$/gm, "").replaceAll("|", " · ");
+
+/** The run's error, answer or question, as one line. */
+function subtitle({ error, response_preview: preview, follow_up_text: question }) {
   const cut = !error && preview?.length >= PREVIEW_CHARACTERS ? "…" : "";
-  return (withoutAdvice(error) ?? preview ?? question ?? "").replace(/^(#+|-) |[*`]/gm, "") + cut;
+  return withoutAdvice(error) ?? plainText(preview ?? question ?? "") + cut;
 }
 
 export function runColumns({ named = true } = {}) {
   const open = (run, label) => link(path`/runs/${run.run_id}`, label);
+  const shortId = (run) => run.run_id.slice(0, 8);
   const summary = (run) =>
     named
-      ? [h("div.name", open(run, run.task_name)), h("div.gist", h("code", run.run_id.slice(0, 8)), " ", gist(run))]
-      : h("div.line", open(run, gist(run) || `Run ${run.run_id.slice(0, 8)}`));
+      ? [h("div.name", open(run, run.task_name)), h("div.subtitle", h("code", shortId(run)), " ", subtitle(run))]
+      : h("div.line", open(run, subtitle(run) || `Run ${shortId(run)}`));
   return [
     ["State", (run) => badge(run.state), "state"],
     [named ? "Task" : "Result", summary],
-    ["Trigger", (run) => sentenceCase(run.trigger ?? "–"), "wide short muted"],
-    ["Took", (run) => duration(secondsTaken(run)), "wide short number muted"],
+    ["Trigger", triggerOf, "wide short muted"],
+    ["Took", timeTaken, "wide short number muted"],
     ["Started", (run) => when(run.started_at), "short number muted"],
   ];
 }
@@ -37,9 +49,9 @@ export function runColumns({ named = true } = {}) {
 /** The history at `url`, and the controls that filter it. `tasks` promises the choices for a filter by task. */
 export async function runHistory({ signal, query }, url, { named, advice, tasks }) {
   const filters = filtersIn(query);
-  const tooShort = () => filters.search.trim() && filters.search.trim().length < SHORTEST_SEARCH;
+  const tooShort = () => filters.search.trim() && filters.search.trim().length < MIN_SEARCH_LENGTH;
   function nothing() {
-    if (tooShort()) return empty("Type more of the id", `At least its first ${SHORTEST_SEARCH} characters.`);
+    if (tooShort()) return empty("Type more of the id", `At least its first ${MIN_SEARCH_LENGTH} characters.`);
     if (Object.values(filters).some(Boolean)) return empty("No run matches", "Change or clear a filter.");
     return empty("No runs yet", advice);
   }

@@ -1,18 +1,18 @@
 // A run's steps and attempts, filled in from its events.
 import { fill, h } from "../lib/dom.js";
-import { duration, secondsTaken, withoutAdvice } from "../lib/words.js";
+import { duration, withoutAdvice } from "../lib/format.js";
 import { decisionRecord } from "./approval.js";
 import { markdown } from "./markdown.js";
 import { badge, code, notice, tone } from "./widgets.js";
 
-class Attempt {
+class AttemptView {
   #summary = h("summary");
   #output = h("div.output");
   #error = h("div");
   #tools = new Map();
   #passage = null;
   #described;
-  said = "";
+  text = "";
 
   constructor(open) {
     this.node = h("details.attempt", { open }, this.#summary, this.#output, this.#error);
@@ -23,13 +23,14 @@ class Attempt {
     const text = JSON.stringify(attempt);
     if (text === this.#described) return;
     this.#described = text;
-    const took = secondsTaken(attempt) && h("span.muted", duration(secondsTaken(attempt)));
+    const { finished_at: finished, running_seconds: seconds } = attempt;
+    const took = finished && seconds > 0 && h("span.muted", duration(seconds));
     fill(this.#summary, `Attempt ${attempt.number}`, badge(attempt.state), took);
     fill(this.#error, attempt.error && notice("error", withoutAdvice(attempt.error)));
   }
 
-  say({ text }) {
-    this.said += text;
+  addText({ text }) {
+    this.text += text;
     this.#passage ??= this.#output.appendChild(markdown());
     this.#passage.add(text);
   }
@@ -55,7 +56,7 @@ export class Transcript {
   #steps = [];
   #attempts = [];
   #outlined = [];
-  #announced = 0; // how many attempts the run has told of. A run of CAIPE's has output, but none.
+  #reported = 0; // how many attempts the events have named; CAIPE's runs have output but no attempts
   open = true; // whether attempts are drawn unfolded
 
   /** From the run's document, which also knows the steps that have not begun. */
@@ -73,29 +74,29 @@ export class Transcript {
     this.#outlined = run.attempts;
   }
 
-  /** Whether the last attempt's output has all of this. It is a copy, which can have gaps. */
+  /** Whether the last attempt's live output, which can have gaps, holds the whole answer. */
   has(answer) {
     const bare = (text) => text.replace(/\s/g, "");
-    return bare(this.#attempts.at(-1)?.said ?? "").includes(bare(answer));
+    return bare(this.#attempts.at(-1)?.text ?? "").includes(bare(answer));
   }
 
   get handlers() {
     return {
       state: (event) => this.#keepFirst(event.attempts),
       attempt: (event) => {
-        this.#announced = Math.max(this.#announced, event.attempt + 1);
+        this.#reported = Math.max(this.#reported, event.attempt + 1);
         this.#attempt(event).describe(this.#outlined[event.attempt] ?? event);
       },
-      text: (event) => this.#attempt(event).say(event),
+      text: (event) => this.#attempt(event).addText(event),
       tool_start: (event) => this.#attempt(event).callTool(event),
       tool_end: (event) => this.#attempt(event).endTool(event),
     };
   }
 
-  /** An attempt that never reached the agent is taken back. */
+  /** The service removes an attempt that never reached the agent. */
   #keepFirst(count) {
-    if (count < this.#announced) this.#attempts.splice(count).forEach((each) => each.node.remove());
-    this.#announced = count;
+    if (count < this.#reported) this.#attempts.splice(count).forEach((each) => each.node.remove());
+    this.#reported = count;
   }
 
   #step(index) {
@@ -107,7 +108,7 @@ export class Transcript {
   }
 
   #attempt({ attempt: index, step = 0 }) {
-    if (!this.#attempts[index]) this.#step(step).node.append((this.#attempts[index] = new Attempt(this.open)).node);
+    if (!this.#attempts[index]) this.#step(step).node.append((this.#attempts[index] = new AttemptView(this.open)).node);
     return this.#attempts[index];
   }
 }

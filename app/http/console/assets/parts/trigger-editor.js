@@ -7,7 +7,7 @@ import { guideFor } from "./providers.js";
 import { SHARED, TRIGGERS } from "./trigger-fields.js";
 import { notice } from "./widgets.js";
 
-const OF_A_WEBHOOK = {
+const WEBHOOK_LOSSES = {
   has_secret: "its signing secret, which cannot be recovered",
   filter: "its filter",
   dedup_header: "its deduplication header",
@@ -26,7 +26,7 @@ export function losses(stored, edited, providers) {
     const issued = providers[edited.provider]?.issues_secret;
     const hasNone = (trigger) => !(trigger.has_secret || trigger.secret_name || trigger.client_id);
     return [
-      moved && stored.has_secret && (issued || edited.provider === "standard") && OF_A_WEBHOOK.has_secret,
+      moved && stored.has_secret && (issued || edited.provider === "standard") && WEBHOOK_LOSSES.has_secret,
       moved && eventCondition(stored, providers) && `its choice of ${guideFor(stored.provider).label} events`,
       !issued &&
         hasNone(stored) &&
@@ -35,7 +35,7 @@ export function losses(stored, edited, providers) {
     ].filter(Boolean);
   }
   const [had, has] = [stored, edited].map(({ type }) => TRIGGERS[type].shares);
-  const gone = { ...(isWebhook && OF_A_WEBHOOK), ...(had !== has && SHARED[had]?.keys) };
+  const gone = { ...(isWebhook && WEBHOOK_LOSSES), ...(had !== has && SHARED[had]?.keys) };
   return [
     isWebhook && "its URL, so that deliveries are refused",
     ...Object.entries(gone).map(([key, words]) => isSet(stored[key]) && words),
@@ -44,11 +44,11 @@ export function losses(stored, edited, providers) {
 
 export const lossList = (lost) => h("ul.losses", ...lost.map((each) => h("li", each)));
 
-/** `wanted` is the kind to begin with where none is `stored`. `context` is `{ providers, taskId }`. */
-export function triggerEditor(stored, wanted, context) {
-  const own = new Fields({ type: stored?.type ?? (Object.hasOwn(TRIGGERS, wanted) ? wanted : "cron") });
+/** `initialType` is the kind to begin with where none is `stored`. `context` is `{ providers, taskId }`. */
+export function triggerEditor(stored, initialType, context) {
+  const selector = new Fields({ type: stored?.type ?? (Object.hasOwn(TRIGGERS, initialType) ? initialType : "cron") });
   const choices = Object.fromEntries(Object.entries(TRIGGERS).map(([type, { label }]) => [type, label]));
-  const kind = own.add("type", "Trigger", segments, { choices });
+  const kind = selector.add("type", "Trigger", segments, { choices });
   const [body, made] = [h("div.stack"), {}];
 
   function start(type) {
@@ -68,13 +68,18 @@ export function triggerEditor(stored, wanted, context) {
   const read = () => parts().reduce((trigger, { fields }) => fields.applyTo(trigger), { ...start(kind.read()) });
 
   function restore(before, after) {
-    own.restore(before, after);
+    selector.restore(before, after);
     for (const { name, fields } of parts(after.type)) fields.restore(before?.[name], after[name]);
   }
 
-  /** What is wrong with the trigger as a whole goes beside its first field. */
-  const complain = (sentence, at) =>
-    parts().some(({ fields }) => fields.complain(sentence, at || Object.keys(fields.entered())[0]));
+  /** An error in the trigger as a whole goes beside its first field that is filled in. */
+  function showError(sentence, at) {
+    return parts().some(({ fields }) => {
+      const entered = Object.entries(fields.entered());
+      const [first] = entered.find(([, value]) => value && value !== "0") ?? entered[0] ?? [];
+      return fields.showError(sentence, at || first);
+    });
+  }
 
   kind.input.onchange = () => {
     const lost = kind.read() === stored?.type ? [] : losses(stored, start(kind.read()), context.providers);
@@ -89,12 +94,12 @@ export function triggerEditor(stored, wanted, context) {
   kind.input.onchange();
   return {
     node: [kind, body],
-    changed: () => !stored || own.changed || parts().some((each) => each.fields.changed),
+    changed: () => !stored || selector.changed || parts().some((each) => each.fields.changed),
     entered: () => ({
-      ...own.entered(),
+      ...selector.entered(),
       ...Object.fromEntries(parts().map((each) => [each.name, each.fields.entered()])),
     }),
-    complain,
+    showError,
     read,
     restore,
   };

@@ -2,6 +2,7 @@
 import { api } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { debounced } from "../lib/live.js";
+import { sentenceCase } from "../lib/format.js";
 import { choice, json, names, number, text } from "./controls.js";
 import { filterFields } from "./filter-fields.js";
 import { columns } from "./form.js";
@@ -12,18 +13,18 @@ const TIME = { weekday: "short", day: "numeric", month: "short", hour: "numeric"
 
 function preview(schedule, zone, taskId) {
   const node = h("div.preview", { role: "status" });
-  const asked = () => ({ schedule: schedule.read(), timezone: zone.read(), count: 4, task_id: taskId });
+  const request = () => ({ schedule: schedule.read(), timezone: zone.read(), count: 4, task_id: taskId });
 
   async function update() {
-    const question = asked();
-    const answer = await api.ask("/schedules/preview", question).catch((error) => ({ problem: error.message }));
-    if (JSON.stringify(question) !== JSON.stringify(asked())) return;
+    const sent = request();
+    const reply = await api.query("/schedules/preview", sent).catch((error) => ({ problem: error.message }));
+    if (JSON.stringify(sent) !== JSON.stringify(request())) return;
     // The clock in the schedule's own zone is in the text, before the offset.
     const clock = (at) => new Date(`${at.slice(0, 19)}Z`).toLocaleString([], { ...TIME, timeZone: "UTC" });
     fill(node, [
-      answer.description && h("strong", answer.description),
-      answer.times && h("ul", ...answer.times.map((at) => h("li", clock(at)))),
-      answer.problem && h("p.problem", answer.problem),
+      reply.description && h("strong", reply.description),
+      reply.times && h("ul", ...reply.times.map((at) => h("li", clock(at)))),
+      reply.problem && h("p.problem", reply.problem),
     ]);
   }
 
@@ -48,12 +49,17 @@ function cron(fields, { taskId }) {
   return [columns(schedule, zone), preview(schedule, zone, taskId)];
 }
 
-const interval = (fields) =>
-  columns(
-    fields.add("hours", "Hours", number),
-    fields.add("minutes", "Minutes", number),
-    fields.add("seconds", "Seconds", number),
+/** Shows 1800 seconds as 30 minutes. The three fields are therefore saved together, or not at all. */
+function interval(fields) {
+  const { hours, minutes, seconds } = fields.source;
+  const total = 3600 * (hours ?? 0) + 60 * (minutes ?? 0) + (seconds ?? 0);
+  const shown = { hours: Math.floor(total / 3600), minutes: Math.floor(total / 60) % 60, seconds: total % 60 };
+  const saveIf = () => units.some(({ input }) => input.value !== String(shown[input.name] || ""));
+  const units = Object.entries(shown).map(([name, count]) =>
+    fields.add(name, sentenceCase(name), () => number(count || null), { saveIf }),
   );
+  return columns(units);
+}
 
 const rules = (fields) =>
   disclosure("Condition, mappings, debounce and rate limit", [
@@ -70,14 +76,14 @@ const rules = (fields) =>
     fields.add("payload_schema", "Payload schema", json, { hint: "A JSON Schema that the body must fit." }),
     columns(
       fields.add("debounce.seconds", "Debounce (seconds)", number, {
-        leads: true,
+        dropsParent: true,
         hint: "A burst becomes one run. Blank for none.",
       }),
       fields.add("debounce.key", "Debounce key", text, { mono: true, hint: "JMESPath." }),
       fields.add("debounce.max_wait_seconds", "Longest wait (seconds)", number),
     ),
     columns(
-      fields.add("rate_limit.limit", "Rate limit (runs)", number, { leads: true, hint: "Blank for none." }),
+      fields.add("rate_limit.limit", "Rate limit (runs)", number, { dropsParent: true, hint: "Blank for none." }),
       fields.add("rate_limit.seconds", "Per (seconds)", number, { placeholder: "60" }),
     ),
   ]);
@@ -104,7 +110,7 @@ function webhook(fields, { providers }) {
 const event = (fields) =>
   fields.add("event_type", "Event type", text, { mono: true, blank: "", placeholder: "com.example.deployed" });
 
-/** What several kinds have in common, and so keep when one is changed for another. `keys` has words for a loss. */
+/** Fields that several kinds share, and that survive a change between them. `keys` describes each for `losses`. */
 export const SHARED = {
   timed: { layout: missed, keys: { missed: null } },
   inbound: {

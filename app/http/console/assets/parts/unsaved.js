@@ -1,21 +1,21 @@
 // Keeps what was typed into a form, in this browser and for this person alone, until it is saved or discarded.
 import { parseJson, SESSION_KEY, storageKey } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
-import { exactly } from "../lib/words.js";
+import { exactTime } from "../lib/format.js";
 import { same } from "./fields.js";
 import { button, showAlert } from "./widgets.js";
 
 const PREFIX = storageKey("unsaved ");
 const LIFETIME_MS = 7 * 86_400_000;
 
-let typist = null;
+let userPrefix = null;
 
 /** Says who has signed in, or null at signing out. Whatever anyone else left is deleted. */
-export function keepTypingOf(email) {
-  typist = email && `${PREFIX}${email.toLowerCase()} `;
+export function setTypingOwner(email) {
+  userPrefix = email && `${PREFIX}${email.toLowerCase()} `;
   const isCurrent = (key) => Date.now() - Date.parse(parseJson(localStorage.getItem(key)).at) < LIFETIME_MS;
   for (const key of Object.keys(localStorage).filter((each) => each.startsWith(PREFIX))) {
-    if (!(typist && key.startsWith(typist) && isCurrent(key))) localStorage.removeItem(key);
+    if (!(userPrefix && key.startsWith(userPrefix) && isCurrent(key))) localStorage.removeItem(key);
   }
 }
 
@@ -25,32 +25,32 @@ for (const leaving of ["pagehide", "popstate"]) {
 }
 
 /** What was kept under the name: `{ before, after, at }`, the first two being results of `Fields.entered`. */
-export const unsaved = (name) => typist && parseJson(localStorage.getItem(typist + name));
-export const discard = (name) => localStorage.removeItem(typist + name);
+export const unsaved = (name) => userPrefix && parseJson(localStorage.getItem(userPrefix + name));
+export const discard = (name) => localStorage.removeItem(userPrefix + name);
 
 function store(name, entry) {
-  if (!typist || !localStorage.getItem(SESSION_KEY)) return; // signed out, perhaps in another tab
+  if (!userPrefix || !localStorage.getItem(SESSION_KEY)) return; // signed out, perhaps in another tab
   try {
-    localStorage.setItem(typist + name, JSON.stringify(entry));
+    localStorage.setItem(userPrefix + name, JSON.stringify(entry));
   } catch {
     showAlert("The browser has no room to keep what you type. Save it before you leave this page.");
   }
 }
 
 /**
- * Keeps what is typed from now on, unless it reads as `opening` does. `more` gives anything else to keep with it.
- * `flipped` is told whether anything is unsaved, at once and whenever that changes.
+ * Keeps what is typed from now on, while it differs from `initial`. `more` gives anything else to keep with it.
+ * `onDirtyChange` is told whether anything is unsaved, at once and whenever that changes.
  */
-export function watch(form, name, fields, { opening, before = opening, more, flipped }) {
-  let wasTyped;
+export function watch(form, name, fields, { initial, before = initial, more, onDirtyChange }) {
+  let wasDirty;
   form.oninput = form.onchange = () => {
     const after = fields.entered();
-    const typed = !same(after, opening);
-    if (typed) store(name, { before, after, at: new Date(), ...more?.() });
-    if (typed === wasTyped) return;
-    wasTyped = typed;
-    if (!typed) discard(name);
-    flipped?.(typed);
+    const dirty = !same(after, initial);
+    if (dirty) store(name, { before, after, at: new Date(), ...more?.() });
+    if (dirty === wasDirty) return;
+    wasDirty = dirty;
+    if (!dirty) discard(name);
+    onDirtyChange?.(dirty);
   };
   form.oninput();
 }
@@ -59,26 +59,26 @@ export const restoredNotice = (at, drop, more) =>
   h(
     "div.notice.info.toolbar",
     { role: "status" },
-    h("p", `What you typed (${exactly(at)}) is restored. It is not saved yet.`, more),
+    h("p", `What you typed (${exactTime(at)}) is restored.`, more),
     button("Discard it", drop),
   );
 
-/** Restores what was typed into the form, and keeps what will be. Gives a function to call with what has been saved. */
+/** Restores the form's unsaved typing, and keeps more. Call the returned function with what has been saved. */
 export function keepTyping(form, name, fields) {
-  const [opening, kept, note] = [fields.entered(), unsaved(name), h("div.stack")];
+  const [initial, kept, note] = [fields.entered(), unsaved(name), h("div.stack")];
   function startFrom(entered) {
     fill(note);
-    watch(form, name, fields, { opening: entered, before: opening });
+    watch(form, name, fields, { initial: entered, before: initial });
   }
   function drop() {
-    fields.restore(fields.entered(), opening);
-    startFrom(opening);
+    fields.restore(fields.entered(), initial);
+    startFrom(initial);
     form.querySelector("input, select, textarea").focus();
   }
 
   if (kept) fields.restore(kept.before, kept.after);
-  if (!same(fields.entered(), opening)) fill(note, restoredNotice(kept.at, drop));
+  if (!same(fields.entered(), initial)) fill(note, restoredNotice(kept.at, drop));
   form.prepend(note);
-  watch(form, name, fields, { opening, before: kept?.before });
+  watch(form, name, fields, { initial, before: kept?.before });
   return startFrom;
 }

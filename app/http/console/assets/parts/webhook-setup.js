@@ -1,7 +1,7 @@
 // A webhook task's URL and secret. A secret is held only by the dialog that shows it.
 import { api, CONSOLE, path } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { exactly } from "../lib/words.js";
+import { exactTime } from "../lib/format.js";
 import { choice, text } from "./controls.js";
 import { Fields, form, formDialog, submit } from "./form.js";
 import { guideFor } from "./providers.js";
@@ -16,7 +16,7 @@ const address = (task) => copyable("Webhook URL", SERVICE + guideFor(task.trigge
 const pasted = (fields, task) =>
   fields.add("secret", `Signing secret from ${guideFor(task.trigger.provider).label}`, text, { secret: true });
 
-/** With no secret to show, the sender issues one, and this asks for it. */
+/** Shows the new secret. Without one, asks for the secret that the sender issues. */
 export function setupDialog(task, secret) {
   dialog(`Connect ${guideFor(task.trigger.provider).label}`, (close) => {
     if (secret) {
@@ -47,7 +47,7 @@ function secretInWords({ awaits_secret: awaited, trigger }) {
   const { provider, has_secret: stored, previous_secret_expires_at: until } = trigger;
   if (awaited) return `No secret is stored. Deliveries are refused until you add ${guideFor(provider).label}'s.`;
   if (!stored) return "The task has no secret of its own.";
-  const overlap = new Date(until) > Date.now() && ` The one before it is accepted until ${exactly(until)}.`;
+  const overlap = new Date(until) > Date.now() && ` The one before it is accepted until ${exactTime(until)}.`;
   return ["A secret is stored, and cannot be shown.", overlap];
 }
 

@@ -1,10 +1,10 @@
 // The small pieces that every page is made of.
-import { spelledOut } from "../lib/deceptive.js";
+import { revealControlCharacters } from "../lib/control-characters.js";
 import { fill, h, icon } from "../lib/dom.js";
-import { guardAgain } from "../lib/presses.js";
+import { restartGuard } from "../lib/double-click.js";
 import { linkButton, link } from "../lib/router.js";
-import { guarding } from "../lib/steady.js";
-import { sentenceCase } from "../lib/words.js";
+import { withClickGuard } from "../lib/layout-shift.js";
+import { sentenceCase } from "../lib/format.js";
 
 const TONES = {
   good: ["success", "accepted", "approved", "ready", "active", "published"],
@@ -43,22 +43,22 @@ export const external = (href, label, kind = "quiet") =>
 export const disclosure = (title, ...children) =>
   h("details.disclosure", h("summary", title), h("div.stack", children));
 
-/** For what is too large to send unasked, such as a payload. Any characters that could disguise it are spelled out. */
+/** Loads its content when opened, for something large such as a payload. Control characters are revealed. */
 export function lazyDisclosure(title, load) {
   const body = h("div.stack", h("p.muted", "Loading…"));
   const node = disclosure(title, body);
   node.ontoggle = async () => {
     const content = node.open && (await load().catch((error) => notice("error", error.message)));
-    if (content) guarding(() => spelledOut(fill(body, content)));
+    if (content) withClickGuard(() => revealControlCharacters(fill(body, content)));
   };
   return node;
 }
 
-const corner = () => document.querySelector("dialog[open]") ?? document.getElementById("toasts") ?? document.body;
+const toastHost = () => document.querySelector("dialog[open]") ?? document.getElementById("toasts") ?? document.body;
 
 /** Says that something worked, and goes away. */
 export function toast(text) {
-  const node = corner().appendChild(h("p.toast", text));
+  const node = toastHost().appendChild(h("p.toast", text));
   setTimeout(() => node.remove(), 3000);
 }
 
@@ -69,7 +69,7 @@ addEventListener("popstate", clearAlert);
 export function showAlert(text) {
   clearAlert();
   const close = h("button", { type: "button", ariaLabel: "Close this message", onclick: clearAlert }, "×");
-  corner().append(h("div.toast.error", h("p", { role: "alert" }, text), close));
+  toastHost().append(h("div.toast.error", h("p", { role: "alert" }, text), close));
 }
 
 /** Runs one action at a time for this control. Unlike `disabled`, this does not take the focus away. */
@@ -83,7 +83,7 @@ export async function busy(control, action) {
     showAlert(error.message);
   } finally {
     control.ariaBusy = null;
-    guardAgain();
+    restartGuard();
   }
 }
 
@@ -180,9 +180,9 @@ export function dialog(title, content) {
   node.showModal();
 }
 
-export function confirmThen(title, consequence, label, action) {
+export function confirmThen(title, warning, label, action) {
   dialog(title, (close) => [
-    h("p.muted", consequence),
+    h("p.muted", warning),
     h(
       "div.actions.end",
       button("Keep it", close),

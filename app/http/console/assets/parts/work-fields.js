@@ -14,9 +14,9 @@ const asIs = (field) => {
   }
 };
 
-/** A field for each input that the version declares, or that the task gives. They write into `whole`, the inputs' JSON. */
-function declaredInputs(whole, { inputs: declared }) {
-  const given = asIs(whole) ?? {};
+/** A field for each input that the version declares or the task gives. Each writes into `jsonField`. */
+function declaredInputs(jsonField, { inputs: declared }) {
+  const given = asIs(jsonField) ?? {};
   if (given.constructor !== Object) return {};
   const description = "The playbook has no such input. Clear it.";
   const undeclared = Object.keys(given).filter((name) => !Object.hasOwn(declared, name));
@@ -25,8 +25,8 @@ function declaredInputs(whole, { inputs: declared }) {
   const nodes = inputFields(fields, all);
   Object.keys(all).forEach((name, index) => {
     nodes[index].input.oninput = () => {
-      const inputs = { ...parseJson(whole.input.value || "{}"), [name]: asIs(nodes[index]) ?? undefined };
-      whole.input.value = JSON.stringify(inputs, null, 2).replace(/^{}$/, "");
+      const inputs = { ...parseJson(jsonField.input.value || "{}"), [name]: asIs(nodes[index]) ?? undefined };
+      jsonField.input.value = JSON.stringify(inputs, null, 2).replace(/^{}$/, "");
     };
   });
   return { fields, nodes };
@@ -75,7 +75,7 @@ export function workFields(fields, { agents, playbooks, versions }) {
     inputs,
     also: {
       applyTo: () => declared.fields?.applyTo(),
-      complain: (sentence, at) => at?.startsWith("inputs.") && declared.fields?.complain(sentence, at),
+      showError: (sentence, at) => at?.startsWith("inputs.") && declared.fields?.showError(sentence, at),
     },
   };
 }

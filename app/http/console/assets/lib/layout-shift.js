@@ -1,8 +1,8 @@
 // Changing a page without moving what is under the pointer or the focus.
-import { guardPlace } from "./presses.js";
+import { guardPosition } from "./double-click.js";
 
 export const CONTROLS = "a, button, input, select, textarea, summary";
-const LONGEST_PRESS_MS = 1000;
+const MAX_PRESS_MS = 1000;
 
 let pointer = null;
 let press = Promise.resolve();
@@ -10,7 +10,7 @@ let press = Promise.resolve();
 function onPointerDown() {
   press = new Promise((resolve) => {
     addEventListener("click", () => setTimeout(resolve), { once: true, capture: true });
-    setTimeout(resolve, LONGEST_PRESS_MS);
+    setTimeout(resolve, MAX_PRESS_MS);
   });
 }
 
@@ -27,7 +27,7 @@ export const controlUnderPointer = () =>
 /** A finger does not hover, so on a touch screen anything may be about to be pressed. */
 export const inUse = (node) => node.matches(":hover, :focus-within") || matchMedia("(hover: none)").matches;
 
-/** What a control is, from one drawing to the next. A row's link tells its buttons from those of other rows. */
+/** Identifies a control across redraws. The row's link tells apart like buttons in different rows. */
 export function identity(control) {
   const name = control.ariaLabel ?? control.getAttribute("href") ?? control.textContent;
   return `${control.tagName} ${name} ${control.closest("tr, .card")?.querySelector("a")?.href}`;
@@ -40,19 +40,19 @@ function focusedInView() {
 }
 
 /** Makes the change, and guards any control that it brings under the pointer. */
-export function guarding(change) {
+export function withClickGuard(change) {
   const pointedAt = () => controlUnderPointer() && identity(controlUnderPointer());
   const before = pointedAt();
   change();
   const after = pointedAt();
-  if (after && after !== before) guardPlace(pointer);
+  if (after && after !== before) guardPosition(pointer);
 }
 
 /** Makes the change, and scrolls by as much as it moved the control in use. */
-export function keepingPlace(change) {
+export function withoutLayoutShift(change) {
   const anchor = controlUnderPointer() ?? focusedInView();
   const [name, top] = anchor ? [identity(anchor), anchor.getBoundingClientRect().top] : [];
-  guarding(() => {
+  withClickGuard(() => {
     change();
     if (!anchor) return;
     const redrawn = () => [...document.querySelectorAll(CONTROLS)].find((each) => identity(each) === name);

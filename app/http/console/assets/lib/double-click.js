@@ -5,15 +5,15 @@
 const GUARD_MS = 1000;
 const SAME_PLACE_PX = 16;
 
-let last = null; // the press that nothing has followed yet: `{ at, x, y }`, with no place if it was a key's
+let last = null; // the last press as `{ at, x, y }`; a key press has no position
 
-/** Starts the moment again, for when the result of a slow action has only now changed the page. */
-export function guardAgain() {
+/** For when a slow action has only now changed the page. */
+export function restartGuard() {
   if (last) last.at = performance.now();
 }
 
-/** For a control that has just come to lie under the pointer. */
-export function guardPlace({ x, y }) {
+/** For when a control has just appeared under the pointer. */
+export function guardPosition({ x, y }) {
   last = { at: performance.now(), x, y };
 }
 
@@ -32,7 +32,7 @@ function onPointer({ clientX, clientY }) {
 
 function onKey({ key, repeat }) {
   if (key !== "Enter" && key !== " ") last = null;
-  else if (repeat) guardAgain();
+  else if (repeat) restartGuard();
 }
 
 addEventListener("click", onClick, true);

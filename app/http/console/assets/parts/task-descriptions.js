@@ -1,11 +1,11 @@
 // A task's settings and conditions as people read them.
 import { h } from "../lib/dom.js";
-import { counted, sentenceCase } from "../lib/words.js";
+import { allOf, anyOf, plural, sentenceCase, when } from "../lib/format.js";
 import { guideFor } from "./providers.js";
 import { badge } from "./widgets.js";
 
 const LABELS = { auto_paused: "Auto-paused" };
-const OCCASIONS = {
+const NOTIFY_EVENTS = {
   failure: "a run fails",
   review: "a run needs review",
   approval: "an approval is asked for",
@@ -13,17 +13,15 @@ const OCCASIONS = {
   success: "a run succeeds",
 };
 
-const all = (items) => new Intl.ListFormat("en-GB").format(items);
-const any = (items) => new Intl.ListFormat("en-GB", { type: "disjunction" }).format(items);
 const lines = (...sentences) => sentences.filter(Boolean).map((sentence) => h("p", sentence));
 
 /** In the largest unit that gives a whole number. */
 function period(seconds) {
   const [unit, size] = Object.entries({ hour: 3600, minute: 60, second: 1 }).find(([, each]) => seconds % each === 0);
-  return counted(seconds / size, unit);
+  return plural(seconds / size, unit);
 }
 
-/** The gravest first. A task with nothing the matter has none. */
+/** The most severe first. A healthy task has none. */
 export const conditionBadges = ({ conditions, task, problem }) =>
   [...conditions, task?.enabled && problem && "blocked"]
     .filter(Boolean)
@@ -33,6 +31,12 @@ export function describeTrigger({ trigger, schedule_description: schedule }) {
   if (trigger.type === "webhook") return `Webhook · ${guideFor(trigger.provider).label}`;
   if (trigger.type === "event") return ["Event ", h("code", trigger.event_type)];
   return schedule ?? (trigger.schedule ? h("code", trigger.schedule) : sentenceCase(trigger.type));
+}
+
+export function describePause({ paused }) {
+  if (!paused?.next_trial_at) return paused?.reason;
+  const isDue = new Date(paused.next_trial_at) <= Date.now();
+  return [paused.reason, " A trial run is due ", isDue ? "now" : when(paused.next_trial_at), "."];
 }
 
 export function describeSchedule(task) {
@@ -50,30 +54,32 @@ export function describeFilter({ trigger }) {
   const matches = ({ source, field, values }) => [
     source === "header" ? "the header " : "the field ",
     h("code", field),
-    ` is ${any(values.map((value) => `“${value}”`))}`,
+    ` is ${anyOf(values.map((value) => `“${value}”`))}`,
   ];
   const tests = [
     ...(filter?.conditions.map(matches) ?? []),
     condition && [h("code", condition), " is true"],
     schema && "the body fits its schema",
-    required.length > 0 && `the body gives ${all(required)}`,
+    required.length > 0 && `the body gives ${allOf(required)}`,
   ].filter(Boolean);
   const joined = tests.map((test, index) => [index > 0 && ", and ", test]);
   return lines(
     tests.length ? ["Runs only if ", joined, "."] : "None: any delivery can start a run.",
     trigger.debounce && `Deliveries less than ${period(trigger.debounce.seconds)} apart make one run.`,
-    rate && `At most ${counted(rate.limit, "run")} within ${period(rate.seconds)}.`,
+    rate && `At most ${plural(rate.limit, "run")} within ${period(rate.seconds)}.`,
   );
 }
 
-export function describeBudget({ task: { budget }, default_failure_limit: usual, owner_runs_per_day: shared }) {
-  const [daily, failures] = [budget?.max_runs_per_day, budget?.max_consecutive_failures ?? usual];
+export function describeBudget({ task: { budget }, default_failure_limit: defaultLimit, owner_runs_per_day: shared }) {
+  const [daily, failures] = [budget?.max_runs_per_day, budget?.max_consecutive_failures ?? defaultLimit];
   return lines(
-    daily ? `At most ${counted(daily, "run")} a day (UTC).` : !shared && "Any number of runs a day.",
-    shared && `The owner's tasks share ${counted(shared, "run")} a day (UTC).`,
-    failures ? `Pauses after ${counted(failures, "failed run")} in a row.` : "Failures never pause it.",
+    daily ? `At most ${plural(daily, "run")} a day (UTC).` : !shared && "Any number of runs a day.",
+    shared && `The owner's tasks share ${plural(shared, "run")} a day (UTC).`,
+    failures ? `Pauses after ${plural(failures, "failed run")} in a row.` : "Failures never pause it.",
   );
 }
 
-export const describeNotifications = ({ notify }) =>
-  notify ? `Tells ${all(notify.to)} when ${any(notify.events.map((event) => OCCASIONS[event]))}.` : "Nobody is told.";
+export function describeNotifications({ notify }) {
+  if (!notify) return "Nobody is told.";
+  return `Tells ${allOf(notify.to)} when ${anyOf(notify.events.map((event) => NOTIFY_EVENTS[event]))}.`;
+}

@@ -6,8 +6,10 @@ const UNITS = { day: 86_400, hour: 3600, minute: 60, second: 1 };
 const relative = new Intl.RelativeTimeFormat("en", { style: "narrow" });
 
 export const sentenceCase = (name) => name[0].toUpperCase() + name.slice(1).replaceAll("_", " ");
-export const counted = (count, noun) => `${count.toLocaleString()} ${noun}${count === 1 ? "" : "s"}`;
-export const exactly = (at) => new Date(at).toLocaleString([], { dateStyle: "medium", timeStyle: "medium" });
+export const plural = (count, noun) => `${count.toLocaleString()} ${noun}${count === 1 ? "" : "s"}`;
+export const allOf = (items) => new Intl.ListFormat("en-GB").format(items);
+export const anyOf = (items) => new Intl.ListFormat("en-GB", { type: "disjunction" }).format(items);
+export const exactTime = (at) => new Date(at).toLocaleString([], { dateStyle: "medium", timeStyle: "medium" });
 
 function fromNow(at) {
   const seconds = (new Date(at) - Date.now()) / 1000;
@@ -15,19 +17,17 @@ function fromNow(at) {
   return unit && Math.abs(seconds) >= 5 ? relative.format(Math.round(seconds / size), unit) : "now";
 }
 
-export const when = (at) => (at ? h("time", { dateTime: at, title: exactly(at) }, fromNow(at)) : "–");
+export const when = (at) => (at ? h("time", { dateTime: at, title: exactTime(at) }, fromNow(at)) : "–");
 
 every(5000, () => document.querySelectorAll("time").forEach((each) => (each.textContent = fromNow(each.dateTime))));
 
 export function duration(seconds) {
   if (seconds === null || seconds === undefined) return "–";
+  if (seconds < 1) return `${Math.ceil(seconds * 1000)}ms`;
   if (seconds < 60) return `${seconds.toFixed(seconds < 10 ? 1 : 0)}s`;
   const minutes = Math.floor(seconds / 60);
   return minutes < 60 ? `${minutes}m ${Math.floor(seconds % 60)}s` : `${Math.floor(minutes / 60)}h ${minutes % 60}m`;
 }
-
-/** Of a run or an attempt that has finished: its time with the agent, without any wait. */
-export const secondsTaken = ({ finished_at: end, running_seconds: seconds }) => (end && seconds) || null;
 
 /** The error of a run in review ends in advice to resume it, which no longer holds once someone has decided. */
 export const withoutAdvice = (error) => error?.replace(/: check, then resume [^.]*\.$/, ".");

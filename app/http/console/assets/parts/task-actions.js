@@ -1,16 +1,10 @@
 // What the list of tasks and a task's own page can do. Each action names the version of the task that was on show.
-import { api, etagOf, path } from "../lib/api.js";
+import { api, path } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { go } from "../lib/router.js";
 import { formDialog } from "./form.js";
 import { inputFields, publishedVersion } from "./inputs.js";
-import { busy, button } from "./widgets.js";
-
-/** Changes the task as it is now, not as it was when the page was drawn. */
-export async function editTask(id, change) {
-  const current = await api.get(path`/tasks/${id}`);
-  return api.put(path`/tasks/${id}`, change(current), { ifMatch: etagOf(current) });
-}
+import { busy } from "./widgets.js";
 
 export function enabledSwitch({ task, etag }) {
   const toggle = () => api.put(path`/tasks/${task.id}`, { ...task, enabled: !task.enabled }, { ifMatch: etag });
@@ -34,7 +28,7 @@ export async function runNow(row) {
   const { task } = row;
   const declared = (task.playbook && (await publishedVersion(task.playbook)))?.inputs ?? {};
   if (!Object.keys(declared).length) return start(row);
-  // An input that is left out takes the task's value, if it has one, so that is what its blank field shows.
+  // An input that is left out takes the task's own value, so show that as its default.
   const withTasks = ([name, input]) => [name, { ...input, default: task.inputs[name] ?? input.default }];
   const layout = (fields) => inputFields(fields, Object.fromEntries(Object.entries(declared).map(withTasks)));
   const save = ({ inputs }) => start(row, { inputs: inputs ?? {} });
