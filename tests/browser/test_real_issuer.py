@@ -38,7 +38,10 @@ def roots(ports):
 @pytest.fixture(scope="module")
 async def service(servers, ports, roots, tmp_path_factory):
     folder = tmp_path_factory.mktemp("real-issuer")
-    common = {"redirect_uris": [f"{root}/console/callback" for root in roots.values()]}
+    common = {
+        "redirect_uris": [f"{root}/console/callback" for root in roots.values()],
+        "grant_types": ["authorization_code", "refresh_token"],
+    }
     clients = [
         common | {"client_id": "confidential", "client_secret": SECRET},
         common | {"client_id": "public", "token_endpoint_auth_method": "none"},
@@ -123,6 +126,19 @@ async def test_a_session_lasts_as_long_as_the_operator_says(stranger, service, r
     [cookie] = [each for each in await stranger.context.cookies() if each["name"].startswith("autonomous")]
     for ends in (session["expires_at"].timestamp(), cookie["expires"]):
         assert round((ends - now().timestamp()) / 3600) == 8
+
+
+@pytest.mark.parametrize("way", ["public", "confidential"])
+async def test_a_session_is_refreshed_at_the_issuer_again_and_again(stranger, service, roots, owner, way):
+    await sign_in(stranger, f"{roots[way]}/console/", owner.email)
+    await titled(stranger, "Welcome")
+    sessions, theirs = service.database.autonomous_console_sessions, {"caller.email": owner.email}
+    for _ in range(2):
+        due = {"refresh_at": now(), "leased_until": now(), "caller.is_admin": True}
+        await sessions.update_one(theirs, {"$set": due})
+        await stranger.reload()
+        await titled(stranger, "Welcome")
+        assert not (await sessions.find_one(theirs))["caller"]["is_admin"]
 
 
 async def test_a_session_does_not_outlive_the_rule_that_admitted_it(stranger, service, roots, owner):

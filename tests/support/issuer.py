@@ -28,6 +28,9 @@ class StandInIssuer:
         self.clients = {audience: None}  # the secret of each, if it has one
         self.client_method = "client_secret_basic"  # the one way in which it takes a secret
         self.person = {}  # the claims of whoever signs in next
+        self.accounts = {}  # claims by email, which replace those of a sign-in at its next refresh. None: it is gone
+        self.refresh_tokens = {}  # those that are still unused; each works once
+        self.refreshes = 0
         self._codes = {}
         self.rotate()
 
@@ -81,12 +84,10 @@ class StandInIssuer:
 
     async def _redeem(self, request: Request):
         form = dict(parse_qsl((await request.body()).decode()))
-        if form["grant_type"] != "authorization_code" or form["code"] not in self._codes:
-            raise HTTPException(400, "invalid_grant")
-        asked, person = self._codes.pop(form["code"])
-        challenge = base64.urlsafe_b64encode(hashlib.sha256(form["code_verifier"].encode()).digest()).rstrip(b"=")
-        if (challenge.decode(), form["redirect_uri"]) != (asked["code_challenge"], asked["redirect_uri"]):
-            raise HTTPException(400, "invalid_grant")
+        self._unless_down(None)
+        if not (grant := (self._by_refresh_token if form["grant_type"] == "refresh_token" else self._by_code)(form)):
+            return JSONResponse({"error": "invalid_grant"}, 400)
+        asked, person = grant
         client = asked["client_id"]
         basic = "Basic " + base64.b64encode(f"{client}:{self.clients[client]}".encode()).decode()
         proved = {
@@ -98,7 +99,24 @@ class StandInIssuer:
         if ("client_id" in form) == ("authorization" in request.headers):  # as Okta, which wants it named just once
             raise HTTPException(400, "invalid_request")
         id_token = self.token(**{"aud": client, "nonce": asked["nonce"]} | person)
-        return {"token_type": "Bearer", "access_token": "opaque", "id_token": id_token}
+        self.refresh_tokens[refresh_token := str(uuid.uuid4())] = grant
+        return {"token_type": "Bearer", "access_token": "opaque", "id_token": id_token, "refresh_token": refresh_token}
+
+    def _by_code(self, form):
+        if form["grant_type"] != "authorization_code" or form["code"] not in self._codes:
+            return None
+        asked, _ = grant = self._codes.pop(form["code"])
+        challenge = base64.urlsafe_b64encode(hashlib.sha256(form["code_verifier"].encode()).digest()).rstrip(b"=")
+        proved = (challenge.decode(), form["redirect_uri"]) == (asked["code_challenge"], asked["redirect_uri"])
+        return grant if proved else None
+
+    def _by_refresh_token(self, form):
+        self.refreshes += 1
+        if form["refresh_token"] not in self.refresh_tokens:
+            return None
+        asked, person = self.refresh_tokens.pop(form["refresh_token"])
+        changes = self.accounts.get(self.claims(**person)["email"], {})
+        return None if changes is None else (asked, person | changes)
 
     async def _key_set(self):
         return self._unless_down({"keys": self.published})

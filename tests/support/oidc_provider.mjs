@@ -11,6 +11,8 @@ const provider = new Provider(`http://127.0.0.1:${port}`, {
   claims: { email: ["email", "email_verified"] },
   conformIdTokenClaims: false, // as Keycloak, Okta and Google do, it puts the email in the ID token
   features: { devInteractions: { enabled: false } }, // their pages fetch a font from the internet
+  issueRefreshToken: () => true, // as Keycloak does, without the scope offline_access
+  rotateRefreshToken: true,
   findAccount: (_, email) => ({ accountId: email, claims: () => ({ sub: email, email, email_verified: true }) }),
 });
 

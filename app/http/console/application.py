@@ -11,7 +11,6 @@ from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from app.http.console import sign_in, views
-from app.http.console.oidc import OidcClient
 from app.http.console.sessions import Sessions
 from app.http.parts import Parts, include_routers
 from app.http.problems import explain_failures
@@ -44,21 +43,21 @@ def add_console(
     internet: httpx.AsyncClient,
 ) -> None:
     """Serves the console, and has the application's routes honour its sessions."""
-    method: OidcClient | LocalAuthenticator
     if isinstance(authenticate, OidcAuthenticator):
-        method = OidcClient(internet, settings, authenticate.eligibility)
-        realm = digest([method.issuer, asdict(authenticate.eligibility)])  # so that no session outlives its rule
+        from app.http.console.oidc import OidcClient
+
+        oidc = OidcClient(internet, settings, authenticate.eligibility)
+        realm = digest([settings.oidc_issuer, asdict(authenticate.eligibility)])  # so that no session outlives its rule
+        authenticate = sign_in.ConsoleAuthenticator(Sessions(database, realm, oidc.refresh), authenticate, oidc)
     elif isinstance(authenticate, LocalAuthenticator):
-        method, realm = authenticate, authenticate.token
+        authenticate = sign_in.ConsoleAuthenticator(Sessions(database, authenticate.token), authenticate)
     else:
         for path in ("/console", "/console/{page:path}"):
             application.add_api_route(path, _not_behind_the_proxy, include_in_schema=False)
         return
-    sessions = Sessions(database, realm, otherwise=authenticate)
 
     console = FastAPI(openapi_url=None, redirect_slashes=False)
-    console.state.entrance = sign_in.Entrance(sessions, method)
-    console.state.authenticate = application.state.authenticate = sessions.authenticate
+    console.state.authenticate = application.state.authenticate = authenticate
     explain_failures(console)
     include_routers(console, [sign_in.router, views.router], parts)
     console.mount("/assets", StaticFiles(directory=ASSETS))

@@ -3,28 +3,30 @@
 import secrets
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import structlog
 from fastapi import Depends, Query, Request, Response
 from pydantic import BaseModel, Field
 
 from app.http.console.link import check_ticket
-from app.http.console.oidc import Attempt, OidcClient
-from app.http.console.sessions import Sessions
+from app.http.console.sessions import KEY_HEADER, Login, Sessions
 from app.http.parts import Part
 from app.http.routing import console_router
 from app.kit.clock import now
-from app.kit.errors import Forbidden, NotFound
-from app.kit.identity.authenticators import LOCAL_USER, LocalAuthenticator
+from app.kit.errors import Forbidden, NotFound, Unauthorized
+from app.kit.identity.authenticators import LOCAL_USER, Authenticator, LocalAuthenticator
 from app.kit.identity.caller import Caller
 from app.kit.settings import Settings
+
+if TYPE_CHECKING:
+    from app.http.console.oidc import OidcClient
 
 log = structlog.get_logger()
 router = console_router()
 
-ATTEMPT_COOKIE = "autonomous_sign_in"
-ATTEMPT_LIFETIME = timedelta(minutes=10)
+SEED_COOKIE = "autonomous_sign_in"
+SEED_LIFETIME = timedelta(minutes=10)
 LOCAL_LIFETIME = timedelta(days=30)
 
 # It goes into a cookie's path and a redirect URI, so it holds no semicolon, query or fragment.
@@ -32,35 +34,39 @@ Prefix = Annotated[str, Query(max_length=500, pattern=r"^(/[A-Za-z0-9._~%!$&'()*
 
 
 @dataclass(frozen=True)
-class Entrance:
+class ConsoleAuthenticator:
+    """Honours a session, and leaves any other request to the port's own authenticator."""
+
     sessions: Sessions
-    method: OidcClient | LocalAuthenticator
+    otherwise: Authenticator
+    oidc: "OidcClient | None" = None
 
-    @property
-    def oidc(self) -> OidcClient:
-        if not isinstance(self.method, OidcClient):
+    async def __call__(self, request: Request) -> Caller:
+        if KEY_HEADER not in request.headers:
+            return await self.otherwise(request)
+        if caller := await self.sessions.find(request.headers):
+            return caller
+        raise Unauthorized("Your session has ended. Sign in again.")
+
+    def require_oidc(self) -> "OidcClient":
+        if self.oidc is None:
             raise NotFound("Sign in with the link that `autonomous console-link` prints.")
-        return self.method
-
-    @property
-    def local_token(self) -> str:
-        if not isinstance(self.method, LocalAuthenticator):
-            raise NotFound("Only a server with AUTH_MODE=local takes a sign-in link.")
-        return self.method.token
+        return self.oidc
 
 
 @dataclass(frozen=True)
 class Browser:
-    """One that is on our own page. Its origin and prefix are the public address, whatever proxies lie between."""
+    """A browser on the console's page. Its origin and prefix are the public address, whatever proxies lie between."""
 
     origin: str
     prefix: str
     response: Response
 
-    def attempt(self, seed: str) -> Attempt:
-        return Attempt(seed, f"{self.origin}{self.prefix}/console/callback")
+    @property
+    def redirect_uri(self) -> str:
+        return f"{self.origin}{self.prefix}/console/callback"
 
-    def keep(self, name: str, value: str, lifetime: timedelta) -> None:
+    def set_cookie(self, name: str, value: str, lifetime: timedelta) -> None:
         self.response.set_cookie(
             name,
             value,
@@ -71,28 +77,28 @@ class Browser:
             samesite="strict",
         )
 
-    def forget(self, name: str) -> None:
-        self.keep(name, "", timedelta(0))
+    def delete_cookie(self, name: str) -> None:
+        self.set_cookie(name, "", timedelta(0))
 
 
-async def _entrance(request: Request) -> Entrance:
-    entrance: Entrance = request.app.state.entrance
-    return entrance
+async def _authenticator(request: Request) -> ConsoleAuthenticator:
+    authenticator: ConsoleAuthenticator = request.app.state.authenticate
+    return authenticator
 
 
 async def _browser(request: Request, response: Response, prefix: Prefix = "") -> Browser:
-    """There is no key before signing in, so it is the browser's word that keeps other sites out of these routes."""
+    """Before sign-in there is no key, so only the browser's own headers keep other sites out of these routes."""
     origin, site = request.headers.get("origin"), request.headers.get("sec-fetch-site")
     if not origin or not (site == "same-origin" if site else origin.partition("://")[2] == request.headers.get("host")):
         raise Forbidden("Only the console's own page may sign in or out.")
     return Browser(origin, prefix, response)
 
 
-CurrentEntrance = Annotated[Entrance, Depends(_entrance)]
+Auth = Annotated[ConsoleAuthenticator, Depends(_authenticator)]
 CurrentBrowser = Annotated[Browser, Depends(_browser)]
 
 
-class Standing(BaseModel):
+class SessionStatus(BaseModel):
     method: Literal["oidc", "link"]
     user: Caller | None
 
@@ -101,7 +107,7 @@ class Ticket(BaseModel):
     ticket: str = Field(max_length=100)
 
 
-class Departure(BaseModel):
+class AuthorizationRedirect(BaseModel):
     url: str
     state: str
 
@@ -115,44 +121,45 @@ class SignedIn(BaseModel):
     key: str
 
 
-async def _admit(caller: Caller, lifetime: timedelta, sessions: Sessions, browser: Browser) -> SignedIn:
-    credential = await sessions.begin(caller, lifetime)
-    browser.keep(sessions.cookie_name, credential.cookie, lifetime)
-    log.info("console_signed_in", caller=caller.email)
+async def _begin_session(login: Login, lifetime: timedelta, sessions: Sessions, browser: Browser) -> SignedIn:
+    credential = await sessions.begin(login, lifetime)
+    browser.set_cookie(sessions.cookie_name, credential.cookie, lifetime)
+    log.info("console_signed_in", caller=login.caller.email)
     return SignedIn(key=credential.key)
 
 
 @router.get("/session")
-async def get_session(request: Request, entrance: CurrentEntrance) -> Standing:
-    method: Literal["oidc", "link"] = "oidc" if isinstance(entrance.method, OidcClient) else "link"
-    return Standing(method=method, user=await entrance.sessions.find(request.headers))
+async def get_session(request: Request, auth: Auth) -> SessionStatus:
+    return SessionStatus(method="oidc" if auth.oidc else "link", user=await auth.sessions.find(request.headers))
 
 
 @router.delete("/session", status_code=204)
-async def sign_out(request: Request, entrance: CurrentEntrance, browser: CurrentBrowser) -> None:
-    await entrance.sessions.end(request.headers)
-    browser.forget(entrance.sessions.cookie_name)
+async def sign_out(request: Request, auth: Auth, browser: CurrentBrowser) -> None:
+    await auth.sessions.end(request.headers)
+    browser.delete_cookie(auth.sessions.cookie_name)
 
 
 @router.post("/sign-in/link")
-async def sign_in_by_link(given: Ticket, entrance: CurrentEntrance, browser: CurrentBrowser) -> SignedIn:
-    check_ticket(given.ticket, entrance.local_token, now())
-    return await _admit(LOCAL_USER, LOCAL_LIFETIME, entrance.sessions, browser)
+async def sign_in_by_link(given: Ticket, auth: Auth, browser: CurrentBrowser) -> SignedIn:
+    if not isinstance(auth.otherwise, LocalAuthenticator):
+        raise NotFound("Only a server with AUTH_MODE=local takes a sign-in link.")
+    check_ticket(given.ticket, auth.otherwise.token, now())
+    return await _begin_session(Login(LOCAL_USER), LOCAL_LIFETIME, auth.sessions, browser)
 
 
 @router.post("/sign-in/oidc")
-async def leave_for_issuer(entrance: CurrentEntrance, browser: CurrentBrowser) -> Departure:
-    attempt = browser.attempt(secrets.token_urlsafe(32))
-    browser.keep(ATTEMPT_COOKIE, attempt.seed, ATTEMPT_LIFETIME)
-    return Departure(url=await entrance.oidc.authorization_url(attempt), state=attempt.state)
+async def begin_oidc_sign_in(auth: Auth, browser: CurrentBrowser) -> AuthorizationRedirect:
+    seed = secrets.token_urlsafe(32)
+    url, state = await auth.require_oidc().authorization_url(seed, browser.redirect_uri)
+    browser.set_cookie(SEED_COOKIE, seed, SEED_LIFETIME)
+    return AuthorizationRedirect(url=url, state=state)
 
 
 @router.post("/sign-in/callback")
-async def return_from_issuer(
-    given: Callback, request: Request, entrance: CurrentEntrance, browser: CurrentBrowser, settings: Part[Settings]
+async def finish_oidc_sign_in(
+    given: Callback, request: Request, auth: Auth, browser: CurrentBrowser, settings: Part[Settings]
 ) -> SignedIn:
-    attempt = browser.attempt(request.cookies.get(ATTEMPT_COOKIE, ""))
-    caller = await entrance.oidc.caller(attempt, given.code, given.state)
-    browser.forget(ATTEMPT_COOKIE)
-    lifetime = timedelta(seconds=settings.console_session_seconds)
-    return await _admit(caller, lifetime, entrance.sessions, browser)
+    seed = request.cookies.get(SEED_COOKIE, "")
+    login = await auth.require_oidc().redeem(seed, browser.redirect_uri, given.code, given.state)
+    browser.delete_cookie(SEED_COOKIE)
+    return await _begin_session(login, timedelta(seconds=settings.console_session_seconds), auth.sessions, browser)

@@ -1,4 +1,4 @@
-"""Checks bearer tokens against the keys that an OpenID Connect issuer publishes."""
+"""What an OpenID Connect issuer publishes, and checking tokens against it."""
 
 import asyncio
 import math
@@ -33,17 +33,12 @@ _WHY_REFUSED = {
 log = structlog.get_logger()
 
 
-def discovery_url(issuer: str) -> str:
-    return f"{issuer.rstrip('/')}/.well-known/openid-configuration"
-
-
 class OidcVerifier:
     def __init__(
         self, http: httpx.AsyncClient, *, issuer: str, audience: str, clock: Callable[[], float] = time.monotonic
     ) -> None:
-        self._issuer = issuer
+        self.issuer = Issuer(http, issuer, clock)
         self._audience = audience
-        self._keys = _IssuerKeys(http, issuer, clock)
 
     async def claims(self, token: str) -> dict[str, Any]:
         """The claims of a valid token. Raises `Unauthorized`, or `Unavailable` if there is no key to judge it by."""
@@ -51,12 +46,12 @@ class OidcVerifier:
             header = jwt.get_unverified_header(token)
             if header.get("alg") not in ALGORITHMS:
                 raise Unauthorized("The bearer token must be signed with an asymmetric algorithm.")
-            key = await self._keys.find(header.get("kid"))
+            key = await self.issuer.key(header.get("kid"))
             claims = jwt.decode(
                 token,
                 key,
                 algorithms=[key.algorithm_name],
-                issuer=self._issuer,
+                issuer=self.issuer.url,
                 audience=self._audience,
                 # `iat` limits nothing, and checking it refuses new tokens when the issuer's clock is a little ahead.
                 options={"require": ["exp", "iss", "aud", "sub"], "verify_iat": False},
@@ -68,40 +63,52 @@ class OidcVerifier:
         return claims
 
 
-class _Discovery(BaseModel):
+class IssuerMetadata(BaseModel):
+    """The discovery document. An issuer at which nobody signs in needs only the first two fields."""
+
     issuer: str
     jwks_uri: str
+    authorization_endpoint: str | None = None
+    token_endpoint: str | None = None
+    token_endpoint_auth_methods_supported: list[str] | None = None
 
 
 class _KeySet(BaseModel):
     keys: list[dict[str, Any]]
 
 
-class _IssuerKeys:
-    """The issuer's signing keys, fetched when first needed."""
+class Issuer:
+    """Its metadata and signing keys, fetched together when first needed, and cached."""
 
-    def __init__(self, http: httpx.AsyncClient, issuer: str, clock: Callable[[], float]) -> None:
+    def __init__(self, http: httpx.AsyncClient, url: str, clock: Callable[[], float] = time.monotonic) -> None:
+        self.url = url
         self._http = http
-        self._issuer = issuer
         self._clock = clock
+        self._metadata: IssuerMetadata | None = None
         self._keys: list[jwt.PyJWK] = []
         self._fetched_at = self._tried_at = -math.inf
         self._problem: str | None = None  # why the last fetch failed
         self._fetching = asyncio.Lock()
 
-    async def find(self, key_id: str | None) -> jwt.PyJWK:
-        key = self._cached(key_id)
-        # While one request renews the keys, the others go on with what is cached.
-        if key and (self._clock() - self._fetched_at < FRESH_SECONDS or self._fetching.locked()):
-            return key
-        async with self._fetching:
-            if self._clock() - self._tried_at >= MIN_FETCH_GAP_SECONDS:
-                await self._renew()
+    async def metadata(self) -> IssuerMetadata:
+        if not (self._metadata and self._is_fresh()):
+            await self._refresh()
+        if self._metadata is None:
+            raise Unavailable(self._problem)
+        return self._metadata
+
+    async def key(self, key_id: str | None) -> jwt.PyJWK:
+        if not (self._cached(key_id) and self._is_fresh()):
+            await self._refresh()
         if key := self._cached(key_id):
             return key
         if self._problem:
             raise Unavailable(f"The bearer token cannot be checked now. {self._problem}")
         raise Unauthorized("The bearer token is not signed with any of the issuer's keys.")
+
+    def _is_fresh(self) -> bool:
+        """While one request refreshes the cache, the others go on with what it has."""
+        return self._clock() - self._fetched_at < FRESH_SECONDS or self._fetching.locked()
 
     def _cached(self, key_id: str | None) -> jwt.PyJWK | None:
         if self._clock() - self._fetched_at >= MAX_STALE_SECONDS:
@@ -110,33 +117,33 @@ class _IssuerKeys:
             return self._keys[0]
         return next((key for key in self._keys if key.key_id == key_id), None)
 
-    async def _renew(self) -> None:
-        try:
-            self._keys = await self._fetch()
-            self._fetched_at, self._problem = self._clock(), None
-        except Unavailable as error:
-            self._problem = str(error)
-            log.warning("oidc_keys_unavailable", problem=self._problem)
-        self._tried_at = self._clock()
+    async def _refresh(self) -> None:
+        async with self._fetching:
+            if self._clock() - self._tried_at < MIN_FETCH_GAP_SECONDS:
+                return
+            try:
+                self._metadata, self._keys = await self._fetch()
+                self._fetched_at, self._problem = self._clock(), None
+            except Unavailable as error:
+                self._problem = str(error)
+                log.warning("oidc_keys_unavailable", problem=self._problem)
+            self._tried_at = self._clock()
 
-    async def _fetch(self) -> list[jwt.PyJWK]:
+    async def _fetch(self) -> tuple[IssuerMetadata, list[jwt.PyJWK]]:
         try:
             async with asyncio.timeout(FETCH_SECONDS):
-                document = await self._get(discovery_url(self._issuer))
-                key_set = _KeySet.model_validate_json(await self._get(self._key_set_url(document)))
-            return jwt.PyJWKSet([key for key in key_set.keys if _is_for_signatures(key)]).keys
+                document = await self._get(f"{self.url.rstrip('/')}/.well-known/openid-configuration")
+                metadata = IssuerMetadata.model_validate_json(document)
+                if metadata.issuer != self.url:
+                    raise Unavailable("OIDC_ISSUER must be exactly the `issuer` in the issuer's discovery document.")
+                key_set = _KeySet.model_validate_json(await self._get(metadata.jwks_uri))
+            return metadata, jwt.PyJWKSet([key for key in key_set.keys if _is_for_signatures(key)]).keys
         except httpx.HTTPStatusError as error:
             raise Unavailable(f"The OIDC issuer answered HTTP {error.response.status_code}.") from None
-        except (httpx.HTTPError, httpx.InvalidURL, TimeoutError):
-            raise Unavailable("The OIDC issuer cannot be reached.") from None
+        except (httpx.HTTPError, httpx.InvalidURL, TimeoutError) as error:
+            raise Unavailable(f"The OIDC issuer cannot be reached ({type(error).__name__}).") from None
         except (ValidationError, jwt.PyJWTError):
             raise Unavailable("The OIDC issuer publishes no usable keys. Check OIDC_ISSUER.") from None
-
-    def _key_set_url(self, document: bytes) -> str:
-        discovery = _Discovery.model_validate_json(document)
-        if discovery.issuer != self._issuer:
-            raise Unavailable("OIDC_ISSUER must be exactly the `issuer` in the issuer's discovery document.")
-        return discovery.jwks_uri
 
     async def _get(self, url: str) -> bytes:
         return (await self._http.get(url)).raise_for_status().content

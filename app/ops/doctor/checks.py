@@ -10,7 +10,6 @@ from temporalio.api.enums.v1 import TaskQueueType
 from temporalio.api.taskqueue.v1 import TaskQueue
 from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
 
-from app.agents.bodies import json_object
 from app.agents.http import agent_http_client, kind_of, origin
 from app.agents.interface import CallError, Owner
 from app.agents.named.directory import NamedAgent
@@ -19,7 +18,7 @@ from app.definitions.tasks.filters import TaskFilter
 from app.definitions.tasks.store import TaskStore
 from app.kit.errors import CannotStart, Unavailable
 from app.kit.identity.authenticators import main_authenticator, oidc_authenticator
-from app.kit.identity.oidc import discovery_url
+from app.kit.identity.oidc import Issuer
 from app.kit.identity.proxies import TrustedProxies, look_up
 from app.kit.secrets.vault import Vault
 from app.kit.settings import Settings, read_environment
@@ -140,15 +139,12 @@ async def _issuer(settings: Settings, http: httpx.AsyncClient) -> AsyncIterator[
         return
     fix = "Set OIDC_ISSUER to exactly the `iss` of your tokens, and check that it can be reached from here."
     try:
-        reply = await http.get(discovery_url(issuer))
-    except httpx.HTTPError as failure:
-        yield error("Sign-in", f"{origin(issuer)} cannot be reached ({kind_of(failure)}).", fix)
-        return
-    if json_object(reply.content).get("issuer") == issuer:
+        await Issuer(http, issuer).metadata()
+    except Unavailable as problem:
+        yield error("Sign-in", f"{origin(issuer)}: {problem}", fix)
+    else:
         admitted = oidc.eligibility.describe() if oidc else "webhooks' senders only, as no port signs people in"
         yield ok("Sign-in", f"The issuer at {origin(issuer)} answers. Admitted: {admitted}.")
-    else:
-        yield error("Sign-in", f"{origin(issuer)} answered HTTP {reply.status_code}, but not as this issuer.", fix)
 
 
 async def _proxies(settings: Settings) -> AsyncIterator[Finding]:
