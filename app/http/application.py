@@ -12,12 +12,9 @@ from app.http.openapi import DESCRIPTION, describe
 from app.http.parts import Parts, include_routers
 from app.http.problems import explain_failures
 from app.http.routes import (
-    agents,
     approvals,
-    audit,
     cascade,
     deliveries,
-    diagnostics,
     events,
     health,
     live_output,
@@ -26,8 +23,8 @@ from app.http.routes import (
     reports,
     runs,
     schedules,
+    service,
     tasks,
-    templates,
     webhooks,
 )
 from app.kit.identity.authenticators import Authenticator, ProxyAuthenticator
@@ -52,9 +49,15 @@ def create_application(authenticate: Authenticator | None, parts: Parts, origins
     if trusts_proxy := isinstance(authenticate, ProxyAuthenticator):
         routers.append(cascade.router)
     if authenticate:
-        routers += [tasks.router, runs.router, schedules.router, playbooks.router, approvals.router]
-        routers += [live_output.router, agents.router, templates.router, reports.router, audit.router, events.router]
-        routers += [deliveries.router, diagnostics.router, manifests.router, reference.router]
+        routers += [tasks.router, runs.router, schedules.router, playbooks.router, approvals.router, live_output.router]
+        routers += [
+            reports.router,
+            events.router,
+            deliveries.router,
+            manifests.router,
+            service.router,
+            reference.router,
+        ]
         describe(application, routers, trusts_proxy=trusts_proxy)
     include_routers(application, routers, parts)
 

@@ -27,8 +27,8 @@ def explain_failures(application: FastAPI) -> None:
 
     @application.exception_handler(RequestValidationError)
     async def invalid(_: Request, error: RequestValidationError) -> Response:
-        findings = [each | {"loc": each["loc"][1:]} for each in error.errors()]  # less "body", "query" and the like
-        return problem(Invalid.of(of_request(field_errors(findings))))
+        details = [each | {"loc": each["loc"][1:]} for each in error.errors()]  # less "body", "query" and the like
+        return problem(Invalid.of(of_request(field_errors(details))))
 
     @application.exception_handler(PyMongoError)
     async def database_down(_: Request, error: PyMongoError) -> Response:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from types import MappingProxyType
 from typing import ClassVar, Self
 
-from app.kit.validation import FieldError, Finding, field_errors
+from app.kit.validation import ErrorDetail, FieldError, field_errors
 
 MOST_EXPLAINED = 5
 _NAMED = re.compile(r"([a-z_]+(?:\.[^.:]+)*): (.+)", re.DOTALL)
@@ -103,9 +103,9 @@ class CannotStart(Exception):
     """The process cannot start. The text is one line that names the setting or the cause."""
 
 
-def explain(findings: Sequence[Finding], spell: Callable[[str], str] = str, *, shape: object = None) -> str:
-    """Pydantic's findings about a value of the type `shape`, as one line of sentences."""
-    return _sentences(field_errors(findings, shape), spell)
+def explain(details: Sequence[ErrorDetail], spell: Callable[[str], str] = str, *, shape: object = None) -> str:
+    """Pydantic's errors about a value of the type `shape`, as one line of sentences."""
+    return _sentences(field_errors(details, shape), spell)
 
 
 def _sentences(errors: Sequence[FieldError], spell: Callable[[str], str] = str) -> str:

@@ -10,7 +10,7 @@ from app.kit.settings import RuntimeMode, Settings
 class Rollout:
     mode: RuntimeMode
     canaries: frozenset[str]
-    # A held line is read again this often. No signal could do: during an update, a worker that holds it may get that.
+    # A held queue is read again this often. A signal would not do, since it might reach a worker with the old mode.
     recheck_seconds: float
 
     @classmethod

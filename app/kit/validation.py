@@ -1,4 +1,4 @@
-"""Pydantic's findings in plain words, each with the path of its field. They never show a value: it may be a secret."""
+"""Pydantic's errors in plain words, each with the path of its field. They never show a value: it may be a secret."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -11,7 +11,7 @@ from pydantic import BaseModel, ValidationError, ValidatorFunctionWrapHandler, W
 from pydantic_core import InitErrorDetails
 
 Path = tuple[str | int, ...]
-Finding = Mapping[str, Any]
+ErrorDetail = Mapping[str, Any]
 
 _KEY = "[key]"  # in a location, after a key that is itself at fault
 _WORDS = {
@@ -60,17 +60,17 @@ class FieldError:
         return FieldError(self.field, self.message[0].upper() + self.message[1:]) if begins_with_word else self
 
 
-def field_errors(findings: Sequence[Finding], shape: object = None) -> list[FieldError]:
+def field_errors(details: Sequence[ErrorDetail], shape: object = None) -> list[FieldError]:
     """One for each field. `shape` is the type that was validated, which tells a union's tags from names of fields."""
     errors: dict[Path, FieldError] = {}
-    for finding in findings:
-        path, siblings = _locate(finding["loc"], shape)
-        if finding["type"].startswith("union_tag"):
-            path = (*path, finding["ctx"]["discriminator"].strip("'"))
-        words = _unknown(str(path[-1]), siblings) if finding["type"] == "extra_forbidden" else _words(finding)
+    for detail in details:
+        path, siblings = _locate(detail["loc"], shape)
+        if detail["type"].startswith("union_tag"):
+            path = (*path, detail["ctx"]["discriminator"].strip("'"))
+        words = _unknown(str(path[-1]), siblings) if detail["type"] == "extra_forbidden" else _words(detail)
         if path:
             words = words.removeprefix(f"{path[-1]}: ")
-        if _KEY in finding["loc"]:
+        if _KEY in detail["loc"]:
             words = f"this name {words}"
         errors.setdefault(path, FieldError(path, words if words.endswith((".", "?")) else f"{words}."))
     return list(errors.values())
@@ -104,14 +104,14 @@ def in_words(rule: str) -> WrapValidator:
     return WrapValidator(validate)
 
 
-def _words(finding: Finding) -> str:
-    kind, facts = finding["type"], finding.get("ctx", {})
+def _words(detail: ErrorDetail) -> str:
+    kind, facts = detail["type"], detail.get("ctx", {})
     if kind.endswith(("too_short", "too_long")):
         unit = "characters" if facts.get("field_type", "Value") == "Value" else "entries"
         if "max_length" in facts:
             return f"must have at most {facts['max_length']:,} {unit}"
         return "must not be empty" if facts["min_length"] == 1 else f"must have at least {facts['min_length']} {unit}"
-    words: str = _WORDS[kind].format_map(facts) if kind in _WORDS else re.sub(r"^\w+ should", "must", finding["msg"])
+    words: str = _WORDS[kind].format_map(facts) if kind in _WORDS else re.sub(r"^\w+ should", "must", detail["msg"])
     return words[:400]
 
 

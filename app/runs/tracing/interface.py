@@ -1,4 +1,4 @@
-"""Where a trace can be taken. This class takes none; `otel.py` does, and is imported only when it is wanted."""
+"""Where a trace can be taken. This class takes none; `otel.py` does, and is imported only when it is configured."""
 
 from contextlib import AbstractContextManager, nullcontext
 

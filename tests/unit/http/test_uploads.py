@@ -34,9 +34,10 @@ async def server(**limits):
     explain_failures(application)
 
     @application.post("/")
-    async def measure(request: Request, wait: float = 0) -> int:
+    async def measure(request: Request, wait: bool = False) -> int:
         body = await read_body(request, LIMIT)
-        await asyncio.sleep(wait)
+        if wait:
+            await outlast_deadline(connect)
         return len(body)
 
     async def connect(sent):
@@ -51,6 +52,12 @@ async def server(**limits):
         finally:
             for writer in writers:
                 writer.close()
+
+
+async def outlast_deadline(connect):
+    """A connection that says nothing is closed at its deadline, which is after that of any earlier one."""
+    reader, _ = await connect(b"")
+    await reader.read()
 
 
 async def status(reader):
@@ -81,14 +88,14 @@ async def test_a_trickle_does_not_put_off_the_deadline():
     async with server(seconds=1) as connect:
         reader, writer = await connect(head(LIMIT))
         ended = asyncio.ensure_future(asyncio.gather(reader.read(), return_exceptions=True))
-        await eventually(lambda: ended.done() or writer.write(b"x"), "the connection to close", patience=20)
+        await eventually(lambda: ended.done() or writer.write(b"x"), "the connection to close")
 
 
 async def test_the_deadline_covers_neither_a_slow_reply_nor_a_pause_between_requests():
     async with server(seconds=0.5) as connect:
-        reader, writer = await connect(head(2, "/?wait=0.7") + b"12")
+        reader, writer = await connect(head(2, "/?wait=true") + b"12")
         assert (await status(reader), await reader.readexactly(1)) == (200, b"2")
-        await asyncio.sleep(0.7)
+        await outlast_deadline(connect)
         writer.write(head(0))
         assert await status(reader) == 200
 
