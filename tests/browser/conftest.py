@@ -10,7 +10,7 @@ from app.dev.servers import local_servers
 from app.kit.ports import free_port
 from tests.support.deployment import PROMPT_TIMERS, deploy
 from tests.support.issuer import StandInIssuer
-from tests.support.waiting import PATIENCE_SECONDS
+from tests.support.waiting import WAIT_SECONDS
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 
@@ -51,7 +51,7 @@ def owner(service):
 async def browser():
     chromium = shutil.which("chromium")
     assert chromium, "These tests need chromium on PATH."
-    expect.set_options(timeout=PATIENCE_SECONDS * 1000)
+    expect.set_options(timeout=WAIT_SECONDS * 1000)
     async with async_playwright() as playwright:
         yield await playwright.chromium.launch(executable_path=chromium, args=QUIET)
 
@@ -71,7 +71,7 @@ async def stranger(browser, service, refusals):
         timezone_id="Europe/London",
         locale="en-GB",
     )
-    context.set_default_timeout(PATIENCE_SECONDS * 1000)
+    context.set_default_timeout(WAIT_SECONDS * 1000)
     page, problems = await context.new_page(), []
     page.on("console", lambda message: problems.append(message.text) if message.type == "error" else None)
     page.on("pageerror", lambda error: problems.append(error.stack))

@@ -95,7 +95,7 @@ async def test_elections_lose_no_delivery_and_repeat_none(replica_set, launch):
         sender.cancel()
 
     assert {reply.status_code for reply in await asyncio.gather(*sent)} <= {202, 503}
-    await eventually(lambda: len(task.calls) >= len(sent), "every delivery to run", patience=600)
+    await eventually(lambda: len(task.calls) >= len(sent), "every delivery to run", seconds=600)
     again = [await task.deliver({"n": number}, delivery=f"d-{number}") for number in range(len(sent))]
     assert {reply.json()["status"] for reply in again} == {"deduped"}
     assert [context_of(call)["data"]["n"] for call in task.calls] == list(range(len(sent)))

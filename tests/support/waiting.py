@@ -1,12 +1,12 @@
 import asyncio
 import inspect
 
-PATIENCE_SECONDS = 90  # only a failing test waits this long
+WAIT_SECONDS = 90  # only a failing test waits this long
 
 
-async def eventually(probe, what="the condition", patience=PATIENCE_SECONDS):
+async def eventually(probe, what="the condition", seconds=WAIT_SECONDS):
     """Returns the first truthy result of `probe`, which may be async."""
-    deadline = asyncio.get_running_loop().time() + patience
+    deadline = asyncio.get_running_loop().time() + seconds
     pause = 0.02
     while True:
         result = probe()

@@ -41,7 +41,7 @@ async def test_a_slot_that_is_granted_but_not_yet_leased_goes_to_no_other_worker
 
         async def demand_of(name, renewed_since=None):
             query = {"wants.lane": name} | ({"until": {"$gt": renewed_since["until"]}} if renewed_since else {})
-            return await eventually(lambda: database.slot_demand.find_one(query), f"{name} to wait", patience=20)
+            return await eventually(lambda: database.slot_demand.find_one(query), f"{name} to wait", seconds=20)
 
         await database.runs.insert_one({"_id": "holder", "lease": HELD})
         for name in ("earlier", "later"):

@@ -12,7 +12,7 @@ from app.kit.temporal import connect_when_up
 from tests.support.deployment import bare_environment, command
 from tests.support.temporal_gate import Authority, Refuser, behind_tls
 from tests.support.users import task_body
-from tests.support.waiting import PATIENCE_SECONDS
+from tests.support.waiting import WAIT_SECONDS
 
 
 async def last_words(module, env, cwd):
@@ -68,14 +68,14 @@ def reaching(address):
 
 async def refusal_at(address):
     with pytest.raises(CannotStart) as refusal:
-        await asyncio.wait_for(connect_when_up(reaching(address), None), PATIENCE_SECONDS)
+        await asyncio.wait_for(connect_when_up(reaching(address), None), WAIT_SECONDS)
     return str(refusal.value)
 
 
 async def test_temporal_is_reached_by_mutual_tls_as_dotenv_says(servers, temporal, authority, dotenv):
     dotenv(authority.settings | authority.client)
     async with behind_tls(servers.temporal_address, authority.server_context(mutual=True)) as address:
-        client = await asyncio.wait_for(connect_when_up(reaching(address), None), PATIENCE_SECONDS)
+        client = await asyncio.wait_for(connect_when_up(reaching(address), None), WAIT_SECONDS)
         assert (await client.count_workflows("WorkflowId = 'absent'")).count == 0
 
 
