@@ -32,10 +32,10 @@ class Replayer:
             return DeliveryOutcome("accepted", run_id)
         _require_listening(task, expected)
         stored = await self.history.get(task.id, delivery_id)
-        if stored.context is None:
+        if stored.raw is None:
             gone = "has expired" if stored.summary.outcome in ("accepted", "duplicate") else "was never kept"
             raise Conflict(f"The delivery's body {gone}, so only its sender can send it again.")
-        submission = Submission(stored.context, run_id=run_id or str(uuid.uuid4()))
+        submission = Submission(stored.raw, run_id=run_id or str(uuid.uuid4()))
         run = await self.pipeline.draft(
             for_stored_delivery(task), submission, requested_by=caller.email, replay_of=delivery_id
         )

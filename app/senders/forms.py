@@ -1,11 +1,14 @@
 """The fields of a form, URL-encoded or multipart. A body that is not a whole form has none."""
 
+from codecs import BOM_UTF8
 from collections.abc import Iterable
 from contextlib import suppress
 from email.message import Message
 from email.parser import HeaderParser
 from email.utils import collapse_rfc2231_value
 from urllib.parse import parse_qsl
+
+from app.senders.charsets import as_utf8
 
 MOST_PARTS = 1000
 LONGEST_HEADERS = 2000  # of a part; parsing them takes time that grows with the square of this
@@ -18,7 +21,7 @@ def form_fields(body: bytes, content_type: str) -> Fields:
     with suppress(ValueError):
         match content_type.partition(";")[0].strip().lower():
             case "application/x-www-form-urlencoded":
-                return _grouped(_url_encoded(body))
+                return _grouped(_url_encoded(body, content_type))
             case "multipart/form-data":
                 return _grouped(map(_field, _parts(body, content_type)))
     return {}
@@ -31,12 +34,21 @@ def _grouped(fields: Iterable[tuple[str, object]]) -> Fields:
     return {name: values[0] if len(values) == 1 else values for name, values in groups.items()}
 
 
-def _url_encoded(body: bytes) -> list[tuple[str, str]]:
-    text = body.decode("utf-8-sig", "backslashreplace")
+def _url_encoded(body: bytes, content_type: str) -> list[tuple[str, str]]:
+    text = body.removeprefix(BOM_UTF8).decode("latin-1")  # byte for byte, until the escapes are undone
     # curl declares a form unless it is told otherwise, and a real form would have escaped these characters.
     if text.lstrip().startswith(("{", "[", '"')):
         return []
-    return parse_qsl(text, keep_blank_values=True, strict_parsing=True, errors="backslashreplace")
+
+    def decoded(raw: str) -> str:
+        return _text(raw.encode("latin-1"), content_type)
+
+    fields = parse_qsl(text, keep_blank_values=True, strict_parsing=True, encoding="latin-1")
+    return [(decoded(name), decoded(value)) for name, value in fields]
+
+
+def _text(content: bytes, content_type: str) -> str:
+    return as_utf8(content, content_type).decode(errors="backslashreplace")
 
 
 def _parts(body: bytes, content_type: str) -> list[bytes]:
@@ -56,7 +68,7 @@ def _field(part: bytes) -> tuple[str, object]:
         raise ValueError("a part has no name")
     name = collapse_rfc2231_value(name)
     if (filename := headers.get_filename()) is None:
-        return name, content.decode(errors="backslashreplace")
+        return name, _text(content, str(headers.get("Content-Type", "")))
     text = None  # the bytes of an image would tell an agent nothing
     with suppress(UnicodeDecodeError):
         text = content.decode()

@@ -6,6 +6,7 @@ from enum import Enum
 from functools import cached_property
 from typing import Final
 
+from app.senders.charsets import as_utf8
 from app.senders.forms import Fields, form_fields
 from app.senders.json_text import NotJson, as_json, lay_out, parse, unescaped
 
@@ -77,8 +78,12 @@ class Payload:
         return unescaped(self._json_text)
 
     @cached_property
+    def _transcoded(self) -> bytes:
+        return as_utf8(self.body, self.content_type)
+
+    @cached_property
     def _text(self) -> str:
-        return self.body.decode("utf-8-sig", "backslashreplace")
+        return self._transcoded.decode("utf-8-sig", "backslashreplace")
 
     @cached_property
     def _form(self) -> Fields:
@@ -86,11 +91,11 @@ class Payload:
 
     @cached_property
     def _json_text(self) -> str:
-        encoding = json.detect_encoding(self.body)
+        encoding = json.detect_encoding(self._transcoded)
         if not encoding.startswith("utf-8"):  # PowerShell writes UTF-16
-            return self.body.decode(encoding, "backslashreplace")
+            return self._transcoded.decode(encoding, "backslashreplace")
         # A byte that is not UTF-8 becomes an escape that JSON allows, so the rules can still read the other fields.
-        return self.body.decode(encoding, "surrogateescape").encode(errors="backslashreplace").decode()
+        return self._transcoded.decode(encoding, "surrogateescape").encode(errors="backslashreplace").decode()
 
     @cached_property
     def _json_candidate(self) -> str:

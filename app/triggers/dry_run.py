@@ -72,11 +72,11 @@ class DryRunner:
                 return DeliveryOutcome.refused(refusal)
             if endpoint.ping_reply(delivery):
                 return DeliveryOutcome("filtered", reason=PING)
-            return await self.pipeline.draft(task, Submission(endpoint.context(delivery), request=delivery))
+            return await self.pipeline.draft(task, Submission(endpoint.to_keep(delivery), request=delivery))
         if isinstance(trigger, EventTrigger):
             source, event = delivery.header("ce-source") or None, delivery.header("ce-type") or trigger.event_type
-            context = RawDelivery(body=payload.body, content_type=payload.content_type, source=source, event=event)
-            return await self.pipeline.draft(task, Submission(context))
+            raw = RawDelivery(body=payload.body, content_type=payload.content_type, source=source, event=event)
+            return await self.pipeline.draft(task, Submission(raw))
         return draft(task, "manual")
 
     async def _at_first_step(self, run: Run) -> Run:

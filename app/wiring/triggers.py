@@ -52,7 +52,7 @@ class Ingress:
     def __init__(self, kit: Kit, definitions: Definitions, runs: Runs, outputs: Outputs, triggers: Triggers) -> None:
         settings, database, credentials = kit.settings, kit.database, triggers.credentials
         self.pipeline = pipeline = DeliveryPipeline(triggers.rules, triggers.rate_limiter, runs.admission, triggers.log)
-        self.deliveries = DeliveryHistory(database, runs.claims, timedelta(settings.delivery_log_ttl_days))
+        self.deliveries = DeliveryHistory(triggers.log, runs.store, runs.claims)
         self.backlog = Backlog(database, definitions.tasks, pipeline, runs.audience)
         self.events = EventRouter(definitions.tasks, pipeline, self.backlog, runs.waits, runs.audience)
 

@@ -10,7 +10,7 @@ from app.control.tasks.editing import TaskEditor
 from app.definitions.tasks.models import Task
 from app.definitions.tasks.triggers import SealedWebhookTrigger
 from app.kit.clock import now
-from app.kit.errors import BadRequest, Conflict
+from app.kit.errors import BadRequest, Conflict, concerning
 from app.kit.etags import Precondition
 from app.kit.idempotency import KeyedRequest
 from app.kit.identity.caller import Caller
@@ -61,7 +61,8 @@ class Rotation:
             if not (secret := reveal(request.secret)):
                 secret = rotated.secret = self._new_secret(trigger)
             elif provider := self.providers.get(trigger.provider):
-                provider.check_secret(secret)
+                with concerning("secret"):
+                    provider.check_secret(secret)
             previous = await self._envelope_in_use(task.id, trigger) if request.overlap_seconds else None
             rotated.previous_secret_expires_at = (
                 now() + timedelta(seconds=request.overlap_seconds) if previous else None

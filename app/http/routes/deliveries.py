@@ -13,7 +13,8 @@ from app.http.parts import Part
 from app.http.routing import json_router
 from app.http.schemas.triggers import DeliveryDetail, DeliveryIds, Replayed
 from app.kit.errors import Conflict
-from app.triggers.deliveries.history import DeliveryHistory, LoggedDelivery
+from app.triggers.deliveries.history import DeliveryHistory
+from app.triggers.deliveries.models import LoggedDelivery
 from app.triggers.deliveries.outcomes import DeliveryOutcome, OutcomeKind
 from app.triggers.dry_run import DryRunner, DryRunResult, Sample
 
@@ -48,8 +49,8 @@ async def get_delivery(
     stored = await deliveries.get(task_id, delivery_id)
     return DeliveryDetail(
         **vars(stored.summary),
-        content_type=stored.context.content_type if stored.context else None,
-        body=stored.context.body.decode(errors="backslashreplace") if stored.context else None,
+        content_type=stored.raw.content_type if stored.raw else None,
+        body=stored.raw.body.decode(errors="backslashreplace") if stored.raw else None,
     )
 
 

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field
 
-from app.triggers.deliveries.history import LoggedDelivery
+from app.triggers.deliveries.models import LoggedDelivery
 from app.triggers.deliveries.outcomes import OutcomeKind
 
 

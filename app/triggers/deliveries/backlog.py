@@ -39,7 +39,7 @@ class Backlog:
         if outcome.kind == "over_capacity":
             claim = claim or Claim(f"{task.id}:backlog:{submission.run_id}", task.id, {})  # so that it runs once
             outcome = await promptly(self._add(task, submission, claim, outcome))
-        await self._pipeline.log.record(task.id, outcome, submission.context, claim)
+        await self._pipeline.log.record(task.id, outcome, submission.raw, claim)
         return outcome
 
     async def drain(self) -> None:
@@ -47,7 +47,7 @@ class Backlog:
 
     async def _add(self, task: Task, submission: Submission, claim: Claim, outcome: DeliveryOutcome) -> DeliveryOutcome:
         others = self._entries.find({"task_id": task.id, "_id": {"$ne": claim.key}}, ["size"])
-        sizes = [len(submission.context.body), *[entry.get("size", 0) async for entry in others]]
+        sizes = [len(submission.raw.body), *[entry.get("size", 0) async for entry in others]]
         if len(sizes) > MOST_PER_TASK or sum(sizes) > MOST_BYTES_PER_TASK:
             return DeliveryOutcome.refused(OverCapacity(f"The task {task.id} has no room, and its backlog is full."))
         entry = {
@@ -56,12 +56,12 @@ class Backlog:
             "position": Timestamp(0, 0),  # MongoDB replaces it with its own clock
             "size": sizes[0],
             "trigger": task.trigger.type,
-            "context": submission.context.model_dump(),
+            "delivery": submission.raw.model_dump(),
             "claim": asdict(claim),
             "run_id": submission.run_id,
         }
         await insert_new(self._entries, [entry])
-        return replace(outcome, refusal=None, reason=f"It waits in the task's backlog. {outcome.reason}")
+        return replace(outcome, refusal=None, reason=f"It was put in the task's backlog. {outcome.reason}")
 
     async def _drain_task(self, task_id: str) -> None:
         """Replicas may do this at once: none moves on before the oldest entry has a run, and its claim allows one."""
@@ -74,7 +74,7 @@ class Backlog:
                     outcome = DeliveryOutcome("filtered", reason="By the time it had room, the task did not listen.")
                 if outcome.kind == "over_capacity":
                     return
-                await self._pipeline.log.record(task_id, outcome, submission.context, submission.claim)
+                await self._pipeline.log.record(task_id, outcome, submission.raw, submission.claim)
             await self._entries.delete_one({"_id": entry["_id"]})
 
     def _still_listens(self, task: Task, trigger: str) -> bool:
@@ -84,8 +84,8 @@ class Backlog:
 
 def _submission(entry: Document) -> Submission:
     if event := entry.get("event"):  # as 0.1.0 stored it
-        context = RawDelivery(
+        raw = RawDelivery(
             body=event["body"], content_type=event["content_type"], source=event["source"], event=event["type"]
         )
-        return Submission(context, Claim(entry["_id"], entry["task_id"], {"dedup_strategy": "event"}))
-    return Submission(RawDelivery(**entry["context"]), Claim(**entry["claim"]), run_id=entry["run_id"])
+        return Submission(raw, Claim(entry["_id"], entry["task_id"], {"dedup_strategy": "event"}))
+    return Submission(RawDelivery(**entry["delivery"]), Claim(**entry["claim"]), run_id=entry["run_id"])

@@ -1,11 +1,11 @@
-"""Writing the delivery log. An accepted delivery is not written here: its run is its record."""
+"""The deliveries that started no run. An accepted one is not written here: its run is its record."""
 
 import asyncio
 import hashlib
 import uuid
 from collections import Counter
 from dataclasses import asdict, dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import partial
 from typing import Literal
 
@@ -29,12 +29,17 @@ from app.kit.storage.mongo import (
     unjournaled,
 )
 from app.runs.models import RawDelivery
+from app.runs.storage.deliveries import DeliveryFilter
 from app.senders.delivery import Claim
+from app.triggers.deliveries.models import LoggedDelivery, StoredDelivery
 from app.triggers.deliveries.outcomes import DeliveryOutcome, OutcomeKind
 
 log = structlog.get_logger()
 
 FLUSH_SECONDS = 1.0
+MOST_OWED_READ = 2000
+NEWEST_FIRST = [("received_at", -1), ("_id", -1)]
+OWED: Document = {"shelf": "owed"}  # `shelf` is the stored name of an entry's category
 
 # Each category is trimmed by itself, so that noise cannot push out a delivery that is owed a replay.
 Category = Literal["owed", "declined", "counts"]
@@ -53,28 +58,31 @@ class DeliveryLog:
         # One write at a time, so that a flood of refusals cannot crowd other owners' runs out of MongoDB.
         self._journaled = Batcher(partial(_write_all, database.deliveries))
         self._unjournaled = Batcher(partial(_write_all, unjournaled(database.deliveries)))
-        self._limits = limits
+        self.limits = limits
         self._metrics = metrics
         self._counts: Counter[tuple[str, OutcomeKind, str]] = Counter()
         self._grown: set[tuple[str, Category]] = set()
         self._flushing = OnDemand(self._flush, background)
 
     async def prepare(self) -> None:
-        await expire(self._entries, "received_at", int(self._limits.age.total_seconds()))
-        order = [("task_id", 1), ("received_at", -1), ("_id", -1)]
-        await create_indexes(self._entries, IndexModel([*order, ("shelf", 1), ("size", 1)]))
+        await expire(self._entries, "received_at", int(self.limits.age.total_seconds()))
+        await create_indexes(
+            self._entries,
+            IndexModel(["task_id", *NEWEST_FIRST, "shelf", "size"]),
+            IndexModel(["shelf", "received_at"], partialFilterExpression=OWED),
+        )
 
-    async def record(self, task_id: str, outcome: DeliveryOutcome, context: RawDelivery, claim: Claim | None) -> None:
+    async def record(self, task_id: str, outcome: DeliveryOutcome, raw: RawDelivery, claim: Claim | None) -> None:
         """A sender's retries of a delivery that is over capacity share one entry."""
         self._metrics.deliveries.labels(outcome.kind).inc()
         if outcome.kind == "accepted":
             return
         over_capacity = outcome.kind == "over_capacity"
         category: Category = "owed" if over_capacity and outcome.refusal else "declined"
-        kept = context.model_dump(exclude={"body"} if outcome.kind == "duplicate" else None)
+        kept = raw.model_dump(exclude={"body"} if outcome.kind == "duplicate" else None)
         entry = _entry(task_id, outcome, category) | {
             "context": kept,
-            "size": (len(context.body) if "body" in kept else 0) + len(context.content_type),
+            "size": (len(raw.body) if "body" in kept else 0) + len(raw.content_type),
             "claim": asdict(claim) if claim else None,
         }
         entry_id = _derived_id(claim.key) if over_capacity and claim else str(uuid.uuid4())
@@ -88,10 +96,22 @@ class DeliveryLog:
         self._flushing.ensure()
 
     def count(self, task_id: str, reason: str, kind: OutcomeKind = "rejected") -> None:
-        """For a request of which nothing is kept. The task must exist, and `reason` hold none of the sender's text."""
+        """For a request of which nothing is kept. A stranger must not choose `task_id` or `reason`."""
         self._counts[task_id, kind, reason] += 1
         self._metrics.deliveries.labels("unverified" if kind == "rejected" else kind).inc()
         self._flushing.ensure()
+
+    async def newest(
+        self, which: DeliveryFilter, outcomes: list[OutcomeKind], limit: int, *, with_body: bool
+    ) -> list[StoredDelivery]:
+        query = which.query | ({"outcome": {"$in": outcomes}} if outcomes else {})
+        found = self._entries.find(query, None if with_body else {"context.body": False}, sort=NEWEST_FIRST)
+        return [_read(entry) async for entry in found.limit(limit)]
+
+    async def owed(self, since: datetime) -> list[Claim]:
+        """The keys of the newest deliveries that were refused for lack of room."""
+        found = self._entries.find(OWED | {"received_at": {"$gte": since}}, ["task_id", "claim"])
+        return [_claim(entry) async for entry in found.sort("received_at", -1).limit(MOST_OWED_READ)]
 
     async def delete_for(self, task_id: str) -> None:
         await self._entries.delete_many({"task_id": task_id})
@@ -121,7 +141,7 @@ class DeliveryLog:
         size, surplus = 0, []
         for number, entry in enumerate(await newest_first.to_list(None), 1):
             size += entry["size"]
-            if number > self._limits.entries or size > self._limits.size:
+            if number > self.limits.entries or size > self.limits.size:
                 surplus.append(entry["_id"])
         if surplus:
             await unjournaled(self._entries).delete_many({"_id": {"$in": surplus}})
@@ -135,6 +155,22 @@ async def _write_all(entries: Collection, writes: list[UpdateOne]) -> list[None]
 def _entry(task_id: str, outcome: DeliveryOutcome, category: Category) -> Document:
     told = {"outcome": outcome.kind, "reason": outcome.reason, "run_id": outcome.run_id}
     return {"task_id": task_id, "shelf": category, "received_at": now(), "size": 0} | told
+
+
+def _read(entry: Document) -> StoredDelivery:
+    kept = entry.get("context") or {}
+    return StoredDelivery(
+        LoggedDelivery.model_validate(entry | kept | {"id": entry["_id"]}),
+        RawDelivery(**kept) if kept.get("body") is not None else None,
+        None if entry["outcome"] == "duplicate" else _claim(entry),
+    )
+
+
+def _claim(entry: Document) -> Claim:
+    """A delivery without a key is given one, so that it runs once however often it is replayed."""
+    if entry.get("claim"):
+        return Claim(**entry["claim"])
+    return Claim(f"{entry['task_id']}:replay:{entry['_id']}", entry["task_id"], {})
 
 
 def _derived_id(name: str) -> str:

@@ -27,9 +27,9 @@ from app.triggers.rules.trigger_rules import CONCURRENCY_KEY, Mismatch, TriggerR
 class Submission:
     """A verified delivery, whichever way it came. It names its run, so it is safe to submit again."""
 
-    context: RawDelivery
+    raw: RawDelivery
     claim: Claim | None = None
-    request: Delivery | None = None  # for a filter to read the headers that `context` does not keep
+    request: Delivery | None = None  # for a filter to read the headers that `raw` does not keep
     default_rate: RateLimit | None = None
     run_id: str = field(default_factory=lambda: str(uuid.uuid4()))
 
@@ -45,7 +45,7 @@ class DeliveryPipeline:
 
     async def submit(self, task: Task, submission: Submission) -> DeliveryOutcome:
         outcome = await self.process(task, submission)
-        await self.log.record(task.id, outcome, submission.context, submission.claim)
+        await self.log.record(task.id, outcome, submission.raw, submission.claim)
         return outcome
 
     async def process(self, task: Task, submission: Submission, *, blocked: bool = False) -> DeliveryOutcome:
@@ -61,11 +61,11 @@ class DeliveryPipeline:
         self, task: Task, submission: Submission, *, debounce: bool = False, **fields: Any
     ) -> Run | DeliveryOutcome:
         """The run that the delivery would become, or what stops it. It stores nothing."""
-        trigger, context = task.trigger, submission.context
+        trigger, raw = task.trigger, submission.raw
         assert isinstance(trigger, InboundTrigger)
-        if isinstance(trigger, EventTrigger) and context.event != trigger.event_type:
+        if isinstance(trigger, EventTrigger) and raw.event != trigger.event_type:
             return DeliveryOutcome("filtered", reason=f"The trigger listens for {trigger.event_type} only.")
-        delivery = submission.request or Delivery(context.headers, Payload(context.body, context.content_type))
+        delivery = submission.request or Delivery(raw.headers, Payload(raw.body, raw.content_type))
         try:
             match = await self.rules.apply(task, delivery)
         except (BadRequest, OverCapacity) as refusal:
@@ -77,10 +77,10 @@ class DeliveryPipeline:
             "event" if isinstance(trigger, EventTrigger) else "webhook",
             submission.run_id,
             partition=partition_of(task, match.keys.get(CONCURRENCY_KEY, NO_KEY)),
-            delivery=context,
+            delivery=raw,
             received_at=now(),
             inputs=match.inputs,
-            metered_bytes=len(context.body),
+            metered_bytes=len(raw.body),
             **fields,
         )
         if debounce and trigger.debounce:

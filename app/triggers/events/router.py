@@ -62,15 +62,15 @@ class EventRouter:
 
     async def _submit_to_all(self, tasks: list[Task], event: Event, submit: Submit) -> dict[str, DeliveryOutcome]:
         """A task that fails or is full stops no other. A disabled one only logs the event, for a replay."""
-        context = RawDelivery(body=event.body, content_type=event.content_type, source=event.source, event=event.type)
+        raw = RawDelivery(body=event.body, content_type=event.content_type, source=event.source, event=event.type)
         outcomes = {}
 
         async def submit_to(task: Task) -> None:
             claim = Claim(event.key_for(task.id), task.id, {"dedup_strategy": "event"})
             if not task.enabled:
-                await self.pipeline.log.record(task.id, DeliveryOutcome.refused(Conflict(DISABLED)), context, claim)
+                await self.pipeline.log.record(task.id, DeliveryOutcome.refused(Conflict(DISABLED)), raw, claim)
                 return
-            outcome = outcomes[task.id] = await submit(task, Submission(context, claim))
+            outcome = outcomes[task.id] = await submit(task, Submission(raw, claim))
             if isinstance(outcome.refusal, OverCapacity):
                 raise outcome.refusal
 

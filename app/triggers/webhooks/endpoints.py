@@ -46,8 +46,8 @@ class Endpoint:
             return Ignored(reason=f"{self.provider.name}_ping", task_id=self.task.id)
         return self.provider.handshake(delivery)
 
-    def context(self, delivery: Delivery) -> RawDelivery:
-        """It keeps the headers that say what the delivery is, and those that a replay has to filter on."""
+    def to_keep(self, delivery: Delivery) -> RawDelivery:
+        """The body, the headers that say what the delivery is, and those that a replay has to filter on."""
         provider, trigger = self.provider, self.trigger
         names = [place.name for place in (*provider.event_in, *provider.id_in) if isinstance(place, Header)]
         if trigger.filter:

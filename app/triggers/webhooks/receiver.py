@@ -64,7 +64,7 @@ class Receiver:
         if provider.may_repeat_unnoticed(delivery, key):
             buffered.end_with_request()
         claim = key.claim(task.id, delivery.payload.body) if key else None
-        submission = Submission(endpoint.context(delivery), claim, delivery, dialect.default_rate)
+        submission = Submission(endpoint.to_keep(delivery), claim, delivery, dialect.default_rate)
         submit = self.backlog.submit if dialect.uses_backlog else self.pipeline.submit
         return dialect.answer(task.id, await buffered.retry(partial(submit, task, submission)), delivery, key)
 

@@ -344,7 +344,7 @@ async def test_tasks_that_cannot_run_affect_no_other(switched):
     assert "no-prompt" not in listed
     assert [listed[task_id]["next_run"] for task_id in ("too-often", "bad-cron", "switched-off")] == [None] * 3
 
-    refusals = {"copied-envelope": 503, "no-secret": 401, "unknown-provider": 404, "no-prompt": 404}
+    refusals = {"copied-envelope": 503, "no-secret": 401, "unknown-provider": 404, "no-prompt": 503}
     assert {each: (await switched.task(each).deliver()).status_code for each in refusals} == refusals
     assert "names no agent" in (await switched.task("no-agent").run())["error"]
 

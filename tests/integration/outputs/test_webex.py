@@ -31,16 +31,16 @@ async def notify(deployment, body, secret=SECRET, replica=0):
     )
 
 
-async def enlisted(deployment, webex, secret=None):
+async def registered(deployment, webex, secret=None):
     """The registration, once every replica answers and only one is left."""
 
-    async def settled():
+    async def only_one():
         replies = [await deployment.http.post(url + EVENTS) for url in deployment.urls]
         left = ours(webex)
         ready = all(reply.status_code == 401 for reply in replies) and len(left) == 1
         return ready and left[0].get("secret") and secret in (None, left[0]["secret"]) and left[0]
 
-    return await eventually(settled, "one registration")
+    return await eventually(only_one, "one registration")
 
 
 @pytest.fixture(scope="module")
@@ -57,7 +57,7 @@ async def webex():
 async def service(servers, webex, tmp_path_factory):
     settings = settings_for(webex) | {"WEBEX_WEBHOOK_SECRET": SECRET}
     async with deploy(servers, tmp_path_factory.mktemp("webex"), apis=2, **settings) as deployment:
-        await enlisted(deployment, webex, SECRET)
+        await registered(deployment, webex, SECRET)
         yield deployment
 
 
@@ -66,24 +66,31 @@ def posts(message_id, tool="webex_post_message", ending=DONE):
     return streams(tool_start(tool, "c1"), result, content("Posted."), ending)
 
 
-async def settled_run(task):
+async def finalized_run(task):
     run = await task.run()
     runs = task.owner.deployment.database.autonomous_runs
-    await eventually(lambda: runs.find_one({"_id": run["run_id"], "in_line": False}), "the run to be settled")
+    await eventually(lambda: runs.find_one({"_id": run["run_id"], "in_line": False}), "the run to be finalized")
     return run
 
 
 async def with_thread(owner, trigger=MANUAL, **fields):
     thread = uuid.uuid4().hex
     task = await owner.create(trigger, posts(thread), **fields)
-    return task, await settled_run(task), thread
+    return task, await finalized_run(task), thread
 
 
 async def test_replicas_leave_one_signed_registration_and_touch_no_other(service, webex):
-    registration = await enlisted(service, webex)
+    registration = await registered(service, webex)
     wanted = {"targetUrl": PUBLIC_URL + EVENTS, "resource": "messages", "event": "created", "secret": SECRET}
     assert wanted.items() <= registration.items()
     assert {each["name"] for each in webex.registrations.values()} == {NAME, "another-service"}
+
+
+async def test_a_registration_that_webex_disabled_is_replaced(service, webex):
+    disabled = await registered(service, webex)
+    disabled["status"] = "inactive"
+    await eventually(lambda: disabled not in ours(webex), "a replica to notice")
+    assert (await registered(service, webex, SECRET))["status"] == "active"
 
 
 async def test_registration_waits_for_webex_and_is_signed_even_with_no_secret_set(launch):
@@ -94,7 +101,7 @@ async def test_registration_waits_for_webex_and_is_signed_even_with_no_secret_se
         assert (early.status_code, early.headers["Retry-After"]) == (503, "30")
 
         webex.down = False
-        secret = (await enlisted(deployment, webex))["secret"]
+        secret = (await registered(deployment, webex))["secret"]
         assert webex.token not in secret
         assert [(await notify(deployment, b"{}", secret, replica)).status_code for replica in (0, 1)] == [200, 200]
         assert (await notify(deployment, b"{}", "")).status_code == 401
@@ -149,8 +156,12 @@ async def test_what_is_no_instruction_starts_no_run(owner, service, webex):
     assert len(await task.runs()) == 1
 
 
-@pytest.mark.parametrize("change", [{"enabled": False}, {"trigger": {"type": "unheard-of"}}], ids=["off", "unreadable"])
-async def test_a_reply_to_a_task_that_cannot_run_is_a_404(owner, service, webex, change):
+@pytest.mark.parametrize(
+    ("change", "status"),
+    [({"enabled": False}, 404), ({"trigger": {"type": "unheard-of"}}, 503)],
+    ids=["off", "unreadable"],
+)
+async def test_a_reply_to_a_task_that_cannot_run_is_refused(owner, service, webex, change, status):
     task, _, thread = await with_thread(owner)
     await service.database.autonomous_tasks.update_one({"_id": task.id}, {"$set": change})
     event = webex.post(parentId=thread, personEmail="guest@example.com", text="Again.")
@@ -160,13 +171,13 @@ async def test_a_reply_to_a_task_that_cannot_run_is_a_404(owner, service, webex,
         return reply.is_error and reply
 
     reply = await eventually(refusal, "the change to hold")
-    assert reply.status_code == 404
+    assert reply.status_code == status
     assert task.id not in reply.text
 
 
 async def test_a_thread_is_stored_as_caipe_stores_it_and_stays_with_its_first_run(owner, service):
     task, run, thread = await with_thread(owner)
-    await settled_run(await service.user().create(MANUAL, posts(thread)))
+    await finalized_run(await service.user().create(MANUAL, posts(thread)))
 
     row = await service.database.webex_thread_map.find_one({"_id": thread})
     assert row.pop("created_at")
@@ -183,5 +194,5 @@ async def test_a_thread_is_stored_as_caipe_stores_it_and_stays_with_its_first_ru
 
 async def test_a_failed_run_starts_no_thread(owner, service):
     task = await owner.create(MANUAL, posts("unfinished", ending=frame("error", error="Out of tokens.")))
-    assert (await settled_run(task))["state"] == "failed"
+    assert (await finalized_run(task))["state"] == "failed"
     assert await service.database.webex_thread_map.count_documents({"task_id": task.id}) == 0

@@ -5,7 +5,6 @@ import json
 import re
 from collections import Counter
 
-from app.definitions.tasks.store import RECENT_SECONDS
 from tests.support.events import emit, on
 from tests.support.paths import ROOT
 from tests.support.users import GITHUB, TaskHandle, context_of, task_body
@@ -105,7 +104,6 @@ async def test_an_event_trigger_can_be_tried_too(owner):
 async def test_the_log_says_why_an_accepted_delivery_was_skipped(owner):
     task = await owner.create(GITHUB)
     await owner.post(f"{task.path}/pause")
-    await asyncio.sleep(1)  # edits hold on every replica within a second
     run_id = await task.accept()
     await task.edit(enabled=False)
     run = await owner.run_in(run_id, "skipped")
@@ -210,8 +208,11 @@ async def test_copies_of_a_delivery_share_one_place_in_the_rate_limit(owner):
 async def test_a_place_in_the_rate_limit_frees_when_its_time_is_up(owner):
     task = await owner.create(GITHUB | {"rate_limit": {"limit": 1, "seconds": 1}})
     await task.accept()
-    await asyncio.sleep(1)
-    await task.accept()
+
+    async def accepted():
+        return (await task.deliver()).status_code == 202
+
+    await eventually(accepted, "the window to pass")
 
 
 async def test_a_delivery_that_got_a_429_runs_once_however_it_is_retried_and_replayed(owner):
@@ -305,6 +306,9 @@ async def test_a_task_that_is_deleted_and_applied_again_starts_its_rate_limit_af
     for _ in range(2):
         [made] = (await owner.post("/apply", manifest))["changes"]
         task = TaskHandle(owner, await owner.get(f"/tasks/{made['id']}") | {"webhook_setup": made["webhook_setup"]})
-        await asyncio.sleep(RECENT_SECONDS)
-        await task.accept()
+
+        async def verified(task=task):  # a replica may still remember the task that was deleted
+            return (reply := await task.deliver()).status_code != 401 and reply
+
+        assert (await eventually(verified)).status_code == 202
         await task.delete()

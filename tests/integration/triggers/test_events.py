@@ -41,6 +41,18 @@ async def test_an_event_starts_each_of_its_senders_matching_tasks_once(service, 
     assert (await emit(owner, "build.failed", data, id="1", source="/other"))[plain.id]["outcome"] == "accepted"
 
 
+async def test_a_disabled_task_logs_the_event_that_it_missed_for_one_replay(owner):
+    task = await owner.create(on("build.failed"), enabled=False)
+    assert await emit(owner, "build.failed", {"job": "lint"}, id="1") == {}
+    [missed] = await owner.get(f"{task.path}/deliveries")
+    assert (missed["outcome"], missed["reason"]) == ("rejected", "The task was disabled.")
+
+    await task.edit(enabled=True)
+    replayed = await owner.post(f"{task.path}/deliveries/{missed['id']}/replay")
+    assert (await emit(owner, "build.failed", {"job": "lint"}, id="1"))[task.id]["run_id"] == replayed["run_id"]
+    assert [context_of(call)["data"] for call in await task.called()] == [{"job": "lint"}]
+
+
 async def test_binary_and_structured_mode_carry_the_same_event(service, owner):
     task = await owner.create(on("prüfung"))
     headers = {"ce-specversion": "1.0", "ce-id": "7", "ce-source": "/tests", "ce-type": "pr%C3%BCfung"}
@@ -131,8 +143,8 @@ async def test_the_delivery_goes_to_the_first_agent_when_a_wait_comes_first(owne
 @pytest.mark.parametrize(
     ("step", "complaint"),
     [
-        (wait_step("done", "1") | {"prompt": "Also this."}, "give no prompt"),
-        (wait_step("done", "1") | {"approval": True}, "give no prompt"),
+        (wait_step("done", "1") | {"prompt": "Also this."}, "prompt: must be left out"),
+        (wait_step("done", "1") | {"approval": True}, "approval: must be left out"),
         (wait_step("done", "{{ inputs.unknown }}"), "is unknown"),
         (wait_step("done", "1", path="a[0]"), "path"),
         ({}, "must not be blank"),

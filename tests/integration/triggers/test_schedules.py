@@ -1,6 +1,5 @@
 """Cron and interval tasks on real Schedules."""
 
-import asyncio
 from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 
@@ -267,7 +266,11 @@ async def test_an_unpaused_schedule_is_owed_what_it_fires_however_late_that_is_n
         return [action.scheduled_at for action in actions if action.scheduled_at > unpaused]
 
     first = min(await eventually(fires))
-    await asyncio.sleep(2)  # and a few more
+
+    async def fired_again():
+        return len(await fires()) > 2
+
+    await eventually(fired_again)
     await service.workers[0].start()
 
     runs = await runs_when(task, lambda runs: any(at(run["scheduled_for"]) >= first for run in runs))

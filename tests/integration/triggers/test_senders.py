@@ -16,13 +16,13 @@ from tests.support.deployment import bare_environment, deploy
 from tests.support.issuer import StandInIssuer
 from tests.support.paths import ROOT
 from tests.support.users import GITHUB, task_body
+from tests.support.waiting import eventually
 
 DOCS = (ROOT / "docs/triggers.md").read_text()
 EXAMPLES = dict(re.findall(r"```sh\n# (\w+)\n(.*?)```", DOCS, re.S))
 AGENTFLEET = {"type": "webhook", "provider": "agentfleet"}
 ACORNOPS = {"type": "webhook", "provider": "acornops"}
 NAMED, PREVIOUS = "n" * 32, "p" * 32
-EDITS_HOLD_WITHIN_SECONDS = 1
 
 
 @pytest.fixture(scope="module")
@@ -79,7 +79,6 @@ async def test_the_documented_example_starts_a_run(owner, provider):
     task = await owner.create({"type": "webhook", "provider": provider})
     if not (secret := task.secret):
         await owner.post(f"{task.path}/rotate-secret", {"secret": (secret := "made-by-the-sender")})
-        await asyncio.sleep(EDITS_HOLD_WITHIN_SECONDS)
     environment = bare_environment(URL=owner.url(f"/hooks/{task.id}"), SECRET=secret)
     shell = await asyncio.create_subprocess_exec("sh", "-ec", EXAMPLES[provider], env=environment)
     assert await shell.wait() == 0
@@ -120,8 +119,11 @@ async def test_a_named_secret_serves_only_the_owners_that_it_is_granted_to(idle,
     assert (await task.owner.request("POST", f"{task.path}/rotate-secret")).status_code == 409
 
     await idle.user(admin=True).call("PUT", f"{task.path}/owner", {"owner_id": owner.email, "owner_sub": owner.subject})
-    await asyncio.sleep(EDITS_HOLD_WITHIN_SECONDS)
-    assert (await as_agentfleet(task, secret=NAMED)).status_code == 401
+
+    async def refused():
+        return (await as_agentfleet(task, secret=NAMED)).status_code == 401
+
+    await eventually(refused, "the hand-over to hold")
     assert NAMED not in idle.logs() + str(await task.stored())
 
 
@@ -166,24 +168,29 @@ async def test_both_secrets_verify_until_the_overlap_ends(idle, owner):
     task = await owner.create(GITHUB)
     rotate = f"{task.path}/rotate-secret"
 
-    async def verifies(*secrets):
-        await asyncio.sleep(EDITS_HOLD_WITHIN_SECONDS)
-        return [(await task.deliver(secret=secret)).status_code == 202 for secret in secrets]
+    async def until_only(*valid, but):
+        """Successive requests go to alternate replicas."""
+
+        async def holds():
+            replies = [await task.deliver(secret=secret) for secret in (*valid, *but) for _ in idle.apis]
+            return [reply.status_code for reply in replies] == [202] * 2 * len(valid) + [401] * 2 * len(but)
+
+        await eventually(holds, "the secrets to change")
 
     assert (await idle.user().request("POST", rotate)).status_code == 403
     second = (await owner.post(rotate))["secret"]
     shown = await task.edit(name="Renamed")
-    assert await verifies(task.secret, second, "other") == [True, True, False]
+    await until_only(second, task.secret, but=["other"])
     assert "envelope" not in str(shown)
     written = str(await task.stored()) + idle.logs()
     assert not any(secret in written for secret in (task.secret, second))
 
     third = (await owner.post(rotate, {"overlap_seconds": 1}))["secret"]
-    assert await verifies(task.secret, second, third) == [False, False, True]
+    await until_only(third, but=[task.secret, second])
 
     await owner.post(rotate)
     await task.edit(trigger=GITHUB | {"secret": "replaced"})
-    assert await verifies(third, "replaced") == [False, True]
+    await until_only("replaced", but=[third])
 
 
 async def test_a_body_that_the_dialect_refuses_is_refused_at_a_replay_too(owner):
@@ -200,4 +207,5 @@ async def test_a_secret_that_could_verify_nothing_is_refused(owner):
     assert (rotated.status_code, rotated.json()["detail"]) == (400, "The secret must be whsec_ and a key in base64.")
     current = await task.read()
     edited = await owner.request("PUT", task.path, current | {"trigger": current["trigger"] | {"secret": "no base64!"}})
-    assert (edited.status_code, edited.json()) == (400, rotated.json())
+    assert (edited.status_code, edited.json()["detail"]) == (400, rotated.json()["detail"])
+    assert [reply.json()["errors"][0]["field"] for reply in (rotated, edited)] == [["secret"], ["trigger", "secret"]]

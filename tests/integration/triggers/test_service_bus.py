@@ -4,6 +4,7 @@ import json
 import uuid
 
 import pytest
+from bson import Timestamp
 
 from tests.support.agent import held
 from tests.support.deployment import deploy
@@ -36,9 +37,9 @@ def event_type():
     return f"type-{uuid.uuid4().hex[:8]}"
 
 
-async def settled(bus, event_type, body, **options):
+async def handled(bus, event_type, body, **options):
     letter = bus.publish(event_type, body if isinstance(body, bytes) else json.dumps(body).encode(), **options)
-    return await eventually(lambda: letter.outcomes, "the message to be settled")
+    return await eventually(lambda: letter.outcomes, "the message to be handled")
 
 
 async def test_a_message_starts_each_listeners_task_once_however_often_it_comes(subscribed, bus, listener, event_type):
@@ -47,7 +48,7 @@ async def test_a_message_starts_each_listeners_task_once_however_often_it_comes(
 
     bus.completions_to_lose = 1
     for _ in range(2):
-        assert await settled(bus, event_type, {"note": "private-text"}, message_id="m-1") == ["accepted"]
+        assert await handled(bus, event_type, {"note": "private-text"}, message_id="m-1") == ["accepted"]
 
     for task in tasks:
         assert len(await task.runs()) == 1
@@ -60,7 +61,7 @@ async def test_a_message_starts_each_listeners_task_once_however_often_it_comes(
 async def test_messages_without_an_id_are_not_taken_for_each_other(bus, listener, event_type):
     task = await listener.create(on(event_type))
     for _ in range(2):
-        await settled(bus, event_type, {}, message_id=None)
+        await handled(bus, event_type, {}, message_id=None)
     assert len(await task.runs()) == 2
 
 
@@ -68,9 +69,9 @@ async def test_an_unheard_message_is_completed_and_an_unreadable_one_dead_letter
     subscribed, bus, listener, event_type
 ):
     task = await listener.create(on(event_type))
-    assert await settled(bus, "unknown", b"{}") == ["accepted"]
+    assert await handled(bus, "unknown", b"{}") == ["accepted"]
     for its_type, body in [(None, b"{}"), (event_type, b"\xff"), (event_type, b"[]")]:
-        assert await settled(bus, its_type, body) == ["rejected"]
+        assert await handled(bus, its_type, body) == ["rejected"]
     assert await task.runs() == []
     assert (subscribed.logs().count("bus_message_dead_lettered"), subscribed.logs().count("event_unheard")) == (3, 1)
 
@@ -78,7 +79,7 @@ async def test_an_unheard_message_is_completed_and_an_unreadable_one_dead_letter
 async def test_a_full_task_neither_loses_events_nor_stops_the_bus(bus, listener, event_type, gate):
     full, other = await listener.create(on(event_type), held(gate)), await listener.create(on(event_type))
     for number in range(6):
-        assert await settled(bus, event_type, {"number": number}) == ["accepted"]
+        assert await handled(bus, event_type, {"number": number}) == ["accepted"]
     await other.called(6)
     assert len(await full.runs()) < 6
     assert (await send(listener, event_type, {})).status_code == 429  # a sender can try again, so it is asked to
@@ -86,6 +87,26 @@ async def test_a_full_task_neither_loses_events_nor_stops_the_bus(bus, listener,
     gate.set()
 
     assert [context_of(call)["data"]["number"] for call in await full.called(6)] == list(range(6))
+
+
+async def test_a_message_for_a_disabled_task_is_in_its_log(bus, listener, event_type):
+    task = await listener.create(on(event_type), enabled=False)
+    assert await handled(bus, event_type, {"number": 1}) == ["accepted"]
+    [missed] = await listener.get(f"{task.path}/deliveries")
+    assert (await listener.get(f"{task.path}/deliveries/{missed['id']}"))["body"] == '{"number": 1}'
+
+
+async def test_the_first_releases_backlog_runs_but_only_for_a_listener(subscribed, listener, event_type):
+    task, handed_over = await listener.create(on(event_type)), await subscribed.user().create(on(event_type))
+    event = {"owner": None, "source": "events", "id": "m", "type": event_type, "content_type": "application/json"}
+    entry = {"position": Timestamp(0, 0), "event": event | {"body": b'{"number": 1}'}}
+    await subscribed.database.autonomous_event_backlog.insert_many(
+        [{"_id": f"{each.id}:event:key", "task_id": each.id} | entry for each in (task, handed_over)]
+    )
+    [call] = await task.called()
+    assert context_of(call) == {"source": "events", "event": event_type, "data": {"number": 1}}
+    logged = await eventually(lambda: handed_over.owner.get(f"{handed_over.path}/deliveries"))
+    assert ({each["outcome"] for each in logged}, await handed_over.runs()) == ({"filtered"}, [])
 
 
 async def test_a_waiting_step_and_a_burst_outlive_the_worker(subscribed, bus, listener, event_type):
@@ -103,7 +124,7 @@ async def test_a_waiting_step_and_a_burst_outlive_the_worker(subscribed, bus, li
     await eventually(both_wait)
     await subscribed.workers[0].kill()
     for number in range(2):
-        await settled(bus, event_type, {"review": {"id": "r"}, "number": number})
+        await handled(bus, event_type, {"review": {"id": "r"}, "number": number})
     await subscribed.workers[0].start()
 
     assert json.loads((await listener.finished(runs[listener]))["steps"][0]["result"])["number"] == 0

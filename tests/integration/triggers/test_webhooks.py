@@ -8,6 +8,7 @@ import json
 import time
 import uuid
 from datetime import UTC, datetime
+from functools import partial
 from urllib.parse import urlencode
 
 import httpx
@@ -17,11 +18,13 @@ from slack_sdk.signature import SignatureVerifier
 from standardwebhooks import Webhook
 
 from app.kit.clock import now
+from app.triggers.deliveries.backlog import MOST_BYTES_PER_TASK
 from tests.support.agent import held
 from tests.support.deployment import SHARED_SECRET, deploy
 from tests.support.kms import aws_environment
 from tests.support.serving import serve
 from tests.support.users import GITHUB, TaskHandle, context_of, github_headers, task_body
+from tests.support.waiting import eventually
 
 LARGEST_BODY = 2**20
 EDITS_HOLD_WITHIN_SECONDS = 1
@@ -57,6 +60,13 @@ def standard_headers(body, secret):
 
 async def on_both(send):
     return [(await send()).status_code for _ in range(2)]
+
+
+async def until_both_answer(status, send):
+    async def both_do():
+        return await on_both(send) == [status] * 2
+
+    await eventually(both_do, "the edit to hold on both replicas")
 
 
 async def paste_secret(task, secret):
@@ -211,9 +221,9 @@ async def test_slack_is_set_up_as_the_ui_does_it_and_its_retries_are_duplicates(
     assert saved["trigger"]["has_secret"]
     assert "webhook_setup" not in saved
     assert secret not in json.dumps(saved) + str(await task.stored())
-    await asyncio.sleep(EDITS_HOLD_WITHIN_SECONDS)
 
     challenge = b'{"type": "url_verification", "challenge": "prove-it"}'
+    await until_both_answer(200, lambda: task.send(challenge, slack_headers(challenge, secret)))
     assert (await task.send(challenge, slack_headers(challenge, "wrong"))).status_code == 401
     assert (await task.send(challenge, slack_headers(challenge, secret))).json() == {"challenge": "prove-it"}
 
@@ -247,22 +257,59 @@ async def test_svixs_header_names_serve_as_the_standard_ones(owner):
     assert [(await task.send(b"{}", headers)).status_code for headers in sent] == [202, 200, 401, 401]
 
 
-async def test_gitlab_is_refused_nothing_that_the_log_keeps_for_a_replay(owner):
-    rules = {"payload_schema": {"required": ["ref"]}, "rate_limit": {"limit": 1, "seconds": 3600}}
-    task = await owner.create(webhook("gitlab", **rules))
-    token = {"X-Gitlab-Token": task.secret}
-    replies = [await task.send(body, token) for body in (b'{"ref": 1}', b"{}", b'{"ref": 2}')]
-    assert [(reply.status_code, reply.json().get("reason")) for reply in replies] == [
-        (202, None),
-        (200, "rejected"),
-        (200, "over_capacity"),
-    ]
-    assert "No run was started. Replay it" in replies[2].json()["detail"]
+async def test_gitlab_is_not_told_of_a_rejection_which_the_log_keeps_for_a_replay(owner):
+    task = await owner.create(webhook("gitlab", payload_schema={"required": ["ref"]}))
+    reply = await task.send(b"{}", {"X-Gitlab-Token": task.secret})
+    assert (reply.status_code, reply.json()["reason"]) == (200, "rejected")
+    assert "No run was started. Replay it" in reply.json()["detail"]
     assert (await task.send(b"{}", {"X-Gitlab-Token": "wrong"})).status_code == 401
 
-    [kept] = await owner.get(f"{task.path}/deliveries", outcome="over_capacity")
+    [kept] = await owner.get(f"{task.path}/deliveries")
+    await task.edit(trigger=webhook("gitlab", payload_schema=None))
     await owner.post(f"{task.path}/deliveries/{kept['id']}/replay")
-    assert [context_of(call)["data"]["ref"] for call in await task.called(2)] == [1, 2]
+    await task.called()
+
+
+@pytest.mark.parametrize("keyed", [True, False], ids=["with ids", "without"])
+async def test_gitlabs_deliveries_wait_for_room_and_run_once_and_in_order(owner, keyed):
+    credential = {"source": "header", "field": "X-Team-Token", "values": ["private"]}
+    trigger = webhook("gitlab", filter={"conditions": [credential]})
+    task = await owner.create(trigger | {"rate_limit": {"limit": 1, "seconds": 3600}})
+
+    async def send(number, team="private"):
+        headers = {"X-Gitlab-Token": task.secret, "X-Team-Token": team}
+        reply = await task.send(b"%d" % number, headers | ({"Idempotency-Key": str(number)} if keyed else {}))
+        return reply.status_code, reply.json()["status"]
+
+    assert [await send(number) for number in range(4)] == [(202, "accepted"), *[(202, "deferred")] * 3]
+    assert await send(9, team="another") == (200, "ignored")
+    if keyed:
+        assert [await send(0), await send(1)] == [(200, "deduped"), (202, "deferred")]
+    assert (await owner.get(f"/workspaces/{owner.email}/automation/diagnostics"))["tasks"]["needs_replay"] == []
+
+    await task.edit(trigger=trigger | {"rate_limit": None})
+    await send(4)  # there is room now, but it must not pass the others
+    assert [context_of(call)["data"] for call in await task.called(5)] == list(range(5))
+    waited = await owner.get(f"{task.path}/deliveries", outcome="over_capacity")
+    assert all(entry["run_id"] for entry in waited)
+    assert (await owner.post(f"{task.path}/deliveries/{waited[0]['id']}/replay"))["outcome"] == "duplicate"
+    assert len(await task.runs()) == 5
+
+
+async def test_gitlab_is_refused_once_the_backlog_is_full_too(owner, service):
+    task = await owner.create(webhook("gitlab", rate_limit={"limit": 1, "seconds": 3600}))
+    send = partial(task.send, b"{}", {"X-Gitlab-Token": task.secret})
+    assert await on_both(send) == [202, 202]
+    backlog = service.database.autonomous_event_backlog
+    await backlog.update_one({"task_id": task.id}, {"$set": {"size": MOST_BYTES_PER_TASK}})
+    assert (await send()).status_code == 429
+
+    await task.delete()
+
+    async def emptied():
+        return not await backlog.find_one({"task_id": task.id})
+
+    await eventually(emptied, "the backlog to go with its task")
 
 
 async def test_pagerduty_is_asked_to_retry_but_not_told_of_a_rejection(owner):
@@ -276,12 +323,12 @@ async def test_pagerduty_is_asked_to_retry_but_not_told_of_a_rejection(owner):
 async def test_pagerduty_may_sign_with_several_secrets_and_its_ping_starts_no_run(owner):
     task, secret = await owner.create(webhook("pagerduty")), "pagerdutys-secret"
     await paste_secret(task, secret)
-    await asyncio.sleep(EDITS_HOLD_WITHIN_SECONDS)
 
     async def send(kind, *secrets, **extra):
         body = json.dumps({"event": {"id": "event-1", "event_type": kind} | extra}).encode()
         return await task.send(body, {"X-PagerDuty-Signature": ",".join(f"v1={digest(s, body)}" for s in secrets)})
 
+    await until_both_answer(200, lambda: send("pagey.ping", secret))
     assert (await send("pagey.ping", secret)).json()["reason"] == "pagerduty_ping"
     assert (await send("incident.triggered", "old", "older")).status_code == 401
     first = await send("incident.triggered", "old", secret)
@@ -445,7 +492,7 @@ async def test_an_edit_holds_on_both_replicas_within_a_second(owner):
         filtered.edit(trigger=webhook(filter={"event": "push"})),
         paste_secret(rekeyed, "a-new-secret"),
     )
-    await asyncio.sleep(EDITS_HOLD_WITHIN_SECONDS)
+    await asyncio.sleep(EDITS_HOLD_WITHIN_SECONDS)  # the promise itself
 
     assert [await on_both(task.deliver) for task in tasks] == [[404, 404], [404, 404], [200, 200], [401, 401]]
     assert await on_both(lambda: rekeyed.deliver(secret="a-new-secret")) == [202, 202]

@@ -188,3 +188,28 @@ def test_a_multipart_form_that_is_cut_short_or_endless_is_text():
     for length in range(1, len(body) - len("\r\n")):
         assert Payload(body[:length], content_type).data == body[:length].decode()
     assert isinstance(Payload(*multipart([("a", "1")] * 1001)).data, str)
+
+
+@pytest.mark.parametrize(
+    ("body", "content_type", "data"),
+    [
+        ("障害".encode("shift_jis"), "text/plain; charset=shift_jis", "障害"),
+        ("障害".encode("iso2022_jp"), 'text/plain;CHARSET="ISO-2022-JP"', "障害"),
+        ("障害".encode("utf-16"), "text/plain; charset=utf-16", "障害"),
+        (b'{"a": "caf\xe9"}', "application/json; charset=ISO-8859-1", {"a": "café"}),
+        (b"caf%E9=caf\xe9", f"{FORM}; charset=windows-1252", {"café": "café"}),
+        (
+            b'--b\r\nContent-Disposition: form-data; name="a"\r\nContent-Type: text/plain; charset=latin1\r\n\r\n'
+            b"caf\xe9\r\n--b--",
+            "multipart/form-data; boundary=b",
+            {"a": "café"},
+        ),
+        ("café".encode(), "text/plain; charset=ISO-8859-1", "café"),
+        (b"a=caf%C3%A9", f"{FORM}; charset=ISO-8859-1", {"a": "café"}),
+        *((b"caf\xe9", f"text/plain; charset={name}", "caf\\xe9") for name in ("utf-8", "unheard-of", "base64")),
+        (b"caf-dma", "text/plain; charset=punycode", "caf-dma"),
+    ],
+)
+def test_a_declared_charset_is_heeded_where_it_fits(body, content_type, data):
+    assert Payload(body, content_type).data == data
+    assert block(body, content_type) == plain_block(data)
