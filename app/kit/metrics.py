@@ -2,23 +2,16 @@
 
 from collections.abc import Iterable
 from itertools import product
-from typing import get_args
 
 from prometheus_client import CollectorRegistry, Counter, ProcessCollector, generate_latest
 
 from app.runs.models import State
-from app.triggers.deliveries.outcomes import OutcomeKind
 
 
 class Metrics:
     def __init__(self) -> None:
         self.registry = CollectorRegistry()
         ProcessCollector(registry=self.registry)
-        self.deliveries = self.counter(
-            "deliveries",
-            "Deliveries to tasks that exist, by what became of them.",
-            outcome=[*get_args(OutcomeKind), "unverified"],
-        )
         self.runs_finished = self.counter(
             "runs_finished", "Runs that a worker ended.", state=[state for state in State if state.finished]
         )

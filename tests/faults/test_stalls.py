@@ -4,14 +4,17 @@ import asyncio
 import json
 import os
 import signal
+from collections import Counter
 from contextlib import contextmanager
 
 import pytest
 
 from app.definitions.tasks.store import RECENT_SECONDS
+from tests.support.deployment import SHARED_SECRET
 from tests.support.relay import MongoRelay
-from tests.support.users import GITHUB, context_of
+from tests.support.users import GITHUB, context_of, github_headers
 from tests.support.waiting import eventually
+from tests.support.webex import StandInWebex, webex_headers
 
 IMPATIENT = {"X-Slack-Signature": "v0="}  # so that a test need not wait for as long as GitHub does
 
@@ -58,6 +61,34 @@ async def test_deliveries_outlast_their_senders_and_a_sigterm_in_order_and_once_
     runs = service.database.autonomous_runs
     # Alertmanager tries again by itself, and nothing would tell its retry from a new alert.
     assert [await runs.count_documents({"task_id": each.id}) for each in (task, alerts)] == [3, 0]
+
+
+async def test_follow_ups_from_a_bridge_and_from_webex_outlast_their_senders(servers, launch):
+    async with StandInWebex().serving() as webex:
+        bot = {"WEBEX_BOT_TOKEN": webex.token, "WEBEX_API_BASE": webex.url, "WEBEX_WEBHOOK_SECRET": "webex-secret"}
+        service = await launch(workers=0, WEBEX_BOT_PUBLIC_URL="https://hooks.example.com", **bot)
+        task = await service.user().create(GITHUB)
+        parent = await task.accept()
+        await service.database.webex_thread_map.insert_one({"_id": "thread", "task_id": task.id, "run_id": parent})
+        await eventually(lambda: webex.registrations)
+        bridged = json.dumps({"parent_run_id": parent, "user_text": "Why?"}).encode()
+        event = webex.post(parentId="thread", personEmail=task.owner.email, text="How?")
+
+        with stalled(servers):
+            replies = await asyncio.gather(
+                task.send(bridged, github_headers(bridged, SHARED_SECRET) | IMPATIENT, "/follow-up"),
+                service.http.post(
+                    task.owner.url("/hooks/webex/events"),
+                    content=event,
+                    headers=webex_headers(event, "webex-secret") | IMPATIENT,
+                ),
+            )
+    assert [reply.status_code for reply in replies] == [503, 503]
+
+    async def all_stored():
+        return Counter(run["follow_up_text"] for run in await task.runs()) == {None: 1, "Why?": 1, "How?": 1}
+
+    await eventually(all_stored, "both follow-ups")
 
 
 async def test_a_secret_that_was_replaced_just_before_a_stall_is_refused_after_it(servers, launch):

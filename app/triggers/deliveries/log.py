@@ -7,7 +7,7 @@ from collections import Counter
 from dataclasses import asdict, dataclass
 from datetime import datetime, timedelta
 from functools import partial
-from typing import Literal
+from typing import Literal, get_args
 
 import structlog
 from pymongo import IndexModel, UpdateOne
@@ -59,7 +59,11 @@ class DeliveryLog:
         self._journaled = Batcher(partial(_write_all, database.deliveries))
         self._unjournaled = Batcher(partial(_write_all, unjournaled(database.deliveries)))
         self.limits = limits
-        self._metrics = metrics
+        self._counter = metrics.counter(
+            "deliveries",
+            "Deliveries to tasks that exist, by what became of them.",
+            outcome=[*get_args(OutcomeKind), "unverified"],
+        )
         self._counts: Counter[tuple[str, OutcomeKind, str]] = Counter()
         self._grown: set[tuple[str, Category]] = set()
         self._flushing = OnDemand(self._flush, background)
@@ -74,7 +78,7 @@ class DeliveryLog:
 
     async def record(self, task_id: str, outcome: DeliveryOutcome, raw: RawDelivery, claim: Claim | None) -> None:
         """A sender's retries of a delivery that is over capacity share one entry."""
-        self._metrics.deliveries.labels(outcome.kind).inc()
+        self._counter.labels(outcome.kind).inc()
         if outcome.kind == "accepted":
             return
         over_capacity = outcome.kind == "over_capacity"
@@ -98,7 +102,7 @@ class DeliveryLog:
     def count(self, task_id: str, reason: str, kind: OutcomeKind = "rejected") -> None:
         """For a request of which nothing is kept. A stranger must not choose `task_id` or `reason`."""
         self._counts[task_id, kind, reason] += 1
-        self._metrics.deliveries.labels("unverified" if kind == "rejected" else kind).inc()
+        self._counter.labels("unverified" if kind == "rejected" else kind).inc()
         self._flushing.ensure()
 
     async def newest(

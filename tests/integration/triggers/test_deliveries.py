@@ -104,6 +104,7 @@ async def test_an_event_trigger_can_be_tried_too(owner):
 async def test_the_log_says_why_an_accepted_delivery_was_skipped(owner):
     task = await owner.create(GITHUB)
     await owner.post(f"{task.path}/pause")
+    await asyncio.sleep(1)  # the time within which an edit is promised to hold everywhere
     run_id = await task.accept()
     await task.edit(enabled=False)
     run = await owner.run_in(run_id, "skipped")

@@ -80,9 +80,13 @@ async def test_the_documented_example_starts_a_run(owner, provider):
     if not (secret := task.secret):
         await owner.post(f"{task.path}/rotate-secret", {"secret": (secret := "made-by-the-sender")})
     environment = bare_environment(URL=owner.url(f"/hooks/{task.id}"), SECRET=secret)
-    shell = await asyncio.create_subprocess_exec("sh", "-ec", EXAMPLES[provider], env=environment)
-    assert await shell.wait() == 0
-    assert len(await task.runs()) == 1
+
+    async def started():  # a replica may not have the new secret yet
+        shell = await asyncio.create_subprocess_exec("sh", "-ec", EXAMPLES[provider], env=environment)
+        assert await shell.wait() == 0
+        return await task.runs()
+
+    assert len(await eventually(started, "a run")) == 1
 
 
 async def test_agentfleet_gets_its_own_replies(owner):

@@ -26,7 +26,7 @@ def test_however_late_or_often_a_schedule_fires_each_occurrence_is_on_record_onc
     records, moment = [], CREATED
     for seconds, one_is_waiting in looks:
         moment += timedelta(seconds=seconds)
-        handled = records[-1].scheduled_for if records else CREATED
+        handled = records[-1].origin.scheduled_for if records else CREATED
         if due := timetable_of(task).between(handled, moment):
             planned = plan(task, due, moment, one_is_waiting=one_is_waiting)
             may_run = not one_is_waiting and (missed == "once" or moment - due.last <= timedelta(seconds=60))
