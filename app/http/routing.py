@@ -6,12 +6,13 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 from fastapi.routing import APIRoute
 
+from app.http.bodies import read_body
 from app.http.dependencies import current_caller
 from app.http.idempotency import finishing_key
 from app.http.parts import dependants
 from app.http.schemas.service import Problem
 from app.http.strictness import Strictness
-from app.kit.bodies import parse_json, read_body
+from app.kit.bodies import parse_json
 from app.kit.errors import Invalid
 
 API = "/api/v1"

@@ -1,58 +1,16 @@
-"""Reading request bodies within limits."""
+"""What holds for a body, whether a request or a message bus brought it."""
 
-import zlib
-from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any
 
 import pydantic_core
-from starlette.requests import Request
 
-from app.kit.errors import BadRequest, Invalid, TooLarge
+from app.kit.errors import Invalid, TooLarge
 
 DEEPEST_JSON = 32
-GZIP_OR_ZLIB = zlib.MAX_WBITS | 32  # told apart by their headers
 
 
 def too_large(limit: int) -> TooLarge:
     return TooLarge(f"The body is larger than {limit} bytes.")
-
-
-async def read_body(request: Request, limit: int) -> bytes:
-    return decompressed(await read_raw_body(request, limit), request.headers, limit)
-
-
-async def read_raw_body(request: Request, limit: int) -> bytes:
-    """Refuses as soon as the declared length, or what has really arrived, is over the limit."""
-    declared = request.headers.get("content-length", "0")
-    if not (declared.isascii() and declared.isdigit() and len(declared) < 20):
-        raise BadRequest("Content-Length is not a whole number.")
-    size, chunks = 0, []
-    if int(declared) <= limit:
-        async for chunk in request.stream():
-            if (size := size + len(chunk)) > limit:
-                break
-            chunks.append(chunk)
-        else:
-            return b"".join(chunks)
-    raise too_large(limit)
-
-
-def decompressed(body: bytes, headers: Mapping[str, str], limit: int) -> bytes:
-    """Never unpacks more than the limit. A `Content-Encoding` that is no compression, such as `utf-8`, is ignored."""
-    codings = [each.strip() for each in headers.get("content-encoding", "").lower().split(",")]
-    compressions = [each for each in codings if each in ("gzip", "x-gzip", "deflate", "br", "zstd", "compress")]
-    if not (compressions and body):
-        return body
-    if compressions not in (["gzip"], ["x-gzip"], ["deflate"]):
-        raise BadRequest("Content-Encoding must be gzip or deflate, or absent.")
-    unpacker = zlib.decompressobj(GZIP_OR_ZLIB)
-    with suppress(zlib.error):
-        if len(plain := unpacker.decompress(body, limit + 1)) > limit:
-            raise too_large(limit)
-        if unpacker.eof and not unpacker.unused_data:
-            return plain
-    raise BadRequest(f"The body is not one whole {compressions[0]} stream, as Content-Encoding says.")
 
 
 def parse_json(body: bytes) -> Any:

@@ -2,11 +2,11 @@
 
 from fastapi import Request
 
+from app.http.bodies import read_body
 from app.http.dependencies import CurrentCaller
 from app.http.parts import Part
 from app.http.routing import json_router
 from app.http.schemas.triggers import EventReceipt, TaskOutcome
-from app.kit.bodies import read_body
 from app.kit.settings import Settings
 from app.triggers.events.cloudevents import JSON, STRUCTURED, CloudEvent, read_event
 from app.triggers.events.router import EventRouter

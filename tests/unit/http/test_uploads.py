@@ -11,10 +11,10 @@ from fastapi import FastAPI, Request
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from app.http.bodies import decompressed, read_body
 from app.http.problems import explain_failures
 from app.http.serving import serving
 from app.http.uploads import LONGEST_HEADERS, Uploads
-from app.kit.bodies import decompressed, read_body
 from app.kit.errors import BadRequest, TooLarge
 from app.kit.ports import LOOPBACK, free_port
 from tests.support.waiting import eventually
