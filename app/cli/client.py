@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, urlencode, urlsplit
 
 from app.cli.failure import Exit, Failure
-from app.cli.server import Server, find_server
+from app.cli.server import Server
 
 if TYPE_CHECKING:
     from http.client import HTTPResponse
@@ -18,16 +18,10 @@ PAGE = 500
 _EXITS = {401: Exit.DENIED, 403: Exit.DENIED, 404: Exit.NOT_FOUND, 429: Exit.UNAVAILABLE}
 
 
-class Refused(Failure):
+class ApiError(Failure):
     def __init__(self, status: int, body: Json, *lines: str) -> None:
         super().__init__(_EXITS.get(status, Exit.INVALID if 400 <= status < 500 else Exit.UNAVAILABLE), *lines)
         self.status, self.body = status, body
-
-
-def connect(url: str | None) -> "Client":
-    if server := find_server(url):
-        return Client(server)
-    raise Failure(Exit.UNAVAILABLE, "No server: start `autonomous dev`, or set AUTONOMOUS_URL and AUTONOMOUS_TOKEN.")
 
 
 def path(*segments: str) -> str:
@@ -44,8 +38,8 @@ class Client:
     def get(self, route: str, **query: object) -> Any:
         return self.call("GET", route, **query)
 
-    def post(self, route: str, body: object = None, **query: object) -> Any:
-        return self.call("POST", route, body, **query)
+    def post(self, route: str, body: object = None, /, *, key: str | None = None, **query: object) -> Any:
+        return self.call("POST", route, body, {"Idempotency-Key": key} if key else {}, **query)
 
     def get_to_change(self, route: str) -> tuple[Json, dict[str, str]]:
         """With the headers that make a write fail if someone else has changed it meanwhile."""
@@ -57,9 +51,8 @@ class Client:
         self, method: str, route: str, body: object = None, headers: Mapping[str, str] | None = None, /, **query: object
     ) -> Any:
         content = None if body is None else json.dumps(body).encode()
-        with self.open(
-            method, route, content, {"Content-Type": "application/json", **(headers or {})}, **query
-        ) as response:
+        headers = {"Content-Type": "application/json", **(headers or {})}
+        with self.open(method, route, content, headers, **query) as response:
             return self.json_of(response)
 
     def pages(self, route: str, most: int | None = None, *, cursor_field: str = "id", **query: object) -> list[Json]:
@@ -96,14 +89,14 @@ class Client:
             asked = request.Request(url, content, {**bearer, **headers}, method=method)
             with opener.open(asked, timeout=TIMEOUT_SECONDS) as response:
                 if response.status >= 300:
-                    raise self._refusal(response, signs_in=not route.startswith("/hooks/"))
+                    raise self._error(response, signs_in=not route.startswith("/hooks/"))
                 yield response
         except (OSError, HTTPException, UnicodeError) as error:
             cause = getattr(error, "reason", error)
             reason = getattr(cause, "strerror", None) or type(cause).__name__
             raise Failure(Exit.UNAVAILABLE, f"{self.server.url} did not answer ({reason}). Is it running?") from None
 
-    def _refusal(self, response: "HTTPResponse", *, signs_in: bool) -> Refused:
+    def _error(self, response: "HTTPResponse", *, signs_in: bool) -> ApiError:
         try:
             body = dict(json.loads(response.read()))
         except (ValueError, TypeError):
@@ -115,4 +108,4 @@ class Client:
         lines = [str(detail or f"{self.server.url} answered HTTP {response.status}. Check the URL.")]
         if response.status == 401 and signs_in:
             lines.append(f"Set AUTONOMOUS_TOKEN to a token for {self.server.url}.")
-        return Refused(response.status, body, *lines)
+        return ApiError(response.status, body, *lines)

@@ -3,7 +3,7 @@
 import re
 from difflib import get_close_matches
 
-from app.cli.client import Client, Json, Refused, path
+from app.cli.client import ApiError, Client, Json, path
 from app.cli.failure import Exit, Failure
 from app.ops.manifests.keys import key_of
 
@@ -16,12 +16,16 @@ def find_playbook(client: Client, name: str) -> Json:
     return _find(client, "playbook", name)
 
 
+def task_path(client: Client, name: str, *segments: str) -> str:
+    return path("tasks", find_task(client, name)["id"], *segments)
+
+
 def _find(client: Client, kind: str, name: str) -> Json:
     """By its id, or else by its name or its key, if only one of the caller's own has that."""
     if re.fullmatch(r"\w[\w.-]*", name):
         try:
             return dict(client.get(path(f"{kind}s", name)))
-        except Refused as refusal:
+        except ApiError as refusal:
             if refusal.status != 404:
                 raise
     known = client.pages(f"/{kind}s", mine=True)
@@ -32,9 +36,8 @@ def _find(client: Client, kind: str, name: str) -> Json:
         raise Failure(Exit.INVALID, f"{len(found)} {kind}s are called {name!r}. Give the id of one:", *choices)
     if not found:
         close = get_close_matches(name, [word for each in known for word in (each["name"], _key(each))], n=1)
-        raise Failure(
-            Exit.NOT_FOUND, f"There is no {kind} {name!r}." + (f" Did you mean {close[0]!r}?" if close else "")
-        )
+        hint = f" Did you mean {close[0]!r}?" if close else ""
+        raise Failure(Exit.NOT_FOUND, f"There is no {kind} {name!r}.{hint}")
     return found[0]
 
 

@@ -5,18 +5,19 @@ import sys
 from contextlib import suppress
 
 from app.cli.commands import agents, approvals, deliveries, hook, playbooks, runs, schedule, tasks, templates
-from app.cli.commands.console import console_link
-from app.cli.commands.dev import dev
+from app.cli.commands.dev import console_link, dev
 from app.cli.commands.doctor import doctor
 from app.cli.commands.manifests import apply, export
 from app.cli.commands.migrate import migrate
 from app.cli.failure import Failure
-from app.cli.options import group
+from app.cli.invocation import Group
 from app.cli.output import say_line
 
-commands = group("Run AI-agent tasks unattended.")
-for command in (dev, apply, export, console_link, doctor, migrate):
+commands = Group("Run AI-agent tasks unattended.")
+for command in (dev, console_link, migrate):
     commands.command()(command)
+for api_command in (apply, export, doctor):
+    commands.api_command()(api_command)
 for noun in (tasks, runs, approvals, deliveries, playbooks, templates, agents, schedule, hook):
     commands.add_typer(noun.commands, name=noun.__name__.rpartition(".")[2])
 
@@ -45,5 +46,5 @@ def main() -> None:
     except Failure as failure:
         with suppress(Failure):
             for line in failure.lines:
-                say_line(line, aside=True)
+                say_line(line, stderr=True)
         sys.exit(failure.code)

@@ -6,7 +6,6 @@ import sys
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
-from typing import Any
 
 import typer
 
@@ -21,31 +20,28 @@ COLOURS = {
 }
 
 
-def say(text: str = "", *, colour: str | None = None, aside: bool = False, end: str = "\n") -> None:
-    """An aside goes to standard error, so that a pipe gets the result alone."""
-    _write(_paint(printable(text.replace("\r\n", "\n"), keep="\n\t"), colour) + end, aside=aside)
+def say(text: str = "", *, colour: str | None = None, stderr: bool = False, end: str = "\n") -> None:
+    """Whatever is not the result belongs on `stderr`, so that a pipe gets the result alone."""
+    _write(_paint(printable(text.replace("\r\n", "\n"), keep="\n\t"), colour) + end, stderr=stderr)
 
 
-def say_line(text: str, *, colour: str | None = None, aside: bool = False) -> None:
+def say_line(text: str, *, colour: str | None = None, stderr: bool = False) -> None:
     """For text that must not pass for several lines of ours."""
-    say(printable(text), colour=colour, aside=aside)
+    say(printable(text), colour=colour, stderr=stderr)
+
+
+def warn(text: str) -> None:
+    say_line(text, colour="yellow", stderr=True)
 
 
 def say_json(value: object, *, indent: int | None = 2) -> None:
     _write(json.dumps(value, indent=indent) + "\n")  # ASCII, with every control character escaped
 
 
-def report(value: object, as_json: bool, sentence: str) -> None:
-    if as_json:
-        say_json(value)
-    else:
-        say_line(sentence)
-
-
-def table(rows: Sequence[Mapping[str, object]], empty: str) -> None:
+def table(rows: Sequence[Mapping[str, object]], empty: str = "") -> None:
     """Ids are never cut, since they are there to be copied."""
     if not rows:
-        say(empty, aside=True)
+        say(empty, stderr=True)
         return
     headings = list(rows[0])
     lines = [headings, *([_cell(row[name], whole=name.endswith("ID")) for name in headings] for row in rows)]
@@ -74,15 +70,6 @@ def local_time(moment: str | None) -> str | None:
     return moment and datetime.fromisoformat(moment).astimezone().strftime("%Y-%m-%d %H:%M:%S")
 
 
-def duration(timed: Mapping[str, Any]) -> str | None:
-    if not timed["finished_at"]:
-        return None
-    seconds = (
-        datetime.fromisoformat(timed["finished_at"]) - datetime.fromisoformat(timed["started_at"])
-    ).total_seconds()
-    return f"{seconds:.1f}s" if seconds < 60 else "{}m{:02}s".format(*divmod(round(seconds), 60))
-
-
 def listed(words: Iterable[object]) -> str:
     return ", ".join(map(str, words))
 
@@ -100,12 +87,12 @@ def _paint(text: str, colour: str | None) -> str:
     return typer.style(text, fg=colour) if colour and not os.environ.get("NO_COLOR") else text
 
 
-def _write(text: str, *, aside: bool = False) -> None:
+def _write(text: str, *, stderr: bool = False) -> None:
     try:
-        typer.echo(text, nl=False, err=aside)  # which drops our colours unless this is a terminal
+        typer.echo(text, nl=False, err=stderr)  # which drops our colours unless this is a terminal
     except OSError as error:
         # What is left in the buffer would fail once more as Python exits.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), (sys.stderr if aside else sys.stdout).fileno())
+        os.dup2(os.open(os.devnull, os.O_WRONLY), (sys.stderr if stderr else sys.stdout).fileno())
         if isinstance(error, BrokenPipeError):
             raise Failure(Exit.PIPE_CLOSED) from None
         raise Failure(Exit.INVALID, f"The output cannot be written: {error.strerror}.") from None

@@ -38,7 +38,5 @@ def _checked(url: str) -> str:
     except ValueError:
         usable = False
     if not usable or not url.isascii() or parts.username is not None or parts.query or parts.fragment:
-        raise Failure(
-            Exit.INVALID, "--url or AUTONOMOUS_URL must be like https://host:port, with no password or query."
-        )
+        raise Failure(Exit.INVALID, "--url or AUTONOMOUS_URL must be like https://host:port: no password or query.")
     return parts.geturl().rstrip("/").removesuffix("/api/v1")

@@ -11,7 +11,7 @@ from typing import Any
 import typer
 
 from app.cli.failure import Exit, Failure
-from app.cli.files.access import read_text
+from app.cli.files import read_text
 
 SECRET_VARIABLE = "AUTONOMOUS_WEBHOOK_SECRET"
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from app.cli.client import Client, Json, path
 from app.cli.failure import Exit, Failure
-from app.cli.output import say_line
+from app.cli.output import say_line, warn
 from app.kit.errors import CannotStart
 
 if TYPE_CHECKING:
@@ -29,9 +29,7 @@ def provider_of(task: Json) -> "Provider":
     except CannotStart as error:
         raise Failure(Exit.INVALID, str(error)) from None
     if name not in providers:
-        raise Failure(
-            Exit.INVALID, f"The provider {name!r} is not built in. Set WEBHOOK_PROVIDERS_FILE as the server does."
-        )
+        raise Failure(Exit.INVALID, f"{name!r} is no built-in provider. Set WEBHOOK_PROVIDERS_FILE as the server does.")
     return providers[name]
 
 
@@ -44,11 +42,9 @@ def withhold_secret(saved: Json, *, asked_for: bool) -> None:
     watched = sys.stdout.isatty() and not os.environ.get("CI")  # some CI systems give their jobs a terminal
     if saved.get("webhook_setup") and not (asked_for or watched):
         saved["webhook_setup"]["secret"] = None
-        say_line(
+        warn(
             f"The new secret of {saved['id']} is not shown without --show-secrets, as this output may be logged. "
-            f"To get one: autonomous tasks rotate-secret {saved['id']}",
-            colour="yellow",
-            aside=True,
+            f"To get one: autonomous tasks rotate-secret {saved['id']}"
         )
 
 

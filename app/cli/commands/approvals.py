@@ -4,38 +4,32 @@ from typing import Annotated
 
 import typer
 
-from app.cli.client import Client, Json, connect, path
+from app.cli.client import Json, path
+from app.cli.invocation import Group, Invocation
 from app.cli.lookup import find_task
-from app.cli.options import AsJson, Limit, TaskFilter, Url, group
-from app.cli.output import facts, listed, local_time, paragraph, report, say_json, table
+from app.cli.options import Limit, TaskFilter
+from app.cli.output import facts, listed, local_time, paragraph, say_json
 from app.cli.values import named_values
 
-commands = group("Decide what runs are waiting for.")
+commands = Group("Decide what runs are waiting for.")
 
 ApprovalId = Annotated[str, typer.Argument(metavar="APPROVAL", help="Its id.")]
+Values = Annotated[list[str] | None, typer.Option("--value", metavar="NAME=TEXT", help="Or NAME:=JSON. Repeatable.")]
 Comment = Annotated[str | None, typer.Option("--comment", "-m", help="Kept with the decision.")]
 
 
-@commands.command("list")
-def list_approvals(task: TaskFilter = None, limit: Limit = 100, url: Url = None, as_json: AsJson = False) -> None:
+@commands.api_command("list")
+def list_approvals(cli: Invocation, task: TaskFilter = None, limit: Limit = 100) -> None:
     """List the approvals that wait for a decision."""
-    client = connect(url)
-    approvals = client.pages("/approvals", limit, task_id=task and find_task(client, task)["id"])
-    if as_json:
-        return say_json(approvals)
-    rows = [
-        {"ID": each["id"], "TASK": each["task_name"], "STEP": each["step_name"]}
-        | {"EXPIRES": local_time(each["expires_at"]), "MESSAGE": each["message"]}
-        for each in approvals
-    ]
-    return table(rows, "Nothing waits for a decision.")
+    approvals = cli.api.pages("/approvals", limit, task_id=task and find_task(cli.api, task)["id"])
+    cli.table(approvals, _row, "Nothing waits for a decision.")
 
 
-@commands.command()
-def show(approval_id: ApprovalId, url: Url = None, as_json: AsJson = False) -> None:
+@commands.api_command()
+def show(cli: Invocation, approval_id: ApprovalId) -> None:
     """Show all that an approval would allow."""
-    approval = connect(url).get(path("approvals", approval_id))
-    if as_json:
+    approval = cli.api.get(path("approvals", approval_id))
+    if cli.as_json:
         return say_json(approval)
     facts(
         {
@@ -59,31 +53,28 @@ def show(approval_id: ApprovalId, url: Url = None, as_json: AsJson = False) -> N
     return paragraph("The agent will be sent", approval["prompt"])
 
 
-@commands.command()
-def approve(
-    approval_id: ApprovalId,
-    values: Annotated[
-        list[str] | None, typer.Option("--value", metavar="NAME=TEXT", help="Fills a form. Or NAME:=JSON. Repeatable.")
-    ] = None,
-    comment: Comment = None,
-    url: Url = None,
-    as_json: AsJson = False,
-) -> None:
-    """Let the run go on."""
+@commands.api_command()
+def approve(cli: Invocation, approval_id: ApprovalId, values: Values = None, comment: Comment = None) -> None:
+    """Let the run go on. --value fills in an agent's form."""
     decision = {"decision": "approve", "comment": comment, "values": named_values("--value", values)}
-    _decide(connect(url), approval_id, decision, as_json)
+    _decide(cli, approval_id, decision)
 
 
-@commands.command()
-def reject(approval_id: ApprovalId, comment: Comment = None, url: Url = None, as_json: AsJson = False) -> None:
+@commands.api_command()
+def reject(cli: Invocation, approval_id: ApprovalId, comment: Comment = None) -> None:
     """Refuse what was asked."""
-    _decide(connect(url), approval_id, {"decision": "reject", "comment": comment}, as_json)
+    _decide(cli, approval_id, {"decision": "reject", "comment": comment})
 
 
-def _decide(client: Client, approval_id: str, decision: Json, as_json: bool) -> None:
-    approval = client.post(path("approvals", approval_id, "decision"), decision)
+def _decide(cli: Invocation, approval_id: str, decision: Json) -> None:
+    approval = cli.api.post(path("approvals", approval_id, "decision"), decision)
     decided = f"{approval['status'].capitalize()} step {approval['step_name']} of {approval['run_id']}"
-    report(approval, as_json, f"{decided}, by {approval['decided_by']}.")
+    cli.report(approval, f"{decided}, by {approval['decided_by']}.")
+
+
+def _row(approval: Json) -> Json:
+    where = {"ID": approval["id"], "TASK": approval["task_name"], "STEP": approval["step_name"]}
+    return where | {"EXPIRES": local_time(approval["expires_at"]), "MESSAGE": approval["message"]}
 
 
 def _field_words(field: Json) -> str:

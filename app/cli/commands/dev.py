@@ -1,26 +1,29 @@
-"""`autonomous dev`."""
+"""`autonomous dev` and `autonomous console-link`."""
 
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from app.cli.failure import Exit, Failure
+from app.cli.invocation import Invocation, Url
+from app.cli.output import say_line
+from app.http.console.link import sign_in_link
+from app.kit.clock import now
 from app.kit.errors import CannotStart
+
+_port = partial(typer.Option, min=1, max=65535)
 
 
 def dev(
-    port: Annotated[int, typer.Option(min=1, max=65535, help="The API's port.")] = 8002,
+    port: Annotated[int, _port(help="The API's port.")] = 8002,
     data_dir: Annotated[
-        Path | None,
-        typer.Option(help="Where data and logs are kept.", show_default="AUTONOMOUS_HOME, or your data folder"),
+        Path | None, typer.Option(help="Holds data and logs.", show_default="AUTONOMOUS_HOME, or your data folder")
     ] = None,
-    temporal_port: Annotated[
-        int | None, typer.Option(min=1, max=65535, help="Temporal's port.", show_default="7233, or a free one")
-    ] = None,
-    ui_port: Annotated[
-        int | None, typer.Option(min=1, max=65535, help="Temporal's Web UI's port.", show_default="8233, or a free one")
-    ] = None,
+    temporal_port: Annotated[int | None, _port(help="Temporal's port.", show_default="7233, or a free one")] = None,
+    ui_port: Annotated[int | None, _port(help="Temporal's Web UI's port.", show_default="8233, or a free one")] = None,
     model_url: Annotated[
         str | None,
         typer.Option(help="An OpenAI-compatible endpoint, which tasks name as the agent `model`. Key: MODEL_API_KEY."),
@@ -31,7 +34,6 @@ def dev(
 
     Set TEMPORAL_ADDRESS, MONGODB_URI or DYNAMIC_AGENTS_URL to use your own in place of one.
     """
-    # Imported here to keep the other commands and --help quick.
     import asyncio
 
     from app.dev.credential import data_folder
@@ -47,3 +49,11 @@ def dev(
         asyncio.run(run_until_stopped(folder, ports, Model(model_url, model) if model_url else None))
     except CannotStart as error:
         sys.exit(str(error))
+
+
+def console_link(url: Url = None) -> None:
+    """Print a link that signs you in to the console of a server with AUTH_MODE=local."""
+    server = Invocation(url).api.server
+    if not server.token:
+        raise Failure(Exit.INVALID, "Set AUTONOMOUS_TOKEN to the server's LOCAL_TOKEN.")
+    say_line(sign_in_link(server.url, server.token, now()))

@@ -6,29 +6,24 @@ import typer
 
 from app.cli.client import Client, Json
 from app.cli.failure import Exit, Failure
-from app.cli.options import AsJson, Url
+from app.cli.invocation import Invocation
 from app.cli.output import COLOURS, say, say_json, say_line
 from app.cli.server import Server, find_server
 from app.kit.errors import CannotStart
 
 
 def doctor(
+    cli: Invocation,
     here: Annotated[bool, typer.Option("--here", help="Use this shell's settings, and ask no server.")] = False,
-    subject: Annotated[
-        str | None, typer.Option(help="With --here: the id of a user to ask Keycloak a token for.")
-    ] = None,
-    url: Url = None,
-    as_json: AsJson = False,
+    subject: Annotated[str | None, typer.Option(help="With --here: a user's id, to ask Keycloak a token for.")] = None,
 ) -> None:
-    """Check Temporal, MongoDB, KMS, Keycloak and the agents.
-
-    It says how to fix each, and changes nothing.
+    """Check Temporal, MongoDB, KMS, Keycloak and the agents, and say how to fix each. It changes nothing.
 
     A server runs the checks with its own settings. Without one, they run here. Exits with 1 if any fails.
     """
-    server = None if here or subject else find_server(url)
+    server = None if here or subject else find_server(cli.url)
     findings = _ask(server) if server else _examine_here(subject)
-    if as_json:
+    if cli.as_json:
         say_json(findings)
     else:
         width = max(len(finding["subject"]) for finding in findings)

@@ -7,38 +7,44 @@ from typing import Annotated
 
 import typer
 
-from app.cli.client import Client, connect, path
+from app.cli.client import Client, path
 from app.cli.failure import Exit, Failure
-from app.cli.files.access import read_file
-from app.cli.following import see_through
+from app.cli.files import read_file
+from app.cli.invocation import Group, Invocation
 from app.cli.lookup import find_task
-from app.cli.options import AsJson, Event, Follow, Headers, SecretFile, TaskName, Timeout, Url, Wait, group
-from app.cli.output import report, say_line
+from app.cli.options import (
+    EventName,
+    Follow,
+    Headers,
+    SecretFile,
+    TaskName,
+    Timeout,
+    Wait
+)
 from app.cli.server import Server
 from app.cli.values import named_headers, read_secret
+from app.cli.waiting import report_queued
 from app.cli.webhooks import provider_of
 from app.kit.errors import Refusal
 
-commands = group("Send webhook deliveries as a provider would.")
+commands = Group("Send webhook deliveries as a provider would.")
 
 
-@commands.command()
+@commands.api_command()
 def send(
+    cli: Invocation,
     name: TaskName,
     file: Annotated[Path, typer.Argument(metavar="FILE", help="The body, or - for stdin.")],
-    event: Event = None,
+    event: EventName = None,
     delivery_id: Annotated[str | None, typer.Option("--id", help="The delivery's id. Otherwise a new one.")] = None,
     headers: Headers = None,
     secret_file: SecretFile = None,
     wait: Wait = False,
     follow: Follow = False,
     timeout: Timeout = None,
-    url: Url = None,
-    as_json: AsJson = False,
 ) -> None:
     """Sign a file as the task's provider would, and deliver it. Exits with 1 if it starts no run."""
-    client = connect(url)
-    task = find_task(client, name)
+    task = find_task(cli.api, name)
     provider, body = provider_of(task), read_file(file)
     if not task["enabled"]:
         raise Failure(Exit.INVALID, f"{task['id']} is disabled, so it takes no deliveries.")
@@ -52,23 +58,18 @@ def send(
     if not all(value.isascii() and value.isprintable() for value in signed.values()):
         raise Failure(Exit.INVALID, "--event, --id and a secret that is sent as a token must be plain ASCII.")
 
-    sender = Client(Server(client.server.url, token=None))
+    sender = Client(Server(cli.api.server.url, token=None))
     sent = {"Content-Type": "application/json"} | signed | named_headers(headers)
     with sender.open("POST", path("hooks", task["id"]), body, sent) as response:
         receipt = sender.json_of(response)
 
     run_id = receipt.get("run_id") or receipt.get("workflowInstanceId")
     if receipt.get("status") == "accepted" and not run_id:  # acornops
-        return report(
-            receipt, as_json, f"Accepted. This provider names no run: autonomous runs list --task {task['id']}"
-        )
+        return cli.report(receipt, f"Accepted. This provider names no run: autonomous runs list --task {task['id']}")
     if not run_id:
         unnamed = "" if event or not provider.event_headers("any") else " Is --event missing?"
-        report(receipt, as_json, receipt.get("detail") or f"No run was started.{unnamed}")
+        cli.report(receipt, receipt.get("detail") or f"No run was started.{unnamed}")
         raise Failure(Exit.NO, f"To see why: autonomous deliveries list {task['id']}")
     repeat = receipt.get("status") == "deduped" or receipt.get("alreadyAccepted")
     told = f"{'A duplicate of' if repeat else 'Accepted as'} run {run_id}"
-    if not (wait or follow or timeout):
-        return report(receipt, as_json, told)
-    say_line(told, colour="cyan", aside=True)
-    return see_through(client, run_id, live=follow, as_json=as_json, timeout=timeout)
+    return report_queued(cli, receipt, told, run_id, wait=wait, follow=follow, timeout=timeout)

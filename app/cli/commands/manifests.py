@@ -1,5 +1,6 @@
 """`autonomous apply` and `autonomous export`."""
 
+import json
 from collections import Counter
 from difflib import unified_diff
 from pathlib import Path
@@ -7,11 +8,12 @@ from typing import Annotated
 
 import typer
 
-from app.cli.client import Client, Json, Refused, connect
+from app.cli.client import ApiError, Client, Json
 from app.cli.failure import Exit, Failure
-from app.cli.files.access import write_file
-from app.cli.options import AsJson, ShowSecrets, Url
-from app.cli.output import say, say_json, say_line
+from app.cli.files import write_file
+from app.cli.invocation import Invocation
+from app.cli.options import ShowSecrets
+from app.cli.output import say, say_json, say_line, warn
 from app.cli.triggers import show_schedule
 from app.cli.webhooks import show_webhook_setup, withhold_secret
 
@@ -19,6 +21,7 @@ _COLOURS = {"+": "green", "-": "red"}
 
 
 def apply(
+    cli: Invocation,
     files: Annotated[
         list[Path], typer.Option("--file", "-f", help="A YAML or JSON file, a folder, or - for stdin. Repeatable.")
     ],
@@ -26,28 +29,25 @@ def apply(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the changes, and make none.")] = False,
     check: Annotated[bool, typer.Option("--check", help="As --dry-run, but exit with 1 if there are any.")] = False,
     show_secrets: ShowSecrets = False,
-    url: Url = None,
-    as_json: AsJson = False,
 ) -> None:
     """Make your tasks and playbooks match files. If anything is invalid, nothing is changed."""
-    from app.cli.files.manifest import read_manifest
+    from app.cli.manifests.merging import read_manifest
 
-    client = connect(url)
-    manifest = read_manifest([*files, *(more or [])], client.get("/apply/schema"))
+    manifest = read_manifest([*files, *(more or [])], cli.api.get("/apply/schema"))
     try:
-        applied = client.post("/apply", manifest.content, dry_run=dry_run or check)
-    except Refused as refusal:
+        applied = cli.api.post("/apply", manifest.content, dry_run=dry_run or check)
+    except ApiError as refusal:
         if not (mistakes := refusal.body.get("mistakes")):
             raise
         lines = (manifest.locate(tuple(each["path"]), each["message"]) for each in mistakes)
         raise Failure(Exit.INVALID, *lines, "Nothing was changed.") from None
     for change in applied["changes"]:
         withhold_secret(change, asked_for=show_secrets)
-    if as_json:
+    if cli.as_json:
         say_json(applied)
     else:
         for change in applied["changes"]:
-            _show(client, change, applied["dry_run"])
+            _show(cli.api, change, applied["dry_run"])
         say(_summary(applied))
     if applied["stopped"]:
         raise Failure(Exit.UNAVAILABLE, f"The rest was not applied: {applied['stopped']} Applying again is safe.")
@@ -56,27 +56,23 @@ def apply(
 
 
 def export(
-    output: Annotated[Path | None, typer.Option("--output", "-o", help="Write to this file.")] = None,
-    url: Url = None,
-    as_json: AsJson = False,
+    cli: Invocation, output: Annotated[Path | None, typer.Option("--output", "-o", help="Write to this file.")] = None
 ) -> None:
     """Print your tasks and playbooks as a file for `apply`. It holds no secret."""
-    import json
+    from app.cli.manifests.writing import to_yaml
 
-    from app.cli.files.writing import to_yaml
-
-    manifest = {section: entries for section, entries in connect(url).get("/export").items() if entries}
-    text = json.dumps(manifest, indent=2) + "\n" if as_json else to_yaml(manifest)
+    manifest = {section: entries for section, entries in cli.api.get("/export").items() if entries}
+    text = json.dumps(manifest, indent=2) + "\n" if cli.as_json else to_yaml(manifest)
     if output:
         write_file(output, text.encode())
     else:
         say(text, end="")
     for warning in manifest.get("x-warnings", []):
-        say_line(f"Warning: {warning}", colour="yellow", aside=True)
+        warn(f"Warning: {warning}")
 
 
 def _show(client: Client, change: Json, dry_run: bool) -> None:
-    from app.cli.files.writing import to_yaml
+    from app.cli.manifests.writing import to_yaml
 
     if change["action"] == "unchanged" and not change["notes"]:
         return

@@ -29,7 +29,6 @@ def migrate(
         reason = "There is no migration to run: workers adopt the database as it is. Pass --check for a report."
         raise Failure(Exit.INVALID, reason)
 
-    # Imported here to keep the other commands and --help quick.
     import asyncio
 
     from pymongo.errors import PyMongoError

@@ -5,56 +5,47 @@ from typing import Annotated
 
 import typer
 
-from app.cli.client import Json, connect, path
+from app.cli.client import Json, path
 from app.cli.failure import Exit, Failure
-from app.cli.files.access import write_file
-from app.cli.following import gist, see_through
-from app.cli.lookup import find_task
-from app.cli.options import AsJson, Follow, Limit, RunId, TaskFilter, Timeout, Url, Wait, group
-from app.cli.output import facts, listed, local_time, paragraph, report, say, say_json, say_line, table
+from app.cli.files import write_file
+from app.cli.invocation import Group, Invocation, Url
+from app.cli.lookup import task_path
+from app.cli.options import Follow, IdempotencyKey, Limit, RunId, TaskFilter, Timeout, Wait
+from app.cli.output import facts, listed, local_time, paragraph, say, say_json, say_line, table
 from app.cli.playbooks import reference_words
 from app.cli.values import moment
+from app.cli.waiting import excerpt, report_queued, wait_for_run
 
-commands = group("Watch and steer runs.")
+commands = Group("Watch and steer runs.")
 
 IfState = Annotated[str | None, typer.Option(help="Refuse unless the run is in this state, such as needs_review.")]
 IfAttempts = Annotated[int | None, typer.Option(min=0, help="Refuse unless the run has had this many attempts.")]
 
 
-@commands.command("list")
+@commands.api_command("list")
 def list_runs(
+    cli: Invocation,
     task: TaskFilter = None,
     state: Annotated[list[str] | None, typer.Option(help="Such as failed or needs_review. Repeatable.")] = None,
     since: Annotated[str | None, typer.Option(help="Such as 2027-03-01, or 2027-03-01T09:00Z.")] = None,
     until: Annotated[str | None, typer.Option(help="Only runs started before this time.")] = None,
     search: Annotated[str | None, typer.Option(help="A run's id, or its first four or more characters.")] = None,
     limit: Limit = 20,
-    url: Url = None,
-    as_json: AsJson = False,
 ) -> None:
     """List runs, newest first."""
-    client = connect(url)
-    route = path("tasks", find_task(client, task)["id"], "runs") if task else "/runs"
+    route = task_path(cli.api, task, "runs") if task else "/runs"
     period = {"since": moment("--since", since), "until": moment("--until", until)}
-    runs = client.pages(route, limit, cursor_field="run_id", state=state, search=search, **period)
-    if as_json:
-        return say_json(runs)
-    rows = [
-        {"ID": run["run_id"], "TASK": run["task_name"], "STATE": run["state"], "STARTED": local_time(run["started_at"])}
-        | {"TOOK": _took(run), "RESULT": run["error"] or run["response_preview"]}
-        for run in runs
-    ]
-    return table(rows, "No runs.")
+    runs = cli.api.pages(route, limit, cursor_field="run_id", state=state, search=search, **period)
+    cli.table(runs, _row, "No runs.")
 
 
-@commands.command()
-def show(run_id: RunId, url: Url = None, as_json: AsJson = False) -> None:
+@commands.api_command()
+def show(cli: Invocation, run_id: RunId) -> None:
     """Show a run, with its attempts and its answer."""
-    client = connect(url)
-    run = client.get(path("runs", run_id))
-    if as_json:
+    run = cli.api.get(path("runs", run_id))
+    if cli.as_json:
         return say_json(run)
-    follow_ups = client.pages("/runs", cursor_field="run_id", parent_run_id=run_id)
+    follow_ups = cli.api.pages("/runs", cursor_field="run_id", parent_run_id=run_id)
     facts(
         {
             "Id": run["run_id"],
@@ -85,62 +76,56 @@ def show(run_id: RunId, url: Url = None, as_json: AsJson = False) -> None:
             | {"TOOK": _took(each), "RESULT": each["error"] or each["response_preview"]}
             for each in run["attempts"]
         ]
-        table(rows, "")
+        table(rows)
     return paragraph("Answer", run["response_full"])
 
 
-@commands.command()
-def follow(run_id: RunId, timeout: Timeout = None, url: Url = None, as_json: AsJson = False) -> None:
+@commands.api_command()
+def follow(cli: Invocation, run_id: RunId, timeout: Timeout = None) -> None:
     """Show a run's output from its beginning, as it comes. With --json, an event on each line."""
-    see_through(connect(url), run_id, live=True, as_json=as_json, timeout=timeout)
+    wait_for_run(cli, run_id, live=True, timeout=timeout)
 
 
-@commands.command("follow-up")
+@commands.api_command("follow-up")
 def follow_up(
+    cli: Invocation,
     run_id: RunId,
     text: Annotated[str, typer.Argument(metavar="TEXT", help="What to tell or ask the agent.")],
     wait: Wait = False,
     follow: Follow = False,
     timeout: Timeout = None,
-    url: Url = None,
-    as_json: AsJson = False,
+    idempotency_key: IdempotencyKey = None,
 ) -> None:
     """Queue a run that continues this one's conversation."""
-    client = connect(url)
-    queued = client.post(path("runs", run_id, "follow-up"), {"user_text": text})
-    if wait or follow or timeout:
-        see_through(client, queued["run_id"], live=follow, as_json=as_json, timeout=timeout)
-    else:
-        report(queued, as_json, f"Queued run {queued['run_id']}.")
+    queued = cli.api.post(path("runs", run_id, "follow-up"), {"user_text": text}, key=idempotency_key)
+    new_id = queued["run_id"]
+    report_queued(cli, queued, f"Queued run {new_id}.", new_id, wait=wait, follow=follow, timeout=timeout)
 
 
-@commands.command()
-def cancel(
-    run_id: RunId, if_state: IfState = None, if_attempts: IfAttempts = None, url: Url = None, as_json: AsJson = False
-) -> None:
+@commands.api_command()
+def cancel(cli: Invocation, run_id: RunId, if_state: IfState = None, if_attempts: IfAttempts = None) -> None:
     """Cancel a run that is queued or under way, or dismiss one that needs review."""
-    run = connect(url).post(path("runs", run_id, "cancel"), _expecting(if_state, if_attempts))
-    report(run, as_json, f"{'Cancelled' if run['state'] == 'cancelled' else 'Cancelling'} {run_id}.")
+    run = cli.api.post(path("runs", run_id, "cancel"), _expecting(if_state, if_attempts))
+    cli.report(run, f"{'Cancelled' if run['state'] == 'cancelled' else 'Cancelling'} {run_id}.")
 
 
-@commands.command()
-def dismiss(run_id: RunId, if_attempts: IfAttempts = None, url: Url = None, as_json: AsJson = False) -> None:
+@commands.api_command()
+def dismiss(cli: Invocation, run_id: RunId, if_attempts: IfAttempts = None) -> None:
     """Close a run that needs review. Unlike `cancel`, this never stops one that someone has resumed."""
-    run = connect(url).post(path("runs", run_id, "cancel"), _expecting("needs_review", if_attempts))
-    report(run, as_json, f"Dismissed {run_id}.")
+    run = cli.api.post(path("runs", run_id, "cancel"), _expecting("needs_review", if_attempts))
+    cli.report(run, f"Dismissed {run_id}.")
 
 
-@commands.command()
+@commands.api_command()
 def resume(
+    cli: Invocation,
     run_ids: Annotated[list[str], typer.Argument(metavar="RUN...", help="Their ids.")],
     if_state: IfState = None,
     if_attempts: IfAttempts = None,
-    url: Url = None,
-    as_json: AsJson = False,
 ) -> None:
     """Queue a new attempt of runs that failed or need review. Exits with 1 unless all were resumed."""
-    results = connect(url).post("/runs/resume", {"run_ids": run_ids} | _expecting(if_state, if_attempts))
-    if as_json:
+    results = cli.api.post("/runs/resume", {"run_ids": run_ids} | _expecting(if_state, if_attempts))
+    if cli.as_json:
         say_json(results)
     else:
         for each in results:
@@ -157,13 +142,19 @@ def download_report(
 ) -> None:
     """Print a run's report as Markdown, or save it."""
     form = "pdf" if output and output.suffix.lower() == ".pdf" else "markdown"
-    with connect(url).open("GET", path("runs", run_id, "report"), None, {}, format=form) as response:
+    with Invocation(url).api.open("GET", path("runs", run_id, "report"), None, {}, format=form) as response:
         content = response.read()
     if output:
         write_file(output, content)
-        say_line(f"Wrote {output}.", aside=True)
+        say_line(f"Wrote {output}.", stderr=True)
     else:
         say(content.decode(errors="replace"), end="")
+
+
+def _row(run: Json) -> Json:
+    what = {"ID": run["run_id"], "TASK": run["task_name"], "STATE": run["state"]}
+    result = run["error"] or run["response_preview"]
+    return what | {"STARTED": local_time(run["started_at"]), "TOOK": _took(run), "RESULT": result}
 
 
 def _expecting(state: str | None, attempts: int | None) -> Json:
@@ -189,7 +180,7 @@ def _delivery_words(delivery: Json) -> str:
 
 def _decision_words(approval: Json) -> str:
     by = f" by {approval['decided_by']}" if approval["decided_by"] else ""
-    return f"{approval['id']} {approval['status']}{by}: {gist(approval['message'])}"
+    return f"{approval['id']} {approval['status']}{by}: {excerpt(approval['message'])}"
 
 
 def _hook_words(run: Json) -> str:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from app.cli.client import Client, Refused
+from app.cli.client import ApiError, Client
 from app.cli.server import Server
 from app.dev.processes import Process
 from app.kit.ports import free_port
@@ -20,6 +20,7 @@ from tests.support.issuer import StandInIssuer
 from tests.support.paths import ROOT
 from tests.support.terminal import Terminal
 from tests.support.users import MANUAL, task_body
+from tests.support.waiting import eventually
 
 EXAMPLES = ROOT / "examples"
 CREATE = ("tasks", "create", "Hook", "--agent", "a", "--prompt", "Go.")
@@ -216,12 +217,13 @@ async def test_a_new_secret_is_printed_unasked_only_to_a_person(cli):
         assert "autonomous tasks rotate-secret" in shown
 
 
-async def on_a_terminal(cli, *arguments, **env):
+async def on_a_terminal(cli, *arguments, typed="", exits=0, **env):
     screen, terminal = os.openpty()
-    process = await asyncio.create_subprocess_exec(
-        Path(sys.executable).with_name("autonomous"), *arguments, env=cli.env | env, stdout=terminal, stderr=terminal
-    )
-    assert await process.wait() == 0
+    os.write(screen, typed.encode())
+    program = Path(sys.executable).with_name("autonomous")
+    streams = dict.fromkeys(("stdin", "stdout", "stderr"), terminal)
+    process = await asyncio.create_subprocess_exec(program, *arguments, env=cli.env | env, **streams)
+    assert await process.wait() == exits
     os.close(terminal)
     with os.fdopen(screen, "rb", buffering=0) as shown:
         return shown.read(4096).decode()
@@ -238,7 +240,7 @@ async def test_disabling_a_task_does_not_undo_an_edit_made_meanwhile(cli, owner)
     client = Client(Server(cli.env["AUTONOMOUS_URL"], cli.env["AUTONOMOUS_TOKEN"]))
     read, unchanged = await asyncio.to_thread(client.get_to_change, task.path)
     await task.edit(prompt="Newer.")
-    with pytest.raises(Refused) as refusal:
+    with pytest.raises(ApiError) as refusal:
         await asyncio.to_thread(client.call, "PUT", task.path, read | {"enabled": False}, unchanged)
     assert (refusal.value.status, (await task.read())["prompt"]) == (412, "Newer.")
 
@@ -248,6 +250,41 @@ async def test_a_template_becomes_a_playbook(cli):
     published, shown = await asyncio.gather(cli("playbooks", "publish", "ours"), cli("playbooks", "show", "ours"))
     assert published.out.endswith("is at version 1.\n")
     assert "agent writer" in shown.out
+
+
+async def test_publishing_asks_a_person_before_it_breaks_a_task_and_only_warns_a_script(cli, owner):
+    await cli("apply", "-f", "-", stdin=PLANNED)
+    [playbook], [task] = await owner.get("/playbooks"), await owner.get("/tasks")
+    path = f"/playbooks/{playbook['id']}"
+    (await owner.request("PUT", path, json=playbook | {"inputs": {}})).raise_for_status()
+
+    asked = await on_a_terminal(cli, "playbooks", "publish", "plan", typed="n\n", exits=1)
+    assert f"This breaks the task {task['id']}" in asked
+    assert (await owner.get(path))["latest_version"] == 1
+    published = await cli("playbooks", "publish", "plan")
+    assert published.out.endswith("is at version 2.\n")
+    assert f"This breaks the task {task['id']}" in published.err
+
+
+async def test_a_command_repeated_with_its_idempotency_key_acts_once(cli, owner):
+    for _ in range(2):
+        await cli(*CREATE, "--idempotency-key", "create-1")
+    first, again = [await cli("tasks", "run", "hook", "--idempotency-key", "run-1") for _ in range(2)]
+    assert first.out == again.out
+    assert (len(await owner.get("/tasks")), len(await owner.get("/runs"))) == (1, 1)
+
+
+async def test_a_paused_task_is_shown_with_the_reason_and_its_next_trial(cli, owner):
+    task = await owner.create(MANUAL, fails("No."), budget={"max_consecutive_failures": 1})
+    await task.run()
+
+    async def pause():
+        return (await task.read())["paused"]
+
+    reason = (await eventually(pause))["reason"]
+    shown = (await cli("tasks", "show", task.id)).out
+    assert reason in shown
+    assert re.search(r"^Next trial +\d{4}-", shown, re.M)
 
 
 async def test_doctor_asks_the_server_for_an_admin(cli, front, owner):

@@ -7,10 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from app.cli.failure import Failure
-from app.cli.files.manifest import read_manifest
-from app.cli.files.reading import read_documents
-from app.cli.files.shapes import Shape
-from app.cli.files.writing import to_yaml
+from app.cli.manifests.merging import read_manifest
+from app.cli.manifests.reading import read_documents
+from app.cli.manifests.shapes import Shape
+from app.cli.manifests.writing import to_yaml
 from app.ops.manifests.forms import manifest_schema
 from tests.support.paths import ROOT
 
@@ -96,6 +96,7 @@ def test_misspelt_and_repeated_keys_are_named_with_their_lines(read):
         ("prompt: Count the # of errors", "prompt", "drop '# of errors'"),
         ("prompt: # Heading", "prompt", "drop '# Heading'"),
         ("prompt: Post it to\n\n    #general", "prompt", "drop '#general'"),
+        ("prompt: 'Close' #12 too", "prompt", "drop what follows the quotes"),
         ("name: Team #2", "name", "drop '#2'"),
         ("inputs:\n    channel: #general", "inputs.channel", "drop '#general'"),
         ("inputs:\n    title: Fix bug # 12", "inputs.title", "drop '# 12'"),

@@ -82,6 +82,7 @@ async def test_following_goes_on_where_a_broken_stream_stopped(tmp_path):
         "": 'id: 0-live-1\nevent: text\ndata: {"text": "One, "}\n\nid: 0-live-2\nevent: text\ndata: {"te',
         "0-live-1": ': keep-alive\n\nid: 0-live-2\nevent: text\ndata: {"text": "two."}\n\nevent: end\ndata: {}\n\n',
     }
+    streams[""] = 'event: warning\ndata: {"message": "A tool is down."}\n\n' + streams[""]
 
     @app.get("/api/v1/runs/r/events")
     def events(request: Request):
@@ -89,4 +90,5 @@ async def test_following_goes_on_where_a_broken_stream_stopped(tmp_path):
 
     app.get("/api/v1/runs/r")(lambda: {"state": "success", "response_full": "One, two."})
     async with serve(app) as url:
-        assert (await Terminal(tmp_path)("runs", "follow", "r", "--url", url)).out == "One, two.\n"
+        result = await Terminal(tmp_path)("runs", "follow", "r", "--url", url)
+    assert (result.out, result.err) == ("One, two.\n", "Warning: A tool is down.\n")

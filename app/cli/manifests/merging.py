@@ -5,19 +5,19 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from app.cli.failure import Exit, Failure
-from app.cli.files.access import read_file
-from app.cli.files.reading import Document, Path, Unreadable, read_documents
-from app.cli.files.shapes import Schema, Shape
+from app.cli.files import read_file
+from app.cli.manifests.reading import InvalidYaml, Path, YamlDocument, read_documents
+from app.cli.manifests.shapes import Schema, Shape
 
 MOST_SHOWN = 100
 
 
 @dataclass
-class Manifest:
+class MergedManifest:
     content: dict[str, list[object]] = field(default_factory=lambda: {"playbooks": [], "tasks": []})
-    _origins: dict[Path, tuple[str, Document, int]] = field(default_factory=dict)
+    _origins: dict[Path, tuple[str, YamlDocument, int]] = field(default_factory=dict)
 
-    def add(self, name: str, document: Document) -> Iterator[str]:
+    def add(self, name: str, document: YamlDocument) -> Iterator[str]:
         """Yields what is wrong with the document."""
         for line, path, message in sorted(set(document.mistakes), key=lambda mistake: mistake[0]):
             yield _sentence(name, line, path, message)
@@ -43,14 +43,14 @@ class Manifest:
         return _sentence(name, line, path, message)
 
 
-def read_manifest(given: Sequence[pathlib.Path], schema: Schema) -> Manifest:
-    manifest, mistakes = Manifest(), list[str]()
+def read_manifest(given: Sequence[pathlib.Path], schema: Schema) -> MergedManifest:
+    manifest, mistakes = MergedManifest(), list[str]()
     for file in _files(given):
         name = "<stdin>" if str(file) == "-" else str(file)
         try:
             for document in read_documents(read_file(file), Shape.of(schema)):
                 mistakes += manifest.add(name, document)
-        except Unreadable as reason:
+        except InvalidYaml as reason:
             mistakes.append(_sentence(name, reason.line, (), str(reason)))
     if mistakes:
         raise Failure(Exit.INVALID, *mistakes[:MOST_SHOWN], "Nothing was changed.")

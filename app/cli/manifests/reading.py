@@ -8,8 +8,8 @@ from difflib import get_close_matches
 
 import yaml
 
-from app.cli.files.pitfalls import LINE_BREAK, Source
-from app.cli.files.shapes import Shape
+from app.cli.manifests.pitfalls import LINE_BREAK, Source
+from app.cli.manifests.shapes import Shape
 
 Path = tuple[str | int, ...]
 
@@ -21,26 +21,26 @@ _UNLIKE_YAML = re.compile(r"\\\\|\\ud[89ab]..\\ud[c-f]..|[\x7f-\x9f\u2028\u2029\
 _QUOTE_IT = "If this is text, put it in quotes."
 
 
-class Unreadable(Exception):
+class InvalidYaml(Exception):
     def __init__(self, line: int, reason: str) -> None:
         super().__init__(reason)
         self.line = line
 
 
 @dataclass
-class Document:
+class YamlDocument:
     content: object = None
     lines: dict[Path, int] = field(default_factory=dict)
     mistakes: list[tuple[int, Path, str]] = field(default_factory=list)
 
 
-def read_documents(source: bytes, shape: Shape) -> list[Document]:
+def read_documents(source: bytes, shape: Shape) -> list[YamlDocument]:
     is_json = _is_json(source)
     text = source.decode(json.detect_encoding(source), "surrogatepass" if is_json else "replace")
     if is_json:
         source = _UNLIKE_YAML.sub(_yaml_escape, text).encode(errors="surrogatepass")
     try:
-        unused_anchors = _survey(source)
+        unused_anchors = _scan(source)
         reader = _Reader(None if is_json else Source(LINE_BREAK.split(f"{text}\n"), unused_anchors))
         return [reader.document(root, shape) for root in yaml.compose_all(source, yaml.CBaseLoader)]
     except yaml.MarkedYAMLError as error:
@@ -49,10 +49,10 @@ def read_documents(source: bytes, shape: Shape) -> list[Document]:
         advice = (
             "Look for a tab, a no-break space or a code fence, and quote text that begins with a sign or holds ': '."
         )
-        raise Unreadable(line, f"not valid YAML: {error.problem}{began}. {advice}") from None
+        raise InvalidYaml(line, f"not valid YAML: {error.problem}{began}. {advice}") from None
     except yaml.reader.ReaderError as error:
         line = source[: error.position].count(b"\n") + 1
-        raise Unreadable(line, f"not plain text ({error.reason}). Save the file as UTF-8.") from None
+        raise InvalidYaml(line, f"not plain text ({error.reason}). Save the file as UTF-8.") from None
 
 
 def _is_json(source: bytes) -> bool:
@@ -68,18 +68,15 @@ def _yaml_escape(found: re.Match[str]) -> str:
     return f"\\U{ord(character):08x}"
 
 
-def _survey(source: bytes) -> set[tuple[int, int]]:
-    """The parser streams, but the composer recurses in C, so depth is checked first.
-
-    Gives the places of the anchors on text that no alias uses, since the composer forgets anchors.
-    """
+def _scan(source: bytes) -> set[tuple[int, int]]:
+    """Checks the depth before libyaml recurses into it. Gives the line and column of each scalar's unused anchor."""
     depth, anchored, used = 0, dict[tuple[int, int], str](), set[str | None]()
     for count, event in enumerate(yaml.parse(source, yaml.CBaseLoader)):
         depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
         line = event.start_mark.line + 1 if event.start_mark else 1
         _require_within_limits(line, depth, count * NODE_COST)
         if tag := getattr(event, "tag", None):
-            raise Unreadable(line, f"YAML tags, such as {tag}, are not supported. {_QUOTE_IT}")
+            raise InvalidYaml(line, f"YAML tags, such as {tag}, are not supported. {_QUOTE_IT}")
         if isinstance(event, yaml.AliasEvent):
             used.add(event.anchor)
         elif isinstance(event, yaml.ScalarEvent) and event.anchor and event.start_mark:
@@ -89,9 +86,9 @@ def _survey(source: bytes) -> set[tuple[int, int]]:
 
 def _require_within_limits(line: int, depth: int, size: int) -> None:
     if depth > DEEPEST:
-        raise Unreadable(line, f"nested more than {DEEPEST} levels deep.")
+        raise InvalidYaml(line, f"nested more than {DEEPEST} levels deep.")
     if size > LARGEST_EXPANSION:
-        raise Unreadable(line, f"holds more than {LARGEST_EXPANSION} characters, counting each use of an alias.")
+        raise InvalidYaml(line, f"holds more than {LARGEST_EXPANSION} characters, counting each use of an alias.")
 
 
 def _line(node: yaml.Node) -> int:
@@ -103,10 +100,10 @@ class _Reader:
         """JSON needs no `source`, as it has no pitfalls."""
         self._source = source
         self._size = 0
-        self._document = Document()
+        self._document = YamlDocument()
 
-    def document(self, root: yaml.Node, shape: Shape) -> Document:
-        self._document = Document(lines={(): _line(root)})
+    def document(self, root: yaml.Node, shape: Shape) -> YamlDocument:
+        self._document = YamlDocument(lines={(): _line(root)})
         self._document.content = self._value(root, shape, ())
         return self._document
 
@@ -121,8 +118,7 @@ class _Reader:
         if isinstance(node, yaml.MappingNode):
             return self._mapping(node, shape, path)
         self._document.lines |= {(*path, index): _line(item) for index, item in enumerate(node.value)}
-        item_shape = shape.item
-        return [self._value(item, item_shape, (*path, index)) for index, item in enumerate(node.value)]
+        return [self._value(item, shape.item, (*path, index)) for index, item in enumerate(node.value)]
 
     def _scalar(self, node: yaml.ScalarNode, shape: Shape, path: Path, key: yaml.Node | None) -> object:
         if self._source is None:
@@ -149,13 +145,13 @@ class _Reader:
     def _pairs(self, node: yaml.Node, path: Path, depth: int) -> Iterator[tuple[yaml.Node, yaml.Node]]:
         """Those that `<<` merges in come first, so that the mapping's own replace them."""
         if not isinstance(node, yaml.MappingNode):
-            raise Unreadable(_line(node), "<< takes a mapping, or a list of mappings.")
+            raise InvalidYaml(_line(node), "<< takes a mapping, or a list of mappings.")
         own: dict[str, tuple[yaml.Node, yaml.Node]] = {}
         self._count(node, depth)
         for key, value in node.value:
             self._count(key, depth)
             if not isinstance(key, yaml.ScalarNode):
-                raise Unreadable(_line(key), f"a key must be a word. {_QUOTE_IT}")
+                raise InvalidYaml(_line(key), f"a key must be a word. {_QUOTE_IT}")
             if key.value in own:
                 repeated = f"is repeated: it is also on line {_line(own[key.value][0])}. Remove one, or join the two."
                 self._document.mistakes.append((_line(key), (*path, key.value), repeated))

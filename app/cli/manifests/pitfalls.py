@@ -1,4 +1,4 @@
-"""Valid YAML that does not mean what a person typed. Only the source shows it, since the value has lost the part."""
+"""Valid YAML that does not mean what a person typed. It is sought in the source, as parsing hides it."""
 
 import re
 from collections.abc import Collection, Iterator
@@ -6,11 +6,12 @@ from dataclasses import dataclass
 
 import yaml
 
-from app.cli.files.shapes import Shape
+from app.cli.manifests.shapes import Shape
 
 LINE_BREAK = re.compile(r"\r\n|[\r\n\x85\u2028\u2029]")  # as YAML counts lines
 
 _PROSE = ("name", "description", "prompt")
+_TAG = re.compile(r"#[^\s#]")  # such as #123 or #general
 _LIST_ITEM = re.compile(r"\s*([-*•]|\d+[.)]) ")
 _ESCAPE = re.compile(r"\\r\\n|\\.", re.DOTALL)
 _RARELY_MEANT = re.compile(r"\\[0abefrvLNP_]")
@@ -32,6 +33,8 @@ class Source:
                 f"YAML would drop {comment[:40]!r}, as a comment. Put the text in quotes: "
                 "with that part if it belongs to it, and else without."
             )
+        if node.style in ("'", '"') and key and key.value in _PROSE and _TAG.match(self._rest_of_line(node).strip()):
+            yield "YAML would drop what follows the quotes, as a comment. Move it inside, or put a space after its #."
         if node.style == '"' and (escape := unmeant_escape("\n".join(self._written(node)))):
             yield f"YAML would make {escape} a control character. Use single quotes, or double the backslash."
         if node.style != "|" and self._folds_a_list(node):
@@ -40,14 +43,14 @@ class Source:
             yield "has no value. Within { }, a comma ends text, so put text that holds , or { in quotes."
 
     def _cutting_comment(self, node: yaml.ScalarNode, key: yaml.Node | None, shape: Shape) -> str | None:
-        """`#123` and `#general` are text wherever they stand. `# this` may be, but only after a sentence."""
+        """A tag is meant as text wherever it stands. `# this` may be too, but only after a sentence."""
         is_prose = (key and key.value in _PROSE) or (not shape.choices and " " in node.value)
         rest = self._rest_of_line(node).strip()
         if not rest and key and is_prose:  # text can go on in the lines below, if they are indented
             following = map(self.lines.__getitem__, range(node.end_mark.line + 1, len(self.lines)))
             below = next(filter(str.strip, following), "")
             rest = below.strip() if len(below) - len(below.lstrip()) > key.start_mark.column else ""
-        return rest if re.match(r"#" if is_prose else r"#[^\s#]", rest) else None
+        return rest if _TAG.match(rest) or (is_prose and rest.startswith("#")) else None
 
     def _folds_a_list(self, node: yaml.ScalarNode) -> bool:
         """One item alone may be a dash that a wrapped sentence happens to begin a line with."""

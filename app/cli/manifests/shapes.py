@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import cached_property
 from typing import Any, Self
 
 Schema = dict[str, Any]
@@ -61,13 +62,11 @@ class Shape:
         return not self.choices or any(choice.keys().isdisjoint(("const", "enum", "pattern")) for choice in texts)
 
     def field(self, key: str) -> "Shape":
-        return self._under(*(choice.get("properties", {}).get(key) for choice in self.choices), *self._any_field())
-
-    def _any_field(self) -> list[object]:
+        named = (choice.get("properties", {}).get(key) for choice in self.choices)
         patterned = (each for choice in self.choices for each in choice.get("patternProperties", {}).values())
-        return [*patterned, *(choice.get("additionalProperties") for choice in self.choices)]
+        return self._under(*named, *patterned, *(choice.get("additionalProperties") for choice in self.choices))
 
-    @property
+    @cached_property
     def item(self) -> "Shape":
         return self._under(*(choice.get("items") for choice in self.choices))
 

@@ -4,7 +4,7 @@ import json
 
 import yaml
 
-from app.cli.files.pitfalls import unmeant_escape
+from app.cli.manifests.pitfalls import unmeant_escape
 from app.kit.terminal import printable
 
 

@@ -1,1 +1,0 @@
-"""The files that commands read and write, above all those of `apply` and `export`."""

@@ -1,0 +1,1 @@
+"""Reading and writing the YAML files of `apply` and `export`."""
