@@ -12,15 +12,7 @@ from app.cli.failure import Exit, Failure
 from app.cli.files import read_file
 from app.cli.invocation import Group, Invocation
 from app.cli.lookup import find_task
-from app.cli.options import (
-    EventName,
-    Follow,
-    Headers,
-    SecretFile,
-    TaskName,
-    Timeout,
-    Wait
-)
+from app.cli.options import EventName, Follow, Headers, SecretFile, TaskName, Timeout, Wait
 from app.cli.server import Server
 from app.cli.values import named_headers, read_secret
 from app.cli.waiting import report_queued

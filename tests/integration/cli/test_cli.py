@@ -256,7 +256,7 @@ async def test_publishing_asks_a_person_before_it_breaks_a_task_and_only_warns_a
     await cli("apply", "-f", "-", stdin=PLANNED)
     [playbook], [task] = await owner.get("/playbooks"), await owner.get("/tasks")
     path = f"/playbooks/{playbook['id']}"
-    (await owner.request("PUT", path, json=playbook | {"inputs": {}})).raise_for_status()
+    (await owner.request("PUT", path, playbook | {"inputs": {}})).raise_for_status()
 
     asked = await on_a_terminal(cli, "playbooks", "publish", "plan", typed="n\n", exits=1)
     assert f"This breaks the task {task['id']}" in asked
