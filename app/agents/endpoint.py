@@ -42,7 +42,7 @@ class Request:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Endpoint:
+class AgentEndpoint:
     """One agent's server. `timeout_seconds` limits silence, not the length of a call. Redirects are never followed."""
 
     http: httpx.AsyncClient
@@ -90,8 +90,6 @@ class Endpoint:
                 response = await self._send(call.owner, request, call.before_send)
             except NEVER_SENT as error:
                 raise CallError(Ending.UNAVAILABLE, f"{self.title} cannot be reached ({kind_of(error)}).") from None
-            except httpx.UnsupportedProtocol:
-                raise CallError(Ending.FAILED, f"{self.url_setting} is not an http or https URL.") from None
             async with aclosing(response.http):
                 yield response
 
@@ -179,6 +177,6 @@ class Endpoint:
         # An empty Auth keeps credentials in the URL from replacing the owner's token.
         sent = await self.http.send(built, stream=True, auth=httpx.Auth() if key else httpx.USE_CLIENT_DEFAULT)
         if sent.status_code == 401 and self.tokens and key:
-            self.tokens.drop(owner, key.value)
+            self.tokens.forget(owner, key.value)
         refusal = {} if sent.is_success else await read_refusal(sent)
         return AgentResponse(sent, key.value if key else None, self.max_event_bytes, refusal)

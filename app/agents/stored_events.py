@@ -15,7 +15,7 @@ NARRATION, WARNING = "Narration", "Warning"  # the descriptions of such text
 class Piece:
     """A part of a call's live output."""
 
-    kind: Literal["text", "tool_start", "tool_end", "warning", "bookmark"]
+    kind: Literal["text", "tool_start", "tool_end", "warning", "bookmark"]  # a remote task id, under its stored name
     text: str  # the words, a tool's arguments, its output, or the remote task id
     call_id: str = ""
     name: str = ""
@@ -36,37 +36,31 @@ def piece_of(event: dict[str, Any]) -> Piece | None:
     return None
 
 
-def final_event(text: str) -> dict[str, Any]:
-    """The entry that ends a run's events and repeats its response."""
-    return _artifact_update("final_result", "final_result", text)
-
-
-def omission_event() -> dict[str, Any]:
-    return _artifact_update("truncated", PROSE, EVENTS_LEFT_OUT, "Events left out")
-
-
-def _artifact_update(
-    artifact_id: str, name: str, text: str, description: str = "", **metadata: object
-) -> dict[str, Any]:
-    artifact = {
-        "artifactId": artifact_id,
-        "name": name,
-        **({"description": description} if description else {}),
-        "parts": [{"kind": "text", "text": text}] if text else [],
-        "metadata": {**metadata, "source": "dynamic_agents"},
-    }
-    return {"kind": "artifact-update", "artifact": artifact}
-
-
 @dataclass(frozen=True)
-class GrowingEvent:
-    """An event whose text may still be added to."""
+class RunEvent:
+    """An entry of a run's `events`. Its text may still grow."""
 
     artifact_id: str
     name: str
     description: str
-    part: BoundedText
+    part: BoundedText | str
     metadata: dict[str, object] = field(default_factory=dict)
 
     def stored(self) -> dict[str, Any]:
-        return _artifact_update(self.artifact_id, self.name, str(self.part), self.description, **self.metadata)
+        artifact = {
+            "artifactId": self.artifact_id,
+            "name": self.name,
+            **({"description": self.description} if self.description else {}),
+            "parts": [{"kind": "text", "text": text}] if (text := str(self.part)) else [],
+            "metadata": {**self.metadata, "source": "dynamic_agents"},
+        }
+        return {"kind": "artifact-update", "artifact": artifact}
+
+
+def final_event(text: str) -> dict[str, Any]:
+    """The entry that ends a run's events and repeats its response."""
+    return RunEvent("final_result", "final_result", "", text).stored()
+
+
+def omission_event() -> dict[str, Any]:
+    return RunEvent("truncated", PROSE, "Events left out", EVENTS_LEFT_OUT).stored()

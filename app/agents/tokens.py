@@ -2,21 +2,22 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 import httpx
+import jwt
 from cachetools import TLRUCache
-from jwt.utils import base64url_decode
 
-from app.agents.bodies import json_object, read_json, read_refusal
+from app.agents.bodies import read_json, read_refusal
 from app.agents.http import FITS_A_HEADER, kind_of, origin
 from app.agents.interface import CallError, Ending, Owner
 from app.agents.refusals import BUSY, error_in, quote, retry_after
 from app.agents.text import as_sentences
 from app.kit.concurrency.single_flight import SingleFlight
+from app.kit.settings import Settings, reveal
 
 MAX_EXCHANGE_SECONDS = 15.0
 DEFAULT_LIFETIME_SECONDS = 300.0
@@ -48,29 +49,24 @@ class OwnerTokens:
     def __init__(
         self,
         http: httpx.AsyncClient,
-        *,
-        token_url: str,
-        client_id: str,
-        client_secret: str,
+        settings: Settings,
         audience: str,
         scope: str | None,
-        timeout_seconds: float,
-        step_scopes: Collection[str] = (),
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         self._http = http
-        self._url = token_url
-        self._name = f"Keycloak at {origin(token_url)}"
+        self._url = settings.dynamic_agents_oauth2_token_url or ""
+        self._name = f"Keycloak at {origin(self._url)}"
         self._form = {
             "grant_type": "urn:ietf:params:oauth:grant-type:token-exchange",
-            "client_id": client_id,
-            "client_secret": client_secret,
+            "client_id": settings.dynamic_agents_oauth2_client_id,
+            "client_secret": reveal(settings.dynamic_agents_oauth2_client_secret),
             "requested_token_type": "urn:ietf:params:oauth:token-type:access_token",
             "audience": audience,
             **({"scope": scope} if scope else {}),
         }
-        self._timeout_seconds = min(timeout_seconds, MAX_EXCHANGE_SECONDS)
-        self._step_scopes = frozenset(step_scopes)
+        self._timeout = min(settings.dynamic_agents_timeout_seconds, MAX_EXCHANGE_SECONDS)
+        self._step_scopes = frozenset(settings.step_scopes)
         self._clock = clock
         self._cache = TLRUCache[Owner, _CachedToken](MAX_CACHED_TOKENS, lambda _, cached, _now: cached.renew_at, clock)
         self._exchanges = SingleFlight[Owner, str]()
@@ -84,13 +80,10 @@ class OwnerTokens:
             return cached.token
         return await self._exchanges.run(owner, partial(self._exchange, owner, owner.subject))
 
-    def drop(self, owner: Owner, token: str) -> None:
-        """Forget a token that was refused. A newer one, which another run has fetched meanwhile, stays."""
-        if (cached := self._cache.get(owner)) and cached.token == token:
-            self.forget(owner)
-
-    def forget(self, owner: Owner) -> None:
-        self._cache.pop(owner, None)
+    def forget(self, owner: Owner, token: str | None = None) -> None:
+        """If `token` is given, a newer one that another run has fetched meanwhile is kept."""
+        if (cached := self._cache.get(owner)) and token in (None, cached.token):
+            self._cache.pop(owner, None)
 
     async def _exchange(self, owner: Owner, subject: str) -> str:
         asked_at = self._clock()
@@ -111,24 +104,20 @@ class OwnerTokens:
         """Keycloak adds a client's default scopes to whatever is asked for."""
         if extra := granted & self._step_scopes - set(asked.split()):
             reason = f"{self._name} sent a token that also holds {', '.join(sorted(extra))}, beyond the step's scope."
-            raise CallError(
-                Ending.FAILED, f"{reason} Make each of STEP_SCOPES an optional client scope, not a default."
-            )
+            raise CallError(Ending.FAILED, f"{reason} Make each of STEP_SCOPES an optional client scope.")
 
     async def _request(self, subject: str, scope: str | None) -> dict[str, Any]:
         form = {**self._form, "requested_subject": subject, **({"scope": scope} if scope else {})}
         try:
             async with (
-                asyncio.timeout(self._timeout_seconds),
+                asyncio.timeout(self._timeout),
                 self._http.stream("POST", self._url, data=form, timeout=None) as response,
             ):
                 if not response.is_success:
                     raise self._refusal(response, await read_refusal(response))
                 return await read_json(response)
         except TimeoutError:
-            raise CallError(
-                Ending.UNAVAILABLE, f"{self._name} did not answer in {self._timeout_seconds:g} s."
-            ) from None
+            raise CallError(Ending.UNAVAILABLE, f"{self._name} did not answer in {self._timeout:g} s.") from None
         except httpx.HTTPError as error:
             raise CallError(Ending.UNAVAILABLE, f"{self._name} cannot be reached ({kind_of(error)}).") from None
 
@@ -149,12 +138,9 @@ class OwnerTokens:
 
 def _claims(token: str) -> dict[str, Any] | None:
     """None for an opaque token. It came straight from Keycloak, and the agent checks its signature."""
-    parts = token.split(".")
-    if len(parts) != 3:
-        return None
     try:
-        return json_object(base64url_decode(parts[1]))
-    except ValueError:
+        return jwt.decode(token, options={"verify_signature": False}) if token.count(".") == 2 else None
+    except jwt.PyJWTError:
         return {}
 
 
@@ -165,6 +151,4 @@ def _scopes_in(fields: dict[str, Any]) -> set[str]:
 
 def _lifetime(body: dict[str, Any]) -> float:
     seconds = body.get("expires_in")
-    if not isinstance(seconds, int | float):
-        return DEFAULT_LIFETIME_SECONDS
-    return min(MAX_LIFETIME_SECONDS, max(0, seconds))
+    return min(MAX_LIFETIME_SECONDS, max(0, seconds)) if isinstance(seconds, int | float) else DEFAULT_LIFETIME_SECONDS

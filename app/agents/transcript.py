@@ -5,7 +5,7 @@ from typing import Any
 
 import bson
 
-from app.agents.stored_events import NARRATION, PROSE, WARNING, GrowingEvent, Piece, omission_event, piece_of
+from app.agents.stored_events import NARRATION, PROSE, WARNING, Piece, RunEvent, omission_event, piece_of
 from app.agents.text import CUT_MARK, BoundedText, shorten
 
 MAX_TEXT_BYTES = 512 * 1024
@@ -30,7 +30,7 @@ class Transcript:
         self._since_last_tool = BoundedText(MAX_TEXT_BYTES)  # its own limit, so narration cannot crowd out the answer
         self._after_tool = False
         self._finished = False
-        self._events: list[GrowingEvent] = []
+        self._events: list[RunEvent] = []
         self._events_size = 0
         self._events_left_out = False
         self._tool_names: dict[str, str] = {}
@@ -41,7 +41,8 @@ class Transcript:
     @property
     def text(self) -> str:
         """The answer of a finished call; without one, all that the main agent has said. Empty if that is blank."""
-        text = str(self._response())
+        answered = self._finished and str(self._since_last_tool).strip()
+        text = str(self._since_last_tool if answered else self._everything_said)
         return text if text.strip() else ""
 
     @property
@@ -52,10 +53,7 @@ class Transcript:
     @property
     def events(self) -> list[dict[str, Any]]:
         """The run's events in order of arrival, without the final entry."""
-        events = [event.stored() for event in self._events]
-        if self._events_left_out:
-            events.append(omission_event())
-        return events
+        return [event.stored() for event in self._events] + ([omission_event()] if self._events_left_out else [])
 
     def take_pieces(self) -> list[Piece]:
         """The live output since this was last called."""
@@ -131,11 +129,11 @@ class Transcript:
 
         call_id, name = shorten(call_id, MAX_NAME_BYTES), shorten(name, MAX_NAME_BYTES)
         metadata: dict[str, object] = {"tool_call_id": call_id, "tool_name": name}
-        if self._keep(GrowingEvent(call_id, "tool_notification_start", f"Tool call started: {name}", part, metadata)):
+        if self._keep(RunEvent(call_id, "tool_notification_start", f"Tool call started: {name}", part, metadata)):
             self._tool_names[call_id] = name
 
     def recall_tool(self, call_id: str, name: str) -> None:
-        """A tool call that began before the agent asked, and may end in this call."""
+        """Names a tool call that began before the agent asked a question, and has yet to end."""
         self._tool_names[call_id] = name
 
     def end_tool(self, call_id: str, output: str, *, failed: bool = False) -> None:
@@ -145,7 +143,7 @@ class Transcript:
         name = self._tool_names.get(call_id, "")
         metadata: dict[str, object] = {"tool_call_id": call_id, "tool_name": name, "error": failed}
         part = BoundedText(MAX_PART_BYTES, output)
-        self._keep(GrowingEvent(call_id, "tool_notification_end", f"Tool call completed: {name}", part, metadata))
+        self._keep(RunEvent(call_id, "tool_notification_end", f"Tool call completed: {name}", part, metadata))
 
     def warn(self, message: str) -> None:
         """The agent goes on without something, such as a tool server that is down."""
@@ -162,9 +160,7 @@ class Transcript:
             self.begin_passage()
             self.say(answer)
         self._finished = True
-        if self._everything_said.cut and self.text != str(
-            self._everything_said
-        ):  # the live output was cut before the answer
+        if self._everything_said.cut and self.text != str(self._everything_said):  # the live output lacks the answer
             self._pieces.append(Piece("text", f"\n\n{self.text}"))
 
     def _end_passage(self) -> None:
@@ -172,14 +168,10 @@ class Transcript:
             self._keep_prose(NARRATION, BoundedText(MAX_PART_BYTES, narration))
         self._since_last_tool = BoundedText(MAX_TEXT_BYTES)
 
-    def _response(self) -> BoundedText:
-        answered = self._finished and str(self._since_last_tool).strip()
-        return self._since_last_tool if answered else self._everything_said
-
     def _keep_prose(self, description: str, passage: BoundedText, **metadata: object) -> bool:
-        return self._keep(GrowingEvent(f"text-{len(self._events)}", PROSE, description, passage, metadata))
+        return self._keep(RunEvent(f"text-{len(self._events)}", PROSE, description, passage, metadata))
 
-    def _keep(self, event: GrowingEvent) -> bool:
+    def _keep(self, event: RunEvent) -> bool:
         # The last place is for the entry that says that events were left out.
         if len(self._events) >= MAX_EVENTS - 1 or self._events_size >= MAX_EVENTS_BYTES:
             self.note_omission()

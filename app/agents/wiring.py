@@ -7,14 +7,14 @@ import httpx
 
 from app.agents.a2a.client import MAX_REPLY_BYTES, A2aAgent
 from app.agents.dynamic.client import DynamicAgents
-from app.agents.endpoint import Endpoint, Key
+from app.agents.endpoint import AgentEndpoint, Key
 from app.agents.http import FITS_A_HEADER
 from app.agents.interface import Agent
 from app.agents.named.directory import Directory, NamedAgent
 from app.agents.named.file import AgentEntry, read_agents_file
 from app.agents.tokens import OwnerTokens
 from app.kit.errors import CannotStart
-from app.kit.settings import Settings, reveal
+from app.kit.settings import Settings
 
 
 def build_agents(settings: Settings, http: httpx.AsyncClient, environment: Mapping[str, str]) -> Directory:
@@ -22,16 +22,8 @@ def build_agents(settings: Settings, http: httpx.AsyncClient, environment: Mappi
     named = {
         name: NamedAgent(entry, _client(name, entry, settings, http, environment)) for name, entry in entries.items()
     }
-    dynamic_agents = DynamicAgents(
-        http,
-        url=settings.dynamic_agents_url,
-        tokens=owner_tokens(
-            settings, http, settings.dynamic_agents_oauth2_audience, settings.dynamic_agents_oauth2_scope
-        ),
-        timeout_seconds=settings.dynamic_agents_timeout_seconds,
-        probe_timeout_seconds=settings.dynamic_agents_preflight_timeout_seconds,
-    )
-    return Directory(named, dynamic_agents, ["demo"] if settings.demo_agent else None)
+    tokens = owner_tokens(settings, http, settings.dynamic_agents_oauth2_audience, settings.dynamic_agents_oauth2_scope)
+    return Directory(named, DynamicAgents(http, settings, tokens), ["demo"] if settings.demo_agent else None)
 
 
 def _client(
@@ -47,7 +39,7 @@ def _client(
         tokens = owner_tokens(settings, http, owner_token.audience, owner_token.scope)
         if tokens is None:
             raise CannotStart(f"{where}.owner_token: needs DYNAMIC_AGENTS_OAUTH2_TOKEN_URL and its client")
-    endpoint = Endpoint(
+    endpoint = AgentEndpoint(
         http=http,
         title=f"Agent '{name}'",
         url=entry.url,
@@ -67,15 +59,4 @@ def _client(
 
 
 def owner_tokens(settings: Settings, http: httpx.AsyncClient, audience: str, scope: str | None) -> OwnerTokens | None:
-    if not settings.dynamic_agents_oauth2_token_url:
-        return None
-    return OwnerTokens(
-        http,
-        token_url=settings.dynamic_agents_oauth2_token_url,
-        client_id=settings.dynamic_agents_oauth2_client_id or "",
-        client_secret=reveal(settings.dynamic_agents_oauth2_client_secret) or "",
-        audience=audience,
-        scope=scope,
-        step_scopes=settings.step_scopes,
-        timeout_seconds=settings.dynamic_agents_timeout_seconds,
-    )
+    return OwnerTokens(http, settings, audience, scope) if settings.dynamic_agents_oauth2_token_url else None

@@ -11,7 +11,7 @@ async def test_signing_in_returns_to_the_page_that_was_asked_for(stranger, issue
     issuer.person = {}
     await stranger.goto("runs?state=failed")
     await press(stranger, "Sign in")
-    await shows(stranger, "No runs in this state")
+    await shows(stranger, "No run matches")
     assert stranger.url.endswith("/console/runs?state=failed")
     assert await stranger.evaluate("document.cookie") == ""
 

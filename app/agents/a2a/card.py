@@ -9,7 +9,7 @@ import httpx
 
 from app.agents.a2a.reader import text_of
 from app.agents.a2a.wire import RemoteTask
-from app.agents.endpoint import Endpoint, Request
+from app.agents.endpoint import AgentEndpoint, Request
 from app.agents.http import origin
 from app.agents.interface import AgentCall, CallError, Ending
 from app.agents.response import EVENT_STREAM
@@ -65,12 +65,12 @@ class Interface:
         return Request(self.url, body, {"Accept": accept, "A2A-Version": "0.3" if self.old else "1.0"})
 
 
-def card_url(endpoint: Endpoint) -> str:
+def card_url(endpoint: AgentEndpoint) -> str:
     named = httpx.URL(endpoint.url).path.endswith(".json")
     return endpoint.url if named else endpoint.below("/.well-known/agent-card.json")
 
 
-def choose_interface(card: Mapping[str, Any], endpoint: Endpoint) -> Interface:
+def choose_interface(card: Mapping[str, Any], endpoint: AgentEndpoint) -> Interface:
     """Only the origin that the operator named may get a call and its credentials, whatever the card says."""
     offered = list(_interfaces(card))
     if not offered:

@@ -9,7 +9,7 @@ from functools import partial
 from app.agents.a2a.card import Interface, card_url, choose_interface
 from app.agents.a2a.reader import UNREADABLE, TaskReader
 from app.agents.a2a.wire import RemoteTask
-from app.agents.endpoint import Endpoint, Request
+from app.agents.endpoint import AgentEndpoint, Request
 from app.agents.interface import AgentCall, CallError, Ending, Outcome, Owner, Probe
 from app.agents.refusals import error_in
 from app.agents.response import AgentResponse
@@ -26,7 +26,7 @@ MAX_REPLY_BYTES = 16 * 2**20  # a task comes with its files in it, and no part o
 class A2aAgent:
     """An `Agent`. Its task outlives a connection, so after a broken stream it is asked how the task went."""
 
-    endpoint: Endpoint
+    endpoint: AgentEndpoint
 
     async def run(self, call: AgentCall, transcript: Transcript) -> Outcome:
         to = await _destination(call)

@@ -12,12 +12,13 @@ from cachetools import TTLCache
 
 from app.agents.dynamic.questions import resume_data
 from app.agents.dynamic.reader import EventReader, classify_refusal
-from app.agents.endpoint import Endpoint, Request
+from app.agents.endpoint import AgentEndpoint, Request
 from app.agents.http import origin
 from app.agents.interface import AgentCall, CallError, Ending, Outcome, Owner, Probe
 from app.agents.response import EVENT_STREAM, AgentResponse
 from app.agents.tokens import OwnerTokens
 from app.agents.transcript import Transcript
+from app.kit.settings import Settings
 
 ENABLED_CACHE_SECONDS = 10
 MAX_CACHED_AGENTS = 10_000
@@ -29,22 +30,15 @@ _DISABLED = Probe(False, "The agent is disabled in Dynamic Agents.")
 class DynamicAgents:
     """An `Agent`. Without `tokens`, no bearer is sent."""
 
-    def __init__(
-        self,
-        http: httpx.AsyncClient,
-        *,
-        url: str | None,
-        tokens: OwnerTokens | None,
-        timeout_seconds: float,
-        probe_timeout_seconds: float,
-    ) -> None:
-        self._endpoint = Endpoint(
+    def __init__(self, http: httpx.AsyncClient, settings: Settings, tokens: OwnerTokens | None) -> None:
+        url = (settings.dynamic_agents_url or "").rstrip("/")
+        self._endpoint = AgentEndpoint(
             http=http,
-            title=f"Dynamic Agents at {origin(url or '')}",
-            url=(url or "").rstrip("/"),
+            title=f"Dynamic Agents at {origin(url)}",
+            url=url,
             tokens=tokens,
-            timeout_seconds=timeout_seconds,
-            probe_timeout_seconds=probe_timeout_seconds,
+            timeout_seconds=settings.dynamic_agents_timeout_seconds,
+            probe_timeout_seconds=settings.dynamic_agents_preflight_timeout_seconds,
             url_setting="DYNAMIC_AGENTS_URL",
             timeout_setting="DYNAMIC_AGENTS_TIMEOUT_SECONDS",
         )

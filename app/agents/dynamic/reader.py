@@ -52,7 +52,7 @@ class EventReader:
         self._response = response
         self._resumed = call.answer is not None
         self._started = self._used_tools = False
-        self._words_missing = False  # of what has been said since the last tool call
+        self._words_missing = False  # some text since the last tool call could not be read
         # The names of the tool calls that have not ended, by id. `remote_task_id` carries them past a question.
         self._open_tools: dict[str, str] = json_object(call.remote_task_id or "").get("open_tools", {})
         self._started_earlier = set(self._open_tools)
@@ -85,8 +85,8 @@ class EventReader:
             return Outcome(Ending.FAILED, "The agent finished, but a part of its answer could not be read.")
         if _OUT_OF_CALLS.search(last_words := self._transcript.last_words):
             return Outcome(Ending.FAILED, "The agent reached its limit on model calls before it had finished.")
-        answer = without_thinking(last_words)
-        if not answer.strip() and (last_words.strip() or not self._used_tools):
+        answer, only_used_tools = without_thinking(last_words), self._used_tools and not last_words.strip()
+        if not (answer.strip() or only_used_tools):
             return NO_ANSWER
         self._transcript.finish(answer)
         return Outcome(Ending.DONE)

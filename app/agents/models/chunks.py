@@ -13,7 +13,7 @@ from typing import Any
 import httpx
 
 from app.agents.bodies import error_object
-from app.agents.endpoint import Endpoint
+from app.agents.endpoint import AgentEndpoint
 from app.agents.interface import CallError, Ending
 from app.agents.models.responses import is_whole
 from app.agents.refusals import error_in
@@ -29,7 +29,7 @@ _BAD_NATIVE_REASON = re.compile(
 
 
 class ChunkNormalizer:
-    def __init__(self, endpoint: Endpoint) -> None:
+    def __init__(self, endpoint: AgentEndpoint) -> None:
         self._endpoint = endpoint
         self._finish_reason: str | None = None
         self._characters = 0

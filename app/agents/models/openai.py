@@ -14,7 +14,7 @@ from pydantic_ai.profiles.openai import OpenAIModelProfile
 from pydantic_ai.providers.openai_compatible import OpenAICompatibleProvider
 from pydantic_ai.settings import ModelSettings
 
-from app.agents.endpoint import Endpoint, Request
+from app.agents.endpoint import AgentEndpoint, Request
 from app.agents.interface import AgentCall, CallError, Ending, Owner, Probe
 from app.agents.models.chunks import ChunkNormalizer
 from app.agents.models.host import ending_of
@@ -22,6 +22,8 @@ from app.agents.models.relay import Relay
 from app.agents.refusals import error_in, is_permanent, retry_after
 from app.agents.response import AgentResponse
 from app.agents.text import shorten
+
+MODELS, COMPLETIONS = "/models", "/chat/completions"
 
 # Some hosts give the running total in every chunk, and none gives increments.
 _PROFILE = OpenAIModelProfile(openai_chat_streaming_repeats_usage_totals=True)
@@ -31,14 +33,14 @@ _PROFILE = OpenAIModelProfile(openai_chat_streaming_repeats_usage_totals=True)
 class OpenAiHost:
     """A `Host`."""
 
-    endpoint: Endpoint
+    endpoint: AgentEndpoint
     model: str | None = None  # otherwise the only one that it serves
     parameters: Mapping[str, Any] = field(default_factory=dict)
 
     @asynccontextmanager
     async def connect(self, call: AgentCall) -> AsyncIterator[Model]:
         name = self.model or self._only_one(await self._served(call.owner))
-        relay = Relay(self.endpoint, call, self._completions, ChunkNormalizer(self.endpoint).normalize)
+        relay = Relay(self.endpoint, call, self.endpoint.below(COMPLETIONS), ChunkNormalizer(self.endpoint).normalize)
         async with httpx2.AsyncClient(transport=relay, trust_env=False) as http:
             sdk = AsyncOpenAI(base_url=self.endpoint.url, api_key="the relay has it", http_client=http, max_retries=0)
             provider = OpenAICompatibleProvider("openai-compatible", openai_client=sdk, profile=_PROFILE)
@@ -61,14 +63,6 @@ class OpenAiHost:
             return Probe(None, f"{self.endpoint.title} answers, but does not list the model '{model}'.")
         return Probe(True, f"{self.endpoint.title} serves the model '{shorten(model, 200)}'.")
 
-    @property
-    def _listing(self) -> Request:
-        return Request(self.endpoint.below("/models"))
-
-    @property
-    def _completions(self) -> str:
-        return self.endpoint.below("/chat/completions")
-
     def _explain(self, error: ModelAPIError, response: AgentResponse | None) -> CallError:
         if response is None:
             return CallError(Ending.FAILED, f"{self.endpoint.title} was not called: {shorten(error.message, 500)}")
@@ -88,15 +82,15 @@ class OpenAiHost:
         A request without messages is refused only after the key has been accepted, and costs nothing.
         """
         with suppress(CallError):
-            listing = await self.endpoint.fetch(owner, self._listing)
+            listing = await self.endpoint.fetch(owner, Request(self.endpoint.below(MODELS)))
             if self.model and (listing.http.status_code in (401, 403) or "api-version=" in self.endpoint.url):
-                empty = Request(self._completions, {"model": self.model, "messages": []})
+                empty = Request(self.endpoint.below(COMPLETIONS), {"model": self.model, "messages": []})
                 response = await self.endpoint.fetch(owner, empty)
                 return response.http.status_code in (400, 422) and "messages" in error_in(response.body).lower()
         return False
 
     async def _served(self, owner: Owner) -> list[str]:
-        data = (await self.endpoint.look_up(owner, self._listing)).body.get("data")
+        data = (await self.endpoint.look_up(owner, Request(self.endpoint.below(MODELS)))).body.get("data")
         listed = data if isinstance(data, list) else []
         return [str(each["id"]) for each in listed if isinstance(each, dict) and "id" in each]
 

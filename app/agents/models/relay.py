@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack, aclosing
 import httpx2
 
 from app.agents.bodies import json_object
-from app.agents.endpoint import Endpoint, Request
+from app.agents.endpoint import AgentEndpoint, Request
 from app.agents.interface import AgentCall, CallError
 from app.agents.response import EVENT_STREAM, AgentResponse
 
@@ -19,7 +19,11 @@ class Relay(httpx2.AsyncBaseTransport):
     """
 
     def __init__(
-        self, endpoint: Endpoint, call: AgentCall, url: str, normalize: Callable[[AgentResponse], AsyncGenerator[bytes]]
+        self,
+        endpoint: AgentEndpoint,
+        call: AgentCall,
+        url: str,
+        normalize: Callable[[AgentResponse], AsyncGenerator[bytes]],
     ) -> None:
         self.response: AgentResponse | None = None
         self.error: CallError | None = None  # kept here, since an SDK wraps what its transport raises

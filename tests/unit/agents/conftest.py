@@ -1,7 +1,8 @@
 import pytest
 
-from app.agents.endpoint import Endpoint
+from app.agents.endpoint import AgentEndpoint
 from app.agents.http import agent_http_client
+from app.kit.settings import load_settings
 from tests.support.agent import StandInAgent
 from tests.support.scripted import Scripted
 from tests.support.serving import serve
@@ -25,6 +26,21 @@ async def http():
 
 
 @pytest.fixture
+def settings_with(url):
+    """Settings for the stand-in, as Dynamic Agents and as the token exchange."""
+    usual = {
+        "MONGODB_URI": "m",
+        "MONGODB_DATABASE": "d",
+        "DYNAMIC_AGENTS_URL": f"{url}/",
+        "DYNAMIC_AGENTS_PREFLIGHT_TIMEOUT_SECONDS": "30",
+        "DYNAMIC_AGENTS_OAUTH2_TOKEN_URL": f"{url}/token",
+        "DYNAMIC_AGENTS_OAUTH2_CLIENT_ID": "runner",
+        "DYNAMIC_AGENTS_OAUTH2_CLIENT_SECRET": "the-client-secret",
+    }
+    return lambda **changes: load_settings(usual | changes)
+
+
+@pytest.fixture
 async def scripted():
     server = Scripted()
     async with serve(server.app) as server.url:
@@ -34,4 +50,4 @@ async def scripted():
 @pytest.fixture
 def endpoint_at(http):
     usual = {"http": http, "title": "Agent 'a'", "timeout_seconds": 30, "probe_timeout_seconds": 30}
-    return lambda url, **changes: Endpoint(url=url, **usual | changes)
+    return lambda url, **changes: AgentEndpoint(url=url, **usual | changes)

@@ -16,6 +16,7 @@ from app.agents.stored_events import Piece, piece_of
 from app.agents.text import CUT_MARK
 from app.agents.tokens import OwnerTokens
 from app.agents.transcript import MAX_TEXT_BYTES, Transcript
+from app.kit.errors import CannotStart
 from tests.support.agent import (
     DONE,
     at_capacity,
@@ -45,12 +46,18 @@ STREAM_HEAD = b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-E
 
 
 @pytest.fixture
-def agent_with(http, url):
-    tokens = OwnerTokens(
-        http, token_url=f"{url}/token", client_id="c", client_secret="s", audience="a", scope=None, timeout_seconds=30
-    )
-    usual = {"url": f"{url}/", "tokens": tokens, "timeout_seconds": 30, "probe_timeout_seconds": 30}
-    return lambda **changes: DynamicAgents(http, **usual | changes)
+def agent_with(http, url, settings_with):
+    usual_tokens = OwnerTokens(http, settings_with(), "a", None)
+
+    def agent_with(url=f"{url}/", tokens=usual_tokens, timeout_seconds=30):
+        settings = settings_with(
+            DYNAMIC_AGENTS_URL=url or "",
+            DYNAMIC_AGENTS_TIMEOUT_SECONDS=str(timeout_seconds),
+            DYNAMIC_AGENTS_PREFLIGHT_TIMEOUT_SECONDS=str(timeout_seconds),
+        )
+        return DynamicAgents(http, settings, tokens)
+
+    return agent_with
 
 
 @pytest.fixture
@@ -127,11 +134,12 @@ class TestRequest:
         await run(url=url.replace("//", "//user:password@"))
         assert stand_in.calls[0].subject == OWNER.subject
 
-    @pytest.mark.parametrize("wrong", [None, "no-scheme"])
-    async def test_a_missing_or_wrong_url_is_named(self, run, wrong):
-        outcome = await run(url=wrong)
+    async def test_a_missing_or_wrong_url_is_named(self, run):
+        outcome = await run(url=None)
         assert outcome.ending is Ending.FAILED
         assert "DYNAMIC_AGENTS_URL" in outcome.reason
+        with pytest.raises(CannotStart, match="DYNAMIC_AGENTS_URL"):
+            await run(url="no-scheme")
 
     async def test_a_401_gets_one_more_try_with_a_fresh_token(self, run, stand_in):
         assert (await run(refuses(401), says("Hello"))).ending is Ending.DONE
@@ -414,7 +422,7 @@ class TestConnections:
         async with serve(recording, lifespan="off") as url:
             await run(url=url)
             await run(url=url)
-            await asyncio.sleep(KEEP_ALIVE_SECONDS + 0.1)
+            await asyncio.sleep(KEEP_ALIVE_SECONDS + 0.1)  # idle time is the very thing under test
             await run(url=url)
         *reused, _, last = clients  # each call follows its probe
         assert len(set(reused)) == 1

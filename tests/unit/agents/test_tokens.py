@@ -18,11 +18,8 @@ def clock():
 
 
 @pytest.fixture
-def tokens_with(http, url, clock):
-    usual = {"token_url": f"{url}/token", "audience": "platform", "scope": None, "timeout_seconds": 30}
-    return lambda **changes: OwnerTokens(
-        http, client_id="runner", client_secret=SECRET, clock=lambda: clock.now, **usual | changes
-    )
+def tokens_with(http, settings_with, clock):
+    return lambda scope=None, **given: OwnerTokens(http, settings_with(**given), "platform", scope, lambda: clock.now)
 
 
 async def refusal_of(tokens, owner=OWNER):
@@ -73,9 +70,9 @@ async def test_a_short_lived_token_is_used_once(tokens_with, stand_in):
 async def test_dropping_a_refused_token_spares_its_successor(tokens_with):
     tokens = tokens_with()
     refused = await tokens.token_for(OWNER)
-    tokens.drop(OWNER, refused)
+    tokens.forget(OWNER, refused)
     successor = await tokens.token_for(OWNER)
-    tokens.drop(OWNER, refused)
+    tokens.forget(OWNER, refused)
     assert await tokens.token_for(OWNER) == successor != refused
 
 
@@ -118,12 +115,12 @@ async def test_a_failed_exchange_is_classified_and_not_remembered(tokens_with, s
 
 async def test_a_silent_keycloak_is_unavailable(tokens_with, stand_in):
     stand_in.script_exchanges(held(asyncio.Event(), first=None))
-    assert (await refusal_of(tokens_with(timeout_seconds=0.05))).ending is Ending.UNAVAILABLE
+    assert (await refusal_of(tokens_with(DYNAMIC_AGENTS_TIMEOUT_SECONDS="0.05"))).ending is Ending.UNAVAILABLE
 
 
 async def test_an_unreachable_keycloak_is_named_without_credentials(tokens_with):
     async with nobody_listening() as url:
-        outcome = await refusal_of(tokens_with(token_url=url.replace("//", f"//user:{SECRET}@")))
+        outcome = await refusal_of(tokens_with(DYNAMIC_AGENTS_OAUTH2_TOKEN_URL=url.replace("//", f"//user:{SECRET}@")))
     assert outcome.ending is Ending.UNAVAILABLE
     assert url in outcome.reason
 
@@ -146,7 +143,7 @@ class TestStepScope:
 
     @pytest.fixture
     def tokens(self, tokens_with):
-        return tokens_with(step_scopes=["repo:read", "repo:write"])
+        return tokens_with(STEP_SCOPES="repo:read,repo:write")
 
     @pytest.mark.parametrize(
         "reply",

@@ -9,6 +9,7 @@ from app.agents.http import agent_http_client
 from app.agents.interface import AgentCall, Ending, Owner
 from app.agents.transcript import Transcript
 from app.dev.demo_agent import create_demo_agent
+from app.kit.settings import Settings
 from tests.support.serving import serve
 
 OWNER = Owner("owner@example.com", None)
@@ -17,7 +18,7 @@ OWNER = Owner("owner@example.com", None)
 @pytest.fixture(scope="module")
 async def demo():
     async with serve(create_demo_agent()) as url, agent_http_client() as http:
-        yield DynamicAgents(http, url=url, tokens=None, timeout_seconds=30, probe_timeout_seconds=30)
+        yield DynamicAgents(http, Settings.model_construct(dynamic_agents_url=url), tokens=None)
 
 
 def call_with(message):
