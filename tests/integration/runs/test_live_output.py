@@ -8,7 +8,7 @@ import pytest
 from app.agents.sse import EventParser
 from app.runs.live.events import MISSING
 from app.runs.live.feeds import MOST_FOLLOWERS_PER_CALLER
-from tests.support.agent import DONE, breaks, content, held, says, streams, tool_end, tool_start
+from tests.support.agent import DONE, breaks, content, frame, held, says, streams, tool_end, tool_start
 from tests.support.deployment import deploy
 from tests.support.users import MANUAL
 from tests.support.waiting import eventually
@@ -73,6 +73,21 @@ async def test_early_late_and_resuming_readers_each_get_everything_once(owner, g
     assert (await whole(owner, run_id, after=late.last_id)).output == []
     end = {"state": "success", "reason": None, "error": None, "attempts": 1, "response": "Done."}
     assert early.events[-1] == late.events[-1] == resumed.events[-1] == ("end", end)
+
+
+async def test_an_agents_warning_is_shown_while_it_runs_and_afterwards(owner, gate):
+    async def warns(wire):
+        await wire.write(frame("warning", message="The MCP server is down."))
+        await held(gate)(wire)
+
+    run_id = await (await owner.create(MANUAL, warns)).start()
+    async with following(owner, run_id) as early:
+        await early.until("warning")
+        gate.set()
+        await early.until()
+    for reader in (early, await whole(owner, run_id)):
+        assert [data["message"] for name, data in reader.events if name == "warning"] == ["The MCP server is down."]
+        assert reader.events[-1][1]["state"] == "success"
 
 
 async def test_each_attempt_comes_before_its_own_output(owner):
