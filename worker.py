@@ -15,7 +15,7 @@ from app.kit.settings import Settings
 from app.kit.temporal import connect_when_up
 from app.wiring.execution import Execution
 from app.wiring.layers import open_layers, prepare
-from app.wiring.worker import check_ready, create_worker
+from app.wiring.worker import check_ready, create_workers
 
 log = structlog.get_logger()
 
@@ -35,8 +35,8 @@ async def serve(settings: Settings) -> None:
         await execution.start(layers)
 
         stop = stop_signal()
-        worker = create_worker(layers, execution)
-        polling = asyncio.create_task(worker.run())
+        workers = create_workers(layers, execution)
+        polling = asyncio.gather(*(worker.run() for worker in workers))
         polling.add_done_callback(lambda _: stop.set())
         layers.kit.background.repeat(execution.heartbeats.beat, execution.heartbeats.beat_seconds)
         probes.check = partial(check_ready, layers.kit)
@@ -45,10 +45,10 @@ async def serve(settings: Settings) -> None:
 
         log.info("worker_draining", seconds=settings.worker_drain_seconds)
         execution.heartbeats.leave()
-        stopping = asyncio.create_task(worker.shutdown())
+        stopping = [asyncio.create_task(worker.shutdown()) for worker in workers]
         await execution.dispatcher.drain(settings.worker_drain_seconds)
         # The results are in MongoDB, so there is no need to wait out an outage just to tell Temporal.
-        await asyncio.wait([stopping], timeout=5)
+        await asyncio.wait(stopping, timeout=5)
         if polling.done():
             polling.result()
 

@@ -1,59 +1,70 @@
 """The activities."""
 
 import asyncio
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import TypeVar
 
 import structlog
 from temporalio import activity
 
-from app.control.temporal.commands import Commands
+from app.control.commands import Commands
+from app.control.temporal.replacement import Replacer
 from app.definitions.tasks.documents import UnreadableTask
 from app.execution.dispatcher import Dispatcher
 from app.execution.queues import Queues
 from app.execution.reconciler import Reconciler
 from app.kit.errors import Refusal
-from workflows.messages import Activity, CommandRequest, Dispatch, Firing, QueueSnapshot
+from workflows.messages import (
+    Activity,
+    CommandRequest,
+    Dispatch,
+    DispatchResult,
+    Firing,
+    QueueSnapshot,
+    TaskState,
+)
 from workflows.policies import HEARTBEAT_TIMEOUT
 
+T = TypeVar("T")
 log = structlog.get_logger()
 
-HEARTBEAT_SECONDS = HEARTBEAT_TIMEOUT.total_seconds() / 2  # each is a write in Temporal, for every waiting turn too
+HEARTBEAT_SECONDS = HEARTBEAT_TIMEOUT.total_seconds() / 2  # seldom, since each is a write in Temporal
 
 
 @dataclass(frozen=True)
 class Activities:
-    lines: Queues
-    turns: Dispatcher
-    orders: Commands
+    queues: Queues
+    dispatcher: Dispatcher
+    commands: Commands
+    replacer: Replacer
     reconciler: Reconciler
 
-    def all(self) -> list[Callable[..., Any]]:
-        return [self.read_line, self.take_turn, self.obey, self.fire, self.reconcile]
+    @activity.defn(name=Activity.RUN_STEP.value)
+    async def run_step(self, dispatch: Dispatch) -> DispatchResult:
+        with suppress(UnreadableTask):  # its queue then has nothing due
+            await _heartbeat_until_done(self.dispatcher.take(dispatch))
+        return DispatchResult("dispatched", await self.queues.read(dispatch.task_id, after_dispatch=True))
 
-    @activity.defn(name=Activity.READ_LINE.value)
-    async def read_line(self, task_id: str) -> QueueSnapshot:
-        return await self.lines.read(task_id)
+    @activity.defn(name=Activity.READ_QUEUE.value)
+    async def read_queue(self, task_id: str) -> QueueSnapshot:
+        return await self.queues.read(task_id)
 
-    @activity.defn(name=Activity.TAKE_TURN.value)
-    async def take_turn(self, turn: Dispatch) -> QueueSnapshot:
-        with suppress(UnreadableTask):  # the line then has nothing due
-            await _heartbeat_until_done(self.turns.take(turn))
-        return await self.lines.read(turn.task_id, after_turn=True)
-
-    @activity.defn(name=Activity.OBEY.value)
-    async def obey(self, order: CommandRequest) -> None:
+    @activity.defn(name=Activity.APPLY_COMMAND.value)
+    async def apply_command(self, request: CommandRequest) -> None:
         try:
-            await self.orders.obey(order)
-        except Refusal as refusal:  # trying again would hold up the line
-            log.warning("order_refused", task_id=order.task_id, command=order.command, status=refusal.status)
+            await self.commands.apply(request)
+        except Refusal as refusal:  # trying again would hold up the queue
+            log.warning("command_refused", task_id=request.task_id, command=request.command, status=refusal.status)
+
+    @activity.defn(name=Activity.INHERIT_COMMANDS.value)
+    async def inherit_commands(self, state: TaskState) -> list[CommandRequest]:
+        return await self.replacer.inherited_commands(state.task_id, state.replaces)
 
     @activity.defn(name=Activity.FIRE.value)
     async def fire(self, firing: Firing) -> None:
         try:
-            await self.orders.fire(firing)
+            await self.commands.fire(firing)
         except Refusal as refusal:
             log.warning("fire_refused", task_id=firing.task_id, status=refusal.status)
 
@@ -66,8 +77,8 @@ class Activities:
             work.cancel()
 
 
-async def _heartbeat_until_done(work: asyncio.Task[None]) -> None:
+async def _heartbeat_until_done(work: asyncio.Task[T]) -> T:
     """Cancelling the activity does not cancel the work."""
     while not (await asyncio.wait([work], timeout=HEARTBEAT_SECONDS))[0]:
         activity.heartbeat()
-    work.result()
+    return work.result()

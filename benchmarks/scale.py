@@ -11,8 +11,9 @@ from pathlib import Path
 
 import psutil
 
-from app.execution.reconciler import SURVEY, SURVEY_PAUSE_PER_TASK
+from app.execution.reconciler import RESYNC_PAUSE_PER_TASK
 from app.kit.clock import now
+from app.kit.storage.housekeeping import Job
 from app.ops.diagnostics.gauges import CACHE_SECONDS
 from benchmarks import seeding
 from benchmarks.harness import running_service, until
@@ -20,6 +21,7 @@ from benchmarks.report import figure, note
 from tests.support.deployment import bare_environment
 from tests.support.issuer import StandInIssuer
 
+RESYNC = {"_id": Job.RESYNC}
 GROWTH = 10
 TARGET_SLOWDOWN = 1.5
 TARGET_IDLE = 0.05
@@ -78,14 +80,14 @@ async def grow(bench, owners):
     await worker.stop()
     await seeding.seed(bench.deployment, owners)
     await worker.start()
-    await until(lambda: bench.database.autonomous_housekeeping.find_one(SURVEY), "the worker's first survey")
-    await put_off_surveys(bench)
+    await until(lambda: bench.database.autonomous_housekeeping.find_one(RESYNC), "the worker's first resync")
+    await put_off_resyncs(bench)
     await bench.settled()
 
 
-async def put_off_surveys(bench, by=timedelta(days=1)):
+async def put_off_resyncs(bench, by=timedelta(days=1)):
     """Their cost is measured apart, so that no other figure depends on whether one fell into it."""
-    await bench.database.autonomous_housekeeping.update_one(SURVEY, {"$set": {"at": now() + by}})
+    await bench.database.autonomous_housekeeping.update_one(RESYNC, {"$set": {"at": now() + by}})
 
 
 async def median_time(action, samples, before=lambda: asyncio.sleep(0)):
@@ -124,7 +126,7 @@ async def time_reads(bench, owner, admin):
 
 
 async def time_starts(bench):
-    await bench.service["worker"].stop()  # or its survey would compete with the API's start
+    await bench.service["worker"].stop()  # or its resync would compete with the API's start
     return {
         f"start-up of the {name}": await median_time(process.start, STARTS, before=process.stop)
         for name, process in bench.service.items()
@@ -142,7 +144,7 @@ async def report_large_runs(bench, owner):
 
 
 async def report_idling(bench, tasks, seconds):
-    """The share of a core between surveys, plus one survey's CPU time spread over the pause that follows it."""
+    """The share of a core between resyncs, plus one resync's CPU time spread over the pause that follows it."""
     processes = bench.service | {"Temporal": bench.servers.temporal, "MongoDB": bench.servers.mongodb}
 
     def cpu_seconds():
@@ -153,16 +155,16 @@ async def report_idling(bench, tasks, seconds):
         await work
         return {name: total - before[name] for name, total in cpu_seconds().items()}, time.monotonic() - began
 
-    async def survey():
-        done = SURVEY | {"at": {"$gte": now()}}
-        await put_off_surveys(bench, -timedelta(days=1))
-        await until(lambda: bench.database.autonomous_housekeeping.find_one(done), "a survey")
+    async def resync():
+        done = RESYNC | {"at": {"$gte": now()}}
+        await put_off_resyncs(bench, -timedelta(days=1))
+        await until(lambda: bench.database.autonomous_housekeeping.find_one(done), "a resync")
 
     resting, rested = await spent_on(asyncio.sleep(seconds))
-    surveying, surveyed = await spent_on(survey())
-    await put_off_surveys(bench)
-    pause = (SURVEY_PAUSE_PER_TASK * tasks).total_seconds()
-    shares = {name: (resting[name] / rested * pause + surveying[name]) / (pause + surveyed) for name in processes}
+    resyncing, resynced = await spent_on(resync())
+    await put_off_resyncs(bench)
+    pause = (RESYNC_PAUSE_PER_TASK * tasks).total_seconds()
+    shares = {name: (resting[name] / rested * pause + resyncing[name]) / (pause + resynced) for name in processes}
     for name, share in shares.items():
         figure(f"idle CPU, {name}", f"{share:.1%} of a core")
     ours = sum(shares[name] for name in bench.service)

@@ -20,7 +20,7 @@ from benchmarks import bodies
 from benchmarks.harness import in_parallel
 from tests.support.users import GITHUB, task_body
 from workflows.messages import TaskState
-from workflows.task import TaskWorkflow, task_workflow_id
+from workflows.task import TaskWorkflow, task_workflow_id, versioned_queue
 
 TASKS_AN_OWNER = 50
 CRON_TASKS_AN_OWNER = 2
@@ -82,7 +82,7 @@ async def seed(deployment, owners):
             TaskWorkflow.run,
             TaskState(task.id),
             id=task_workflow_id(task.id),
-            task_queue=Settings.model_construct().temporal_task_queue,
+            task_queue=versioned_queue(Settings.model_construct().temporal_task_queue),
             start_delay=timedelta(days=1),
         )
 

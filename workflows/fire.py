@@ -6,7 +6,7 @@ from temporalio import workflow
 from temporalio.common import SearchAttributeKey
 
 from workflows.messages import Activity, Firing
-from workflows.policies import brief_step
+from workflows.policies import run_locally
 
 
 @workflow.defn(name="Fire")
@@ -15,4 +15,4 @@ class FireWorkflow:
     async def run(self, firing: Firing) -> None:
         info = workflow.info()
         nominal = info.typed_search_attributes.get(SearchAttributeKey.for_datetime("TemporalScheduledStartTime"))
-        await brief_step(Activity.FIRE, replace(firing, at=(nominal or info.workflow_start_time).isoformat()))
+        await run_locally(Activity.FIRE, replace(firing, at=(nominal or info.workflow_start_time).isoformat()))

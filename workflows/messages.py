@@ -1,13 +1,14 @@
-"""Everything that passes through Temporal. A new field needs a default, so that old histories still load."""
+"""Everything that passes through Temporal: ids, states and counts, never content."""
 
 from dataclasses import dataclass, field
 from enum import StrEnum
 
 
 class Activity(StrEnum):
-    READ_LINE = "read_line"
-    TAKE_TURN = "take_turn"
-    OBEY = "obey"
+    RUN_STEP = "run_step"
+    READ_QUEUE = "read_queue"
+    APPLY_COMMAND = "apply_command"
+    INHERIT_COMMANDS = "inherit_commands"
     FIRE = "fire"
     RECONCILE = "reconcile"
 
@@ -30,33 +31,53 @@ class CommandRequest:
 @dataclass(frozen=True)
 class TaskState:
     task_id: str
-    orders: list[CommandRequest] = field(default_factory=list)
+    commands: list[CommandRequest] = field(default_factory=list)  # not yet applied
+    replaces: str | None = None  # Temporal's run id of a workflow that an earlier release started
 
 
 @dataclass(frozen=True)
-class QueueSnapshot:
-    """A task's queue, as far as its workflow needs to know."""
-
-    deleted: bool = False
-    name: str = ""
-    trigger: str = ""
-    enabled: bool = True
-    paused: bool = False
-    length: int = 0  # runs in line, those under way included
-    width: int = 1  # how many may be under way at once
-    due: list[str] = field(default_factory=list)  # ids of the runs whose turn it is
-    wait_seconds: float | None = None  # until another becomes due
-
-    @property
-    def idle(self) -> bool:
-        return self.length == 0 and self.width == 1 and self.enabled and not self.paused
+class AdmittedRuns:
+    run_ids: list[str]
 
 
 @dataclass(frozen=True)
 class Dispatch:
     task_id: str
     run_id: str
-    check_order: bool = False  # taken on an announcement's word, without reading the line
+    step: int = 1
+    attempt: int = 1
+    check_order: bool = False  # the workflow has not read the queue, so this run may not be the first
+
+
+@dataclass(frozen=True)
+class Timer:
+    seconds: float
+    summary: str
+
+
+@dataclass(frozen=True)
+class QueueSnapshot:
+    """A task and its queue, as far as its workflow needs to know."""
+
+    deleted: bool = False
+    name: str = ""
+    trigger: str = ""
+    enabled: bool = True
+    paused: bool = False
+    length: int = 0  # including the runs that are under way
+    limit: int = 1  # how many may be under way at once
+    due: list[Dispatch] = field(default_factory=list)
+    timer: Timer | None = None  # until another run may become due
+
+    @property
+    def idle(self) -> bool:
+        return self.length == 0 and self.limit == 1 and self.enabled and not self.paused
+
+
+@dataclass(frozen=True)
+class DispatchResult:
+    outcome: str
+    queue: QueueSnapshot  # afterwards, which saves the workflow a read
 
 
 @dataclass(frozen=True)

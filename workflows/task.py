@@ -1,23 +1,42 @@
-"""The long-lived workflow of one task: the only consumer of its line."""
+"""The long-lived workflow of one task: the only consumer of its queue."""
 
 import asyncio
 import re
-from collections.abc import Container
+from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from datetime import timedelta
 
 from temporalio import workflow
+from temporalio.common import RawValue
 from temporalio.exceptions import ActivityError
 
-from workflows.messages import Activity, Command, CommandRequest, Dispatch, QueueSnapshot, TaskState, TaskStatus
-from workflows.policies import HEARTBEAT_TIMEOUT, UNTIL_DONE, brief_step
+from workflows.messages import (
+    Activity,
+    AdmittedRuns,
+    Command,
+    CommandRequest,
+    Dispatch,
+    DispatchResult,
+    QueueSnapshot,
+    TaskState,
+    TaskStatus,
+)
+from workflows.policies import HEARTBEAT_TIMEOUT, UNTIL_DONE, run_locally
 
-# A short history takes little of a worker's memory, and is quick to replay when the task moves to another worker.
-COMFORTABLE_HISTORY = 200
+# Raise this when a saved history no longer replays. The reconciler then replaces the running workflows.
+VERSION = 2
+# In events. A short history takes little of a worker's memory, and is quick to replay on another worker.
+HISTORY_LIMIT = 200
 
 
 def task_workflow_id(task_id: str) -> str:
     return f"task-{task_id}"
+
+
+def versioned_queue(task_queue: str, version: int = VERSION) -> str:
+    """Each version has a task queue of its own, so no worker is given a history that it cannot replay."""
+    return task_queue if version == 1 else f"{task_queue}.v{version}"
 
 
 def as_markdown(text: str) -> str:
@@ -27,127 +46,131 @@ def as_markdown(text: str) -> str:
 
 @workflow.defn(name="Task")
 class TaskWorkflow:
-    """Holds no queue of its own: whenever anything may have changed, it reads the line from MongoDB again."""
+    """The queue is in MongoDB. This keeps a snapshot, dispatches the runs that are due, and waits for a change."""
 
     @workflow.init
     def __init__(self, state: TaskState) -> None:
         self._task_id = state.task_id
-        self._orders = list(state.orders)
-        self._line = QueueSnapshot()
-        self._turns: dict[str, asyncio.Task[None]] = {}
-        self._brought: QueueSnapshot | None = None
-        self._changes = 0
-        self._resting = False
-        self._outdated = True
+        self._commands = list(state.commands)
+        self._dispatches: dict[str, asyncio.Task[None]] = {}
+        self._queue = QueueSnapshot()
+        self._changes = 1  # counts the start, and each message, timer and finished dispatch
+        self._changes_seen = 0  # how many of them the snapshot includes
 
     @workflow.run
     async def run(self, state: TaskState) -> None:
-        while not self._should_continue_as_new():
-            brought, self._brought = self._brought, None
-            if self._outdated or brought is None:
-                self._outdated = False
-                await self._obey()
-                await self._read_line()
-            else:
-                self._follow(brought, ())
-            if self._line.deleted:
-                return
-            workflow.set_current_details(self._details())
-            self._resting = True
-            with suppress(TimeoutError):
-                await workflow.wait_condition(
-                    lambda: self._outdated or self._brought is not None,
-                    timeout=self._line.wait_seconds,
-                    timeout_summary="Until a run is due",
-                )
-            self._resting = False
-        workflow.continue_as_new(TaskState(self._task_id, self._orders))
-
-    @workflow.signal(description="Read the line again.")
-    def wake(self) -> None:
-        self._changes += 1
-        self._outdated = True
-
-    @workflow.update(description="A run has joined the line.")
-    def announce(self, run_id: str) -> bool:
-        """Returns whether the task was idle. Then this run is all that has changed, and need not wait for a read."""
-        idle = self._resting and self._line.idle and not (self._outdated or self._brought or self._turns)
-        if idle:
-            self._start(run_id, check_order=True)
-            workflow.set_current_details(self._details())
+        if state.replaces:
+            self._commands[:0] = await run_locally(Activity.INHERIT_COMMANDS, state, list[CommandRequest])
         else:
-            self.wake()
+            while not self._history_is_long():
+                if self._outdated:
+                    await self._read_queue()
+                if self._queue.deleted:
+                    return
+                self._dispatch_due()
+                workflow.set_current_details(self._details())
+                await self._wait_for_change()
+        workflow.continue_as_new(TaskState(self._task_id, self._commands))
+
+    @workflow.signal(name="delivery", description="These runs have joined the queue.")
+    def delivery(self, admitted: AdmittedRuns) -> None:
+        self._note_change()
+
+    @workflow.update(name="delivery", description="This run has joined the queue. Returns whether the task was idle.")
+    def first_delivery(self, admitted: AdmittedRuns) -> bool:
+        """An idle task dispatches the run at once, without reading the queue."""
+        idle = self._queue.idle and not (self._outdated or self._dispatches)
+        dispatch = Dispatch(self._task_id, admitted.run_ids[0], check_order=True)
+        self._note_change(replace(self._queue, length=1, due=[dispatch]) if idle else None)
         return idle
+
+    @workflow.signal(description="The task or one of its runs has changed.")
+    def refresh(self) -> None:
+        self._note_change()
+
+    @workflow.signal(dynamic=True)
+    def other_signal(self, name: str, arguments: Sequence[RawValue]) -> None:
+        """In a rolling update, another release may use other names."""
+        self._note_change()
 
     @workflow.signal(name=Command.RUN_NOW.value, description="Queue a manual run.")
     def run_now(self) -> None:
-        self._order(Command.RUN_NOW)
+        self._accept(Command.RUN_NOW)
 
     @workflow.signal(name=Command.PAUSE.value, description="Hold deliveries and skip scheduled fires.")
     def pause(self) -> None:
-        self._order(Command.PAUSE)
+        self._accept(Command.PAUSE)
 
     @workflow.signal(name=Command.RESUME.value, description="End a pause.")
     def resume(self) -> None:
-        self._order(Command.RESUME)
+        self._accept(Command.RESUME)
 
     @workflow.query(description="The task's state, its queue and its current runs.")
     def status(self) -> TaskStatus:
-        line = self._line
-        queued = max(line.length - len(self._turns), 0)
-        return TaskStatus(self._task_id, line.name, line.trigger, line.enabled, line.paused, queued, list(self._turns))
+        queue, current = self._queue, list(self._dispatches)
+        queued = max(queue.length - len(current), 0)
+        return TaskStatus(self._task_id, queue.name, queue.trigger, queue.enabled, queue.paused, queued, current)
 
-    def _order(self, command: Command) -> None:
-        self._orders.append(CommandRequest(self._task_id, command, str(workflow.uuid4())))
-        self.wake()
+    @property
+    def _outdated(self) -> bool:
+        return self._changes_seen < self._changes
 
-    async def _obey(self) -> None:
-        while self._orders:
-            await brief_step(Activity.OBEY, self._orders[0])
-            self._orders.pop(0)
+    def _note_change(self, queue: QueueSnapshot | None = None) -> None:
+        """`queue` is the snapshot after the change, if that is known."""
+        self._changes += 1
+        if queue:
+            self._queue, self._changes_seen = queue, self._changes
 
-    async def _read_line(self) -> None:
-        # A turn that ends during the read may still be listed as due, and must not be started again.
-        under_way = set(self._turns)
-        self._follow(await brief_step(Activity.READ_LINE, self._task_id, QueueSnapshot), under_way)
+    def _accept(self, command: Command) -> None:
+        self._commands.append(CommandRequest(self._task_id, command, str(workflow.uuid4())))
+        self._note_change()
 
-    def _follow(self, line: QueueSnapshot, under_way: Container[str]) -> None:
-        self._line = line
-        for run_id in line.due:
-            if run_id not in under_way and len(self._turns) < line.width:
-                self._start(run_id)
+    async def _read_queue(self) -> None:
+        changes = self._changes
+        while self._commands:
+            await run_locally(Activity.APPLY_COMMAND, self._commands[0], summary=self._commands[0].command)
+            self._commands.pop(0)
+        self._queue = await run_locally(Activity.READ_QUEUE, self._task_id, QueueSnapshot)
+        self._changes_seen = changes
 
-    def _start(self, run_id: str, *, check_order: bool = False) -> None:
-        self._turns[run_id] = asyncio.create_task(
-            self._take_turn(Dispatch(self._task_id, run_id, check_order), self._changes)
-        )
+    def _dispatch_due(self) -> None:
+        for due in self._queue.due:
+            if due.run_id not in self._dispatches and len(self._dispatches) < self._queue.limit:
+                self._dispatches[due.run_id] = asyncio.create_task(self._dispatch(due))
 
-    async def _take_turn(self, turn: Dispatch, changes: int) -> None:
-        line = None
-        # Retrying is safe: the activity consults the run's lease before it calls anything.
-        with suppress(ActivityError):  # an operator failed it; the line says what is left to do
-            line = await workflow.execute_activity(
-                Activity.TAKE_TURN.value,
-                turn,
-                result_type=QueueSnapshot,
-                summary=turn.run_id,
+    async def _dispatch(self, dispatch: Dispatch) -> None:
+        changes, queue = self._changes_seen, None
+        with suppress(ActivityError):  # MongoDB has the failure, and the queue says what comes next
+            result: DispatchResult = await workflow.execute_activity(
+                Activity.RUN_STEP.value,
+                dispatch,
+                result_type=DispatchResult,
+                summary=f"run {dispatch.run_id}, step {dispatch.step}, attempt {dispatch.attempt}",
                 start_to_close_timeout=timedelta(days=31),
                 heartbeat_timeout=HEARTBEAT_TIMEOUT,
-                retry_policy=UNTIL_DONE,
+                retry_policy=UNTIL_DONE,  # safe, since the activity checks the run's lease before it calls an agent
             )
-        del self._turns[turn.run_id]
-        # The activity brings the line as it left it, which saves a read. That may be older than the last signal, so
-        # after one it will only do if it starts another turn, which will bring a newer one.
-        if line and line.width == 1 and not self._turns and (line.due or changes == self._changes):
-            self._brought = line
-        else:
-            self.wake()
+            if self._changes == changes:  # otherwise its snapshot may lack the other change
+                queue = result.queue
+        del self._dispatches[dispatch.run_id]
+        self._note_change(queue)
 
-    def _should_continue_as_new(self) -> bool:
-        """Turns under way survive it: their attempts hold leases, which the next activities wait for."""
+    async def _wait_for_change(self) -> None:
+        seen, timer = self._changes_seen, self._queue.timer
+        try:
+            await workflow.wait_condition(
+                lambda: self._changes > seen,
+                timeout=timer.seconds if timer else None,
+                timeout_summary=timer.summary if timer else None,
+            )
+        except TimeoutError:
+            self._note_change()
+
+    def _history_is_long(self) -> bool:
+        """Continuing as new harms no attempt, but keeps its end out of the history, so a dispatch puts it off."""
         info = workflow.info()
-        length = info.get_current_history_length()
-        return info.is_continue_as_new_suggested() or length > COMFORTABLE_HISTORY * (5 if self._turns else 1)
+        limit = HISTORY_LIMIT * (5 if self._dispatches else 1)
+        return info.is_continue_as_new_suggested() or info.get_current_history_length() > limit
 
     def _details(self) -> str:
         status = self.status()

@@ -7,7 +7,6 @@ from temporalio.client import Client
 
 from app.kit.clock import now
 from app.kit.storage.housekeeping import Housekeeping, Job
-from app.kit.storage.mongo import Database
 from app.kit.temporal import check_namespace
 
 LONGEST_BEAT_SECONDS = 10
@@ -15,16 +14,13 @@ BEATS_MISSED = 3
 
 
 class Heartbeats:
-    def __init__(self, database: Database, temporal: Client, reconcile_seconds: float) -> None:
+    def __init__(self, housekeeping: Housekeeping, temporal: Client, reconcile_seconds: float) -> None:
         self.beat_seconds = min(reconcile_seconds, LONGEST_BEAT_SECONDS)
-        self._housekeeping = Housekeeping(database)
+        self._housekeeping = housekeeping
         self._temporal = temporal
         self._reconcile_seconds = reconcile_seconds
         self._worker = uuid.uuid4().hex
         self._leaving = False
-
-    async def prepare(self) -> None:
-        await self._housekeeping.prepare()
 
     async def beat(self) -> None:
         """A worker is live while it reaches both servers and takes new runs."""

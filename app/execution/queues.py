@@ -1,4 +1,4 @@
-"""A task's line: its unfinished runs, in the order of their admission."""
+"""What a task's workflow is told of its queue: which runs are due, and what the others wait for."""
 
 import asyncio
 from collections.abc import Sequence
@@ -18,25 +18,24 @@ from app.runs.models import State
 from app.runs.partitions import contenders
 from app.runs.storage.queue import QueueEntry
 from app.runs.storage.store import RunStore
-from workflows.messages import QueueSnapshot
+from workflows.messages import Dispatch, QueueSnapshot, Timer
 
 SHORT_QUEUE = 32
-UNREADABLE_SECONDS = 30  # until the next look, which may fall to a worker of a release that can read the task
+UNREADABLE = Timer(30, "unreadable task")  # the next read may fall to a worker of a release that can read it
 
 
-def due_runs(entries: Sequence[QueueEntry], moment: datetime, *, paused: bool) -> tuple[list[str], float | None]:
-    """The first run of each lane that is due, and the seconds until the next of the other firsts is.
-
-    A run that is not queued keeps its lane, and is seen through even while the task is paused.
-    """
+def partition_heads(entries: Sequence[QueueEntry], *, paused: bool) -> list[QueueEntry]:
+    """The first run of each partition. A run that has left `queued` stays first, and goes on during a pause."""
     active = [entry for entry in entries if not entry.queued]
     active.sort(key=lambda entry: entry.state != State.RUNNING)  # a new workflow must count the open calls first
-    firsts: dict[str, QueueEntry] = {}
+    heads: dict[str, QueueEntry] = {}
     for entry in active if paused else [*active, *entries]:
-        firsts.setdefault(entry.partition, entry)
-    waits = {each.run_id: ((each.not_before or moment) - moment).total_seconds() for each in firsts.values()}
-    due = [run_id for run_id, wait in waits.items() if wait <= 0]
-    return due, min((wait for wait in waits.values() if wait > 0), default=None)
+        heads.setdefault(entry.partition, entry)
+    return list(heads.values())
+
+
+def _seconds_to_wait(entry: QueueEntry, moment: datetime) -> float:
+    return max(((entry.not_before or moment) - moment).total_seconds(), 0)
 
 
 def _trigger_in_words(task: Task) -> str:
@@ -57,19 +56,19 @@ class Queues:
         self._queue = runs.queue
         self._tasks = tasks
         self._rollout = rollout
-        self._whole_lines = Batcher(self._read_whole)
+        self._whole_queues = Batcher(self._read_whole)
         self._long: TTLCache[str, int] = TTLCache(maxsize=10_000, ttl=2)  # task id: length
 
-    async def read(self, task_id: str, *, after_turn: bool = False) -> QueueSnapshot:
-        """A turn has just read the task, and the length of a long line need not be counted for every turn."""
-        length = self._long.get(task_id) if after_turn else None
+    async def read(self, task_id: str, *, after_dispatch: bool = False) -> QueueSnapshot:
+        """After a dispatch it reuses the task that was just read, and a recent count of a long queue."""
+        length = self._long.get(task_id) if after_dispatch else None
         try:
             task, entries = await asyncio.gather(
-                self._tasks.recent(task_id) if after_turn else self._tasks.find(task_id),
-                self._queue.entries([task_id], SHORT_QUEUE) if length else self._whole_lines.submit(task_id),
+                self._tasks.recent(task_id) if after_dispatch else self._tasks.find(task_id),
+                self._queue.entries([task_id], SHORT_QUEUE) if length else self._whole_queues.submit(task_id),
             )
         except UnreadableTask:
-            return QueueSnapshot(name=task_id, trigger="unreadable", enabled=False, wait_seconds=UNREADABLE_SECONDS)
+            return QueueSnapshot(name=task_id, trigger="unreadable", enabled=False, timer=UNREADABLE)
         if task is None:
             await self._queue.delete(task_id)  # admitted by a replica that had not yet heard
             return QueueSnapshot(deleted=True)
@@ -77,41 +76,48 @@ class Queues:
             length = None
         elif len(entries) > SHORT_QUEUE and not task.concurrency:
             self._long[task_id] = len(entries)
-        held = bool(entries) and not self._rollout.dispatches(task.workspace)
-        eligible = [] if self._rollout.shadow else contenders(task, entries)
-        due, wait = due_runs(eligible, now(), paused=held or task.holds(begun=True))
-        if task.holds(begun=False):
-            begun = {entry.run_id for entry in eligible if entry.begun or not entry.queued}
-            due = [run_id for run_id in due if lets_through(task, run_id, now(), begun=run_id in begun)]
-        rechecks = (self._rollout.recheck_seconds if held else None, seconds_to_trial(task, now()) if entries else None)
-        wait = min(filter(None, [wait, *rechecks]), default=None)
+        due, timer = self._plan(task, entries, now()) if entries else ([], None)
         return QueueSnapshot(
             name=task.name[:200],
             trigger=_trigger_in_words(task),
             enabled=task.enabled,
             paused=task.paused is not None,
             length=length or len(entries),
-            width=task.concurrency_limit,
-            due=due[: task.concurrency_limit],
-            wait_seconds=wait,
+            limit=task.concurrency_limit,
+            due=[Dispatch(task_id, each.run_id, each.step, each.attempt) for each in due[: task.concurrency_limit]],
+            timer=timer,
         )
 
     async def undispatched(self) -> dict[str, str]:
-        """The task of each run that leads its lane but that nobody is taking, by a name for that turn.
-
-        A run in another lane may yet hold it up, so the name changes with the first in its line as with its version.
+        """The task of each run that is due but not running, by a key that changes whenever the run may have a new
+        chance: when it changes, or when another run comes to lead its task's queue.
         """
-        entries = await self._queue.entries()
+        entries, moment = await self._queue.entries(), now()
         firsts = {each.task_id: each.run_id for each in reversed(entries)}
-        due = set(due_runs(entries, now(), paused=False)[0])
         return {
             f"{each.version} {firsts[each.task_id]}": each.task_id
-            for each in entries
-            if each.run_id in due and each.state != State.RUNNING
+            for each in partition_heads(entries, paused=False)
+            if each.state != State.RUNNING and not _seconds_to_wait(each, moment)
         }
 
+    def _plan(self, task: Task, entries: list[QueueEntry], moment: datetime) -> tuple[list[QueueEntry], Timer | None]:
+        """The runs that are due, and the first timer after which another may be."""
+        held = not self._rollout.dispatches(task.workspace)
+        eligible = [] if self._rollout.shadow else contenders(task, entries)
+        due, timers = [], []
+        for head in partition_heads(eligible, paused=held or task.holds(begun=True)):
+            if seconds := _seconds_to_wait(head, moment):
+                timers.append(Timer(seconds, f"{head.waits_for or 'wait'}: run {head.run_id}"))
+            elif lets_through(task, head.run_id, moment, begun=head.begun or not head.queued):
+                due.append(head)
+        if held and self._rollout.recheck_seconds:
+            timers.append(Timer(self._rollout.recheck_seconds, "rollout"))
+        if to_trial := seconds_to_trial(task, moment):
+            timers.append(Timer(to_trial, "trial run"))
+        return due, min(timers, key=lambda timer: timer.seconds, default=None)
+
     async def _read_whole(self, task_ids: list[str]) -> list[list[QueueEntry]]:
-        lines: dict[str, list[QueueEntry]] = {task_id: [] for task_id in task_ids}
-        for entry in await self._queue.entries(lines):
-            lines[entry.task_id].append(entry)
-        return [lines[task_id] for task_id in task_ids]
+        queues: dict[str, list[QueueEntry]] = {task_id: [] for task_id in task_ids}
+        for entry in await self._queue.entries(queues):
+            queues[entry.task_id].append(entry)
+        return [queues[task_id] for task_id in task_ids]

@@ -22,11 +22,11 @@ from app.control.tasks.sync import TaskSync
 from app.control.temporal.schedules import schedule_note
 from app.definitions.tasks.documents import UnreadableTask
 from app.definitions.tasks.models import Task
+from app.definitions.tasks.triggers import TimedTrigger
 from app.execution.queues import Queues
 from app.kit.clock import now
 from app.kit.concurrency.background import for_each
 from app.kit.storage.housekeeping import Housekeeping, Job
-from app.kit.storage.mongo import Database
 from app.kit.temporal import RPC_TIMEOUT, unless_missing
 from app.runs.storage.store import RunStore
 from workflows.reconcile import ReconcileWorkflow
@@ -34,34 +34,30 @@ from workflows.reconcile import ReconcileWorkflow
 log = structlog.get_logger()
 
 DELETION_GRACE = timedelta(seconds=3)  # for replicas that had not heard, and for writes that were under way
-SURVEY_PAUSE_PER_TASK = timedelta(seconds=0.06)  # so that surveys take the same small share of a core at any size
+RESYNC_PAUSE_PER_TASK = timedelta(seconds=0.06)  # so that resyncs take the same small share of a core at any size
 
 
 @dataclass(frozen=True)
 class Reconciler:
-    database: Database
+    housekeeping: Housekeeping
     sync: TaskSync
     runs: RunStore
-    lines: Queues
+    queues: Queues
     interval: timedelta
     editor: TaskEditor
-    chores: Sequence[Callable[[], Awaitable[None]]]  # done in every pass, so by one worker at a time
-
-    @property
-    def housekeeping(self) -> Housekeeping:
-        return Housekeeping(self.database)
+    maintenance: Sequence[Callable[[], Awaitable[None]]]  # done in every pass, so by one worker at a time
 
     async def reconcile(self) -> None:
-        """Follows up the marks that writes leave, which is cheap. Now and then it surveys everything."""
+        """Follows up the marks that writes leave, which is cheap. Now and then it resyncs everything."""
         tasks = self.sync.tasks
         await self.housekeeping.mark_done(Job.RECONCILE)
         await self._repeat_signals()
         await for_each(await tasks.unsynced(), self.sync.sync)
         await for_each(await tasks.deleted_before(now() - DELETION_GRACE), self._finish_deletion)
-        await for_each([self._mirror_pauses, *self.chores], lambda chore: chore())
+        await for_each([self._mirror_pauses, *self.maintenance], lambda job: job())
         last = await self.housekeeping.last_done(Job.RESYNC)
-        if last is None or now() - last >= SURVEY_PAUSE_PER_TASK * await tasks.count():
-            await self._survey(thorough=last is None)
+        if last is None or now() - last >= RESYNC_PAUSE_PER_TASK * await tasks.count():
+            await self._resync(thorough=last is None)
 
     async def resync_soon(self) -> None:
         await self.housekeeping.make_due(Job.RESYNC)
@@ -88,11 +84,11 @@ class Reconciler:
             await client.create_schedule(name, schedule, trigger_immediately=True, rpc_timeout=RPC_TIMEOUT)
 
     async def _repeat_signals(self) -> None:
-        """Once for each turn, since most are only waiting for a slot or for a pause to end."""
-        turns = await self.lines.undispatched()
+        """Once for each due run, since most are only waiting for a permit or for a pause to end."""
+        due = await self.queues.undispatched()
         before = await self.housekeeping.signalled()
-        failed = await for_each({turns[turn] for turn in turns.keys() - before}, self.sync.workflows.refresh)
-        if (signalled := {turn for turn, task_id in turns.items() if task_id not in failed}) != before:
+        failed = await for_each({due[key] for key in due.keys() - before}, self.sync.workflows.refresh)
+        if (signalled := {key for key, task_id in due.items() if task_id not in failed}) != before:
             await self.housekeeping.set_signalled(signalled)
 
     async def _finish_deletion(self, task_id: str) -> None:
@@ -102,31 +98,33 @@ class Reconciler:
         await self.sync.tasks.forget_deletion(task_id)
 
     async def _mirror_pauses(self) -> None:
-        """Shows in the REST API which Schedules an operator has paused."""
-        paused = set(await self.sync.schedules.notes(paused=True))
+        """Stores which Schedules an operator has paused, for the REST API and for when they are created again."""
+        listed = set(await self.sync.schedules.notes(paused=True))
+        await for_each(listed ^ set(await self.sync.tasks.with_paused_schedule()), self._mirror_pause)
 
-        async def mirror(task_id: str) -> None:
-            change = {"schedule_paused": task_id in paused, "unpause_seen_at": None if task_id in paused else now()}
-            action = "pause_schedule" if task_id in paused else "unpause_schedule"
-            await self.editor.amend(task_id, change, "temporal", action)
+    async def _mirror_pause(self, task_id: str) -> None:
+        task, paused = await self.sync.tasks.get(task_id), await self.sync.schedules.is_paused(task_id)
+        if paused is None:  # the pause outlasts the Schedule, unless the task no longer has a use for one
+            paused = task.schedule_paused and isinstance(task.trigger, TimedTrigger)
+        if paused != task.schedule_paused:
+            change = {"schedule_paused": paused, "unpause_seen_at": None if paused else now()}
+            await self.editor.amend(task_id, change, "temporal", "pause_schedule" if paused else "unpause_schedule")
 
-        await for_each(paused ^ set(await self.sync.tasks.with_paused_schedule()), mirror)
-
-    async def _survey(self, *, thorough: bool) -> None:
+    async def _resync(self, *, thorough: bool) -> None:
         """Finds what left no mark: a terminated workflow, a deleted Schedule, a changed setting, a lost database."""
         notes, running = await self.sync.schedules.notes(), await self.sync.workflows.running()
-        strays = running | notes.keys()
-        astray = []
+        orphans = running | notes.keys()
+        out_of_sync = []
         async for stored in self.sync.tasks.all_stored():
-            strays.discard(stored.id)
-            if stored.task and self._is_astray(stored.task, notes, running):
-                astray.append(stored.id)
-        await for_each([*astray, *strays], self.sync.sync)
+            orphans.discard(stored.id)
+            if stored.task and self._is_out_of_sync(stored.task, notes, running):
+                out_of_sync.append(stored.id)
+        await for_each([*out_of_sync, *orphans], self.sync.sync)
         if thorough and (closed := await self.runs.close_abandoned()):
             log.info("abandoned_runs_closed", count=closed)
         await self.housekeeping.mark_done(Job.RESYNC)
 
-    def _is_astray(self, task: Task, notes: dict[str, str | None], running: set[str]) -> bool:
+    def _is_out_of_sync(self, task: Task, notes: dict[str, str | None], running: set[str]) -> bool:
         timetable = self.sync.policy.in_force(task)
         if task.id not in running or self.sync.checks.is_owed(task):
             return True

@@ -284,11 +284,6 @@ class Run(BaseModel):
         return fields
 
     @property
-    def lane(self) -> str:
-        """Until the signaller says `scheduling.partition`."""
-        return self.scheduling.partition
-
-    @property
     def in_queue(self) -> bool:
         return self.finalization.finalizing or not self.state.finished
 

@@ -2,6 +2,7 @@
 
 from datetime import timedelta
 
+from app.control.temporal.replacement import Replacer
 from app.execution.attempts import Attempts
 from app.execution.calls import Calls
 from app.execution.conversation import Conversations
@@ -20,6 +21,7 @@ from app.execution.recovery import Recovery
 from app.execution.safeguards.streaks import PauseAfterFailures
 from app.execution.safeguards.trials import Trials
 from app.execution.triage import Triage
+from app.kit.storage.housekeeping import Housekeeping
 from app.outputs.notifications.notifier import Notifier
 from app.runs.machine.outcomes import RetryPolicy
 from app.runs.preparation import Preparation
@@ -34,17 +36,19 @@ class Execution:
         limits = ConcurrencyLimits(settings.webhook_max_concurrent_per_owner, settings.webhook_max_concurrent_global)
         self.slots = Slots(database, limits, kit.background)
         self.leases = Leases(database, timedelta(seconds=settings.lease_seconds), kit.background)
-        self.heartbeats = Heartbeats(database, kit.temporal, settings.reconcile_interval_seconds)
+        self.housekeeping = Housekeeping(database)
+        self.heartbeats = Heartbeats(self.housekeeping, kit.temporal, settings.reconcile_interval_seconds)
         self.queues = Queues(layers.definitions.tasks, runs.store, kit.rollout)
         self.dispatcher, finalizer = self._dispatcher(layers)
 
         self.retention = Retention(database, runs.store, settings.payload_retention_days, settings.run_retention_days)
-        maintenance = [control.budgets.end_pauses, self.retention.sweep_if_due]
+        self.replacer = Replacer(runs.workflows)
+        maintenance = [self.replacer.replace_outdated, control.budgets.end_pauses, self.retention.sweep_if_due]
         if not kit.rollout.shadow:
             maintenance.append(finalizer.retry_failed_hooks)
         interval = timedelta(seconds=settings.reconcile_interval_seconds)
         self.reconciler = Reconciler(
-            database, control.sync, runs.store, self.queues, interval, control.editor, maintenance
+            self.housekeeping, control.sync, runs.store, self.queues, interval, control.editor, maintenance
         )
 
     async def start(self, layers: Layers) -> None:

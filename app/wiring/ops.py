@@ -1,6 +1,7 @@
 """Diagnostics, status, manifests, templates and reports. Only the API has them."""
 
 from app.execution.heartbeats import Heartbeats
+from app.kit.storage.housekeeping import Housekeeping
 from app.ops.diagnostics.gauges import Gauges
 from app.ops.diagnostics.progress import Progress
 from app.ops.diagnostics.stuck import StuckTasks
@@ -29,7 +30,7 @@ class Ops:
 
         stuck = StuckTasks(database, runs.capacity, settings.reconcile_interval_seconds, ingress.deliveries)
         self.progress = Progress(database, kit.rollout, stuck)
-        self.heartbeats = Heartbeats(database, kit.temporal, settings.reconcile_interval_seconds)
+        self.heartbeats = Heartbeats(Housekeeping(database), kit.temporal, settings.reconcile_interval_seconds)
         self.diagnostics = Diagnostics(database, self.progress, self.heartbeats, kit.rollout, self.templates)
         self.gauges = Gauges(self.progress, self.heartbeats)
 

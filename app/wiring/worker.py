@@ -1,12 +1,13 @@
-"""The Temporal worker, with its workflows and activities."""
+"""The Temporal workers of one process, with their workflows and activities."""
 
 from datetime import timedelta
+from functools import partial
 
 from temporalio.worker import PollerBehaviorSimpleMaximum, UnsandboxedWorkflowRunner, Worker
 
 from activities.handlers import Activities
 from activities.redaction import RedactFailures
-from app.control.temporal.commands import Commands
+from app.control.commands import Commands
 from app.kit.errors import Unavailable
 from app.kit.storage.mongo import promptly
 from app.kit.temporal import TEMPORAL_OUTAGE, check_namespace, lasting_cause
@@ -15,12 +16,11 @@ from app.wiring.kit import Kit
 from app.wiring.layers import Layers
 from workflows.fire import FireWorkflow
 from workflows.reconcile import ReconcileWorkflow
-from workflows.task import TaskWorkflow
-
-WORKFLOWS = (TaskWorkflow, FireWorkflow, ReconcileWorkflow)
+from workflows.task import TaskWorkflow, versioned_queue
 
 
-def create_worker(layers: Layers, execution: Execution) -> Worker:
+def create_workers(layers: Layers, execution: Execution) -> list[Worker]:
+    """One for what Schedules start, which every release can run, and one for this version of the tasks' workflow."""
     settings, control = layers.kit.settings, layers.control
     commands = Commands(
         layers.definitions.tasks,
@@ -30,12 +30,10 @@ def create_worker(layers: Layers, execution: Execution) -> Worker:
         layers.runs.admission,
         control.audit,
     )
-    activities = Activities(execution.queues, execution.dispatcher, commands, execution.reconciler)
-    return Worker(
+    activities = Activities(execution.queues, execution.dispatcher, commands, execution.replacer, execution.reconciler)
+    worker = partial(
+        Worker,
         layers.kit.temporal,
-        task_queue=settings.temporal_task_queue,
-        workflows=WORKFLOWS,
-        activities=activities.all(),
         # The sandbox costs time for each workflow. The replay test is where they run in it.
         workflow_runner=UnsandboxedWorkflowRunner(),
         interceptors=[RedactFailures()],
@@ -48,6 +46,23 @@ def create_worker(layers: Layers, execution: Execution) -> Worker:
         sticky_queue_schedule_to_start_timeout=timedelta(seconds=3),
         graceful_shutdown_timeout=timedelta(seconds=settings.worker_drain_seconds + 10),
     )
+    return [
+        worker(
+            task_queue=settings.temporal_task_queue,
+            workflows=[FireWorkflow, ReconcileWorkflow],
+            activities=[activities.fire, activities.reconcile],
+        ),
+        worker(
+            task_queue=versioned_queue(settings.temporal_task_queue),
+            workflows=[TaskWorkflow],
+            activities=[
+                activities.run_step,
+                activities.read_queue,
+                activities.apply_command,
+                activities.inherit_commands,
+            ],
+        ),
+    ]
 
 
 async def check_ready(kit: Kit) -> None:

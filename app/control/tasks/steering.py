@@ -45,7 +45,7 @@ class TaskControl:
             actor.require_access(owner)
         async with self.audit.recording(actor, "delete_task", [owner], task_id, task_id=task_id) as entry:
             entry.confirmed = await self.tasks.delete(task_id, expected)
-        await self.sync.delete(task_id)
+        await self.sync.after_deletion(task_id)
 
     async def hand_over(self, task_id: str, owner: NewOwner, caller: Caller, expected: Precondition) -> Saved:
         caller.require_admin()

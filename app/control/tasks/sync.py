@@ -37,11 +37,10 @@ class TaskSync:
     background: Background
 
     async def after_edit(self, task_id: str) -> None:
-        """For a request: normally done before the reply, and otherwise left to go on or to the reconciler."""
+        """Waits briefly for the sync. One that takes longer goes on, and one that fails is left to the reconciler."""
         await asyncio.wait([self.background.start(self.sync(task_id))], timeout=WAIT_SECONDS)
 
-    async def delete(self, task_id: str) -> None:
-        await self.tasks.delete(task_id)
+    async def after_deletion(self, task_id: str) -> None:
         withdrawing = self.background.start(self._withdraw(task_id))
         await asyncio.gather(self.purger.purge(task_id), asyncio.wait([withdrawing], timeout=WAIT_SECONDS))
 
@@ -56,8 +55,8 @@ class TaskSync:
                 if task.revision == 0:  # CAIPE wrote it, and storing it once fixes its weekdays and its phase
                     task = await self.tasks.amend(task_id, lambda _: {})
                 await self._finish_edit(task)
-                waking = self.workflows.refresh(task_id, task.name)
-                await asyncio.gather(self._schedule(task), waking, self.checks.check_if_owed(task))
+                refreshing = self.workflows.refresh(task_id, task.name)
+                await asyncio.gather(self._schedule(task), refreshing, self.checks.check_if_owed(task))
                 if await self.tasks.mark_synced(task_id, task.revision):
                     return True
         except UnreadableTask:
@@ -67,7 +66,7 @@ class TaskSync:
         return purged
 
     async def _finish_edit(self, task: Task) -> None:
-        """Here, because the mark that a pause or a hand-over leaves outlasts a crash."""
+        """Part of the sync, so that the reconciler finishes it after a crash."""
         if task.revision > 1:
             await asyncio.gather(self.hand_over.move_runs(task), self.chat.move_thread(task))
         if not self.rollout.shadow:
@@ -75,7 +74,7 @@ class TaskSync:
 
     async def _schedule(self, task: Task) -> None:
         if timetable := self.policy.in_force(task):
-            paused = await self.schedules.put(task.id, timetable)
+            paused = await self.schedules.put(task.id, timetable, paused=task.schedule_paused)
             # What came due before the Schedule was there to fire it. Reaching Temporal may have taken a long time.
             if not paused and (current := await self.tasks.find(task.id)) and not current.schedule_paused:
                 await self.firer.fire_due(current)
@@ -83,4 +82,5 @@ class TaskSync:
             await self.schedules.remove(task.id)
 
     async def _withdraw(self, task_id: str) -> None:
-        await asyncio.gather(self.schedules.remove(task_id), self.workflows.dismiss(task_id))
+        """The workflow ends when it finds its task gone."""
+        await asyncio.gather(self.schedules.remove(task_id), self.workflows.refresh_if_running(task_id))

@@ -1,1 +1,1 @@
-"""Tasks' Schedules, and what reaches a task from Temporal's side."""
+"""Tasks' Schedules, and replacing their workflows at an upgrade."""

@@ -36,26 +36,30 @@ class TaskSchedules:
     client: Client
     task_queue: str
 
-    async def put(self, task_id: str, timetable: Timetable) -> bool:
-        """Creates or updates the Schedule. Returns whether an operator has it paused, which it leaves so."""
-        firing = Firing(task_id)
+    async def put(self, task_id: str, timetable: Timetable, *, paused: bool) -> bool:
+        """`paused` is for a new Schedule: an existing one keeps its state. Returns whether it is paused."""
+        firing, note = Firing(task_id), schedule_note(timetable)
         action = ScheduleActionStartWorkflow(FireWorkflow.run, firing, id=f"fire-{task_id}", task_queue=self.task_queue)
-        schedule = Schedule(action, timetable.spec(), POLICY, ScheduleState(note=schedule_note(timetable)))
-        paused = False
+        schedule = Schedule(action, timetable.spec(), POLICY, ScheduleState(note=note, paused=paused))
 
         async def updated(current: ScheduleUpdateInput) -> ScheduleUpdate | None:
-            nonlocal paused
             state = current.description.schedule.state
-            if paused := state.paused:
-                schedule.state = state
-            return None if not paused and state.note == schedule.state.note else ScheduleUpdate(schedule)
+            schedule.state = state if state.paused else ScheduleState(note=note)
+            return None if not state.paused and state.note == note else ScheduleUpdate(schedule)
 
         try:
             memo = {"task_queue": self.task_queue}
             await self.client.create_schedule(task_id, schedule, memo=memo, rpc_timeout=RPC_TIMEOUT)
         except ScheduleAlreadyRunningError:
             await self.client.get_schedule_handle(task_id).update(updated, rpc_timeout=RPC_TIMEOUT)
-        return paused
+        return schedule.state.paused
+
+    async def is_paused(self, task_id: str) -> bool | None:
+        """None if the task has no Schedule."""
+        with unless_missing():
+            described = await self.client.get_schedule_handle(task_id).describe(rpc_timeout=RPC_TIMEOUT)
+            return described.schedule.state.paused
+        return None
 
     async def was_triggered(self, task_id: str, at: datetime) -> bool:
         """Whether the fire in this second was an operator's. Only those have a time with a fraction of a second."""

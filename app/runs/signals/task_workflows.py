@@ -3,12 +3,17 @@
 import asyncio
 from dataclasses import dataclass
 
-from temporalio.client import Client, WorkflowUpdateFailedError, WorkflowUpdateRPCTimeoutOrCancelledError
+from temporalio.client import (
+    Client,
+    WorkflowHandle,
+    WorkflowUpdateFailedError,
+    WorkflowUpdateRPCTimeoutOrCancelledError,
+)
 from temporalio.service import RPCError
 
 from app.kit.temporal import RPC_TIMEOUT, unless_missing
-from workflows.messages import TaskState
-from workflows.task import TaskWorkflow, as_markdown, task_workflow_id
+from workflows.messages import AdmittedRuns, TaskState
+from workflows.task import VERSION, TaskWorkflow, as_markdown, task_workflow_id, versioned_queue
 
 
 @dataclass(frozen=True)
@@ -16,40 +21,50 @@ class TaskWorkflows:
     client: Client
     task_queue: str
 
+    def handle(self, task_id: str, workflow_run_id: str | None = None) -> WorkflowHandle[TaskWorkflow, None]:
+        return self.client.get_workflow_handle(task_workflow_id(task_id), run_id=workflow_run_id)
+
     async def refresh(self, task_id: str, name: str | None = None) -> None:
-        """Has the workflow read its line, starting it if it is not running."""
-        await self.client.start_workflow(
-            TaskWorkflow.run,
-            TaskState(task_id),
-            id=task_workflow_id(task_id),
-            task_queue=self.task_queue,
-            start_signal="wake",
-            static_summary=name and as_markdown(name[:200]),
-            rpc_timeout=RPC_TIMEOUT,
-        )
+        await self._signal_with_start(task_id, "refresh", name=name)
 
-    async def announce(self, task_id: str, run_id: str) -> bool:
-        """Returns whether the task was idle.
+    async def deliver(self, task_id: str, run_ids: list[str]) -> None:
+        await self._signal_with_start(task_id, "delivery", AdmittedRuns(run_ids))
 
-        An update costs Temporal one write where a signal costs three, but needs the workflow and a worker to be there.
+    async def deliver_first(self, task_id: str, run_ids: list[str]) -> bool:
+        """For a task that is probably idle. Returns whether it was.
+
+        An update starts the run after one write in Temporal, and a signal after three. But it needs a worker.
         """
-        handle = self.client.get_workflow_handle(task_workflow_id(task_id))
+        update = self.handle(task_id).execute_update(
+            TaskWorkflow.first_delivery, AdmittedRuns(run_ids), rpc_timeout=RPC_TIMEOUT
+        )
         try:
-            # Shielded, because the SDK would report our cancellation as its timeout.
-            return await asyncio.shield(handle.execute_update(TaskWorkflow.announce, run_id, rpc_timeout=RPC_TIMEOUT))
+            return await asyncio.shield(update)  # or the SDK would report our cancellation as its timeout
         except (RPCError, WorkflowUpdateFailedError, WorkflowUpdateRPCTimeoutOrCancelledError):
-            await self.refresh(task_id)
+            await self.deliver(task_id, run_ids)
             return False
 
-    async def dismiss(self, task_id: str) -> None:
-        """Lets the workflow of a deleted task find that out, and end."""
+    async def refresh_if_running(self, task_id: str) -> None:
         with unless_missing():
-            await self.client.get_workflow_handle(task_workflow_id(task_id)).signal("wake", rpc_timeout=RPC_TIMEOUT)
+            await self.handle(task_id).signal(TaskWorkflow.refresh, rpc_timeout=RPC_TIMEOUT)
 
-    async def running(self) -> set[str]:
+    async def running(self, version: int = VERSION) -> set[str]:
         """The ids of their tasks. Temporal's list lags a little."""
-        query = f"WorkflowType = 'Task' AND ExecutionStatus = 'Running' AND TaskQueue = '{self.task_queue}'"
+        queue = versioned_queue(self.task_queue, version)
+        query = f"WorkflowType = 'Task' AND ExecutionStatus = 'Running' AND TaskQueue = '{queue}'"
         prefix = task_workflow_id("")
         return {
             each.id.removeprefix(prefix) async for each in self.client.list_workflows(query, rpc_timeout=RPC_TIMEOUT)
         }
+
+    async def _signal_with_start(self, task_id: str, signal: str, *arguments: object, name: str | None = None) -> None:
+        await self.client.start_workflow(
+            TaskWorkflow.run,
+            TaskState(task_id),
+            id=task_workflow_id(task_id),
+            task_queue=versioned_queue(self.task_queue),
+            start_signal=signal,
+            start_signal_args=arguments,
+            static_summary=name and as_markdown(name[:200]),
+            rpc_timeout=RPC_TIMEOUT,
+        )

@@ -33,6 +33,9 @@ class QueueEntry(NamedTuple):
     not_before: datetime | None
     begun: bool
     version: str
+    step: int = 1
+    attempt: int = 1
+    waits_for: str | None = None
 
     @property
     def queued(self) -> bool:

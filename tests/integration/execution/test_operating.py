@@ -21,7 +21,7 @@ from tests.support.agent import at_capacity, held, says
 from tests.support.paths import ROOT
 from tests.support.users import GITHUB, MANUAL
 from tests.support.waiting import eventually
-from workflows.task import COMFORTABLE_HISTORY
+from workflows.task import HISTORY_LIMIT, VERSION
 
 MANUAL_PAGE = (ROOT / "docs/operations.md").read_text()
 HOURLY = {"type": "interval", "hours": 1}
@@ -105,6 +105,31 @@ async def test_a_schedule_can_be_triggered_and_its_pause_is_left_alone(owner, op
     assert [run["trigger"] for run in await task.runs()] == ["manual"]
 
 
+async def test_a_schedules_pause_outlasts_the_schedule_but_not_the_trigger(owner, operate):
+    task = await owner.create(HOURLY)
+
+    async def shows(paused):
+        return (await task.read())["schedule_paused"] is paused
+
+    async def is_paused_in_temporal():
+        await owner.deployment.reconciled()
+        return (await task.schedule.describe()).schedule.state.paused
+
+    await operate("--pause", task)
+    await eventually(lambda: shows(paused=True))
+    await task.edit(enabled=False)
+    await owner.deployment.reconciled()
+    await task.edit(enabled=True)
+    assert await is_paused_in_temporal()
+
+    await task.schedule.delete()  # as when Temporal loses its database
+    assert await is_paused_in_temporal()
+    assert await shows(paused=True)
+
+    await task.edit(trigger=MANUAL)
+    await eventually(lambda: shows(paused=False))
+
+
 async def test_terminating_a_workflow_or_deleting_a_schedule_loses_nothing(owner, operate, gate):
     task = await owner.create(HOURLY, held(gate))
     runs = [await task.start() for _ in range(3)]
@@ -125,8 +150,8 @@ async def test_history_stays_bounded_under_a_stream_of_signals_during_a_run(owne
     await task.called()
     first_execution = (await task.workflow.describe()).run_id
     while (described := await task.workflow.describe()).run_id == first_execution:
-        assert described.history_length < 10 * COMFORTABLE_HISTORY
-        await asyncio.gather(*(task.workflow.signal("wake") for _ in range(50)))
+        assert described.history_length < 10 * HISTORY_LIMIT
+        await asyncio.gather(*(task.workflow.signal("refresh") for _ in range(50)))
     gate.set()
     assert len((await owner.run_in(run_id, "success"))["attempts"]) == len(task.calls) == 1
 
@@ -168,12 +193,11 @@ async def test_histories_show_each_attempt_and_no_content(owner, service, reques
     assert not [text for text in texts(histories) if marker in text or task.secret in text]
     activities = [event for event in histories["task"]["events"] if "activityTaskScheduledEventAttributes" in event]
     summaries = [json.loads(base64.b64decode(each["userMetadata"]["summary"]["data"])) for each in activities]
-    assert summaries[:2] == [failed, failed]
+    assert summaries[:2] == [f"run {failed}, step 1, attempt 1"] * 2
 
     if folder := request.config.getoption("--record-histories"):
-        for name, history in histories.items():
-            anonymous = re.sub(r'"\d+@[^"]*"', '"worker"', json.dumps(history, indent=1))
-            (Path(folder) / f"{name}.json").write_text(anonymous + "\n")
+        anonymous = re.sub(r'"\d+@[^"]*"', '"worker"', json.dumps(histories["task"], indent=1))
+        (Path(folder) / f"task.v{VERSION}.json").write_text(anonymous + "\n")
 
 
 async def test_a_run_whose_signal_was_lost_is_not_overtaken_by_one_whose_signal_came(owner, service):

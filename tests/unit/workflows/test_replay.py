@@ -1,20 +1,17 @@
 """Running workflows must survive a new release. docs/architecture.md says what to do when this fails."""
 
 import pytest
-from temporalio.client import WorkflowHistory
 from temporalio.worker import Replayer
 
-from app.wiring.worker import WORKFLOWS
-from tests.support.paths import ROOT
+from tests.support.histories import saved_history
+from workflows.fire import FireWorkflow
+from workflows.reconcile import ReconcileWorkflow
+from workflows.task import VERSION, TaskWorkflow
 
-HISTORIES = sorted((ROOT / "tests" / "histories").rglob("*.json"))
-
-
-def test_every_workflow_has_a_saved_history():
-    assert {path.stem for path in HISTORIES} >= {each.__name__.removesuffix("Workflow").lower() for each in WORKFLOWS}
+WORKFLOWS = {f"task.v{VERSION}": TaskWorkflow, "fire": FireWorkflow, "reconcile": ReconcileWorkflow}
 
 
-@pytest.mark.parametrize("path", HISTORIES, ids=lambda path: f"{path.parent.name}/{path.stem}")
-async def test_a_saved_history_replays(path):
-    result = await Replayer(workflows=WORKFLOWS).replay_workflow(WorkflowHistory.from_json(path.stem, path.read_text()))
+@pytest.mark.parametrize("name", WORKFLOWS)
+async def test_a_saved_history_replays(name):
+    result = await Replayer(workflows=[WORKFLOWS[name]]).replay_workflow(saved_history(name))
     assert result.replay_failure is None

@@ -40,12 +40,12 @@ class Commands:
         else:
             await self.firer.fire_due(task, at)
 
-    async def obey(self, order: CommandRequest) -> None:
-        if order.command is Command.RUN_NOW:
-            await self._run_now(await self.tasks.get(order.task_id), order.run_id)
+    async def apply(self, request: CommandRequest) -> None:
+        if request.command is Command.RUN_NOW:
+            await self._run_now(await self.tasks.get(request.task_id), request.run_id)
         else:
-            pause = Pause(reason=f"Paused by {OPERATOR}.") if order.command is Command.PAUSE else None
-            await self.editor.pause(order.task_id, pause, "temporal")
+            pause = Pause(reason=f"Paused by {OPERATOR}.") if request.command is Command.PAUSE else None
+            await self.editor.pause(request.task_id, pause, "temporal")
 
     async def _run_now(self, task: Task, run_id: str) -> None:
         ids = {"task_id": task.id, "run_id": run_id}
