@@ -64,7 +64,7 @@ async def test_two_presses_close_one_review(page, owner, gate, action, outcome):
 
 
 async def test_the_oldest_reviews_are_shown_when_there_are_too_many(page, owner):
-    task = await owner.create(MANUAL, breaks())
+    task = await owner.create(MANUAL, breaks(), budget={"max_consecutive_failures": 0})
     ids = [await task.start() for _ in range(26)]
     await owner.finished(ids[-1])
     await page.goto("inbox")

@@ -34,6 +34,12 @@ async def test_output_appears_while_the_agent_works(page, owner, gate):
     await expect(page.get_by_role("img", name="Outcomes")).to_have_accessible_name("Outcomes: 2 runs, 0 failed")
 
 
+async def test_an_agents_warning_is_shown_among_its_output(page, owner):
+    task = await owner.create(MANUAL, streams(frame("warning", message="Jira is down."), content("Done."), DONE))
+    await page.goto(f"runs/{await task.start()}")
+    await expect(page.locator(".output > *")).to_have_text(["Jira is down.", "Done."])
+
+
 async def test_a_running_run_can_be_cancelled(page, owner, gate):
     task = await owner.create(MANUAL, held(gate))
     await page.goto(f"runs/{await task.start()}")

@@ -69,12 +69,11 @@ async def test_the_overview_names_troubled_and_paused_tasks_and_its_numbers_lead
 
 
 async def test_the_overview_links_to_the_tasks_that_it_leaves_out(page, owner):
-    failed_check, paused = {"last_ack": {"ack_status": "failed"}}, {"paused": {"reason": "Paused."}}
     owner.deployment.agent.missing.add("absent")
-    await owner.deployment.database.autonomous_tasks.insert_many(
-        task_body(_id=f"{owner.subject}-{number}", owner_id=owner.email, dynamic_agent_id="absent") | condition
-        for number, condition in enumerate([failed_check] * 13 + [paused] * 11)
-    )
+    for _ in range(13):
+        await owner.create(dynamic_agent_id="absent")
+    for _ in range(11):
+        await owner.post(f"{(await owner.create()).path}/pause")
     await page.reload()
     await expect(names(page)).to_have_count(20)
     await expect(page.locator(".more a")).to_have_text(["3 more needing attention", "1 more paused"])

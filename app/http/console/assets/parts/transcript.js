@@ -35,6 +35,11 @@ class AttemptView {
     this.#passage.add(text);
   }
 
+  warn({ message }) {
+    this.#output.append(notice("warning", message));
+    this.#passage = null;
+  }
+
   callTool({ id, name, arguments: given }) {
     const status = h("span.muted", "called");
     const node = h("details.tool", h("summary", h("code", name), status), given && code(given));
@@ -88,6 +93,7 @@ export class Transcript {
         this.#attempt(event).describe(this.#outlined[event.attempt] ?? event);
       },
       text: (event) => this.#attempt(event).addText(event),
+      warning: (event) => this.#attempt(event).warn(event),
       tool_start: (event) => this.#attempt(event).callTool(event),
       tool_end: (event) => this.#attempt(event).endTool(event),
     };
