@@ -13,7 +13,7 @@ from dataclasses import replace
 
 from app.cron import fields
 from app.cron.days import Days
-from app.cron.expression import Expression, parse, split
+from app.cron.expression import CronExpression, parse, split
 from app.cron.timetable import InvalidSchedule
 from app.cron.words import describe_days
 
@@ -22,7 +22,7 @@ _NAMES = re.compile(r"[A-Z]+(?:-[A-Z]+)?")
 _NUMBERS = re.compile(r"(?:\*|(?P<first>\d+)(?:-(?P<last>\d+))?)(?:/(?P<step>\d+))?")
 
 
-def parse_as_caipe(expression: str) -> Expression:
+def parse_as_caipe(expression: str) -> CronExpression:
     """What the original made of an expression. Raises InvalidSchedule."""
     minute, hour, day, month, weekday = _five_fields(expression)
     day = _each_term(day, lambda term: "LAST" if term.startswith("LAST") else term)
@@ -53,6 +53,10 @@ def rewrite_weekdays(expression: str) -> str:
     return expression if names == weekday.upper() else " ".join([*others, names.lower()])
 
 
+def numbers_weekdays(expression: str) -> bool:
+    return bool(re.fullmatch(r"[\d,/-]+", expression.split()[-1]))
+
+
 def needs_caipe_rules(expression: str) -> bool:
     """Whether the Unix rules would refuse a rewritten expression, or fire it on other days than the original did."""
     try:
@@ -78,7 +82,7 @@ def surprise(original_expression: str) -> str | None:
 
 
 def _probably_meant(expression: str) -> str:
-    """The Unix reading, in a spelling unlike the stored one, so that saving it counts as an edit."""
+    """The Unix reading. It is written differently from what is stored, so that saving it counts as an edit."""
     minute, hour, day, month, weekday = _five_fields(expression)
     day = day.replace("LAST", "L")
     days = parse(f"{minute} {hour} {day} {month} {weekday}").days
@@ -93,7 +97,7 @@ def _probably_meant(expression: str) -> str:
     elif _each_term(weekday, _as_names) == weekday:
         weekday = ",".join(map(str, days.weekdays)) if days.either and day != "*" else weekday.lower()
     else:
-        weekday = fields.UNIX_WEEKDAY.spell(days.weekdays).lower()
+        weekday = fields.UNIX_WEEKDAY.as_names(days.weekdays).lower()
     if month != _each_term(month, _without_tail):
         month = ",".join(map(str, days.months))
     return f"{minute} {hour} {day} {month.lower()} {weekday}"
@@ -113,17 +117,17 @@ def _five_fields(expression: str) -> list[str]:
     return parts
 
 
-def _require_readable(field: fields.Field, text: str) -> None:
+def _require_readable(field: fields.CronField, text: str) -> None:
     """The original refused some forms that `parse` takes, and never fired a task that had one."""
     replace(field, wraps=False).values(text)
     for term in text.split(","):
         if _NAMES.fullmatch(term):
             continue
         if not (numbers := _NUMBERS.fullmatch(term)):
-            raise field.refuse(term, "is not a form that CAIPE's rules have")
+            raise field.error(term, "is not a form that CAIPE's rules have")
         first, last = int(numbers["first"] or field.low), int(numbers["last"] or 0) or field.high
         if int(numbers["step"] or 0) > last - first:
-            raise field.refuse(term, "has a step that is longer than its range")
+            raise field.error(term, "has a step that is longer than its range")
 
 
 def _each_term(field: str, change: Callable[[str], str]) -> str:
@@ -138,4 +142,4 @@ def _without_tail(term: str) -> str:
 def _as_names(term: str) -> str:
     term = _without_tail(term)
     weekdays = _WEEKDAY.values(term)
-    return term if term == "*" or _NAMES.match(term) else _WEEKDAY.spell(weekdays)
+    return term if term == "*" or _NAMES.match(term) else _WEEKDAY.as_names(weekdays)

@@ -10,36 +10,34 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import date, datetime, timedelta
 from functools import cache
 from itertools import product
-from types import MappingProxyType
 from zoneinfo import ZoneInfo
 
 from temporalio.client import ScheduleCalendarSpec, ScheduleRange, ScheduleSpec
 
 from app.cron import fields
-from app.cron.expression import Expression
+from app.cron.expression import CronExpression
 from app.cron.occurrences import makes_up_skipped_time
 from app.cron.timetable import DAY_SECONDS, start_of_year, to_moment
-from app.cron.zones import Spell, spells
+from app.cron.zones import OffsetPeriod, offset_periods
 
 # A fixed span, so that a spec does not change with the date. Temporal's calendars end with 2100.
 FIRST_YEAR = 2026
 LAST_YEAR = 2100
 
-_SHORT_MONTHS = MappingProxyType({2: 29, 4: 30, 6: 30, 9: 30, 11: 30})
+_SHORT_MONTHS = {2: 29, 4: 30, 6: 30, 9: 30, 11: 30}
 
 _Row = tuple[int, ...]
-_Block = tuple[tuple[int, ...], ...]
-"""Stands for every row that takes one value from each of its columns."""
+_Block = tuple[tuple[int, ...], ...]  # stands for every row that takes one value from each of its columns
 
 
-def compile_spec(expression: Expression, zone: ZoneInfo) -> ScheduleSpec:
+def compile_spec(expression: CronExpression, zone: ZoneInfo) -> ScheduleSpec:
     blocks = [*_ordinary_blocks(expression, zone), *_skipped_time_blocks(expression, zone)]
     spec = ScheduleSpec(calendars=tuple(map(_calendar, sorted(blocks))))
     first, last = expression.days.years[0], expression.days.years[-1]
     if first > fields.YEAR.low:
-        spec.start_at = to_moment(start_of_year(first) - max(_seasons(zone)))
+        spec.start_at = to_moment(start_of_year(first) - max(_dates_by_offset(zone)))
     if last < fields.YEAR.high:
-        spec.end_at = to_moment(start_of_year(last + 1) - min(_seasons(zone)) - 1)
+        spec.end_at = to_moment(start_of_year(last + 1) - min(_dates_by_offset(zone)) - 1)
     return spec
 
 
@@ -49,11 +47,11 @@ def fires_at(spec: ScheduleSpec, moment: datetime) -> bool:
     return any(all(map(_includes, _columns(calendar), _row(moment))) for calendar in spec.calendars)
 
 
-def _ordinary_blocks(expression: Expression, zone: ZoneInfo) -> Iterator[_Block]:
-    times, seasons = expression.times, _seasons(zone)
+def _ordinary_blocks(expression: CronExpression, zone: ZoneInfo) -> Iterator[_Block]:
+    times, in_use = expression.times, _dates_by_offset(zone)
     # Each UTC time of day comes from some offsets, each of which may move it to the day before or after.
     moves_by_time: defaultdict[_Row, list[tuple[int, int]]] = defaultdict(list)
-    for offset, hour, minute in product(seasons, times.hours, times.minutes):
+    for offset, hour, minute in product(in_use, times.hours, times.minutes):
         days, second = divmod(hour * 3600 + minute * 60 - offset, DAY_SECONDS)
         moves_by_time[divmod(second // 60, 60)].append((offset, days))
 
@@ -62,7 +60,7 @@ def _ordinary_blocks(expression: Expression, zone: ZoneInfo) -> Iterator[_Block]
     @cache
     def utc_dates(*moves: tuple[int, int]) -> frozenset[_Row]:
         moved = ((offset, day + timedelta(days)) for offset, days in moves for day in local_dates)
-        return frozenset(_date_row(day) for offset, day in moved if (day.month, day.day) in seasons[offset])
+        return frozenset(_date_row(day) for offset, day in moved if (day.month, day.day) in in_use[offset])
 
     times_by_dates: defaultdict[frozenset[_Row], list[_Row]] = defaultdict(list)
     for time, moves in moves_by_time.items():
@@ -72,23 +70,25 @@ def _ordinary_blocks(expression: Expression, zone: ZoneInfo) -> Iterator[_Block]
             yield *date_block, *time_block, times.seconds
 
 
-def _skipped_time_blocks(expression: Expression, zone: ZoneInfo) -> list[_Block]:
-    return _blocks(_row(to_moment(spell.start)) for spell in _spells(zone) if makes_up_skipped_time(expression, spell))
+def _skipped_time_blocks(expression: CronExpression, zone: ZoneInfo) -> list[_Block]:
+    return _blocks(
+        _row(to_moment(period.start)) for period in _periods(zone) if makes_up_skipped_time(expression, period)
+    )
 
 
 @cache
-def _spells(zone: ZoneInfo) -> tuple[Spell, ...]:
-    return tuple(spells(zone, start_of_year(FIRST_YEAR), start_of_year(LAST_YEAR + 1)))
+def _periods(zone: ZoneInfo) -> tuple[OffsetPeriod, ...]:
+    return tuple(offset_periods(zone, start_of_year(FIRST_YEAR), start_of_year(LAST_YEAR + 1)))
 
 
 @cache
-def _seasons(zone: ZoneInfo) -> Mapping[int, set[tuple[int, int]]]:
+def _dates_by_offset(zone: ZoneInfo) -> Mapping[int, set[tuple[int, int]]]:
     """For each offset, the UTC months and days on which it applies in any year."""
-    seasons: defaultdict[int, set[tuple[int, int]]] = defaultdict(set)
-    for spell in _spells(zone):
-        ordinals = range(to_moment(spell.start).toordinal(), to_moment(spell.end - 1).toordinal() + 1)
-        seasons[spell.offset].update((day.month, day.day) for day in map(date.fromordinal, ordinals))
-    return dict(seasons)
+    in_use: defaultdict[int, set[tuple[int, int]]] = defaultdict(set)
+    for period in _periods(zone):
+        ordinals = range(to_moment(period.start).toordinal(), to_moment(period.end - 1).toordinal() + 1)
+        in_use[period.offset].update((day.month, day.day) for day in map(date.fromordinal, ordinals))
+    return dict(in_use)
 
 
 def _padded(dates: frozenset[_Row]) -> Iterator[_Row]:
@@ -120,7 +120,7 @@ def _row(moment: datetime) -> _Row:
 
 def _calendar(block: _Block) -> ScheduleCalendarSpec:
     month, day, weekday, hour, minute, second = (
-        tuple(ScheduleRange(run[0], run[-1], run.step) for run in fields.runs(values)) for values in block
+        tuple(ScheduleRange(span[0], span[-1], span.step) for span in fields.as_ranges(values)) for values in block
     )
     return ScheduleCalendarSpec(second, minute, hour, day_of_month=day, month=month, day_of_week=weekday)
 

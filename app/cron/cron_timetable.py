@@ -11,8 +11,8 @@ from temporalio.client import ScheduleSpec
 
 from app.cron import calendars, words
 from app.cron.caipe import parse_as_caipe
-from app.cron.expression import Expression, parse
-from app.cron.occurrences import batches
+from app.cron.expression import CronExpression, parse
+from app.cron.occurrences import occurrences_by_day
 from app.cron.timetable import SECOND, InvalidSchedule, Stretch, Timetable, to_moment, to_seconds
 from app.cron.zones import time_zone
 
@@ -28,27 +28,24 @@ def cron_timetable(expression: str, timezone: str, *, caipe_rules: bool = False)
 
 @dataclass(frozen=True)
 class _CronTimetable:
-    expression: Expression
+    expression: CronExpression
     zone: ZoneInfo
 
     def after(self, moment: datetime) -> Iterator[datetime]:
-        for batch in batches(self.expression, self.zone, to_seconds(moment) + 1):
-            yield from map(to_moment, batch)
+        for day in occurrences_by_day(self.expression, self.zone, to_seconds(moment) + 1):
+            yield from map(to_moment, day)
 
     def between(self, start: datetime, end: datetime) -> Stretch | None:
-        found = list(batches(self.expression, self.zone, to_seconds(start) + 1, to_seconds(end) + 1))
+        found = list(occurrences_by_day(self.expression, self.zone, to_seconds(start) + 1, to_seconds(end) + 1))
         if not found:
             return None
-        newest = [to_moment(batch[index]) for batch in found[-2:] for index in range(len(batch))[-2:]]
+        newest = [to_moment(day[index]) for day in found[-2:] for index in range(len(day))[-2:]]
         return Stretch(
             first=to_moment(found[0][0]),
             last=newest[-1],
             count=sum(map(len, found)),
             before_last=newest[-2] if len(newest) > 1 else None,
         )
-
-    def shortest_gap(self) -> timedelta | None:
-        return self._shortest_gap
 
     def describe(self) -> str:
         return self._description
@@ -64,7 +61,7 @@ class _CronTimetable:
         return f"{words.describe(self.expression)} ({self.zone.key})"
 
     @cached_property
-    def _shortest_gap(self) -> timedelta | None:
+    def shortest_gap(self) -> timedelta | None:
         gap = self.expression.times.shortest_gap(self.expression.days.closest())
         return None if gap is None else gap * SECOND
 

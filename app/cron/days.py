@@ -48,8 +48,7 @@ class Days:
     moving_days: tuple[MovingDay, ...]
     weekdays: tuple[int, ...]
     nth_weekdays: tuple[NthWeekday, ...]
-    either: bool
-    """Whether it is enough that the day of month or the weekday matches."""
+    either: bool  # whether it is enough that the day of month or the weekday matches
     months: tuple[int, ...]
     years: tuple[int, ...]
     _by_shape: dict[tuple[int, int], list[int]] = field(default_factory=dict, init=False, repr=False, compare=False)

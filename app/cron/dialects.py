@@ -1,6 +1,6 @@
 """Rewrites other schedulers' cron expressions as Unix or Quartz cron, the only forms that are stored.
 
-So whatever reads a task, an older release included, reads its schedule alike.
+An older release can then read every stored schedule.
 """
 
 import re
@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from app.cron import fields
 from app.cron.expression import MAX_LENGTH, parse, split
-from app.cron.fields import Field
+from app.cron.fields import CronField
 from app.cron.timetable import InvalidSchedule
 from app.cron.words import describe_days
 from app.cron.zones import time_zone
@@ -26,15 +26,13 @@ _JENKINS = ((fields.MINUTE, 59), (fields.HOUR, 23), (fields.DAY, 28), (fields.MO
 
 
 @dataclass(frozen=True)
-class Standard:
+class StandardCron:
     schedule: str
-    timezone: str | None
-    """The one that the expression named, if it did."""
-    by_task: bool
-    """Whether another task would get other times."""
+    timezone: str | None  # the one that the expression named, if it did
+    by_task: bool  # whether another task would get other times
 
 
-def standardize(schedule: str, timezone: str, task_id: str) -> Standard:
+def standardize(schedule: str, timezone: str, task_id: str) -> StandardCron:
     """Raises InvalidSchedule where dialects disagree. What needs no rewriting comes back as it is, and unchecked."""
     zone = None
     if prefixed := _ZONE.fullmatch(schedule):
@@ -52,11 +50,11 @@ def standardize(schedule: str, timezone: str, task_id: str) -> Standard:
         schedule = _from_spring(parts)
     if len(schedule) > MAX_LENGTH:
         raise InvalidSchedule(f"schedule: longer than {MAX_LENGTH} characters when it is written out")
-    return Standard(schedule, zone, by_task)
+    return StandardCron(schedule, zone, by_task)
 
 
 def _zone(name: str, timezone: str) -> str:
-    """UTC gives way, because forms send it when nobody chose a zone."""
+    """A `timezone` of UTC is overridden, because forms send it when nobody chose a zone."""
     named = time_zone(name).key
     if time_zone(timezone).key not in ("UTC", named):
         raise InvalidSchedule(f"schedule: names the zone {named}, but the timezone is {timezone}. Give only one")
@@ -82,6 +80,11 @@ def _from_spring(parts: list[str]) -> str:
     def quartz(day: str, weekday: str) -> str:
         return " ".join([second, minute, hour, day, month, weekday, *year])
 
+    if not year and any(name in month for name in fields.UNIX_WEEKDAY.names):
+        raise InvalidSchedule(
+            "schedule: six fields begin with the seconds, so the fifth is the month. "
+            f"If the last is a year, write `{' '.join(parts[:5])}`, or `cron({' '.join(parts)})` to keep it"
+        )
     if weekday in _ANY:
         return quartz("*" if day == "?" else day, "?")
     if day != "*":
@@ -91,7 +94,7 @@ def _from_spring(parts: list[str]) -> str:
     readings = {describe_days(parse(f"0 0 * * {names}").days): quartz("?", names) for names in _readings(weekday)}
     if len(readings) > 1:
         choices = ", or ".join(f"`{expression}` to fire {days}" for days, expression in readings.items())
-        raise fields.UNIX_WEEKDAY.refuse(weekday, f"means other days in Spring than in Quartz. Write {choices}")
+        raise fields.UNIX_WEEKDAY.error(weekday, f"means other days in Spring than in Quartz. Write {choices}")
     return readings.popitem()[1]
 
 
@@ -106,7 +109,7 @@ def _readings(weekday: str) -> list[str]:
 def _weekday_names(expression: str) -> str:
     days, names = parse(expression).days, fields.UNIX_WEEKDAY.names
     nth = (f"{names[day.weekday]}{f'#{day.nth}' if day.nth else 'L'}" for day in days.nth_weekdays)
-    return ",".join(filter(None, [fields.UNIX_WEEKDAY.spell(days.weekdays), *nth]))
+    return ",".join(filter(None, [fields.UNIX_WEEKDAY.as_names(days.weekdays), *nth]))
 
 
 def _both_restricted() -> InvalidSchedule:
@@ -130,17 +133,17 @@ def _from_jenkins(parts: list[str], task_id: str) -> str:
     return " ".join(rewritten)
 
 
-def _unhashed(term: str, field: Field, highest: int, task_id: str) -> str:
+def _unhashed(term: str, field: CronField, highest: int, task_id: str) -> str:
     if not (hashed := _HASHED.fullmatch(term)):
         return term
     first, last = map(field.value, hashed.group("first", "last")) if hashed["first"] else (field.low, highest)
     if last < first:
-        raise field.refuse(term, "runs backwards")
+        raise field.error(term, "runs backwards")
     span = last - first + 1
     step = int(hashed["step"] or span)
     if not 1 <= step <= span:
-        raise field.refuse(term, f"needs a step from 1 to {span}")
+        raise field.error(term, f"needs a step from 1 to {span}")
     values = range(first + int(digest([task_id, field.label]), 16) % step, last + 1, step)
     if field.names:
-        return field.spell(field.values(",".join(map(str, values))))
+        return field.as_names(field.values(",".join(map(str, values))))
     return f"{values[0]}-{last}/{step}" if len(values) > 1 else str(values[0])

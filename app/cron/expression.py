@@ -2,34 +2,31 @@
 
 import re
 from dataclasses import dataclass
-from types import MappingProxyType
 
 from app.cron import fields
 from app.cron.days import Days, MovingDay, NthWeekday
-from app.cron.fields import Field
+from app.cron.fields import CronField
 from app.cron.times import Times
 from app.cron.timetable import InvalidSchedule
 
 MAX_LENGTH = 1000
 
-_SHORTHANDS = MappingProxyType(
-    {
-        "@YEARLY": "0 0 1 1 *",
-        "@ANNUALLY": "0 0 1 1 *",
-        "@MONTHLY": "0 0 1 * *",
-        "@WEEKLY": "0 0 * * SUN",
-        "@DAILY": "0 0 * * *",
-        "@MIDNIGHT": "0 0 * * *",
-        "@HOURLY": "0 * * * *",
-    }
-)
+_SHORTHANDS = {
+    "@YEARLY": "0 0 1 1 *",
+    "@ANNUALLY": "0 0 1 1 *",
+    "@MONTHLY": "0 0 1 * *",
+    "@WEEKLY": "0 0 * * SUN",
+    "@DAILY": "0 0 * * *",
+    "@MIDNIGHT": "0 0 * * *",
+    "@HOURLY": "0 * * * *",
+}
 _MOVING_DAY = re.compile(r"L(?:-(?P<before_last>\d+))?W?|(?P<day>\d+)W")
 _NTH_WEEKDAY = re.compile(r"(?P<weekday>\d+|[A-Z]{3})(?:L|#(?P<nth>\d+))")
 _WILDCARD_HOUR = re.compile(r"\*|0?/")
 
 
 @dataclass(frozen=True)
-class Expression:
+class CronExpression:
     times: Times
     days: Days
     wildcard_hour: bool
@@ -45,7 +42,7 @@ def split(expression: str) -> list[str]:
     return _SHORTHANDS.get(text, text).split()
 
 
-def parse(expression: str) -> Expression:
+def parse(expression: str) -> CronExpression:
     match split(expression):
         case [minute, hour, day, month, weekday]:
             either = not day.startswith(("*", "?")) and not weekday.startswith(("*", "?"))
@@ -65,8 +62,17 @@ def parse(expression: str) -> Expression:
 
 
 def _read(
-    second: str, minute: str, hour: str, day: str, month: str, weekday: str, year: str, dialect: Field, *, either: bool
-) -> Expression:
+    second: str,
+    minute: str,
+    hour: str,
+    day: str,
+    month: str,
+    weekday: str,
+    year: str,
+    dialect: CronField,
+    *,
+    either: bool,
+) -> CronExpression:
     times = Times(
         seconds=fields.SECOND.values(second), minutes=fields.MINUTE.values(minute), hours=fields.HOUR.values(hour)
     )
@@ -74,11 +80,11 @@ def _read(
     months = fields.MONTH.values(month)
     weekdays, nth_weekdays = _read_weekdays("*" if weekday == "?" else weekday, dialect)
     days = Days(month_days, moving_days, weekdays, nth_weekdays, either, months, fields.YEAR.values(year))
-    return Expression(times, days, wildcard_hour=len(times.hours) == 24 or bool(_WILDCARD_HOUR.match(hour)))
+    return CronExpression(times, days, wildcard_hour=len(times.hours) == 24 or bool(_WILDCARD_HOUR.match(hour)))
 
 
 def _read_days(text: str) -> tuple[tuple[int, ...], tuple[MovingDay, ...]]:
-    plain, matches = _partition(text, fields.DAY, _MOVING_DAY)
+    plain, matches = _split_terms(text, fields.DAY, _MOVING_DAY)
     return plain, tuple(dict.fromkeys(map(_moving_day, matches)))
 
 
@@ -87,24 +93,24 @@ def _moving_day(match: re.Match[str]) -> MovingDay:
         return MovingDay(fields.DAY.value(match["day"]), from_end=False, nearest_weekday=True)
     before_last = int(match["before_last"] or 0)
     if before_last > 30:
-        raise fields.DAY.refuse(match[0], "goes back more than 30 days")
+        raise fields.DAY.error(match[0], "goes back more than 30 days")
     return MovingDay(before_last, from_end=True, nearest_weekday=match[0].endswith("W"))
 
 
-def _read_weekdays(text: str, dialect: Field) -> tuple[tuple[int, ...], tuple[NthWeekday, ...]]:
-    plain, matches = _partition(text, dialect, _NTH_WEEKDAY)
+def _read_weekdays(text: str, dialect: CronField) -> tuple[tuple[int, ...], tuple[NthWeekday, ...]]:
+    plain, matches = _split_terms(text, dialect, _NTH_WEEKDAY)
     nth_weekdays = dict.fromkeys(_nth_weekday(match, dialect) for match in matches)
     return tuple(value - dialect.low for value in plain), tuple(nth_weekdays)
 
 
-def _nth_weekday(match: re.Match[str], dialect: Field) -> NthWeekday:
+def _nth_weekday(match: re.Match[str], dialect: CronField) -> NthWeekday:
     nth = int(match["nth"]) if match["nth"] else None
     if nth is not None and not 1 <= nth <= 5:
-        raise dialect.refuse(match[0], "needs a number from 1 to 5 after the #")
+        raise dialect.error(match[0], "needs a number from 1 to 5 after the #")
     return NthWeekday((dialect.value(match["weekday"]) - dialect.low) % 7, nth)
 
 
-def _partition(text: str, field: Field, special: re.Pattern[str]) -> tuple[tuple[int, ...], list[re.Match[str]]]:
+def _split_terms(text: str, field: CronField, special: re.Pattern[str]) -> tuple[tuple[int, ...], list[re.Match[str]]]:
     """The values of the ordinary terms, and the terms that have a special form."""
     terms = {term: special.fullmatch(term) for term in text.split(",")}
     ordinary = [term for term, match in terms.items() if not match]

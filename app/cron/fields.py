@@ -10,7 +10,7 @@ _LONGEST_QUOTE = 24
 
 
 @dataclass(frozen=True)
-class Field:
+class CronField:
     """Reads upper-case text. `names` stand for the values from `low` on."""
 
     label: str
@@ -29,17 +29,17 @@ class Field:
         if word.isdecimal() and self.low <= int(word) <= self.high:
             return int(word)
         names = f" or {self.names[0]}-{self.names[-1]}" if self.names else ""
-        raise self.refuse(word, f"is not in {self.low}-{self.high}{names}")
+        raise self.error(word, f"is not in {self.low}-{self.high}{names}")
 
-    def spell(self, values: tuple[int, ...]) -> str:
+    def as_names(self, values: tuple[int, ...]) -> str:
         """Sorted values as names, and as ranges of names."""
-        named = ([self.names[value - self.low] for value in run] for run in neighbours(values))
-        return ",".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else run[0] for run in named)
+        named = ([self.names[value - self.low] for value in span] for span in consecutive(values))
+        return ",".join(f"{span[0]}-{span[-1]}" if len(span) > 1 else span[0] for span in named)
 
     def is_all(self, values: tuple[int, ...]) -> bool:
         return len(values) == self._cycle
 
-    def refuse(self, text: str, reason: str) -> InvalidSchedule:
+    def error(self, text: str, reason: str) -> InvalidSchedule:
         quote = text if len(text) <= _LONGEST_QUOTE else f"{text[:_LONGEST_QUOTE]}..."
         return InvalidSchedule(f"{self.label}: {quote!r} {reason}")
 
@@ -51,10 +51,10 @@ class Field:
     def _term_values(self, term: str) -> list[int]:
         match = _TERM.fullmatch(term)
         if not match:
-            raise self.refuse(term, "is not a value, a range or a step")
+            raise self.error(term, "is not a value, a range or a step")
         step = int(match["step"] or 1)
         if not 1 <= step <= self._cycle:
-            raise self.refuse(term, f"needs a step from 1 to {self._cycle}")
+            raise self.error(term, f"needs a step from 1 to {self._cycle}")
 
         first = self.value(match["first"]) if match["first"] else self.low
         if match["last"]:
@@ -63,31 +63,31 @@ class Field:
             last = first if match["first"] and not match["step"] else self.high
         if last < first:
             if not self.wraps:
-                raise self.refuse(term, "runs backwards")
+                raise self.error(term, "runs backwards")
             last += self._cycle
         return [self.low + (value - self.low) % self._cycle for value in range(first, last + 1, step)]
 
 
-SECOND = Field("second", 0, 59)
-MINUTE = Field("minute", 0, 59)
-HOUR = Field("hour", 0, 23)
-DAY = Field("day of month", 1, 31)
-MONTH = Field("month", 1, 12, ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC"))
-UNIX_WEEKDAY = Field("day of week", 0, 7, ("SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT"))
+SECOND = CronField("second", 0, 59)
+MINUTE = CronField("minute", 0, 59)
+HOUR = CronField("hour", 0, 23)
+DAY = CronField("day of month", 1, 31)
+MONTH = CronField("month", 1, 12, ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC"))
+UNIX_WEEKDAY = CronField("day of week", 0, 7, ("SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT"))
 QUARTZ_WEEKDAY = replace(UNIX_WEEKDAY, low=1)
-YEAR = Field("year", 1970, 2199, wraps=False)
+YEAR = CronField("year", 1970, 2199, wraps=False)
 
 
-def runs(values: tuple[int, ...]) -> list[range]:
-    """Sorted values as few ranges: one if they are evenly spaced, else one for each series of neighbours."""
+def as_ranges(values: tuple[int, ...]) -> list[range]:
+    """Sorted values as few ranges: one if they are evenly spaced, else one for each consecutive series."""
     if len(values) > 2:
         evenly = range(values[0], values[-1] + 1, values[1] - values[0])
         if tuple(evenly) == values:
             return [evenly]
-    return neighbours(values)
+    return consecutive(values)
 
 
-def neighbours(values: tuple[int, ...]) -> list[range]:
+def consecutive(values: tuple[int, ...]) -> list[range]:
     """Sorted values as ranges without holes."""
     firsts = [value for value in values if value - 1 not in values]
     lasts = [value for value in values if value + 1 not in values]

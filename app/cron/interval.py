@@ -35,6 +35,7 @@ class IntervalTimetable:
         before_last = to_moment(seconds[-2]) if len(seconds) > 1 else None
         return Stretch(to_moment(seconds[0]), to_moment(seconds[-1]), len(seconds), before_last)
 
+    @property
     def shortest_gap(self) -> timedelta:
         return self.period
 

@@ -1,23 +1,23 @@
 """Turns the local dates and times of an expression into moments. The rules for clock changes are here.
 
-Times are seconds since the epoch. A reading is what a local clock shows, counted as if it were UTC.
+Times are seconds since the epoch. A local time is what the zone's clocks show, counted as if it were UTC.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from zoneinfo import ZoneInfo
 
-from app.cron.expression import Expression
+from app.cron.expression import CronExpression
 from app.cron.times import Times
 from app.cron.timetable import DAY_SECONDS, start_of_year, to_moment
-from app.cron.zones import Spell, spells
+from app.cron.zones import OffsetPeriod, offset_periods
 
 _WINDOW = 32 * DAY_SECONDS  # how far ahead to look for clock changes at a time
 _ONCE = Times(hours=(0,), minutes=(0,), seconds=(0,))
 
 
 @dataclass(frozen=True)
-class Batch:
+class DayOccurrences:
     """Occurrences on one local date, which can be counted without being listed."""
 
     origin: int
@@ -34,36 +34,40 @@ class Batch:
         return (self[index] for index in range(len(self)))
 
 
-def batches(expression: Expression, zone: ZoneInfo, start: int, end: int | None = None) -> Iterator[Batch]:
-    """The occurrences in [start, end), in order. No batch is empty."""
+def occurrences_by_day(
+    expression: CronExpression, zone: ZoneInfo, start: int, end: int | None = None
+) -> Iterator[DayOccurrences]:
+    """The occurrences in [start, end), in order. Dates that have none are left out."""
     years = expression.days.years
     start = max(start, start_of_year(years[0]) - DAY_SECONDS)
     horizon = start_of_year(years[-1] + 1) + DAY_SECONDS
     end = horizon if end is None else min(end, horizon)
     for window in range(start, end, _WINDOW):
-        for spell in spells(zone, window, min(window + _WINDOW, end)):
-            yield from _in_spell(expression, spell, window)
+        for period in offset_periods(zone, window, min(window + _WINDOW, end)):
+            yield from _in_period(expression, period, window)
 
 
-def makes_up_skipped_time(expression: Expression, spell: Spell) -> bool:
-    """Whether the spell begins with an occurrence that stands for times which the clocks jumped over."""
-    reading = spell.start + spell.offset
-    return not expression.wildcard_hour and any(_matching(expression, reading - spell.jump, reading, spell.offset))
+def makes_up_skipped_time(expression: CronExpression, period: OffsetPeriod) -> bool:
+    """Whether the period begins with an occurrence that stands for times which the clocks jumped over."""
+    local_time = period.start + period.offset
+    return not expression.wildcard_hour and any(
+        _matching(expression, local_time - period.jump, local_time, period.offset)
+    )
 
 
-def _in_spell(expression: Expression, spell: Spell, not_before: int) -> Iterator[Batch]:
-    start = max(spell.start, not_before)
-    if start == spell.start and makes_up_skipped_time(expression, spell):
-        yield Batch(start, _ONCE, range(1))
+def _in_period(expression: CronExpression, period: OffsetPeriod, not_before: int) -> Iterator[DayOccurrences]:
+    start = max(period.start, not_before)
+    if start == period.start and makes_up_skipped_time(expression, period):
+        yield DayOccurrences(start, _ONCE, range(1))
         start += 1
-    elif spell.jump < 0 and not expression.wildcard_hour:
-        start = max(start, spell.start - spell.jump)  # until then, the clocks repeat themselves
-    yield from _matching(expression, start + spell.offset, spell.end + spell.offset, spell.offset)
+    elif period.jump < 0 and not expression.wildcard_hour:
+        start = max(start, period.start - period.jump)  # until then, the clocks repeat themselves
+    yield from _matching(expression, start + period.offset, period.end + period.offset, period.offset)
 
 
-def _matching(expression: Expression, first_reading: int, end_reading: int, offset: int) -> Iterator[Batch]:
-    for midnight in range(first_reading - first_reading % DAY_SECONDS, end_reading, DAY_SECONDS):
+def _matching(expression: CronExpression, local_start: int, local_end: int, offset: int) -> Iterator[DayOccurrences]:
+    for midnight in range(local_start - local_start % DAY_SECONDS, local_end, DAY_SECONDS):
         if to_moment(midnight).date() in expression.days and (
-            indexes := expression.times.indexes(first_reading - midnight, end_reading - midnight)
+            indexes := expression.times.indexes(local_start - midnight, local_end - midnight)
         ):
-            yield Batch(midnight - offset, expression.times, indexes)
+            yield DayOccurrences(midnight - offset, expression.times, indexes)

@@ -33,6 +33,7 @@ class Timetable(Protocol):
     def between(self, start: datetime, end: datetime) -> Stretch | None:
         """The occurrences in (start, end], counted without visiting each."""
 
+    @property
     def shortest_gap(self) -> timedelta | None:
         """The least time between consecutive occurrences, clock changes aside. None if there is only one."""
 

@@ -6,8 +6,8 @@ from cronsim.explain import explain, join
 
 from app.cron import fields
 from app.cron.days import Days, MovingDay, NthWeekday
-from app.cron.expression import Expression
-from app.cron.fields import Field
+from app.cron.expression import CronExpression
+from app.cron.fields import CronField
 
 # Not from the calendar module, whose names follow the locale.
 _WEEKDAYS = ("Sunday", "Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday")
@@ -19,7 +19,7 @@ _EVERY_DAY = "every day"
 _NTH = ("first", "second", "third", "fourth", "fifth")
 
 
-def describe(expression: Expression) -> str:
+def describe(expression: CronExpression) -> str:
     times = expression.times
     clock = (times.seconds, fields.SECOND), (times.minutes, fields.MINUTE), (times.hours, fields.HOUR)
     time_words = explain(f"{' '.join(_terms(values, field) for values, field in clock)} * * *")
@@ -37,18 +37,18 @@ def describe_days(days: Days) -> str:
     return words
 
 
-def _terms(values: tuple[int, ...], field: Field) -> str:
+def _terms(values: tuple[int, ...], field: CronField) -> str:
     """The plainest spelling of a field, which cronsim also words best."""
     if len(values) <= 2:
         return ",".join(map(str, values))
-    return ",".join(_term(run, field) for run in fields.runs(values))
+    return ",".join(_term(span, field) for span in fields.as_ranges(values))
 
 
-def _term(run: range, field: Field) -> str:
-    if len(run) == 1 or (len(run) <= 4 and run.step > 1 and run.start != field.low):
-        return ",".join(map(str, run))
-    whole = run.start == field.low and run[-1] + run.step > field.high
-    return ("*" if whole else f"{run[0]}-{run[-1]}") + (f"/{run.step}" if run.step > 1 else "")
+def _term(span: range, field: CronField) -> str:
+    if len(span) == 1 or (len(span) <= 4 and span.step > 1 and span.start != field.low):
+        return ",".join(map(str, span))
+    whole = span.start == field.low and span[-1] + span.step > field.high
+    return ("*" if whole else f"{span[0]}-{span[-1]}") + (f"/{span.step}" if span.step > 1 else "")
 
 
 def _day_rule(days: Days) -> str:
@@ -79,17 +79,17 @@ def _nth_weekday(day: NthWeekday) -> str:
 
 
 def _years(years: tuple[int, ...]) -> str:
-    run = fields.runs(years)[0]
-    if run.step > 1 and len(run) > 4:
-        return f"every {_ordinal(run.step)} year from {years[0]} through {years[-1]}"
+    span = fields.as_ranges(years)[0]
+    if span.step > 1 and len(span) > 4:
+        return f"every {_ordinal(span.step)} year from {years[0]} through {years[-1]}"
     return join(_listed(years, str))
 
 
 def _listed(values: tuple[int, ...], name: Callable[[int], str]) -> list[str]:
-    def named(run: Sequence[int]) -> list[str]:
-        return [f"{name(run[0])} through {name(run[-1])}"] if len(run) > 2 else [name(value) for value in run]
+    def named(span: Sequence[int]) -> list[str]:
+        return [f"{name(span[0])} through {name(span[-1])}"] if len(span) > 2 else [name(value) for value in span]
 
-    return [words for run in fields.neighbours(values) for words in named(run)]
+    return [words for span in fields.consecutive(values) for words in named(span)]
 
 
 def _ordinal(number: int) -> str:

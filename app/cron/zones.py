@@ -1,4 +1,4 @@
-"""Time zones, seen as a series of spells with one UTC offset each. Times are seconds since the epoch."""
+"""Time zones, seen as a series of periods with one UTC offset each. Times are seconds since the epoch."""
 
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping
@@ -11,14 +11,13 @@ from app.cron.timetable import DAY_SECONDS, SECOND, InvalidSchedule, to_moment
 
 
 @dataclass(frozen=True)
-class Spell:
+class OffsetPeriod:
     """The time in [start, end), during which clocks are `offset` ahead of UTC."""
 
     start: int
     end: int
     offset: int
-    jump: int
-    """How far the clocks were put forward at `start`; negative if they were put back."""
+    jump: int  # how far the clocks were put forward at `start`; negative if they were put back
 
 
 def time_zone(name: str) -> ZoneInfo:
@@ -28,18 +27,18 @@ def time_zone(name: str) -> ZoneInfo:
     return ZoneInfo(key)
 
 
-def spells(zone: ZoneInfo, start: int, end: int) -> Iterator[Spell]:
-    """The spells up to `end`, from a day before `start`, so that a change whose effect lasts into the span is seen."""
+def offset_periods(zone: ZoneInfo, start: int, end: int) -> Iterator[OffsetPeriod]:
+    """The periods up to `end`, from a day before `start`, so that a change whose effect lasts into the span is seen."""
     began, jump = start - DAY_SECONDS, 0
     offset = _offset_at(zone, began)
     # zoneinfo does not list its transitions. No zone changes twice in a day, so a daily probe finds them all.
     for earlier, later in pairwise([*range(began, end, DAY_SECONDS), end]):
         if (new_offset := _offset_at(zone, later)) != offset:
             change = _first_with_offset(zone, new_offset, range(earlier, later))
-            yield Spell(began, change, offset, jump)
+            yield OffsetPeriod(began, change, offset, jump)
             began, offset, jump = change, new_offset, new_offset - offset
     if began < end:
-        yield Spell(began, end, offset, jump)
+        yield OffsetPeriod(began, end, offset, jump)
 
 
 def _first_with_offset(zone: ZoneInfo, offset: int, span: range) -> int:

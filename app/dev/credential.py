@@ -43,7 +43,7 @@ def running_credential(folder: Path) -> LocalCredential | None:
 
 
 def is_local_token(folder: Path, token: str) -> bool:
-    return (folder / "token").exists() and token == lasting_token(folder)
+    return (folder / "token").exists() and token == persistent_token(folder)
 
 
 def write_credential(folder: Path, credential: LocalCredential) -> Path:
@@ -70,12 +70,12 @@ def write_credential(folder: Path, credential: LocalCredential) -> Path:
     return script
 
 
-def withdraw_credential(folder: Path) -> None:
+def remove_credential(folder: Path) -> None:
     """Keeps the CLI from sending the token to whatever listens on the port next."""
     (folder / _CREDENTIAL).unlink(missing_ok=True)
 
 
-def lasting_token(folder: Path) -> str:
+def persistent_token(folder: Path) -> str:
     """Made once, so that shells and scripts keep working across restarts."""
     path = folder / "token"
     if not path.exists():

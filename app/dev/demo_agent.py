@@ -35,22 +35,22 @@ def create_demo_agent() -> FastAPI:
     app = FastAPI(title="Demo agent", openapi_url=None)
     streaming: set[str] = set()
 
-    async def stream(turn: _Start) -> AsyncIterator[str]:
-        streaming.add(turn.conversation_id)
+    async def stream(call: _Start) -> AsyncIterator[str]:
+        streaming.add(call.conversation_id)
         try:
-            for event, data in _events(turn.message):
+            for event, data in _events(call.message):
                 yield f"event: {event}\ndata: {json.dumps(data)}\n\n"
                 if event != "done":
                     await asyncio.sleep(PAUSE_SECONDS)
-                if turn.conversation_id not in streaming:
+                if call.conversation_id not in streaming:
                     return
         finally:
-            streaming.discard(turn.conversation_id)
+            streaming.discard(call.conversation_id)
 
     @app.post("/api/v1/chat/stream/start")
-    async def start(turn: _Start) -> StreamingResponse:
-        _require_demo(turn.agent_id)
-        return StreamingResponse(stream(turn), media_type="text/event-stream")
+    async def start(call: _Start) -> StreamingResponse:
+        _require_demo(call.agent_id)
+        return StreamingResponse(stream(call), media_type="text/event-stream")
 
     @app.post("/api/v1/chat/stream/cancel")
     async def cancel(conversation: _Conversation) -> dict[str, object]:

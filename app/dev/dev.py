@@ -7,12 +7,12 @@ import shlex
 import signal
 from pathlib import Path
 
-from app.dev.model import MODEL_AGENT, Model
+from app.dev.model import MODEL_AGENT, ModelEndpoint
 from app.dev.stack import Ports, Stack, local_stack
 from app.kit.errors import CannotStart
 
 
-async def run_until_stopped(folder: Path, ports: Ports, model: Model | None) -> None:
+async def run_until_stopped(folder: Path, ports: Ports, model: ModelEndpoint | None) -> None:
     """The first signal stops the processes in turn. Each further one kills the process that is being waited for."""
     serving = asyncio.create_task(_serve(folder, ports, model))
     stop_signals = [signal.SIGINT, signal.SIGTERM]
@@ -25,7 +25,7 @@ async def run_until_stopped(folder: Path, ports: Ports, model: Model | None) -> 
     _say("Stopped")
 
 
-async def _serve(folder: Path, ports: Ports, model: Model | None) -> None:
+async def _serve(folder: Path, ports: Ports, model: ModelEndpoint | None) -> None:
     async with local_stack(folder, ports, progress=_say, model=model) as stack:
         _say(welcome(stack, model))
         try:
@@ -34,7 +34,7 @@ async def _serve(folder: Path, ports: Ports, model: Model | None) -> None:
             _say("Stopping")
 
 
-def welcome(stack: Stack, model: Model | None = None) -> str:
+def welcome(stack: Stack, model: ModelEndpoint | None = None) -> str:
     servers = stack.servers
     task = {
         "name": "Hello",

@@ -16,7 +16,7 @@ KEY_VARIABLE = "MODEL_API_KEY"
 
 
 @dataclass(frozen=True)
-class Model:
+class ModelEndpoint:
     url: str
     name: str | None
 

@@ -5,9 +5,10 @@ import contextlib
 import os
 import signal
 import socket
-import subprocess
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
+from subprocess import DEVNULL, PIPE, Popen
 
 import aiohttp
 
@@ -31,33 +32,20 @@ def is_listening(port: int) -> bool:
         return probe.connect_ex((LOOPBACK, port)) == 0
 
 
+@dataclass(eq=False)
 class Process:
-    """A program that appends its output to `log`. As in `subprocess`, `env` is its whole environment.
+    """A program that appends its output to `log`. `async with` starts and stops it, as often as is wanted."""
 
-    `async with` starts and stops it. It can be started again once it has ended.
-    """
-
-    def __init__(
-        self,
-        name: str,
-        command: Sequence[str | Path],
-        *,
-        log: Path,
-        env: Mapping[str, str] | None = None,
-        port: int | None = None,
-        ready_path: str | None = None,
-        grace_seconds: float = 20.0,
-    ) -> None:
-        self.name = name
-        self.command = command
-        self.log = log
-        self.env = env
-        self.port = port
-        self.ready_path = ready_path
-        self.grace_seconds = grace_seconds
-        self._child: asyncio.subprocess.Process | None = None
-        self._ended: asyncio.Task[int] | None = None
-        self._log_offset = 0
+    name: str
+    command: Sequence[str | Path]
+    log: Path
+    env: Mapping[str, str] | None = field(default=None, repr=False)  # its whole environment, as in `subprocess`
+    port: int | None = None
+    ready_path: str | None = None
+    grace_seconds: float = 20.0
+    _child: asyncio.subprocess.Process | None = None
+    _ended: asyncio.Task[int] | None = None
+    _log_offset = 0
 
     async def __aenter__(self) -> "Process":
         await self.start()
@@ -83,7 +71,7 @@ class Process:
         if self.port is not None:
             require_free_port(self.port, self.name)
         self._child = await self._spawn()
-        self._ended = asyncio.create_task(_wait_and_sweep(self._child, _sweeper(self._child.pid)))
+        self._ended = asyncio.create_task(_wait_and_reap(self._child, _reaper(self._child.pid)))
         try:
             await self._until_ready()
         except BaseException:
@@ -118,8 +106,8 @@ class Process:
         with self.log.open("rb") as log:
             log.seek(self._log_offset)
             lines = log.read().decode(errors="replace").strip().splitlines()
-        last_words = f": {lines[-1][:500]}" if lines else ""
-        return f"{self.name} exited with status {status}{last_words} (see {self.log})"
+        last_line = f": {lines[-1][:500]}" if lines else ""
+        return f"{self.name} exited with status {status}{last_line} (see {self.log})"
 
     async def _spawn(self) -> asyncio.subprocess.Process:
         try:
@@ -128,36 +116,28 @@ class Process:
                 self._log_offset = log.tell()
                 # Its own session keeps a terminal's Ctrl-C from it, so the parent decides the order of stopping.
                 return await asyncio.create_subprocess_exec(
-                    *self.command,
-                    env=self.env,
-                    stdin=subprocess.DEVNULL,
-                    stdout=log,
-                    stderr=log,
-                    start_new_session=True,
+                    *self.command, env=self.env, stdin=DEVNULL, stdout=log, stderr=log, start_new_session=True
                 )
         except OSError as error:
             raise CannotStart(f"{self.name} cannot be started: {error}") from error
 
     async def _until_ready(self) -> None:
-        deadline = asyncio.get_running_loop().time() + START_SECONDS
-        while self.port is not None and not await self._is_ready(self.port):
-            if not self.running:
-                raise CannotStart(await self.describe_exit())
-            if asyncio.get_running_loop().time() > deadline:
-                raise CannotStart(f"{self.name} was not ready in {START_SECONDS:.0f} s; see {self.log}")
-            await asyncio.sleep(POLL_SECONDS)
+        try:
+            async with asyncio.timeout(START_SECONDS):
+                while self.port is not None and not await self._is_ready(self.port):
+                    if not self.running:
+                        raise CannotStart(await self.describe_exit())
+                    await asyncio.sleep(POLL_SECONDS)
+        except TimeoutError:
+            raise CannotStart(f"{self.name} was not ready in {START_SECONDS:.0f} s; see {self.log}") from None
 
     async def _is_ready(self, port: int) -> bool:
         if self.ready_path is None:
             return is_listening(port)
-        try:
-            async with (
-                asyncio.timeout(10),
-                aiohttp.request("GET", f"http://{LOOPBACK}:{port}{self.ready_path}") as reply,
-            ):
-                return reply.ok
-        except (aiohttp.ClientError, TimeoutError):
-            return False
+        with contextlib.suppress(aiohttp.ClientError, TimeoutError):
+            async with asyncio.timeout(10), aiohttp.request("GET", f"http://{LOOPBACK}:{port}{self.ready_path}") as got:
+                return got.ok
+        return False
 
     def _signal(self, number: signal.Signals) -> bool:
         if not self.running:
@@ -167,19 +147,14 @@ class Process:
         return True
 
 
-def _sweeper(group: int) -> subprocess.Popen[bytes]:
+def _reaper(group: int) -> Popen[bytes]:
     """A shell that kills the process group when its input closes, as it does even if this process dies of SIGKILL."""
-    return subprocess.Popen(
-        ["/bin/sh", "-c", 'read -r _; kill -s KILL -- "-$0"', str(group)],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-        start_new_session=True,
-    )
+    command = ["/bin/sh", "-c", 'read -r _; kill -s KILL -- "-$0"', str(group)]
+    return Popen(command, stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL, start_new_session=True)
 
 
-async def _wait_and_sweep(child: asyncio.subprocess.Process, sweeper: subprocess.Popen[bytes]) -> int:
+async def _wait_and_reap(child: asyncio.subprocess.Process, reaper: Popen[bytes]) -> int:
     try:
         return await child.wait()
     finally:
-        sweeper.communicate()
+        reaper.communicate()

@@ -12,7 +12,7 @@ from collections.abc import AsyncIterator, Callable, Mapping
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
-from types import MappingProxyType
+from subprocess import PIPE
 
 import platformdirs
 
@@ -20,16 +20,14 @@ from app.dev.processes import Process, require_free_port
 from app.kit.errors import CannotStart
 from app.kit.ports import LOOPBACK, free_port
 
-Progress = Callable[[str], None]
+OnProgress = Callable[[str], None]
 REPORT_SECONDS = 5
 
 # For Schedules that are due together. By default the server starts 30 a second, and its two pollers can stall.
-DYNAMIC_CONFIG: Mapping[str, object] = MappingProxyType(
-    {
-        "worker.schedulerNamespaceStartWorkflowRPS": 500,
-        "worker.perNamespaceWorkerOptions": {"MaxConcurrentWorkflowTaskPollers": 8},
-    }
-)
+DYNAMIC_CONFIG = {
+    "worker.schedulerNamespaceStartWorkflowRPS": 500,
+    "worker.perNamespaceWorkerOptions": {"MaxConcurrentWorkflowTaskPollers": 8},
+}
 
 
 def silently(message: str) -> None:
@@ -41,8 +39,7 @@ class Servers:
     temporal_address: str
     mongodb_uri: str
     temporal_ui_url: str | None
-    temporal: Process | None
-    """None when the environment names the server. The same goes for `mongodb`."""
+    temporal: Process | None  # this and `mongodb` are None when the environment names the server
     mongodb: Process | None
 
 
@@ -54,7 +51,7 @@ async def local_servers(
     mongodb_port: int | None = None,
     ui_port: int | None = None,
     dynamic_config: Mapping[str, object] = DYNAMIC_CONFIG,
-    progress: Progress = silently,
+    progress: OnProgress = silently,
     environ: Mapping[str, str] = os.environ,
 ) -> AsyncIterator[Servers]:
     """Run the servers that `environ` does not name, by default on free ports and without the Web UI."""
@@ -67,13 +64,7 @@ async def local_servers(
             await running.enter_async_context(mongodb)
             uri = f"mongodb://{LOOPBACK}:{mongodb.port}"
         if not (address := environ.get("TEMPORAL_ADDRESS")):
-            temporal = await temporal_process(
-                folder,
-                port=temporal_port or free_port(),
-                ui_port=ui_port,
-                dynamic_config=dynamic_config,
-                progress=progress,
-            )
+            temporal = await temporal_process(folder, temporal_port or free_port(), ui_port, dynamic_config, progress)
             progress("Starting Temporal")
             await running.enter_async_context(temporal)
             address = f"{LOOPBACK}:{temporal.port}"
@@ -83,11 +74,10 @@ async def local_servers(
 
 async def temporal_process(
     folder: Path,
-    *,
     port: int,
     ui_port: int | None = None,
     dynamic_config: Mapping[str, object] = DYNAMIC_CONFIG,
-    progress: Progress = silently,
+    progress: OnProgress = silently,
 ) -> Process:
     """Temporal's development server, not yet started. `dynamic_config` adds to the defaults."""
     if ui_port is not None:
@@ -112,7 +102,7 @@ async def temporal_process(
     return Process("Temporal", command, log=folder / "logs" / "temporal.log", env=env, port=port)
 
 
-async def mongodb_process(folder: Path, *, port: int, progress: Progress = silently) -> Process:
+async def mongodb_process(folder: Path, *, port: int, progress: OnProgress = silently) -> Process:
     """A standalone MongoDB server, not yet started."""
     program = shutil.which("mongod")
     if _takes_secantus(folder, has_mongod=program is not None):
@@ -136,7 +126,7 @@ def _takes_secantus(folder: Path, *, has_mongod: bool) -> bool:
     return used == ["secantus"] if len(used) == 1 else installed and not has_mongod
 
 
-async def _from_conda_forge(program: str, spec: str, setting: str, progress: Progress) -> str:
+async def _from_conda_forge(program: str, spec: str, setting: str, progress: OnProgress) -> str:
     """Install the program into the user's cache unless it is there, and return its path."""
     prefix = platformdirs.user_cache_path("autonomous-agents") / "programs" / program
     complete = prefix / ".complete"
@@ -146,12 +136,10 @@ async def _from_conda_forge(program: str, spec: str, setting: str, progress: Pro
     return str(prefix / "bin" / program)
 
 
-async def _install(spec: str, prefix: Path, progress: Progress, *, alternatives: str) -> None:
+async def _install(spec: str, prefix: Path, progress: OnProgress, *, alternatives: str) -> None:
     if not find_spec("rattler"):
-        raise CannotStart(
-            f"`{prefix.name}` was not found. Install this package with its `local` extra (pip install '.[local]' in a "
-            f"clone), {alternatives}"
-        )
+        install = "Install this package with its `local` extra (pip install '.[local]' in a clone)"
+        raise CannotStart(f"`{prefix.name}` was not found. {install}, {alternatives}")
     progress(f"Installing {spec} from conda-forge into {prefix} (first time only)")
     command = [sys.executable, "-P", "-m", "app.dev.conda", spec, str(prefix)]
     async with Process(f"Installing {spec}", command, log=prefix.parent / "install.log") as installer:
@@ -165,11 +153,8 @@ async def _install(spec: str, prefix: Path, progress: Progress, *, alternatives:
 
 
 async def _has_option(temporal: str, option: str) -> bool:
-    child = await asyncio.create_subprocess_exec(
-        temporal, "server", "start-dev", "--help", stdout=asyncio.subprocess.PIPE
-    )
-    usage, _ = await child.communicate()
-    return option.encode() in usage
+    child = await asyncio.create_subprocess_exec(temporal, "server", "start-dev", "--help", stdout=PIPE)
+    return option.encode() in (await child.communicate())[0]
 
 
 def _made(folder: Path) -> Path:

@@ -9,10 +9,10 @@ from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from app.dev.credential import LocalCredential, lasting_token, withdraw_credential, write_credential
-from app.dev.model import Model
+from app.dev.credential import LocalCredential, persistent_token, remove_credential, write_credential
+from app.dev.model import ModelEndpoint
 from app.dev.processes import Process, require_free_port
-from app.dev.servers import Progress, Servers, local_servers
+from app.dev.servers import OnProgress, Servers, local_servers
 from app.http.console.link import sign_in_link
 from app.kit.clock import now
 from app.kit.errors import CannotStart
@@ -21,19 +21,13 @@ from app.kit.secrets.keys import create_key_file
 from app.kit.settings import export_environment, load_settings
 
 # Short, so that a first schedule fires soon and Ctrl-C is quick.
-DEFAULTS = (
-    ("MONGODB_DATABASE", "autonomous"),
-    ("MINIMUM_SCHEDULE_INTERVAL_SECONDS", "10"),
-    ("WORKER_DRAIN_SECONDS", "5"),
-)
+DEFAULTS = {"MONGODB_DATABASE": "autonomous", "MINIMUM_SCHEDULE_INTERVAL_SECONDS": "10", "WORKER_DRAIN_SECONDS": "5"}
 
 
 @dataclass(frozen=True)
 class Ports:
-    """Temporal's two are its usual ones, or any that are free, unless they are given."""
-
     api: int
-    temporal: int | None = None
+    temporal: int | None = None  # None takes its usual port, or any that is free
     temporal_ui: int | None = None
 
 
@@ -59,7 +53,7 @@ class Stack:
 
 @contextlib.asynccontextmanager
 async def local_stack(
-    folder: Path, ports: Ports, progress: Progress, model: Model | None = None
+    folder: Path, ports: Ports, progress: OnProgress, model: ModelEndpoint | None = None
 ) -> AsyncIterator[Stack]:
     """Stops in the reverse order of starting, so that a worker can finish its runs."""
     async with contextlib.AsyncExitStack() as running:
@@ -68,16 +62,11 @@ async def local_stack(
         environ = export_environment()
         if model:
             environ |= model.settings(folder, environ)
+        temporal_port, ui_port = ports.temporal or free_port(7233), ports.temporal_ui or free_port(8233)
         servers = await running.enter_async_context(
-            local_servers(
-                folder,
-                temporal_port=ports.temporal or free_port(preferred=7233),
-                ui_port=ports.temporal_ui or free_port(preferred=8233),
-                progress=progress,
-                environ=environ,
-            )
+            local_servers(folder, temporal_port=temporal_port, ui_port=ui_port, progress=progress, environ=environ)
         )
-        credential = LocalCredential(f"http://{LOOPBACK}:{ports.api}", lasting_token(folder))
+        credential = LocalCredential(f"http://{LOOPBACK}:{ports.api}", persistent_token(folder))
         demo_agent = "DYNAMIC_AGENTS_URL" not in environ
         env = _service_settings(environ, folder, servers, credential.token) | {"PORT": str(ports.api)}
         service = _service_processes(env, folder / "logs", demo_agent=demo_agent)
@@ -90,7 +79,7 @@ async def local_stack(
         await _start_together(service)
 
         shell_script = write_credential(folder, credential)
-        running.callback(withdraw_credential, folder)
+        running.callback(remove_credential, folder)
         processes = [*filter(None, (servers.mongodb, servers.temporal)), *service]
         console_link = sign_in_link(credential.url, credential.token, now())
         yield Stack(folder, credential.url, console_link, shell_script, servers, demo_agent, processes)
@@ -119,7 +108,7 @@ def _exclusively(folder: Path) -> Iterator[None]:
 
 
 def _service_settings(environ: Mapping[str, str], folder: Path, servers: Servers, token: str) -> dict[str, str]:
-    env = dict(DEFAULTS) | dict(environ)
+    env = DEFAULTS | dict(environ)
     env |= {
         "HOST": LOOPBACK,
         "AUTH_MODE": "local",
@@ -147,19 +136,10 @@ def _service_processes(env: Mapping[str, str], logs: Path, *, demo_agent: bool) 
 
     settings = load_settings(env)
     metrics_port = settings.metrics_port or free_port()
-    return [
-        *processes,
-        Process("The API", [*python, "api"], log=logs / "api.log", env=env, port=settings.port),
-        Process(
-            "The worker",
-            [*python, "worker"],
-            log=logs / "worker.log",
-            env={**env, "METRICS_PORT": str(metrics_port)},
-            port=metrics_port,
-            ready_path="/ready",
-            grace_seconds=settings.worker_drain_seconds + 15,
-        ),
-    ]
+    api = Process("The API", [*python, "api"], logs / "api.log", env, settings.port)
+    env, grace = {**env, "METRICS_PORT": str(metrics_port)}, settings.worker_drain_seconds + 15
+    worker = Process("The worker", [*python, "worker"], logs / "worker.log", env, metrics_port, "/ready", grace)
+    return [*processes, api, worker]
 
 
 async def _require_temporal(address: str) -> None:

@@ -38,7 +38,7 @@ def dev(
 
     from app.dev.credential import data_folder
     from app.dev.dev import run_until_stopped
-    from app.dev.model import Model
+    from app.dev.model import ModelEndpoint
     from app.dev.stack import Ports
 
     if model and not model_url:
@@ -46,7 +46,7 @@ def dev(
     folder = (data_dir or data_folder()).resolve()
     ports = Ports(port, temporal_port, ui_port)
     try:
-        asyncio.run(run_until_stopped(folder, ports, Model(model_url, model) if model_url else None))
+        asyncio.run(run_until_stopped(folder, ports, ModelEndpoint(model_url, model) if model_url else None))
     except CannotStart as error:
         sys.exit(str(error))
 

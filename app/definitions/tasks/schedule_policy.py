@@ -41,7 +41,7 @@ class SchedulePolicy:
         return cls(settings.scheduling_enabled, timedelta(seconds=settings.minimum_schedule_interval_seconds))
 
     def violation(self, timetable: Timetable) -> str | None:
-        gap = timetable.shortest_gap()
+        gap = timetable.shortest_gap
         if gap is None or gap >= self.minimum_gap:
             return None
         return (

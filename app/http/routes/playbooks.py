@@ -174,7 +174,7 @@ async def clone_template(
 ) -> PlaybookView:
     """Copy the template into a draft playbook of the caller's. Later versions of the template leave it alone."""
     template, given = templates.get(template_id), given or CloneRequest()
-    definition = template.cast(given.agents, given.dynamic_agent_id)
+    definition = template.with_agents(given.agents, given.dynamic_agent_id)
     draft = definition.model_copy(update={"name": given.name or definition.name})
     playbook = await editor.create(draft, caller, template.origin, request=request)
     return await reply(playbook)

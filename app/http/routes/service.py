@@ -13,8 +13,8 @@ from app.http.routing import json_router
 from app.http.schemas.service import AgentView
 from app.kit.settings import Settings
 from app.ops.diagnostics.workspace import Diagnosis, Diagnostics
-from app.ops.doctor.checks import examine
-from app.ops.doctor.findings import Finding
+from app.ops.doctor.checks import run_checks
+from app.ops.doctor.results import CheckResult
 
 router = json_router("service")
 
@@ -57,7 +57,7 @@ async def diagnose(
 
 
 @router.get("/doctor")
-async def check_dependencies(caller: CurrentCaller, settings: Part[Settings]) -> list[Finding]:
+async def check_dependencies(caller: CurrentCaller, settings: Part[Settings]) -> list[CheckResult]:
     """For an admin: check MongoDB, Temporal, the workers, KMS, Keycloak and the agents. It changes nothing."""
     caller.require_admin()
-    return await examine(settings, Owner(caller.email, caller.subject))
+    return await run_checks(settings, Owner(caller.email, caller.subject))

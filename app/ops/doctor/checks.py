@@ -31,15 +31,15 @@ from app.kit.temporal import (
     describe_outage,
     lasting_cause,
 )
-from app.ops.doctor.findings import Finding, error, ok, unused, warning
+from app.ops.doctor.results import CheckResult, error, ok, unused, warning
 from app.outputs.notifications.destinations import Destinations
 from app.senders.providers import enabled_providers
 
-PATIENCE_SECONDS = 15
+TIMEOUT_SECONDS = 15
 _SAMPLE = "doctor"
 
 
-async def examine(settings: Settings, owner: Owner) -> list[Finding]:
+async def run_checks(settings: Settings, owner: Owner) -> list[CheckResult]:
     """Tokens are asked for, and agents probed, as `owner`."""
     async with agent_http_client() as http, httpx.AsyncClient() as internet:
         checks = {
@@ -56,42 +56,38 @@ async def examine(settings: Settings, owner: Owner) -> list[Finding]:
             "Service Bus": _service_bus(settings),
             "Tracing": _tracing(settings),
         }
-        found = await asyncio.gather(*(_finish(subject, check) for subject, check in checks.items()))
-    return [finding for findings in found for finding in findings]
+        found = await asyncio.gather(*(_run_check(subject, check) for subject, check in checks.items()))
+    return [result for results in found for result in results]
 
 
-async def _finish(subject: str, check: AsyncIterator[Finding]) -> list[Finding]:
+async def _run_check(subject: str, check: AsyncIterator[CheckResult]) -> list[CheckResult]:
     try:
-        async with asyncio.timeout(PATIENCE_SECONDS):
-            return [finding async for finding in check]
+        async with asyncio.timeout(TIMEOUT_SECONDS):
+            return [result async for result in check]
     except CannotStart as reason:
         return [error(subject, str(reason), "Correct that setting, or start the server that it names.")]
     except ModuleNotFoundError as missing:
         return [error(subject, f"{missing}.", "Install the extra that it needs, such as `azure` or `tracing`.")]
     except TimeoutError:
-        return [
-            error(subject, f"No answer in {PATIENCE_SECONDS} s.", "Check its address, and any firewall on the way.")
-        ]
+        return [error(subject, f"No answer in {TIMEOUT_SECONDS} s.", "Check its address, and any firewall.")]
 
 
-async def _mongodb(settings: Settings) -> AsyncIterator[Finding]:
+async def _mongodb(settings: Settings) -> AsyncIterator[CheckResult]:
     try:
         async with open_database(settings.model_copy(update={"mongodb_connect_max_attempts": 1})) as database:
             store = TaskStore(database)
-            tasks, refused = (
-                await store.count(),
-                sorted(await store.ids(TaskFilter(enabled=True, ack_statuses=["failed"]))),
-            )
+            tasks = await store.count()
+            refused = sorted(await store.ids(TaskFilter(enabled=True, ack_statuses=["failed"])))
     except PyMongoError as failure:
         yield error("MongoDB", f"It failed ({type(failure).__name__}).", "Read MongoDB's own log.")
         return
     yield ok("MongoDB", f"Tasks in the database {settings.mongodb_database}: {tasks}.")
     if refused:
-        detail = f"These cannot use their agents: {', '.join(refused[:10])}{', ...' * (len(refused) > 10)}."
+        detail = f"These failed their check: {', '.join(refused[:10])}{', ...' * (len(refused) > 10)}."
         yield warning("Tasks", detail, "`autonomous tasks show TASK` says why.")
 
 
-async def _temporal(settings: Settings) -> AsyncIterator[Finding]:
+async def _temporal(settings: Settings) -> AsyncIterator[CheckResult]:
     address, queue = settings.temporal_address, settings.temporal_task_queue
     try:
         client = await connect_temporal(settings, lazy=False)
@@ -116,7 +112,7 @@ async def _temporal(settings: Settings) -> AsyncIterator[Finding]:
         yield error("Workers", f"None polls the queue {queue}, so nothing runs.", fix)
 
 
-async def _keys(settings: Settings) -> AsyncIterator[Finding]:
+async def _keys(settings: Settings) -> AsyncIterator[CheckResult]:
     if not (settings.credential_kms_cmk_id or settings.credential_key_file):
         fix = "Set CREDENTIAL_KMS_CMK_ID, or CREDENTIAL_KEY_FILE where there is no AWS."
         yield warning("KMS", "There is no key, so no webhook task can be created.", fix)
@@ -131,7 +127,7 @@ async def _keys(settings: Settings) -> AsyncIterator[Finding]:
         yield ok("KMS", f"{'The key' if settings.credential_kms_cmk_id else 'A key file'} seals and opens a secret.")
 
 
-async def _issuer(settings: Settings, http: httpx.AsyncClient) -> AsyncIterator[Finding]:
+async def _issuer(settings: Settings, http: httpx.AsyncClient) -> AsyncIterator[CheckResult]:
     oidc = oidc_authenticator(settings, http)
     main_authenticator(settings, oidc)
     if not (issuer := settings.oidc_issuer):
@@ -147,11 +143,11 @@ async def _issuer(settings: Settings, http: httpx.AsyncClient) -> AsyncIterator[
         yield ok("Sign-in", f"The issuer at {origin(issuer)} answers. Admitted: {admitted}.")
 
 
-async def _proxies(settings: Settings) -> AsyncIterator[Finding]:
+async def _proxies(settings: Settings) -> AsyncIterator[CheckResult]:
     if settings.auth_mode != "proxy":
         return
     proxies, fix = TrustedProxies(settings.trusted_proxies), "Name the CAIPE UI, and nothing else, in TRUSTED_PROXIES."
-    believed = [str(network).removesuffix(f"/{network.max_prefixlen}") for network in proxies.networks]
+    trusted = [str(network).removesuffix(f"/{network.max_prefixlen}") for network in proxies.networks]
     for name in proxies.names:
         try:
             addresses = await look_up(name)
@@ -159,18 +155,18 @@ async def _proxies(settings: Settings) -> AsyncIterator[Finding]:
             yield error("Proxies", f"DNS gives no answer for {name}, so its requests are refused.", "Check DNS.")
             continue
         if addresses:
-            believed.append(f"{name} ({', '.join(sorted(map(str, addresses)))})")
+            trusted.append(f"{name} ({', '.join(sorted(map(str, addresses)))})")
         else:
             yield error("Proxies", f"{name} has no address, so its requests are refused.", f"Start the UI. {fix}")
     if any(network.prefixlen == 0 for network in proxies.networks):
         yield warning("Proxies", "Whoever reaches PORT can act as any user.", fix)
-    elif believed:
-        yield ok("Proxies", f"Identity headers are believed only from {', '.join(believed)}.")
+    elif trusted:
+        yield ok("Proxies", f"Identity headers are trusted only from {', '.join(trusted)}.")
     elif not proxies.names:
-        yield warning("Proxies", "Identity headers are believed from nobody.", fix)
+        yield warning("Proxies", "Identity headers are trusted from nobody.", fix)
 
 
-async def _keycloak(settings: Settings, http: httpx.AsyncClient, owner: Owner) -> AsyncIterator[Finding]:
+async def _keycloak(settings: Settings, http: httpx.AsyncClient, owner: Owner) -> AsyncIterator[CheckResult]:
     tokens = owner_tokens(settings, http, settings.dynamic_agents_oauth2_audience, settings.dynamic_agents_oauth2_scope)
     if tokens is None:
         yield unused("Keycloak", "DYNAMIC_AGENTS_OAUTH2_TOKEN_URL is not set, so agents get no owner's token.")
@@ -185,7 +181,7 @@ async def _keycloak(settings: Settings, http: httpx.AsyncClient, owner: Owner) -
             yield ok("Keycloak", "It gave a token that acts as the user.")
 
 
-async def _dynamic_agents(settings: Settings, http: httpx.AsyncClient) -> AsyncIterator[Finding]:
+async def _dynamic_agents(settings: Settings, http: httpx.AsyncClient) -> AsyncIterator[CheckResult]:
     subject, fix = "Demo agent" if settings.demo_agent else "Dynamic Agents", "Start it, or correct DYNAMIC_AGENTS_URL."
     if not (url := settings.dynamic_agents_url):
         if settings.agents_file:
@@ -204,8 +200,8 @@ async def _dynamic_agents(settings: Settings, http: httpx.AsyncClient) -> AsyncI
         yield ok(subject, f"{origin(url)} answers.")
 
 
-async def _named_agents(settings: Settings, http: httpx.AsyncClient, owner: Owner) -> AsyncIterator[Finding]:
-    async def probe(name: str, agent: NamedAgent) -> Finding:
+async def _named_agents(settings: Settings, http: httpx.AsyncClient, owner: Owner) -> AsyncIterator[CheckResult]:
+    async def probe(name: str, agent: NamedAgent) -> CheckResult:
         subject = f"Agent {name}"
         if agent.entry.owner_token and not owner.subject:
             return warning(subject, "It was not tried, as it needs a user's token.", "Pass --subject.")
@@ -214,20 +210,20 @@ async def _named_agents(settings: Settings, http: httpx.AsyncClient, owner: Owne
         return ok(subject, found.detail) if found.usable else error(subject, found.detail, fix)
 
     named = build_agents(settings, http, read_environment()).named
-    for finding in await asyncio.gather(*(probe(name, agent) for name, agent in named.items())):
-        yield finding
+    for result in await asyncio.gather(*(probe(name, agent) for name, agent in named.items())):
+        yield result
 
 
-async def _providers(settings: Settings) -> AsyncIterator[Finding]:
+async def _providers(settings: Settings) -> AsyncIterator[CheckResult]:
     yield ok("Webhooks", f"Providers enabled: {len(enabled_providers(settings))}.")
 
 
-async def _destinations(settings: Settings) -> AsyncIterator[Finding]:
+async def _destinations(settings: Settings) -> AsyncIterator[CheckResult]:
     if Destinations.of(settings).exist:
         yield ok("Notifications", "The settings are valid. Nothing was sent.")
 
 
-async def _service_bus(settings: Settings) -> AsyncIterator[Finding]:
+async def _service_bus(settings: Settings) -> AsyncIterator[CheckResult]:
     if settings.service_bus_enabled:
         from app.triggers.events.service_bus import Subscriber
 
@@ -235,7 +231,7 @@ async def _service_bus(settings: Settings) -> AsyncIterator[Finding]:
         yield ok("Service Bus", "The settings are valid. No connection was tried.")
 
 
-async def _tracing(settings: Settings) -> AsyncIterator[Finding]:
+async def _tracing(settings: Settings) -> AsyncIterator[CheckResult]:
     if settings.otel_exporter_otlp_endpoint:
         import_module("app.runs.tracing.otel")
         yield ok("Tracing", "Its extra is installed. Nothing was sent.")

@@ -42,7 +42,7 @@ class _Line:
         return self.space_before + self.size * LEADING
 
 
-class Typesetter:
+class PdfRenderer:
     """For one thread at a time, since ReportLab keeps state in the font."""
 
     def __init__(self, font_file: Path | None) -> None:

@@ -15,7 +15,7 @@ from app.ops.reports.outline import outline
 from app.runs.models import Run
 
 if TYPE_CHECKING:
-    from app.ops.reports.pdf import Typesetter
+    from app.ops.reports.pdf import PdfRenderer
 
 log = structlog.get_logger()
 
@@ -30,12 +30,12 @@ class Reporter:
             "reports", "Reports of runs.", format=get_args(ReportFormat), outcome=["rendered", "failed"]
         )
         self._thread = ThreadPoolExecutor(1, "reports")
-        self._places = asyncio.Semaphore(MOST_WAITING)
+        self._permits = asyncio.Semaphore(MOST_WAITING)
 
     async def render(self, run: Run, form: ReportFormat) -> bytes:
-        if self._places.locked():
+        if self._permits.locked():
             raise OverCapacity("Too many reports are being rendered. Try again shortly.")
-        async with self._places:
+        async with self._permits:
             try:
                 report = await asyncio.wrap_future(self._thread.submit(self._render, run, form))
             except Exception as error:
@@ -46,10 +46,10 @@ class Reporter:
         return report
 
     def _render(self, run: Run, form: ReportFormat) -> bytes:
-        return self._typesetter.render(outline(run)) if form == "pdf" else render_markdown(outline(run))
+        return self._pdf_renderer.render(outline(run)) if form == "pdf" else render_markdown(outline(run))
 
     @cached_property
-    def _typesetter(self) -> "Typesetter":
-        from app.ops.reports.pdf import Typesetter  # most processes never need ReportLab
+    def _pdf_renderer(self) -> "PdfRenderer":
+        from app.ops.reports.pdf import PdfRenderer  # most processes never need ReportLab
 
-        return Typesetter(self._font_file)
+        return PdfRenderer(self._font_file)

@@ -22,11 +22,8 @@ class Template(BaseModel):
     def origin(self) -> Origin:
         return Origin(template=self.id, version=self.version)
 
-    def cast(self, agents: Mapping[str, str], default: str | None) -> PlaybookDefinition:
-        """The definition with the owner's agents in its roles. Only those in `agents` are fixed on their steps.
-
-        The others take the playbook's agent, `default`, or else the task's, whenever that is chosen.
-        """
+    def with_agents(self, agents: Mapping[str, str], default: str | None) -> PlaybookDefinition:
+        """A role that `agents` leaves out takes the playbook's agent, `default`, or else the task's."""
         if unknown := agents.keys() - self.roles.keys():
             raise BadRequest(f"agents: the template has no role {min(unknown)!r}, only {', '.join(self.roles)}.")
         steps = [

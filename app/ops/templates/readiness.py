@@ -22,19 +22,18 @@ class TemplateStatus(BaseModel):
     reasons: list[str]
 
 
-def judge(template: Template, probes: Mapping[str, Probe], *, dispatching: bool) -> TemplateStatus:
+def status_of(template: Template, probes: Mapping[str, Probe], *, dispatching: bool) -> TemplateStatus:
     """`probes` is by role."""
-    obstacles = [] if dispatching else ["AUTOMATION_RUNTIME_MODE keeps this owner's runs from being dispatched."]
-    wants = []
+    blockers = [] if dispatching else ["AUTOMATION_RUNTIME_MODE keeps this owner's runs from being dispatched."]
+    missing = []
     for role, tools in template.roles.items():
         probe = probes[role]
         if probe.usable is None:
-            obstacles.append(f"The agent for {role} could not be checked. {probe.detail}")
+            blockers.append(f"The agent for {role} could not be checked. {probe.detail}")
         elif not probe.usable:
-            wants.append(f"The role {role} needs an agent with {tools}. {probe.detail}")
-    return TemplateStatus(
-        readiness="blocked" if obstacles else "needs_setup" if wants else "ready", reasons=[*obstacles, *wants]
-    )
+            missing.append(f"The role {role} needs an agent with {tools}. {probe.detail}")
+    readiness: Readiness = "blocked" if blockers else "needs_setup" if missing else "ready"
+    return TemplateStatus(readiness=readiness, reasons=[*blockers, *missing])
 
 
 @dataclass(frozen=True)
@@ -52,13 +51,13 @@ class Templates:
         raise NotFound("There is no such template.")
 
     async def statuses(self, caller: Caller, workspace: str, agent_id: str | None = None) -> dict[str, TemplateStatus]:
-        """By template id. Each role is played by `agent_id`, or else by the agent that has the role's own id."""
-        cast = {role: agent_id or role for template in self.by_id.values() for role in template.roles}
-        agents = list(set(cast.values()))
-        answers = await asyncio.gather(*(self._probe(agent, caller) for agent in agents))
-        probes = {role: answers[agents.index(agent)] for role, agent in cast.items()}
+        """By template id. Each role gets `agent_id`, or else the agent that has the role's own id."""
+        agent_of = {role: agent_id or role for template in self.by_id.values() for role in template.roles}
+        agents = list(set(agent_of.values()))
+        probed = await asyncio.gather(*(self._probe(agent, caller) for agent in agents))
+        probes = {role: probed[agents.index(agent)] for role, agent in agent_of.items()}
         dispatching = self.rollout.dispatches(workspace)
-        return {each.id: judge(each, probes, dispatching=dispatching) for each in self.by_id.values()}
+        return {each.id: status_of(each, probes, dispatching=dispatching) for each in self.by_id.values()}
 
     async def _probe(self, agent_id: str, caller: Caller) -> Probe:
         if self.rollout.shadow:

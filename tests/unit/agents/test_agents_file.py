@@ -7,7 +7,7 @@ import pytest
 
 from app.agents.named.file import read_agents_file
 from app.agents.wiring import build_agents
-from app.dev.model import Model
+from app.dev.model import ModelEndpoint
 from app.kit.errors import CannotStart
 from app.kit.settings import load_settings
 from tests.support.paths import ROOT
@@ -65,7 +65,7 @@ def test_a_bad_file_stops_the_start_with_one_line_and_no_secret(file, http, text
 
 @pytest.mark.parametrize("url", ["http://127.0.0.1:11434", "http://127.0.0.1:11434/v1/"])
 def test_dev_names_its_model_in_a_file_that_holds_no_key(tmp_path, url):
-    file = Path(Model(url, "small").settings(tmp_path, {"MODEL_API_KEY": "s3cret"})["AGENTS_FILE"])
+    file = Path(ModelEndpoint(url, "small").settings(tmp_path, {"MODEL_API_KEY": "s3cret"})["AGENTS_FILE"])
     entry = read_agents_file(file)["model"]
     assert (entry.url, entry.model, entry.key_env) == ("http://127.0.0.1:11434/v1", "small", "MODEL_API_KEY")
     assert "s3cret" not in file.read_text()
@@ -73,7 +73,7 @@ def test_dev_names_its_model_in_a_file_that_holds_no_key(tmp_path, url):
 
 def test_dev_refuses_a_model_url_that_is_not_one(tmp_path):
     with pytest.raises(CannotStart, match="--model-url: must be an http"):
-        Model("localhost:11434", None).settings(tmp_path, {})
+        ModelEndpoint("localhost:11434", None).settings(tmp_path, {})
 
 
 def test_a_key_may_replace_one_that_was_merged_in(file):

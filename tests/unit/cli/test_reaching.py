@@ -10,7 +10,7 @@ from fastapi.responses import RedirectResponse, StreamingResponse
 
 from app.cli.failure import Failure
 from app.cli.server import Server, find_server
-from app.dev.credential import LocalCredential, lasting_token, write_credential
+from app.dev.credential import LocalCredential, persistent_token, write_credential
 from app.kit.ports import free_port
 from tests.support.serving import serve
 from tests.support.terminal import Terminal
@@ -23,7 +23,7 @@ def dev(tmp_path, monkeypatch):
     """What a running `dev` leaves in its folder: the token, and the lock that it holds."""
     monkeypatch.setenv("AUTONOMOUS_HOME", str(tmp_path))
     monkeypatch.delenv("AUTONOMOUS_TOKEN", raising=False)
-    write_credential(tmp_path, LocalCredential(DEV_URL, token := lasting_token(tmp_path)))
+    write_credential(tmp_path, LocalCredential(DEV_URL, token := persistent_token(tmp_path)))
     with (tmp_path / "lock").open("a") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         yield token, lock

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from app.cron.cron_timetable import cron_timetable
-from app.cron.dialects import Standard, standardize
+from app.cron.dialects import StandardCron, standardize
 from app.cron.expression import parse
 from app.cron.timetable import InvalidSchedule
 from tests.support.crons import ZONES, crons
@@ -59,6 +59,7 @@ def test_another_schedulers_form_is_stored_as_unix_or_quartz(written, standard):
         ("H(0-60) * * * *", "minute: '60' is not in 0-59"),
         ("H/0 * * * *", "minute: 'H/0' needs a step from 1 to 60"),
         ("0 H(9-11)/4 * * *", "needs a step from 1 to 3"),
+        ("0 9 * * MON-FRI *", "write `0 9 * * MON-FRI`, or `cron(0 9 * * MON-FRI *)`"),
         ("cron(0 9 * * *)", "needs 6 fields"),
         ("rate(5 minutes)", "use an interval trigger"),
         ("@every 1h", "use an interval trigger"),
@@ -82,13 +83,13 @@ def test_two_zones_must_agree():
 @seeded
 @given(crons())
 def test_unix_and_quartz_are_stored_as_they_were_written(cron):
-    assert standardize(f" {cron.text}\t", "UTC", "task") == Standard(f" {cron.text}\t", None, by_task=False)
+    assert standardize(f" {cron.text}\t", "UTC", "task") == StandardCron(f" {cron.text}\t", None, by_task=False)
 
 
 @seeded
 @given(crons(), st.sampled_from(ZONES), st.sampled_from(["CRON_TZ={} ", "tz={}\n", 'CRON_TZ="{}"  ']))
 def test_a_zone_in_front_becomes_the_timezone(cron, zone, prefix):
-    assert standardize(prefix.format(zone.lower()) + cron.text, "UTC", "task") == Standard(cron.text, zone, False)
+    assert standardize(prefix.format(zone.lower()) + cron.text, "UTC", "task") == StandardCron(cron.text, zone, False)
 
 
 @seeded

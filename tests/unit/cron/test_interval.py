@@ -16,7 +16,7 @@ def test_the_first_occurrence_is_one_period_after_the_anchor():
     timetable = IntervalTimetable(HOUR, CREATED + timedelta(milliseconds=750))
     assert first(2, timetable, CREATED - DAY) == [CREATED + HOUR, CREATED + 2 * HOUR]
     assert not timetable.covers(CREATED)
-    assert timetable.shortest_gap() == HOUR
+    assert timetable.shortest_gap == HOUR
 
 
 @settings(derandomize=True, deadline=None)

@@ -122,7 +122,7 @@ def test_ten_years_of_seconds_are_counted():
 )
 @pytest.mark.parametrize("zone", ["America/New_York", "Australia/Lord_Howe"])
 def test_the_shortest_gap_is_the_real_one_clock_changes_aside(expression, zone, gap):
-    assert cron_timetable(expression, zone).shortest_gap() == gap
+    assert cron_timetable(expression, zone).shortest_gap == gap
 
 
 @settings(derandomize=True, deadline=None, max_examples=60)
@@ -133,4 +133,4 @@ def test_the_shortest_gap_is_the_least_of_all_gaps(cron):
     days = [n for n in range(60 * 365) if cron.picks((utc("2070-01-01") + n * DAY).date())]
     gaps = [later - earlier for earlier, later in pairwise(times)]
     gaps += [(later - earlier) * 86_400 + times[0] - times[-1] for earlier, later in pairwise(days)]
-    assert cron.timetable("UTC").shortest_gap() == timedelta(seconds=min(gaps))
+    assert cron.timetable("UTC").shortest_gap == timedelta(seconds=min(gaps))

@@ -14,7 +14,7 @@ from app.kit.errors import OverCapacity, Unavailable
 from app.kit.metrics import Metrics
 from app.ops.reports.markdown import render_markdown
 from app.ops.reports.outline import Fact, Heading, Passage
-from app.ops.reports.pdf import CUT_SHORT, LACKING, MOST_PAGES, Typesetter
+from app.ops.reports.pdf import CUT_SHORT, LACKING, MOST_PAGES, PdfRenderer
 from app.ops.reports.reporter import MOST_WAITING, Reporter
 from app.runs.drafts import manual_run
 
@@ -23,8 +23,8 @@ RUN = manual_run(Task(id="t", name="Triage", prompt="Go.", trigger={"type": "man
 
 
 @pytest.fixture(scope="module")
-def typesetter():
-    return Typesetter(None)
+def pdf_renderer():
+    return PdfRenderer(None)
 
 
 def pages(pdf):
@@ -47,35 +47,35 @@ def test_control_characters_are_shown_and_not_obeyed():
     assert b"1[U+200F]-2" in render_markdown([Passage("Result", "1\u200f-2")])
 
 
-def test_the_pdf_draws_markup_and_european_scripts_as_they_are(typesetter):
+def test_the_pdf_draws_markup_and_european_scripts_as_they_are(pdf_renderer):
     text = "<b>Zażółć</b> &amp; Привет Ελλάδα Việt ) Tj \\"
-    [page] = pages(typesetter.render([Passage("Result", text)]))
+    [page] = pages(pdf_renderer.render([Passage("Result", text)]))
     assert text in page.extract_text()
     assert LACKING not in page.extract_text()
 
 
-def test_the_pdf_names_the_characters_that_it_cannot_draw(typesetter):
-    [page] = pages(typesetter.render([Passage("Result", "中 م 🚀")]))
+def test_the_pdf_names_the_characters_that_it_cannot_draw(pdf_renderer):
+    [page] = pages(pdf_renderer.render([Passage("Result", "中 م 🚀")]))
     assert "[U+4E2D] [U+0645] [U+1F680]" in page.extract_text()
     assert LACKING in page.extract_text()
 
 
 @settings(derandomize=True, deadline=None, max_examples=25)
 @given(st.text(st.characters(), max_size=200))
-def test_any_text_can_be_rendered(typesetter, text):
+def test_any_text_can_be_rendered(pdf_renderer, text):
     blocks = [Heading(1, "Title", text), Fact("Fact", text), Passage("Passage", text + "\ud800")]
-    assert pages(typesetter.render(blocks))
+    assert pages(pdf_renderer.render(blocks))
     assert render_markdown(blocks).startswith(b"# Title")
 
 
-def test_wrapping_loses_nothing(typesetter):
+def test_wrapping_loses_nothing(pdf_renderer):
     text = "word " * 100 + "x" * 500
-    [page] = pages(typesetter.render([Passage("Result", text)]))
+    [page] = pages(pdf_renderer.render([Passage("Result", text)]))
     assert "".join(text.split()) in "".join(page.extract_text().split())
 
 
-def test_a_long_pdf_stops_at_the_limit_and_says_so(typesetter):
-    rendered = pages(typesetter.render([Passage("Result", "line\n" * 200_000)]))
+def test_a_long_pdf_stops_at_the_limit_and_says_so(pdf_renderer):
+    rendered = pages(pdf_renderer.render([Passage("Result", "line\n" * 200_000)]))
     assert len(rendered) == MOST_PAGES
     assert CUT_SHORT in rendered[-1].extract_text()
 

@@ -2,7 +2,7 @@ import pytest
 
 from app.agents.interface import Probe
 from app.ops.templates.catalog import load_templates
-from app.ops.templates.readiness import judge
+from app.ops.templates.readiness import status_of
 
 TEMPLATES = load_templates()
 
@@ -26,6 +26,6 @@ def test_a_template_describes_its_roles_and_uses_its_inputs(template):
     ],
 )
 def test_what_only_an_operator_can_mend_blocks(usable, dispatching, readiness, reason):
-    verdict = judge(TEMPLATES["orchestrator"], {"orchestrator": Probe(usable, "")}, dispatching=dispatching)
-    assert verdict.readiness == readiness
-    assert reason in verdict.reasons[-1]
+    status = status_of(TEMPLATES["orchestrator"], {"orchestrator": Probe(usable, "")}, dispatching=dispatching)
+    assert status.readiness == readiness
+    assert reason in status.reasons[-1]
