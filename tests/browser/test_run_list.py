@@ -37,7 +37,8 @@ async def test_runs_are_found_by_task_by_local_date_and_by_id(page, owner):
 
 
 async def test_a_row_shows_plain_text_a_fast_runs_milliseconds_and_that_it_is_a_follow_up(page, owner):
-    task, table = await owner.create(), "# Checks\n\n| Disk | State |\n|--|:-:|\n| `sda` | **Full** |"
+    task = await owner.create()
+    table = "# [Checks](https://example.com)\n\n| Disk | State |\n|--|:-:|\n| `sda` | **Full** |"
     await store_old_run(task, NOON, response_preview=table, finished_at=NOON + timedelta(milliseconds=40))
     await owner.post(f"/runs/{(await task.run())['run_id']}/follow-up", {"user_text": "And yesterday?"})
     await page.goto("runs")

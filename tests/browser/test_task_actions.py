@@ -135,6 +135,18 @@ async def test_nothing_is_done_to_a_task_that_was_changed_elsewhere(page, owner,
     assert (now["prompt"], now["enabled"], now["paused"], await task.runs()) == (edited["prompt"], True, None, [])
 
 
+async def test_a_delivery_is_not_replayed_under_a_prompt_that_was_never_shown(page, owner, refusals):
+    refusals.add(412)
+    task = await owner.create(GITHUB)
+    await owner.finished(await task.accept())
+    await open_task(page, task, "deliveries")
+    await press(page, "Inspect")
+    await task.edit(prompt="Delete all stale branches.")
+    await press(page, "Replay")
+    await expect(page.get_by_role("alert")).to_contain_text("changed")
+    assert len(await task.runs()) == 1
+
+
 async def test_resume_does_not_end_a_pause_that_was_never_shown(page, owner, refusals):
     refusals.add(412)
     task = await owner.create()

@@ -96,7 +96,7 @@ async def test_a_task_that_failures_paused_says_when_it_is_next_tried(page, owne
     await task.run()
     for address in ("./", f"tasks/{task.id}"):
         await page.goto(address)
-        await shows(page, re.compile(r"A trial run is due in \dm"))
+        await shows(page, re.compile(r"Next trial: in \dm"))
     due = await page.locator(".notice time").first.get_attribute("datetime")
     assert due == (await task.read())["paused"]["next_trial_at"]
 

@@ -109,6 +109,7 @@ async def test_a_webhook_is_set_up_tested_and_replayed(page, owner):
     await press(page, "Deliveries", "link")
     await shows(page, "Payload field action is 'closed'")
     await task.edit(trigger=GITHUB | {"filter": None})
+    await shows(page, "any delivery can start a run")  # until then, Replay would be refused as stale
     await press(page, "Inspect")
     await press(page, "Replay")
     await shows(page, re.compile("^Success$"))

@@ -109,7 +109,7 @@ function warnings({ id, task, conditions, problem }) {
     paused && [describePause(task), " Deliveries are held, and scheduled runs are skipped."],
     task.schedule_paused && "An operator has paused the schedule in Temporal.",
     has("full") && "As many runs are waiting as a task may have, so more are refused.",
-    has("needs_replay") && ["Some ", link(refused, "deliveries found no room"), ", and run only if you replay them."],
+    has("needs_replay") && ["Some ", link(refused, "deliveries found no room"), ", and have no run. Replay them."],
     has("needs_secret") && ["Deliveries are refused until you ", link(path`/tasks/${id}/setup`, "add the secret"), "."],
     checkFailed && [detail, " (Checked ", when(check.ack_at), ".)"],
     (has("needs_review") || has("waiting_approval")) && ["A run waits for you in the ", link("/inbox", "inbox"), "."],

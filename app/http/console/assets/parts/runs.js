@@ -9,8 +9,9 @@ import { badge, empty } from "./widgets.js";
 
 const MIN_SEARCH_LENGTH = 4;
 const PREVIEW_CHARACTERS = 500;
-// Rules and the lines under tables' headings; the marks of headings, lists and quotes; emphasis and code.
-const MARKDOWN_MARKS = /^[ |:-]+$|^(#+|-|>) |[*`]/gm;
+const MARKDOWN_LINK = /!?\[([^\]]*)\]\([^)]*\)/g;
+// A rule or a table's header line; the mark of a heading, item or quote; a table's outer bars; emphasis and code.
+const MARKDOWN_MARKS = /^[ |:-]+$|^(#+|-|>) |^\||\|$|[*`]/gm;
 
 export const isFinished = (run) => !["pending", "running"].includes(run.status);
 export const runLink = (id) => id && link(path`/runs/${id}`, id.slice(0, 8));
@@ -22,7 +23,8 @@ export function timeTaken({ state, finished_at: finished, running_seconds: secon
   return finished ? duration(seconds) : `${duration(seconds)} so far`;
 }
 
-const plainText = (markdown) => markdown.replace(MARKDOWN_MARKS, "").replace(/^\||\|$/gm, "").replaceAll("|", " · ");
+const plainText = (markdown) =>
+  markdown.replace(MARKDOWN_LINK, "$1").replace(MARKDOWN_MARKS, "").replaceAll("|", " · ");
 
 /** The run's error, answer or question, as one line. */
 function subtitle({ error, response_preview: preview, follow_up_text: question }) {

@@ -36,7 +36,7 @@ export function describeTrigger({ trigger, schedule_description: schedule }) {
 export function describePause({ paused }) {
   if (!paused?.next_trial_at) return paused?.reason;
   const isDue = new Date(paused.next_trial_at) <= Date.now();
-  return [paused.reason, " A trial run is due ", isDue ? "now" : when(paused.next_trial_at), "."];
+  return [paused.reason, " Next trial: ", isDue ? "now" : when(paused.next_trial_at), "."];
 }
 
 export function describeSchedule(task) {
