@@ -35,7 +35,7 @@ class Replayer:
         if stored.raw is None:
             gone = "has expired" if stored.summary.outcome in ("accepted", "duplicate") else "was never kept"
             raise Conflict(f"The delivery's body {gone}, so only its sender can send it again.")
-        submission = Submission(stored.raw, run_id=run_id or str(uuid.uuid4()))
+        submission = Submission(stored.raw, stored.claim, run_id=run_id or str(uuid.uuid4()), repeated=bool(run_id))
         run = await self.pipeline.draft(
             for_stored_delivery(task), submission, requested_by=caller.email, replay_of=delivery_id
         )
@@ -43,7 +43,7 @@ class Replayer:
             return run
         ids = {"task_id": task.id, "delivery_id": delivery_id, "run_id": run.run_id}
         async with self.audit.recording(caller, "replay_delivery", [task.owner_id], run.run_id, **ids) as entry:
-            outcome = await self.pipeline.admit(run, stored.claim)
+            outcome = await self.pipeline.admit(run, submission)
             entry.confirmed = outcome.kind == "accepted"
         return outcome
 

@@ -10,6 +10,7 @@ from app.kit.bodies import too_large
 from app.kit.errors import BadRequest
 
 GZIP_OR_ZLIB = zlib.MAX_WBITS | 32  # told apart by their headers
+MOST_GZIP_MEMBERS = 100  # each costs a copy of the rest of the body
 
 
 async def read_body(request: Request, limit: int) -> bytes:
@@ -40,10 +41,14 @@ def decompressed(body: bytes, headers: Mapping[str, str], limit: int) -> bytes:
         return body
     if compressions not in (["gzip"], ["x-gzip"], ["deflate"]):
         raise BadRequest("Content-Encoding must be gzip or deflate, or absent.")
-    unpacker = zlib.decompressobj(GZIP_OR_ZLIB)
+    plain = b""
     with suppress(zlib.error):
-        if len(plain := unpacker.decompress(body, limit + 1)) > limit:
-            raise too_large(limit)
-        if unpacker.eof and not unpacker.unused_data:
-            return plain
+        for _ in range(MOST_GZIP_MEMBERS):
+            unpacker = zlib.decompressobj(GZIP_OR_ZLIB)
+            if len(plain := plain + unpacker.decompress(body, limit + 1 - len(plain))) > limit:
+                raise too_large(limit)
+            if not unpacker.eof:
+                break
+            if not (body := unpacker.unused_data):
+                return plain
     raise BadRequest(f"The body is not one whole {compressions[0]} stream, as Content-Encoding says.")

@@ -88,4 +88,4 @@ def _submission(entry: Document) -> Submission:
             body=event["body"], content_type=event["content_type"], source=event["source"], event=event["type"]
         )
         return Submission(raw, Claim(entry["_id"], entry["task_id"], {"dedup_strategy": "event"}))
-    return Submission(RawDelivery(**entry["delivery"]), Claim(**entry["claim"]), run_id=entry["run_id"])
+    return Submission(RawDelivery(**entry["delivery"]), Claim(**entry["claim"]), run_id=entry["run_id"], repeated=True)

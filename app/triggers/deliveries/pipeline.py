@@ -25,13 +25,14 @@ from app.triggers.rules.trigger_rules import CONCURRENCY_KEY, Mismatch, TriggerR
 
 @dataclass(frozen=True)
 class Submission:
-    """A verified delivery, whichever way it came. It names its run, so it is safe to submit again."""
+    """A verified delivery, whichever way it came."""
 
     raw: RawDelivery
     claim: Claim | None = None
     request: Delivery | None = None  # for a filter to read the headers that `raw` does not keep
     default_rate: RateLimit | None = None
     run_id: str = field(default_factory=lambda: str(uuid.uuid4()))
+    repeated: bool = False  # it may have been submitted before, so a run with its id is no duplicate
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ class DeliveryPipeline:
         if isinstance(run, DeliveryOutcome):
             return run
         rate = task.trigger.rate_limit or submission.default_rate
-        return await self.admit(run, submission.claim, rate, blocked=blocked)
+        return await self.admit(run, submission, rate, blocked=blocked)
 
     async def draft(
         self, task: Task, submission: Submission, *, debounce: bool = False, **fields: Any
@@ -88,13 +89,13 @@ class DeliveryPipeline:
         return run
 
     async def admit(
-        self, run: Run, claim: Claim | None, rate: RateLimit | None = None, *, blocked: bool = False
+        self, run: Run, submission: Submission, rate: RateLimit | None = None, *, blocked: bool = False
     ) -> DeliveryOutcome:
         try:
-            admitted = await self._admit(run, claim, rate, blocked)
+            admitted = await self._admit(run, submission.claim, rate, blocked)
         except OverCapacity as refusal:
             return DeliveryOutcome.refused(refusal)
-        if admitted.duplicate and admitted.run_id != run.run_id:  # an equal id is an earlier try of this submission
+        if admitted.duplicate and not (submission.repeated and admitted.run_id == submission.run_id):
             return DeliveryOutcome("duplicate", admitted.run_id, "A delivery with the same key already has a run.")
         return DeliveryOutcome("accepted", admitted.run_id)
 

@@ -1,7 +1,7 @@
 """A webhook request is verified, submitted to the pipeline, and answered in its sender's dialect."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from fastapi import Response
@@ -66,7 +66,8 @@ class Receiver:
         claim = key.claim(task.id, delivery.payload.body) if key else None
         submission = Submission(endpoint.to_keep(delivery), claim, delivery, dialect.default_rate)
         submit = self.backlog.submit if dialect.uses_backlog else self.pipeline.submit
-        return dialect.answer(task.id, await buffered.retry(partial(submit, task, submission)), delivery, key)
+        outcome = await buffered.retry(lambda: submit(task, replace(submission, repeated=buffered.stalled)))
+        return dialect.answer(task.id, outcome, delivery, key)
 
     async def _endpoint(self, buffered: BufferedDelivery, verified: _Verified | None) -> Endpoint:
         """With its secret decrypted. Each try reads the task again, since an edit may be what mends it."""

@@ -131,6 +131,15 @@ def test_a_compressed_body_is_read_whole_and_within_the_limit_or_not_at_all(body
             decompressed(broken, GZIP, 200)
 
 
+def test_a_gzip_of_several_members_is_one_body_with_one_limit():
+    packed = gzip.compress(b"one ") + gzip.compress(b"two")
+    assert decompressed(packed, GZIP, 7) == b"one two"
+    with pytest.raises(TooLarge):
+        decompressed(packed, GZIP, 6)
+    with pytest.raises(BadRequest):
+        decompressed(gzip.compress(b"") * 10_000, GZIP, 7)
+
+
 def test_another_compression_is_refused_and_a_misplaced_charset_is_not():
     assert decompressed(b"{}", {"content-encoding": "UTF-8"}, LIMIT) == b"{}"
     for coding in ("br", "gzip, gzip"):
