@@ -51,8 +51,9 @@ services:
   worker:
     <<: *service
     command: [worker]
-    environment: {<<: *settings, HOST: 0.0.0.0, METRICS_PORT: "8002", WORKER_DRAIN_SECONDS: "600"}
-    stop_grace_period: 630s
+    environment: {<<: *settings, HOST: 0.0.0.0, METRICS_PORT: "8002", WORKER_DRAIN_SECONDS: "3600"}
+    # It exits at once, unless it has attempts to finish.
+    stop_grace_period: 3630s
 
   demo-agent:
     <<: *image

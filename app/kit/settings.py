@@ -149,7 +149,7 @@ class Settings(BaseSettings):
     step_scopes: Names = []
     report_font_file: FilePath | None = None
     lease_seconds: float = Field(12, ge=2, le=3600)
-    worker_drain_seconds: float = Field(600, ge=0, le=86400)
+    worker_drain_seconds: float = Field(3600, ge=0, le=366 * 86400)
 
     agents_file: Path | None = None
     demo_agent: bool = False

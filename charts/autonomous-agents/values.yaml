@@ -28,7 +28,8 @@ config:
   # Empty: http://<release>-dynamic-agents:8001
   DYNAMIC_AGENTS_URL: ""
   # How long a stopping worker lets its runs finish. Its pod's grace period is 30 s longer.
-  WORKER_DRAIN_SECONDS: "600"
+  # Empty: ATTEMPT_TIMEOUT_SECONDS, or 3600.
+  WORKER_DRAIN_SECONDS: ""
 
 # A2A agents and models by name, as under `agents` in AGENTS_FILE: see docs/agents.md. A key goes in a Secret, and
 # key_env names its variable. For example:

@@ -60,7 +60,7 @@ tests:
         eval_time: 6m
         exp_alerts:
           - exp_labels: {severity: critical}
-            exp_annotations: {summary: "A run's turn came 31s ago, and it has not started."}
+            exp_annotations: {summary: "A run has been due for 31s, and has not started."}
       - alertname: AutonomousSchedulerLate
         eval_time: 6m
         exp_alerts:

@@ -1,5 +1,6 @@
 """What the Helm chart renders. Needs `helm` on PATH."""
 
+import asyncio
 import re
 import shutil
 import subprocess
@@ -8,12 +9,14 @@ from pathlib import Path
 import kubernetes_validate
 import pytest
 import yaml
+from fastapi import FastAPI, Response
 
 from app.agents.named.file import read_agents_file
 from app.kit.errors import CannotStart
 from app.kit.identity.eligibility import Eligibility
 from app.kit.settings import Settings, load_settings
 from tests.support.paths import ROOT
+from tests.support.serving import serve
 
 CHART = ROOT / "charts" / "autonomous-agents"
 FULLNAME = "caipe-autonomous-agents"
@@ -173,7 +176,8 @@ def test_containers_are_unprivileged(default, role):
 
 
 def test_grace_period_outlasts_the_drain(default, tuned):
-    for release, drain, grace in [(default, "600", 630), (tuned, "1800.5", 1831)]:
+    longer_attempts = Release({"config": {"ATTEMPT_TIMEOUT_SECONDS": 7200}})
+    for release, drain, grace in [(default, "3600", 3630), (longer_attempts, "7200", 7230), (tuned, "1800.5", 1831)]:
         assert release.env("worker")["WORKER_DRAIN_SECONDS"] == drain
         assert release.pod("worker")["spec"]["terminationGracePeriodSeconds"] == grace
 
@@ -331,18 +335,83 @@ def test_the_manuals_release_stands_beside_caipes_and_finds_its_services():
     ]
 
 
-def test_chart_works_as_a_subchart_with_global_values(tmp_path):
+def test_a_worker_has_time_for_the_longest_attempt(default):
+    assert float(default.env("worker")["WORKER_DRAIN_SECONDS"]) >= default.settings().attempt_timeout_seconds
+
+
+@pytest.fixture
+def umbrella(tmp_path):
     shutil.copytree(CHART, tmp_path / "charts" / CHART.name)
     dependency = {"name": CHART.name, "version": "*", "tags": [CHART.name]}
-    umbrella = {"apiVersion": "v2", "name": "platform", "version": "1.0.0", "dependencies": [dependency]}
-    (tmp_path / "Chart.yaml").write_text(yaml.safe_dump(umbrella))
+    chart = {"apiVersion": "v2", "name": "platform", "version": "1.0.0", "dependencies": [dependency]}
+    (tmp_path / "Chart.yaml").write_text(yaml.safe_dump(chart))
+    return tmp_path
+
+
+def test_chart_works_as_a_subchart_with_global_values(umbrella):
     shared = {"image": {"tag": "1.2.3"}, "vpa": {"enabled": True, "updateMode": "Initial"}, "unknown": 1}
 
-    release = Release({"tags": {CHART.name: True}, "global": shared, CHART.name: CAIPE_VALUES}, chart=tmp_path)
+    release = Release({"tags": {CHART.name: True}, "global": shared, CHART.name: CAIPE_VALUES}, chart=umbrella)
 
     assert release.container("api")["image"].endswith(":1.2.3")
     assert release.one("Deployment", "-api")["spec"]["replicas"] == 1
     assert release.one("VerticalPodAutoscaler", "-worker")["spec"]["updatePolicy"] == {"updateMode": "Initial"}
+
+
+def stand_in_cluster(releases):
+    """As much of Kubernetes' API as Helm's dry run uses. Each release has a Deployment for each chart."""
+    deployments = [
+        {
+            "metadata": {
+                "name": f"{release}-{chart}",
+                "labels": {"app.kubernetes.io/name": chart},
+                "annotations": {"meta.helm.sh/release-name": release},
+            }
+        }
+        for release, charts in releases.items()
+        for chart in charts
+    ]
+    kinds = {
+        "api/v1": ["Service", "ServiceAccount", "ConfigMap"],
+        "apis/apps/v1": ["Deployment"],
+        "apis/policy/v1": ["PodDisruptionBudget"],
+        "apis/networking.k8s.io/v1": ["NetworkPolicy"],
+    }
+    groups = [path.split("/")[1] for path in kinds if path.startswith("apis")]
+    replies = {
+        path: {"resources": [{"name": f"{kind.lower()}s", "kind": kind, "namespaced": True} for kind in each]}
+        for path, each in kinds.items()
+    } | {
+        "version": {"major": "1", "minor": "30", "gitVersion": "v1.30.0"},
+        "api": {"versions": ["v1"]},
+        "apis": {
+            "groups": [{"name": name, "versions": [{"groupVersion": f"{name}/v1", "version": "v1"}]} for name in groups]
+        },
+        "apis/apps/v1/namespaces/default/deployments": {
+            "apiVersion": "apps/v1",
+            "kind": "DeploymentList",
+            "items": deployments,
+        },
+    }
+    cluster = FastAPI()
+    cluster.get("/{path:path}")(lambda path: replies.get(path) or Response(status_code=404))
+    return cluster
+
+
+async def test_an_upgrade_that_would_delete_caipe_is_refused(umbrella, tmp_path_factory):
+    releases = {"caipe": ["autonomous-agents", "caipe-ui"], "own": ["autonomous-agents"]}
+    async with serve(stand_in_cluster(releases)) as url:
+        folder = tmp_path_factory.mktemp("kube")
+        (folder / "config").write_text("")
+        cluster = ["--kubeconfig", folder / "config", "--kube-apiserver", url, "--namespace", "default"]
+
+        async def upgrade(release, chart):
+            options = ["--is-upgrade", "--dry-run=server", "--disable-openapi-validation", *cluster]
+            return await asyncio.to_thread(helm, "template", release, chart, *options, values={})
+
+        assert "caipe-caipe-ui of another chart" in (await upgrade("caipe", CHART)).stderr
+        for allowed in await upgrade("own", CHART), await upgrade("caipe", umbrella):
+            assert allowed.returncode == 0, allowed.stderr
 
 
 @pytest.mark.parametrize(

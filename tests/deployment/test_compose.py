@@ -57,6 +57,12 @@ def test_service_accepts_its_environment_and_knows_every_name(services, role, mo
     assert str(settings.credential_key_file) in services["key"]["entrypoint"][-1]
 
 
+def test_a_worker_has_time_for_the_longest_attempt(services):
+    drain = int(services["worker"]["environment"]["WORKER_DRAIN_SECONDS"])
+    assert drain >= Settings.model_construct().attempt_timeout_seconds
+    assert services["worker"]["stop_grace_period"] == "1h0m30s"
+
+
 def test_temporal_keeps_its_state_in_postgresql(services):
     temporal, postgresql = services["temporal"]["environment"], services["postgresql"]
     assert (temporal["DB"], temporal["POSTGRES_SEEDS"]) == ("postgres12", "postgresql")

@@ -22,7 +22,7 @@ groups:
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: A run's turn came {{ $value | humanizeDuration }} ago, and it has not started.
+          summary: A run has been due for {{ $value | humanizeDuration }}, and has not started.
 
       - alert: AutonomousSchedulerLate
         expr: max(autonomous_scheduler_lag_seconds) > 60

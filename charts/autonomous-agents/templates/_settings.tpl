@@ -9,6 +9,8 @@
     {{- $_ := set $settings $name (toJson $value) -}}
   {{- end -}}
 {{- end -}}
+{{- $drain := coalesce $settings.WORKER_DRAIN_SECONDS $settings.ATTEMPT_TIMEOUT_SECONDS "3600" -}}
+{{- $_ := set $settings "WORKER_DRAIN_SECONDS" $drain -}}
 {{- with $settings.AUTOMATION_RUNTIME_MODE -}}
   {{- /* YAML reads a bare `on` or `off` as a boolean. */ -}}
   {{- $_ := set $settings "AUTOMATION_RUNTIME_MODE" (. | replace "true" "on" | replace "false" "off") -}}
@@ -20,7 +22,6 @@
 AUTH_MODE: proxy
 {{- /* JSON, because an empty list must mean nobody, and a blank would mean the default. */}}
 TRUSTED_PROXIES: {{ (include "autonomous-agents.trustedProxies" . | fromYaml).entries | toJson | quote }}
-WORKER_DRAIN_SECONDS: "600"
 DYNAMIC_AGENTS_URL: http://{{ .Release.Name }}-dynamic-agents:8001
 {{- if .Values.agents }}
 AGENTS_FILE: /etc/autonomous-agents/agents.yaml
