@@ -85,10 +85,10 @@ def test_a_key_may_replace_one_that_was_merged_in(file):
 def test_the_model_library_is_imported_only_for_a_model(file, protocol, imported):
     file.write_text(ENTRY.replace("a2a", protocol))
     program = f"""
-import sys, api, worker, app.cli.main, app.wiring.services, app.dev.dev, app.dev.demo_agent
+import sys, api, worker, app.cli.main, app.dev.dev, app.dev.demo_agent
 from app.agents.wiring import build_agents
 from app.kit.settings import load_settings
 build_agents(load_settings(dict(MONGODB_URI="m", MONGODB_DATABASE="d", AGENTS_FILE={str(file)!r})), None, dict())
-print(sorted(sys.modules.keys() & ["openai", "pydantic_ai"]))
+print(sorted(sys.modules.keys() & ["authlib", "openai", "pydantic_ai"]))
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True, cwd=DOCS.parents[1]).strip() == imported
