@@ -9,15 +9,17 @@ from datetime import datetime, timedelta
 
 from app.kit.clock import now
 from app.kit.concurrency.background import Background
-from app.kit.storage.mongo import Database, through_outages
+from app.kit.storage.mongo import through_outages
 from app.runs.models import Lease, Run, Slot
 from app.runs.storage.leases import LeaseStore
 
+# How often, in a lease's lifetime:
 RENEWALS_PER_LEASE = 4
-CHECKS_PER_LEASE = 12  # by the holder, for a cancellation
-LOOKS_PER_LEASE = 24  # by whoever waits for it
-SILENT_LOOKS = 10
-FRESH_SHARE = 1 / 3  # of a lease's lifetime: less than the silent looks take, so nobody can have taken it over
+CHECKS_PER_LEASE = 12  # its holder checks for a cancellation
+POLLS_PER_LEASE = 24  # a worker that waits for it reads it
+
+SILENT_POLLS = 10  # that must find a lease unrenewed before it is taken over
+FRESH_SHARE = 1 / 3  # of the lifetime. The silent polls take longer, so a lease this fresh is still ours.
 
 
 @dataclass
@@ -34,8 +36,8 @@ class HeldLease:
 
 
 class Leases:
-    def __init__(self, database: Database, lifetime: timedelta, background: Background) -> None:
-        self._store = LeaseStore(database)
+    def __init__(self, store: LeaseStore, lifetime: timedelta, background: Background) -> None:
+        self._store = store
         self._lifetime = lifetime
         self._background = background
         self._held: dict[str, HeldLease] = {}
@@ -68,7 +70,7 @@ class Leases:
         return not held.ended.is_set()
 
     def stop_waiting(self) -> None:
-        """Leaves other workers' leases for a worker that is staying to wait out."""
+        """Stops waiting for other workers' leases. A worker that is staying will do that."""
         self._leaving = True
 
     def end_all(self) -> None:
@@ -103,17 +105,17 @@ class Leases:
     async def _lapse(self, run_id: str, lease: Lease) -> datetime | None:
         """When the lease expired, once its holder has proved dead. None if the holder finishes.
 
-        Expiry is no proof, since MongoDB may have been down. The holder must also stay silent for a while during which
-        we can reach MongoDB ourselves; if we cannot, the error ends the wait and the next one starts counting afresh.
+        Expiry alone is no proof, since MongoDB may have been down. The holder must also stay silent through a number
+        of polls that MongoDB answers promptly. A slow or failed poll starts the count again.
         """
-        seen, silent_looks = lease.expires_at, 0
-        while silent_looks < SILENT_LOOKS or now() < seen:
-            await asyncio.sleep(self._lifetime.total_seconds() / LOOKS_PER_LEASE)
+        seen, silent_polls = lease.expires_at, 0
+        while silent_polls < SILENT_POLLS or now() < seen:
+            await asyncio.sleep(self._lifetime.total_seconds() / POLLS_PER_LEASE)
             asked_at = now()
             current = (await self._store.statuses([run_id])).get(run_id)
             if not (current and current.expires_at and current.token == lease.token) or self._leaving:
                 return None
             stalled = now() - asked_at > self._lifetime / CHECKS_PER_LEASE
-            silent_looks = 0 if stalled or current.expires_at != seen else silent_looks + 1
+            silent_polls = 0 if stalled or current.expires_at != seen else silent_polls + 1
             seen = current.expires_at
         return seen

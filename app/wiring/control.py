@@ -56,4 +56,6 @@ class Control:
             outbox=outputs.outbox,
             background=kit.background,
         )
-        self.budgets = Budgets(kit.database, self.sync, settings.budget_max_runs_per_day_per_owner)
+        self.budgets = Budgets(
+            definitions.tasks, runs.store.counts, self.sync, settings.budget_max_runs_per_day_per_owner
+        )

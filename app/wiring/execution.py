@@ -12,6 +12,7 @@ from app.execution.finalization.finalizer import Finalizer, Hook
 from app.execution.finalization.hooks import DisableOnRevocation, StopWaitingAgent
 from app.execution.heartbeats import Heartbeats
 from app.execution.leases import Leases
+from app.execution.limits.demand import Demand
 from app.execution.limits.fair_share import ConcurrencyLimits
 from app.execution.limits.slots import Slots
 from app.execution.observed_agent import ObservedAgent
@@ -34,14 +35,16 @@ class Execution:
         kit, runs, control = layers.kit, layers.runs, layers.control
         settings, database = kit.settings, kit.database
         limits = ConcurrencyLimits(settings.webhook_max_concurrent_per_owner, settings.webhook_max_concurrent_global)
-        self.slots = Slots(database, limits, kit.background)
-        self.leases = Leases(database, timedelta(seconds=settings.lease_seconds), kit.background)
+        self.slots = Slots(runs.store.leases, Demand(database), limits, kit.background)
+        self.leases = Leases(runs.store.leases, timedelta(seconds=settings.lease_seconds), kit.background)
         self.housekeeping = Housekeeping(database)
         self.heartbeats = Heartbeats(self.housekeeping, kit.temporal, settings.reconcile_interval_seconds)
         self.queues = Queues(layers.definitions.tasks, runs.store, kit.rollout)
         self.dispatcher, finalizer = self._dispatcher(layers)
 
-        self.retention = Retention(database, runs.store, settings.payload_retention_days, settings.run_retention_days)
+        self.retention = Retention(
+            database, layers.definitions.tasks, settings.payload_retention_days, settings.run_retention_days
+        )
         self.replacer = Replacer(runs.workflows)
         maintenance = [self.replacer.replace_outdated, control.budgets.end_pauses, self.retention.sweep_if_due]
         if not kit.rollout.shadow:
@@ -88,7 +91,9 @@ class Execution:
             "chat": outputs.chat,
             "notification": outputs.outbox,
             "agent_check": control.agent_checks,
-            "failure_pause": PauseAfterFailures(kit.database, control.sync, failure_limit, trials.first_gap),
+            "failure_pause": PauseAfterFailures(
+                tasks, runs.store.counts, control.sync, failure_limit, trials.first_gap
+            ),
         }
         finalizer = Finalizer(tasks, runs.store, kit.metrics, hooks, of_asking={"notification": outputs.outbox})
         preparation = Preparation(

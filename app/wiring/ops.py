@@ -3,7 +3,7 @@
 from app.execution.heartbeats import Heartbeats
 from app.kit.storage.housekeeping import Housekeeping
 from app.ops.diagnostics.gauges import Gauges
-from app.ops.diagnostics.progress import Progress
+from app.ops.diagnostics.monitor import Monitor
 from app.ops.diagnostics.stuck import StuckTasks
 from app.ops.diagnostics.task_count import TaskCount
 from app.ops.diagnostics.workspace import Diagnostics
@@ -23,22 +23,26 @@ class Ops:
     def __init__(self, layers: Layers, ingress: Ingress) -> None:
         kit, definitions, runs, control = layers.kit, layers.definitions, layers.runs, layers.control
         settings, database = kit.settings, kit.database
+        tasks, playbooks = definitions.tasks, definitions.playbook_store
         self.templates = Templates(definitions.agents, kit.rollout)
         self.reporter = Reporter(settings.report_font_file, kit.metrics)
-        self.task_count = TaskCount(database)
+        self.task_count = TaskCount(tasks)
         kit.background.repeat(self.task_count.take, 30)
 
-        stuck = StuckTasks(database, runs.capacity, settings.reconcile_interval_seconds, ingress.deliveries)
-        self.progress = Progress(database, kit.rollout, stuck)
+        stuck = StuckTasks(
+            tasks, runs.capacity, ingress.deliveries, definitions.schedule_policy, settings.reconcile_interval_seconds
+        )
         self.heartbeats = Heartbeats(Housekeeping(database), kit.temporal, settings.reconcile_interval_seconds)
-        self.diagnostics = Diagnostics(database, self.progress, self.heartbeats, kit.rollout, self.templates)
-        self.gauges = Gauges(self.progress, self.heartbeats)
+        self.monitor = Monitor(tasks, runs.store, stuck, self.heartbeats, kit.rollout)
+        self.diagnostics = Diagnostics(
+            self.monitor, tasks, runs.store, layers.triggers.log, self.templates, kit.rollout
+        )
+        self.gauges = Gauges(self.monitor)
 
-        tasks, playbooks = definitions.tasks, definitions.playbook_store
         self.manifests = Manifests(
             database, tasks, control.editor, playbooks, definitions.playbooks, control.playbook_editor, control.sync
         )
-        conditions = TaskConditions(tasks, runs.store, control.editor, definitions.providers, self.progress)
+        conditions = TaskConditions(tasks, runs.store, control.editor, definitions.providers, stuck)
         self.task_list = TaskList(tasks, runs.store, conditions, definitions.schedule_policy)
         self.run_status = RunStatus(tasks, runs.store, History(database), kit.rollout)
         self.feeds = Feeds(runs.store, runs.output, kit.background)

@@ -7,7 +7,7 @@ from app.kit.settings import Settings
 from app.runs.admission.admission import Admission
 from app.runs.admission.capacity import Capacity, PendingLimits
 from app.runs.admission.claims import ClaimStore
-from app.runs.admission.shadow import Rehearsal
+from app.runs.admission.shadow import Shadow
 from app.runs.events.models import Audience
 from app.runs.events.waits import Waits
 from app.runs.live.store import OutputStore
@@ -29,8 +29,8 @@ class Runs:
         self.signaller = Signaller(self.workflows, self.store, kit.background)
 
         self.claims = ClaimStore(database, settings.trigger_instance_ttl_days)
-        self.capacity = Capacity(database, PendingLimits.of(settings))
-        shadow = Rehearsal(definitions.playbooks) if kit.rollout.shadow else None
+        self.capacity = Capacity(self.store.queue, definitions.tasks, PendingLimits.of(settings), kit.rollout)
+        shadow = Shadow(definitions.playbooks) if kit.rollout.shadow else None
         self.admission = Admission(self.store, self.claims, self.capacity, self.signaller, self.tracing, shadow)
 
         self.audience = Audience(settings.service_bus_listeners)

@@ -44,11 +44,11 @@ async def test_a_crash_during_admission_hides_no_delivery(relay, launch):
     assert len(await task.runs()) == 2
 
 
-async def test_a_crash_during_completion_repeats_no_call_and_skips_no_consequence(relay, launch):
+async def test_a_crash_during_completion_repeats_no_call_and_skips_no_hook(relay, launch):
     service = await launch(CHAT_HISTORY_PUBLISH_ENABLED="true", workers=0)
     owner = service.user()
-    # A refused scheduled task has the longest aftermath.
-    writes = ["lease", "result", "task disabled", "chat thread", "chat messages", "settled"]
+    # A refused scheduled task has the most hooks.
+    writes = ["lease", "result", "task disabled", "chat thread", "chat messages", "finalized"]
     tasks, runs = {}, {}
     for count, write in enumerate(writes, 1):
         task = tasks[write] = await owner.create({"type": "interval", "hours": 1}, revoked())

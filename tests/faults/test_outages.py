@@ -71,7 +71,7 @@ async def test_without_temporal_work_is_accepted_and_edits_leave_no_ghost_fire(s
     assert (await slowed.schedule.describe()).schedule.spec.intervals[0].every == timedelta(hours=1)
 
 
-async def test_a_run_resumed_while_temporal_is_down_joins_the_back_of_the_line(servers, launch, gate):
+async def test_a_run_resumed_while_temporal_is_down_joins_the_back_of_the_queue(servers, launch, gate):
     owner = (await launch()).user()
     task = await owner.create(GITHUB, held(gate, fails("No.")), says("Yes."))
     resumed, _ = await task.accept({"n": 1}), await task.accept({"n": 2})
@@ -100,7 +100,11 @@ async def test_a_worker_cut_off_from_temporal_finishes_and_does_not_overlap_with
             return any(each.attempt > 1 and each.HasField("last_heartbeat_time") for each in activities)
 
         await eventually(handed_on)
-        await asyncio.sleep(float(service.env["LEASE_SECONDS"]))  # the successor's chance to get it wrong
+        # Once the lease has been renewed a whole lifetime from now, the successor has had its chance to get it wrong.
+        outlived = {"$gt": now() + 2 * timedelta(seconds=float(service.env["LEASE_SECONDS"]))}
+        await eventually(
+            lambda: service.database.autonomous_runs.find_one({"_id": first, "lease.expires_at": outlived})
+        )
         assert len(task.calls) == 1
         gate.set()
         await owner.run_in(second, "success")

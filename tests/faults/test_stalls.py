@@ -9,7 +9,6 @@ from contextlib import contextmanager
 
 import pytest
 
-from app.definitions.tasks.store import RECENT_SECONDS
 from tests.support.deployment import SHARED_SECRET
 from tests.support.relay import MongoRelay
 from tests.support.users import GITHUB, context_of, github_headers
@@ -28,7 +27,7 @@ def stalled(servers):
         os.kill(servers.mongodb.pid, signal.SIGCONT)
 
 
-async def test_a_stall_shorter_than_githubs_patience_refuses_nothing(servers, launch):
+async def test_a_stall_shorter_than_githubs_timeout_refuses_nothing(servers, launch):
     service = await launch(workers=0)
     tasks = [await service.user().create(GITHUB) for _ in range(5)]  # none has had a delivery, so nothing is cached
     with stalled(servers):
@@ -52,7 +51,9 @@ async def test_deliveries_outlast_their_senders_and_a_sigterm_in_order_and_once_
                 task.deliver({"n": "forged"}, secret="wrong", **IMPATIENT),
                 alerts.send(b"{}", {"Authorization": f"Bearer {alerts.secret}"} | IMPATIENT),
             )
-            assert {reply.status_code for reply in replies} == {503}
+            first, copy, forged, alert = (reply.status_code for reply in replies)
+            assert (first, copy, alert) == (503, 503, 503)
+            assert forged in (401, 503)  # it can be told from a real one only while the task is cached
         os.kill(api.pid, signal.SIGTERM)
         await eventually(lambda: "deliveries_draining" in service.logs())
     assert await api.wait() == 0
@@ -96,7 +97,6 @@ async def test_a_secret_that_was_replaced_just_before_a_stall_is_refused_after_i
     task = await service.user().create(GITHUB)
     await task.accept()
     rotated = await task.owner.post(f"{task.path}/rotate-secret", {"overlap_seconds": 0})
-    await asyncio.sleep(RECENT_SECONDS)
     with stalled(servers):
         sending = asyncio.gather(task.deliver(), task.deliver(secret=rotated["secret"]))
         await eventually(lambda: "mongodb_unavailable" in service.logs())

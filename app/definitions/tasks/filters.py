@@ -19,6 +19,7 @@ class TaskFilter:
     text: str = ""  # in its name, its id or its agent's id
     agent: str | None = None
     enabled: bool | None = None
+    paused: bool = False  # for any cause
     pause_causes: Collection[str] | None = None
     ack_statuses: Collection[str] | None = None
     trigger_types: Collection[str] | None = None
@@ -47,6 +48,8 @@ class TaskFilter:
             query.setdefault("_id", {})["$gt"] = self.after
         if self.enabled is not None:
             query["enabled"] = {"$ne": False} if self.enabled else False
+        if self.paused:
+            query["paused.cause"] = {"$gt": ""}
         if self.generated_secret:
             query["generated_secret"] = {"$ne": None}
         if self.names_playbook:

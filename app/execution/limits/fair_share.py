@@ -17,45 +17,45 @@ class ConcurrencyLimits:
 
 
 @dataclass(frozen=True, eq=False)
-class Want:
+class Waiter:
     workspace: str
-    lane: str
+    partition: str
     since: datetime
 
 
-def share(held: Sequence[Slot], wants: Iterable[Want], limits: ConcurrencyLimits) -> dict[Want, Slot]:
+def share(held: Sequence[Slot], waiters: Iterable[Waiter], limits: ConcurrencyLimits) -> dict[Waiter, Slot]:
     """Each free slot goes to the owner who has the fewest, and among equals to the one who has waited longest."""
-    queues = _by_owner(wants)
+    queues = _by_owner(waiters)
     taken = list(held)
     counts = Counter(slot.workspace for slot in taken)
-    granted: dict[Want, Slot] = {}
+    granted: dict[Waiter, Slot] = {}
     while len(taken) < limits.overall:
         eligible = [queue for workspace, queue in queues.items() if queue and counts[workspace] < limits.per_owner]
         if not eligible:
             break
-        want = min(eligible, key=lambda queue: (counts[queue[0].workspace], queue[0].since)).popleft()
-        siblings = {slot.in_workspace for slot in taken if slot.workspace == want.workspace}
-        granted[want] = Slot(
-            partition=want.lane,
-            workspace=want.workspace,
+        waiter = min(eligible, key=lambda queue: (counts[queue[0].workspace], queue[0].since)).popleft()
+        siblings = {slot.in_workspace for slot in taken if slot.workspace == waiter.workspace}
+        granted[waiter] = Slot(
+            partition=waiter.partition,
+            workspace=waiter.workspace,
             overall=_free_number({slot.overall for slot in taken}, limits.overall),
             in_workspace=_free_number(siblings, limits.per_owner),
         )
-        taken.append(granted[want])
-        counts[want.workspace] += 1
+        taken.append(granted[waiter])
+        counts[waiter.workspace] += 1
     return granted
 
 
-def foremost(wants: Iterable[Want], limits: ConcurrencyLimits) -> list[Want]:
-    """The wants that `share` could grant, however many slots came free at once."""
+def foremost(waiters: Iterable[Waiter], limits: ConcurrencyLimits) -> list[Waiter]:
+    """The waiters that `share` could grant, however many slots came free at once."""
     most = min(limits.per_owner, limits.overall)
-    return [want for queue in _by_owner(wants).values() for want in islice(queue, most)]
+    return [waiter for queue in _by_owner(waiters).values() for waiter in islice(queue, most)]
 
 
-def _by_owner(wants: Iterable[Want]) -> dict[str, deque[Want]]:
-    queues: dict[str, deque[Want]] = defaultdict(deque)
-    for want in sorted(wants, key=lambda each: each.since):
-        queues[want.workspace].append(want)
+def _by_owner(waiters: Iterable[Waiter]) -> dict[str, deque[Waiter]]:
+    queues: dict[str, deque[Waiter]] = defaultdict(deque)
+    for waiter in sorted(waiters, key=lambda each: each.since):
+        queues[waiter.workspace].append(waiter)
     return queues
 
 

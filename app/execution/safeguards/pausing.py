@@ -4,17 +4,18 @@ import structlog
 
 from app.control.tasks.sync import TaskSync
 from app.definitions.tasks.models import Pause, Task
+from app.definitions.tasks.store import TaskStore
 
 log = structlog.get_logger()
 
 
-async def pause_unless_paused(sync: TaskSync, task_id: str, pause: Pause) -> None:
-    """A person's pause stands. One of ours gives way to another cause, such as a budget that refuses a trial run."""
+async def impose_pause(tasks: TaskStore, sync: TaskSync, task_id: str, pause: Pause) -> None:
+    """A task keeps the pause that it has, except that a budget's gives way to failures, which outlast the day."""
 
     def paused(task: Task) -> dict[str, Pause]:
-        gives_way = task.paused is None or task.paused.cause not in ("request", pause.cause)
+        gives_way = task.paused is None or (task.paused.cause, pause.cause) == ("budget", "failures")
         return {"paused": pause} if gives_way else {}
 
-    if (await sync.tasks.amend(task_id, paused)).paused == pause:
+    if (await tasks.amend(task_id, paused)).paused == pause:
         log.warning("task_paused", task_id=task_id, cause=pause.cause)
         await sync.after_edit(task_id)

@@ -3,17 +3,16 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from app.definitions.tasks.models import Task
+from app.definitions.tasks.models import Pause, Task
 from app.definitions.tasks.store import TaskStore
 from app.kit.clock import now
-from app.kit.storage.mongo import Document
 from app.runs.models import Run
 
 MOST_DOUBLINGS = 6
 
 
 def lets_through(task: Task, run_id: str, moment: datetime, *, begun: bool) -> bool:
-    """Whether the task's pause, if it has one, may let this queued run have its turn."""
+    """Whether the task's pause, if it has one, lets this queued run be dispatched."""
     if not (task.paused and task.holds(begun=begun)):
         return True
     return task.paused.trial_run_id == run_id or task.paused.trial_is_due(moment)
@@ -34,7 +33,7 @@ class Trials:
         if not (task.paused and task.holds(begun=bool(run.attempts))) or task.paused.trial_run_id == run.run_id:
             return True
 
-        def claimed(current: Task) -> Document:
+        def claimed(current: Task) -> dict[str, Pause]:
             if not ((pause := current.paused) and pause.trial_is_due(now())):
                 return {}
             gap = self.first_gap * 2 ** min(pause.trials + 1, MOST_DOUBLINGS)

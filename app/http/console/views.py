@@ -28,7 +28,7 @@ from app.http.schemas.tasks import TaskViews
 from app.kit.clock import now
 from app.kit.rollout import Rollout
 from app.kit.settings import Settings
-from app.ops.diagnostics.workspace import Diagnostics
+from app.ops.diagnostics.monitor import Monitor
 from app.ops.status.task_list import TaskList, TaskQuery
 from app.outputs.notifications.destinations import Destinations
 from app.runs.storage.store import RunStore
@@ -64,10 +64,10 @@ async def list_choices(
 
 
 @router.get("/health")
-async def check_health(caller: CurrentCaller, diagnostics: Part[Diagnostics], rollout: Part[Rollout]) -> HealthView:
+async def check_health(caller: CurrentCaller, monitor: Part[Monitor], rollout: Part[Rollout]) -> HealthView:
     """Every open page asks now and then, so unlike the diagnostics it calls no agent."""
     workspace = caller.email.lower()
-    health = await diagnostics.health(None if caller.is_admin else workspace)
+    health = await monitor.snapshot(None if caller.is_admin else workspace)
     return HealthView(concerns=health.concerns, dispatched=rollout.dispatches(workspace))
 
 

@@ -25,7 +25,7 @@ from app.kit.errors import Invalid, Refusal
 from app.kit.fields import Instant
 from app.kit.settings import Settings
 from app.ops.status.runs import RunStatus
-from app.runs.admission.shadow import rehearsed_message
+from app.runs.admission.shadow import shadow_message
 from app.runs.drafts import FollowUp
 from app.runs.models import RunTrigger, State
 from app.runs.storage.history import RunQuery
@@ -102,7 +102,7 @@ async def get_run(
 ) -> RunView:
     run = await control.readable(run_id, caller)
     waiting, delivery = await status.why_waiting(run), DeliveryOutline.of(run)
-    return RunView.of(run, settings, message=rehearsed_message(run), waiting=waiting, delivery=delivery)
+    return RunView.of(run, settings, message=shadow_message(run), waiting=waiting, delivery=delivery)
 
 
 @router.post("/runs/{run_id}/cancel", status_code=202)

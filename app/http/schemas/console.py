@@ -5,7 +5,7 @@ from typing import Any, Self
 from pydantic import BaseModel, Field
 
 from app.http.schemas.tasks import TaskView, TaskViews
-from app.ops.diagnostics.workspace import Concern
+from app.ops.diagnostics.monitor import Concern
 from app.ops.status.conditions import Group, TaskCondition
 from app.ops.status.task_list import TASKS_A_PAGE, ListedTask, Listing
 from app.runs.storage.outlines import RunOutline

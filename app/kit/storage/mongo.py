@@ -103,6 +103,7 @@ async def open_database(settings: Settings) -> AsyncIterator[Database]:
             serverSelectionTimeoutMS=2000,
             connectTimeoutMS=2000,
             socketTimeoutMS=10_000,
+            maxIdleTimeMS=60_000,  # a server or a load balancer may drop an idle connection, and fail its next write
         )
     except (ConfigurationError, ValueError):
         raise CannotStart("MONGODB_URI: not a usable mongodb:// or mongodb+srv:// address") from None

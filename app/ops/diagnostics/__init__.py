@@ -1,1 +1,1 @@
-"""Metrics, diagnostics and traces. They hold ids, states and counts, never anybody's text."""
+"""Metrics and diagnostics. They hold ids, states and counts, never anybody's text."""

@@ -1,73 +1,26 @@
 """The state of the whole service as metrics. Every API replica reports the same, so take their `max`."""
 
 import asyncio
-from collections.abc import Iterator
-from dataclasses import dataclass
 
 import structlog
 from cachetools import TTLCache
-from prometheus_client import generate_latest
-from prometheus_client.core import GaugeMetricFamily
-from prometheus_client.registry import Collector
+from prometheus_client import CollectorRegistry, Gauge, generate_latest
 from pymongo.errors import PyMongoError
 
-from app.execution.heartbeats import Heartbeats
 from app.kit.concurrency.single_flight import SingleFlight
-from app.ops.diagnostics.progress import Progress, Standing
-from app.ops.diagnostics.stuck import Stuck
+from app.ops.diagnostics.monitor import HealthSnapshot, Monitor
 from app.runs.models import State
 
 log = structlog.get_logger()
 
 CACHE_SECONDS = 2
-PATIENCE_SECONDS = 7  # Prometheus gives a scrape ten
+TIMEOUT_SECONDS = 7  # Prometheus gives a scrape ten
 MOST_NAMED = 20  # tasks for each cause, since each is a series of its own
 
 
-def _stuck_tasks(stuck: Stuck) -> Iterator[GaugeMetricFamily]:
-    counts = GaugeMetricFamily(
-        "autonomous_stuck_tasks", "Tasks that do no work, or turn work away, unasked.", labels=["cause"]
-    )
-    names = GaugeMetricFamily(
-        "autonomous_stuck_task_info", f"The first {MOST_NAMED} of them for each cause.", labels=["cause", "task_id"]
-    )
-    for cause, ids in stuck.items():
-        counts.add_metric([cause], len(ids))
-        for task_id in ids[:MOST_NAMED]:
-            names.add_metric([cause, task_id], 1)
-    yield from (counts, names)
-
-
-@dataclass(frozen=True)
-class _Reading(Collector):
-    standing: Standing
-    live_workers: int
-    schedules_overdue: float
-
-    def collect(self) -> Iterator[GaugeMetricFamily]:
-        standing = self.standing
-        in_line = GaugeMetricFamily("autonomous_runs_in_line", "Unfinished runs.", labels=["state"])
-        for state in State:
-            if not state.finished:
-                in_line.add_metric([state], standing.in_line[state])
-        yield in_line
-        yield from _stuck_tasks(standing.stuck)
-        lag = max(self.schedules_overdue, standing.fire_delay)
-        for name, description, value in (
-            ("runs_held", "Queued runs that a pause or the rollout mode keeps back.", standing.held),
-            ("runs_needing_review", "Runs that wait to be resumed or dismissed.", standing.needing_review),
-            ("dispatch_age_seconds", "The longest that a run's turn has waited to start.", standing.dispatch_age),
-            ("approval_age_seconds", "The longest that an approval has been pending.", standing.approval_age),
-            ("scheduler_lag_seconds", "How late Schedules are firing.", lag),
-            ("live_workers", "Workers that reach Temporal and MongoDB and take new runs.", self.live_workers),
-        ):
-            yield GaugeMetricFamily(f"autonomous_{name}", description, value)
-
-
 class Gauges:
-    def __init__(self, progress: Progress, heartbeats: Heartbeats) -> None:
-        self._progress = progress
-        self._heartbeats = heartbeats
+    def __init__(self, monitor: Monitor) -> None:
+        self._monitor = monitor
         self._latest: TTLCache[None, bytes] = TTLCache(maxsize=1, ttl=CACHE_SECONDS)
         self._readings: SingleFlight[None, bytes] = SingleFlight()
 
@@ -77,12 +30,36 @@ class Gauges:
     async def _read(self) -> bytes:
         """Nothing without MongoDB: a missing gauge raises an alert, where a stale one would hide the outage."""
         try:
-            async with asyncio.timeout(PATIENCE_SECONDS):
-                standing, workers, overdue = await asyncio.gather(
-                    self._progress.standing(), self._heartbeats.live_workers(), self._heartbeats.schedules_overdue()
-                )
+            snapshot = await asyncio.wait_for(self._monitor.snapshot(None), TIMEOUT_SECONDS)
         except (PyMongoError, TimeoutError) as error:
             log.warning("gauges_unavailable", error=type(error).__name__)
             return b""
-        text = self._latest[None] = generate_latest(_Reading(standing, workers, overdue))
+        text = self._latest[None] = _exposition(snapshot)
         return text
+
+
+def _exposition(snapshot: HealthSnapshot) -> bytes:
+    registry = CollectorRegistry()
+
+    def gauge(name: str, description: str, *labels: str) -> Gauge:
+        return Gauge(name, description, labels, namespace="autonomous", registry=registry)
+
+    gauge("runs_held", "Queued runs that a pause or the rollout mode keeps back.").set(snapshot.held)
+    gauge("runs_needing_review", "Runs that wait to be resumed or dismissed.").set(snapshot.needing_review)
+    gauge("dispatch_age_seconds", "The longest that a due run has waited to start.").set(snapshot.dispatch_age)
+    gauge("approval_age_seconds", "The longest that an approval has been pending.").set(snapshot.approval_age)
+    gauge("scheduler_lag_seconds", "How late Schedules are firing.").set(snapshot.scheduler_lag)
+    gauge("live_workers", "Workers that reach Temporal and MongoDB and take new runs.").set(snapshot.live_workers)
+
+    unfinished = gauge("runs_in_line", "Unfinished runs.", "state")
+    for state in State:
+        if not state.finished:
+            unfinished.labels(state).set(snapshot.unfinished[state])
+
+    stuck = gauge("stuck_tasks", "Tasks that do no work, or turn work away, unasked.", "cause")
+    named = gauge("stuck_task_info", f"The first {MOST_NAMED} of them for each cause.", "cause", "task_id")
+    for cause, ids in snapshot.stuck.items():
+        stuck.labels(cause).set(len(ids))
+        for task_id in ids[:MOST_NAMED]:
+            named.labels(cause, task_id).set(1)
+    return generate_latest(registry)

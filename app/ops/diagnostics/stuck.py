@@ -1,81 +1,77 @@
 """The tasks that do no work, or turn work away, though nobody asked them to."""
 
 import asyncio
+from dataclasses import replace
 from typing import Literal
 
 from cachetools import TTLCache
 
-from app.definitions.tasks.documents import UnreadableTask, read_task
+from app.definitions.tasks.documents import StoredTask
+from app.definitions.tasks.filters import TaskFilter
+from app.definitions.tasks.schedule_policy import SchedulePolicy
+from app.definitions.tasks.store import TaskStore
+from app.definitions.tasks.triggers import TimedTrigger
 from app.kit.concurrency.single_flight import SingleFlight
-from app.kit.storage.mongo import ANY_CASE, Database, Document
 from app.runs.admission.capacity import Capacity
 from app.triggers.deliveries.history import DeliveryHistory
 
-Cause = Literal["failures", "budget", "full", "needs_replay", "unreadable"]
+Cause = Literal["failures", "budget", "full", "needs_replay", "blocked", "unreadable"]
 Stuck = dict[Cause, list[str]]  # ids, in order
 
-PASSES_A_SCAN = 3  # of the reconciler
-TASKS_A_BATCH = 200  # other requests get a turn between batches
+PASSES_PER_SCAN = 3  # of the reconciler
 
 
 class StuckTasks:
     def __init__(
-        self, database: Database, capacity: Capacity, reconcile_seconds: float, deliveries: DeliveryHistory
+        self,
+        tasks: TaskStore,
+        capacity: Capacity,
+        deliveries: DeliveryHistory,
+        schedules: SchedulePolicy,
+        reconcile_seconds: float,
     ) -> None:
-        self._deliveries = deliveries
-        self._tasks = database.tasks
+        self._tasks = tasks
         self._capacity = capacity
-        self._latest: TTLCache[None, list[object]] = TTLCache(maxsize=1, ttl=PASSES_A_SCAN * reconcile_seconds)
+        self._deliveries = deliveries
+        self._schedules = schedules
+        self._latest: TTLCache[None, list[object]] = TTLCache(maxsize=1, ttl=PASSES_PER_SCAN * reconcile_seconds)
         self._scans: SingleFlight[None, list[object]] = SingleFlight()
 
     async def of(self, workspace: str | None) -> Stuck:
         """One owner's, or with None everyone's."""
-        whose: Document = {} if workspace is None else {"owner_id": workspace}
-        failures, budget, full, refused, unreadable = await asyncio.gather(
-            self._paused("failures", whose),
-            self._paused("budget", whose),
+        enabled = TaskFilter(owner=workspace, enabled=True)
+        failures, budget, full, refused, broken = await asyncio.gather(
+            self._tasks.ids(replace(enabled, pause_causes=["failures"])),
+            self._tasks.ids(replace(enabled, pause_causes=["budget"])),
             self._capacity.full_tasks(workspace),
-            self._needing_replay(whose),
-            self._unreadable(whose),
+            self._deliveries.awaiting_replay(),
+            self._broken(workspace),
         )
         return {
-            "failures": failures,
-            "budget": budget,
+            "failures": sorted(failures),
+            "budget": sorted(budget),
             "full": sorted(full),
-            "needs_replay": refused,
-            "unreadable": unreadable,
+            "needs_replay": sorted(await self._tasks.ids(replace(enabled, ids=refused))) if refused else [],
+            "blocked": [stored.id for stored in broken if stored.task],
+            "unreadable": [stored.id for stored in broken if not stored.task],
         }
 
-    async def _paused(self, cause: Cause, whose: Document) -> list[str]:
-        return await self._enabled({"paused.cause": cause}, whose)
-
-    async def _needing_replay(self, whose: Document) -> list[str]:
-        ids = await self._deliveries.awaiting_replay()
-        return await self._enabled({"_id": {"$in": list(ids)}}, whose) if ids else []
-
-    async def _enabled(self, query: Document, whose: Document) -> list[str]:
-        query = query | whose | {"enabled": {"$ne": False}}
-        found = self._tasks.find(query, ["_id"], collation=ANY_CASE if whose else None)
-        return sorted([str(each["_id"]) async for each in found])
-
-    async def _unreadable(self, whose: Document) -> list[str]:
-        """Reading every task is done only now and then. What that found is read again, so a repair shows at once."""
+    async def _broken(self, workspace: str | None) -> list[StoredTask]:
+        """All tasks are read only now and then. Those that were broken are read again, so a repair shows at once."""
         if (suspects := self._latest.get(None)) is None:
             suspects = await self._scans.run(None, self._scan)
-        if not suspects:
-            return []
-        return sorted(map(str, await self._unreadable_among(whose | {"_id": {"$in": suspects}})))
+        return await self._broken_among(TaskFilter(owner=workspace, ids=suspects)) if suspects else []
 
     async def _scan(self) -> list[object]:
-        ids = self._latest[None] = await self._unreadable_among({})
-        return ids
+        keys = self._latest[None] = [stored.key for stored in await self._broken_among(TaskFilter())]
+        return keys
 
-    async def _unreadable_among(self, query: Document) -> list[object]:
-        ids = []
-        collation = ANY_CASE if "owner_id" in query else None
-        async for document in self._tasks.find(query, collation=collation, batch_size=TASKS_A_BATCH):
-            try:
-                read_task(document)
-            except UnreadableTask:
-                ids.append(document["_id"])
-        return ids
+    async def _broken_among(self, which: TaskFilter) -> list[StoredTask]:
+        return [stored async for stored in self._tasks.all_stored(which) if self._is_broken(stored)]
+
+    def _is_broken(self, stored: StoredTask) -> bool:
+        """It cannot be read, or it should fire but its schedule is not allowed, as when the minimum gap has risen."""
+        if (task := stored.task) is None:
+            return True
+        should_fire = self._schedules.enabled and task.enabled and isinstance(task.trigger, TimedTrigger)
+        return should_fire and self._schedules.in_force(task) is None

@@ -1,13 +1,15 @@
-from app.kit.storage.mongo import Database
+"""The count that `/health` reports. It is taken in the background, so that the probe never waits for MongoDB."""
+
+from dataclasses import dataclass
+
+from app.definitions.tasks.filters import TaskFilter
+from app.definitions.tasks.store import TaskStore
 
 
+@dataclass
 class TaskCount:
-    """The count that `/health` reports, taken in the background so that the probe never waits for MongoDB."""
-
-    def __init__(self, database: Database) -> None:
-        self._tasks = database.tasks
-        self.scheduled_tasks = 0
+    tasks: TaskStore
+    scheduled_tasks: int = 0
 
     async def take(self) -> None:
-        scheduled = {"trigger.type": {"$in": ["cron", "interval"]}, "enabled": {"$ne": False}}
-        self.scheduled_tasks = await self._tasks.count_documents(scheduled)
+        self.scheduled_tasks = len(await self.tasks.ids(TaskFilter(trigger_types=["cron", "interval"], enabled=True)))

@@ -5,31 +5,27 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Protocol
 
-import pymongo
-
 from app.agents.named.file import read_agents_file
-from app.definitions.tasks.documents import UnreadableTask, read_task
+from app.definitions.tasks.documents import StoredTask, UnreadableTask
 from app.definitions.tasks.models import Task
 from app.definitions.tasks.schedule_policy import SchedulePolicy
+from app.definitions.tasks.store import TaskStore
 from app.definitions.tasks.triggers import SealedWebhookTrigger
 from app.kit.errors import Unavailable
 from app.kit.secrets.vault import Vault
 from app.kit.settings import Settings
-from app.kit.storage.mongo import Database, Document, open_database
+from app.kit.storage.mongo import open_database
 from app.ops.migration.caipe_0_6 import Differences
 from app.ops.migration.report import Finding, Report, error
 from app.ops.migration.rollback import Rollback
 from app.ops.migration.switch import Switch
+from app.runs.storage.counts import RunCounts
 from app.senders.providers import enabled_providers
 
 TASKS_AT_ONCE = 8  # each may need a call to KMS
 
 
 class Rules(Protocol):
-    @property
-    def open_runs(self) -> Document:
-        """Selects the runs that the departing service has not finished."""
-
     @property
     def fatal_when_disabled(self) -> frozenset[str]:
         """The codes that stay errors for a disabled task. Its other errors are only warnings."""
@@ -49,7 +45,9 @@ async def check(settings: Settings, *, rollback: bool, from_0_6: bool | None) ->
         else Switch(settings, enabled_providers(settings), SchedulePolicy.of(settings), named, old)
     )
     async with open_database(settings) as database:
-        return await Inspection(rules, Vault.of(settings)).of_database(database)
+        open_runs = await RunCounts(database).unfinished(caipes=not rollback)
+        tasks = [stored async for stored in TaskStore(database).all_stored()]
+    return await Inspection(rules, Vault.of(settings)).of_database(tasks, open_runs)
 
 
 @dataclass(frozen=True)
@@ -57,28 +55,23 @@ class Inspection:
     rules: Rules
     vault: Vault
 
-    async def of_database(self, database: Database) -> Report:
-        with pymongo.timeout(600):  # this may have to read every run
-            open_runs = await database.runs.count_documents(self.rules.open_runs)
-        report = Report(tasks=0, findings=list(self.rules.of_service(open_runs)))
-        documents = database.tasks.find(batch_size=100).sort("_id")
-        while batch := await documents.to_list(TASKS_AT_ONCE):
-            report.tasks += len(batch)
-            for findings in await asyncio.gather(*map(self.of_document, batch)):
+    async def of_database(self, tasks: list[StoredTask], open_runs: int) -> Report:
+        report = Report(tasks=len(tasks), findings=list(self.rules.of_service(open_runs)))
+        for start in range(0, len(tasks), TASKS_AT_ONCE):
+            for findings in await asyncio.gather(*map(self.of_stored, tasks[start : start + TASKS_AT_ONCE])):
                 report.findings += findings
         return report
 
-    async def of_document(self, document: Document) -> list[Finding]:
+    async def of_stored(self, stored: StoredTask) -> list[Finding]:
         try:
-            task = read_task(document)
+            task = stored.read()
         except UnreadableTask as reason:
             findings = [error("unreadable", f"{reason}.", "Repair the document in MongoDB, or delete it.")]
         else:
             findings = [*self.rules.of_task(task), *await self._of_envelope(task)]
         for finding in findings:
-            finding.task_id = str(document["_id"])
-            finding.owner_id = owner if isinstance(owner := document.get("owner_id"), str) else None
-            if document.get("enabled") is False and finding.code not in self.rules.fatal_when_disabled:
+            finding.task_id, finding.owner_id = stored.id, stored.owner_id
+            if not stored.enabled and finding.code not in self.rules.fatal_when_disabled:
                 finding.severity, finding.problem = "warning", f"(disabled) {finding.problem}"
         return findings
 

@@ -13,7 +13,6 @@ from app.kit.secrets.keys import KmsKeys
 from app.kit.settings import Settings
 from app.ops.migration import caipe_0_6
 from app.ops.migration.report import Finding, counted, error, warning
-from app.runs.storage.indexes import IN_QUEUE
 from app.senders.providers import CAIPE_FORM_PROVIDERS
 
 _TRIGGER_TYPES = ("cron", "interval", "webhook")
@@ -31,7 +30,6 @@ class Rollback:
     named_agents: Collection[str] = ()
     old: caipe_0_6.Differences | None = None
 
-    open_runs = IN_QUEUE
     # CAIPE's service reads every task and opens every envelope as it starts.
     fatal_when_disabled = frozenset({"unreadable", "secret_not_opened", "unknown_trigger", "foreign_envelope"})
 

@@ -13,7 +13,6 @@ from app.kit.clock import now
 from app.kit.settings import Settings
 from app.ops.migration.caipe_0_6 import Differences
 from app.ops.migration.report import Finding, counted, error, warning
-from app.runs.storage.store import ABANDONED
 
 _ENABLE = "Add it to ENABLED_WEBHOOK_PROVIDERS (and WEBHOOK_PROVIDERS_FILE, if not built in), or choose another."
 _WEBEX = (
@@ -30,7 +29,6 @@ class Switch:
     named_agents: Mapping[str, AgentEntry]
     old: Differences | None = None
 
-    open_runs = ABANDONED
     fatal_when_disabled = frozenset[str]()
 
     def of_service(self, open_runs: int) -> Iterator[Finding]:

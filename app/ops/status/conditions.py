@@ -8,7 +8,7 @@ from typing import Literal
 from app.control.tasks.editing import TaskEditor
 from app.definitions.tasks.filters import TaskFilter
 from app.definitions.tasks.store import TaskStore
-from app.ops.diagnostics.progress import Progress
+from app.ops.diagnostics.stuck import StuckTasks
 from app.runs.models import Reason
 from app.runs.storage.store import RunStore
 from app.senders.provider import Provider
@@ -43,7 +43,7 @@ class TaskConditions:
     runs: RunStore
     editor: TaskEditor
     providers: Mapping[str, Provider]
-    progress: Progress
+    stuck: StuckTasks
 
     async def of(self, owner: str | None, ids: Sequence[str]) -> dict[str, list[TaskCondition]]:
         """For these of the owner's tasks, or of anyone's. However many they are, it takes the same few queries."""
@@ -55,7 +55,7 @@ class TaskConditions:
             return {task.id async for task in found if self.editor.awaits_secret(task)}
 
         stuck, failures, reviews, approvals, (secretless, disabled, paused, check_failed) = await asyncio.gather(
-            self.progress.stuck(owner and owner.lower()),
+            self.stuck.of(owner and owner.lower()),
             runs.outlines.failing(ids),
             runs.inbox.reviews(owned.owner),
             runs.inbox.approvals(None),

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from app.kit.concurrency.batching import Batcher
 from app.kit.errors import OverCapacity
 from app.kit.storage.mongo import promptly
-from app.runs.admission.capacity import Budget, Capacity
+from app.runs.admission.capacity import Capacity, Quota
 from app.runs.admission.claims import ClaimStore
 from app.runs.admission.models import Admitted
-from app.runs.admission.shadow import Rehearsal
+from app.runs.admission.shadow import Shadow
 from app.runs.drafts import renamed
 from app.runs.models import Run
 from app.runs.signals.signaller import Signaller
@@ -37,20 +37,20 @@ class Admission:
         capacity: Capacity,
         signaller: Signaller,
         tracing: Tracing,
-        rehearsal: Rehearsal | None,
+        shadow: Shadow | None,
     ) -> None:
         self._runs = runs
         self._claims = claims
         self._capacity = capacity
         self._signaller = signaller
         self._tracing = tracing
-        self._rehearsal = rehearsal
+        self._shadow = shadow
         self._batches: Batcher[_Request, Admitted] = Batcher(self._admit_all)
 
     async def admit(self, run: Run, claim: Claim | None = None) -> Admitted:
         """Returns once the run is on disk."""
-        if self._rehearsal:
-            run = await self._rehearsal.rehearse(run)
+        if self._shadow:
+            run = await self._shadow.finish(run)
         with self._tracing.admission(run):
             return await self._batches.submit(_Request(run, claim))
 
@@ -60,32 +60,33 @@ class Admission:
         return (await self._duplicates_among([request])).get(request)
 
     async def _admit_all(self, requests: list[_Request]) -> list[Admitted | Exception]:
-        answers: dict[_Request, Admitted | Exception] = {}
+        """Records the requests for which there is surely room, counts for the others, and repeats."""
+        results: dict[_Request, Admitted | Exception] = {}
         refused: dict[_Request, OverCapacity] = {}
-        undecided, counted = requests, set[Budget]()
+        undecided, counted = requests, set[Quota]()
         while undecided:
             if counted:
                 await promptly(self._capacity.recount(counted, [request.run for request in undecided]))
-            doubts: dict[_Request, set[Budget]] = {}
+            doubts: dict[_Request, set[Quota]] = {}
             for request in undecided:
                 try:
                     doubts[request] = self._take_room(request.run, counted)
                 except OverCapacity as refusal:
                     refused[request] = refusal
-            answers |= await self._record([request for request, budgets in doubts.items() if not budgets])
-            undecided = [request for request, budgets in doubts.items() if budgets]
+            results |= await self._record([request for request, quotas in doubts.items() if not quotas])
+            undecided = [request for request, quotas in doubts.items() if quotas]
             counted = counted.union(*doubts.values())
-        answers |= refused | await promptly(self._duplicates_among(list(refused)))
-        return [answers[request] for request in requests]
+        results |= refused | await promptly(self._duplicates_among(list(refused)))
+        return [results[request] for request in requests]
 
-    def _take_room(self, run: Run, just_counted: set[Budget]) -> set[Budget]:
+    def _take_room(self, run: Run, just_counted: set[Quota]) -> set[Quota]:
         # Schedules and fallbacks bound their own runs, and have nobody to tell "try again".
         if run.origin.trigger in ("schedule", "fallback") and not run.origin.backfilled:
             return set()
         return self._capacity.take(run, just_counted)
 
     async def _record(self, requests: list[_Request]) -> dict[_Request, Admitted]:
-        holders = await promptly(self._claims.stake([(each.claim, each.run.run_id) for each in requests if each.claim]))
+        holders = await promptly(self._claims.claim([(each.claim, each.run.run_id) for each in requests if each.claim]))
         for request in requests:
             if request.claim:
                 request.run.origin.trigger_instance_id = request.claim.key

@@ -1,51 +1,49 @@
-"""The limits on pending work, derived from the runs in line, so that no crash can leave a counter wrong.
+"""The limits on pending runs. What is pending is counted from the queues, so no crash can leave a counter wrong.
 
-Counting for every delivery would be slow. Instead a process may add a tenth of each limit on the strength of one
-count, and so each further replica can overshoot a limit by at most that tenth, or by one delivery.
+Counting for every delivery would be slow, so after a count a process may add a tenth of a limit without counting
+again. Each further replica can therefore overshoot a limit by that tenth, or by one delivery.
 
-A line that is held can stay full for days, so it counts against its own task only.
+A held task's queue can stay full for days. So that it takes no room from other tasks, it is left out of its owner's
+and the service's limits, and is bounded by much higher ones.
 """
 
 import asyncio
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from datetime import timedelta
+from typing import Literal, NamedTuple, Self
 
+from app.definitions.tasks.filters import TaskFilter
+from app.definitions.tasks.store import TaskStore
 from app.kit.clock import now
 from app.kit.errors import OverCapacity
 from app.kit.rollout import Rollout
 from app.kit.settings import Settings
-from app.kit.storage.mongo import Database, Document
-from app.runs.models import Run, State
-from app.runs.storage.indexes import IN_QUEUE, PENDING_INDEX, QUEUE_INDEX
+from app.runs.models import Run
+from app.runs.storage.queue import Load, QueueStore
 
 ALLOWANCE_DIVISOR = 10
+HELD_FACTOR = 10  # how many times higher the limits for held tasks are
+BEHIND_AFTER = timedelta(minutes=5)
+SUBJECTS = {"task": "The task", "owner": "The task's owner", "service": "The service"}
 
 
-class Budget(NamedTuple):
-    what: str
+class Quota(NamedTuple):
+    """One limit, for one holder."""
+
+    scope: Literal["task", "owner", "service"]
+    holder: str
+    unit: Literal["runs", "deliveries", "bytes"]
     limit: int
-    # Whose it is: an owner's, a task's, or with neither the service's.
-    workspace: str | None = None
-    task_id: str | None = None
+    for_held: bool = False  # it counts every task's deliveries, but refuses only a held task's
 
-    @property
-    def shared(self) -> bool:
-        return self.task_id is None
+    def binds(self, *, held: bool) -> bool:
+        return self.scope == "task" or self.for_held == held
 
-
-class Load(NamedTuple):
-    """Some of one task's runs, and their bytes in all. Runs that are not deliveries have no size."""
-
-    task_id: str
-    workspace: str
-    runs: int
-    size: int | None
-
-    @classmethod
-    def of(cls, run: Run) -> Self:
-        return cls(run.task_id, run.workspace, 1, run.origin.metered_bytes)
+    def refusal(self) -> OverCapacity:
+        limit = f"the limit {'for held tasks ' * self.for_held}is {self.limit}"
+        return OverCapacity(f"{SUBJECTS[self.scope]} has too many {self.unit} waiting ({limit}). Try again shortly.")
 
 
 @dataclass(frozen=True)
@@ -54,118 +52,113 @@ class PendingLimits:
     per_owner: int
     overall: int
     overall_bytes: int
-    rollout: Rollout
 
     @classmethod
-    def of(cls, settings: Settings) -> "PendingLimits":
+    def of(cls, settings: Settings) -> Self:
         return cls(
             settings.webhook_max_pending_per_task,
             settings.webhook_max_pending_per_owner,
             settings.webhook_max_pending_global,
             settings.webhook_max_pending_payload_bytes_global,
-            Rollout.of(settings),
         )
 
-    def charges(self, load: Load) -> dict[Budget, int]:
-        """Runs that are not deliveries have a budget of their own."""
+    def charges(self, load: Load) -> dict[Quota, int]:
         task_id, workspace, runs, size = load
         if size is None:
-            return {Budget("The task has too many runs waiting", self.per_task, task_id=task_id): runs}
-        return {
-            Budget("The task has too many deliveries waiting", self.per_task, task_id=task_id): runs,
-            Budget("The task's owner has too many deliveries waiting", self.per_owner, workspace): runs,
-            Budget("The service has too many deliveries waiting", self.overall): runs,
-            Budget("The task's owner has too many bytes waiting", self.overall_bytes // 2, workspace): size,
-            Budget("The service has too many bytes waiting", self.overall_bytes): size,
-            Budget("The task has too many bytes waiting", self.overall_bytes // 2, task_id=task_id): size,
-        }
+            return {Quota("task", task_id, "runs", self.per_task): runs}
+        charges = {Quota("task", task_id, "deliveries", self.per_task): runs}
+        for for_held, factor in ((False, 1), (True, HELD_FACTOR)):
+            charges[Quota("owner", workspace, "deliveries", self.per_owner * factor, for_held)] = runs
+            charges[Quota("service", "", "deliveries", self.overall * factor, for_held)] = runs
+            charges[Quota("owner", workspace, "bytes", self.overall_bytes // 2 * factor, for_held)] = size
+            charges[Quota("service", "", "bytes", self.overall_bytes * factor, for_held)] = size
+        return charges | {Quota("task", task_id, "bytes", self.overall_bytes // 2): size}
 
-    def total(self, loads: Iterable[Load], held: Set[str] = frozenset()) -> Counter[Budget]:
-        total: Counter[Budget] = Counter()
+    def usage(self, loads: Iterable[Load], held: Set[str] = frozenset()) -> Counter[Quota]:
+        used: Counter[Quota] = Counter()
         for load in loads:
-            for budget, amount in self.charges(load).items():
-                if not (budget.shared and load.task_id in held):
-                    total[budget] += amount
-        return total
+            for quota, amount in self.charges(load).items():
+                if quota.for_held or quota.binds(held=load.task_id in held):
+                    used[quota] += amount
+        # An owner is over their limit when held tasks are let go. The excess must not take other owners' room.
+        over = [owner for owner, amount in used.items() if owner.scope == "owner" and amount > owner.limit]
+        for service in [quota for quota in used if quota.scope == "service"]:
+            alike = [owner for owner in over if (owner.unit, owner.for_held) == (service.unit, service.for_held)]
+            used[service] -= sum(used[owner] - owner.limit for owner in alike)
+        return used
 
 
 class Capacity:
-    def __init__(self, database: Database, limits: PendingLimits) -> None:
-        self._runs = database.runs
-        self._tasks = database.tasks
+    def __init__(self, queue: QueueStore, tasks: TaskStore, limits: PendingLimits, rollout: Rollout) -> None:
+        self._queue = queue
+        self._tasks = tasks
         self._limits = limits
-        self._counted: Counter[Budget] | None = None
-        self._added: Counter[Budget] = Counter()
-        self._held: set[str] = set()  # the tasks that the last count left out of the shared budgets
+        self._rollout = rollout
+        self._counted: Counter[Quota] | None = None
+        self._added: Counter[Quota] = Counter()
+        self._held: set[str] = set()  # as far as the last count had to find out
 
-    def take(self, run: Run, just_counted: Set[Budget]) -> set[Budget]:
-        """Takes room for the run, or returns the budgets that must be counted first. Raises OverCapacity."""
-        charges = self._limits.charges(Load.of(run))
+    def take(self, run: Run, just_counted: Set[Quota]) -> set[Quota]:
+        """Takes room for the run, or returns the quotas that must be counted first. Raises OverCapacity."""
+        charges = self._limits.charges(_load_of(run))
         if self._counted is None:
             return set(charges)
-        if run.task_id in self._held:
-            charges = {each: amount for each, amount in charges.items() if not (each.shared and each in just_counted)}
+        # Only a fresh count says whether the task is held. Without one, it needs room either way.
+        held = run.task_id in self._held
+        charges = {
+            each: amount for each, amount in charges.items() if each not in just_counted or each.binds(held=held)
+        }
         in_doubt = set()
-        for budget, amount in charges.items():
-            room, allowance = budget.limit - self._counted[budget], budget.limit // ALLOWANCE_DIVISOR
-            if budget in just_counted:
+        for quota, amount in charges.items():
+            room, allowance = quota.limit - self._counted[quota], quota.limit // ALLOWANCE_DIVISOR
+            if quota in just_counted:
                 if amount > room:
-                    raise OverCapacity(f"{budget.what} (the limit is {budget.limit}). Try again shortly.")
+                    raise quota.refusal()
                 allowance = max(allowance, amount)
-            if self._added[budget] + amount > min(allowance, room):
-                in_doubt.add(budget)
+            if self._added[quota] + amount > min(allowance, room):
+                in_doubt.add(quota)
         if not in_doubt:
             self._added.update(charges)
         return in_doubt
 
-    async def recount(self, budgets: Set[Budget], arriving: Sequence[Run]) -> None:
-        """Reads no more of the lines than these budgets cover, so a busy task costs the same however many wait."""
+    async def recount(self, quotas: Set[Quota], arriving: Sequence[Run]) -> None:
+        """Reads only the queues that these quotas cover, so that a busy task's cost does not depend on the others."""
         self._held = set()
-        if self._counted is None or not all(budget.workspace or budget.task_id for budget in budgets):
-            self._counted, self._added = await self._count({}, budgets, arriving), Counter()
+        if self._counted is None or any(quota.scope == "service" for quota in quotas):
+            self._counted, self._added = await self._usage(await self._queue.loads(), quotas, arriving), Counter()
             return
-        for field in ("workspace", "task_id"):
-            if holders := {budget: holder for budget in budgets if (holder := getattr(budget, field))}:
-                counted = await self._count({field: {"$in": list(holders.values())}}, holders.keys(), arriving)
-                for budget in holders:
-                    self._counted[budget], self._added[budget] = counted[budget], 0
+        for scope, holders in (("owner", "workspaces"), ("task", "task_ids")):
+            if theirs := {quota for quota in quotas if quota.scope == scope}:
+                loads = await self._queue.loads(**{holders: {quota.holder for quota in theirs}})
+                used = await self._usage(loads, theirs, arriving)
+                for quota in theirs:
+                    self._counted[quota], self._added[quota] = used[quota], 0
 
-    async def full_tasks(self, workspace: str | None = None) -> set[str]:
+    async def full_tasks(self, workspace: str | None) -> set[str]:
         """Those whose own limits would refuse another run like the ones that they have."""
-        loads = await self._loads({} if workspace is None else {"workspace": workspace})
+        loads = await self._queue.loads(workspaces=None if workspace is None else [workspace])
         one_more = [load._replace(runs=1, size=load.size and load.size // load.runs) for load in loads]
-        total = self._limits.total([*loads, *one_more])
-        return {budget.task_id for budget, used in total.items() if budget.task_id and used > budget.limit}
+        usage = self._limits.usage([*loads, *one_more])
+        return {quota.holder for quota, used in usage.items() if quota.scope == "task" and used > quota.limit}
 
-    async def _count(self, whose: Document, budgets: Set[Budget], arriving: Sequence[Run]) -> Counter[Budget]:
-        """Finding the held lines takes two more queries, which are spared while there is room even with them."""
-        loads, asked = await self._loads(whose), [Load.of(run) for run in arriving]
-        counted, wanted = self._limits.total(loads), self._limits.total(asked)
-        if all(counted[budget] + wanted[budget] <= budget.limit for budget in budgets if budget.shared):
-            return counted
+    async def _usage(self, loads: list[Load], quotas: Set[Quota], arriving: Sequence[Run]) -> Counter[Quota]:
+        """Finding the held tasks takes two more queries, which are not needed while there is room for everyone."""
+        asked = [_load_of(run) for run in arriving]
+        used, wanted = self._limits.usage(loads), self._limits.usage(asked)
+        if all(used[quota] + wanted[quota] <= quota.limit for quota in quotas if quota.scope != "task"):
+            return used
         self._held = await self._held_among([*loads, *asked])
-        return self._limits.total(loads, self._held)
-
-    async def _loads(self, whose: Document) -> list[Load]:
-        # From the index alone, and summed here: `$group` takes MongoDB three times as long.
-        fields = {"_id": False, "task_id": True, "workspace": True, "metered_bytes": True}
-        entries = await self._runs.find(IN_QUEUE | whose, fields, hint=PENDING_INDEX, batch_size=100_000).to_list(None)
-        sizes: defaultdict[tuple[str, str, bool], list[int]] = defaultdict(list)
-        for entry in entries:
-            size = entry.get("metered_bytes")
-            sizes[entry["task_id"], entry["workspace"], size is not None].append(size or 0)
-        return [
-            Load(task_id, workspace, len(each), sum(each) if metered else None)
-            for (task_id, workspace, metered), each in sizes.items()
-        ]
+        return self._limits.usage(loads, self._held)
 
     async def _held_among(self, loads: Sequence[Load]) -> set[str]:
-        """The tasks that wait for something other than a worker: the rollout, a pause's end, a person or a timer."""
-        ids = {"$in": list({load.task_id for load in loads})}
-        waits = [{"state": State.WAITING_APPROVAL}, {"not_before": {"$gt": now()}}]
-        found = self._runs.find(IN_QUEUE | {"task_id": ids, "$or": waits}, ["task_id"], hint=QUEUE_INDEX)
+        """The tasks that wait for something other than a worker: the rollout, a pause, a person, a timer, an agent."""
+        ids = {load.task_id for load in loads}
         waiting, paused = await asyncio.gather(
-            found.to_list(None), self._tasks.distinct("_id", {"_id": ids, "paused": {"$ne": None}})
+            self._queue.waiting_tasks(ids, behind=now() - BEHIND_AFTER),
+            self._tasks.ids(TaskFilter(ids=ids, paused=True)),
         )
-        undispatched = (load.task_id for load in loads if not self._limits.rollout.dispatches(load.workspace))
-        return {*undispatched, *paused, *(run["task_id"] for run in waiting)}
+        return waiting | paused | {load.task_id for load in loads if not self._rollout.dispatches(load.workspace)}
+
+
+def _load_of(run: Run) -> Load:
+    return Load(run.task_id, run.workspace, 1, run.origin.metered_bytes)

@@ -19,7 +19,7 @@ class ClaimStore:
         await expire(self._rows, "received_at", self._ttl_days * 86400)
         await create_indexes(self._rows, IndexModel([("task_id", 1), ("received_at", -1)]))
 
-    async def stake(self, offers: Sequence[tuple[Claim, str]]) -> dict[str, str]:
+    async def claim(self, offers: Sequence[tuple[Claim, str]]) -> dict[str, str]:
         """Offers each claim a run id. Returns the ids that keys already had, for those that were taken."""
         moment = now()
         rows = [

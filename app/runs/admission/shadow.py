@@ -1,4 +1,4 @@
-"""Shadow runs. They are finished before they are stored, so they never join a line and no worker can start one."""
+"""Shadow runs. They are finished before they are stored, so they never join a queue and no worker can start one."""
 
 from dataclasses import dataclass
 
@@ -13,10 +13,10 @@ from app.runs.preparation import placeholder_values, with_steps
 
 
 @dataclass(frozen=True)
-class Rehearsal:
+class Shadow:
     library: Library
 
-    async def rehearse(self, run: Run) -> Run:
+    async def finish(self, run: Run) -> Run:
         if run.state.finished:
             return run
         verdict = "Shadow mode: no agent was called."
@@ -30,7 +30,7 @@ class Rehearsal:
         return finish(run, State.SKIPPED, Reason.SHADOW, verdict, now())
 
 
-def rehearsed_message(run: Run) -> str | None:
+def shadow_message(run: Run) -> str | None:
     """Made when it is asked for, so that the payload is stored once and expires in one place."""
     whole = run.request_prompt is not None and not run.origin.payload_expired
     return message_for(run) if run.reason is Reason.SHADOW and whole else None

@@ -87,8 +87,8 @@ class History:
         if query.owner is not None:
             in_any_case = {"$regex": f"^{re.escape(query.owner)}$", "$options": "i"}
             conditions.append({"owner_id": query.owner if query.by_owner else in_any_case})
-        if query.id_prefix:
-            conditions.append({"_id": {"$gte": query.id_prefix, "$lt": f"{query.id_prefix}\U0010ffff"}})
+        if prefix := (query.id_prefix or "").lower():
+            conditions.append({"_id": {"$gte": prefix, "$lt": f"{prefix}\U0010ffff"}})
         if query.states:
             # Each alternative names what lets an index serve it, so that a rare state is found without a long walk.
             ours = [{"state": state} | ({} if state.finished else IN_QUEUE) for state in query.states]

@@ -12,6 +12,7 @@ EPOCH = datetime.fromtimestamp(0, UTC)
 IN_QUEUE: Document = {"in_line": True}
 IN_REVIEW: Document = {"state": State.NEEDS_REVIEW}
 FROM_CAIPE: Document = {"state": None}  # its own service writes no `state`
+ABANDONED = FROM_CAIPE | {"status": {"$in": ["pending", "running"]}}
 ON_SCHEDULE: Document = {"trigger": "schedule", "backfilled": False}
 LISTENING = IN_QUEUE | {"listens": True}
 FINISHED_WITH_PAYLOAD: Document = {"in_line": False, "context.content_type": {"$gte": ""}}

@@ -1,7 +1,7 @@
 """The queues. A run is in its task's queue, in the order of admission, until it is finished and finalized."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from datetime import datetime
 from typing import NamedTuple
 
@@ -81,9 +81,13 @@ class QueueStore:
             for (task_id, workspace, metered), each in sizes.items()
         ]
 
-    async def waiting_tasks(self, task_ids: Sequence[str]) -> set[str]:
-        """Those with a run that waits for a person or a timer."""
-        waits = [{"state": State.WAITING_APPROVAL}, {"not_before": {"$gt": now()}}]
+    async def waiting_tasks(self, task_ids: Collection[str], behind: datetime) -> set[str]:
+        """Those with a run that waits for a person or a timer, or that was queued before `behind` and is running."""
+        waits = [
+            {"state": State.WAITING_APPROVAL},
+            {"not_before": {"$gt": now()}},
+            {"state": State.RUNNING, "queued_at": {"$lt": behind}},
+        ]
         found = self._runs.find(IN_QUEUE | _among(task_id=task_ids) | {"$or": waits}, ["task_id"], hint=QUEUE_INDEX)
         return {run["task_id"] async for run in found}
 

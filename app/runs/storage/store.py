@@ -16,18 +16,17 @@ from app.kit.errors import NotFound
 from app.kit.storage.lookups import Lookups
 from app.kit.storage.mongo import Database, Document, create_indexes, insert_new
 from app.runs.models import Reason, Run, State
+from app.runs.storage.counts import RunCounts
 from app.runs.storage.deliveries import AcceptedDeliveries
 from app.runs.storage.documents import read_run, run_fields
 from app.runs.storage.inbox import InboxStore
 from app.runs.storage.indexes import (
+    ABANDONED,
     EPOCH,
-    FROM_CAIPE,
     IN_QUEUE,
     IN_REVIEW,
     INDEXES,
     NEWEST_FIRST,
-    OCCURRENCE_INDEX,
-    ON_SCHEDULE,
     QUEUE_INDEX,
     QUEUE_ORDER,
     UNSUCCESSFUL_INDEX,
@@ -35,12 +34,12 @@ from app.runs.storage.indexes import (
     runs_collection,
 )
 from app.runs.storage.leases import LeaseStore
+from app.runs.storage.occurrences import OccurrenceStore
 from app.runs.storage.outlines import OutlineStore
 from app.runs.storage.queue import QueueStore
 from app.runs.storage.saving import Saver
 
 CLOCK_SKEW = timedelta(minutes=1)
-ABANDONED = FROM_CAIPE | {"status": {"$in": ["pending", "running"]}}
 
 
 def no_such_run() -> NotFound:
@@ -48,6 +47,8 @@ def no_such_run() -> NotFound:
 
 
 class RunStore:
+    """Reads and writes whole runs. Its attributes hold the other queries, by job."""
+
     def __init__(self, database: Database) -> None:
         self._runs = runs_collection(database)
         self._lookups = Lookups(self._runs)
@@ -55,6 +56,8 @@ class RunStore:
         self.queue = QueueStore(database)
         self.leases = LeaseStore(database)
         self.deliveries = AcceptedDeliveries(database)
+        self.occurrences = OccurrenceStore(database)
+        self.counts = RunCounts(database)
         self.inbox = InboxStore(database)
         self.outlines = OutlineStore(database)
 
@@ -143,7 +146,7 @@ class RunStore:
         await self._runs.update_many(theirs, {"$set": {"owner_id": task.owner_id, "workspace": task.workspace}})
 
     async def others_of_burst(self, run: Run, key: str) -> list[Run]:
-        """The runs behind this one in its lane that are being debounced under the same key, without their content."""
+        """The other runs in its partition that are being debounced under the same key, without their content."""
         query = IN_QUEUE | {
             "task_id": run.task_id,
             "lane": run.scheduling.partition,
@@ -158,27 +161,6 @@ class RunStore:
         recent = {"task_id": older[0].task_id, "started_at": {"$gte": since - CLOCK_SKEW}}
         theirs = recent | {"superseded_by": {"$in": [run.run_id for run in older]}}
         await self._runs.update_many(theirs, {"$set": {"superseded_by": heir}})
-
-    async def has_scheduled_run_waiting(self, task_id: str, before: datetime) -> bool:
-        waiting = IN_QUEUE | {"task_id": task_id, "state": State.QUEUED, "scheduled_for": {"$lt": before}} | ON_SCHEDULE
-        return await self._runs.find_one(waiting, ["_id"], hint=QUEUE_INDEX) is not None
-
-    async def last_occurrence(self, task_id: str) -> tuple[datetime, State] | None:
-        """The latest that has a record, as a run or as skipped."""
-        theirs, fields = {"task_id": task_id} | ON_SCHEDULE, ["scheduled_for", "state"]
-        last = await self._runs.find_one(theirs, fields, sort=[("scheduled_for", -1)], hint=OCCURRENCE_INDEX)
-        return (last["scheduled_for"], State(last["state"])) if last else None
-
-    async def skipped_until(self, task_id: str, occurrence: datetime) -> Run | None:
-        """The record of skipped fires that ends with this occurrence."""
-        record = {"task_id": task_id, "scheduled_for": occurrence, "missed_since": {"$ne": None}} | ON_SCHEDULE
-        document = await self._runs.find_one(record, hint=OCCURRENCE_INDEX)
-        return read_run(document) if document else None
-
-    async def last_start_by_caipe(self, task_id: str, since: datetime) -> datetime | None:
-        theirs = {"task_id": task_id, "started_at": {"$gt": since}, "version": None}
-        last = await self._runs.find_one(theirs, ["started_at"], sort=NEWEST_FIRST)
-        return last["started_at"] if last else None
 
     async def with_hooks_due(self, limit: int) -> list[str]:
         due = {"hooks_due_at": {"$gt": EPOCH, "$lte": now()}}

@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import uuid
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from datetime import datetime, timedelta
 from functools import partial
@@ -116,6 +117,14 @@ class DeliveryLog:
         """The keys of the newest deliveries that were refused for lack of room."""
         found = self._entries.find(OWED | {"received_at": {"$gte": since}}, ["task_id", "claim"])
         return [_claim(entry) async for entry in found.sort("received_at", -1).limit(MOST_OWED_READ)]
+
+    async def totals(self, task_ids: Iterable[str], since: datetime, most_entries: int) -> Counter[str]:
+        """By outcome."""
+        query = {"task_id": {"$in": list(task_ids)}, "received_at": {"$gte": since}}
+        totals: Counter[str] = Counter()
+        async for entry in self._entries.find(query, ["outcome", "count"], limit=most_entries):
+            totals[entry["outcome"]] += entry["count"]
+        return totals
 
     async def delete_for(self, task_id: str) -> None:
         await self._entries.delete_many({"task_id": task_id})

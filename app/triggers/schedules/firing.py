@@ -78,28 +78,28 @@ class Firer:
 
     async def _record_due(self, task: Task, timetable: Timetable, fired_at: datetime | None) -> bool:
         """False if another process has changed the last record meanwhile, so that this must be done again."""
-        latest = await self.runs.last_occurrence(task.id)
+        latest = await self.runs.occurrences.last(task.id)
         last, state = latest or (task.scheduled_since, None)
         handled = max(owed_since(task, fired_at), last)
         moment = max(now(), fired_at or handled)
         if not timetable.between(handled, moment):
             return True
         # CAIPE's own service may have had the database until a moment ago.
-        run_by_caipe = await self.runs.last_start_by_caipe(task.id, handled)
+        run_by_caipe = await self.runs.occurrences.last_start_by_caipe(task.id, handled)
         if not (due := timetable.between(run_by_caipe or handled, moment)):
             return True
         # If the last record never ran, a run before it may still be waiting.
         one_is_waiting = state is State.QUEUED or (
-            state in (State.SKIPPED, State.CANCELLED) and await self.runs.has_scheduled_run_waiting(task.id, last)
+            state in (State.SKIPPED, State.CANCELLED) and await self.runs.occurrences.has_run_queued(task.id, last)
         )
         runs = plan(task, due, moment, one_is_waiting=one_is_waiting, run_by_caipe=run_by_caipe)
         if state is State.SKIPPED and runs[0].origin.missed_since and (run_by_caipe or handled) == last:
-            earlier = await self.runs.skipped_until(task.id, last)
+            earlier = await self.runs.occurrences.skipped_until(task.id, last)
             if earlier and (longer := joined(earlier, runs[0])):
                 if not await self.runs.save(earlier, longer):
                     return False
                 del runs[0]
-            elif await self.runs.last_occurrence(task.id) != latest:
+            elif await self.runs.occurrences.last(task.id) != latest:
                 return False
         for run in runs:
             await self.admission.admit(run)

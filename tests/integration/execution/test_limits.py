@@ -3,9 +3,11 @@
 import asyncio
 import json
 from collections import Counter
+from datetime import timedelta
 
 import pytest
 
+from app.kit.clock import now
 from tests.support.agent import held
 from tests.support.deployment import SHARED_SECRET, deploy
 from tests.support.events import wait_step
@@ -150,7 +152,7 @@ async def test_paused_tasks_take_no_room_from_any_other_and_are_still_bounded(ow
 
 
 @pytest.mark.parametrize("step", [{"prompt": "Deploy.", "approval": True}, wait_step("never", "x")])
-async def test_a_line_that_waits_for_a_person_or_an_event_takes_no_room_from_any_other(owner, service, step):
+async def test_a_queue_that_waits_for_a_person_or_an_event_takes_no_room_from_any_other(owner, service, step):
     playbook = await owner.publish(step)
     waiting = {"$or": [{"state": "waiting_approval"}, {"not_before": {"$ne": None}}]}
     for _ in range(2):
@@ -158,6 +160,38 @@ async def test_a_line_that_waits_for_a_person_or_an_event_takes_no_room_from_any
         await eventually(lambda first=first: service.database.autonomous_runs.find_one(waiting | {"_id": first}))
         await fill(task, 2)
     await fill(await busy(owner), 3)
+
+
+async def test_held_tasks_share_higher_limits_that_bind_no_other_task(owner, service):
+    for _ in range(10):
+        await fill(await holding(owner), 2, size=250)
+    await assert_refused(await holding(owner), "owner has too many bytes waiting (the limit for held tasks is 5000)")
+    await fill(await busy(owner), 2, size=250)
+    await fill(await holding(service.user()), 2, size=250)
+
+
+async def test_tasks_whose_agents_hang_take_no_room_from_any_other(owner, service):
+    hung = [await busy(owner), await busy(owner)]
+    run_ids = [*await fill(hung[0], 3), *await fill(hung[1], 2)]
+    await asyncio.gather(*(task.called() for task in hung))
+    await assert_refused(healthy := await busy(owner), "owner has too many deliveries")
+
+    long_ago = {"$set": {"queued_at": now() - timedelta(minutes=6)}}
+    await service.database.autonomous_runs.update_many({"_id": {"$in": run_ids}}, long_ago)
+    await fill(healthy, 3)
+
+
+async def test_an_owner_who_resumes_full_tasks_takes_no_room_from_other_owners(owner, service):
+    tasks = [await busy(owner) for _ in range(4)]
+    for task in tasks:
+        await owner.post(f"{task.path}/pause")
+        await fill(task, 3)
+    for task in tasks:
+        await owner.post(f"{task.path}/resume")
+
+    await fill(await busy(service.user()), 3)
+    await fill(last := await busy(service.user()), 1)  # the first owner's twelve count as their limit of five
+    await assert_refused(last, "The service has too many deliveries")
 
 
 async def test_deliveries_that_the_rollout_holds_take_no_room_from_a_canary(launch):

@@ -94,7 +94,7 @@ async def test_an_edit_of_concurrency_lets_no_run_overtake_or_overlap(service, o
     ("trigger", "fields", "complaint"),
     [
         ({"debounce": {"key": "a[", "seconds": 1}}, {}, "debounce.key: not JMESPath"),
-        ({"debounce": {"seconds": 9, "max_wait_seconds": 8}}, {}, "at least seconds"),
+        ({"debounce": {"seconds": 9, "max_wait_seconds": 8}}, {}, "max_wait_seconds: must be at least the quiet time"),
         ({"debounce": {"seconds": 9}}, {"max_queue_seconds": 9}, "below max_queue_seconds"),
         ({}, {"concurrency": {"key": "a[", "limit": 2}}, "concurrency.key: not JMESPath"),
         ({}, {"concurrency": {"key": "a", "limit": 0}}, "concurrency.limit"),
@@ -106,7 +106,7 @@ async def test_settings_that_could_not_work_are_refused(owner, trigger, fields, 
     assert complaint in reply.text
 
 
-async def test_a_run_behind_an_older_lane_starts_even_if_the_word_that_it_may_is_lost(service, owner):
+async def test_a_run_behind_an_older_partition_starts_even_if_its_signal_is_lost(service, owner):
     task = await owner.create(playbook=await owner.publish({"prompt": "Go.", "approval": True}))
     ahead = await task.start()
     await owner.approval_of(ahead)

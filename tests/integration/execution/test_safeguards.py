@@ -1,11 +1,9 @@
 """Budgets, automatic pauses and notifications."""
 
-import asyncio
-from datetime import datetime, timedelta
+from datetime import datetime, time, timedelta
 
 import pytest
 
-from app.definitions.tasks.store import RECENT_SECONDS
 from app.kit.clock import now
 from tests.support.agent import at_capacity, breaks, fails, says
 from tests.support.deployment import deploy
@@ -168,7 +166,8 @@ async def test_a_resumed_run_that_succeeds_ends_a_streak(owner):
     first, _ = await task.run(), await task.run()
     await owner.post(f"/runs/{first['run_id']}/resume")
     await owner.run_in(first["run_id"], "success")
-    await asyncio.sleep(RECENT_SECONDS)
+    finalized = {"_id": first["run_id"], "in_line": False}
+    await eventually(lambda: owner.deployment.database.autonomous_runs.find_one(finalized), "the streak to end")
     assert [(await task.run())["state"] for _ in range(3)] == ["failed", "failed", "success"]
 
 
@@ -195,14 +194,18 @@ async def test_a_failure_pause_tries_one_run_at_growing_gaps_and_ends_at_a_succe
     assert (await task.read())["paused"] is None
 
 
-async def test_a_trial_spends_no_more_than_the_budget(owner):
+async def test_a_trial_waits_for_the_budget_and_the_failure_pause_stays(owner):
     task = await owner.create(GITHUB, fails("no"), budget={"max_consecutive_failures": 1, "max_runs_per_day": 1})
     await task.accept(), await task.accept()
-    await pause_of(task)
+    pause = await pause_of(task)
     await bring_trial_forward(task)
-    await eventually(
-        lambda: owner.deployment.database.autonomous_tasks.find_one({"_id": task.id, "paused.cause": "budget"})
-    )
+
+    async def postponed():
+        latest = await pause_of(task)
+        return latest if datetime.fromisoformat(latest["next_trial_at"]).time() == time.min else None
+
+    latest = await eventually(postponed, "the trial to wait for midnight")
+    assert latest | {"next_trial_at": None} == pause | {"next_trial_at": None}
     assert len(task.calls) == 1
 
 

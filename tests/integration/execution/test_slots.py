@@ -7,12 +7,14 @@ from contextlib import aclosing
 import pytest
 
 from app.definitions.tasks.models import Task
+from app.execution.limits.demand import Demand
 from app.execution.limits.fair_share import ConcurrencyLimits
 from app.execution.limits.slots import Slots
 from app.kit.concurrency.background import Background
 from app.kit.settings import load_settings
 from app.kit.storage.mongo import open_database
 from app.runs.drafts import draft
+from app.runs.storage.leases import LeaseStore
 from tests.support.users import task_body
 from tests.support.waiting import eventually
 
@@ -24,6 +26,10 @@ def settings(servers):
     return load_settings({"MONGODB_URI": servers.mongodb_uri, "MONGODB_DATABASE": f"test-{uuid.uuid4().hex[:8]}"})
 
 
+def one_slot(database, background):
+    return Slots(LeaseStore(database), Demand(database), ConcurrencyLimits(per_owner=1, overall=1), background)
+
+
 async def still_wanted():
     return True
 
@@ -32,8 +38,8 @@ async def test_a_slot_that_is_granted_but_not_yet_leased_goes_to_no_other_worker
     async with open_database(settings) as database, aclosing(Background()) as background:
         granted = []
 
-        async def want(name):
-            slots = Slots(database, ConcurrencyLimits(per_owner=1, overall=1), background)
+        async def wait_for_slot(name):
+            slots = one_slot(database, background)
             await slots.start()
             async with slots.reserve(draft(Task(id=name, **task_body()), "manual"), still_wanted):
                 granted.append(name)
@@ -45,7 +51,7 @@ async def test_a_slot_that_is_granted_but_not_yet_leased_goes_to_no_other_worker
 
         await database.runs.insert_one({"_id": "holder", "lease": HELD})
         for name in ("earlier", "later"):
-            background.start(want(name))
+            background.start(wait_for_slot(name))
             demand = await demand_of(name)
         await database.runs.delete_one({"_id": "holder"})
 
@@ -60,11 +66,11 @@ async def test_a_run_keeps_its_place_however_long_it_waits_and_leaves_when_it_is
     monkeypatch.setattr("app.execution.limits.slots.RECHECK_SECONDS", 0.01)
     async with open_database(settings) as database, aclosing(Background()) as background:
         await database.runs.insert_one({"_id": "holder", "lease": HELD})
-        slots = Slots(database, ConcurrencyLimits(per_owner=1, overall=1), background)
+        slots = one_slot(database, background)
         await slots.start()
         looks, served = Counter(), []
 
-        async def want(name):
+        async def wait_for_slot(name):
             async def wanted():
                 looks[name] += 1
                 return name != "cancelled"
@@ -73,7 +79,7 @@ async def test_a_run_keeps_its_place_however_long_it_waits_and_leaves_when_it_is
                 served.append((name, grant is not None))
 
         for name in ("cancelled", "earlier", "later"):
-            background.start(want(name))
+            background.start(wait_for_slot(name))
             await eventually(lambda name=name: looks[name])
         await eventually(lambda: looks["earlier"] > 3)
         await database.runs.delete_one({"_id": "holder"})

@@ -261,12 +261,26 @@ async def test_tasks_that_are_paused_by_a_safeguard_full_or_unreadable_are_named
         "paused_by_safeguard": [stopped.id],
         "full": [stopped.id],
         "needs_replay": [stopped.id],
+        "blocked": [],
         "unreadable": ["damaged"],
     }
     assert (await neighbour.get(diagnostics(neighbour)))["status"] == "ok"
 
     await asyncio.gather(stopped.delete(), owner.call("DELETE", "/tasks/damaged"))
     assert (await owner.get(diagnostics(owner)))["status"] == "ok"
+
+
+async def test_a_task_that_the_minimum_gap_blocks_is_named_until_it_is_edited(launch):
+    service = await launch(workers=0)
+    owner, often = service.user(), {"type": "interval", "minutes": 5}
+    task, _ = await owner.create(often), await owner.create(often, enabled=False)
+    await service.restart(MINIMUM_SCHEDULE_INTERVAL_SECONDS="1800")
+
+    found = await owner.get(diagnostics(owner))
+    assert ("task_blocked" in found["concerns"], found["tasks"]["blocked"]) == (True, [task.id])
+    assert await stuck_tasks(service) == {("blocked", task.id)}
+    await task.edit(trigger={"type": "interval", "hours": 1})
+    assert (await owner.get(diagnostics(owner)))["tasks"]["blocked"] == []
 
 
 async def test_a_delivery_that_found_no_room_is_a_concern_until_it_is_replayed(owner):
@@ -289,16 +303,16 @@ async def test_the_api_sees_that_the_workers_are_gone_and_what_is_late(observed)
     async def shows(name, expected):
         return expected(await gauge(name))
 
-    await eventually(lambda: shows("live_workers", lambda count: count == 1), "the worker's pulse")
+    await eventually(lambda: shows("live_workers", lambda count: count == 1), "the worker's heartbeat")
     await observed.workers[0].kill()
     try:
-        # It was queued long ago, but its turn came only when the run before it ended.
+        # It was queued long ago, but it became due only when the run before it ended.
         await backdate(observed, await just_freed.start())
         assert 0 < (await owner.get(diagnostics(owner)))["dispatch"]["oldest_pending_age_seconds"] < 3600
 
         await backdate(observed, await stuck.start())
         await observed.database.autonomous_housekeeping.update_one({"_id": "last pass"}, {"$set": {"at": now() - HOUR}})
-        await eventually(lambda: shows("live_workers", lambda count: count == 0), "the pulse to stop")
+        await eventually(lambda: shows("live_workers", lambda count: count == 0), "the heartbeat to stop")
         await eventually(lambda: shows("scheduler_lag_seconds", lambda lag: lag > 3500), "a fresh reading")
         assert await gauge("dispatch_age_seconds") >= 3600
         found = await owner.get(diagnostics(owner))

@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from app.execution.limits.fair_share import ConcurrencyLimits, Want, foremost, share
+from app.execution.limits.fair_share import ConcurrencyLimits, Waiter, foremost, share
 
 START = datetime(2030, 1, 1, tzinfo=UTC)
 seeded = settings(derandomize=True, deadline=None, max_examples=200)
@@ -12,9 +12,9 @@ owners = st.lists(st.sampled_from("abcd"), max_size=14)
 any_limits = st.builds(ConcurrencyLimits, st.integers(1, 5), st.integers(1, 9))
 
 
-def wants_of(names, lane="waiting"):
+def wants_of(names, partition="waiting"):
     """The first has waited longest."""
-    return [Want(name, f"{lane}-{place}", START + timedelta(seconds=place)) for place, name in enumerate(names)]
+    return [Waiter(name, f"{partition}-{place}", START + timedelta(seconds=place)) for place, name in enumerate(names)]
 
 
 def held_by(names, limits):
@@ -22,7 +22,7 @@ def held_by(names, limits):
 
 
 def winners(held, waiting, limits):
-    return "".join(want.workspace for want in share(held_by(held, limits), wants_of(waiting), limits))
+    return "".join(waiter.workspace for waiter in share(held_by(held, limits), wants_of(waiting), limits))
 
 
 def test_a_freed_slot_goes_to_the_owner_with_the_fewest_however_long_others_have_waited():
@@ -51,16 +51,18 @@ def test_every_slot_has_numbers_of_its_own_within_the_limits(running, waiting, l
     assert len({slot.overall for slot in slots}) == len(slots)
     assert len({(slot.workspace, slot.in_workspace) for slot in slots}) == len(slots)
     assert all(slot.overall in range(limits.overall) and slot.in_workspace in range(limits.per_owner) for slot in slots)
-    assert all((slot.workspace, slot.lane) == (want.workspace, want.lane) for want, slot in granted.items())
+    assert all(
+        (slot.workspace, slot.partition) == (waiter.workspace, waiter.partition) for waiter, slot in granted.items()
+    )
 
 
 @seeded
 @given(owners, owners, any_limits)
 def test_a_run_is_left_waiting_only_at_a_limit_and_never_for_an_owner_who_had_more(running, waiting, limits):
-    held, wants = held_by(running, limits), wants_of(waiting)
-    granted = share(held, wants, limits)
+    held, waiters = held_by(running, limits), wants_of(waiting)
+    granted = share(held, waiters, limits)
     counts = Counter(slot.workspace for slot in [*held, *granted.values()])
-    for left in (want for want in wants if want not in granted):
+    for left in (waiter for waiter in waiters if waiter not in granted):
         assert counts.total() == limits.overall or counts[left.workspace] == limits.per_owner
         assert all(counts[winner.workspace] - 1 <= counts[left.workspace] for winner in granted)
         assert all(winner.since < left.since for winner in granted if winner.workspace == left.workspace)
@@ -68,6 +70,6 @@ def test_a_run_is_left_waiting_only_at_a_limit_and_never_for_an_owner_who_had_mo
 
 @seeded
 @given(owners, owners, any_limits)
-def test_a_worker_that_knows_only_the_foremost_wants_shares_alike(running, waiting, limits):
-    held, wants = held_by(running, limits), wants_of(waiting)
-    assert list(share(held, foremost(wants, limits), limits)) == list(share(held, wants, limits))
+def test_a_worker_that_knows_only_the_foremost_waiters_shares_alike(running, waiting, limits):
+    held, waiters = held_by(running, limits), wants_of(waiting)
+    assert list(share(held, foremost(waiters, limits), limits)) == list(share(held, waiters, limits))

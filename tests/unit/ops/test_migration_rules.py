@@ -9,6 +9,7 @@ from apscheduler.triggers.cron import CronTrigger
 
 from app.agents.named.file import AgentEntry
 from app.cron.cron_timetable import cron_timetable
+from app.definitions.tasks.documents import StoredTask
 from app.definitions.tasks.schedule_policy import SchedulePolicy
 from app.kit.secrets.keys import FileKeys, create_key_file
 from app.kit.secrets.vault import Vault
@@ -32,7 +33,9 @@ def switch(named=None, **given):
 
 
 async def codes(rules, document, keys=None):
-    return [(each.code, each.severity) for each in await Inspection(rules, Vault(keys, 60)).of_document(document)]
+    return [
+        (each.code, each.severity) for each in await Inspection(rules, Vault(keys, 60)).of_stored(StoredTask(document))
+    ]
 
 
 def caipe_fires_alike(expression):
