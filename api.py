@@ -9,12 +9,11 @@ from app.http.monitoring import create_metrics_application, metrics_router
 from app.http.serving import serving, stop_signal
 from app.kit.identity.authenticators import main_authenticator, oidc_authenticator
 from app.kit.metrics import Metrics
-from app.kit.process import run_process
-from app.kit.sdk_metrics import SdkMetrics
 from app.kit.settings import Settings
 from app.kit.temporal import connect_temporal
 from app.wiring.api import open_api
 from app.wiring.layers import open_layers
+from app.wiring.process import SdkMetrics, run_process
 
 log = structlog.get_logger()
 

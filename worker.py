@@ -9,12 +9,11 @@ import structlog
 from app.http.monitoring import WorkerProbes, create_metrics_application, metrics_router
 from app.http.serving import serving, stop_signal
 from app.kit.metrics import Metrics
-from app.kit.process import run_process
-from app.kit.sdk_metrics import SdkMetrics
 from app.kit.settings import Settings
 from app.kit.temporal import connect_when_up
 from app.wiring.execution import Execution
 from app.wiring.layers import open_layers, prepare
+from app.wiring.process import SdkMetrics, run_process
 from app.wiring.worker import check_ready, create_workers
 
 log = structlog.get_logger()

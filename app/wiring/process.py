@@ -5,10 +5,13 @@ import sys
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
+import aiohttp
 import uvloop
+from temporalio.runtime import PrometheusConfig, Runtime, TelemetryConfig
 
 from app.kit.errors import CannotStart
 from app.kit.logs import configure_logs
+from app.kit.ports import LOOPBACK, free_port
 from app.kit.settings import Settings, load_settings
 
 T = TypeVar("T")
@@ -24,3 +27,21 @@ def run_process(main: Callable[[Settings], Coroutine[Any, Any, T]]) -> T:
         return uvloop.run(main(settings))
     except CannotStart as error:
         sys.exit(f"Cannot start: {error}")
+
+
+class SdkMetrics:
+    """Temporal's native core can only serve its metrics itself, so it does on loopback and we pass them on.
+
+    Its other way out, a buffer, would cost some Python for every measurement.
+    """
+
+    def __init__(self) -> None:
+        self._address = f"{LOOPBACK}:{free_port()}"
+        config = PrometheusConfig(
+            self._address, counters_total_suffix=True, unit_suffix=True, durations_as_seconds=True
+        )
+        self.runtime = Runtime(telemetry=TelemetryConfig(metrics=config))
+
+    async def exposition(self) -> bytes:
+        async with aiohttp.request("GET", f"http://{self._address}/metrics", raise_for_status=True) as reply:
+            return await reply.read()
