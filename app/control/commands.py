@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from app.control.audit import AuditTrail
-from app.control.tasks.editing import TaskEditor
+from app.control.tasks.writing import TaskWriter
 from app.control.temporal.schedules import TaskSchedules
 from app.definitions.tasks.models import Pause, Task
 from app.definitions.tasks.store import TaskStore
@@ -21,7 +21,7 @@ OPERATOR = "an operator, through Temporal"
 @dataclass(frozen=True)
 class Commands:
     tasks: TaskStore
-    editor: TaskEditor
+    writer: TaskWriter
     schedules: TaskSchedules
     firer: Firer
     admission: Admission
@@ -45,7 +45,7 @@ class Commands:
             await self._run_now(await self.tasks.get(request.task_id), request.run_id)
         else:
             pause = Pause(reason=f"Paused by {OPERATOR}.") if request.command is Command.PAUSE else None
-            await self.editor.pause(request.task_id, pause, "temporal")
+            await self.writer.pause(request.task_id, pause, "temporal")
 
     async def _run_now(self, task: Task, run_id: str) -> None:
         ids = {"task_id": task.id, "run_id": run_id}

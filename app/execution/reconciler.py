@@ -17,8 +17,8 @@ from temporalio.client import (
     ScheduleUpdateInput,
 )
 
-from app.control.tasks.editing import TaskEditor
 from app.control.tasks.sync import TaskSync
+from app.control.tasks.writing import TaskWriter
 from app.control.temporal.schedules import schedule_note
 from app.definitions.tasks.documents import UnreadableTask
 from app.definitions.tasks.models import Task
@@ -44,7 +44,7 @@ class Reconciler:
     runs: RunStore
     queues: Queues
     interval: timedelta
-    editor: TaskEditor
+    writer: TaskWriter
     maintenance: Sequence[Callable[[], Awaitable[None]]]  # done in every pass, so by one worker at a time
 
     async def reconcile(self) -> None:
@@ -108,7 +108,7 @@ class Reconciler:
             paused = task.schedule_paused and isinstance(task.trigger, TimedTrigger)
         if paused != task.schedule_paused:
             change = {"schedule_paused": paused, "unpause_seen_at": None if paused else now()}
-            await self.editor.amend(task_id, change, "temporal", "pause_schedule" if paused else "unpause_schedule")
+            await self.writer.amend(task_id, change, "temporal", "pause_schedule" if paused else "unpause_schedule")
 
     async def _resync(self, *, thorough: bool) -> None:
         """Finds what left no mark: a terminated workflow, a deleted Schedule, a changed setting, a lost database."""

@@ -24,13 +24,13 @@ class Api:
         self._layers = layers
         self.ingress = Ingress(layers.kit, layers.definitions, layers.runs, layers.outputs, layers.triggers)
         self.steering = Steering(layers, self.ingress)
-        self.ops = Ops(layers, self.ingress)
+        self.ops = Ops(layers, self.ingress, self.steering)
 
     def application(self, authenticate: Authenticator | None, stop: Stopping, *routers: APIRouter) -> ASGIApp:
         """Its routes can ask for any part of any layer."""
         layers, kit, definitions = self._layers, self._layers.kit, self._layers.definitions
-        views = TaskViews(definitions.schedule_policy, layers.outputs.chat, layers.control.editor)
-        every = parts_of(*vars(layers).values(), self.ingress, self.steering, self.ops)
+        views = TaskViews(definitions.schedule_policy, layers.outputs.chat, self.steering.editor)
+        every = parts_of(*layers, self.ingress, self.steering, self.ops)
         parts: Parts = {Providers: definitions.providers} | {
             type(part): part for part in (*every, views, authenticate, stop)
         }
@@ -49,5 +49,5 @@ async def open_api(layers: Layers) -> AsyncIterator[Api]:
     await prepare(api.ingress, api.steering)
     api.ingress.subscribe(kit)
     kit.background.start(report_refusals(kit.temporal, kit.settings))
-    async with aclosing(api.ingress.buffer):
+    async with aclosing(api.ingress.sandbox), aclosing(api.ingress.buffer):
         yield api

@@ -1,14 +1,13 @@
-"""Editing tasks, steering runs, and keeping Temporal in step with both."""
+"""Recording changes to tasks, and putting them in force."""
 
 from datetime import timedelta
 
 from app.control.audit import AuditTrail
-from app.control.playbooks import PlaybookEditor
 from app.control.runs.hand_over import HandOver
 from app.control.tasks.agent_checks import PASSES_PER_RECHECK, AgentChecks
-from app.control.tasks.editing import TaskEditor
 from app.control.tasks.purge import Purger
 from app.control.tasks.sync import TaskSync
+from app.control.tasks.writing import TaskWriter
 from app.control.temporal.schedules import TaskSchedules
 from app.definitions.tasks.preflight import Preflight
 from app.execution.safeguards.budgets import Budgets
@@ -23,19 +22,7 @@ class Control:
     def __init__(self, kit: Kit, definitions: Definitions, runs: Runs, outputs: Outputs, triggers: Triggers) -> None:
         settings, tasks, chat = kit.settings, definitions.tasks, outputs.chat
         self.audit = AuditTrail(kit.database, settings.audit_retention_days)
-        self.playbook_editor = PlaybookEditor(definitions.playbook_store, definitions.playbooks, self.audit)
-        self.editor = TaskEditor(
-            tasks,
-            outputs.destinations,
-            triggers.vault,
-            definitions.providers,
-            definitions.schedule_policy,
-            definitions.playbooks,
-            triggers.rules,
-            triggers.credentials,
-            self.playbook_editor,
-            self.audit,
-        )
+        self.task_writer = TaskWriter(tasks, self.audit)
         self.hand_over = HandOver(kit.database, definitions.playbook_store)
         self.schedules = TaskSchedules(kit.temporal, settings.temporal_task_queue)
 

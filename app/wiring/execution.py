@@ -51,7 +51,7 @@ class Execution:
             maintenance.append(finalizer.retry_failed_hooks)
         interval = timedelta(seconds=settings.reconcile_interval_seconds)
         self.reconciler = Reconciler(
-            self.housekeeping, control.sync, runs.store, self.queues, interval, control.editor, maintenance
+            self.housekeeping, control.sync, runs.store, self.queues, interval, control.task_writer, maintenance
         )
 
     async def start(self, layers: Layers) -> None:
@@ -65,13 +65,7 @@ class Execution:
         kit.background.repeat(self.reconciler.keep_scheduled, kit.settings.reconcile_interval_seconds)
 
     def _dispatcher(self, layers: Layers) -> tuple[Dispatcher, Finalizer]:
-        kit, definitions, runs, outputs, control = (
-            layers.kit,
-            layers.definitions,
-            layers.runs,
-            layers.outputs,
-            layers.control,
-        )
+        kit, definitions, runs, outputs, _, control = layers
         settings, tasks = kit.settings, definitions.tasks
         policy = RetryPolicy(
             timedelta(seconds=settings.retry_backoff_seconds),

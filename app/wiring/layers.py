@@ -2,9 +2,8 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import aclosing, asynccontextmanager
-from dataclasses import dataclass
-from typing import Any
+from contextlib import asynccontextmanager
+from typing import Any, NamedTuple
 
 from temporalio.client import Client
 
@@ -18,8 +17,7 @@ from app.wiring.runs import Runs
 from app.wiring.triggers import Triggers
 
 
-@dataclass(frozen=True)
-class Layers:
+class Layers(NamedTuple):
     kit: Kit
     definitions: Definitions
     runs: Runs
@@ -37,8 +35,7 @@ async def open_layers(settings: Settings, temporal: Client, metrics: Metrics) ->
         triggers = Triggers(kit, definitions, runs)
         control = Control(kit, definitions, runs, outputs, triggers)
         await prepare(definitions, runs, outputs, triggers, control)
-        async with aclosing(triggers.sandbox):
-            yield Layers(kit, definitions, runs, outputs, triggers, control)
+        yield Layers(kit, definitions, runs, outputs, triggers, control)
 
 
 def parts_of(*layers: object) -> list[Any]:

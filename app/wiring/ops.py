@@ -16,12 +16,13 @@ from app.ops.templates.readiness import Templates
 from app.runs.live.feeds import Feeds
 from app.runs.storage.history import History
 from app.wiring.layers import Layers
+from app.wiring.steering import Steering
 from app.wiring.triggers import Ingress
 
 
 class Ops:
-    def __init__(self, layers: Layers, ingress: Ingress) -> None:
-        kit, definitions, runs, control = layers.kit, layers.definitions, layers.runs, layers.control
+    def __init__(self, layers: Layers, ingress: Ingress, steering: Steering) -> None:
+        kit, definitions, runs, _, _, control = layers
         settings, database = kit.settings, kit.database
         tasks, playbooks = definitions.tasks, definitions.playbook_store
         self.templates = Templates(definitions.agents, kit.rollout)
@@ -40,9 +41,9 @@ class Ops:
         self.gauges = Gauges(self.monitor)
 
         self.manifests = Manifests(
-            database, tasks, control.editor, playbooks, definitions.playbooks, control.playbook_editor, control.sync
+            database, tasks, steering.editor, playbooks, definitions.playbooks, steering.playbook_editor, control.sync
         )
-        conditions = TaskConditions(tasks, runs.store, control.editor, definitions.providers, stuck)
+        conditions = TaskConditions(tasks, runs.store, steering.editor, definitions.providers, stuck)
         self.task_list = TaskList(tasks, runs.store, conditions, definitions.schedule_policy)
         self.run_status = RunStatus(tasks, runs.store, History(database), kit.rollout)
         self.feeds = Feeds(runs.store, runs.output, kit.background)

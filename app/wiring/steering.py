@@ -1,7 +1,9 @@
 """What people ask of tasks and runs. Only the API has it."""
 
+from app.control.playbooks import PlaybookEditor
 from app.control.replay import Replayer
 from app.control.runs.steering import RunControl
+from app.control.tasks.editing import TaskEditor
 from app.control.tasks.rotation import Rotation
 from app.control.tasks.steering import TaskControl
 from app.definitions.tasks.breakage import Breakage
@@ -12,12 +14,31 @@ from app.wiring.triggers import Ingress
 
 class Steering:
     def __init__(self, layers: Layers, ingress: Ingress) -> None:
-        definitions, runs, triggers, control = layers.definitions, layers.runs, layers.triggers, layers.control
+        kit, definitions, runs, outputs, triggers, control = layers
         tasks, audit = definitions.tasks, control.audit
-        self.tasks = TaskControl(
-            tasks, control.editor, control.sync, control.hand_over, layers.outputs.chat, audit, control.budgets.spent
+        self.playbook_editor = PlaybookEditor(definitions.playbook_store, definitions.playbooks, audit)
+        self.editor = TaskEditor(
+            tasks,
+            outputs.destinations,
+            ingress.vault,
+            definitions.providers,
+            definitions.schedule_policy,
+            definitions.playbooks,
+            ingress.rules,
+            ingress.credentials,
+            self.playbook_editor,
+            control.task_writer,
         )
-        self.rotation = Rotation(control.editor, triggers.credentials, definitions.providers)
+        self.tasks = TaskControl(
+            tasks,
+            self.editor,
+            control.sync,
+            control.hand_over,
+            outputs.chat,
+            control.task_writer,
+            control.budgets.spent,
+        )
+        self.rotation = Rotation(control.task_writer, ingress.credentials, definitions.providers)
         self.breakage = Breakage(tasks, definitions.playbook_store)
         self.runs = RunControl(
             tasks,
@@ -30,4 +51,4 @@ class Steering:
             audit,
         )
         self.replayer = Replayer(ingress.deliveries, ingress.pipeline, audit)
-        self.idempotency_keys = IdempotencyKeys(layers.kit.database)
+        self.idempotency_keys = IdempotencyKeys(kit.database)

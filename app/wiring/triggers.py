@@ -32,10 +32,6 @@ from app.wiring.runs import Runs
 class Triggers:
     def __init__(self, kit: Kit, definitions: Definitions, runs: Runs) -> None:
         settings, database = kit.settings, kit.database
-        self.vault = Vault.of(settings)
-        self.credentials = Credentials.of(settings, self.vault, kit.internet)
-        self.sandbox = Sandbox(settings.trigger_rules_cpu_seconds)
-        self.rules = TriggerRules(self.sandbox, definitions.providers)
         self.rate_limiter = RateLimiter(database)
         log_limits = LogLimits(
             timedelta(settings.delivery_log_ttl_days),
@@ -50,8 +46,12 @@ class Ingress:
     """What takes deliveries in. Only the API has it."""
 
     def __init__(self, kit: Kit, definitions: Definitions, runs: Runs, outputs: Outputs, triggers: Triggers) -> None:
-        settings, database, credentials = kit.settings, kit.database, triggers.credentials
-        self.pipeline = pipeline = DeliveryPipeline(triggers.rules, triggers.rate_limiter, runs.admission, triggers.log)
+        settings, database = kit.settings, kit.database
+        self.vault = Vault.of(settings)
+        self.credentials = credentials = Credentials.of(settings, self.vault, kit.internet)
+        self.sandbox = Sandbox(settings.trigger_rules_cpu_seconds)
+        self.rules = TriggerRules(self.sandbox, definitions.providers)
+        self.pipeline = pipeline = DeliveryPipeline(self.rules, triggers.rate_limiter, runs.admission, triggers.log)
         self.deliveries = DeliveryHistory(triggers.log, runs.store, runs.claims)
         self.backlog = Backlog(database, definitions.tasks, pipeline, runs.audience)
         self.events = EventRouter(definitions.tasks, pipeline, self.backlog, runs.waits, runs.audience)

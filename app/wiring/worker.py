@@ -24,7 +24,7 @@ def create_workers(layers: Layers, execution: Execution) -> list[Worker]:
     settings, control = layers.kit.settings, layers.control
     commands = Commands(
         layers.definitions.tasks,
-        control.editor,
+        control.task_writer,
         control.schedules,
         layers.triggers.firer,
         layers.runs.admission,

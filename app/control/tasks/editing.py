@@ -1,17 +1,15 @@
 """Creating and changing tasks."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import datetime
 from typing import Any
 
-from app.control.audit import Actor, AuditTrail, edited_fields
 from app.control.playbooks import PlaybookEditor
 from app.control.tasks.schedule_saving import with_standard_schedule
+from app.control.tasks.writing import TaskWriter
 from app.cron.timetable import InvalidSchedule
 from app.definitions.playbooks.library import Library
-from app.definitions.tasks.documents import task_fields
-from app.definitions.tasks.models import Definition, Pause, Task
+from app.definitions.tasks.models import Definition, Task
 from app.definitions.tasks.schedule_policy import SchedulePolicy
 from app.definitions.tasks.schemas import NewOwner, TaskInput
 from app.definitions.tasks.store import TaskStore
@@ -23,7 +21,7 @@ from app.definitions.tasks.triggers import (
     WebhookTrigger,
 )
 from app.kit.clock import now
-from app.kit.errors import BadRequest, Invalid, Outdated, PreconditionFailed, concerning
+from app.kit.errors import BadRequest, Invalid, Outdated, concerning
 from app.kit.etags import UNCONDITIONAL, Precondition
 from app.kit.fields import pick, same_json
 from app.kit.idempotency import KeyedRequest
@@ -55,7 +53,7 @@ class TaskEditor:
     screening: TriggerRules
     credentials: Credentials
     playbook_editor: PlaybookEditor
-    audit: AuditTrail
+    writer: TaskWriter
 
     async def create(
         self, given: TaskInput, caller: Caller, chosen_id: str | None = None, *, request: KeyedRequest | None = None
@@ -71,10 +69,7 @@ class TaskEditor:
             await self.screening.check(task, None)
             await self.check_work(task, None)
             saved = await self._with_secret(task, _given_secret(given) if self._issues_secret(task) else None)
-            subject = task.request_id or task_id  # a retry of the request may choose another id
-            async with self.audit.recording(caller, "create_task", [task.owner_id], subject, task_id=task_id) as entry:
-                entry.confirmed = await self.store.insert(saved.task)
-            if entry.confirmed:
+            if await self.writer.insert(saved.task, caller):
                 return saved
         raise Outdated("Too many tasks have this name. Choose another.")
 
@@ -126,7 +121,7 @@ class TaskEditor:
             setup = saved.webhook_setup
             return saved.task
 
-        return Saved(await self.edit(task_id, replace, caller, "update_task"), setup)
+        return Saved(await self.writer.edit(task_id, replace, caller, "update_task"), setup)
 
     async def hand_over(self, task_id: str, owner: NewOwner, caller: Caller, expected: Precondition) -> Task:
         """Whom the last owner had told of results, or let instruct the agent, is no choice of the next one's."""
@@ -141,46 +136,7 @@ class TaskEditor:
                 update=owner.model_dump() | copies | {"last_ack": None, "notify": None, "follow_up_users": []}
             )
 
-        return await self.edit(task_id, transfer, caller, "hand_over_task")
-
-    async def pause(
-        self,
-        task_id: str,
-        pause: Pause | None,
-        actor: Actor,
-        expected: Precondition = UNCONDITIONAL,
-        since: datetime | None = None,
-    ) -> Task:
-        """None ends a pause: any, or only the one that began at `since`."""
-
-        async def change(task: Task) -> Task:
-            expected.require(task.etag)
-            if task.paused and since not in (None, task.paused.since):
-                raise PreconditionFailed(f"The task has been paused again since it was read. {task.paused.reason}")
-            resumed = {"resumed_at": now()} if task.paused and not pause else {}
-            return task.model_copy(update={"paused": pause, **resumed})
-
-        return await self.edit(task_id, change, actor, "pause_task" if pause else "resume_task")
-
-    async def amend(self, task_id: str, fields: dict[str, Any], actor: Actor, action: str) -> Task:
-        async def change(task: Task) -> Task:
-            return task.model_copy(update=fields)
-
-        return await self.edit(task_id, change, actor, action)
-
-    async def edit(self, task_id: str, change: Callable[[Task], Awaitable[Task]], actor: Actor, action: str) -> Task:
-        """The store's `edit`, on the audit record unless it changes nothing."""
-
-        async def replace(stored: Task, edited: Task) -> bool:
-            fields = edited_fields(_audited(stored), _audited(edited))
-            if not fields and _pauses(stored) == _pauses(edited):
-                return await self.store.replace(stored, edited)
-            owners, facts = [stored.owner_id, edited.owner_id], {"task_id": task_id, "fields": fields}
-            async with self.audit.recording(actor, action, owners, task_id, stored.revision, **facts) as entry:
-                entry.confirmed = await self.store.replace(stored, edited)
-            return entry.confirmed
-
-        return await self.store.edit(task_id, change, replace)
+        return await self.writer.edit(task_id, transfer, caller, "hand_over_task")
 
     def _check(self, task: Task, stored: Task | None) -> None:
         """A task can always be switched off as it stands, even if the rules have changed since it was saved."""
@@ -243,15 +199,6 @@ class TaskEditor:
     def _issues_secret(self, task: Task) -> bool:
         provider = self.providers.get(task.trigger.provider) if isinstance(task.trigger, WebhookTrigger) else None
         return provider is not None and provider.issues_secret
-
-
-def _audited(task: Task) -> dict[str, Any]:
-    fields = task_fields(task)
-    return {name: fields.get(name) for name in (*Definition.model_fields, "trigger", "owner_id", "owner_sub")}
-
-
-def _pauses(task: Task) -> object:
-    return task.paused and task.paused.reason, task.schedule_paused
 
 
 def _given_secret(given: TaskInput) -> str | None:

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 
 from pydantic import BaseModel, ConfigDict, Field, SecretStr
 
-from app.control.tasks.editing import TaskEditor
+from app.control.tasks.writing import TaskWriter
 from app.definitions.tasks.models import Task
 from app.definitions.tasks.triggers import SealedWebhookTrigger
 from app.kit.clock import now
@@ -35,7 +35,7 @@ class Rotated(BaseModel):
 
 @dataclass(frozen=True)
 class Rotation:
-    editor: TaskEditor
+    writer: TaskWriter
     credentials: Credentials
     providers: Mapping[str, Provider]
 
@@ -76,7 +76,7 @@ class Rotation:
             }
             return task.model_copy(update={"trigger": trigger.model_copy(update=secrets)})
 
-        await self.editor.edit(task_id, change, caller, "rotate_secret")
+        await self.writer.edit(task_id, change, caller, "rotate_secret")
         return rotated
 
     def _new_secret(self, trigger: SealedWebhookTrigger) -> str:

@@ -4,10 +4,11 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from datetime import datetime
 
-from app.control.audit import Actor, AuditTrail
+from app.control.audit import Actor
 from app.control.runs.hand_over import HandOver
 from app.control.tasks.editing import Saved, TaskEditor
 from app.control.tasks.sync import TaskSync
+from app.control.tasks.writing import TaskWriter
 from app.definitions.tasks.models import Pause, Task
 from app.definitions.tasks.schemas import NewOwner, TaskInput
 from app.definitions.tasks.store import TaskStore
@@ -25,7 +26,7 @@ class TaskControl:
     sync: TaskSync
     runs_hand_over: HandOver
     chat: ChatThreads
-    audit: AuditTrail
+    writer: TaskWriter
     spent_budget: Callable[[Task], Awaitable[str | None]]
 
     async def create(self, given: TaskInput, caller: Caller, request: KeyedRequest | None) -> Saved:
@@ -35,7 +36,7 @@ class TaskControl:
         return await self._in_force(await self.editor.update(task_id, given, caller, expected=expected))
 
     async def disable(self, task_id: str, actor: Actor) -> Task:
-        task = await self.editor.amend(task_id, {"enabled": False}, actor, "disable_task")
+        task = await self.writer.amend(task_id, {"enabled": False}, actor, "disable_task")
         await self.sync.after_edit(task_id)
         return task
 
@@ -43,8 +44,7 @@ class TaskControl:
         owner = await self.tasks.owner_of(task_id)
         if isinstance(actor, Caller):
             actor.require_access(owner)
-        async with self.audit.recording(actor, "delete_task", [owner], task_id, task_id=task_id) as entry:
-            entry.confirmed = await self.tasks.delete(task_id, expected)
+        await self.writer.delete(task_id, owner, actor, expected)
         await self.sync.after_deletion(task_id)
 
     async def hand_over(self, task_id: str, owner: NewOwner, caller: Caller, expected: Precondition) -> Saved:
@@ -59,7 +59,7 @@ class TaskControl:
     async def pause(self, task_id: str, caller: Caller, expected: Precondition) -> Saved:
         await self.tasks.accessible(task_id, caller)
         pause = Pause(reason=f"Paused by {caller.email}.")
-        return await self._in_force(Saved(await self.editor.pause(task_id, pause, caller, expected)))
+        return await self._in_force(Saved(await self.writer.pause(task_id, pause, caller, expected)))
 
     async def resume(self, task_id: str, caller: Caller, expected: Precondition, since: datetime | None) -> Saved:
         task = await self.tasks.accessible(task_id, caller)
@@ -67,7 +67,7 @@ class TaskControl:
             raise Conflict(
                 f"The task cannot be resumed: {spent}. It resumes at midnight UTC, or once the limit is raised."
             )
-        return await self._in_force(Saved(await self.editor.pause(task_id, None, caller, expected, since)))
+        return await self._in_force(Saved(await self.writer.pause(task_id, None, caller, expected, since)))
 
     async def _in_force(self, saved: Saved) -> Saved:
         await self.sync.after_edit(saved.task.id)

@@ -11,6 +11,7 @@ from app.control.audit import NoAudit
 from app.control.playbooks import PlaybookEditor
 from app.control.tasks.editing import TaskEditor
 from app.control.tasks.sync import TaskSync
+from app.control.tasks.writing import TaskWriter
 from app.definitions.playbooks.library import Library
 from app.definitions.playbooks.store import PlaybookStore
 from app.definitions.tasks.store import TaskStore
@@ -49,7 +50,7 @@ class Manifests:
     async def _dry_run(self, manifest: Manifest, caller: Caller) -> list[Change]:
         tasks, playbooks = DryRunTaskStore(self.database), DryRunPlaybookStore(self.database)
         library = replace(self.library, store=playbooks)
-        editor = replace(self.editor, store=tasks, playbooks=library, audit=NoAudit())
+        editor = replace(self.editor, store=tasks, playbooks=library, writer=TaskWriter(tasks, NoAudit()))
         applier = Applier(tasks, editor, playbooks, PlaybookEditor(playbooks, library, NoAudit()), caller)
         results = [result async for result in applier.apply(manifest)]
         if mistakes := [result for result in results if isinstance(result, Mistake)]:
