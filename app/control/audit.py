@@ -45,7 +45,7 @@ class AuditEntry(BaseModel):
 
 class AuditTrail:
     def __init__(self, database: Database, retention_days: int) -> None:
-        self._entries = database.audit
+        self._entries = database.collection("autonomous_audit")
         self._retention_days = retention_days
 
     async def prepare(self) -> None:

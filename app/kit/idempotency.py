@@ -40,7 +40,7 @@ class KeyedRequest:
 
 class IdempotencyKeys:
     def __init__(self, database: Database) -> None:
-        self._rows = database.idempotency_keys
+        self._rows = database.collection("autonomous_idempotency_keys")
 
     async def prepare(self) -> None:
         await expire(self._rows, "at", KEPT_SECONDS)

@@ -44,16 +44,18 @@ async def test_deliveries_outlast_their_senders_and_a_sigterm_in_order_and_once_
     alerts = await owner.create({"type": "webhook", "provider": "alertmanager"})
     await owner.finished(await task.accept({"n": 0}))
 
+    async def forgery_undetected():
+        return (await task.deliver({"n": "forged"}, secret="wrong", **IMPATIENT)).status_code == 503
+
     with stalled(servers):
+        await eventually(forgery_undetected, "the task to leave the cache")
         for number in (1, 2):
             replies = await asyncio.gather(
                 *(task.deliver({"n": number}, delivery=f"d-{number}", **IMPATIENT) for _ in range(2)),
                 task.deliver({"n": "forged"}, secret="wrong", **IMPATIENT),
                 alerts.send(b"{}", {"Authorization": f"Bearer {alerts.secret}"} | IMPATIENT),
             )
-            first, copy, forged, alert = (reply.status_code for reply in replies)
-            assert (first, copy, alert) == (503, 503, 503)
-            assert forged in (401, 503)  # it can be told from a real one only while the task is cached
+            assert {reply.status_code for reply in replies} == {503}
         os.kill(api.pid, signal.SIGTERM)
         await eventually(lambda: "deliveries_draining" in service.logs())
     assert await api.wait() == 0
@@ -67,7 +69,9 @@ async def test_deliveries_outlast_their_senders_and_a_sigterm_in_order_and_once_
 async def test_follow_ups_from_a_bridge_and_from_webex_outlast_their_senders(servers, launch):
     async with StandInWebex().serving() as webex:
         bot = {"WEBEX_BOT_TOKEN": webex.token, "WEBEX_API_BASE": webex.url, "WEBEX_WEBHOOK_SECRET": "webex-secret"}
-        service = await launch(workers=0, WEBEX_BOT_PUBLIC_URL="https://hooks.example.com", **bot)
+        service = await launch(
+            workers=0, WEBHOOK_SECRET=SHARED_SECRET, WEBEX_BOT_PUBLIC_URL="https://hooks.example.com", **bot
+        )
         task = await service.user().create(GITHUB)
         parent = await task.accept()
         await service.database.webex_thread_map.insert_one({"_id": "thread", "task_id": task.id, "run_id": parent})

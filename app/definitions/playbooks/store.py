@@ -24,8 +24,8 @@ def _outdated() -> Outdated:
 
 class PlaybookStore:
     def __init__(self, database: Database) -> None:
-        self._playbooks = database.playbooks
-        self._versions = database.playbook_versions
+        self._playbooks = database.collection("autonomous_playbooks")
+        self._versions = database.collection("autonomous_playbook_versions")
         self._tasks = TaskStore(database)
 
     async def prepare(self) -> None:

@@ -46,9 +46,9 @@ class _Reading(NamedTuple):
 
 class TaskStore:
     def __init__(self, database: Database) -> None:
-        self._tasks = database.tasks
-        self._deletions = database.deletions
-        self._lookups = Lookups(database.tasks)
+        self._tasks = database.collection("autonomous_tasks")
+        self._deletions = database.collection("autonomous_deletions")
+        self._lookups = Lookups(self._tasks)
         self._active: TTLCache[str, _Reading] = TTLCache(maxsize=4096, ttl=RECENT_SECONDS)
         self._edits = 0
 

@@ -11,7 +11,7 @@ from app.kit.storage.mongo import Database, expire, unjournaled
 
 class Demand:
     def __init__(self, database: Database) -> None:
-        self._workers = unjournaled(database.slot_demand)
+        self._workers = unjournaled(database.collection("autonomous_slot_demand"))
         self._this_worker = uuid.uuid4().hex
 
     async def prepare(self) -> None:

@@ -55,7 +55,7 @@ async def _same(login: Login) -> Login:
 class Sessions:
     def __init__(self, database: Database, realm: str, refresh: Callable[[Login], Awaitable[Login]] = _same) -> None:
         """`realm` stands for the way of signing in. When it changes, every session ends."""
-        self._sessions = database.console_sessions
+        self._sessions = database.collection("autonomous_console_sessions")
         self._realm = realm
         self._refresh = refresh
         self.cookie_name = f"autonomous_{digest(realm)[:8]}"  # two installations on one host share a cookie jar

@@ -18,7 +18,7 @@ class Job(StrEnum):
 
 class Housekeeping:
     def __init__(self, database: Database) -> None:
-        self._notes = unjournaled(database.housekeeping)
+        self._notes = unjournaled(database.collection("autonomous_housekeeping"))
 
     async def prepare(self) -> None:
         await expire(self._notes, "live_until", 0)

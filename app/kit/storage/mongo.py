@@ -1,4 +1,4 @@
-"""The MongoDB connection and its collections.
+"""The MongoDB connection, and the calls that every store needs.
 
 Only this module knows Motor. The collections are typed as PyMongo's async ones, so the type checker holds the rest of
 the code to the calls that both have.
@@ -62,27 +62,21 @@ class _ReferencesAsData(TypeDecoder):
 class Database:
     def __init__(self, client: "pymongo.AsyncMongoClient[Document]", settings: Settings) -> None:
         self._database = client[settings.mongodb_database]
-        self.tasks = self._database[settings.mongodb_tasks_collection]
-        self.runs = self._database[settings.mongodb_collection]
-        self.trigger_instances = self._database[settings.mongodb_trigger_instances_collection]
-        self.webex_threads = self._database[settings.mongodb_webex_thread_map_collection]
-        self.playbooks = self._database["autonomous_playbooks"]
-        self.playbook_versions = self._database["autonomous_playbook_versions"]
-        self.deliveries = self._database["autonomous_deliveries"]
-        self.rate_windows = self._database["autonomous_rate_windows"]
-        self.live_output = self._database["autonomous_live_output"]
-        self.deletions = self._database["autonomous_deletions"]
-        self.slot_demand = self._database["autonomous_slot_demand"]
-        self.audit = self._database["autonomous_audit"]
-        self.notifications = self._database["autonomous_notifications"]
-        self.events = self._database["autonomous_events"]
-        self.event_backlog = self._database["autonomous_event_backlog"]
-        self.console_sessions = self._database["autonomous_console_sessions"]
-        self.idempotency_keys = self._database["autonomous_idempotency_keys"]
-        self.housekeeping = self._database["autonomous_housekeeping"]
         chat = client[settings.chat_history_database or settings.mongodb_database]
-        self.conversations = chat[settings.chat_history_conversations_collection]
-        self.messages = chat[settings.chat_history_messages_collection]
+        self._configured = {
+            "autonomous_tasks": self._database[settings.mongodb_tasks_collection],
+            "autonomous_runs": self._database[settings.mongodb_collection],
+            "trigger_instances": self._database[settings.mongodb_trigger_instances_collection],
+            "webex_thread_map": self._database[settings.mongodb_webex_thread_map_collection],
+            "conversations": chat[settings.chat_history_conversations_collection],
+            "messages": chat[settings.chat_history_messages_collection],
+        }
+        self.events = self._database["autonomous_events"]
+        self.live_output = self._database["autonomous_live_output"]
+
+    def collection(self, name: str) -> Collection:
+        """By its default name. Only the module that owns a collection may ask for it, which a test checks."""
+        return self._configured.get(name, self._database[name])
 
     async def ping(self) -> None:
         await self._database.command("ping")
@@ -121,7 +115,7 @@ async def _reach(client: Any, settings: Settings) -> Database:
     for attempt in range(settings.mongodb_connect_max_attempts):
         await asyncio.sleep(settings.mongodb_connect_retry_delay_seconds if attempt else 0)
         try:
-            await database.tasks.find_one({}, ["_id"])
+            await database.collection("autonomous_tasks").find_one({}, ["_id"])  # a ping needs no credentials
             return database
         except OperationFailure as error:
             raise CannotStart(f"MONGODB_URI: MongoDB refused us (code {error.code}); check the credentials") from None

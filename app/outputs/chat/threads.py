@@ -22,8 +22,8 @@ PRIVATE = {"is_public": False, "shared_with": [], "shared_with_teams": [], "shar
 
 class ChatThreads:
     def __init__(self, database: Database, *, enabled: bool, system_email: str) -> None:
-        self._conversations = database.conversations
-        self._messages = database.messages
+        self._conversations = database.collection("conversations")
+        self._messages = database.collection("messages")
         self._enabled = enabled
         self._system_email = system_email
 

@@ -29,7 +29,7 @@ class Notification:
 
 class Outbox:
     def __init__(self, database: Database) -> None:
-        self._rows = database.notifications
+        self._rows = database.collection("autonomous_notifications")
 
     async def prepare(self) -> None:
         await expire(self._rows, "queued_at", int(KEPT_FOR.total_seconds()))

@@ -41,7 +41,7 @@ def posted_messages(events: list[dict[str, Any]]) -> dict[str, str | None]:
 
 class WebexThreads:
     def __init__(self, database: Database, ttl_days: int) -> None:
-        self._rows = database.webex_threads
+        self._rows = database.collection("webex_thread_map")
         self._ttl_days = ttl_days
 
     async def prepare(self) -> None:

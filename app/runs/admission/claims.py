@@ -12,7 +12,7 @@ from app.senders.delivery import Claim
 class ClaimStore:
     def __init__(self, database: Database, ttl_days: int) -> None:
         # The journaled write of the run follows each claim, and takes the claim to disk with it.
-        self._rows = replicated(database.trigger_instances)
+        self._rows = replicated(database.collection("trigger_instances"))
         self._ttl_days = ttl_days
 
     async def prepare(self) -> None:

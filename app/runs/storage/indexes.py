@@ -67,4 +67,4 @@ INDEXES = (
 
 
 def runs_collection(database: Database) -> Collection:
-    return database.runs
+    return database.collection("autonomous_runs")

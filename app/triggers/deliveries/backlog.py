@@ -24,7 +24,7 @@ MOST_BYTES_PER_TASK = 64 * 2**20
 
 class Backlog:
     def __init__(self, database: Database, tasks: TaskStore, pipeline: DeliveryPipeline, audience: Audience) -> None:
-        self._entries = database.event_backlog
+        self._entries = database.collection("autonomous_event_backlog")
         self._tasks = tasks
         self._pipeline = pipeline
         self._audience = audience

@@ -55,10 +55,10 @@ class LogLimits:
 
 class DeliveryLog:
     def __init__(self, database: Database, limits: LogLimits, metrics: Metrics, background: Background) -> None:
-        self._entries = database.deliveries
+        self._entries = database.collection("autonomous_deliveries")
         # One write at a time, so that a flood of refusals cannot crowd other owners' runs out of MongoDB.
-        self._journaled = Batcher(partial(_write_all, database.deliveries))
-        self._unjournaled = Batcher(partial(_write_all, unjournaled(database.deliveries)))
+        self._journaled = Batcher(partial(_write_all, self._entries))
+        self._unjournaled = Batcher(partial(_write_all, unjournaled(self._entries)))
         self.limits = limits
         self._counter = metrics.counter(
             "deliveries",

@@ -14,7 +14,7 @@ from app.kit.storage.mongo import Database, expire, promptly, unjournaled
 
 class RateLimiter:
     def __init__(self, database: Database) -> None:
-        self._windows = unjournaled(database.rate_windows)
+        self._windows = unjournaled(database.collection("autonomous_rate_windows"))
 
     async def prepare(self) -> None:
         await expire(self._windows, "expires_at", 0)

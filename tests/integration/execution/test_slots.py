@@ -47,13 +47,15 @@ async def test_a_slot_that_is_granted_but_not_yet_leased_goes_to_no_other_worker
 
         async def demand_of(name, renewed_since=None):
             query = {"wants.lane": name} | ({"until": {"$gt": renewed_since["until"]}} if renewed_since else {})
-            return await eventually(lambda: database.slot_demand.find_one(query), f"{name} to wait", seconds=20)
+            return await eventually(
+                lambda: database.collection("autonomous_slot_demand").find_one(query), f"{name} to wait", seconds=20
+            )
 
-        await database.runs.insert_one({"_id": "holder", "lease": HELD})
+        await database.collection("autonomous_runs").insert_one({"_id": "holder", "lease": HELD})
         for name in ("earlier", "later"):
             background.start(wait_for_slot(name))
             demand = await demand_of(name)
-        await database.runs.delete_one({"_id": "holder"})
+        await database.collection("autonomous_runs").delete_one({"_id": "holder"})
 
         for _ in range(3):  # longer than a demand lasts unless it is renewed
             demand = await demand_of("later", renewed_since=demand)
@@ -65,7 +67,7 @@ async def test_a_slot_that_is_granted_but_not_yet_leased_goes_to_no_other_worker
 async def test_a_run_keeps_its_place_however_long_it_waits_and_leaves_when_it_is_cancelled(settings, monkeypatch):
     monkeypatch.setattr("app.execution.limits.slots.RECHECK_SECONDS", 0.01)
     async with open_database(settings) as database, aclosing(Background()) as background:
-        await database.runs.insert_one({"_id": "holder", "lease": HELD})
+        await database.collection("autonomous_runs").insert_one({"_id": "holder", "lease": HELD})
         slots = one_slot(database, background)
         await slots.start()
         looks, served = Counter(), []
@@ -82,6 +84,6 @@ async def test_a_run_keeps_its_place_however_long_it_waits_and_leaves_when_it_is
             background.start(wait_for_slot(name))
             await eventually(lambda name=name: looks[name])
         await eventually(lambda: looks["earlier"] > 3)
-        await database.runs.delete_one({"_id": "holder"})
+        await database.collection("autonomous_runs").delete_one({"_id": "holder"})
         await eventually(lambda: len(served) == 3)
         assert served == [("cancelled", False), ("earlier", True), ("later", True)]
