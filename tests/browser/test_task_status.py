@@ -174,6 +174,15 @@ async def test_an_unreadable_task_is_named_and_can_be_deleted(page, owner):
     await shows(page, "No tasks yet")
 
 
+async def test_a_task_whose_schedule_is_no_longer_allowed_needs_attention(page, owner):
+    too_fast = task_body({"type": "interval", "seconds": 5}, _id="too-fast", owner_id=owner.email)
+    await owner.deployment.database.autonomous_tasks.insert_one(too_fast)
+    await page.goto("tasks?show=attention")
+    await expect(page.locator(".task .badge")).to_have_text(["Blocked"])
+    await press(page, "Triage", "link")
+    await shows(page, "The schedule cannot be used")
+
+
 async def test_a_tasks_rules_are_given_in_words(page, owner):
     timed = await owner.create({"type": "cron", "schedule": "30 2 * * sun", "timezone": "Europe/London"})
     await page.goto(f"tasks/{timed.id}")

@@ -17,6 +17,7 @@ from app.senders.provider import Provider
 TaskCondition = Literal[
     "unreadable",
     "access_revoked",
+    "blocked",
     "full",
     "auto_paused",
     "needs_replay",
@@ -73,6 +74,7 @@ class TaskConditions:
         holders: dict[TaskCondition, set[str]] = {
             "unreadable": set(stuck["unreadable"]),
             "access_revoked": revoked & disabled,
+            "blocked": set(stuck["blocked"]),
             "full": set(stuck["full"]),
             "auto_paused": auto_paused,
             "needs_replay": set(stuck["needs_replay"]),

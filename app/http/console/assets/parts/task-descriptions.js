@@ -22,10 +22,7 @@ function period(seconds) {
 }
 
 /** The most severe first. A healthy task has none. */
-export const conditionBadges = ({ conditions, task, problem }) =>
-  [...conditions, task?.enabled && problem && "blocked"]
-    .filter(Boolean)
-    .map((condition) => badge(condition, LABELS[condition] ?? sentenceCase(condition)));
+export const conditionBadges = ({ conditions }) => conditions.map((condition) => badge(condition, LABELS[condition]));
 
 export function describeTrigger({ trigger, schedule_description: schedule }) {
   if (trigger.type === "webhook") return `Webhook · ${guideFor(trigger.provider).label}`;
