@@ -13,8 +13,7 @@ from app.kit.clock import now
 from app.kit.settings import Settings
 from app.runs.drafts import draft
 from app.runs.machine import lifecycle
-from app.runs.models import RawDelivery, State
-from app.runs.output import PREVIEW_CHARACTERS
+from app.runs.models import PREVIEW_CHARACTERS, RawDelivery, State
 from app.runs.storage.documents import run_fields
 from benchmarks import bodies
 from benchmarks.harness import in_parallel
@@ -54,8 +53,8 @@ def finished_runs(task, count, size):
     chance, moment = random.Random(task.id), now()
     response = bodies.prose(size, chance)
     context = RawDelivery(body=bodies.body(size), content_type="application/json", source="github", event="push")
-    run = lifecycle.with_attempt(draft(task, "webhook", delivery=context), moment)
-    run = run.changed(response_full=response, response_preview=response[:PREVIEW_CHARACTERS])
+    output = {"response_full": response, "response_preview": response[:PREVIEW_CHARACTERS]}
+    run = lifecycle.open_attempt(draft(task, "webhook", delivery=context, **output), moment)
     fields = run_fields(lifecycle.finish(run, State.SUCCESS, None, None, moment)) | {"position": Timestamp(0, 0)}
     for _ in range(count):
         ids = dict.fromkeys(("_id", "run_id", "root_run_id"), str(uuid.uuid4()))

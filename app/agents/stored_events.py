@@ -15,7 +15,7 @@ NARRATION, WARNING = "Narration", "Warning"  # the descriptions of such text
 class Piece:
     """A part of a call's live output."""
 
-    kind: Literal["text", "tool_start", "tool_end", "warning", "bookmark"]  # a remote task id, under its stored name
+    kind: Literal["text", "tool_start", "tool_end", "warning", "remote_task_id"]
     text: str  # the words, a tool's arguments, its output, or the remote task id
     call_id: str = ""
     name: str = ""

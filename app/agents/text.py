@@ -4,6 +4,7 @@ import re
 from io import StringIO
 
 CUT_MARK = "… [cut: too long to keep]"
+SEE_THE_RUN = "… [cut: open the run for the rest]"
 
 _THINKING = re.compile(r"\A\s*<(think|thinking)>.*?(</\1>\s*|\Z)", re.DOTALL)
 

@@ -63,7 +63,7 @@ class Transcript:
     def set_remote_task_id(self, remote_task_id: str) -> None:
         """Records how to find this call at the agent again, from any worker. Only the client reads the value."""
         if remote_task_id != self.remote_task_id:
-            self._pieces.append(Piece("bookmark", remote_task_id))
+            self._pieces.append(Piece("remote_task_id", remote_task_id))
         self.remote_task_id = remote_task_id
 
     def replay(self, piece: Piece) -> None:
@@ -76,7 +76,7 @@ class Transcript:
                 self.end_tool(piece.call_id, piece.text, failed=piece.failed)
             case "warning":
                 self.warn(piece.text)
-            case "bookmark":
+            case "remote_task_id":
                 self.set_remote_task_id(piece.text)
 
     def say(self, fragment: str) -> None:

@@ -15,16 +15,17 @@ from app.execution.leases import HeldLease, Leases
 from app.kit.clock import now
 from app.runs.live.recorder import Recorder
 from app.runs.live.store import OutputStore
-from app.runs.machine.lifecycle import cancel
-from app.runs.machine.outcomes import RetryPolicy, conclude, reached_agent
+from app.runs.machine import calls, outcomes
+from app.runs.machine.calls import Recording
+from app.runs.machine.outcomes import RetryPolicy
 from app.runs.message import briefing_for, message_for
 from app.runs.models import Run
-from app.runs.output import with_output
 
 log = structlog.get_logger()
 
 Streaming = Callable[[AgentCall, Transcript], Awaitable[Outcome]]
 WORKER_LOST = Outcome(Ending.UNKNOWN, "The worker was lost during the attempt.")
+WORKER_STOPPED = "The worker had to stop before the agent had finished."
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class Attempts:
     default_timeout_seconds: float
 
     async def make(self, run: Run, task: Task, held: HeldLease) -> Run | None:
-        """Streams the attempt that `run` has begun. Returns the run as it ends, or None if another worker is to."""
+        """Streams the call that `run` has begun. Returns the run as it ends, or None if another worker is to end it."""
 
         async def start(call: AgentCall, transcript: Transcript) -> Outcome:
             confirm = partial(self._confirm_lease, held)
@@ -50,48 +51,40 @@ class Attempts:
     async def recover(self, run: Run) -> Run:
         """The run with as much of a lost worker's call as had been copied."""
         recorder = await Recorder.recovered(self.output, run)
-        return with_output(run, recorder.transcript, recorder.pieces, answered=False).changed(worker_lost=True)
+        return calls.record(run, Recording(recorder.transcript, recorder.pieces), Ending.UNKNOWN, now())
 
     async def rejoin(self, run: Run, task: Task, held: HeldLease) -> Run | None:
         """Follows a recovered call to its end, if the agent can be asked for it."""
 
         async def follow(call: AgentCall, transcript: Transcript) -> Outcome:
-            if outcome := await self.agent.rejoin(call, transcript):
-                return outcome
-            await self.agent.cancel(call)
-            return WORKER_LOST
+            return await self.agent.rejoin(call, transcript) or WORKER_LOST
 
         return await self._supervise(run, task, held, follow)
 
     async def give_up(self, run: Run, task: Task) -> Run:
         """Ends a recovered call. Its worker may only be cut off, so the agent is told to stop."""
         await self.agent.cancel(self.calls.of(run, task))
-        if run.cancelled_by:
-            return cancel(run, run.cancelled_by, now())
-        return conclude(run, WORKER_LOST, self.policy, now())
+        return outcomes.interrupt(run, run.cancelled_by, WORKER_LOST.reason, self.policy, now())
 
     async def _supervise(self, run: Run, task: Task, held: HeldLease, streaming: Streaming) -> Run | None:
-        call, recorder = self.calls.of(run, task), Recorder(self.output, run)
-        transcript, spent, began = recorder.transcript, run.attempts[-1].running_seconds, now()
-        limit = task.timeout_seconds or self.default_timeout_seconds
+        call, recorder, started_at = self.calls.of(run, task), Recorder(self.output, run), now()
+        transcript, limit = recorder.transcript, task.timeout_seconds or self.default_timeout_seconds
         async with recorder.copying():
-            outcome = await _within(_guarded(streaming, call, transcript), limit - spent, held.ended)
-            run = run.with_last_attempt(running_seconds=spent + (now() - began).total_seconds())
-            call = replace(call, remote_task_id=transcript.remote_task_id or call.remote_task_id)
+            time_left = limit - run.attempts[-1].running_seconds
+            outcome = await _within(_guarded(streaming, call, transcript), time_left, held.ended)
             if outcome is None:
+                call = replace(call, remote_task_id=transcript.remote_task_id or call.remote_task_id)
                 if held.taken_over or (held.draining and call.remote_task_id and recorder.pieces):
                     return None  # the lease lapses, and whoever takes it over asks the agent for the call
                 await self.agent.cancel(call)
 
+        recording = Recording(transcript, recorder.pieces, started_at)
         if outcome is WORKER_LOST:
-            return conclude(run, outcome, self.policy, now())
-        if outcome is None or reached_agent(run, outcome) or recorder.pieces:
-            answered = outcome is not None and outcome.ending is Ending.DONE
-            run = with_output(run, transcript, recorder.pieces, answered=answered)
-        if outcome is None and held.cancelled_by:
-            return cancel(run, held.cancelled_by, now())
-        run = run.changed(worker_lost=outcome is None and held.ended.is_set())
-        return conclude(run, outcome or _cut_short(task, held, limit), self.policy, now())
+            return await self.give_up(run, task)
+        if outcome is None and held.ended.is_set():
+            run = calls.record(run, recording, Ending.UNKNOWN, now())
+            return outcomes.interrupt(run, held.cancelled_by, WORKER_STOPPED, self.policy, now())
+        return outcomes.conclude(run, outcome or _timed_out(task, limit), recording, self.policy, now())
 
     async def _confirm_lease(self, held: HeldLease) -> None:
         if not await self.leases.confirm(held):
@@ -120,9 +113,7 @@ async def _within(call: Awaitable[Outcome], seconds: float, stop: asyncio.Event)
     return None
 
 
-def _cut_short(task: Task, held: HeldLease, limit: float) -> Outcome:
-    if held.ended.is_set():
-        return Outcome(Ending.UNKNOWN, "The worker had to stop before the agent had finished.")
+def _timed_out(task: Task, limit: float) -> Outcome:
     if task.timeout_seconds:
         return Outcome(Ending.UNKNOWN, f"The attempt took longer than timeout_seconds ({task.timeout_seconds}).")
     advice = "A task can set a timeout_seconds of its own."

@@ -1,25 +1,28 @@
-"""A run's turn: whatever the first run in a line needs next. Usually that is one attempt."""
+"""A dispatch: doing what the first run of a partition needs next. Usually that is one call to its agent."""
 
 import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Self
 
 import structlog
 from pymongo.errors import DuplicateKeyError, PyMongoError
 
 from app.definitions.tasks.models import Task
 from app.definitions.tasks.store import TaskStore
+from app.execution.actions import Actions
 from app.execution.attempts import Attempts
 from app.execution.finalization.finalizer import Finalizer
+from app.execution.holds import Holds
 from app.execution.leases import Leases
 from app.execution.limits.slots import Slots
-from app.execution.triage import Triage
 from app.kit.clock import now
 from app.kit.concurrency.background import Background
 from app.kit.errors import Refusal
 from app.kit.storage.mongo import through_outages
-from app.runs.machine import lifecycle
+from app.runs.machine import calls, lifecycle
+from app.runs.machine.next_action import Action, next_action
 from app.runs.models import Reason, Run, Slot, State
 from app.runs.partitions import free_permit
 from app.runs.storage.store import RunStore
@@ -27,33 +30,58 @@ from workflows.messages import Dispatch
 
 log = structlog.get_logger()
 
+# A dispatch goes on after these, to whatever they have prepared for.
+PREPARATIONS = (Action.HAND_OVER, Action.DEBOUNCE, Action.LOAD_PLAYBOOK, Action.BEGIN_WAIT)
+
+
+@dataclass(frozen=True)
+class Dispatched:
+    """The last thing that a dispatch did, and how that left the run. It holds no content, so Temporal may see it."""
+
+    action: Action
+    step: int  # the index
+    attempt: int  # counts from 1 within the step
+    state: State
+    reason: Reason | None
+
+    @classmethod
+    def of(cls, action: Action, before: Run, after: Run | None) -> Self | None:
+        return cls(action, before.step, before.attempt_number, after.state, after.reason) if after else None
+
+    @property
+    def failed(self) -> bool:
+        """The run failed, or its call did and will be tried again."""
+        called = self.action in (Action.CALL_AGENT, Action.RECOVER)
+        return self.state.status == "failed" or (called and self.state is State.QUEUED and self.reason is not None)
+
 
 @dataclass(frozen=True)
 class Dispatcher:
-    """Taking a turn that is not due, or that another worker is taking, is harmless."""
+    """Dispatching a run that is not due, or that another worker is dispatching, is harmless."""
 
     tasks: TaskStore
     runs: RunStore
+    holds: Holds
     slots: Slots
     leases: Leases
-    triage: Triage
+    actions: Actions
     attempts: Attempts
     finalizer: Finalizer
     chat_thread: Callable[[Task], str | None]
     background: Background
-    _under_way: dict[str, asyncio.Task[None]] = field(default_factory=dict)
+    _under_way: dict[str, asyncio.Task[Dispatched | None]] = field(default_factory=dict)
 
-    def take(self, turn: Dispatch) -> asyncio.Task[None]:
-        """The turn belongs to the process, not to the activity, so it goes on when Temporal gives the activity up."""
-        task_id, run_id = turn.task_id, turn.run_id
+    def take(self, dispatch: Dispatch) -> asyncio.Task[Dispatched | None]:
+        """It belongs to the process, so it goes on when Temporal gives the activity up. None if it changed nothing."""
+        run_id = dispatch.run_id
         if run_id not in self._under_way:
-            with structlog.contextvars.bound_contextvars(task_id=task_id, run_id=run_id):
-                self._under_way[run_id] = self.background.start(self._take(turn))
+            with structlog.contextvars.bound_contextvars(task_id=dispatch.task_id, run_id=run_id):
+                self._under_way[run_id] = self.background.start(self._take(dispatch))
             self._under_way[run_id].add_done_callback(lambda _: self._under_way.pop(run_id))
         return self._under_way[run_id]
 
     async def drain(self, seconds: float) -> None:
-        """Starts nothing more, and gives the attempts under way this long before it stops them."""
+        """Starts nothing more, and gives the calls under way this long before it stops them."""
         self.leases.stop_waiting()
         self.slots.close()
         if self._under_way:
@@ -62,49 +90,72 @@ class Dispatcher:
         if self._under_way:
             await asyncio.wait(self._under_way.values(), timeout=10)
 
-    async def _take(self, turn: Dispatch) -> None:
+    async def _take(self, dispatch: Dispatch) -> Dispatched | None:
         try:
-            await self._advance(turn)
+            return await self._advance(dispatch)
         except (PyMongoError, Refusal):  # these pass, and Temporal tries again
             raise
         except Exception as error:
-            log.error("turn_crashed", exc_info=error)
-            await self._fail(turn, error)
+            log.error("dispatch_crashed", exc_info=error)
+            return await self._abort(dispatch, error)
 
-    async def _advance(self, turn: Dispatch) -> None:
-        if not (ready := await self.triage.ready_to_start(turn)):
-            return
-        async with self.slots.reserve(ready[0], partial(self.triage.ready_to_start, turn)) as grant:
-            if grant and grant.waited:
-                ready = await self.triage.ready_to_start(turn)
-            if grant and ready:
-                await self._attempt(*ready, grant.slot)
+    async def _advance(self, dispatch: Dispatch) -> Dispatched | None:
+        if not (loaded := await self._load(dispatch)):
+            return None
+        (run, task), done = loaded, None
+        while action := await self._permitted_action(run, task):
+            if action is Action.CALL_AGENT:
+                return Dispatched.of(action, run, await self._call_in_slot(dispatch, run, task))
+            after = await self.actions.perform(action, run, task)
+            done = Dispatched.of(action, run, after)
+            if not (after and action in PREPARATIONS):
+                break
+            run = after
+        return done
 
-    async def _attempt(self, run: Run, task: Task, slot: Slot) -> None:
-        lease = self.leases.draw_up(slot)
-        # The workflow starts no more turns than the task's width, but loses count of them when it continues as new.
+    async def _load(self, dispatch: Dispatch) -> tuple[Run, Task] | None:
+        # A signal can be late or lost, so a run that is dispatched on a signal's word must really be the first.
+        reading = self.runs.queue.first(dispatch.task_id) if dispatch.check_order else self.runs.find(dispatch.run_id)
+        run, task = await asyncio.gather(reading, self.tasks.find(dispatch.task_id))
+        # In a copy of a live database, even a run that seems abandoned is someone else's to stop or to publish.
+        return (run, task) if run and task and run.run_id == dispatch.run_id and not self.holds.rollout.shadow else None
+
+    async def _permitted_action(self, run: Run, task: Task) -> Action | None:
+        action = next_action(run, task, now())
+        return None if action and action.advances and not await self.holds.let_through(run, task) else action
+
+    async def _still_to_call(self, dispatch: Dispatch) -> tuple[Run, Task] | None:
+        loaded = await self._load(dispatch)
+        return loaded if loaded and await self._permitted_action(*loaded) is Action.CALL_AGENT else None
+
+    async def _call_in_slot(self, dispatch: Dispatch, run: Run, task: Task) -> Run | None:
+        async with self.slots.reserve(run, partial(self._still_to_call, dispatch)) as grant:
+            ready = await self._still_to_call(dispatch) if grant and grant.waited else (run, task)
+            return await self._call(*ready, grant.slot) if grant and ready else None
+
+    async def _call(self, run: Run, task: Task, slot: Slot) -> Run | None:
+        lease, ready = self.leases.draw_up(slot), run
+        # The workflow keeps to the task's limit, but loses count of its dispatches when it continues as new.
         if task.concurrency or run.scheduling.partition != task.id:
-            lease.permit = free_permit(task, await self.runs.leases.permits_taken(task.id))
-            if lease.permit is None:
-                return
-        begun = lifecycle.begin(run, lease, now()).changed(
-            owner_id=task.owner_id or self.attempts.calls.system_email, conversation_id=self.chat_thread(task)
-        )
+            if not (permit := free_permit(task, await self.runs.leases.permits_taken(task.id))):
+                return None
+            lease = lease.model_copy(update={"permit": permit})
+        parent_id = None if run.attempts else run.conversation.parent_run_id
+        if parent_id and (parent := await self.runs.find(parent_id)):
+            ready = calls.join(run, parent)
+        begun = calls.begin(ready, lease, self.attempts.calls.owner_of(task), self.chat_thread(task), now())
         try:
             if not await through_outages(lambda: self.runs.save(run, begun)):
-                return
+                return None
         except DuplicateKeyError:  # another worker was quicker to the slot, and the workflow will ask again
-            return
+            return None
         with self.leases.hold(run.run_id, lease) as held:
-            await self.finalizer.record_call(begun, await self.attempts.make(begun, task, held), task)
+            return await self.finalizer.record_call(begun, await self.attempts.make(begun, task, held), task)
 
-    async def _fail(self, turn: Dispatch, error: Exception) -> None:
-        """The same fault would come at every turn, and the run would block its line for ever."""
-        run, task = await self.runs.get(turn.run_id), await self.tasks.get(turn.task_id)
+    async def _abort(self, dispatch: Dispatch, error: Exception) -> Dispatched | None:
+        """The same fault would come at every dispatch, and the run would block its queue for ever."""
+        run, task = await self.runs.get(dispatch.run_id), await self.tasks.get(dispatch.task_id)
         if run.state.finished or (run.scheduling.lease and not self.leases.is_ours(run.scheduling.lease)):
-            return
-        text = f"The worker met an unexpected {type(error).__name__}; see its log."
-        state, reason = (
-            (State.NEEDS_REVIEW, Reason.OUTCOME_UNKNOWN) if run.scheduling.lease else (State.FAILED, Reason.CANNOT_RUN)
-        )
-        await self.finalizer.record(run, lifecycle.finish(run, state, reason, text, now()), task)
+            return None
+        aborted = lifecycle.abort(run, f"The worker met an unexpected {type(error).__name__}; see its log.", now())
+        return Dispatched.of(Action.WITHDRAW, run, await self.finalizer.record(run, aborted, task))

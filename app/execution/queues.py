@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 from datetime import datetime
+from itertools import takewhile
 
 from cachetools import TTLCache
 
@@ -15,7 +16,6 @@ from app.kit.clock import now
 from app.kit.concurrency.batching import Batcher
 from app.kit.rollout import Rollout
 from app.runs.models import State
-from app.runs.partitions import contenders
 from app.runs.storage.queue import QueueEntry
 from app.runs.storage.store import RunStore
 from workflows.messages import Dispatch, QueueSnapshot, Timer
@@ -76,7 +76,7 @@ class Queues:
             length = None
         elif len(entries) > SHORT_QUEUE and not task.concurrency:
             self._long[task_id] = len(entries)
-        due, timer = self._plan(task, entries, now()) if entries else ([], None)
+        due, timer = await self._plan(task, entries, now()) if entries else ([], None)
         return QueueSnapshot(
             name=task.name[:200],
             trigger=_trigger_in_words(task),
@@ -84,7 +84,7 @@ class Queues:
             paused=task.paused is not None,
             length=length or len(entries),
             limit=task.concurrency_limit,
-            due=[Dispatch(task_id, each.run_id, each.step, each.attempt) for each in due[: task.concurrency_limit]],
+            due=[Dispatch(task_id, each.run_id, each.step, each.attempt) for each in due],
             timer=timer,
         )
 
@@ -100,16 +100,26 @@ class Queues:
             if each.state != State.RUNNING and not _seconds_to_wait(each, moment)
         }
 
-    def _plan(self, task: Task, entries: list[QueueEntry], moment: datetime) -> tuple[list[QueueEntry], Timer | None]:
+    async def _plan(
+        self, task: Task, entries: list[QueueEntry], moment: datetime
+    ) -> tuple[list[QueueEntry], Timer | None]:
         """The runs that are due, and the first timer after which another may be."""
         held = not self._rollout.dispatches(task.workspace)
-        eligible = [] if self._rollout.shadow else contenders(task, entries)
-        due, timers = [], []
+        eligible = [] if self._rollout.shadow else _contenders(task, entries)
+        due, waiting = [], []
         for head in partition_heads(eligible, paused=held or task.holds(begun=True)):
-            if seconds := _seconds_to_wait(head, moment):
-                timers.append(Timer(seconds, f"{head.waits_for or 'wait'}: run {head.run_id}"))
+            if _seconds_to_wait(head, moment):
+                waiting.append(head)
             elif lets_through(task, head.run_id, moment, begun=head.begun or not head.queued):
                 due.append(head)
+        waiting.sort(key=lambda head: _seconds_to_wait(head, moment))
+        due, waiting = (
+            await self._queue.described(due[: task.concurrency_limit]),
+            await self._queue.described(waiting[:1]),
+        )
+        timers = [
+            Timer(_seconds_to_wait(each, moment), f"{each.waits_for or 'wait'}: run {each.run_id}") for each in waiting
+        ]
         if held and self._rollout.recheck_seconds:
             timers.append(Timer(self._rollout.recheck_seconds, "rollout"))
         if to_trial := seconds_to_trial(task, moment):
@@ -121,3 +131,19 @@ class Queues:
         for entry in await self._queue.entries(queues):
             queues[entry.task_id].append(entry)
         return [queues[task_id] for task_id in task_ids]
+
+
+def _contenders(task: Task, entries: Sequence[QueueEntry]) -> list[QueueEntry]:
+    """The part of a queue in which each partition goes at its own pace, and the runs behind it that have begun.
+
+    Keys from different expressions cannot be compared: two such runs may be about the same thing. So after an edit
+    of `concurrency`, the runs from before it all go first.
+    """
+
+    def expression(entry: QueueEntry) -> str:
+        return entry.partition.removeprefix(task.id).rpartition("/")[0]
+
+    front = list(entries[:1])
+    if task.concurrency:
+        front = list(takewhile(lambda entry: expression(entry) == expression(entries[0]), entries))
+    return [*front, *(entry for entry in entries[len(front) :] if not entry.queued)]

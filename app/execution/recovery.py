@@ -8,7 +8,7 @@ from app.execution.finalization.finalizer import Finalizer
 from app.execution.leases import Leases
 from app.kit.clock import now
 from app.runs.machine import lifecycle
-from app.runs.models import Lease, Reason, Run, State
+from app.runs.models import Run
 
 
 @dataclass(frozen=True)
@@ -17,18 +17,18 @@ class Recovery:
     attempts: Attempts
     finalizer: Finalizer
 
-    async def outlast(self, run: Run, lease: Lease, task: Task) -> None:
-        if not ((ours := await self.leases.take_over(run, lease)) and ours.scheduling.lease):
-            return
-        with self.leases.hold(ours.run_id, ours.scheduling.lease) as held:
-            if ours.unreadable:
-                error = f"{lifecycle.unreadable(ours)} The agent may have acted."
-                ended = lifecycle.finish(ours, State.NEEDS_REVIEW, Reason.OUTCOME_UNKNOWN, error, now())
-                await self.finalizer.record_call(ours, ended, task)
-                return
-            recovered = await self.attempts.recover(ours)
+    async def recover(self, leased: Run, task: Task) -> Run | None:
+        """The run as this worker has stored it. None if the lease's holder has seen it through."""
+        run = leased.scheduling.lease and await self.leases.take_over(leased, leased.scheduling.lease)
+        if not (run and run.scheduling.lease):
+            return None
+        with self.leases.hold(run.run_id, run.scheduling.lease) as held:
+            if run.unreadable:
+                return await self.finalizer.record_call(run, lifecycle.abort(run, run.why_unreadable, now()), task)
+            recovered = await self.attempts.recover(run)
             if recovered.cancelled_by or not recovered.calls[-1].remote_task_id:
-                await self.finalizer.record_call(ours, await self.attempts.give_up(recovered, task), task)
+                return await self.finalizer.record_call(run, await self.attempts.give_up(recovered, task), task)
             # Stored first, so that followers leave the lost worker's live copy for this one's.
-            elif await self.finalizer.record(ours, recovered, task):
-                await self.finalizer.record_call(recovered, await self.attempts.rejoin(recovered, task, held), task)
+            if not await self.finalizer.record(run, recovered, task):
+                return None
+            return await self.finalizer.record_call(recovered, await self.attempts.rejoin(recovered, task, held), task)

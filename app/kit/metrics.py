@@ -5,16 +5,11 @@ from itertools import product
 
 from prometheus_client import CollectorRegistry, Counter, ProcessCollector, generate_latest
 
-from app.runs.models import State
-
 
 class Metrics:
     def __init__(self) -> None:
         self.registry = CollectorRegistry()
         ProcessCollector(registry=self.registry)
-        self.runs_finished = self.counter(
-            "runs_finished", "Runs that a worker ended.", state=[state for state in State if state.finished]
-        )
 
     async def exposition(self) -> bytes:
         return generate_latest(self.registry)

@@ -1,3 +1,5 @@
+"""A point at which a run waits for a person."""
+
 from datetime import datetime
 from typing import Any, Literal
 
@@ -9,12 +11,12 @@ from app.kit.fields import JsonObject
 ApprovalStatus = Literal["pending", "approved", "rejected", "expired", "withdrawn"]
 
 
-class Approval(BaseModel):
+class Approval(BaseModel, frozen=True):
     """Part of its run's document, so that a decision and its effect on the run are one write."""
 
     id: str
     kind: Literal["gate", "tool_approval", "form_input"]
-    status: ApprovalStatus = "pending"
+    status: ApprovalStatus
     step: int = Field(description="The step's index.")
     attempt: int = Field(description="The attempt's index among all of the run's.")
     message: str

@@ -1,15 +1,16 @@
 """New runs, as each trigger hands them to admission. They keep the task's definition as it is at that moment."""
 
 import uuid
+from collections.abc import Container
 from dataclasses import dataclass
 from typing import Any
 
 from app.definitions.tasks.models import Task
 from app.kit.clock import now
 from app.kit.conversations import chat_thread_id, derived_id
-from app.kit.fields import pick
-from app.runs.models import Run, RunStep, RunTrigger, State, new_version
+from app.runs.models import Run, RunTrigger, State, new_version
 from app.runs.partitions import partition_of
+from app.runs.steps import AgentStep
 
 
 def draft(task: Task, trigger: RunTrigger, run_id: str | None = None, **fields: Any) -> Run:
@@ -34,18 +35,21 @@ def draft(task: Task, trigger: RunTrigger, run_id: str | None = None, **fields: 
         "execution_context_id": derived_id("webhook" if task.trigger.type == "webhook" else "run", task.id, run_id),
         "version": new_version(),
     }
-    step = RunStep(name="run", dynamic_agent_id=task.dynamic_agent_id, read_only=task.read_only)
+    step = AgentStep(name="run", dynamic_agent_id=task.dynamic_agent_id, read_only=task.read_only)
     work = {"playbook": task.playbook} if task.playbook else {"steps": [step], "request_prompt": task.prompt}
     return Run.from_flat(defaults | work | fields)
 
 
-def renamed(run: Run, run_id: str) -> Run:
-    """The draft under another id, with the fields that derive from it."""
-    if run.conversation.root_run_id != run.run_id:
-        return run.changed(run_id=run_id)
-    return run.changed(
-        run_id=run_id, root_run_id=run_id, execution_context_id=derived_id("webhook", run.task_id, run_id)
-    )
+def claimed(run: Run, key: str, run_id: str) -> Run:
+    """The draft with its delivery's key, under the id that holds that key."""
+    fields = {"trigger_instance_id": key, "run_id": run_id}
+    if run.conversation.root_run_id == run.run_id:
+        fields |= {"root_run_id": run_id, "execution_context_id": derived_id("webhook", run.task_id, run_id)}
+    return Run.from_flat(run.flat() | fields)
+
+
+def traced(run: Run, traceparent: str | None) -> Run:
+    return Run.from_flat(run.flat() | {"traceparent": traceparent}) if traceparent else run
 
 
 def manual_run(task: Task, by: str, run_id: str | None = None, inputs: dict[str, Any] | None = None) -> Run:
@@ -59,48 +63,54 @@ class FollowUp:
     text: str
     user: str | None
     transport: str | None
-    caipe_wording: bool = True  # which repeats the task's order before the text
+    caipe_wording: bool = True  # which repeats the task's prompt before the text
 
 
-def follow_up_step(parent: Run) -> RunStep:
+def follow_up_step(parent: Run) -> AgentStep:
     """The conversation that a follow-up continues is that of the parent's latest call."""
     called = [parent.steps[attempt.step]] if (attempt := parent.last_attempt_sent) else []
-    latest = next((step for step in (*called, *parent.steps) if not step.wait_for), parent.steps[0])
-    return RunStep(name="follow-up", **pick(latest, ["dynamic_agent_id", "read_only", "scope"]))
+    step = next((each for each in (*called, *parent.steps) if isinstance(each, AgentStep)), None)
+    if step is None:
+        return AgentStep(name="follow-up", dynamic_agent_id=parent.steps[0].dynamic_agent_id)
+    return AgentStep(
+        name="follow-up", dynamic_agent_id=step.dynamic_agent_id, read_only=step.read_only, scope=step.scope
+    )
 
 
-def conversation_of(parent: Run) -> str | None:
+def follow_up_context(parent: Run) -> str | None:
     """An attempt that stopped at its gate has a context of its own, in which nothing was said."""
-    return (
-        attempt.execution_context_id
-        if (attempt := parent.last_attempt_sent)
-        else parent.conversation.execution_context_id
-    )
+    return (parent.last_attempt_sent or parent.conversation).execution_context_id
 
 
-def follow_up_run(task: Task, trigger: RunTrigger, parent: Run, follow_up: FollowUp) -> Run:
-    origin = (
-        f"{follow_up.transport or 'follow-up'}, from {follow_up.user or 'operator'}, in reply to run {parent.run_id}"
-    )
-    step = RunStep(name="follow-up", dynamic_agent_id=task.dynamic_agent_id, read_only=task.read_only)
-    if (parent.plan.playbook or task.playbook) and parent.steps:
-        step = follow_up_step(parent)
-    as_in_caipe = follow_up.caipe_wording and not (parent.plan.playbook or task.playbook)
+def follow_up_run(
+    task: Task,
+    trigger: RunTrigger,
+    parent: Run,
+    follow_up: FollowUp,
+    named_agents: Container[str],
+    run_id: str | None = None,
+) -> Run:
+    step = AgentStep(name="follow-up", dynamic_agent_id=task.dynamic_agent_id, read_only=task.read_only)
+    prompt = follow_up.text
+    if parent.plan.playbook or task.playbook:
+        step = follow_up_step(parent) if parent.steps else step
+    elif follow_up.caipe_wording and (task.dynamic_agent_id or "") not in named_agents:  # for CAIPE's own agents
+        sender = f"{follow_up.transport or 'follow-up'}, from {follow_up.user or 'operator'}"
+        prompt = f"{task.prompt}\n\nOperator follow-up ({sender}, in reply to run {parent.run_id}):\n{prompt}"
     return draft(
         task,
         trigger,
+        run_id,
         playbook=None,
         inputs={},
         steps=[step],
-        request_prompt=f"{task.prompt}\n\nOperator follow-up ({origin}):\n{follow_up.text}"
-        if as_in_caipe
-        else follow_up.text,
+        request_prompt=prompt,
         requested_by=follow_up.user,
         partition=parent.scheduling.partition or partition_of(task),
         parent_run_id=parent.run_id,
         root_run_id=parent.conversation.root_run_id or parent.run_id,
         follow_up_text=follow_up.text,
         follow_up_transport=follow_up.transport,
-        execution_context_id=conversation_of(parent) or chat_thread_id(task.id),
+        execution_context_id=follow_up_context(parent) or chat_thread_id(task.id),
         metered_bytes=len(follow_up.text.encode()),
     )

@@ -1,4 +1,4 @@
-"""A run, its steps and their attempts."""
+"""A run and its parts. They are frozen, and only `app.runs.machine` makes a changed copy."""
 
 import secrets
 from collections.abc import Mapping
@@ -6,11 +6,15 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, ValidationInfo, field_validator
 
-from app.definitions.playbooks.models import PlaybookRef, Step
+from app.agents.interface import Ending
+from app.definitions.playbooks.models import PlaybookRef
 from app.kit.storage.packing import PackedBytes
 from app.runs.approvals import Approval
+from app.runs.steps import AgentStep, EventStep, EventWait, RunStep
+
+PREVIEW_CHARACTERS = 500
 
 Status = Literal["pending", "running", "success", "failed", "skipped"]
 RunTrigger = Literal["manual", "schedule", "webhook", "event", "fallback"]
@@ -72,14 +76,7 @@ class Reason(StrEnum):
     EVENT_TIMEOUT = "event_timeout"
 
 
-class RunStep(Step):
-    """A task with an agent and a prompt has one, whose prompt is the run's `request_prompt`."""
-
-    dynamic_agent_id: str | None = None
-    result: str | None = Field(None, description="What later steps can use.")
-
-
-class Attempt(BaseModel):
+class Attempt(BaseModel, frozen=True):
     step: int = Field(description="The step's index.")
     number: int = Field(description="Counts from 1 within the step.")
     state: State
@@ -92,25 +89,21 @@ class Attempt(BaseModel):
     response_preview: str | None = None
 
 
-class EarlierResponse(BaseModel):
-    attempt: int = Field(description="The attempt's index.")
-    call: int = Field(description="The call's index. An attempt makes another call after each question.")
-    text: str
-    cut: bool = Field(False, description="The run had no more room, so only the beginning is left.")
+class Call(BaseModel, frozen=True):
+    """A call to an agent that has ended. An attempt makes another after each question. Its output is in the journal."""
 
-
-class CallRecord(BaseModel):
-    """Which part of a run's output came from one call to the agent. An attempt makes another after each question."""
-
-    attempt: int
-    events: int  # how many it added
-    last_words_length: int
-    last_words: str = ""  # their beginning, for when a later call has replaced the response
+    attempt: int  # the index
+    ending: Ending | None = None  # None, like the times, if the first release made or rewrote it
+    started_at: datetime | None = None
+    finished_at: datetime | None = None
     remote_task_id: str | None = None
+    event_count: int
+    last_words_length: int  # of what the agent said after its last tool call, with which the response ends
+    last_words: str = ""  # their beginning, which the first release kept in place of a journal
     live_pieces: int = 0  # in a whole live copy
 
 
-class RawDelivery(BaseModel):
+class RawDelivery(BaseModel, frozen=True):
     """The delivery that started a run, byte for byte."""
 
     body: PackedBytes
@@ -120,7 +113,7 @@ class RawDelivery(BaseModel):
     headers: dict[str, str] = {}  # a few, and never a credential
 
 
-class Slot(BaseModel):
+class Slot(BaseModel, frozen=True):
     """A place under each concurrency limit."""
 
     partition: str
@@ -129,7 +122,7 @@ class Slot(BaseModel):
     in_workspace: int
 
 
-class Lease(Slot):
+class Lease(Slot, frozen=True):
     """A worker's right to call the agent for this run and to record what came of it."""
 
     token: str
@@ -137,7 +130,7 @@ class Lease(Slot):
     permit: str | None = None  # a place under the task's own `concurrency.limit`
 
 
-class Burst(BaseModel):
+class Burst(BaseModel, frozen=True):
     """The deliveries that `debounce` makes one run of."""
 
     key: str
@@ -146,12 +139,7 @@ class Burst(BaseModel):
     until: datetime  # the longest wait ends
 
 
-class EventWait(BaseModel):
-    correlation: str
-    until: datetime
-
-
-class Origin(BaseModel):
+class Origin(BaseModel, frozen=True):
     """What started the run."""
 
     trigger: RunTrigger | None = None
@@ -172,7 +160,7 @@ class Origin(BaseModel):
     missed_count: int | None = None
 
 
-class Plan(BaseModel):
+class Plan(BaseModel, frozen=True):
     """What the run is to do, as its task defined it at admission."""
 
     playbook: PlaybookRef | None = None
@@ -181,7 +169,7 @@ class Plan(BaseModel):
     fallback: PlaybookRef | None = None
 
 
-class Conversation(BaseModel):
+class Conversation(BaseModel, frozen=True):
     execution_context_id: str | None = None  # the agent's name for it
     conversation_id: str | None = None  # the thread in CAIPE's chat
     root_run_id: str | None = None
@@ -190,15 +178,15 @@ class Conversation(BaseModel):
     follow_up_transport: str | None = None
 
 
-class Output(BaseModel):
-    """The latest call's response, and the whole run's events as far back as there is room for."""
+class Output(BaseModel, frozen=True):
+    """What CAIPE reads: the latest call's response, and the whole run's events as far back as there is room for."""
 
     response_full: str | None = None
     response_preview: str | None = None
     events: list[dict[str, Any]] = []
 
 
-class Scheduling(BaseModel):
+class Scheduling(BaseModel, frozen=True):
     """When and where the run may go on."""
 
     partition: str = ""  # the runs of one partition go one at a time, in order
@@ -213,7 +201,7 @@ class Scheduling(BaseModel):
     worker_lost: bool = False  # during the last attempt, which is no fault of the task
 
 
-class Finalization(BaseModel):
+class Finalization(BaseModel, frozen=True):
     """The hooks that follow a run's end, or its request for approval."""
 
     finalizing: bool = False
@@ -235,14 +223,14 @@ def new_version() -> str:
     return secrets.token_hex(8)
 
 
-class Run(BaseModel):
+class Run(BaseModel, frozen=True):
     run_id: str
     task_id: str
     task_name: str
     owner_id: str | None = None
     workspace: str = ""
     version: str | None = None  # replaced by each change of state, so that a stale writer misses
-    unreadable: list[str] = Field([], exclude=True)  # stored fields that could not be read
+    unreadable: list[str] = []  # stored fields that could not be read
 
     state: State
     reason: Reason | None = None
@@ -256,14 +244,10 @@ class Run(BaseModel):
 
     steps: list[RunStep] = []
     step: int = 0
-    request_prompt: str | None = None
+    request_prompt: str | None = None  # of the latest step that has begun an attempt
     attempts: list[Attempt] = []
     approvals: list[Approval] = []
-    calls: list[CallRecord] = []  # those that have ended
-    earlier_responses: list[EarlierResponse] = []
-    listens: bool = False  # one of its steps waits for an event
-    awaited: EventWait | None = None
-    events_heard: list[str] = []  # each ends one step only
+    calls: list[Call] = []
 
     origin: Origin
     plan: Plan
@@ -271,6 +255,13 @@ class Run(BaseModel):
     output: Output
     scheduling: Scheduling
     finalization: Finalization
+
+    @field_validator("step")
+    @classmethod
+    def _among_steps(cls, step: int, info: ValidationInfo) -> int:
+        if (steps := info.data.get("steps")) and not 0 <= step < len(steps):
+            raise ValueError("is not among the steps")
+        return step
 
     @classmethod
     def from_flat(cls, fields: Mapping[str, Any]) -> Self:
@@ -292,38 +283,59 @@ class Run(BaseModel):
         return self.version is None
 
     @property
-    def current_step(self) -> RunStep:
+    def why_unreadable(self) -> str:
+        return f"These fields of the stored run cannot be read: {', '.join(self.unreadable)}."
+
+    @property
+    def current_step(self) -> AgentStep | EventStep:
         return self.steps[self.step]
+
+    @property
+    def agent_step(self) -> AgentStep:
+        """The current step of a run that is known to be at one."""
+        assert isinstance(self.current_step, AgentStep)
+        return self.current_step
+
+    @property
+    def event_wait(self) -> EventWait | None:
+        step = self.steps[self.step] if self.steps else None
+        return step.waiting if isinstance(step, EventStep) else None
 
     @property
     def step_gets_payload(self) -> bool:
         """Only the first step that calls an agent does."""
-        return all(step.wait_for for step in self.steps[: self.step])
+        return not any(isinstance(step, AgentStep) for step in self.steps[: self.step])
 
     @property
-    def open_attempt(self) -> bool:
+    def has_open_attempt(self) -> bool:
         return bool(self.attempts) and self.attempts[-1].finished_at is None
+
+    @property
+    def attempt_number(self) -> int:
+        """Of the open attempt, or else of the current step's next."""
+        return sum(each.step == self.step for each in self.attempts) + (not self.has_open_attempt)
+
+    @property
+    def begun_since_queued(self) -> bool:
+        """Whether it has had an attempt since it was admitted or last resumed."""
+        return bool(self.attempts) and self.attempts[-1].started_at >= self.queued_at
 
     @property
     def last_attempt_sent(self) -> Attempt | None:
         return self.attempts[self.calls[-1].attempt] if self.calls else None
 
     @property
+    def latest_call(self) -> Call | None:
+        """Of the last attempt."""
+        return self.calls[-1] if self.calls and self.calls[-1].attempt == len(self.attempts) - 1 else None
+
+    @property
+    def latest_approval(self) -> Approval | None:
+        """Of the last attempt."""
+        return self.approvals[-1] if self.approvals and self.approvals[-1].attempt == len(self.attempts) - 1 else None
+
+    @property
     def left_agent_waiting(self) -> bool:
         """The agent's last question went without an answer."""
-        last = self.approvals[-1] if self.approvals else None
-        if not (last and last.question and last.attempt == len(self.attempts) - 1):
-            return False
-        return last.status in ("withdrawn", "expired")
-
-    def is_due(self, moment: datetime) -> bool:
-        return self.state is State.QUEUED and (self.scheduling.not_before or moment) <= moment
-
-    def with_last_attempt(self, **fields: Any) -> Self:
-        return self.changed(attempts=[*self.attempts[:-1], self.attempts[-1].model_copy(update=fields)])
-
-    def changed(self, **fields: Any) -> Self:
-        for name, part in PARTS.items():
-            if own := {field: fields.pop(field) for field in fields.keys() & part.model_fields.keys()}:
-                fields[name] = getattr(self, name).model_copy(update=own)
-        return self.model_copy(update=fields | {"version": new_version()})
+        last = self.latest_approval
+        return bool(last and last.question and last.status in ("withdrawn", "expired"))

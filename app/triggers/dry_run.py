@@ -7,14 +7,14 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field
 
 from app.definitions.playbooks.library import Library
-from app.definitions.playbooks.placeholders import TooLong, render
+from app.definitions.playbooks.placeholders import TooLong
 from app.definitions.tasks.models import Task
 from app.definitions.tasks.triggers import EventTrigger, SealedWebhookTrigger
 from app.kit.errors import BadRequest, Conflict, TooLarge
 from app.runs.drafts import draft
+from app.runs.machine.steps import at_step, load_playbook
 from app.runs.message import message_for
 from app.runs.models import RawDelivery, Run
-from app.runs.preparation import placeholder_values, with_steps
 from app.senders.delivery import Delivery
 from app.senders.payload import Payload
 from app.triggers.deliveries.outcomes import DeliveryOutcome, OutcomeKind
@@ -82,8 +82,7 @@ class DryRunner:
     async def _at_first_step(self, run: Run) -> Run:
         if run.plan.playbook is None:
             return run
-        run = with_steps(run, await self.playbooks.resolve(run.plan.playbook, run.owner_id))
-        return run.changed(request_prompt=render(run.current_step.prompt, placeholder_values(run)))
+        return at_step(load_playbook(run, await self.playbooks.resolve(run.plan.playbook, run.owner_id)), 0)
 
 
 def _delivery(sample: Sample) -> Delivery:

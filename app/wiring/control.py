@@ -3,7 +3,6 @@
 from datetime import timedelta
 
 from app.control.audit import AuditTrail
-from app.control.runs.hand_over import HandOver
 from app.control.tasks.agent_checks import PASSES_PER_RECHECK, AgentChecks
 from app.control.tasks.purge import Purger
 from app.control.tasks.sync import TaskSync
@@ -23,7 +22,6 @@ class Control:
         settings, tasks, chat = kit.settings, definitions.tasks, outputs.chat
         self.audit = AuditTrail(kit.database, settings.audit_retention_days)
         self.task_writer = TaskWriter(tasks, self.audit)
-        self.hand_over = HandOver(kit.database, definitions.playbook_store)
         self.schedules = TaskSchedules(kit.temporal, settings.temporal_task_queue)
 
         preflight = Preflight(definitions.agents, definitions.playbooks, settings.dynamic_agents_system_email)
@@ -31,7 +29,7 @@ class Control:
         self.agent_checks = AgentChecks(tasks, preflight, chat, kit.rollout, recheck_every)
         self.sync = TaskSync(
             tasks=tasks,
-            hand_over=self.hand_over,
+            runs=runs.store,
             policy=definitions.schedule_policy,
             workflows=runs.workflows,
             schedules=self.schedules,

@@ -3,6 +3,7 @@
 from datetime import timedelta
 
 from app.control.temporal.replacement import Replacer
+from app.execution.actions import Actions
 from app.execution.attempts import Attempts
 from app.execution.calls import Calls
 from app.execution.conversation import Conversations
@@ -11,6 +12,7 @@ from app.execution.finalization.fallback import StartFallback
 from app.execution.finalization.finalizer import Finalizer, Hook
 from app.execution.finalization.hooks import DisableOnRevocation, StopWaitingAgent
 from app.execution.heartbeats import Heartbeats
+from app.execution.holds import Holds
 from app.execution.leases import Leases
 from app.execution.limits.demand import Demand
 from app.execution.limits.fair_share import ConcurrencyLimits
@@ -21,11 +23,9 @@ from app.execution.reconciler import Reconciler
 from app.execution.recovery import Recovery
 from app.execution.safeguards.streaks import PauseAfterFailures
 from app.execution.safeguards.trials import Trials
-from app.execution.triage import Triage
 from app.kit.storage.housekeeping import Housekeeping
 from app.outputs.notifications.notifier import Notifier
 from app.runs.machine.outcomes import RetryPolicy
-from app.runs.preparation import Preparation
 from app.runs.storage.retention import Retention
 from app.wiring.layers import Layers
 
@@ -73,14 +73,14 @@ class Execution:
             timedelta(seconds=settings.approval_ttl_seconds),
         )
         agent = ObservedAgent(definitions.agents, kit.metrics, runs.tracing)
-        calls = Calls(settings.dynamic_agents_system_email, Conversations(kit.database))
+        calls = Calls(settings.dynamic_agents_system_email, Conversations(runs.store))
         attempts = Attempts(agent, calls, self.leases, policy, runs.output, settings.attempt_timeout_seconds)
         trials = Trials(tasks, timedelta(seconds=settings.failure_pause_trial_seconds))
         failure_limit = settings.budget_max_consecutive_failures
         hooks: dict[str, Hook] = {
             "disable_task": DisableOnRevocation(tasks),
             "stop_agent": StopWaitingAgent(agent, calls),
-            "fallback": StartFallback(runs.admission, control.hand_over),
+            "fallback": StartFallback(runs.admission),
             "webex_thread": outputs.webex_threads,
             "chat": outputs.chat,
             "notification": outputs.outbox,
@@ -89,20 +89,15 @@ class Execution:
                 tasks, runs.store.counts, control.sync, failure_limit, trials.first_gap
             ),
         }
-        finalizer = Finalizer(tasks, runs.store, kit.metrics, hooks, of_asking={"notification": outputs.outbox})
-        preparation = Preparation(
-            definitions.playbooks, runs.store, runs.waits, policy.approval_ttl, definitions.agents.named
-        )
+        finalizer = Finalizer(tasks, runs.store, kit.metrics, hooks, {"notification": outputs.outbox})
         recovery = Recovery(self.leases, attempts, finalizer)
-        triage = Triage(
-            tasks, runs.store, preparation, recovery, finalizer, kit.rollout, control.budgets, trials, control.hand_over
-        )
         dispatcher = Dispatcher(
             tasks=tasks,
             runs=runs.store,
             slots=self.slots,
             leases=self.leases,
-            triage=triage,
+            holds=Holds(runs.store.queue, kit.rollout, control.budgets, trials),
+            actions=Actions(runs.store, definitions.playbooks, runs.waits, recovery, finalizer, policy.approval_ttl),
             attempts=attempts,
             finalizer=finalizer,
             chat_thread=outputs.chat.thread_of,

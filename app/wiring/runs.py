@@ -24,7 +24,7 @@ class Runs:
         settings, database = kit.settings, kit.database
         self.tracing = _tracing(settings)
         self.store = RunStore(database)
-        self.output = OutputStore(database)
+        self.output = OutputStore(database, self.store)
         self.workflows = TaskWorkflows(kit.temporal, settings.temporal_task_queue)
         self.signaller = Signaller(self.workflows, self.store, kit.background)
 
@@ -35,7 +35,7 @@ class Runs:
 
         self.audience = Audience(settings.service_bus_listeners)
         event_retention = timedelta(seconds=settings.event_retention_seconds)
-        self.waits = Waits(database, self.audience, self.signaller.refresh, event_retention)
+        self.waits = Waits(database, self.store, self.audience, self.signaller.refresh, event_retention)
 
 
 def _tracing(settings: Settings) -> Tracing:

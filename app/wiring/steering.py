@@ -33,7 +33,6 @@ class Steering:
             tasks,
             self.editor,
             control.sync,
-            control.hand_over,
             outputs.chat,
             control.task_writer,
             control.budgets.spent,
@@ -46,7 +45,7 @@ class Steering:
             runs.admission,
             runs.signaller,
             definitions.playbooks,
-            control.hand_over,
+            definitions.agents.named,
             triggers.firer,
             audit,
         )

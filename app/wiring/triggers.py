@@ -63,7 +63,9 @@ class Ingress:
         self.receiver = Receiver(endpoints, credentials, buffer, pipeline, self.backlog)
         self.dry_runner = DryRunner(endpoints, pipeline, definitions.playbooks)
         bridge = BRIDGE.with_replay_window(settings.webhook_replay_window_seconds)
-        self.follow_ups = FollowUps(endpoints, buffer, runs.store, runs.admission, bridge, credentials.shared_secret)
+        self.follow_ups = FollowUps(
+            endpoints, buffer, runs.store, runs.admission, bridge, credentials.shared_secret, definitions.agents.named
+        )
 
         bot_token = reveal(settings.webex_bot_token)
         bot = WebexBot(kit.internet, bot_token, settings) if bot_token and not kit.rollout.shadow else None

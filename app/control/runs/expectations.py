@@ -12,10 +12,10 @@ class Expectation(BaseModel):
 
     def require(self, run: Run) -> None:
         if self.expected_state not in (None, run.state) or self.expected_attempts not in (None, len(run.attempts)):
-            raise Conflict(f"The run has changed, so nothing was done. {_standing(run)}")
+            raise Conflict(f"The run has changed, so nothing was done. {_status(run)}")
 
 
-def _standing(run: Run) -> str:
+def _status(run: Run) -> str:
     if run.state is State.CANCELLED:
         return f"It was cancelled by {run.cancelled_by}." if run.cancelled_by else "It was cancelled."
     resumed = f"It was resumed by {run.resumed_by}. " if run.resumed_by else ""

@@ -1,6 +1,6 @@
 """What people ask of runs: start one, follow one up, cancel one, resume one, decide for one."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Container
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
@@ -8,7 +8,6 @@ from typing import Any
 
 from app.control.audit import AuditTrail
 from app.control.runs.expectations import Expectation
-from app.control.runs.hand_over import HandOver
 from app.definitions.playbooks.library import Library
 from app.definitions.tasks.models import Task
 from app.definitions.tasks.store import TaskStore
@@ -22,8 +21,8 @@ from app.runs.admission.admission import Admission
 from app.runs.admission.models import Admitted
 from app.runs.approvals import Decision
 from app.runs.drafts import FollowUp, follow_up_run, manual_run
-from app.runs.machine import approvals, lifecycle
-from app.runs.models import Run, State
+from app.runs.machine import approvals, commands
+from app.runs.models import Run
 from app.runs.signals.signaller import Signaller
 from app.runs.storage.store import RunStore
 from app.triggers.schedules.firing import Firer
@@ -38,7 +37,7 @@ class RunControl:
     admission: Admission
     signaller: Signaller
     playbooks: Library
-    hand_over: HandOver
+    named_agents: Container[str]
     firer: Firer
     audit: AuditTrail
 
@@ -80,8 +79,8 @@ class RunControl:
             raise Conflict("The run has no conversation to continue.")
         if not given.text:
             raise BadRequest("user_text: must not be blank.")
-        run = follow_up_run(task, "manual", parent, given)
-        return await self._admit(run.changed(run_id=request.id) if request else run, caller, action, parent_id)
+        run = follow_up_run(task, "manual", parent, given, self.named_agents, request.id if request else None)
+        return await self._admit(run, caller, action, parent_id)
 
     async def readable(self, run_id: str, caller: Caller) -> Run:
         """Whoever owned the task at the time may still read a run."""
@@ -96,26 +95,13 @@ class RunControl:
             caller.require_access(owner := await self._present_owner(run))
             if expected:
                 expected.require(run)
-            if run.state is State.CANCELLED:
+            if (cancelled := commands.cancel(run, caller.email, now())) is run:
                 return run
-            record = partial(self._record, caller, "cancel_run", run, owner)
-            if run.state is State.NEEDS_REVIEW:
-                dismissed = lifecycle.dismiss(run, caller.email)
-                if await record(partial(self._save, run, dismissed)):
-                    return dismissed
-                continue
-            if run.state.finished or run.from_caipe:
-                raise Conflict(
-                    f"Only a run that is unfinished or needs review can be cancelled, and this one is {run.state}."
-                )
-            by, first = run.cancelled_by or caller.email, not run.cancelled_by
+            write = partial(self._save, run, cancelled)
             if run.scheduling.lease:
-                if not first or await record(partial(self.runs.ask_to_cancel, run, by)):
-                    return run.changed(cancelled_by=by)
-                continue
-            cancelled = lifecycle.cancel(run, by, now())
-            save = partial(self._save, run, cancelled)
-            if await (record(save) if first else save()):
+                write = partial(self.runs.ask_to_cancel, run, caller.email)
+            asked_before = run.cancelled_by and not run.state.finished  # and then put on the audit record
+            if await (write() if asked_before else self._record(caller, "cancel_run", run, owner, write)):
                 return cancelled
 
     async def resume(self, run_id: str, caller: Caller, expected: Expectation | None = None) -> Run:
@@ -123,13 +109,9 @@ class RunControl:
             run, task = await self._accessible(run_id, caller)
             if expected:
                 expected.require(run)
-            resumed = lifecycle.resume(run, task, caller.email, now())
+            resumed = commands.resume(run, task, caller.email, now())
             if await self._record(caller, "resume_run", run, task.owner_id, partial(self._save, run, resumed)):
-                break
-        if resumed.workspace == task.workspace:
-            return resumed
-        await self.hand_over.move_runs(task)  # it failed under an earlier owner
-        return await self.runs.get(run_id)
+                return resumed
 
     async def decide(self, approval_id: str, decision: Decision, caller: Caller) -> Run:
         while True:
@@ -137,8 +119,7 @@ class RunControl:
             decided = approvals.decide(run, approval_id, decision, caller.email, now())
             if decided is run:
                 return run
-            # A rejected gate ends the run here, and what follows from that is a worker's to do.
-            save = partial(self._save, run, decided.changed(finalizing=decided.state.finished))
+            save = partial(self._save, run, decided)
             facts = {"approval_id": approval_id, "decision": approvals.find(decided, approval_id).status}
             if await self._record(caller, "decide_approval", run, task.owner_id, save, **facts):
                 return decided

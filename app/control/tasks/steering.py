@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from app.control.audit import Actor
-from app.control.runs.hand_over import HandOver
 from app.control.tasks.editing import Saved, TaskEditor
 from app.control.tasks.sync import TaskSync
 from app.control.tasks.writing import TaskWriter
@@ -24,7 +23,6 @@ class TaskControl:
     tasks: TaskStore
     editor: TaskEditor
     sync: TaskSync
-    runs_hand_over: HandOver
     chat: ChatThreads
     writer: TaskWriter
     spent_budget: Callable[[Task], Awaitable[str | None]]
@@ -52,7 +50,6 @@ class TaskControl:
         expected.require((await self.tasks.get(task_id)).etag)  # now too, so that a refusal unshares nothing
         await self.chat.unshare(task_id)
         task = await self.editor.hand_over(task_id, owner, caller, expected)
-        await self.runs_hand_over.move_runs(task)
         await self.chat.move_thread(task)
         return await self._in_force(Saved(task))
 

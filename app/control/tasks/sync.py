@@ -3,7 +3,7 @@
 import asyncio
 from dataclasses import dataclass
 
-from app.control.runs.hand_over import HandOver
+from app.control.runs.hand_over import hand_over_runs
 from app.control.tasks.agent_checks import AgentChecks
 from app.control.tasks.purge import Purger
 from app.control.temporal.schedules import TaskSchedules
@@ -16,6 +16,7 @@ from app.kit.rollout import Rollout
 from app.outputs.chat.threads import ChatThreads
 from app.outputs.notifications.outbox import Outbox
 from app.runs.signals.task_workflows import TaskWorkflows
+from app.runs.storage.store import RunStore
 from app.triggers.schedules.firing import Firer
 
 WAIT_SECONDS = 1.0
@@ -24,7 +25,7 @@ WAIT_SECONDS = 1.0
 @dataclass(frozen=True)
 class TaskSync:
     tasks: TaskStore
-    hand_over: HandOver
+    runs: RunStore
     policy: SchedulePolicy
     workflows: TaskWorkflows
     schedules: TaskSchedules
@@ -68,7 +69,7 @@ class TaskSync:
     async def _finish_edit(self, task: Task) -> None:
         """Part of the sync, so that the reconciler finishes it after a crash."""
         if task.revision > 1:
-            await asyncio.gather(self.hand_over.move_runs(task), self.chat.move_thread(task))
+            await asyncio.gather(hand_over_runs(self.runs, task), self.chat.move_thread(task))
         if not self.rollout.shadow:
             await self.outbox.note_pause(task)
 

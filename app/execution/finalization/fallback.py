@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from app.control.runs.hand_over import HandOver
 from app.definitions.playbooks.models import FALLBACK_INPUTS
 from app.definitions.tasks.models import Task
 from app.kit.conversations import derived_id
@@ -14,22 +13,19 @@ from app.runs.models import Reason, Run, State
 @dataclass(frozen=True)
 class StartFallback:
     admission: Admission
-    hand_over: HandOver
 
     def follows(self, run: Run, task: Task) -> bool:
         return run.state is State.FAILED and run.plan.fallback is not None and run.origin.trigger != "fallback"
 
     async def apply(self, run: Run, task: Task) -> None:
         facts = (run.run_id, run.plan.playbook.id if run.plan.playbook else task.id, run.error)
-        # If the task changed hands during the call, the run still names the old owner's playbook.
-        new_owners = await self.hand_over.fallback_of(task) if run.workspace != task.workspace else None
         fallback = draft(
             task,
             "fallback",
             derived_id("fallback", run.run_id),  # so there is one at most, however often the run is resumed and fails
             trigger_id=run.run_id,
             partition=run.scheduling.partition,
-            playbook=new_owners or run.plan.fallback,
+            playbook=run.plan.fallback,
             fallback=None,
             steps=[],
             request_prompt=None,

@@ -1,11 +1,10 @@
-"""What follows from a run's end. The run keeps its place in line until it is done, so a crash skips none of it.
+"""What follows from a run's end. The run stays in its queue until that is done, so a crash skips none of it.
 
-A hook that fails must not block the line. It is noted on the run, and the reconciler tries it again.
+A hook that fails must not block the queue. It is noted on the run, and the reconciler tries it again.
 """
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Protocol
 
@@ -18,7 +17,7 @@ from app.kit.clock import now
 from app.kit.concurrency.background import for_each
 from app.kit.metrics import Metrics
 from app.kit.storage.mongo import OUTAGE, through_outages
-from app.runs.machine.lifecycle import cancel
+from app.runs.machine import commands, lifecycle
 from app.runs.models import Run, State
 from app.runs.storage.store import RunStore
 
@@ -36,59 +35,62 @@ class Hook(Protocol):
         """Must be safe to repeat."""
 
 
-@dataclass(frozen=True)
 class Finalizer:
-    tasks: TaskStore
-    runs: RunStore
-    metrics: Metrics
-    of_ending: Mapping[str, Hook]  # by the name that `failed_hooks` shows
-    of_asking: Mapping[str, Hook]  # when a run begins to wait for approval
+    def __init__(
+        self,
+        tasks: TaskStore,
+        runs: RunStore,
+        metrics: Metrics,
+        on_end: Mapping[str, Hook],
+        on_approval_request: Mapping[str, Hook],
+    ) -> None:
+        """The hooks go by the names that `failed_hooks` shows."""
+        self._tasks = tasks
+        self._runs = runs
+        self._on_end = on_end
+        self._on_approval_request = on_approval_request
+        final_states = [state for state in State if state.finished]
+        self._finished = metrics.counter("runs_finished", "Runs that a worker ended.", state=final_states)
 
-    async def record(self, before: Run, after: Run, task: Task) -> bool:
-        """Stores the change and does what follows from it. False if someone else changed the run first."""
+    async def record(self, before: Run, after: Run, task: Task) -> Run | None:
+        """Stores the change and does what follows from it. None if someone else changed the run first."""
         if self._hooks(after, task):
-            # After a crash, a run that waits for approval must get its next turn at once, and not at the expiry.
-            after = after.changed(finalizing=True, not_before=None)
-        if saved := await through_outages(lambda: self.runs.save(before, after)):
-            log.info("run_changed", run_id=after.run_id, state=after.state, reason=after.reason)
-            if after.state.finished:
-                self.metrics.runs_finished.labels(after.state).inc()
-            if after.finalization.finalizing:
-                await self.settle(after, task)
-        return saved
+            after = lifecycle.begin_finalizing(after)
+        if not await through_outages(lambda: self._runs.save(before, after)):
+            return None
+        log.info("run_changed", run_id=after.run_id, state=after.state, reason=after.reason)
+        if after.state.finished:
+            self._finished.labels(after.state).inc()
+        return (await self.finalize(after, task) or after) if after.finalization.finalizing else after
 
-    async def record_call(self, before: Run, after: Run | None, task: Task) -> None:
+    async def record_call(self, before: Run, after: Run | None, task: Task) -> Run | None:
         """`record`, for the end of a call, unless that is left to another worker."""
         if after is None:
-            return
+            return None
         with suppress(UnreadableTask):  # a call can be long, and what follows must heed an edit or a hand-over
-            current = await through_outages(lambda: self.tasks.recent(before.task_id))
+            current = await through_outages(lambda: self._tasks.recent(before.task_id))
             task = current or task
-        await self.record(before, after, task)
-        # A cancellation may have come in the call's last moment, and the run is about to sleep.
-        stored = await self.runs.find(after.run_id) if after.scheduling.not_before else None
-        if stored and stored.cancelled_by and stored.scheduling.not_before:
-            await self.record(stored, cancel(stored, stored.cancelled_by, now()), task)
+        recorded = await self.record(before, after, task)
+        stored = await self._runs.find(after.run_id) if after.scheduling.not_before else None
+        if stored and (caught_up := commands.catch_up(stored, before.workspace, now())) is not stored:
+            return await self.record(stored, caught_up, task)
+        return recorded
 
-    async def settle(self, run: Run, task: Task) -> None:
-        failed = await self._apply(self._hooks(run, task).items(), run, task)
-        expiry = run.approvals[-1].expires_at if run.state is State.WAITING_APPROVAL else None
-        due_at = now() if failed else None
-        await self.runs.save(
-            run, run.changed(finalizing=False, not_before=expiry, failed_hooks=failed, hooks_due_at=due_at)
-        )
+    async def finalize(self, run: Run, task: Task) -> Run | None:
+        finalized = lifecycle.end_finalizing(run, await self._apply(self._hooks(run, task).items(), run, task), now())
+        return finalized if await self._runs.save(run, finalized) else None
 
     async def retry_failed_hooks(self) -> None:
-        await for_each(await self.runs.with_hooks_due(RETRIES_PER_PASS), self._retry)
+        await for_each(await self._runs.with_hooks_due(RETRIES_PER_PASS), self._retry)
 
     async def _retry(self, run_id: str) -> None:
-        run = await self.runs.get(run_id)
-        due_at = _next_try(run, now())
-        await self.runs.note_hooks(run, run.finalization.failed_hooks, due_at)  # first, in case its task cannot be read
-        task = await self.tasks.get(run.task_id)
-        owed = [(name, hook) for name, hook in self._hooks(run, task).items() if name in run.finalization.failed_hooks]
-        failed = await self._apply(owed, run, task)
-        await self.runs.note_hooks(run, failed, due_at if failed else None)
+        stored = await self._runs.get(run_id)
+        names, due_at = stored.finalization.failed_hooks, _next_try(stored, now())
+        run = lifecycle.note_hooks(stored, names, due_at)
+        await self._runs.save(stored, run)  # first, in case its task cannot be read
+        task = await self._tasks.get(run.task_id)
+        failed = await self._apply([each for each in self._hooks(run, task).items() if each[0] in names], run, task)
+        await self._runs.save(run, lifecycle.note_hooks(run, failed, due_at if failed else None))
 
     async def _apply(self, hooks: Iterable[tuple[str, Hook]], run: Run, task: Task) -> list[str]:
         """Returns the names of those that failed."""
@@ -106,7 +108,7 @@ class Finalizer:
 
     def _hooks(self, run: Run, task: Task) -> dict[str, Hook]:
         asking = run.state is State.WAITING_APPROVAL
-        possible = self.of_asking if asking else self.of_ending if run.state.finished else {}
+        possible = self._on_approval_request if asking else self._on_end if run.state.finished else {}
         return {name: hook for name, hook in possible.items() if _may_follow(hook, run, task)}
 
 

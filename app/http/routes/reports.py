@@ -10,6 +10,7 @@ from app.http.dependencies import CurrentCaller
 from app.http.parts import Part
 from app.http.routing import json_router
 from app.ops.reports.reporter import Reporter, ReportFormat
+from app.runs.storage.store import RunStore
 
 router = json_router("runs")
 
@@ -25,6 +26,7 @@ async def get_report(
     run_id: str,
     caller: CurrentCaller,
     control: Part[RunControl],
+    runs: Part[RunStore],
     reporter: Part[Reporter],
     form: Annotated[ReportFormat, Query(alias="format")] = "markdown",
 ) -> Response:
@@ -36,4 +38,5 @@ async def get_report(
         "X-Content-Type-Options": "nosniff",
         "Cache-Control": "no-store",
     }
-    return Response(await reporter.render(run, form), headers=headers, media_type=media_type)
+    report = await reporter.render(run, await runs.journal.read(run), form)
+    return Response(report, headers=headers, media_type=media_type)

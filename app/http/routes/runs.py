@@ -12,6 +12,7 @@ from app.http.idempotency import Keyed
 from app.http.parts import Part
 from app.http.routing import json_router
 from app.http.schemas.runs import (
+    CallView,
     DeliveryOutline,
     FollowUpAccepted,
     FollowUpText,
@@ -27,6 +28,7 @@ from app.kit.settings import Settings
 from app.ops.status.runs import RunStatus
 from app.runs.admission.shadow import shadow_message
 from app.runs.drafts import FollowUp
+from app.runs.journal import index_after
 from app.runs.models import RunTrigger, State
 from app.runs.storage.history import RunQuery
 from app.runs.storage.store import RunStore
@@ -103,6 +105,21 @@ async def get_run(
     run = await control.readable(run_id, caller)
     waiting, delivery = await status.why_waiting(run), DeliveryOutline.of(run)
     return RunView.of(run, settings, message=shadow_message(run), waiting=waiting, delivery=delivery)
+
+
+@router.get("/runs/{run_id}/calls")
+async def list_calls(
+    run_id: str,
+    caller: CurrentCaller,
+    control: Part[RunControl],
+    runs: Part[RunStore],
+    limit: Annotated[int, Query(ge=1, le=100)] = 20,
+    cursor: Annotated[str | None, Query(description="The id of the last call on the page before.")] = None,
+) -> list[CallView]:
+    """The run's calls to agents that have ended, in order, each with its whole answer."""
+    run = await control.readable(run_id, caller)
+    entries = await runs.journal.read(run, index_after(run, cursor) if cursor else 0, limit)
+    return [CallView(**vars(entry)) for entry in entries]
 
 
 @router.post("/runs/{run_id}/cancel", status_code=202)

@@ -5,13 +5,14 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, Field, computed_field
 
+from app.agents.interface import Ending
 from app.control.runs.expectations import Expectation
-from app.definitions.playbooks.models import PlaybookRef
+from app.definitions.playbooks.models import PlaybookRef, Step
 from app.kit.fields import Inputs, NotBlank
 from app.kit.settings import Settings
 from app.ops.status.runs import Waiting
 from app.runs.approvals import Approval
-from app.runs.models import Attempt, EarlierResponse, Reason, Run, RunStep, RunTrigger, State, Status
+from app.runs.models import Attempt, Reason, Run, RunTrigger, State, Status
 
 
 class DeliveryOutline(BaseModel):
@@ -24,6 +25,25 @@ class DeliveryOutline(BaseModel):
     def of(cls, run: Run) -> Self | None:
         named = run.origin.delivery.model_dump(include={"source", "event"}) if run.origin.delivery else {}
         return cls(id=run.run_id, received_at=run.origin.received_at, **named) if run.origin.received_at else None
+
+
+class StepView(Step):
+    """A task with an agent and a prompt has one, whose prompt is the run's `request_prompt`."""
+
+    dynamic_agent_id: str | None = None
+    result: str | None = Field(None, description="What later steps can use.")
+
+
+class CallView(BaseModel):
+    id: str
+    step: int = Field(description="The step's index.")
+    attempt: int = Field(description="The attempt's index among all of the run's.")
+    kind: Literal["agent"]
+    state: Ending = Field(description="How the call ended.")
+    started_at: datetime
+    finished_at: datetime | None = None
+    result: str | None = Field(None, description="What the agent answered, or had said when the call ended.")
+    cut: bool = Field(False, description="Release 0.1.0 made the call, and kept only the beginning of its result.")
 
 
 class RunView(BaseModel):
@@ -56,11 +76,10 @@ class RunView(BaseModel):
     request_prompt: str | None = None
     response_preview: str | None = None
     response_full: str | None = None
-    earlier_responses: list[EarlierResponse] = Field([], description="Those before it that are no step's result.")
     events: list[dict[str, Any]] = []
     playbook: PlaybookRef | None = Field(None, description="With its version, once the run has started.")
     inputs: dict[str, Any] = {}
-    steps: list[RunStep] = []
+    steps: list[StepView] = []
     step: int = Field(0, description="The index of the current step.")
     attempts: list[Attempt] = []
     approvals: list[Approval] = []
@@ -82,7 +101,9 @@ class RunView(BaseModel):
     @classmethod
     def of(cls, run: Run, settings: Settings, **more: Any) -> Self:
         hidden = {} if settings.chat_history_publish_enabled else {"conversation_id": None}
-        return cls.model_validate(run.flat() | {"delivery": None} | hidden | more)
+        return cls.model_validate(
+            run.flat() | {"delivery": None, "steps": [vars(step) for step in run.steps]} | hidden | more
+        )
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -145,4 +166,7 @@ class ApprovalView(Approval):
 
 
 class ApprovalDetail(ApprovalView):
-    prompt: str | None = Field(description="While a gate is pending: what the agent will be sent, with any payload.")
+    prompt: str | None = Field(
+        description="While a gate is pending: what the agent will be sent, with any payload. "
+        "A named agent on a schedule also gets a sentence that says the time at which it is called."
+    )

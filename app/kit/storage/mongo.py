@@ -71,8 +71,6 @@ class Database:
             "conversations": chat[settings.chat_history_conversations_collection],
             "messages": chat[settings.chat_history_messages_collection],
         }
-        self.events = self._database["autonomous_events"]
-        self.live_output = self._database["autonomous_live_output"]
 
     def collection(self, name: str) -> Collection:
         """By its default name. Only the module that owns a collection may ask for it, which a test checks."""

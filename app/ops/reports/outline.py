@@ -2,12 +2,14 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
 from app.runs.approvals import Approval
-from app.runs.models import Attempt, Run, RunStep
+from app.runs.journal import JournalEntry
+from app.runs.models import Attempt, Run
+from app.runs.steps import EventStep, RunStep
 
 # Control characters can steer a terminal, and directional overrides can make text read as what it is not.
 _DECEPTIVE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -43,7 +45,7 @@ def visible(text: str) -> str:
     return _DECEPTIVE.sub(lambda found: code_point(found[0]), text.replace("\r\n", "\n"))
 
 
-def outline(run: Run) -> Iterator[Block]:
+def outline(run: Run, calls: Sequence[JournalEntry]) -> Iterator[Block]:
     """The result comes first, so that it is the last thing to be lost when a report is cut short."""
     yield Heading(1, "Run report", run.task_name)
     yield from _facts(
@@ -67,14 +69,14 @@ def outline(run: Run) -> Iterator[Block]:
         yield Heading(2, "Inputs")
         yield from _passages(values=_json(run.plan.inputs))
     for index, step in enumerate(run.steps):
-        yield from _step(run, index, step)
+        yield from _step(run, index, step, calls[:-1])  # the last one's is the run's result
 
 
-def _step(run: Run, index: int, step: RunStep) -> Iterator[Block]:
+def _step(run: Run, index: int, step: RunStep, calls: Sequence[JournalEntry]) -> Iterator[Block]:
     attempts = {place: each for place, each in enumerate(run.attempts) if each.step == index}
     yield Heading(2, f"Step {index + 1}", step.name)
     state = attempts[max(attempts)].state if attempts else "not started"
-    if step.wait_for:
+    if isinstance(step, EventStep):
         yield from _facts(waits_for=step.wait_for.event_type, state=state)
     else:
         yield from _facts(agent=step.dynamic_agent_id, state=state, scope=step.scope)
@@ -83,9 +85,9 @@ def _step(run: Run, index: int, step: RunStep) -> Iterator[Block]:
     yield from _passages(result=result)
     for place, attempt in attempts.items():
         yield from _attempt(attempt)
-        for earlier in run.earlier_responses:
-            if earlier.attempt == place:
-                yield from _passages(response=earlier.text)
+        for call in calls:
+            if call.attempt == place and call.result != step.result:
+                yield from _passages(response=call.result)
         for approval in run.approvals:
             if approval.attempt == place:
                 yield from _approval(approval)

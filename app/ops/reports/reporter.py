@@ -1,6 +1,7 @@
 """Rendering reports without holding up the API's other work."""
 
 import asyncio
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from pathlib import Path
@@ -11,7 +12,8 @@ import structlog
 from app.kit.errors import OverCapacity, Unavailable
 from app.kit.metrics import Metrics
 from app.ops.reports.markdown import render_markdown
-from app.ops.reports.outline import outline
+from app.ops.reports.outline import Block, outline
+from app.runs.journal import JournalEntry
 from app.runs.models import Run
 
 if TYPE_CHECKING:
@@ -32,12 +34,12 @@ class Reporter:
         self._thread = ThreadPoolExecutor(1, "reports")
         self._permits = asyncio.Semaphore(MOST_WAITING)
 
-    async def render(self, run: Run, form: ReportFormat) -> bytes:
+    async def render(self, run: Run, calls: list[JournalEntry], form: ReportFormat) -> bytes:
         if self._permits.locked():
             raise OverCapacity("Too many reports are being rendered. Try again shortly.")
         async with self._permits:
             try:
-                report = await asyncio.wrap_future(self._thread.submit(self._render, run, form))
+                report = await asyncio.wrap_future(self._thread.submit(self._render, outline(run, calls), form))
             except Exception as error:
                 self._reports.labels(form, "failed").inc()
                 log.error("report_failed", run_id=run.run_id, format=form, exc_info=error)
@@ -45,8 +47,8 @@ class Reporter:
         self._reports.labels(form, "rendered").inc()
         return report
 
-    def _render(self, run: Run, form: ReportFormat) -> bytes:
-        return self._pdf_renderer.render(outline(run)) if form == "pdf" else render_markdown(outline(run))
+    def _render(self, blocks: Iterator[Block], form: ReportFormat) -> bytes:
+        return self._pdf_renderer.render(blocks) if form == "pdf" else render_markdown(blocks)
 
     @cached_property
     def _pdf_renderer(self) -> "PdfRenderer":

@@ -9,7 +9,7 @@ from app.runs.admission.capacity import Capacity, Quota
 from app.runs.admission.claims import ClaimStore
 from app.runs.admission.models import Admitted
 from app.runs.admission.shadow import Shadow
-from app.runs.drafts import renamed
+from app.runs.drafts import claimed, traced
 from app.runs.models import Run
 from app.runs.signals.signaller import Signaller
 from app.runs.storage.store import RunStore
@@ -51,8 +51,8 @@ class Admission:
         """Returns once the run is on disk."""
         if self._shadow:
             run = await self._shadow.finish(run)
-        with self._tracing.admission(run):
-            return await self._batches.submit(_Request(run, claim))
+        with self._tracing.admission(run) as traceparent:
+            return await self._batches.submit(_Request(traced(run, traceparent), claim))
 
     async def duplicate(self, run: Run, claim: Claim) -> Admitted | None:
         """What `admit` would answer, if the delivery already has a run."""
@@ -89,9 +89,8 @@ class Admission:
         holders = await promptly(self._claims.claim([(each.claim, each.run.run_id) for each in requests if each.claim]))
         for request in requests:
             if request.claim:
-                request.run.origin.trigger_instance_id = request.claim.key
-                if holder := holders.get(request.claim.key):
-                    request.run = renamed(request.run, holder)
+                key = request.claim.key
+                request.run = claimed(request.run, key, holders.get(key, request.run.run_id))
         present = await promptly(self._runs.insert([request.run for request in requests]))
         for index, request in enumerate(requests):
             if index not in present and request.run.in_queue:

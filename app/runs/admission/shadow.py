@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 
 from app.definitions.playbooks.library import Library
-from app.definitions.playbooks.placeholders import TooLong, render
+from app.definitions.playbooks.placeholders import TooLong
 from app.kit.clock import now
 from app.kit.errors import BadRequest
 from app.runs.machine.lifecycle import finish
+from app.runs.machine.steps import at_step, load_playbook
 from app.runs.message import message_for
 from app.runs.models import Reason, Run, State
-from app.runs.preparation import placeholder_values, with_steps
 
 
 @dataclass(frozen=True)
@@ -22,9 +22,8 @@ class Shadow:
         verdict = "Shadow mode: no agent was called."
         if run.plan.playbook:
             try:
-                run = with_steps(run, await self.library.resolve(run.plan.playbook, run.owner_id))
-                if not run.current_step.wait_for:  # what follows a wait can depend on the event
-                    run = run.changed(request_prompt=render(run.current_step.prompt, placeholder_values(run)))
+                run = load_playbook(run, await self.library.resolve(run.plan.playbook, run.owner_id))
+                run = at_step(run, 0)
             except (BadRequest, TooLong) as problem:
                 verdict += f" The run would have failed: {problem}"
         return finish(run, State.SKIPPED, Reason.SHADOW, verdict, now())

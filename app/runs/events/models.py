@@ -10,6 +10,11 @@ from app.senders.payload import Payload
 EVERYONE = "*"
 
 
+def correlation(event_type: str, path: str, value: str) -> str:
+    """What a waiting step and the event that ends it have in common."""
+    return digest([event_type, path, value.strip()])
+
+
 @dataclass(frozen=True)
 class Event:
     owner: str | None  # in lower case; None for an event from the bus

@@ -15,12 +15,14 @@ from app.kit.concurrency.background import Background, OnDemand
 from app.kit.concurrency.single_flight import SingleFlight
 from app.kit.errors import OverCapacity
 from app.kit.storage.mongo import promptly
+from app.runs.journal import JournalEntry
 from app.runs.live.store import OutputStore
 from app.runs.models import Run, State
 from app.runs.storage.store import RunStore
 
 POLL_SECONDS = 0.2
 POLLS_PER_IDLE_POLL = 5
+ENTRIES_PER_READ = 10
 MOST_FOLLOWERS = 1000
 MOST_FOLLOWERS_PER_CALLER = 100
 
@@ -39,7 +41,7 @@ class Feed:
     def idle(self) -> bool:
         return self.run.state is not State.RUNNING and self.quiet_polls > POLLS_PER_IDLE_POLL
 
-    def announce(self) -> None:
+    def notify(self) -> None:
         self.changed.set()
         self.changed, self.quiet_polls = asyncio.Event(), 0
 
@@ -81,6 +83,10 @@ class Feeds:
         """From the live copy. When a call ends, its followers all ask at once."""
         return await self._reads.run((run.run_id, call, after), lambda: promptly(self._output.read(run, call, after)))
 
+    async def journal_from(self, run: Run, call: int) -> list[JournalEntry]:
+        """The next few of its calls that have ended."""
+        return await promptly(self._runs.journal.read(run, call, ENTRIES_PER_READ))
+
     async def _poll(self) -> None:
         for count in itertools.takewhile(lambda _: self._feeds, itertools.count()):
             if feeds := [each for each in self._feeds.values() if not each.idle or count % POLLS_PER_IDLE_POLL == 0]:
@@ -100,7 +106,7 @@ class Feeds:
         for feed, pieces in zip(calling, news, strict=True):
             if pieces:
                 feed.live += pieces
-                feed.announce()
+                feed.notify()
 
 
 def _replace_run(feed: Feed, run: Run | None) -> None:
@@ -110,4 +116,4 @@ def _replace_run(feed: Feed, run: Run | None) -> None:
         if len(run.calls) != len(feed.run.calls):
             feed.live = []
         feed.run = run
-    feed.announce()
+    feed.notify()

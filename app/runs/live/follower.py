@@ -10,10 +10,11 @@ from time import monotonic
 from app.agents.stored_events import Piece
 from app.kit.errors import Forbidden, NotFound
 from app.kit.storage.mongo import OUTAGE
+from app.runs.journal import JournalEntry
 from app.runs.live import events
-from app.runs.live.events import Event, Position
+from app.runs.live.events import LiveEvent, Position
 from app.runs.live.feeds import Feed, Feeds
-from app.runs.models import CallRecord, Run
+from app.runs.models import Run
 
 WAKE_SECONDS = 1  # to notice that the process is stopping, or to try a read again
 WAKES_PER_KEEP_ALIVE = 10
@@ -26,7 +27,7 @@ class Follower:
         self._read = read  # as the reader, so it raises once a hand-over has shut them out
         self._run = run
         self._position = position
-        self._told: dict[int | None, Event] = {}  # of each attempt, and of the run itself
+        self._told: dict[int | None, LiveEvent] = {}  # of each attempt, and of the run itself
 
     async def frames(self, closing: asyncio.Event) -> AsyncIterator[str]:
         """Until the run ends, is deleted or changes hands, or the process stops and leaves the reader to another."""
@@ -59,49 +60,49 @@ class Follower:
         self._run = run if run.owner_id == self._run.owner_id else await self._read(run.run_id)
         return run
 
-    async def _news(self, live: Callable[[int, int], Awaitable[list[Piece]]]) -> AsyncIterator[Event]:
-        run, calls = self._run, events.finished_calls(self._run)
-        while self._position.call < len(calls):
-            call = calls[self._position.call]
-            for event in self._output(call.attempt, await self._rest_of(call), live=self._position.live):
-                yield event
-            self._position = Position(self._position.call + 1)
+    async def _news(self, live: Callable[[int, int], Awaitable[list[Piece]]]) -> AsyncIterator[LiveEvent]:
+        run = self._run
+        while entries := await self._feeds.journal_from(run, self._position.call):
+            for entry in entries:
+                for event in self._output(entry.attempt, await self._rest_of(entry), live=self._position.live):
+                    yield event
+                self._position = Position(self._position.call + 1)
         for event in self._changed_attempts(len(run.attempts)):
             yield event
         for event in self._if_changed(None, events.state_event(run)):
             yield event
-        if run.scheduling.lease and self._position.call == len(calls):
+        if run.scheduling.lease and self._position.call == len(run.calls):
             told = self._position.pieces
-            for event in self._output(
-                len(run.attempts) - 1, enumerate(await live(len(calls), told), told + 1), live=True
-            ):
+            pieces = enumerate(await live(len(run.calls), told), told + 1)
+            for event in self._output(len(run.attempts) - 1, pieces, live=True):
                 yield event
         if run.state.finished:
             yield events.end_event(run)
 
-    async def _rest_of(self, call: CallRecord) -> Iterable[tuple[int, Piece]]:
+    async def _rest_of(self, entry: JournalEntry) -> Iterable[tuple[int, Piece]]:
         """A reader who began a call in the live copy finishes it there, and so gets nothing twice."""
         index, told = self._position.call, self._position.pieces
         if not self._position.live:
-            return [(number, piece) for number, piece in events.kept_pieces(self._run, index).items() if number > told]
+            return [(number, piece) for number, piece in events.kept_pieces(entry).items() if number > told]
         rest = list(enumerate(await self._feeds.rest_of_call(self._run, index, told), told + 1))
-        if told + len(rest) < call.live_pieces:
-            rest.append((call.live_pieces, events.in_place_of_missing(self._run, index)))
+        whole = self._run.calls[index].live_pieces if self._run.calls else 0
+        if told + len(rest) < whole:
+            rest.append((whole, events.in_place_of_missing(entry)))
         return rest
 
-    def _output(self, attempt: int, pieces: Iterable[tuple[int, Piece]], *, live: bool) -> Iterator[Event]:
+    def _output(self, attempt: int, pieces: Iterable[tuple[int, Piece]], *, live: bool) -> Iterator[LiveEvent]:
         if attempt not in self._told:
             yield from self._changed_attempts(attempt + 1)
         for number, piece in pieces:
-            if piece.kind != "bookmark":
+            if piece.kind != "remote_task_id":
                 self._position = replace(self._position, live=live, pieces=number)
                 yield events.output_event(piece, attempt, self._position)
 
-    def _changed_attempts(self, count: int) -> Iterator[Event]:
+    def _changed_attempts(self, count: int) -> Iterator[LiveEvent]:
         for index in range(min(count, len(self._run.attempts))):
             yield from self._if_changed(index, events.attempt_event(self._run, index))
 
-    def _if_changed(self, subject: int | None, event: Event) -> Iterator[Event]:
+    def _if_changed(self, subject: int | None, event: LiveEvent) -> Iterator[LiveEvent]:
         if self._told.get(subject) != event:
             self._told[subject] = event
             yield event

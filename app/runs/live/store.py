@@ -8,11 +8,13 @@ from pymongo import IndexModel
 
 from app.agents.stored_events import Piece
 from app.kit.clock import now
-from app.kit.storage.mongo import Database, create_indexes, expire, insert_new, unjournaled
+from app.kit.storage.mongo import Database, Document, create_indexes, expire, insert_new, unjournaled
 from app.runs.models import Run
 from app.runs.storage.store import RunStore
 
 KEPT_SECONDS = 86400
+STORED_KINDS = {"remote_task_id": "bookmark"}  # as the first release reads and writes it
+READ_KINDS = {stored: kind for kind, stored in STORED_KINDS.items()}
 
 
 @dataclass(frozen=True)
@@ -26,9 +28,9 @@ class Batch:
 
 
 class OutputStore:
-    def __init__(self, database: Database) -> None:
-        self._batches = unjournaled(database.live_output)
-        self._runs = RunStore(database)
+    def __init__(self, database: Database, runs: RunStore) -> None:
+        self._batches = unjournaled(database.collection("autonomous_live_output"))
+        self._runs = runs
 
     async def prepare(self) -> None:
         await expire(self._batches, "written_at", KEPT_SECONDS)
@@ -38,7 +40,9 @@ class OutputStore:
         """To the call that `run` has under way. Safe to repeat."""
         place = {"task_id": run.task_id, "run_id": run.run_id, "call": len(run.calls), "end": batch.end}
         key = f"{run.run_id}:{len(run.calls)}:{batch.start}"
-        await insert_new(self._batches, [{"_id": key, "written_at": now()} | place | asdict(batch)])
+        pieces = [asdict(piece) | {"kind": STORED_KINDS.get(piece.kind, piece.kind)} for piece in batch.pieces]
+        content = {"_id": key, "written_at": now(), "start": batch.start, "pieces": pieces}
+        await insert_new(self._batches, [content | place])
 
     async def read(self, run: Run, call: int, after: int = 0) -> list[Piece]:
         """The call's pieces after the first `after`, as far as they go without a gap."""
@@ -57,7 +61,7 @@ class OutputStore:
         for batch in sorted(await self._batches.find({"$or": places}).to_list(None), key=itemgetter("end")):
             so_far = pieces[batch["run_id"]]
             if (known := starts[batch["run_id"]] + len(so_far) - batch["start"]) >= 0:
-                so_far += [Piece(**piece) for piece in batch["pieces"][known:]]
+                so_far += map(_read_piece, batch["pieces"][known:])
         return list(pieces.values())
 
     async def delete_for(self, task_id: str) -> None:
@@ -67,3 +71,8 @@ class OutputStore:
         """A worker goes on writing until it learns that the task was deleted."""
         if not await self._runs.existing([run.run_id]):
             await self._batches.delete_many({"task_id": run.task_id, "run_id": run.run_id})
+
+
+def _read_piece(stored: Document) -> Piece:
+    fields: Document = stored | {"kind": READ_KINDS.get(stored["kind"], stored["kind"])}
+    return Piece(**fields)

@@ -1,17 +1,15 @@
-"""Asking, deciding and expiring. Pure, like the rest of a run's lifecycle."""
+"""Asking a person, and what follows from their decision or its absence."""
 
 from datetime import datetime, timedelta
-from typing import Any
 
 from app.agents.questions import Answer, Question
-from app.agents.text import shorten
 from app.kit.errors import Conflict, Invalid, NotFound
 from app.runs.approvals import Approval, Decision
-from app.runs.machine.lifecycle import finish, with_attempt
+from app.runs.machine._change import change, change_approval, change_attempt
+from app.runs.machine.lifecycle import begin_finalizing, finish
 from app.runs.models import Reason, Run, State
 
 MOST_APPROVALS = 100
-LONGEST_MESSAGE_BYTES = 16 * 2**10
 LARGEST_ANSWER_BYTES = 8 * 2**10
 
 
@@ -29,24 +27,14 @@ def find(run: Run, approval_id: str) -> Approval:
     raise no_such_approval()
 
 
-def open_gate(run: Run, message: str, ttl: timedelta, now: datetime) -> Run:
-    """The gate belongs to the attempt that it guards, so that attempt begins here."""
-    message = message or f"May step {run.current_step.name!r} run?"
-    return _ask(with_attempt(run, now), shorten(message, LONGEST_MESSAGE_BYTES), None, ttl, now)
-
-
-def pass_on(run: Run, question: Question, ttl: timedelta, now: datetime) -> Run:
-    tools = ", ".join(tool.name for tool in question.tools)
-    message = question.prompt or (f"May the agent use {tools}?" if tools else "The agent asks for input.")
-    return _ask(run, message, question, ttl, now)
-
-
-def _ask(run: Run, message: str, question: Question | None, ttl: timedelta, now: datetime) -> Run:
+def ask(run: Run, message: str, question: Question | None, ttl: timedelta, now: datetime) -> Run:
+    """For the open attempt. Without a question, it is a gate."""
     if len(run.approvals) >= MOST_APPROVALS:
         return finish(run, State.FAILED, Reason.CANNOT_RUN, f"The run has asked for {MOST_APPROVALS} approvals.", now)
     approval = Approval(
         id=f"{run.run_id}.{len(run.approvals) + 1}",
         kind=question.kind if question else "gate",
+        status="pending",
         step=run.step,
         attempt=len(run.attempts) - 1,
         message=message,
@@ -54,21 +42,39 @@ def _ask(run: Run, message: str, question: Question | None, ttl: timedelta, now:
         requested_at=now,
         expires_at=now + ttl,
     )
-    return run.with_last_attempt(state=State.WAITING_APPROVAL).changed(
+    return change(
+        change_attempt(run, state=State.WAITING_APPROVAL),
         state=State.WAITING_APPROVAL,
         reason=None,
         error=None,
         approvals=[*run.approvals, approval],
         not_before=approval.expires_at,  # the task's workflow sleeps until then, on a durable timer
         lease=None,
+        waiting_since=None,
+        give_up_at=None,
     )
 
 
-def expire(run: Run, now: datetime) -> Run | None:
-    """The run, failed, if its approval has run out."""
-    if run.state is not State.WAITING_APPROVAL or now < run.approvals[-1].expires_at:
-        return None
-    return finish(_settle(run, status="expired"), State.FAILED, Reason.APPROVAL_EXPIRED, "Nobody decided in time.", now)
+def pass_on(run: Run, question: Question, ttl: timedelta, now: datetime) -> Run:
+    tools = ", ".join(tool.name for tool in question.tools)
+    message = question.prompt or (f"May the agent use {tools}?" if tools else "The agent asks for input.")
+    return ask(run, message, question, ttl, now)
+
+
+def ask_again(run: Run, now: datetime) -> Run:
+    """What was asked or approved while the run acted as one owner says nothing of its acting as another."""
+    last = run.latest_approval if run.has_open_attempt else None
+    if not last:
+        return change(run, retries=0)  # the next attempt is then no retry, and needs its own approval
+    if last.status == "rejected" or (last.status == "pending" and now >= last.expires_at):
+        return run
+    run = change_approval(run, status="withdrawn") if last.status == "pending" else run
+    return begin_finalizing(ask(run, last.message, last.question, last.expires_at - last.requested_at, now))
+
+
+def expire(run: Run, now: datetime) -> Run:
+    expired = change_approval(run, status="expired")
+    return finish(expired, State.FAILED, Reason.APPROVAL_EXPIRED, "Nobody decided in time.", now)
 
 
 def decide(run: Run, approval_id: str, decision: Decision, by: str, now: datetime) -> Run:
@@ -84,23 +90,18 @@ def decide(run: Run, approval_id: str, decision: Decision, by: str, now: datetim
         raise Conflict(f"The approval is already {ended}{by_whom}.")
     _check(approval.question or Question(kind="tool_approval"), decision)
 
-    run = _settle(run, status=status, values=values, decided_by=by, decided_at=now, comment=decision.comment)
-    if approval.kind == "gate" and not approved:
-        return finish(run, State.FAILED, Reason.APPROVAL_REJECTED, f"Rejected by {by}.", now)
+    run = change_approval(run, status=status, values=values, decided_by=by, decided_at=now, comment=decision.comment)
+    if approval.kind == "gate" and not approved:  # the API ends the run, and leaves its hooks to a worker
+        return begin_finalizing(finish(run, State.FAILED, Reason.APPROVAL_REJECTED, f"Rejected by {by}.", now))
     # An agent is told of a rejection too, and goes on without the tool.
-    return run.with_last_attempt(state=State.QUEUED).changed(state=State.QUEUED, not_before=None)
+    return change(change_attempt(run, state=State.QUEUED), state=State.QUEUED, not_before=None, finalizing=False)
 
 
 def answer_due(run: Run) -> Answer | None:
     """What the agent is to be told, if the attempt under way continues after a question."""
-    last = run.approvals[-1] if run.approvals else None
-    if last is None or last.question is None or last.attempt != len(run.attempts) - 1:
-        return None
-    return Answer(last.question.kind, last.status == "approved", last.question.filled(last.values))
-
-
-def _settle(run: Run, **fields: Any) -> Run:
-    return run.changed(approvals=[*run.approvals[:-1], run.approvals[-1].model_copy(update=fields)])
+    if (last := run.latest_approval) and last.question:
+        return Answer(last.question.kind, last.status == "approved", last.question.filled(last.values))
+    return None
 
 
 def _check(question: Question, decision: Decision) -> None:

@@ -1,4 +1,4 @@
-"""What follows from the way a call ended. Pure. A call is not idempotent, so it matters how far it got."""
+"""What follows from the way a call ended. A call is not idempotent, so it matters how far it got."""
 
 import zlib
 from dataclasses import dataclass
@@ -6,12 +6,13 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from app.agents.interface import Ending, Outcome
-from app.agents.text import shorten
-from app.runs.machine import approvals
+from app.runs.machine import approvals, calls, steps
+from app.runs.machine._change import change, change_attempt
+from app.runs.machine.calls import Recording
+from app.runs.machine.commands import end_as_cancelled
 from app.runs.machine.lifecycle import finish
 from app.runs.models import Reason, Run, State
 
-LARGEST_STEP_RESULT_BYTES = 128 * 2**10
 RETRIES = 3
 LONGEST_BACKOFF = timedelta(seconds=30)
 LONGEST_RETRY_AFTER = timedelta(days=400)  # past any DISPATCH_WAIT_SECONDS, and within what a date can hold
@@ -37,81 +38,76 @@ class RetryPolicy:
         return min(self.first_backoff * (1 << min(tries, 10)), max(LONGEST_BACKOFF, self.first_backoff)) * spread
 
 
-def reached_agent(run: Run, outcome: Outcome) -> bool:
-    # Retrying a reply that never arrived as a new attempt would repeat all that the agent did before it asked.
+def conclude(run: Run, outcome: Outcome, recording: Recording, policy: RetryPolicy, now: datetime) -> Run:
+    """Ends the call under way."""
+    # Retrying an answer that never arrived as a new attempt would repeat all that the agent did before it asked.
     unsent_answer = outcome.ending is Ending.NOT_STARTED and approvals.answer_due(run)
-    return not (outcome.ending is Ending.UNAVAILABLE or unsent_answer)
-
-
-def conclude(run: Run, outcome: Outcome, policy: RetryPolicy, now: datetime) -> Run:
-    """For a run that has the call's output, if there was any."""
-    if not reached_agent(run, outcome):
+    unsent = outcome.ending is Ending.UNAVAILABLE or unsent_answer
+    if recording.live_pieces or not unsent:  # followers have seen those pieces, and need the call to end
+        run = calls.record(run, recording, outcome.ending, now)
+    run = change(run, worker_lost=False)
+    if unsent:
         return _wait_for_agent(run, outcome, policy, now)
-    run = run.changed(waits=0, waiting_since=None)
+    run = change(run, waits=0, waiting_since=None)
     if outcome.question:
         return approvals.pass_on(run, outcome.question, policy.approval_ttl, now)
     if outcome.ending is Ending.DONE:
-        return complete_step(run, run.output.response_full or "", now)
+        return steps.complete(run, recording.transcript.text, now)
+    return _retry_or_fail(run, outcome, policy, now)
 
-    uncertain = outcome.ending is Ending.UNKNOWN
-    repeatable = outcome.ending is Ending.NOT_STARTED or (uncertain and run.current_step.read_only)
-    if repeatable and run.scheduling.retries < RETRIES:
-        run = run.with_last_attempt(state=State.FAILED, error=outcome.reason, finished_at=now)
-        pause = max(policy.backoff(run, run.scheduling.retries), min(_asked_for(outcome), policy.dispatch_wait))
-        return _requeue(run, outcome, now + pause, retries=run.scheduling.retries + 1)
+
+def interrupt(run: Run, cancelled_by: str | None, why: str, policy: RetryPolicy, now: datetime) -> Run:
+    """Ends a call, already recorded, that its worker could not see through: it was cancelled, or had to stop."""
+    if cancelled_by:
+        return end_as_cancelled(run, cancelled_by, now)
+    run = change(run, worker_lost=True, waits=0, waiting_since=None)
+    return _retry_or_fail(run, Outcome(Ending.UNKNOWN, why), policy, now)
+
+
+def _retry_or_fail(run: Run, outcome: Outcome, policy: RetryPolicy, now: datetime) -> Run:
+    uncertain, retries = outcome.ending is Ending.UNKNOWN, run.scheduling.retries
+    repeatable = outcome.ending is Ending.NOT_STARTED or (uncertain and run.agent_step.read_only)
+    # A model that breaks off is as safe to call again as one that never started, but it did start.
+    broke_off = outcome.ending is Ending.NOT_STARTED and run.output.response_full
+    reason = Reason.AGENT_ERROR if broke_off else _REASONS[outcome.ending]
+    if repeatable and retries < RETRIES:
+        run = change_attempt(run, state=State.FAILED, error=outcome.reason, finished_at=now)
+        pause = max(policy.backoff(run, retries), min(_asked_for(outcome), policy.dispatch_wait))
+        return _requeue(run, reason, outcome.reason, now + pause, retries=retries + 1)
     if uncertain and not repeatable:
         advice = "The agent may have acted: check, then resume the run if it should be repeated."
-        return finish(run, State.NEEDS_REVIEW, Reason.OUTCOME_UNKNOWN, f"{outcome.reason} {advice}", now)
-    return finish(run, State.FAILED, _REASONS[outcome.ending], outcome.reason, now)
-
-
-def complete_step(run: Run, result: str, now: datetime) -> Run:
-    if run.plan.playbook:
-        done = run.current_step.model_copy(update={"result": shorten(result, LARGEST_STEP_RESULT_BYTES)})
-        run = run.changed(steps=[*run.steps[: run.step], done, *run.steps[run.step + 1 :]])
-    if run.step + 1 == len(run.steps):
-        return finish(run, State.SUCCESS, None, None, now)
-    return run.with_last_attempt(state=State.SUCCESS, finished_at=now).changed(
-        state=State.QUEUED,
-        reason=None,
-        error=None,
-        step=run.step + 1,
-        not_before=None,
-        lease=None,
-        retries=0,
-        resumed_by=None,
-    )
+        return finish(run, State.NEEDS_REVIEW, reason, f"{outcome.reason} {advice}", now)
+    return finish(run, State.FAILED, reason, outcome.reason, now)
 
 
 def _wait_for_agent(run: Run, outcome: Outcome, policy: RetryPolicy, now: datetime) -> Run:
     run = _without_attempt(run, outcome, now)
-    since = run.scheduling.waiting_since or now
+    since, waits = run.scheduling.waiting_since or now, run.scheduling.waits
     deadline = since + policy.dispatch_wait
     if now >= deadline:
         error = f"{outcome.reason} Gave up after {policy.dispatch_wait.total_seconds():g} seconds."
         return finish(run, State.FAILED, Reason.AGENT_UNAVAILABLE, error, now)
     asked = _asked_for(outcome)
-    at = min(now + max(policy.backoff(run, run.scheduling.waits), asked), deadline)
+    at = min(now + max(policy.backoff(run, waits), asked), deadline)
     give_up_at = deadline if now + asked > deadline else None  # failing now would only send the next run in its place
-    return _requeue(run, outcome, at, waits=run.scheduling.waits + 1, waiting_since=since, give_up_at=give_up_at)
+    reason = _REASONS[outcome.ending]
+    return _requeue(run, reason, outcome.reason, at, waits=waits + 1, waiting_since=since, give_up_at=give_up_at)
 
 
 def _without_attempt(run: Run, outcome: Outcome, now: datetime) -> Run:
     """The agent did nothing, so the attempt is taken back, unless an approval or some output hangs on it."""
-    attempt = len(run.attempts) - 1
-    if run.approvals and run.approvals[-1].attempt == attempt:
-        return run.with_last_attempt(state=State.QUEUED)
-    if run.calls and run.calls[-1].attempt == attempt:
-        return run.with_last_attempt(state=State.FAILED, error=outcome.reason, finished_at=now)
-    earlier = run.attempts[:-1]
-    before = {"execution_context_id": earlier[-1].execution_context_id} if earlier else {"started_at": run.queued_at}
-    return run.changed(attempts=earlier, **before)
+    if run.latest_approval:
+        return change_attempt(run, state=State.QUEUED)
+    if run.latest_call:
+        return change_attempt(run, state=State.FAILED, error=outcome.reason, finished_at=now)
+    if earlier := run.attempts[:-1]:
+        return change(run, attempts=earlier, execution_context_id=earlier[-1].execution_context_id)
+    return change(run, attempts=[], started_at=run.queued_at)
 
 
 def _asked_for(outcome: Outcome) -> timedelta:
     return timedelta(seconds=min(outcome.retry_after or 0, LONGEST_RETRY_AFTER.total_seconds()))
 
 
-def _requeue(run: Run, outcome: Outcome, at: datetime, **counts: Any) -> Run:
-    reason = _REASONS[outcome.ending]
-    return run.changed(state=State.QUEUED, reason=reason, error=outcome.reason, not_before=at, lease=None, **counts)
+def _requeue(run: Run, reason: Reason, error: str, at: datetime, **counts: Any) -> Run:
+    return change(run, state=State.QUEUED, reason=reason, error=error, not_before=at, lease=None, **counts)

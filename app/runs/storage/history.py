@@ -7,19 +7,17 @@ from datetime import datetime
 import structlog
 from pydantic import ValidationError
 
+from app.agents.text import SEE_THE_RUN
 from app.kit.errors import BadRequest
 from app.kit.storage.mongo import ANY_CASE, Database, Document
-from app.runs.models import Run, RunTrigger, State
-from app.runs.output import PREVIEW_CHARACTERS
-from app.runs.storage.documents import read_run
+from app.runs.models import PREVIEW_CHARACTERS, Run, RunTrigger, State
+from app.runs.storage.documents import CONTENT, read_run
 from app.runs.storage.indexes import FROM_CAIPE, IN_QUEUE, NEWEST_FIRST, runs_collection
 
 log = structlog.get_logger()
 
 CONTENT_BUDGET = 2 * 2**20
-CONTENT = ("request_prompt", "response_full", "earlier_responses", "events", "inputs", "steps", "approvals")
 CAIPE_RUN_SIZE = 32 * 2**10  # its documents do not say, so this stands in
-CUT_MARK = "… [cut: open the run for the rest]"
 
 
 @dataclass(frozen=True)
@@ -72,7 +70,7 @@ class History:
 
         listed = []
         for document in documents:
-            instead = {"response_full": _marked(document.get("response_preview"))}
+            instead = {"response_full": _marked_preview(document)}
             try:
                 run = read_run(document | content.get(document["_id"], instead))
             except (KeyError, ValidationError):
@@ -107,5 +105,8 @@ class History:
         return {"$and": conditions}
 
 
-def _marked(preview: object) -> object:
-    return preview + CUT_MARK if isinstance(preview, str) and len(preview) >= PREVIEW_CHARACTERS else preview
+def _marked_preview(document: Document) -> object:
+    """Runs from before `response_length` do not say whether a full preview is the whole response."""
+    preview = document.get("response_preview")
+    full = isinstance(preview, str) and len(preview) >= PREVIEW_CHARACTERS
+    return f"{preview}{SEE_THE_RUN}" if full and document.get("response_length") != PREVIEW_CHARACTERS else preview

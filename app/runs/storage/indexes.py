@@ -15,6 +15,7 @@ FROM_CAIPE: Document = {"state": None}  # its own service writes no `state`
 ABANDONED = FROM_CAIPE | {"status": {"$in": ["pending", "running"]}}
 ON_SCHEDULE: Document = {"trigger": "schedule", "backfilled": False}
 LISTENING = IN_QUEUE | {"listens": True}
+HAS_LISTENED: Document = {"in_line": False, "listens": True}
 FINISHED_WITH_PAYLOAD: Document = {"in_line": False, "context.content_type": {"$gte": ""}}
 
 # MongoDB stamps `position` itself, so a queue's order depends on no replica's clock.
@@ -31,7 +32,7 @@ OCCURRENCE_INDEX = [("task_id", 1), ("scheduled_for", -1)]
 
 # The queue's index holds these, so reading a queue opens no run's document.
 QUEUE_FIELDS = ("_id", "queued_at", "state", "lane", "not_before", "begun", "version", "workspace")
-WITHOUT_CONTENT = dict.fromkeys(("context", "events", "response_full", "earlier_responses"), False)
+WITHOUT_CONTENT = dict.fromkeys(("context", "events", "response_full"), False)
 
 _UNSUCCESSFUL = {"state": {"$in": [state for state in State if state.finished and state is not State.SUCCESS]}}
 
@@ -63,6 +64,7 @@ INDEXES = (
     IndexModel([("parent_run_id", 1), *NEWEST_FIRST], partialFilterExpression={"parent_run_id": {"$gt": ""}}),
     IndexModel("hooks_due_at", partialFilterExpression={"hooks_due_at": {"$gt": EPOCH}}),
     IndexModel([("listens", 1), ("workspace", 1)], partialFilterExpression=LISTENING),
+    IndexModel(["listens", "state", "finished_at"], partialFilterExpression=HAS_LISTENED),
 )
 
 

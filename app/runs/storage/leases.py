@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from app.kit.storage.mongo import Database, unjournaled
+from app.runs.machine import calls, commands
 from app.runs.models import Lease, Run, Slot, State
 from app.runs.storage.documents import lease_fields, read_slot
 from app.runs.storage.indexes import IN_QUEUE, runs_collection
@@ -36,13 +37,13 @@ class LeaseStore:
 
     async def take_over(self, run: Run, expired_at: datetime, lease: Lease) -> Run | None:
         """The run under the new lease. None if it has changed, or its holder has renewed the old one after all."""
-        ours = run.changed(lease=lease)
+        ours = calls.take_over(run, lease)
         unrenewed = {"_id": run.run_id, "version": run.version, "lease.expires_at": expired_at}
         change = {"$set": {"lease": lease_fields(lease), "version": ours.version}}
         if not (await self._runs.update_one(unrenewed, change)).matched_count:
             return None
         status = (await self.statuses([run.run_id])).get(run.run_id)
-        return ours.model_copy(update={"cancelled_by": status and status.cancelled_by})
+        return commands.cancel(ours, status.cancelled_by, expired_at) if status and status.cancelled_by else ours
 
     async def slots_taken(self) -> list[Slot]:
         leased = self._runs.find({"lease.holds": {"$regex": "^slot "}}, {"_id": False, "lease": True}, batch_size=1000)

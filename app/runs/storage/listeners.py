@@ -1,11 +1,14 @@
 """The runs that have a step which waits for an event. A workspace of None stands for all."""
 
+from datetime import timedelta
 from typing import NamedTuple
 
 from app.kit.clock import now
 from app.kit.storage.mongo import Database, Document
-from app.runs.models import Reason, new_version
-from app.runs.storage.indexes import LISTENING, runs_collection
+from app.runs.models import Reason, State
+from app.runs.storage.indexes import HAS_LISTENED, LISTENING, runs_collection
+
+LISTENS_AFTER_FAILING = timedelta(days=30)  # in case it is resumed
 
 
 class Listener(NamedTuple):
@@ -18,26 +21,24 @@ class ListenerStore:
         self._runs = runs_collection(database)
 
     async def of_type(self, event_type: str, workspace: str | None) -> set[Listener]:
-        """The steps that wait for this type of event, or will."""
+        """The steps that wait for this type of event, or will, or would if their run were resumed."""
+        resumable = HAS_LISTENED | {
+            "state": {"$in": [State.FAILED, State.NEEDS_REVIEW]},
+            "finished_at": {"$gt": now() - LISTENS_AFTER_FAILING},
+        }
+        query = {"$or": [LISTENING | _of(workspace), resumable | _of(workspace)]}
         return {
             Listener(run["workspace"], wait["correlation"]["path"])
-            async for run in self._runs.find(_listening(workspace), ["workspace", "step", "steps.wait_for"])
+            async for run in self._runs.find(query, ["workspace", "step", "steps.wait_for"])
             for step in run["steps"][run["step"] :]
             if (wait := step.get("wait_for")) and wait["event_type"] == event_type
         }
 
-    async def tasks_waiting(self, correlations: list[str], workspace: str | None) -> list[str]:
-        return await self._runs.distinct("task_id", _waiting(correlations, workspace))
-
-    async def make_due(self, correlations: list[str], workspace: str | None) -> None:
-        # The new version stops a worker that has just looked in vain from putting the run back to sleep.
-        due = {"not_before": now(), "version": new_version()}
-        await self._runs.update_many(_waiting(correlations, workspace), {"$set": due})
+    async def waiting(self, correlations: list[str], workspace: str | None) -> list[str]:
+        """The ids of the runs that wait for one of these now."""
+        waiting = {"reason": Reason.WAITING_FOR_EVENT, "awaited.correlation": {"$in": correlations}}
+        return [run["_id"] async for run in self._runs.find(LISTENING | _of(workspace) | waiting, ["_id"])]
 
 
-def _listening(workspace: str | None) -> Document:
-    return LISTENING if workspace is None else LISTENING | {"workspace": workspace}
-
-
-def _waiting(correlations: list[str], workspace: str | None) -> Document:
-    return _listening(workspace) | {"reason": Reason.WAITING_FOR_EVENT, "awaited.correlation": {"$in": correlations}}
+def _of(workspace: str | None) -> Document:
+    return {} if workspace is None else {"workspace": workspace}

@@ -85,6 +85,6 @@ def _outlines(runs: Sequence[Document]) -> list[RunOutline]:
 def _seconds(run: Document) -> float | None:
     if not run.get("finished_at"):
         return None
-    if "attempts" not in run:
+    if "trigger" not in run:  # CAIPE's
         return float((run["finished_at"] - run["started_at"]).total_seconds())
-    return sum(each.get("running_seconds", 0) for each in run["attempts"]) if run["attempts"] else None
+    return sum(each.get("running_seconds", 0) for each in run["attempts"]) if run.get("attempts") else None

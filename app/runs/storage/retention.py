@@ -11,6 +11,7 @@ from app.kit.storage.housekeeping import Housekeeping, Job
 from app.kit.storage.mongo import Database, Document
 from app.runs.models import State, new_version
 from app.runs.storage.indexes import FINISHED_WITH_PAYLOAD, runs_collection
+from app.runs.storage.journal import Journal
 from app.runs.storage.occurrences import OccurrenceStore
 
 log = structlog.get_logger()
@@ -25,6 +26,7 @@ class Retention:
     def __init__(self, database: Database, tasks: TaskStore, payload_days: int, run_days: int | None) -> None:
         self._runs = runs_collection(database)
         self._occurrences = OccurrenceStore(database)
+        self._journal = Journal(database)
         self._housekeeping = Housekeeping(database)
         self._tasks = tasks
         self._payload_days = payload_days
@@ -62,6 +64,9 @@ class Retention:
                     ids.append(run["_id"])
                 if len(ids) == BATCH:
                     break
+        await self._journal.delete_runs(
+            last_fires.keys(), ids
+        )  # first, so that a crash leaves no entry without its run
         await self._runs.delete_many(old | {"_id": {"$in": ids}})
         return len(ids)
 

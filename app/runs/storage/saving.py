@@ -1,4 +1,4 @@
-"""Compare-and-set on runs, with the changes that come at once sharing a write and its wait for the journal."""
+"""Compare-and-set on runs, with the changes that come at once sharing a write and its wait for the disk."""
 
 from dataclasses import dataclass
 
@@ -8,7 +8,7 @@ from pymongo.errors import BulkWriteError, PyMongoError
 from app.kit.concurrency.batching import Batcher
 from app.kit.storage.mongo import Collection, Document, encoded, refusals_in
 from app.runs.models import Run
-from app.runs.storage.documents import changed_fields
+from app.runs.storage.documents import update_between
 
 # Runs that are saved together start together, and end together. In large batches they would go on queueing for
 # MongoDB together, while their slots stand empty.
@@ -27,9 +27,9 @@ class Saver:
         self._batches = Batcher(self._save_all, LARGEST_BATCH)
 
     async def save(self, before: Run, after: Run) -> bool:
-        update: Document = {"$set": encoded(changed_fields(before, after))}
+        update: Document = {operator: encoded(fields) for operator, fields in update_between(before, after).items()}
         if before.state.finished and not after.state.finished:
-            update["$currentDate"] = {"position": {"$type": "timestamp"}}  # to the back of the line
+            update["$currentDate"] = {"position": {"$type": "timestamp"}}  # to the back of the queue
         current = {"_id": before.run_id, "version": {"$in": [before.version, after.version]}}
         return await self._batches.submit(_Change(after, UpdateOne(current, update)))
 

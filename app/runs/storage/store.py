@@ -1,7 +1,7 @@
 """Runs in MongoDB."""
 
 import asyncio
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from datetime import datetime, timedelta
 from itertools import count
 from time import time_ns
@@ -9,12 +9,11 @@ from time import time_ns
 import pymongo
 from bson import Timestamp
 
-from app.definitions.playbooks.models import PlaybookRef
 from app.definitions.tasks.models import Task
 from app.kit.clock import now
 from app.kit.errors import NotFound
 from app.kit.storage.lookups import Lookups
-from app.kit.storage.mongo import Database, Document, create_indexes, insert_new
+from app.kit.storage.mongo import Database, create_indexes, insert_new
 from app.runs.models import Reason, Run, State
 from app.runs.storage.counts import RunCounts
 from app.runs.storage.deliveries import AcceptedDeliveries
@@ -33,6 +32,7 @@ from app.runs.storage.indexes import (
     WITHOUT_CONTENT,
     runs_collection,
 )
+from app.runs.storage.journal import Journal
 from app.runs.storage.leases import LeaseStore
 from app.runs.storage.occurrences import OccurrenceStore
 from app.runs.storage.outlines import OutlineStore
@@ -40,6 +40,7 @@ from app.runs.storage.queue import QueueStore
 from app.runs.storage.saving import Saver
 
 CLOCK_SKEW = timedelta(minutes=1)
+APPLIED_AT_ONCE = 24
 
 
 def no_such_run() -> NotFound:
@@ -54,6 +55,7 @@ class RunStore:
         self._lookups = Lookups(self._runs)
         self._saver = Saver(self._runs)
         self.queue = QueueStore(database)
+        self.journal = Journal(database)
         self.leases = LeaseStore(database)
         self.deliveries = AcceptedDeliveries(database)
         self.occurrences = OccurrenceStore(database)
@@ -62,7 +64,7 @@ class RunStore:
         self.outlines = OutlineStore(database)
 
     async def prepare(self) -> None:
-        await create_indexes(self._runs, *INDEXES)
+        await asyncio.gather(create_indexes(self._runs, *INDEXES), self.journal.prepare())
 
     async def find(self, run_id: str) -> Run | None:
         document = await self._lookups.find(run_id)
@@ -105,7 +107,26 @@ class RunStore:
 
     async def save(self, before: Run, after: Run) -> bool:
         """Stores the change unless someone else changed or deleted the run first. Safe to repeat."""
-        return await self._saver.save(before, after)
+        if replaces_response := 0 < len(before.calls) < len(after.calls):
+            await self.journal.append_latest(before)
+        saved = await self._saver.save(before, after)
+        if replaces_response and not saved and not await self.existing([before.run_id]):
+            await self.journal.delete_runs([before.task_id], [before.run_id])  # its task's purge may be past that
+        return saved
+
+    async def apply(self, run_ids: Sequence[str], transition: Callable[[Run], Run]) -> set[str]:
+        """Stores the transition of each run, beginning again if someone else changes it first. Returns their tasks."""
+
+        async def to_one(run_id: str) -> str | None:
+            while run := await self.find(run_id):
+                if (after := transition(run)) is run or await self.save(run, after):
+                    return run.task_id
+            return None
+
+        task_ids: set[str | None] = set()
+        for start in range(0, len(run_ids), APPLIED_AT_ONCE):
+            task_ids.update(await asyncio.gather(*map(to_one, run_ids[start : start + APPLIED_AT_ONCE])))
+        return set(filter(None, task_ids))
 
     async def ask_to_cancel(self, run: Run, by: str) -> bool:
         """Leaves word for the worker that holds the run's lease."""
@@ -133,18 +154,6 @@ class RunStore:
         found = [self._runs.find(which | theirs, ["_id"], hint=index) for which, index in open_runs]
         return list(dict.fromkeys([run["_id"] for each in found async for run in each]))
 
-    async def hand_over(self, run_ids: list[str], task: Task, fallback: PlaybookRef | None) -> None:
-        """They can use only the new owner's copies of the playbooks. The owner changes last, so a crash hides none."""
-        theirs: Document = {"_id": {"$in": run_ids}, "$or": [IN_QUEUE, IN_REVIEW]}
-        for which, field, copy in (
-            ({"steps": [], "trigger": {"$ne": "fallback"}}, "playbook", task.playbook),
-            ({"steps": [], "trigger": "fallback"}, "playbook", fallback),
-            ({"fallback": {"$ne": None}}, "fallback", fallback),
-        ):
-            if copy:
-                await self._runs.update_many(theirs | which, {"$set": {field: copy.model_dump()}})
-        await self._runs.update_many(theirs, {"$set": {"owner_id": task.owner_id, "workspace": task.workspace}})
-
     async def others_of_burst(self, run: Run, key: str) -> list[Run]:
         """The other runs in its partition that are being debounced under the same key, without their content."""
         query = IN_QUEUE | {
@@ -166,13 +175,9 @@ class RunStore:
         due = {"hooks_due_at": {"$gt": EPOCH, "$lte": now()}}
         return [each["_id"] async for each in self._runs.find(due, ["_id"], sort=[("hooks_due_at", 1)], limit=limit)]
 
-    async def note_hooks(self, run: Run, failed: list[str], due_at: datetime | None) -> None:
-        """Leaves the version alone, since a worker may hold the run's lease."""
-        noted = {"failed_hooks": failed, "hooks_due_at": due_at}
-        await self._runs.update_one({"_id": run.run_id, "version": run.version}, {"$set": noted})
-
     async def delete_history(self, task_id: str, until: datetime) -> None:
         """Later runs are those of a new task with the same id."""
+        await self.journal.delete_history(task_id, until)
         await self._runs.delete_many({"task_id": task_id, "started_at": {"$not": {"$gt": until}}})
 
     async def close_abandoned(self) -> int:

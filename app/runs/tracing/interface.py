@@ -13,8 +13,8 @@ class Tracing:
     def around(self, application: ASGIApp) -> ASGIApp:
         return application
 
-    def admission(self, run: Run) -> AbstractContextManager[None]:
-        """Sets the run's `traceparent`, by which its calls join the trace however much later they are made."""
+    def admission(self, run: Run) -> AbstractContextManager[str | None]:
+        """Gives the run's `traceparent`, by which its calls join the trace however much later they are made."""
         return nullcontext()
 
     async def call(self, agent: Agent, call: AgentCall, transcript: Transcript) -> Outcome:

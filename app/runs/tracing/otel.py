@@ -47,13 +47,12 @@ class OtelTracing(Tracing):
         return traced
 
     @contextmanager
-    def admission(self, run: Run) -> Iterator[None]:
+    def admission(self, run: Run) -> Iterator[str | None]:
         # Only a request has a span to join. Any other that is current was left by whatever began this asyncio task.
         parent = Context() if run.origin.trigger in ("schedule", "fallback") else None
         with self._span("admit run", SpanKind.PRODUCER, parent) as span:
             span.set_attributes({"task.id": run.task_id, "run.id": run.run_id, "run.trigger": run.origin.trigger or ""})
-            run.origin.traceparent = self._traceparent()
-            yield
+            yield self._traceparent()
 
     async def call(self, agent: Agent, call: AgentCall, transcript: Transcript) -> Outcome:
         with self._span("call agent", SpanKind.CLIENT, self._context(call.traceparent)) as span:

@@ -11,8 +11,8 @@ from app.kit.errors import BadRequest, OverCapacity
 from app.kit.storage.mongo import promptly
 from app.runs.admission.admission import Admission
 from app.runs.admission.models import Admitted
-from app.runs.debounce import debounced
 from app.runs.drafts import draft
+from app.runs.machine.debounce import debounced
 from app.runs.models import RawDelivery, Run
 from app.runs.partitions import NO_KEY, partition_of
 from app.senders.delivery import Claim, Delivery

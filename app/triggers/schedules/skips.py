@@ -24,17 +24,20 @@ def _sentence(first: datetime, last: datetime, count: int, why: str) -> str:
     return f"{count} fires from {first:%F %T} to {last:%F %T} UTC were skipped: {why}."
 
 
-def skipped(task: Task, first: datetime, last: datetime, count: int, reason: Reason) -> Run:
-    run_id = derived_id("skipped", task.id, int(first.timestamp()))
-    record = draft(task, "schedule", run_id, missed_since=first, scheduled_for=last, missed_count=count)
-    sentence = _sentence(first, last, count, _WHY[reason])
+def _record(task: Task, first: datetime, reason: Reason, sentence: str, **fires: object) -> Run:
+    record = draft(task, "schedule", derived_id("skipped", task.id, int(first.timestamp())), **fires)
     return lifecycle.finish(record, State.SKIPPED, reason, sentence, record.queued_at)
+
+
+def skipped(task: Task, first: datetime, last: datetime, count: int, reason: Reason) -> Run:
+    sentence = _sentence(first, last, count, _WHY[reason])
+    return _record(task, first, reason, sentence, missed_since=first, scheduled_for=last, missed_count=count)
 
 
 def left_to_caipe(task: Task, at: datetime, started: datetime) -> Run:
     """Without `missed_since`, so that no stretch is joined to it."""
     sentence = _sentence(at, at, 1, f"CAIPE's service had run the task at {started:%F %T} UTC")
-    return skipped(task, at, at, 1, Reason.MISSED).changed(error=sentence, missed_since=None)
+    return _record(task, at, Reason.MISSED, sentence, scheduled_for=at, missed_count=1)
 
 
 def joined(earlier: Run, later: Run) -> Run | None:
@@ -44,4 +47,4 @@ def joined(earlier: Run, later: Run) -> Run | None:
         return None
     count = (earlier.origin.missed_count or 0) + (later.origin.missed_count or 0)
     sentence = _sentence(first, last, count, _WHY[later.reason])
-    return earlier.changed(scheduled_for=last, missed_count=count, error=sentence, finished_at=later.finished_at)
+    return lifecycle.extend_skipped(earlier, later, count, sentence)

@@ -1,5 +1,6 @@
 """Follow-ups that arrive as webhooks: from a first-party bridge, or from Webex."""
 
+from collections.abc import Container
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -35,6 +36,7 @@ class FollowUps:
     admission: Admission
     bridge: Provider
     shared_secret: str | None
+    named_agents: Container[str]
 
     async def receive(self, task_id: str, read: ReadDelivery) -> Accepted:
         """From a bridge."""
@@ -50,7 +52,8 @@ class FollowUps:
         parent = await promptly(self.runs.parent(task.id, parent_run_id))
         key = key and replace(key, suffix=f"{key.suffix}:followup:{parent_run_id}")
         claim = key.claim(task.id, delivery.payload.body) if key else None
-        admitted = await self.admission.admit(follow_up_run(task, "webhook", parent, follow_up), claim)
+        run = follow_up_run(task, "webhook", parent, follow_up, self.named_agents)
+        admitted = await self.admission.admit(run, claim)
         return Accepted.of(task.id, admitted.run_id, key, duplicate=admitted.duplicate, parent_run_id=parent_run_id)
 
     async def _store(self, delivery: Delivery, digest: str | None, buffered: BufferedDelivery) -> Accepted:

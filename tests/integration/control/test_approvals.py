@@ -29,7 +29,7 @@ def replies_to(task):
     return [json.loads(call.body["resume_data"]) for call in resumes]
 
 
-async def test_a_gate_holds_the_line_until_its_owner_or_an_admin_decides(owner, admin, service):
+async def test_a_gate_holds_the_queue_until_its_owner_or_an_admin_decides(owner, admin, service):
     task = await owner.create(GITHUB, playbook=await owner.publish(GATED))
     first, second = await task.accept(), await task.accept()
     approval, stranger = await owner.approval_of(first), service.user()
@@ -226,3 +226,32 @@ async def test_a_page_is_full_although_an_approval_has_run_out_unnoticed(owner, 
 async def test_an_unknown_approval_is_called_one(owner):
     for reply in (await owner.request("GET", "/approvals/nope.1"), await owner.decide({"id": "nope"}, "approve")):
         assert (reply.status_code, reply.json()["detail"]) == (404, "There is no such approval.")
+
+
+@pytest.mark.parametrize("asker", ["gate", "agent"])
+async def test_what_was_asked_under_one_owner_is_asked_again_under_the_next(owner, admin, service, asker):
+    fields = {"playbook": await owner.publish(GATED)} if asker == "gate" else {}
+    replies = [says("Done.")] if asker == "gate" else [asks(DEPLOY), says("Done.")]
+    task, heir = await owner.create(MANUAL, *replies, **fields), service.user()
+    seen = await owner.approval_of(run_id := await task.start())
+    await admin.call("PUT", f"{task.path}/owner", {"owner_id": heir.email, "owner_sub": heir.subject})
+
+    [again] = await eventually(lambda: heir.get("/approvals"), "the new owner to be asked")
+    assert (await admin.decide(seen, "approve")).status_code == 409
+    assert (again["message"], again["question"]) == (seen["message"], seen["question"])
+    await heir.decide(again, "approve")
+    run = await heir.run_in(run_id, "success")
+    assert ([each["status"] for each in run["approvals"]], len(run["attempts"])) == (["withdrawn", "approved"], 1)
+
+
+async def test_a_run_that_is_approved_while_its_task_is_disabled_can_be_resumed(owner):
+    task = await owner.create(GITHUB, playbook=await owner.publish(GATED))
+    approval = await owner.approval_of(run_id := await task.accept())
+    await task.edit(enabled=False)
+    await owner.decide(approval, "approve")
+    assert (await owner.run_in(run_id, "failed"))["reason"] == "task_disabled"
+
+    await task.edit(enabled=True)
+    await owner.post(f"/runs/{run_id}/resume")
+    await owner.decide(await owner.approval_of(run_id), "approve")
+    await owner.run_in(run_id, "success")

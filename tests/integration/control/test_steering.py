@@ -9,6 +9,7 @@ import pytest
 from tests.support.agent import breaks, held
 from tests.support.runs import store_old_run
 from tests.support.users import GITHUB, MANUAL
+from tests.support.waiting import eventually
 
 NOON = datetime(2026, 7, 10, 12, tzinfo=UTC)
 
@@ -102,7 +103,11 @@ async def test_a_queued_run_says_why_it_waits_and_what_was_delivered(owner):
     assert run["waiting"] == {"message": "An earlier run of the task waits for an approval.", "behind_run_id": first}
     assert (await owner.get(f"{task.path}/deliveries/{run['delivery']['id']}"))["event"] == run["delivery"]["event"]
     await owner.post(f"{task.path}/pause")
-    assert f"Paused by {owner.email}" in (await owner.get(f"/runs/{second}"))["waiting"]["message"]
+
+    async def tells_of_the_pause():
+        return f"Paused by {owner.email}" in (await owner.get(f"/runs/{second}"))["waiting"]["message"]
+
+    await eventually(tells_of_the_pause, "the edit to hold on this replica")
 
 
 async def test_the_time_that_a_run_took_leaves_out_its_waits(owner):

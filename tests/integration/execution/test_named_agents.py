@@ -1,6 +1,7 @@
 import jwt
 
 from tests.support.agent import refuses, streams
+from tests.support.deployment import deploy
 from tests.support.named_agents import MODEL_KEY
 from tests.support.scripted import END, completes, delta
 from tests.support.waiting import eventually
@@ -107,3 +108,28 @@ async def test_a_follow_up_brings_a_model_the_conversation_and_no_other_run(serv
     ]
     assert request.headers["Authorization"] == f"Bearer {MODEL_KEY}"
     assert MODEL_KEY not in service.logs()
+
+
+async def test_a_queued_follow_up_to_a_named_agent_shows_what_will_be_sent(owner):
+    task = await owner.create(dynamic_agent_id="sdk-agent", prompt="review")
+    run = await task.run()
+    await owner.post(f"{task.path}/pause")
+    accepted = await owner.post(f"{task.path}/runs/{run['run_id']}/follow-up", {"user_text": "And now?"})
+    assert (await owner.get(f"/runs/{accepted['run_id']}"))["request_prompt"] == "And now?"
+
+
+async def test_an_a2a_task_that_outlasts_a_workers_drain_is_seen_through_by_another(servers, named_agents, tmp_path):
+    async with deploy(servers, tmp_path, **named_agents.settings) as service:
+        owner, agent = service.user(), named_agents.a2a
+        agent.go_on.clear()
+        run_id = await (await owner.create(dynamic_agent_id="sdk-agent", prompt="wait")).start()
+        await eventually(lambda: service.database.autonomous_live_output.find_one({"run_id": run_id}), "output")
+        turns = len(agent.turns)
+
+        await service.workers[0].stop()
+        agent.go_on.set()
+        await service.add_worker()
+
+        run = await owner.finished(run_id)
+        assert (run["state"], run["response_full"], len(run["attempts"])) == ("success", "Waited.", 1)
+        assert (len(agent.turns), agent.turns[-1].task_id in agent.cancelled) == (turns, False)

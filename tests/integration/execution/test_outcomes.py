@@ -8,8 +8,10 @@ from datetime import datetime, timedelta
 
 import pytest
 
+from app.agents.text import SEE_THE_RUN
 from app.agents.transcript import MAX_TEXT_BYTES
 from app.kit.clock import now
+from app.runs.models import PREVIEW_CHARACTERS
 from tests.support import agent
 from tests.support.agent import DONE, at_capacity, breaks, content, fails, held, refuses, revoked, says, streams
 from tests.support.users import GITHUB, MANUAL
@@ -371,9 +373,17 @@ async def test_resuming_keeps_the_whole_of_what_earlier_attempts_said(owner):
     for _ in said:
         await owner.run_in(run_id, "needs_review")
         await owner.post(f"/runs/{run_id}/resume")
-    run = await owner.run_in(run_id, "success")
+    await owner.run_in(run_id, "success")
 
-    assert [(each["attempt"], each["text"]) for each in run["earlier_responses"]] == list(enumerate(said))
+    calls = await owner.get(f"/runs/{run_id}/calls")
+    assert [(each["attempt"], each["state"], each["result"]) for each in calls] == [
+        (0, "unknown", said[0]),
+        (1, "unknown", said[1]),
+        (2, "done", "Done."),
+    ]
+    assert await owner.get(f"/runs/{run_id}/calls", cursor=calls[0]["id"], limit=1) == calls[1:2]
+    assert (await owner.request("GET", f"/runs/{run_id}/calls", params={"cursor": "other.1"})).status_code == 400
+    assert (await owner.deployment.user().request("GET", f"/runs/{run_id}/calls")).status_code == 403
     stream = (await owner.request("GET", f"/runs/{run_id}/events")).text
     report = (await owner.request("GET", f"/runs/{run_id}/report", params={"format": "markdown"})).text
     assert [(text in stream, text.strip() in report) for text in said] == [(True, True)] * 2
@@ -425,3 +435,32 @@ async def test_a_failed_check_does_not_outlive_its_cause(launch):
     await acknowledged(mended, status="ok")
     await misjudged.run()
     await acknowledged(misjudged, status="ok", detail="The last run succeeded.")
+
+
+async def test_the_journal_is_written_from_a_runs_second_call_on_and_goes_with_its_task(owner, service):
+    task, journal = (
+        await owner.create(MANUAL, fails("No.", after="Hm."), says("Done.")),
+        service.database.autonomous_calls,
+    )
+    run_id = (await task.run())["run_id"]
+    assert [each["result"] for each in await owner.get(f"/runs/{run_id}/calls")] == ["Hm."]
+    assert await journal.count_documents({"task_id": task.id}) == 0
+
+    await owner.post(f"/runs/{run_id}/resume")
+    await owner.run_in(run_id, "success")
+    assert await journal.distinct("result", {"task_id": task.id}) == ["Hm."]
+
+    async def emptied():
+        return not await journal.find_one({"task_id": task.id})
+
+    await task.delete()
+    await eventually(emptied, "the journal to be purged")
+
+
+@pytest.mark.parametrize(("length", "marked"), [(PREVIEW_CHARACTERS, False), (PREVIEW_CHARACTERS + 1, True)])
+async def test_a_list_calls_an_answer_cut_only_if_it_is(owner, service, length, marked):
+    task = await owner.create(MANUAL, says("x" * length))
+    run_id = (await task.run())["run_id"]
+    await service.database.autonomous_runs.update_one({"_id": run_id}, {"$set": {"content_size": 2**30}})
+    [listed] = await task.runs()
+    assert (listed["abridged"], listed["response_full"].endswith(SEE_THE_RUN)) == (True, marked)

@@ -1,12 +1,13 @@
 """Playbooks: versions, inputs, steps and fallbacks."""
 
-import asyncio
 import json
 
 import pytest
 
-from app.definitions.tasks.store import RECENT_SECONDS
-from tests.support.agent import breaks, fails, held, revoked, says
+from app.definitions.playbooks.models import PlaybookRef
+from app.runs.machine.steps import LARGEST_STEP_RESULT_BYTES
+from tests.support.agent import DONE, breaks, fails, held, revoked, says, streams, tool_end, tool_start
+from tests.support.events import emit, wait_step
 from tests.support.users import GITHUB, MANUAL, task_body
 from tests.support.waiting import eventually
 
@@ -329,7 +330,6 @@ async def test_a_run_that_is_under_way_at_a_hand_over_still_has_its_fallback(own
     await task.start()
     await task.called()
     await admin.call("PUT", f"{task.path}/owner", {"owner_id": heir.email, "owner_sub": heir.subject})
-    await asyncio.sleep(RECENT_SECONDS)
     gate.set()
     told = (await task.called(2))[1]
     assert (told.message, told.subject) == ("Tell someone.", heir.subject)
@@ -360,4 +360,43 @@ async def test_a_new_owner_gets_the_runs_in_review_and_those_they_resume(owner, 
     assert (await heir.post(f"/runs/{run_id}/resume"))["owner_id"] == heir.email
     await heir.run_in(run_id, "success")
     stored = await service.database.autonomous_runs.find_one({"_id": run_id})
-    assert stored["fallback"] == handed["fallback"]
+    assert PlaybookRef(**stored["fallback"]) == PlaybookRef(**handed["fallback"])
+
+
+async def test_a_step_that_only_used_tools_gives_later_steps_no_placeholder(owner):
+    silent = streams(tool_start("merge", "c1"), tool_end("c1", result="merged"), DONE)
+    playbook = await owner.publish("Merge.", "Apply [{{ steps.step 1.result }}]")
+    task = await owner.create(MANUAL, silent, says("Done."), playbook=playbook)
+    assert (await task.run())["state"] == "success"
+    assert messages(task) == ["Merge.", "Apply []"]
+
+
+@pytest.mark.parametrize(("extra", "state"), [(0, "success"), (1, "failed")])
+async def test_no_step_acts_on_a_result_that_was_cut(owner, extra, state):
+    plan = "x" * (LARGEST_STEP_RESULT_BYTES + extra)
+    playbook = await owner.publish("Plan.", "Wait.", "{{ steps.step 1.result }}")
+    task = await owner.create(MANUAL, says(plan), says("Done."), playbook=playbook)
+    run = await task.run()
+    assert (run["state"], messages(task)[2:]) == (state, [plan] if state == "success" else [])
+    assert state == "success" or "'step 1' is over 128 KiB" in run["error"]
+    assert (await owner.get(f"/runs/{run['run_id']}/calls"))[0]["result"] == plan
+
+
+async def test_an_event_that_comes_while_a_run_has_failed_is_there_when_it_is_resumed(owner):
+    playbook = await owner.publish("Ask.", wait_step("review.done", "41"))
+    task = await owner.create(MANUAL, fails("No."), says("Asked."), playbook=playbook)
+    run_id = (await task.run())["run_id"]
+    runs = owner.deployment.database.autonomous_runs
+    await eventually(lambda: runs.find_one({"_id": run_id, "in_line": False}), "the run to leave its queue")
+    await emit(owner, "review.done", {"review": {"id": 41}})
+    await owner.post(f"/runs/{run_id}/resume")
+    await owner.run_in(run_id, "success")
+
+
+async def test_a_run_says_who_resumed_it_after_it_has_gone_on_to_other_steps(owner):
+    task = await owner.create(MANUAL, fails("No."), says("Done."), playbook=await owner.publish("One.", "Two."))
+    run_id = (await task.run())["run_id"]
+    await owner.post(f"/runs/{run_id}/resume")
+    run = await owner.run_in(run_id, "success")
+    assert run["resumed_by"] == owner.email
+    assert [attempt["requested_by"] for attempt in run["attempts"]] == [None, owner.email, None]

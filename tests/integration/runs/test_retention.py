@@ -32,6 +32,9 @@ async def test_payloads_and_runs_expire_but_not_while_they_wait(service, owner):
     task = await owner.create(GITHUB, fails("no"), breaks())
     failed, in_review = await task.accept({"n": 1}), await task.accept({"n": 2})
     await owner.run_in(in_review, "needs_review")
+    await owner.post(f"/runs/{in_review}/resume")
+    await owner.run_in(in_review, "needs_review")
+    assert await service.database.autonomous_calls.count_documents({"task_id": task.id}) == 1
     await owner.post(f"{task.path}/pause")
     queued = await task.accept({"n": 3})
     with_payload = {"task_id": task.id, "context": {"$ne": None}}
@@ -45,6 +48,7 @@ async def test_payloads_and_runs_expire_but_not_while_they_wait(service, owner):
     await sweep_after(service, task, days=61)
     assert [run["run_id"] for run in await task.runs()] == [queued]
     assert await service.database.autonomous_runs.count_documents(with_payload) == 1
+    assert await service.database.autonomous_calls.count_documents({"task_id": task.id}) == 0
 
 
 async def test_deleting_runs_repeats_no_occurrence_and_reports_none_missed(service, owner):

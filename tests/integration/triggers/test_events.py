@@ -72,7 +72,7 @@ async def test_a_step_waits_for_its_owners_event_and_holds_its_place(service, ow
     task = await owner.create(MANUAL, says("41\n"), playbook=await owner.publish(*steps))
     first, second = await task.start(), await task.start()
     assert (await asleep(owner, first, 1))["state"] == "queued"
-    assert (await service.database.autonomous_runs.find_one({"_id": first}))["lease"] is None
+    assert "lease" not in await service.database.autonomous_runs.find_one({"_id": first})
 
     await emit(service.user(), "review.done", {"review": {"id": 41}, "from": "a stranger"})
     await emit(owner, "review.done", {"review": {"id": 42}})

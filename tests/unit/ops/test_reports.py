@@ -84,13 +84,13 @@ async def test_a_failure_is_counted_and_leaves_the_other_format_working(tmp_path
     (font := tmp_path / "broken.ttf").write_text("not a font")
     reporter = Reporter(font, metrics := Metrics())
     with pytest.raises(Unavailable):
-        await reporter.render(RUN, "pdf")
+        await reporter.render(RUN, [], "pdf")
     assert metrics.registry.get_sample_value("autonomous_reports_total", {"format": "pdf", "outcome": "failed"}) == 1
-    assert b"Triage" in await reporter.render(RUN, "markdown")
+    assert b"Triage" in await reporter.render(RUN, [], "markdown")
 
 
 async def test_only_a_few_reports_may_wait():
     reporter = Reporter(None, Metrics())
-    asked = (reporter.render(RUN, "markdown") for _ in range(MOST_WAITING + 1))
+    asked = (reporter.render(RUN, [], "markdown") for _ in range(MOST_WAITING + 1))
     answers = await asyncio.gather(*asked, return_exceptions=True)
     assert [type(answer) for answer in answers] == [bytes] * MOST_WAITING + [OverCapacity]

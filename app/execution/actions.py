@@ -1,0 +1,90 @@
+"""Carries out what `next_action` asks for, other than a call: reads what the transition needs, and stores it."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import assert_never
+
+from app.definitions.playbooks.library import Library
+from app.definitions.playbooks.models import Version
+from app.definitions.tasks.models import Task
+from app.execution.finalization.finalizer import Finalizer
+from app.execution.recovery import Recovery
+from app.kit.clock import now
+from app.kit.errors import BadRequest
+from app.runs.events.waits import Waits
+from app.runs.machine import commands, debounce, lifecycle, steps
+from app.runs.machine.next_action import Action
+from app.runs.machine.withdrawal import withdraw
+from app.runs.models import Run
+from app.runs.storage.store import RunStore
+
+
+@dataclass(frozen=True)
+class Actions:
+    runs: RunStore
+    playbooks: Library
+    waits: Waits
+    recovery: Recovery
+    finalizer: Finalizer
+    approval_ttl: timedelta
+
+    async def perform(self, action: Action, run: Run, task: Task) -> Run | None:
+        """The run as it is stored afterwards. None if someone else changed it first."""
+        assert action is not Action.CALL_AGENT
+        match action:
+            case Action.RECOVER:
+                return await self.recovery.recover(run, task)
+            case Action.FINALIZE:
+                return await self.finalizer.finalize(run, task)
+            case Action.DEBOUNCE:
+                return await self._debounce(run)
+            case Action.HAND_OVER:
+                after = commands.hand_over(run, task, now())
+            case Action.WITHDRAW:
+                after = withdraw(run, task, now()) or run
+            case Action.LOAD_PLAYBOOK:
+                after = await self._with_playbook(run, task)
+            case Action.BEGIN_WAIT:
+                after = steps.begin_wait(run, now())
+            case Action.CHECK_EVENT:
+                after = await self.waits.check(run)
+            case Action.REQUEST_APPROVAL:
+                after = steps.request_approval(run, self.approval_ttl, now())
+            case _:
+                assert_never(action)
+        return await self.finalizer.record(run, after, task)
+
+    async def _debounce(self, first: Run) -> Run | None:
+        """`first` leaves the queue last, so after a crash it is simply dispatched again."""
+        burst = first.scheduling.burst
+        assert burst
+        *older, newest = debounce.members(first, burst, await self.runs.others_of_burst(first, burst.key))
+        after = debounce.supersede(first, newest, now()) if older else debounce.release(first)
+        if older:
+            if not await self.runs.save(newest, debounce.inherit(newest, burst)):
+                return None
+            await self.runs.pass_on_superseded(older, newest.run_id, burst.since)
+            for run in reversed(older[1:]):
+                await self.runs.save(run, debounce.supersede(run, newest, now()))
+        return after if await self.runs.save(first, after) else None
+
+    async def _with_playbook(self, run: Run, task: Task) -> Run:
+        try:
+            read_only = task.read_only and run.origin.trigger != "fallback"
+            return steps.load_playbook(run, await self._version(run, task), read_only=read_only)
+        except BadRequest as refusal:
+            return lifecycle.abort(run, str(refusal), now())
+
+    async def _version(self, run: Run, task: Task) -> Version:
+        if not run.plan.playbook:
+            raise BadRequest("The run has neither steps nor a playbook.")
+        try:
+            return await self.playbooks.resolve(run.plan.playbook, task.owner_id)
+        except BadRequest:
+            if run.origin.trigger != "fallback":
+                raise
+            # A fallback that was chosen before a hand-over is the last owner's, and the task has a copy.
+            copy = task.fallback
+            if not copy and task.playbook:
+                copy = (await self.playbooks.resolve(task.playbook, task.owner_id)).definition.fallback
+            return await self.playbooks.resolve(copy or run.plan.playbook, task.owner_id)

@@ -1,0 +1,33 @@
+"""What can hold back a run that is due: the rollout, a pause, a budget, and the runs ahead of it."""
+
+from dataclasses import dataclass
+
+from app.definitions.tasks.models import Task
+from app.execution.safeguards.budgets import Budgets
+from app.execution.safeguards.trials import Trials, lets_through
+from app.kit.clock import now
+from app.kit.rollout import Rollout
+from app.runs.models import Run
+from app.runs.storage.queue import QueueStore
+
+
+@dataclass(frozen=True)
+class Holds:
+    queue: QueueStore
+    rollout: Rollout
+    budgets: Budgets
+    trials: Trials
+
+    async def let_through(self, run: Run, task: Task) -> bool:
+        if not self.rollout.dispatches(task.workspace):
+            return False
+        if not lets_through(task, run.run_id, now(), begun=bool(run.attempts)):
+            return False
+        # Temporal may be repeating the dispatch in which the run failed, and it has since joined the back of the queue.
+        just_resumed = run.resumed_by and not run.begun_since_queued
+        if just_resumed and await self.queue.first(run.task_id, run.scheduling.partition) != run:
+            return False
+        if not await self.budgets.permit(run, task):
+            return False
+        # A run that is being debounced may yet be superseded, and so must not use up a paused task's trial.
+        return bool(run.scheduling.burst) or await self.trials.claim(run, task)

@@ -1,0 +1,42 @@
+"""The types of step, each as its playbook defined it and with the state that it gathers in a run."""
+
+from datetime import datetime
+from typing import Annotated
+
+from pydantic import BaseModel, Discriminator, Tag
+
+from app.definitions.playbooks.models import Gate, WaitFor
+
+
+class _Step(BaseModel, frozen=True):
+    name: str
+    dynamic_agent_id: str | None = None  # also the default of a fallback, should the run fail here
+    result: str | None = None  # what later steps can quote
+
+
+class AgentStep(_Step, frozen=True):
+    """A task without a playbook has one of these, whose prompt is the run's `request_prompt`."""
+
+    prompt: str = ""
+    approval: Gate | None = None
+    read_only: bool = False
+    scope: str | None = None
+
+
+class EventWait(BaseModel, frozen=True):
+    correlation: str
+    until: datetime
+
+
+class EventStep(_Step, frozen=True):
+    wait_for: WaitFor
+    waiting: EventWait | None = None
+    event_key: str | None = None  # of the event that ended the step, which can end no other
+
+
+def _type_of(step: object) -> str:
+    waits = step.get("wait_for") if isinstance(step, dict) else isinstance(step, EventStep)
+    return "event" if waits else "agent"
+
+
+RunStep = Annotated[Annotated[AgentStep, Tag("agent")] | Annotated[EventStep, Tag("event")], Discriminator(_type_of)]
