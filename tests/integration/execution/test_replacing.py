@@ -1,5 +1,9 @@
 """An upgrade finds workflows that 0.1.0 started. The tests play its worker, with the commands that it recorded."""
 
+import asyncio
+import re
+import shlex
+
 import pytest
 from temporalio.api.command.v1 import Command as WorkerCommand
 from temporalio.api.enums.v1 import CommandType
@@ -7,8 +11,10 @@ from temporalio.api.workflowservice.v1 import PollWorkflowTaskQueueRequest, Resp
 from temporalio.common import WorkflowIDConflictPolicy
 
 from app.control.temporal.replacement import Replacer
+from app.dev.servers import temporal_process
 from app.runs.signals.task_workflows import TaskWorkflows
 from tests.support.histories import saved_history
+from tests.support.paths import ROOT
 from tests.support.users import GITHUB
 from tests.support.waiting import eventually
 from workflows.messages import CommandRequest
@@ -119,3 +125,18 @@ async def test_commands_are_found_though_the_old_workflow_continued_as_new_at_th
 
     replacer = Replacer(TaskWorkflows(service.temporal, QUEUE))
     assert await replacer.inherited_commands(task.id, workflow.result_run_id) == [CommandRequest(task.id, "pause", "1")]
+
+
+async def test_the_manuals_way_back_ends_the_workflows_that_the_old_release_cannot_run(service, tmp_path):
+    task, temporal = await service.user().create(GITHUB), await temporal_process(tmp_path, port=0)
+    await eventually(TaskWorkflows(service.temporal, QUEUE).running)
+    [line] = re.findall(r"^temporal .*", (ROOT / "docs/deploying.md").read_text(), re.M)
+    arguments = shlex.split(line.replace("$TEMPORAL_TASK_QUEUE", QUEUE))[1:]
+
+    child = await asyncio.create_subprocess_exec(temporal.command[0], *arguments, env=service.env)
+    assert await child.wait() == 0
+
+    async def ended():
+        return (await task.workflow.describe()).status.name == "TERMINATED"
+
+    await eventually(ended)
