@@ -9,7 +9,7 @@ from app.control.temporal.schedules import TaskSchedules
 from app.definitions.tasks.models import Pause, Task
 from app.definitions.tasks.store import TaskStore
 from app.kit.concurrency.batching import Cohorts
-from app.kit.conversations import derived_id
+from app.kit.ids import derived_id
 from app.runs.admission.admission import Admission
 from app.runs.drafts import manual_run
 from app.triggers.schedules.firing import Firer

@@ -6,7 +6,7 @@ from functools import partial
 from app.agents.interface import AgentCall, Owner
 from app.definitions.tasks.models import Task
 from app.execution.conversation import Conversations
-from app.kit.conversations import derived_id
+from app.kit.ids import derived_id
 from app.runs.machine.approvals import answer_due
 from app.runs.models import Run
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from app.definitions.tasks.models import Task
 from app.kit.clock import now
-from app.kit.conversations import chat_thread_id, derived_id
+from app.kit.ids import chat_thread_id, derived_id
 from app.runs.models import Run, RunTrigger, State, new_version
 from app.runs.partitions import partition_of
 from app.runs.steps import AgentStep

@@ -5,7 +5,7 @@ import asyncio
 import httpx
 import pytest
 
-from app.kit.conversations import chat_thread_id
+from app.kit.ids import chat_thread_id
 from tests.support.agent import revoked
 from tests.support.relay import MongoRelay
 from tests.support.users import GITHUB

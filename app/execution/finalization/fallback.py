@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from app.definitions.playbooks.models import FALLBACK_INPUTS
 from app.definitions.tasks.models import Task
-from app.kit.conversations import derived_id
+from app.kit.ids import derived_id
 from app.runs.admission.admission import Admission
 from app.runs.drafts import draft
 from app.runs.models import Reason, Run, State

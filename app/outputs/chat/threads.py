@@ -9,7 +9,7 @@ from pymongo.errors import OperationFailure
 from app.definitions.tasks.models import Ack, Task
 from app.definitions.tasks.triggers import TimedTrigger
 from app.kit.clock import now
-from app.kit.conversations import chat_thread_id
+from app.kit.ids import chat_thread_id
 from app.kit.storage.mongo import Database, Document, create_indexes
 from app.outputs.chat.messages import Message, exchange, introduction
 from app.runs.models import Run

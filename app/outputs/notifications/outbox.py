@@ -7,7 +7,7 @@ from pymongo import IndexModel
 
 from app.definitions.tasks.models import Task
 from app.kit.clock import now
-from app.kit.conversations import derived_id
+from app.kit.ids import derived_id
 from app.kit.storage.mongo import Database, Document, create_indexes, expire, insert_new
 from app.outputs.notifications import notices
 from app.outputs.notifications.notices import Notice

@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from app.kit.conversations import derived_id
+from app.kit.ids import derived_id
 from app.runs.machine._change import annotate, change, change_approval, change_attempt
 from app.runs.models import Attempt, Reason, Run, State
 

@@ -15,8 +15,8 @@ from app.definitions.tasks.models import Task
 from app.definitions.tasks.schedule_policy import SchedulePolicy, timetable_of
 from app.definitions.tasks.triggers import IntervalTrigger, TimedTrigger
 from app.kit.clock import now
-from app.kit.conversations import derived_id
 from app.kit.errors import BadRequest, Conflict
+from app.kit.ids import derived_id
 from app.runs.admission.admission import Admission
 from app.runs.admission.models import Admitted
 from app.runs.drafts import draft

@@ -4,7 +4,7 @@ from datetime import datetime
 from types import MappingProxyType
 
 from app.definitions.tasks.models import Task
-from app.kit.conversations import derived_id
+from app.kit.ids import derived_id
 from app.runs.drafts import draft
 from app.runs.machine import lifecycle
 from app.runs.models import Reason, Run, State
