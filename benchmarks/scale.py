@@ -11,7 +11,7 @@ from pathlib import Path
 
 import psutil
 
-from app.execution.reconciler import RESYNC_PAUSE_PER_TASK
+from app.execution.resync import RESYNC_PAUSE_PER_TASK
 from app.kit.clock import now
 from app.kit.storage.housekeeping import Job
 from app.ops.diagnostics.gauges import CACHE_SECONDS

@@ -2,6 +2,7 @@
 
 from datetime import timedelta
 
+from app.control.commands import Commands
 from app.control.temporal.replacement import Replacer
 from app.execution.actions import Actions
 from app.execution.attempts import Attempts
@@ -21,6 +22,7 @@ from app.execution.observed_agent import ObservedAgent
 from app.execution.queues import Queues
 from app.execution.reconciler import Reconciler
 from app.execution.recovery import Recovery
+from app.execution.resync import Resync
 from app.execution.safeguards.streaks import PauseAfterFailures
 from app.execution.safeguards.trials import Trials
 from app.kit.storage.housekeeping import Housekeeping
@@ -46,12 +48,39 @@ class Execution:
             database, layers.definitions.tasks, settings.payload_retention_days, settings.run_retention_days
         )
         self.replacer = Replacer(runs.workflows)
-        maintenance = [self.replacer.replace_outdated, control.budgets.end_pauses, self.retention.sweep_if_due]
+        tasks, policy = layers.definitions.tasks, layers.definitions.schedule_policy
+        self.commands = Commands(
+            tasks, control.task_writer, policy, control.schedules, layers.triggers.firer, runs.admission, control.audit
+        )
+        maintenance = [
+            self.replacer.replace_outdated,
+            self.commands.mirror_pauses,
+            control.budgets.end_pauses,
+            self.retention.sweep_if_due,
+        ]
         if not kit.rollout.shadow:
             maintenance.append(finalizer.retry_failed_hooks)
-        interval = timedelta(seconds=settings.reconcile_interval_seconds)
+        self.resync = Resync(
+            self.housekeeping,
+            tasks,
+            runs.store,
+            policy,
+            runs.workflows,
+            control.schedules,
+            control.agent_checks,
+            control.sync,
+        )
         self.reconciler = Reconciler(
-            self.housekeeping, control.sync, runs.store, self.queues, interval, control.task_writer, maintenance
+            kit.temporal,
+            settings.temporal_task_queue,
+            timedelta(seconds=settings.reconcile_interval_seconds),
+            self.housekeeping,
+            tasks,
+            self.queues,
+            runs.workflows,
+            control.sync,
+            self.resync,
+            maintenance,
         )
 
     async def start(self, layers: Layers) -> None:
@@ -61,7 +90,7 @@ class Execution:
         if not kit.rollout.shadow:
             Notifier(outputs.outbox, outputs.destinations, kit.internet, kit.settings, kit.background).start()
             kit.background.repeat(checks.recheck, checks.recheck_every.total_seconds())
-        await self.reconciler.resync_soon()  # this worker may bring new settings
+        await self.resync.make_due()  # this worker may bring new settings
         kit.background.repeat(self.reconciler.keep_scheduled, kit.settings.reconcile_interval_seconds)
 
     def _dispatcher(self, layers: Layers) -> tuple[Dispatcher, Finalizer]:

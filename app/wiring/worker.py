@@ -7,7 +7,6 @@ from temporalio.worker import PollerBehaviorSimpleMaximum, UnsandboxedWorkflowRu
 
 from activities.handlers import Activities
 from activities.redaction import RedactFailures
-from app.control.commands import Commands
 from app.kit.errors import Unavailable
 from app.kit.storage.mongo import promptly
 from app.kit.temporal import TEMPORAL_OUTAGE, check_namespace, lasting_cause
@@ -21,16 +20,10 @@ from workflows.task import TaskWorkflow, versioned_queue
 
 def create_workers(layers: Layers, execution: Execution) -> list[Worker]:
     """One for what Schedules start, which every release can run, and one for this version of the tasks' workflow."""
-    settings, control = layers.kit.settings, layers.control
-    commands = Commands(
-        layers.definitions.tasks,
-        control.task_writer,
-        control.schedules,
-        layers.triggers.firer,
-        layers.runs.admission,
-        control.audit,
+    settings = layers.kit.settings
+    activities = Activities(
+        execution.queues, execution.dispatcher, execution.commands, execution.replacer, execution.reconciler
     )
-    activities = Activities(execution.queues, execution.dispatcher, commands, execution.replacer, execution.reconciler)
     worker = partial(
         Worker,
         layers.kit.temporal,

@@ -92,8 +92,8 @@ class Deployment:
     async def reconciled(self):
         """Waits until the reconciler has made a whole pass that began after this call."""
         for _ in range(2):
-            await self.database.autonomous_housekeeping.delete_one({"_id": "survey"})
-            await eventually(lambda: self.database.autonomous_housekeeping.find_one({"_id": "survey"}), "a survey")
+            await self.database.autonomous_housekeeping.delete_one({"_id": "resync"})
+            await eventually(lambda: self.database.autonomous_housekeeping.find_one({"_id": "resync"}), "a resync")
 
 
 async def temporal_client(address, namespace="default"):

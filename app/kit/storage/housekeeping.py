@@ -12,7 +12,7 @@ SIGNALLED = {"_id": "signalled"}
 
 class Job(StrEnum):
     RECONCILE = "last pass"
-    RESYNC = "survey"
+    RESYNC = "resync"
     RETENTION = "retention"
 
 
