@@ -11,7 +11,7 @@ from app.kit.etags import Precondition
 from app.kit.idempotency import KeyedRequest
 from app.kit.identity.caller import Caller
 from app.triggers.deliveries.history import DeliveryHistory
-from app.triggers.deliveries.outcomes import DeliveryOutcome
+from app.triggers.deliveries.models import DeliveryOutcome
 from app.triggers.deliveries.pipeline import DeliveryPipeline, Submission
 from app.triggers.rules.trigger_rules import for_stored_delivery
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 from app.senders.delivery import Claim, Delivery, is_credential_header
-from app.senders.schemes import Scheme
+from app.senders.schemes import Hmac, Scheme
 
 MAX_EVENT_CHARACTERS = 200
 MAX_ID_CHARACTERS = 256
@@ -86,7 +86,10 @@ class Provider:
 
     def with_replay_window(self, seconds: int) -> Self:
         """Applies the operator's window, if the provider has a timestamp and no tolerance of its own."""
-        return replace(self, scheme=self.scheme.with_replay_window(seconds))
+        scheme = self.scheme
+        if not (isinstance(scheme, Hmac) and scheme.timestamp and scheme.timestamp.tolerance_seconds is None):
+            return self
+        return replace(self, scheme=replace(scheme, timestamp=replace(scheme.timestamp, tolerance_seconds=seconds)))
 
     def new_secret(self) -> str:
         return self.scheme.new_secret()

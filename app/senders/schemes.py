@@ -4,10 +4,10 @@ import base64
 import hmac
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import product
 from secrets import token_bytes, token_urlsafe
-from typing import Literal, Self
+from typing import Literal
 
 from app.kit.errors import BadRequest, Refusal, Unauthorized
 from app.senders.delivery import Delivery, header_entries
@@ -37,11 +37,6 @@ class Hmac:
     """Whether the secret is `whsec_` and the key in base64, rather than the key itself."""
     secret_prefix: str = ""
     """What a new secret starts with, as part of the key."""
-
-    def with_replay_window(self, seconds: int) -> Self:
-        if self.timestamp is None or self.timestamp.tolerance_seconds is not None:
-            return self
-        return replace(self, timestamp=replace(self.timestamp, tolerance_seconds=seconds))
 
     def new_secret(self) -> str:
         if self.whsec:
@@ -115,9 +110,6 @@ class Token:
     header: str
     prefix: str = ""
 
-    def with_replay_window(self, seconds: int) -> Self:
-        return self
-
     def new_secret(self) -> str:
         return token_urlsafe(_SECRET_BYTES)
 
@@ -141,9 +133,6 @@ class SignatureOrToken:
 
     signature: Hmac
     token: Token
-
-    def with_replay_window(self, seconds: int) -> Self:
-        return replace(self, signature=self.signature.with_replay_window(seconds))
 
     def new_secret(self) -> str:
         return self.token.new_secret()

@@ -17,7 +17,7 @@ from app.runs.message import message_for
 from app.runs.models import RawDelivery, Run
 from app.senders.delivery import Delivery
 from app.senders.payload import Payload
-from app.triggers.deliveries.outcomes import DeliveryOutcome, OutcomeKind
+from app.triggers.deliveries.models import DeliveryOutcome, OutcomeKind
 from app.triggers.deliveries.pipeline import DeliveryPipeline, Submission
 from app.triggers.webhooks.endpoints import PING, Endpoints
 

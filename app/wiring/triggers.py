@@ -1,7 +1,5 @@
 """Schedules, webhooks and events."""
 
-from datetime import timedelta
-
 from app.kit.errors import CannotStart
 from app.kit.secrets.vault import Vault
 from app.kit.settings import reveal
@@ -9,7 +7,7 @@ from app.outputs.webex.bot import WebexBot
 from app.senders.providers import BRIDGE
 from app.triggers.deliveries.backlog import DRAIN_SECONDS, Backlog
 from app.triggers.deliveries.history import DeliveryHistory
-from app.triggers.deliveries.log import DeliveryLog, LogLimits
+from app.triggers.deliveries.log import DeliveryLog
 from app.triggers.deliveries.pipeline import DeliveryPipeline
 from app.triggers.deliveries.rate_limits import RateLimiter
 from app.triggers.dry_run import DryRunner
@@ -33,12 +31,7 @@ class Triggers:
     def __init__(self, kit: Kit, definitions: Definitions, runs: Runs) -> None:
         settings, database = kit.settings, kit.database
         self.rate_limiter = RateLimiter(database)
-        log_limits = LogLimits(
-            timedelta(settings.delivery_log_ttl_days),
-            settings.delivery_log_max_entries,
-            settings.delivery_log_max_bytes,
-        )
-        self.log = DeliveryLog(database, log_limits, kit.metrics, kit.background)
+        self.log = DeliveryLog(database, settings, kit.metrics, kit.background)
         self.firer = Firer(definitions.schedule_policy, runs.store, runs.admission, settings.run_retention_days)
 
 
@@ -53,14 +46,14 @@ class Ingress:
         self.rules = TriggerRules(self.sandbox, definitions.providers)
         self.pipeline = pipeline = DeliveryPipeline(self.rules, triggers.rate_limiter, runs.admission, triggers.log)
         self.deliveries = DeliveryHistory(triggers.log, runs.store, runs.claims)
-        self.backlog = Backlog(database, definitions.tasks, pipeline, runs.audience)
-        self.events = EventRouter(definitions.tasks, pipeline, self.backlog, runs.waits, runs.audience)
+        self.backlog = Backlog(database, definitions.tasks, pipeline, triggers.log, runs.audience)
+        self.events = EventRouter(definitions.tasks, pipeline, self.backlog, triggers.log, runs.waits, runs.audience)
 
         endpoints = Endpoints(
             definitions.tasks, definitions.providers, triggers.log, settings.webhook_max_payload_bytes
         )
         self.buffer = buffer = DeliveryBuffer(record_loss=triggers.log.count)
-        self.receiver = Receiver(endpoints, credentials, buffer, pipeline, self.backlog)
+        self.receiver = Receiver(endpoints, credentials, buffer, pipeline, self.backlog, triggers.log)
         self.dry_runner = DryRunner(endpoints, pipeline, definitions.playbooks)
         bridge = BRIDGE.with_replay_window(settings.webhook_replay_window_seconds)
         self.follow_ups = FollowUps(

@@ -14,8 +14,7 @@ from app.http.routing import json_router
 from app.http.schemas.triggers import DeliveryDetail, DeliveryIds, Replayed
 from app.kit.errors import Conflict
 from app.triggers.deliveries.history import DeliveryHistory
-from app.triggers.deliveries.models import LoggedDelivery
-from app.triggers.deliveries.outcomes import DeliveryOutcome, OutcomeKind
+from app.triggers.deliveries.models import DeliveryOutcome, LoggedDelivery, OutcomeKind
 from app.triggers.dry_run import DryRunner, DryRunResult, Sample
 
 router = json_router("triggers")

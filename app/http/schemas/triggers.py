@@ -4,8 +4,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field
 
-from app.triggers.deliveries.models import LoggedDelivery
-from app.triggers.deliveries.outcomes import OutcomeKind
+from app.triggers.deliveries.models import LoggedDelivery, OutcomeKind
 
 
 class DeliveryDetail(LoggedDelivery):

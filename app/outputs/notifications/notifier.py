@@ -77,9 +77,7 @@ class Notifier:
                 await self._post(url, json.dumps(formats.for_slack(notice)).encode(), {})
             case WebhookDestination(url=url, secret=secret):
                 body = json.dumps(formats.for_webhook(notice)).encode()
-                signed = STANDARD.scheme.sign(
-                    body, secret.get_secret_value(), now=time.time(), delivery_id=notification.id
-                )
+                signed = STANDARD.sign(body, secret.get_secret_value(), now=time.time(), delivery_id=notification.id)
                 await self._post(url, body, signed)
             case EmailDestination(address=address):
                 await self._mail(notice, notification.id, address)

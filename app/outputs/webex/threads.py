@@ -1,9 +1,8 @@
 """Which run posted which Webex message, so that a reply in its thread finds its way back."""
 
 import re
-from dataclasses import dataclass
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 from pymongo import UpdateOne
 
@@ -21,8 +20,7 @@ _ROOM_ID = re.compile(r"roomId=([A-Za-z0-9_=+/-]{1,500})")
 MOST_THREADS = 200
 
 
-@dataclass(frozen=True)
-class Thread:
+class Thread(NamedTuple):
     task_id: str
     run_id: str
 

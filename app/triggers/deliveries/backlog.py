@@ -13,7 +13,8 @@ from app.kit.storage.mongo import Database, Document, create_indexes, insert_new
 from app.runs.events.models import Audience
 from app.runs.models import RawDelivery
 from app.senders.delivery import Claim
-from app.triggers.deliveries.outcomes import DeliveryOutcome
+from app.triggers.deliveries.log import DeliveryLog
+from app.triggers.deliveries.models import DeliveryOutcome
 from app.triggers.deliveries.pipeline import DeliveryPipeline, Submission
 from app.triggers.rules.trigger_rules import for_stored_delivery
 
@@ -23,10 +24,13 @@ MOST_BYTES_PER_TASK = 64 * 2**20
 
 
 class Backlog:
-    def __init__(self, database: Database, tasks: TaskStore, pipeline: DeliveryPipeline, audience: Audience) -> None:
+    def __init__(
+        self, database: Database, tasks: TaskStore, pipeline: DeliveryPipeline, log: DeliveryLog, audience: Audience
+    ) -> None:
         self._entries = database.collection("autonomous_event_backlog")
         self._tasks = tasks
         self._pipeline = pipeline
+        self._log = log
         self._audience = audience
 
     async def prepare(self) -> None:
@@ -39,7 +43,7 @@ class Backlog:
         if outcome.kind == "over_capacity":
             claim = claim or Claim(f"{task.id}:backlog:{submission.run_id}", task.id, {})  # so that it runs once
             outcome = await promptly(self._add(task, submission, claim, outcome))
-        await self._pipeline.log.record(task.id, outcome, submission.raw, claim)
+        await self._log.record(task.id, outcome, submission.raw, claim)
         return outcome
 
     async def drain(self) -> None:
@@ -74,7 +78,7 @@ class Backlog:
                     outcome = DeliveryOutcome("filtered", reason="By the time it had room, the task did not listen.")
                 if outcome.kind == "over_capacity":
                     return
-                await self._pipeline.log.record(task_id, outcome, submission.raw, submission.claim)
+                await self._log.record(task_id, outcome, submission.raw, submission.claim)
             await self._entries.delete_one({"_id": entry["_id"]})
 
     def _still_listens(self, task: Task, trigger: str) -> bool:

@@ -10,8 +10,7 @@ from app.runs.models import State
 from app.runs.storage.deliveries import AcceptedDelivery, DeliveryFilter
 from app.runs.storage.store import RunStore
 from app.triggers.deliveries.log import DeliveryLog
-from app.triggers.deliveries.models import LoggedDelivery, StoredDelivery
-from app.triggers.deliveries.outcomes import OutcomeKind
+from app.triggers.deliveries.models import LoggedDelivery, OutcomeKind, StoredDelivery
 
 
 @dataclass(frozen=True)
@@ -55,7 +54,7 @@ class DeliveryHistory:
         return bool(await self.runs.existing([run_id]))
 
     def _in_log(self, task_id: str, ids: list[str] | None = None) -> DeliveryFilter:
-        return DeliveryFilter(task_id, now() - self.log.limits.age, ids)
+        return DeliveryFilter(task_id, now() - self.log.age, ids)
 
     async def _newest(self, which: DeliveryFilter, outcomes: list[OutcomeKind], limit: int) -> list[LoggedDelivery]:
         found = await self._logged(which, outcomes, limit)

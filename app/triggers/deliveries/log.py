@@ -1,11 +1,10 @@
 """The deliveries that started no run. An accepted one is not written here: its run is its record."""
 
 import asyncio
-import hashlib
 import uuid
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from datetime import datetime, timedelta
 from functools import partial
 from typing import Literal, get_args
@@ -17,7 +16,9 @@ from pymongo.errors import PyMongoError
 from app.kit.clock import now
 from app.kit.concurrency.background import Background, OnDemand, for_each
 from app.kit.concurrency.batching import Batcher
+from app.kit.ids import derived_id
 from app.kit.metrics import Metrics
+from app.kit.settings import Settings
 from app.kit.storage.mongo import (
     Collection,
     Database,
@@ -32,8 +33,7 @@ from app.kit.storage.mongo import (
 from app.runs.models import RawDelivery
 from app.runs.storage.deliveries import DeliveryFilter
 from app.senders.delivery import Claim
-from app.triggers.deliveries.models import LoggedDelivery, StoredDelivery
-from app.triggers.deliveries.outcomes import DeliveryOutcome, OutcomeKind
+from app.triggers.deliveries.models import DeliveryOutcome, LoggedDelivery, OutcomeKind, StoredDelivery
 
 log = structlog.get_logger()
 
@@ -46,20 +46,14 @@ OWED: Document = {"shelf": "owed"}  # `shelf` is the stored name of an entry's c
 Category = Literal["owed", "declined", "counts"]
 
 
-@dataclass(frozen=True)
-class LogLimits:
-    age: timedelta
-    entries: int
-    size: int
-
-
 class DeliveryLog:
-    def __init__(self, database: Database, limits: LogLimits, metrics: Metrics, background: Background) -> None:
+    def __init__(self, database: Database, settings: Settings, metrics: Metrics, background: Background) -> None:
         self._entries = database.collection("autonomous_deliveries")
         # One write at a time, so that a flood of refusals cannot crowd other owners' runs out of MongoDB.
         self._journaled = Batcher(partial(_write_all, self._entries))
         self._unjournaled = Batcher(partial(_write_all, unjournaled(self._entries)))
-        self.limits = limits
+        self.age = timedelta(days=settings.delivery_log_ttl_days)
+        self._most_entries, self._most_bytes = settings.delivery_log_max_entries, settings.delivery_log_max_bytes
         self._counter = metrics.counter(
             "deliveries",
             "Deliveries to tasks that exist, by what became of them.",
@@ -70,7 +64,7 @@ class DeliveryLog:
         self._flushing = OnDemand(self._flush, background)
 
     async def prepare(self) -> None:
-        await expire(self._entries, "received_at", int(self.limits.age.total_seconds()))
+        await expire(self._entries, "received_at", int(self.age.total_seconds()))
         await create_indexes(
             self._entries,
             IndexModel(["task_id", *NEWEST_FIRST, "shelf", "size"]),
@@ -90,7 +84,7 @@ class DeliveryLog:
             "size": (len(raw.body) if "body" in kept else 0) + len(raw.content_type),
             "claim": asdict(claim) if claim else None,
         }
-        entry_id = _derived_id(claim.key) if over_capacity and claim else str(uuid.uuid4())
+        entry_id = derived_id("delivery", claim.key) if over_capacity and claim else str(uuid.uuid4())
         try:
             await promptly(self._write(entry_id, entry, 1, durably=bool(outcome.refusal)))
         except PyMongoError as error:
@@ -144,7 +138,7 @@ class DeliveryLog:
     async def _add_count(self, counted: tuple[tuple[str, OutcomeKind, str], int]) -> None:
         (task_id, kind, reason), count = counted
         entry = _entry(task_id, DeliveryOutcome(kind, reason=reason), "counts")
-        entry_id = _derived_id(f"{task_id} {entry['received_at']:%F %H} {reason}")
+        entry_id = derived_id("count", task_id, f"{entry['received_at']:%F %H}", reason)
         await through_outages(lambda: self._write(entry_id, entry, count))  # it may be the count of an outage's losses
         self._grown.add((task_id, "counts"))
 
@@ -154,7 +148,7 @@ class DeliveryLog:
         size, surplus = 0, []
         for number, entry in enumerate(await newest_first.to_list(None), 1):
             size += entry["size"]
-            if number > self.limits.entries or size > self.limits.size:
+            if number > self._most_entries or size > self._most_bytes:
                 surplus.append(entry["_id"])
         if surplus:
             await unjournaled(self._entries).delete_many({"_id": {"$in": surplus}})
@@ -184,7 +178,3 @@ def _claim(entry: Document) -> Claim:
     if entry.get("claim"):
         return Claim(**entry["claim"])
     return Claim(f"{entry['task_id']}:replay:{entry['_id']}", entry["task_id"], {})
-
-
-def _derived_id(name: str) -> str:
-    return str(uuid.UUID(bytes=hashlib.sha256(name.encode()).digest()[:16]))

@@ -18,7 +18,7 @@ from app.runs.partitions import NO_KEY, partition_of
 from app.senders.delivery import Claim, Delivery
 from app.senders.payload import Payload
 from app.triggers.deliveries.log import DeliveryLog
-from app.triggers.deliveries.outcomes import DeliveryOutcome
+from app.triggers.deliveries.models import DeliveryOutcome
 from app.triggers.deliveries.rate_limits import RateLimiter
 from app.triggers.rules.trigger_rules import CONCURRENCY_KEY, Mismatch, TriggerRules
 

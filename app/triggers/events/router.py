@@ -20,7 +20,8 @@ from app.runs.events.waits import Waits
 from app.runs.models import RawDelivery
 from app.senders.delivery import Claim
 from app.triggers.deliveries.backlog import Backlog
-from app.triggers.deliveries.outcomes import DISABLED, DeliveryOutcome
+from app.triggers.deliveries.log import DeliveryLog
+from app.triggers.deliveries.models import DISABLED, DeliveryOutcome
 from app.triggers.deliveries.pipeline import DeliveryPipeline, Submission
 
 log = structlog.get_logger()
@@ -33,6 +34,7 @@ class EventRouter:
     tasks: TaskStore
     pipeline: DeliveryPipeline
     backlog: Backlog
+    delivery_log: DeliveryLog
     waits: Waits
     audience: Audience
 
@@ -68,7 +70,7 @@ class EventRouter:
         async def submit_to(task: Task) -> None:
             claim = Claim(event.key_for(task.id), task.id, {"dedup_strategy": "event"})
             if not task.enabled:
-                await self.pipeline.log.record(task.id, DeliveryOutcome.refused(Conflict(DISABLED)), raw, claim)
+                await self.delivery_log.record(task.id, DeliveryOutcome.refused(Conflict(DISABLED)), raw, claim)
                 return
             outcome = outcomes[task.id] = await submit(task, Submission(raw, claim))
             if isinstance(outcome.refusal, OverCapacity):

@@ -16,7 +16,7 @@ from app.runs.models import RawDelivery
 from app.senders.delivery import Delivery
 from app.senders.provider import Header, Provider
 from app.triggers.deliveries.log import DeliveryLog
-from app.triggers.deliveries.outcomes import DISABLED
+from app.triggers.deliveries.models import DISABLED
 from app.triggers.webhooks.dialects.base import Dialect
 from app.triggers.webhooks.dialects.registry import dialect_of
 from app.triggers.webhooks.receipts import Ignored

@@ -10,6 +10,7 @@ from app.kit.errors import Refusal, Unavailable
 from app.kit.storage.mongo import OUTAGE
 from app.senders.delivery import Delivery, ReadDelivery
 from app.triggers.deliveries.backlog import Backlog
+from app.triggers.deliveries.log import DeliveryLog
 from app.triggers.deliveries.pipeline import DeliveryPipeline, Submission
 from app.triggers.webhooks.buffer import BufferedDelivery, DeliveryBuffer
 from app.triggers.webhooks.credentials import Credentials
@@ -33,6 +34,7 @@ class Receiver:
     buffer: DeliveryBuffer
     pipeline: DeliveryPipeline
     backlog: Backlog
+    log: DeliveryLog
 
     async def receive(self, task_id: str, read: ReadDelivery) -> Response:
         try:
@@ -57,7 +59,7 @@ class Receiver:
             self.buffer.mark_verified(buffered)
         task, provider, dialect = endpoint.task, endpoint.provider, endpoint.dialect
         if pong := endpoint.ping_reply(delivery):
-            self.pipeline.log.count(task.id, PING, "filtered")
+            self.log.count(task.id, PING, "filtered")
             return reply(pong)
 
         key = provider.identify(delivery, verified.digest, endpoint.trigger.dedup_header)
@@ -77,7 +79,7 @@ class Receiver:
                 await self.credentials.fetch_secret(endpoint)
         except Unavailable as refusal:
             if not buffered.delayed.done():
-                self.pipeline.log.count(buffered.task_id, str(refusal))
+                self.log.count(buffered.task_id, str(refusal))
             raise
         return endpoint
 
@@ -87,5 +89,5 @@ class Receiver:
         return _Verified(endpoint, await self.credentials.verify(endpoint, delivery))
 
     def _refuse(self, endpoint: Endpoint, refusal: Refusal) -> Response:
-        self.pipeline.log.count(endpoint.task.id, str(refusal))
+        self.log.count(endpoint.task.id, str(refusal))
         return endpoint.dialect.refusal(refusal)

@@ -8,7 +8,7 @@ from app.kit.errors import BadRequest, Conflict, NotFound, OverCapacity, Refusal
 from app.senders.delivery import Delivery
 from app.senders.provider import DeliveryKey
 from app.senders.providers import ACORNOPS, ACORNOPS_EVENT_ID, ACORNOPS_TIMESTAMP
-from app.triggers.deliveries.outcomes import DeliveryOutcome
+from app.triggers.deliveries.models import DeliveryOutcome
 from app.triggers.webhooks.dialects.base import Dialect
 
 LONGEST_EVENT_ID = 200

@@ -6,7 +6,7 @@ from pydantic import BaseModel, Field
 
 from app.senders.delivery import Delivery
 from app.senders.provider import DeliveryKey
-from app.triggers.deliveries.outcomes import DeliveryOutcome
+from app.triggers.deliveries.models import DeliveryOutcome
 from app.triggers.webhooks.dialects.base import Dialect
 
 

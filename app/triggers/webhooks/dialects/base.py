@@ -10,7 +10,7 @@ from app.kit.problems import problem
 from app.kit.settings import LARGEST_PAYLOAD_BYTES
 from app.senders.delivery import Delivery
 from app.senders.provider import DeliveryKey
-from app.triggers.deliveries.outcomes import DeliveryOutcome
+from app.triggers.deliveries.models import DeliveryOutcome
 from app.triggers.webhooks.receipts import Accepted, Deferred, Ignored, reply
 
 

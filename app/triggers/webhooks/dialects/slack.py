@@ -5,7 +5,7 @@ from fastapi.responses import JSONResponse
 
 from app.senders.delivery import Delivery
 from app.senders.provider import BodyField, DeliveryKey
-from app.triggers.deliveries.outcomes import DeliveryOutcome
+from app.triggers.deliveries.models import DeliveryOutcome
 from app.triggers.webhooks.dialects.base import Dialect
 
 
