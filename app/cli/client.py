@@ -14,7 +14,6 @@ if TYPE_CHECKING:
 
 Json = dict[str, Any]
 TIMEOUT_SECONDS = 120
-PAGE = 500
 _EXITS = {401: Exit.DENIED, 403: Exit.DENIED, 404: Exit.NOT_FOUND, 429: Exit.UNAVAILABLE}
 
 
@@ -55,9 +54,11 @@ class Client:
         with self.open(method, route, content, headers, **query) as response:
             return self.json_of(response)
 
-    def pages(self, route: str, most: int | None = None, *, cursor_field: str = "id", **query: object) -> list[Json]:
+    def pages(
+        self, route: str, most: int | None = None, *, cursor_field: str = "id", page_size: int = 500, **query: object
+    ) -> list[Json]:
         found: list[Json] = []
-        while size := PAGE if most is None else min(PAGE, most - len(found)):
+        while size := page_size if most is None else min(page_size, most - len(found)):
             page = self.get(route, limit=size, cursor=found[-1][cursor_field] if found else None, **query)
             found += page
             if len(page) < size:

@@ -8,6 +8,7 @@ from app.control.audit import AuditEntry, AuditTrail, NoAudit, edited_fields
 from app.definitions.playbooks.library import Library
 from app.definitions.playbooks.models import Draft, Origin, Playbook, PlaybookRef, Version
 from app.definitions.playbooks.store import PlaybookStore
+from app.definitions.tasks.dependents import Dependents
 from app.kit.clock import now
 from app.kit.errors import Conflict, Outdated
 from app.kit.etags import UNCONDITIONAL, Precondition
@@ -21,6 +22,7 @@ from app.kit.stored import keeping_unknown
 class PlaybookEditor:
     store: PlaybookStore
     library: Library
+    dependents: Dependents
     audit: AuditTrail
 
     async def create(
@@ -74,17 +76,18 @@ class PlaybookEditor:
             # Read before the draft: if a newer draft is published meanwhile, it takes the number and we look again.
             latest = await self.store.version(PlaybookRef(id=playbook_id))
             playbook = await self.library.accessible(playbook_id, caller, expected)
-            if (version := await self.library.next_version(playbook, latest, caller)) is latest:
-                return version
-            async with self._recording(caller, "publish_playbook", playbook) as entry:
-                entry.confirmed = await self.store.add_version(version)
-            if entry.confirmed:
-                return version
+            if (version := await self.library.next_version(playbook, latest, caller)) is not latest:
+                async with self._recording(caller, "publish_playbook", playbook) as entry:
+                    entry.confirmed = await self.store.add_version(version)
+                if not entry.confirmed:
+                    continue
+            await self.dependents.recheck(version, playbook.owner_id)
+            return version
 
     async def delete(self, playbook_id: str, caller: Caller, expected: Precondition = UNCONDITIONAL) -> None:
         while True:
             playbook = await self.library.accessible(playbook_id, caller, expected)
-            if users := await self.store.users(playbook_id):
+            if users := await self.dependents.describe(playbook_id):
                 raise Conflict(f"The playbook is in use by {', '.join(users[:10])}.")
             with suppress(Outdated):
                 async with self._recording(caller, "delete_playbook", playbook) as entry:

@@ -68,7 +68,7 @@ def needs_caipe_rules(expression: str) -> bool:
     return True
 
 
-def surprise(original_expression: str) -> str | None:
+def advice_on_days(original_expression: str) -> str | None:
     """A sentence for the owner, if the original fired on other days than the author probably meant."""
     try:
         actual = parse_as_caipe(original_expression).days

@@ -13,7 +13,7 @@ from app.cron import calendars, words
 from app.cron.caipe import parse_as_caipe
 from app.cron.expression import CronExpression, parse
 from app.cron.occurrences import occurrences_by_day
-from app.cron.timetable import SECOND, InvalidSchedule, Stretch, Timetable, to_moment, to_seconds
+from app.cron.timetable import SECOND, InvalidSchedule, OccurrenceRange, Timetable, to_moment, to_seconds
 from app.cron.zones import time_zone
 
 
@@ -35,12 +35,12 @@ class _CronTimetable:
         for day in occurrences_by_day(self.expression, self.zone, to_seconds(moment) + 1):
             yield from map(to_moment, day)
 
-    def between(self, start: datetime, end: datetime) -> Stretch | None:
+    def between(self, start: datetime, end: datetime) -> OccurrenceRange | None:
         found = list(occurrences_by_day(self.expression, self.zone, to_seconds(start) + 1, to_seconds(end) + 1))
         if not found:
             return None
         newest = [to_moment(day[index]) for day in found[-2:] for index in range(len(day))[-2:]]
-        return Stretch(
+        return OccurrenceRange(
             first=to_moment(found[0][0]),
             last=newest[-1],
             count=sum(map(len, found)),

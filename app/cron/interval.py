@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 from temporalio.client import ScheduleIntervalSpec, ScheduleSpec
 
-from app.cron.timetable import DAY_SECONDS, SECOND, InvalidSchedule, Stretch, to_moment, to_seconds
+from app.cron.timetable import DAY_SECONDS, SECOND, InvalidSchedule, OccurrenceRange, to_moment, to_seconds
 
 MAX_PERIOD = timedelta(days=36_500)
 
@@ -28,12 +28,12 @@ class IntervalTimetable:
     def after(self, moment: datetime) -> Iterator[datetime]:
         return map(to_moment, self._seconds(moment, _END_OF_TIME))
 
-    def between(self, start: datetime, end: datetime) -> Stretch | None:
+    def between(self, start: datetime, end: datetime) -> OccurrenceRange | None:
         seconds = self._seconds(start, end)
         if not seconds:
             return None
         before_last = to_moment(seconds[-2]) if len(seconds) > 1 else None
-        return Stretch(to_moment(seconds[0]), to_moment(seconds[-1]), len(seconds), before_last)
+        return OccurrenceRange(to_moment(seconds[0]), to_moment(seconds[-1]), len(seconds), before_last)
 
     @property
     def shortest_gap(self) -> timedelta:

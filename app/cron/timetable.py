@@ -17,7 +17,7 @@ class InvalidSchedule(ValueError):
 
 
 @dataclass(frozen=True)
-class Stretch:
+class OccurrenceRange:
     """A series of consecutive occurrences."""
 
     first: datetime
@@ -30,7 +30,7 @@ class Timetable(Protocol):
     def after(self, moment: datetime) -> Iterator[datetime]:
         """The occurrences strictly after `moment`, in order."""
 
-    def between(self, start: datetime, end: datetime) -> Stretch | None:
+    def between(self, start: datetime, end: datetime) -> OccurrenceRange | None:
         """The occurrences in (start, end], counted without visiting each."""
 
     @property
@@ -53,7 +53,7 @@ def to_seconds(moment: datetime) -> int:
 
 
 def to_moment(seconds: int) -> datetime:
-    return EPOCH + seconds * SECOND
+    return datetime.fromtimestamp(seconds, UTC)
 
 
 def start_of_year(year: int) -> int:

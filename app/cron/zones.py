@@ -3,11 +3,12 @@
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cache
 from itertools import pairwise
 from zoneinfo import ZoneInfo, available_timezones
 
-from app.cron.timetable import DAY_SECONDS, SECOND, InvalidSchedule, to_moment
+from app.cron.timetable import DAY_SECONDS, SECOND, InvalidSchedule
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ def _first_with_offset(zone: ZoneInfo, offset: int, span: range) -> int:
 
 
 def _offset_at(zone: ZoneInfo, second: int) -> int:
-    offset = to_moment(second).astimezone(zone).utcoffset()
+    offset = datetime.fromtimestamp(second, zone).utcoffset()
     return offset // SECOND if offset else 0
 
 

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from fastapi import Depends, Header, Query, Request, Response
 
+from app.definitions.tasks.store import TaskStore
 from app.kit.etags import Precondition
 from app.kit.identity.authenticators import Authenticator
 from app.kit.identity.caller import Caller
@@ -11,9 +12,12 @@ from app.kit.identity.caller import Caller
 
 async def current_caller(request: Request) -> Caller:
     """Worked out once for each request."""
-    authenticate: Authenticator = request.app.state.authenticate
-    caller: Caller = getattr(request.state, "caller", None) or await authenticate(request)
-    request.state.caller = caller
+    caller: Caller | None = getattr(request.state, "caller", None)
+    if caller is None:
+        authenticate: Authenticator = request.app.state.authenticate
+        tasks: TaskStore = request.app.state.parts[TaskStore]
+        await tasks.require_own_subject(caller := await authenticate(request))
+        request.state.caller = caller
     return caller
 
 

@@ -29,7 +29,7 @@ class Api:
     def application(self, authenticate: Authenticator | None, stop: Stopping, *routers: APIRouter) -> ASGIApp:
         """Its routes can ask for any part of any layer."""
         layers, kit, definitions = self._layers, self._layers.kit, self._layers.definitions
-        views = TaskViews(definitions.schedule_policy, layers.outputs.chat, self.steering.editor)
+        views = TaskViews(definitions.schedule_policy, layers.outputs.chat, self.steering.secrets)
         every = parts_of(*layers, self.ingress, self.steering, self.ops)
         parts: Parts = {Providers: definitions.providers} | {
             type(part): part for part in (*every, views, authenticate, stop)

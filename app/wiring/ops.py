@@ -43,7 +43,7 @@ class Ops:
         self.manifests = Manifests(
             database, tasks, steering.editor, playbooks, definitions.playbooks, steering.playbook_editor, control.sync
         )
-        conditions = TaskConditions(tasks, runs.store, steering.editor, definitions.providers, stuck)
+        conditions = TaskConditions(tasks, runs.store, steering.secrets, definitions.providers, stuck)
         self.task_list = TaskList(tasks, runs.store, conditions, definitions.schedule_policy)
         self.run_status = RunStatus(tasks, runs.store, History(database), kit.rollout)
         self.feeds = Feeds(runs.store, runs.output, kit.background)

@@ -5,8 +5,9 @@ from app.control.replay import Replayer
 from app.control.runs.steering import RunControl
 from app.control.tasks.editing import TaskEditor
 from app.control.tasks.rotation import Rotation
+from app.control.tasks.secrets import WebhookSecrets
 from app.control.tasks.steering import TaskControl
-from app.definitions.tasks.breakage import Breakage
+from app.definitions.tasks.dependents import Dependents
 from app.kit.idempotency import IdempotencyKeys
 from app.wiring.layers import Layers
 from app.wiring.triggers import Ingress
@@ -16,11 +17,13 @@ class Steering:
     def __init__(self, layers: Layers, ingress: Ingress) -> None:
         kit, definitions, runs, outputs, triggers, control = layers
         tasks, audit = definitions.tasks, control.audit
-        self.playbook_editor = PlaybookEditor(definitions.playbook_store, definitions.playbooks, audit)
+        self.dependents = Dependents(tasks, definitions.playbook_store)
+        self.playbook_editor = PlaybookEditor(definitions.playbook_store, definitions.playbooks, self.dependents, audit)
+        self.secrets = WebhookSecrets(definitions.providers, ingress.vault, ingress.credentials)
         self.editor = TaskEditor(
             tasks,
             outputs.destinations,
-            ingress.vault,
+            self.secrets,
             definitions.providers,
             definitions.schedule_policy,
             definitions.playbooks,
@@ -30,15 +33,9 @@ class Steering:
             control.task_writer,
         )
         self.tasks = TaskControl(
-            tasks,
-            self.editor,
-            control.sync,
-            outputs.chat,
-            control.task_writer,
-            control.budgets.spent,
+            tasks, self.editor, control.sync, outputs.chat, control.task_writer, control.budgets.spent
         )
-        self.rotation = Rotation(control.task_writer, ingress.credentials, definitions.providers)
-        self.breakage = Breakage(tasks, definitions.playbook_store)
+        self.rotation = Rotation(control.task_writer, self.secrets, ingress.vault, definitions.providers)
         self.runs = RunControl(
             tasks,
             runs.store,

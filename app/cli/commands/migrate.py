@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from app.cli.failure import Exit, Failure
+from app.cli.invocation import AsJson
 from app.cli.output import say, say_json
 from app.kit.errors import CannotStart
 
@@ -19,7 +20,7 @@ def migrate(
     check: Annotated[bool, typer.Option("--check", help="Report what needs attention, and change nothing.")] = False,
     rollback: Annotated[bool, typer.Option("--rollback", help="Check the way back to CAIPE's service.")] = False,
     caipe: Annotated[Caipe | None, typer.Option(help="Your CAIPE's version. Otherwise it may be either.")] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the report as JSON.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Check a database that CAIPE's own service wrote. Run it with the service's settings; it needs no Temporal.
 
@@ -35,13 +36,12 @@ def migrate(
 
     from app.kit.logs import configure_logs
     from app.kit.settings import load_settings
-    from app.ops.migration import check as checking
+    from app.ops.migration.check import check_database
 
     configure_logs("ERROR")  # the report says all that the warnings would
+    from_0_6 = caipe is Caipe.V0_6 if caipe else None
     try:
-        report = asyncio.run(
-            checking.check(load_settings(), rollback=rollback, from_0_6=caipe is Caipe.V0_6 if caipe else None)
-        )
+        report = asyncio.run(check_database(load_settings(), rollback=rollback, from_0_6=from_0_6))
     except CannotStart as error:
         raise Failure(Exit.INVALID, f"Cannot check: {error}") from None
     except PyMongoError as error:

@@ -34,7 +34,7 @@ def list_runs(
 ) -> None:
     """List runs, newest first."""
     route = task_path(cli.api, task, "runs") if task else "/runs"
-    period = {"since": moment("--since", since), "until": moment("--until", until)}
+    period: Json = {"since": moment("--since", since), "until": moment("--until", until)}
     runs = cli.api.pages(route, limit, cursor_field="run_id", state=state, search=search, **period)
     cli.table(runs, _row, "No runs.")
 
@@ -77,6 +77,10 @@ def show(cli: Invocation, run_id: RunId) -> None:
             for each in run["attempts"]
         ]
         table(rows)
+        for call in cli.api.pages(path("runs", run_id, "calls"), page_size=100):
+            if call["result"] != run["response_full"]:
+                which = f"{run['steps'][call['step']]['name']}, attempt {run['attempts'][call['attempt']]['number']}"
+                paragraph(f"Earlier answer ({which}{', cut short' * call['cut']})", call["result"])
     return paragraph("Answer", run["response_full"])
 
 

@@ -2,21 +2,21 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from pydantic import BaseModel, ConfigDict, Field, SecretStr
 
+from app.control.tasks.secrets import OVERLAP_SECONDS, WebhookSecrets
 from app.control.tasks.writing import TaskWriter
 from app.definitions.tasks.models import Task
 from app.definitions.tasks.triggers import SealedWebhookTrigger
-from app.kit.clock import now
 from app.kit.errors import BadRequest, Conflict, concerning
 from app.kit.etags import Precondition
 from app.kit.idempotency import KeyedRequest
 from app.kit.identity.caller import Caller
+from app.kit.secrets.vault import Vault
 from app.kit.settings import reveal
 from app.senders.provider import Provider
-from app.triggers.webhooks.credentials import Credentials
 
 MADE_BY = "requestId"  # in an envelope, so that it is written and replaced in one step with the secret
 
@@ -24,7 +24,7 @@ MADE_BY = "requestId"  # in an envelope, so that it is written and replaced in o
 class RotationRequest(BaseModel):
     model_config = ConfigDict(extra="forbid")  # a misspelt overlap of 0 would leave a leaked secret valid
 
-    overlap_seconds: int = Field(86400, ge=0, le=30 * 86400, description="How long the old secret still verifies.")
+    overlap_seconds: int = Field(OVERLAP_SECONDS, ge=0, le=30 * 86400, description="How long the old secret works.")
     secret: SecretStr | None = Field(None, min_length=1, max_length=4096, description="If the sender makes its own.")
 
 
@@ -36,7 +36,8 @@ class Rotated(BaseModel):
 @dataclass(frozen=True)
 class Rotation:
     writer: TaskWriter
-    credentials: Credentials
+    secrets: WebhookSecrets
+    vault: Vault
     providers: Mapping[str, Provider]
 
     async def rotate(
@@ -52,7 +53,7 @@ class Rotation:
             if keyed and _made_by(keyed, trigger.secret_envelope):
                 # Another rotation would push the secret that the sender still uses out of the overlap.
                 if not request.secret:
-                    rotated.secret = await self.credentials.vault.open(task.id, trigger.secret_envelope)
+                    rotated.secret = await self.vault.open(task.id, trigger.secret_envelope)
                 rotated.previous_secret_expires_at = trigger.previous_secret_expires_at
                 return task
             if keyed and (keyed.answered or _made_by(keyed, trigger.previous_secret_envelope)):
@@ -63,18 +64,10 @@ class Rotation:
             elif provider := self.providers.get(trigger.provider):
                 with concerning("secret"):
                     provider.check_secret(secret)
-            previous = await self._envelope_in_use(task.id, trigger) if request.overlap_seconds else None
-            rotated.previous_secret_expires_at = (
-                now() + timedelta(seconds=request.overlap_seconds) if previous else None
-            )
-            mark = {MADE_BY: keyed.id} if keyed else {}
-            secrets = {
-                "secret": None,
-                "secret_envelope": await self.credentials.vault.seal(task.id, secret) | mark,
-                "previous_secret_envelope": previous,
-                "previous_secret_expires_at": rotated.previous_secret_expires_at,
-            }
-            return task.model_copy(update={"trigger": trigger.model_copy(update=secrets)})
+            marks = {MADE_BY: keyed.id} if keyed else {}
+            trigger = await self.secrets.rotated(task.id, trigger, secret, request.overlap_seconds, marks)
+            rotated.previous_secret_expires_at = trigger.previous_secret_expires_at
+            return task.model_copy(update={"trigger": trigger})
 
         await self.writer.edit(task_id, change, caller, "rotate_secret")
         return rotated
@@ -85,11 +78,6 @@ class Rotation:
         if provider.issues_secret:
             raise BadRequest(f"secret: {provider.name} makes its own secrets, so give the new one.")
         return provider.new_secret()
-
-    async def _envelope_in_use(self, task_id: str, trigger: SealedWebhookTrigger) -> object:
-        if trigger.secret_envelope is None and (secret := self.credentials.unsealed_secret(trigger)):
-            return await self.credentials.vault.seal(task_id, secret)
-        return trigger.secret_envelope
 
 
 def _made_by(request: KeyedRequest, envelope: object) -> bool:

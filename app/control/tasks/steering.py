@@ -1,15 +1,15 @@
-"""What people ask of tasks. Each change is stored, and then put in force."""
+"""What people ask of tasks. Each change is stored, and then synced."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from datetime import datetime
 
 from app.control.audit import Actor
-from app.control.tasks.editing import Saved, TaskEditor
+from app.control.tasks.editing import TaskEditor
 from app.control.tasks.sync import TaskSync
 from app.control.tasks.writing import TaskWriter
 from app.definitions.tasks.models import Pause, Task
-from app.definitions.tasks.schemas import NewOwner, TaskInput
+from app.definitions.tasks.schemas import NewOwner, Saved, TaskInput
 from app.definitions.tasks.store import TaskStore
 from app.kit.errors import Conflict
 from app.kit.etags import UNCONDITIONAL, Precondition
@@ -28,10 +28,10 @@ class TaskControl:
     spent_budget: Callable[[Task], Awaitable[str | None]]
 
     async def create(self, given: TaskInput, caller: Caller, request: KeyedRequest | None) -> Saved:
-        return await self._in_force(await self.editor.create(given, caller, request=request))
+        return await self._synced(await self.editor.create(given, caller, request=request))
 
     async def update(self, task_id: str, given: TaskInput, caller: Caller, expected: Precondition) -> Saved:
-        return await self._in_force(await self.editor.update(task_id, given, caller, expected=expected))
+        return await self._synced(await self.editor.update(task_id, given, caller, expected))
 
     async def disable(self, task_id: str, actor: Actor) -> Task:
         task = await self.writer.amend(task_id, {"enabled": False}, actor, "disable_task")
@@ -49,14 +49,14 @@ class TaskControl:
         caller.require_admin()
         expected.require((await self.tasks.get(task_id)).etag)  # now too, so that a refusal unshares nothing
         await self.chat.unshare(task_id)
-        task = await self.editor.hand_over(task_id, owner, caller, expected)
-        await self.chat.move_thread(task)
-        return await self._in_force(Saved(task))
+        saved = await self.editor.hand_over(task_id, owner, caller, expected)
+        await self.chat.move_thread(saved.task)
+        return await self._synced(saved)
 
     async def pause(self, task_id: str, caller: Caller, expected: Precondition) -> Saved:
         await self.tasks.accessible(task_id, caller)
         pause = Pause(reason=f"Paused by {caller.email}.")
-        return await self._in_force(Saved(await self.writer.pause(task_id, pause, caller, expected)))
+        return await self._synced(Saved(await self.writer.pause(task_id, pause, caller, expected)))
 
     async def resume(self, task_id: str, caller: Caller, expected: Precondition, since: datetime | None) -> Saved:
         task = await self.tasks.accessible(task_id, caller)
@@ -64,8 +64,8 @@ class TaskControl:
             raise Conflict(
                 f"The task cannot be resumed: {spent}. It resumes at midnight UTC, or once the limit is raised."
             )
-        return await self._in_force(Saved(await self.writer.pause(task_id, None, caller, expected, since)))
+        return await self._synced(Saved(await self.writer.pause(task_id, None, caller, expected, since)))
 
-    async def _in_force(self, saved: Saved) -> Saved:
+    async def _synced(self, saved: Saved) -> Saved:
         await self.sync.after_edit(saved.task.id)
         return saved

@@ -7,7 +7,7 @@ from typing import Any
 
 from app.control.audit import Actor, AuditTrail, edited_fields
 from app.definitions.tasks.documents import task_fields
-from app.definitions.tasks.models import Definition, Pause, Task
+from app.definitions.tasks.models import Pause, Task, TaskDefinition
 from app.definitions.tasks.store import TaskStore
 from app.kit.clock import now
 from app.kit.errors import PreconditionFailed
@@ -72,7 +72,7 @@ class TaskWriter:
 
 def _audited(task: Task) -> dict[str, Any]:
     fields = task_fields(task)
-    return {name: fields.get(name) for name in (*Definition.model_fields, "trigger", "owner_id", "owner_sub")}
+    return {name: fields.get(name) for name in (*TaskDefinition.model_fields, "trigger", "owner_id", "owner_sub")}
 
 
 def _pauses(task: Task) -> object:

@@ -1,7 +1,7 @@
 """Playbooks to and from their MongoDB documents.
 
-Release 0.1.0 cannot list an owner's playbooks if one's `draft` is unfinished. So such a draft is stored beside a
-stand-in, which that release can show but not publish, since no operator allows its scope.
+Release 0.1.0 cannot list an owner's playbooks if a `draft` is unfinished. So that is stored in another field, and
+`draft` holds a stand-in, which 0.1.0 can show but not publish, since no operator allows its scope.
 """
 
 from typing import TypeVar

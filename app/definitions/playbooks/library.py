@@ -46,12 +46,11 @@ class Library:
             if playbook is None or playbook.owner_id.lower() != (owner_id or "").lower():
                 raise BadRequest(f"The owner has no playbook {ref.id!r}.")
             version = await self.store.version(ref)
-        except UnreadablePlaybook as error:  # a run then fails with the cause, and does not block its line
+        except UnreadablePlaybook as error:  # a run then fails with the cause, and does not block its queue
             raise BadRequest(str(error)) from None
         if version is None:
-            raise BadRequest(
-                f"The playbook {ref.id!r} has no published version{f' {ref.version}' if ref.version else ''}."
-            )
+            number = f" {ref.version}" if ref.version else ""
+            raise BadRequest(f"The playbook {playbook.draft.name!r} has no published version{number}.")
         self._check_scopes(version.definition)
         return version
 
@@ -67,7 +66,6 @@ class Library:
     def _check_scopes(self, draft: Draft) -> None:
         for index, step in enumerate(draft.steps):
             if refused := [scope for scope in (step.scope or "").split() if scope not in self.allowed_scopes]:
+                reason = f"the operator does not allow the scope {refused[0]!r} (STEP_SCOPES)"
                 with concerning("steps", index, "scope"):
-                    raise BadRequest(
-                        f"Step {step.name!r}: the operator does not allow the scope {refused[0]!r} (STEP_SCOPES)."
-                    )
+                    raise BadRequest(f"Step {step.name!r}: {reason}.")

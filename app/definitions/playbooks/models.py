@@ -148,7 +148,7 @@ class Input(Stored):
 
 
 class Draft(Stored):
-    """A playbook while it is being written. Its steps may be missing, blank or at odds with each other."""
+    """A playbook while it is being written. Its steps may be missing, blank or in conflict."""
 
     name: Name
     description: Description | None = None
@@ -222,8 +222,8 @@ class Playbook(BaseModel):
         return self.model_copy(update={"draft": draft, "updated_at": moment, "edit_of": self.updated_at})
 
 
-class Latest(BaseModel):
-    """Of the latest version, what a draft is compared with. It can be read even where this release cannot run it."""
+class LatestVersion(BaseModel):
+    """Only what a draft is compared with, so it can be read even if this release cannot run the version."""
 
     version: int
     definition: Draft
@@ -246,22 +246,20 @@ class Version(BaseModel):
         """An input that the playbook does not declare is most likely misspelt, and would be ignored."""
         if unknown := set(inputs) - {*self.definition.inputs, *FALLBACK_INPUTS}:
             with concerning("inputs", min(unknown)):
-                raise BadRequest(f"The playbook {self.playbook_id!r} declares no input {min(unknown)!r}.")
+                raise BadRequest(f"The playbook {self.definition.name!r} declares no input {min(unknown)!r}.")
 
     def require_runnable(self, agent: str | None, inputs: Iterable[str]) -> None:
         """Every step must have an agent, and every required input must be among `inputs`."""
+        name = self.definition.name
         for step, its_agent in zip(self.definition.steps, self.definition.agents(agent), strict=True):
             if not (its_agent or step.wait_for):
                 with concerning("dynamic_agent_id"):
                     raise BadRequest(f"Step {step.name!r} has no agent. Choose one for it, its playbook or the task.")
         if missing := self.definition.missing_inputs(inputs):
             with concerning("inputs", missing[0]):
-                raise BadRequest(
-                    f"The playbook {self.playbook_id!r} needs the input {missing[0]!r}, and nothing gives it."
-                )
+                raise BadRequest(f"The playbook {name!r} needs the input {missing[0]!r}, and nothing gives it.")
 
     def require_fit_as_fallback(self) -> None:
         if missing := self.definition.missing_inputs(FALLBACK_INPUTS):
-            raise BadRequest(
-                f"The fallback {self.playbook_id!r} needs the input {missing[0]!r}, which a failed run cannot give."
-            )
+            needs = f"needs the input {missing[0]!r}, which a failed run cannot give"
+            raise BadRequest(f"The fallback {self.definition.name!r} {needs}.")

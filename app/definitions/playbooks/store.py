@@ -10,8 +10,7 @@ from app.definitions.playbooks.documents import (
     read_playbook,
     read_version,
 )
-from app.definitions.playbooks.models import Latest, Playbook, PlaybookRef, Version
-from app.definitions.tasks.store import TaskStore
+from app.definitions.playbooks.models import LatestVersion, Playbook, PlaybookRef, Version
 from app.kit.errors import Conflict, NotFound, Outdated
 from app.kit.storage.mongo import ANY_CASE, Database, aggregate, create_indexes, insert_new
 
@@ -26,7 +25,6 @@ class PlaybookStore:
     def __init__(self, database: Database) -> None:
         self._playbooks = database.collection("autonomous_playbooks")
         self._versions = database.collection("autonomous_playbook_versions")
-        self._tasks = TaskStore(database)
 
     async def prepare(self) -> None:
         by_owner = IndexModel([("owner_id", 1), ("_id", 1)], collation=ANY_CASE, name="owner_in_any_case")
@@ -75,7 +73,7 @@ class PlaybookStore:
             raise _outdated()
 
     async def delete(self, playbook: Playbook) -> None:
-        """Raises `Outdated` if it has been edited since it was read. The mark shuts out later edits."""
+        """Raises `Outdated` if it has been edited since it was read. `deleting` blocks later edits."""
         unchanged = {"_id": playbook.id, "updated_at": playbook.updated_at}
         if not (await self._playbooks.update_one(unchanged, {"$set": {"deleting": True}})).matched_count:
             raise _outdated()
@@ -98,28 +96,19 @@ class PlaybookStore:
         rows = await aggregate(self._versions, [{"$match": {"playbook_id": {"$in": playbook_ids}}}, {"$group": latest}])
         return {row["_id"]: row["version"] for row in rows}
 
-    async def latest(self, playbook_ids: list[str]) -> dict[str, Latest]:
+    async def latest(self, playbook_ids: list[str]) -> dict[str, LatestVersion]:
         ids = [f"{its_id}@{number}" for its_id, number in (await self.latest_numbers(playbook_ids)).items()]
         found = self._versions.find({"_id": {"$in": ids}})
-        return {document["playbook_id"]: Latest.model_validate(document) async for document in found}
+        return {document["playbook_id"]: LatestVersion.model_validate(document) async for document in found}
 
     async def add_version(self, version: Version) -> bool:
         """False when the number is taken."""
         document = {"_id": f"{version.playbook_id}@{version.version}"} | version.model_dump()
         return not await insert_new(self._versions, [document])
 
-    async def users(self, playbook_id: str) -> list[str]:
-        """What refers to the playbook, in words."""
-        tasks = await self._tasks.naming(playbook_id)
-        drafts = await self._playbooks.distinct("_id", {"draft.fallback.id": playbook_id})
-        others = sorted({*drafts, *await self._falling_back_on(playbook_id)} - {playbook_id})
-        return [*(f"task {each}" for each in tasks), *(f"playbook {each}" for each in others)]
+    async def drafts_falling_back_on(self, playbook_id: str) -> list[str]:
+        return await self._playbooks.distinct("_id", {"draft.fallback.id": playbook_id})
 
-    async def _falling_back_on(self, playbook_id: str) -> set[str]:
-        """In a version that can run: the latest, or one that a task pins."""
+    async def versions_falling_back_on(self, playbook_id: str) -> set[tuple[str, int]]:
         found = self._versions.find({"definition.fallback.id": playbook_id}, ["playbook_id", "version"])
-        naming = {(each["playbook_id"], each["version"]) async for each in found}
-        ids = list({its_id for its_id, _ in naming})
-        pinned = await self._tasks.references_to(ids)
-        in_use = {*(await self.latest_numbers(ids)).items(), *((ref.id, ref.version) for ref in pinned)}
-        return {its_id for its_id, _ in naming & in_use}
+        return {(each["playbook_id"], each["version"]) async for each in found}

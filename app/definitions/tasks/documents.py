@@ -89,9 +89,9 @@ def read_task(document: Document) -> Task:
 
 
 def _timeouts(document: Document) -> Document:
-    """CAIPE's `timeout_seconds` limited silence, and later nothing, so it must not start to limit whole attempts.
+    """CAIPE 0.6.0's `timeout_seconds` limited silence, while ours limits a whole attempt, so theirs must not apply.
 
-    It stays in its place for a rollback, and `caipe_timeout_seconds` says that it is not ours.
+    It stays in the document for a rollback. A matching `caipe_timeout_seconds` marks it as theirs.
     """
     stored = document.get("timeout_seconds")
     theirs = document.get("caipe_timeout_seconds") if "revision" in document else stored

@@ -9,8 +9,8 @@ from app.definitions.playbooks.models import Reference, Version
 from app.definitions.tasks.notify import Notify
 from app.definitions.tasks.triggers import (
     SECRET_FIELDS,
-    Expression,
     InboundTrigger,
+    JmesPath,
     SealedWebhookTrigger,
     StoredTrigger,
 )
@@ -56,27 +56,16 @@ class Budget(Stored):
 class Concurrency(Stored):
     model_config = ConfigDict(frozen=True)
 
-    key: Expression = Field(
-        description="JMESPath over the payload. Runs with the same value go one at a time, in order."
-    )
+    key: JmesPath = Field(description="JMESPath over the payload. Runs with the same value go one at a time, in order.")
     limit: int = Field(ge=1, le=100, description="How many keys may have an agent call open at once.")
 
 
-class Definition(Editable):
+class TaskDefinition(Editable):
     """What an owner writes, apart from the trigger."""
 
     KEPT = (
-        "metadata",
-        "budget",
-        "notify",
-        "read_only",
-        "timeout_seconds",
-        "max_queue_seconds",
-        "follow_up_users",
-        "playbook",
-        "inputs",
-        "fallback",
-        "concurrency",
+        *("metadata", "budget", "notify", "read_only", "timeout_seconds", "max_queue_seconds"),
+        *("follow_up_users", "playbook", "inputs", "fallback", "concurrency"),
     )
 
     name: str
@@ -99,7 +88,7 @@ class Definition(Editable):
     follow_up_users: list[Email] = Field([], max_length=100, description="Who else may instruct the agent from Webex.")
 
 
-class Task(Definition):
+class Task(TaskDefinition):
     id: str
     trigger: StoredTrigger
     owner_id: str | None = None
@@ -109,10 +98,10 @@ class Task(Definition):
 
     revision: int = 0  # counts edits; 0 is a document that only CAIPE has written
     created_at: datetime = Field(default_factory=now)
-    scheduled_since: datetime = Field(default_factory=now)  # earlier occurrences are owed nothing
-    resumed_at: datetime | None = None  # or a resumed run succeeded; earlier failures no longer count to a pause
+    scheduled_since: datetime = Field(default_factory=now)  # earlier occurrences never run
+    resumed_at: datetime | None = None  # when a pause ended or a resumed run succeeded; earlier failures do not count
     schedule_paused: bool = False  # by an operator, in Temporal
-    unpause_seen_at: datetime | None = None  # of the Schedule; Temporal does not say when it happened
+    unpause_seen_at: datetime | None = None  # when the Schedule was first seen unpaused; Temporal does not record it
     caipe_schedule: str | None = None  # the cron expression as CAIPE stored it; its rules hold until that is edited
     caipe_timeout_seconds: float | None = None  # CAIPE 0.6.0's limit on silence; only kept, for a rollback
     request_id: str | None = None  # of the request that created it, if that had an idempotency key
@@ -121,7 +110,7 @@ class Task(Definition):
     @property
     def etag(self) -> str:
         """Of the owner and of what a PUT would overwrite. The service's own bookkeeping does not change it."""
-        covered = {*Definition.model_fields, "trigger", "owner_id"}
+        covered = {*TaskDefinition.model_fields, "trigger", "owner_id"}
         secrets = {"trigger": {*SECRET_FIELDS, "has_secret"}}
         return etag_of(self.model_dump(mode="json", include=covered, exclude=secrets, exclude_defaults=True))
 
@@ -156,6 +145,6 @@ class Task(Definition):
     def holds(self, *, begun: bool) -> bool:
         """Whether a pause keeps a queued run waiting. Only a person's pause stops one that has begun.
 
-        Disabling outranks a pause: the queued runs then get their turns, to be recorded as skipped.
+        Disabling outranks a pause: the queued runs are then dispatched, to be recorded as skipped.
         """
         return self.enabled and self.paused is not None and not (begun and self.paused.cause != "request")

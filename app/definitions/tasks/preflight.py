@@ -1,4 +1,4 @@
-"""The check of a task's agents that follows each save."""
+"""The check that follows each save: does the task fit its playbooks, and can it use its agents?"""
 
 import asyncio
 from dataclasses import dataclass
@@ -17,11 +17,16 @@ class Preflight:
 
     async def check(self, task: Task) -> Ack:
         agents, summary = [task.dynamic_agent_id], f"Each run sends the prompt to {task.dynamic_agent_id}."
-        if task.playbook:
-            try:
-                definition = (await self.playbooks.resolve(task.playbook, task.owner_id)).definition
-            except BadRequest as refusal:
-                return Ack(ack_status="failed", ack_detail=str(refusal))
+        try:
+            version = task.playbook and await self.playbooks.resolve(task.playbook, task.owner_id)
+            if version:
+                task.require_fit(version)
+            if fallback := task.fallback or (version and version.definition.fallback):
+                await self.playbooks.check_fallback(fallback, task.owner_id)
+        except BadRequest as refusal:
+            return Ack(ack_status="failed", ack_detail=str(refusal))
+        if version:
+            definition = version.definition
             steps = zip(definition.steps, definition.agents(task.dynamic_agent_id), strict=True)
             agents = list(dict.fromkeys(agent for step, agent in steps if not step.wait_for))
             summary = f"Each run goes through: {', '.join(step.name for step in definition.steps)}."

@@ -1,17 +1,43 @@
 """Whether, and on which timetable, a task may fire here."""
 
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from typing import TypeVar
 
 from app.cron.cron_timetable import cron_timetable
+from app.cron.dialects import standardize
 from app.cron.interval import IntervalTimetable
 from app.cron.timetable import InvalidSchedule, Timetable
 from app.cron.zones import time_zone
 from app.definitions.tasks.models import Task
+from app.definitions.tasks.schemas import TaskInput
 from app.definitions.tasks.triggers import CronTrigger, IntervalTrigger
 from app.kit.clock import now
+from app.kit.errors import BadRequest, concerning
 from app.kit.settings import Settings
+
+Given = TypeVar("Given", bound=TaskInput)
+
+
+@contextmanager
+def refusing_invalid_schedule(*field: str) -> Iterator[None]:
+    try:
+        yield
+    except InvalidSchedule as error:
+        with concerning(*field):
+            raise BadRequest(f"The schedule cannot be used: {error}.") from None
+
+
+def with_standard_schedule(given: Given, task_id: str) -> Given:
+    """With its cron as it is stored. As in CAIPE, a disabled task may hold one that cannot be used."""
+    if isinstance(trigger := given.trigger, CronTrigger):
+        with refusing_invalid_schedule("trigger", "schedule") if given.enabled else suppress(InvalidSchedule):
+            standard = standardize(trigger.schedule, trigger.timezone, task_id)
+            changes = {"schedule": standard.schedule} | ({"timezone": standard.timezone} if standard.timezone else {})
+            return given.model_copy(update={"trigger": trigger.model_copy(update=changes)})
+    return given
 
 
 def timetable_of(task: Task) -> Timetable | None:
@@ -44,10 +70,9 @@ class SchedulePolicy:
         gap = timetable.shortest_gap
         if gap is None or gap >= self.minimum_gap:
             return None
-        return (
-            f"it fires as little as {gap.total_seconds():.0f} seconds apart, and the minimum here is "
-            f"{self.minimum_gap.total_seconds():.0f} (MINIMUM_SCHEDULE_INTERVAL_SECONDS)"
-        )
+        shortest, minimum = int(gap.total_seconds()), int(self.minimum_gap.total_seconds())
+        apart = f"{shortest} second{'s' * (shortest != 1)} apart"
+        return f"it fires as little as {apart}, and the minimum here is {minimum} (MINIMUM_SCHEDULE_INTERVAL_SECONDS)"
 
     def checked(self, task: Task) -> Timetable | None:
         """The task's timetable, if it has one. Raises InvalidSchedule when it could not be followed."""
@@ -55,6 +80,11 @@ class SchedulePolicy:
         if timetable and (violation := self.violation(timetable)):
             raise InvalidSchedule(violation)
         return timetable
+
+    def require_usable(self, task: Task) -> None:
+        with refusing_invalid_schedule("trigger", *(["schedule"] if task.trigger.type == "cron" else [])):
+            if (timetable := self.checked(task)) and next(timetable.after(now()), None) is None:
+                raise InvalidSchedule("its last time has passed")
 
     def in_force(self, task: Task) -> Timetable | None:
         """The timetable that the task fires on. Stored tasks are checked too, as the minimum may have risen."""

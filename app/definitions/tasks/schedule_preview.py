@@ -7,10 +7,8 @@ from pydantic import BaseModel, Field
 
 from app.cron.cron_timetable import cron_timetable
 from app.cron.dialects import standardize
-from app.cron.timetable import InvalidSchedule
 from app.cron.zones import time_zone
-from app.definitions.tasks.schedule_policy import SchedulePolicy
-from app.kit.errors import BadRequest
+from app.definitions.tasks.schedule_policy import SchedulePolicy, refusing_invalid_schedule
 
 
 class Preview(BaseModel):
@@ -24,12 +22,10 @@ class Preview(BaseModel):
 def preview(
     schedule: str, timezone: str, task_id: str | None, after: datetime, count: int, policy: SchedulePolicy
 ) -> Preview:
-    try:
+    with refusing_invalid_schedule():
         standard = standardize(schedule, timezone, task_id or "")
         zone = time_zone(standard.timezone or timezone)
         timetable = cron_timetable(standard.schedule, zone.key)
-    except InvalidSchedule as error:
-        raise BadRequest(f"The schedule cannot be used: {error}.") from None
     remark = ", for example: H gives each task its own times" if standard.by_task and not task_id else ""
     return Preview(
         times=[at.astimezone(zone) for at in islice(timetable.after(after), count)],

@@ -1,6 +1,6 @@
 """Tasks in MongoDB.
 
-Every write leaves a mark (`synced: false`, or a row among the deletions) that stays until Temporal matches it.
+Every write leaves a mark (`synced: false`, or a tombstone) that stays until Temporal matches it.
 """
 
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -17,7 +17,7 @@ from app.definitions.tasks.documents import ONLY_IF_SET, StoredTask, read_task, 
 from app.definitions.tasks.filters import ALL_TASKS, TaskFilter
 from app.definitions.tasks.models import Ack, Task
 from app.kit.clock import now
-from app.kit.errors import Conflict, NotFound
+from app.kit.errors import Conflict, Forbidden, NotFound
 from app.kit.etags import UNCONDITIONAL, Precondition
 from app.kit.identity.caller import Caller
 from app.kit.storage.lookups import Lookups
@@ -26,6 +26,7 @@ from app.kit.storage.mongo import ANY_CASE, Database, Document, create_indexes, 
 log = structlog.get_logger()
 
 RECENT_SECONDS = 0.8  # edits must hold on every replica within a second
+SUBJECT_SECONDS = 60  # for which a caller stays known as the owner of their tasks
 EDIT_TRIES = 20
 BATCH = 200  # other requests are served between batches
 BY_AGENT = [("dynamic_agent_id", 1), ("_id", 1)]
@@ -39,7 +40,7 @@ def _contended() -> Conflict:
     return Conflict("The task is being edited by someone else. Try again.")
 
 
-class _Reading(NamedTuple):
+class _Cached(NamedTuple):
     task: Task
     at: float
 
@@ -49,8 +50,9 @@ class TaskStore:
         self._tasks = database.collection("autonomous_tasks")
         self._deletions = database.collection("autonomous_deletions")
         self._lookups = Lookups(self._tasks)
-        self._active: TTLCache[str, _Reading] = TTLCache(maxsize=4096, ttl=RECENT_SECONDS)
+        self._active: TTLCache[str, _Cached] = TTLCache(maxsize=4096, ttl=RECENT_SECONDS)
         self._edits = 0
+        self._subjects: TTLCache[Caller, bool] = TTLCache(maxsize=4096, ttl=SUBJECT_SECONDS)
 
     async def prepare(self) -> None:
         await create_indexes(
@@ -71,7 +73,7 @@ class TaskStore:
         self._active.pop(task_id, None)
         task = read_task(document) if document else None
         if task and task.enabled and not task.paused and edits == self._edits:
-            self._active[task_id] = _Reading(task, asked_at)
+            self._active[task_id] = _Cached(task, asked_at)
         return task
 
     async def recent(self, task_id: str) -> Task | None:
@@ -92,6 +94,17 @@ class TaskStore:
         task = await self.get(task_id)
         caller.require_access(task.owner_id)
         return task
+
+    async def require_own_subject(self, caller: Caller) -> None:
+        """Ownership goes by email, but runs act as `owner_sub`, so another account with that email must stay out."""
+        if caller.is_admin or not caller.subject or caller in self._subjects:
+            return
+        own = {"owner_id": caller.email, "owner_sub": {"$gt": ""}}
+        subjects = {each["owner_sub"] async for each in self._tasks.find(own, ["owner_sub"], collation=ANY_CASE)}
+        if caller.subject in subjects:
+            self._subjects[caller] = True
+        elif subjects:
+            raise Forbidden("The tasks of this email address belong to another account. An admin can hand them over.")
 
     async def owner_of(self, task_id: str) -> str | None:
         """Works for an unreadable task too, so that its owner can delete it."""
@@ -202,7 +215,7 @@ class TaskStore:
         raise _contended()
 
     async def _delete(self, which: Document) -> bool:
-        # The note comes first: if the task is still there after all, the note is dropped.
+        # The tombstone comes first. The reconciler drops one whose task is still there.
         await self._deletions.update_one({"_id": which["_id"]}, {"$set": {"deleted_at": now()}}, upsert=True)
         result = await self._tasks.delete_one(which)
         self._forget(which["_id"])
@@ -216,7 +229,7 @@ class TaskStore:
 
     def _forget(self, task_id: str) -> None:
         self._active.pop(task_id, None)
-        self._edits += 1  # so that a reading which is under way does not bring the old task back
+        self._edits += 1  # so that a read which is under way does not cache the old task
 
 
 def _at_revision(task: Task) -> Document:

@@ -51,7 +51,7 @@ def _small_and_finite(schema: dict[str, Any]) -> dict[str, Any]:
 
 
 Schema = Annotated[dict[str, Any], BeforeValidator(_from_text), AfterValidator(_small_and_finite)]
-Expression = Annotated[str, StringConstraints(max_length=2000), NotBlank]
+JmesPath = Annotated[str, StringConstraints(max_length=2000), NotBlank]
 PayloadPath = Annotated[
     str,
     StringConstraints(max_length=200, pattern=r"^[^.]+(\.[^.]+)*$"),
@@ -113,7 +113,7 @@ class RateLimit(Stored):
 class Debounce(Stored):
     model_config = ConfigDict(frozen=True)
 
-    key: Expression | None = Field(None, description="JMESPath over the body. Without it, all deliveries are alike.")
+    key: JmesPath | None = Field(None, description="JMESPath over the body. Without it, all deliveries are alike.")
     seconds: int = Field(ge=1, le=86400, description="The quiet time.")
     max_wait_seconds: Duration | None = Field(None, description="From a burst's first delivery. Else ten quiet times.")
 
@@ -132,15 +132,11 @@ class InboundTrigger(Editable, Stored):
     """One that is fired by deliveries."""
 
     KEPT: ClassVar[tuple[str, ...]] = (
-        "condition",
-        "payload_schema",
-        "input_mappings",
-        "required_inputs",
-        "rate_limit",
-        "debounce",
+        *("condition", "payload_schema", "input_mappings"),
+        *("required_inputs", "rate_limit", "debounce"),
     )
 
-    condition: Expression | None = Field(None, description="JMESPath over the body. Only a true result starts a run.")
+    condition: JmesPath | None = Field(None, description="JMESPath over the body. Only a true result starts a run.")
     payload_schema: Schema | None = Field(None, description="A JSON Schema that the body must fit.")
     input_mappings: dict[InputName, PayloadPath] = Field(
         {}, max_length=MOST_INPUTS, description="For each input, the dotted path of the body's field to copy."

@@ -9,7 +9,7 @@ from app.control.playbooks import PlaybookEditor
 from app.definitions.playbooks.library import Library
 from app.definitions.playbooks.models import Playbook, PlaybookRef
 from app.definitions.playbooks.store import PlaybookStore
-from app.definitions.tasks.breakage import Breakage
+from app.definitions.tasks.dependents import Dependents
 from app.http.dependencies import CurrentCaller, IfMatch, Mine, tag
 from app.http.idempotency import Keyed
 from app.http.parts import Part
@@ -95,12 +95,12 @@ async def delete_playbook(
 
 @router.get("/playbooks/{playbook_id}/check")
 async def check_playbook(
-    playbook_id: str, caller: CurrentCaller, playbooks: Part[Library], breakage: Part[Breakage], expected: IfMatch
+    playbook_id: str, caller: CurrentCaller, playbooks: Part[Library], dependents: Part[Dependents], expected: IfMatch
 ) -> PublishCheck:
     """Which tasks publishing the draft would break. It is refused whenever publishing would be."""
     playbook = await playbooks.accessible(playbook_id, caller, expected)
     version = await playbooks.next_version(playbook, None, caller)
-    return PublishCheck(breaks=await breakage.by(version, playbook.owner_id))
+    return PublishCheck(breaks=await dependents.broken_by(version, playbook.owner_id))
 
 
 @router.post("/playbooks/{playbook_id}/publish")
@@ -109,13 +109,13 @@ async def publish_playbook(
     caller: CurrentCaller,
     playbooks: Part[Library],
     editor: Part[PlaybookEditor],
-    breakage: Part[Breakage],
+    dependents: Part[Dependents],
     expected: IfMatch,
 ) -> Published:
     """Freeze the draft as the next version. An unchanged draft gives the latest version again."""
     playbook = await playbooks.accessible(playbook_id, caller)
     version = await editor.publish(playbook_id, caller, expected)
-    return Published.of(version, breaks=await breakage.by(version, playbook.owner_id))
+    return Published.of(version, breaks=await dependents.broken_by(version, playbook.owner_id))
 
 
 @router.get("/playbooks/{playbook_id}/versions")

@@ -5,10 +5,9 @@ from typing import Annotated
 
 from fastapi import Depends, Query, Response
 
-from app.control.tasks.editing import Saved
 from app.control.tasks.steering import TaskControl
 from app.definitions.tasks.filters import TaskFilter
-from app.definitions.tasks.schemas import NewOwner
+from app.definitions.tasks.schemas import NewOwner, Saved
 from app.definitions.tasks.store import TaskStore
 from app.http.dependencies import CurrentCaller, IfMatch, Mine, tag
 from app.http.idempotency import Keyed
@@ -102,7 +101,7 @@ async def hand_over_task(
     expected: IfMatch,
     reply: TaskReply,
 ) -> SavedTask:
-    """For an admin: give the task to a new owner. Its id, webhook URL and secret stay."""
+    """For an admin: give the task to a new owner. Its id and webhook URL stay, and its secret is replaced."""
     return reply(await control.hand_over(task_id, given, caller, expected))
 
 

@@ -5,8 +5,8 @@ from typing import Any, Self
 
 from pydantic import BaseModel, Field, model_validator
 
-from app.definitions.playbooks.models import Draft, Latest, Origin, Playbook, PlaybookDefinition, Version
-from app.definitions.tasks.breakage import BrokenTask
+from app.definitions.playbooks.models import Draft, LatestVersion, Origin, Playbook, PlaybookDefinition, Version
+from app.definitions.tasks.dependents import BrokenTask
 from app.kit.fields import AgentId, Name, same_json, without
 from app.kit.validation import FieldError
 from app.ops.templates.catalog import Template
@@ -25,7 +25,7 @@ class PlaybookView(Draft):
     updated_at: datetime
 
     @classmethod
-    def of(cls, playbook: Playbook, latest: Latest | None) -> Self:
+    def of(cls, playbook: Playbook, latest: LatestVersion | None) -> Self:
         return cls(
             **vars(playbook.draft),
             **playbook.model_dump(include={"id", "owner_id", "cloned_from", "updated_at"}),

@@ -6,16 +6,16 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, AwareDatetime, BaseModel, Field, model_validator
 
-from app.control.tasks.editing import Saved, TaskEditor
-from app.definitions.tasks.models import Ack, Definition, Pause, Task
+from app.control.tasks.secrets import WebhookSecrets
+from app.definitions.tasks.models import Ack, Pause, Task, TaskDefinition
 from app.definitions.tasks.schedule_policy import SchedulePolicy, schedule_in_words
-from app.definitions.tasks.schemas import TaskInput
+from app.definitions.tasks.schemas import Saved, TaskInput
 from app.definitions.tasks.triggers import StoredTrigger, ZoneName
 from app.kit.fields import Instant, without
 from app.outputs.chat.threads import ChatThreads
 
 
-class TaskView(Definition):
+class TaskView(TaskDefinition):
     id: str
     metadata: dict[str, Any] = Field({}, exclude=True)
     trigger: StoredTrigger
@@ -59,7 +59,7 @@ class TaskViews:
 
     schedule_policy: SchedulePolicy
     chat: ChatThreads
-    editor: TaskEditor
+    secrets: WebhookSecrets
 
     def of(self, task: Task) -> TaskView:
         return TaskView(**self._fields(task))
@@ -68,7 +68,7 @@ class TaskViews:
         return SavedTask(**self._fields(saved.task), webhook_setup=saved.webhook_setup)
 
     def _fields(self, task: Task) -> dict[str, Any]:
-        awaits_secret = self.editor.awaits_secret(task)
+        awaits_secret = self.secrets.awaits_secret(task)
         return vars(task) | {
             "schedule_description": schedule_in_words(task),
             "next_run": self.schedule_policy.next_run(task),

@@ -9,17 +9,17 @@ from typing import Any, Literal, TypeVar
 from pydantic import TypeAdapter, ValidationError
 
 from app.control.playbooks import PlaybookEditor
-from app.control.tasks.editing import Saved, TaskEditor, require_agent
-from app.control.tasks.schedule_saving import with_standard_schedule
+from app.control.tasks.editing import TaskEditor, require_agent
 from app.definitions.playbooks.models import Playbook, PlaybookDefinition, PlaybookRef
 from app.definitions.playbooks.store import PlaybookStore
-from app.definitions.tasks.breakage import Breakage
+from app.definitions.tasks.dependents import Dependents
 from app.definitions.tasks.filters import TaskFilter
 from app.definitions.tasks.models import Task
-from app.definitions.tasks.schedule_policy import schedule_in_words
-from app.definitions.tasks.schemas import TaskInput
+from app.definitions.tasks.schedule_policy import schedule_in_words, with_standard_schedule
+from app.definitions.tasks.schemas import Saved, TaskInput
 from app.definitions.tasks.store import TaskStore
 from app.kit.errors import BadRequest, Conflict, Outdated, Refusal, Unavailable
+from app.kit.etags import UNCONDITIONAL
 from app.kit.fields import AgentId, pick, same_json
 from app.kit.identity.caller import Caller
 from app.ops.manifests.caveats import caveats
@@ -27,8 +27,8 @@ from app.ops.manifests.forms import UNMANAGED, mistakes_of, written_playbook, wr
 from app.ops.manifests.keys import derived_id, key_of, new_id
 from app.ops.manifests.models import Change, Manifest, Mistake, PlaybookEntry, TaskEntry
 
-Entry = TypeVar("Entry", TaskEntry, PlaybookEntry)
-Stored = TypeVar("Stored", Task, Playbook)
+EntryT = TypeVar("EntryT", TaskEntry, PlaybookEntry)
+OwnedT = TypeVar("OwnedT", Task, Playbook)
 TRIES = 10
 
 
@@ -41,7 +41,7 @@ class Applier:
     caller: Caller
 
     async def apply(self, manifest: Manifest) -> AsyncIterator[Change | Mistake]:
-        """Playbooks first. What refers to one that was refused is passed over, as its refusal would only be an echo."""
+        """Playbooks first. An entry that refers to a refused one is skipped, so each mistake is reported once."""
         refused: set[str] = set()
         for index in _fallbacks_first(manifest.playbooks):
             playbook = manifest.playbooks[index]
@@ -49,21 +49,20 @@ class Applier:
                 refused.add(playbook.key)
                 continue
             apply_playbook = partial(self._playbook, task_keys={task.key for task in manifest.tasks})
-            for result in await _settle(apply_playbook, playbook, ("playbooks", index)):
+            for result in await _apply_entry(apply_playbook, playbook, ("playbooks", index)):
                 if isinstance(result, Mistake):
                     refused.add(playbook.key)
                 yield result
         for index, task in enumerate(manifest.tasks):
             if refused.isdisjoint(ref.id for ref in (task.playbook, task.fallback) if ref):
-                for result in await _settle(self._task, task, ("tasks", index)):
+                for result in await _apply_entry(self._task, task, ("tasks", index)):
                     yield result
 
     async def _playbook(self, entry: PlaybookEntry, task_keys: Collection[str]) -> Change:
-        """The tasks with these keys are in the manifest, and are checked when their turn comes."""
+        """The tasks with these keys are in the manifest, and are checked later."""
         owner = self.caller.email
-        wanted = PlaybookDefinition(
-            **pick(entry, PlaybookDefinition.model_fields) | {"fallback": await self._by_id(entry.fallback)}
-        )
+        fields = pick(entry, PlaybookDefinition.model_fields) | {"fallback": await self._by_id(entry.fallback)}
+        wanted = PlaybookDefinition(**fields)
         stored = await self._own(self.playbooks.find, entry.key)
         its_id = stored.id if stored else new_id(entry.key, owner)
         latest = await self.playbooks.version(PlaybookRef(id=its_id))
@@ -79,7 +78,7 @@ class Applier:
             latest = await self.playbook_editor.publish(its_id, self.caller)
             change.notes += [
                 f"This breaks the task {each.task_id}, which is not in these files: {each.reason}"
-                for each in await Breakage(self.tasks, self.playbooks).by(latest, owner)
+                for each in await Dependents(self.tasks, self.playbooks).broken_by(latest, owner)
                 if key_of(each.task_id, owner) not in task_keys
             ]
         return change.model_copy(update={"version": latest and latest.version})
@@ -91,7 +90,7 @@ class Applier:
         stored = await self._own(self.tasks.find, entry.key)
         its_id = stored.id if stored else new_id(entry.key, owner)
         entry = with_standard_schedule(_with_agent(entry, stored), its_id)
-        refusal = _standing_refusal(stored, entry) if stored and entry.enabled else None
+        refusal = _revocation(stored, entry) if stored and entry.enabled else None
         if refusal is not None:
             entry = entry.model_copy(update={"enabled": False})
         before = written_task(entry.key, stored, owner) if stored else None
@@ -102,16 +101,15 @@ class Applier:
         elif change.action == "update":
             if entry.enabled or stored.dynamic_agent_id or stored.playbook:  # one that CAIPE left without can stay off
                 require_agent(whole)
-            saved = await self.editor.update(its_id, whole, self.caller, stored.revision, keep_shared=True)
-            change.notes += _consequences(stored, saved)
+            saved = await self.editor.update(its_id, whole, self.caller, UNCONDITIONAL, stored.revision)
+            change.notes += _update_notes(stored, saved)
         else:
             saved = Saved(stored)
             if stored.playbook or stored.fallback:  # which the same manifest may just have changed
                 await self.editor.check_work(stored, stored)
         if refusal is not None:
-            change.notes.append(
-                f"It stays disabled until `autonomous tasks enable {its_id}`. Its agent refused it: {refusal}"
-            )
+            enable = f"`autonomous tasks enable {its_id}`"
+            change.notes.append(f"It stays disabled until {enable}. Its agent refused it: {refusal}")
         if entry.llm_provider and change.action != "unchanged":
             change.notes.append("`llm_provider` has no effect. The agent decides on the model.")
         change.webhook_setup, change.schedule_description = saved.webhook_setup, schedule_in_words(saved.task)
@@ -121,7 +119,7 @@ class Applier:
         found = await self._own(self.playbooks.find, ref.id) if ref else None
         return ref.model_copy(update={"id": found.id}) if ref and found else ref
 
-    async def _own(self, find: Callable[[str], Awaitable[Stored | None]], key: str) -> Stored | None:
+    async def _own(self, find: Callable[[str], Awaitable[OwnedT | None]], key: str) -> OwnedT | None:
         """Never another owner's, not even for an admin."""
         if found := await find(derived_id(key, self.caller.email)):
             if not self.caller.owns(found.owner_id):
@@ -150,10 +148,10 @@ class Applier:
         return {"x-warnings": warnings, **exported} if warnings else exported
 
 
-async def _settle(
-    apply: Callable[[Entry], Awaitable[Change]], entry: Entry, at: tuple[str, int]
+async def _apply_entry(
+    apply: Callable[[EntryT], Awaitable[Change]], entry: EntryT, at: tuple[str, int]
 ) -> Sequence[Change | Mistake]:
-    """Looks again if another writer got there first, so that the change reported is the change made."""
+    """Retries if another writer got there first, so that the change reported is the change made."""
     for _ in range(TRIES):
         try:
             return [await apply(entry)]
@@ -187,15 +185,15 @@ def _with_agent(entry: TaskEntry, stored: Task | None) -> TaskEntry:
     return entry.model_copy(update={"agent": None, "dynamic_agent_id": agent_id})
 
 
-def _standing_refusal(stored: Task, entry: TaskEntry) -> str | None:
-    """A revocation disables a task and leaves a failed check. Only a person ends that, or a change of agent."""
+def _revocation(stored: Task, entry: TaskEntry) -> str | None:
+    """Why the task must stay disabled, if revoked access disabled it and the entry names the same agent."""
     ack, agents = stored.last_ack, ["dynamic_agent_id", "playbook"]
     if stored.enabled or pick(stored, agents) != pick(entry, agents):
         return None
     return ack.ack_detail if ack and ack.ack_status == "failed" else None
 
 
-def _consequences(stored: Task, saved: Saved) -> Iterator[str]:
+def _update_notes(stored: Task, saved: Saved) -> Iterator[str]:
     if saved.task.enabled and not stored.enabled:
         yield "This enables a task that is disabled. To keep it off, write `enabled: false`."
     before, after = stored.trigger, saved.task.trigger
@@ -210,15 +208,13 @@ def _consequences(stored: Task, saved: Saved) -> Iterator[str]:
 
 
 def _fallbacks_first(playbooks: Sequence[PlaybookEntry]) -> list[int]:
-    """Positions, each after that of its fallback. A circle, which only stored playbooks can form, is cut anywhere."""
+    """Positions, each after that of its fallback. A cycle, which only stored playbooks can form, is cut anywhere."""
     position = {playbook.key: index for index, playbook in enumerate(playbooks)}
-    order: list[int] = []
-    for start in range(len(playbooks)):
-        chain: list[int] = []
-        index: int | None = start
-        while index is not None and index not in chain and index not in order:
-            chain.append(index)
-            fallback = playbooks[index].fallback
-            index = position.get(fallback.id) if fallback else None
-        order += reversed(chain)
-    return order
+
+    def chain(index: int | None) -> Iterator[int]:
+        while index is not None and (playbook := unseen.pop(index, None)):
+            yield index
+            index = position.get(playbook.fallback.id) if playbook.fallback else None
+
+    unseen = dict(enumerate(playbooks))
+    return [index for start in range(len(playbooks)) for index in reversed([*chain(start)])]

@@ -1,4 +1,4 @@
-"""Stores that read what is there and write nothing, so that a dry run meets the very rules that a real one does."""
+"""Stores that read what is there and write nothing, so that a dry run goes through the same rules."""
 
 from app.definitions.playbooks.models import Playbook, PlaybookRef, Version
 from app.definitions.playbooks.store import PlaybookStore

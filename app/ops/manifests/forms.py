@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from app.definitions.playbooks import models as playbooks
-from app.definitions.tasks.models import Definition, Task
+from app.definitions.tasks.models import Task, TaskDefinition
 from app.definitions.tasks.triggers import WebhookTrigger
 from app.kit.errors import Refusal
 from app.kit.validation import FieldError, field_errors
@@ -16,7 +16,7 @@ from app.ops.manifests.models import Manifest, Mistake, Path, TaskEntry
 # No reply shows a secret or `metadata`, so no export could carry them, and applying it would then wipe them.
 UNMANAGED = {"owner_id", "metadata"}
 _NO_SECRETS = "must not be in a file. Set it with `autonomous tasks rotate-secret`."
-_TASK_FIELDS = Definition.model_fields.keys() - UNMANAGED
+_TASK_FIELDS = TaskDefinition.model_fields.keys() - UNMANAGED
 
 
 class InvalidManifest(Exception):

@@ -1,7 +1,7 @@
 """How a manifest's key names a task or a playbook.
 
-The id of what a key creates follows from the key and the owner. So MongoDB's own `_id` keeps a key unique for each
-owner, however many applies race, and there is nothing to store. What was made in another way has its id as its key.
+The id is derived from the key and the owner, so MongoDB's `_id` keeps keys unique however many applies race.
+For a task or a playbook that no manifest created, the key is its id.
 """
 
 import re
@@ -13,7 +13,7 @@ _NEW_KEY = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")
 
 
 def derived_id(key: str, owner: str) -> str:
-    return f"{key}-{digest([owner.lower(), key])[:8]}"  # longer than a drawn id's suffix, so never equal to one
+    return f"{key}-{digest([owner.lower(), key])[:8]}"  # longer than a random id's suffix, so never equal to one
 
 
 def new_id(key: str, owner: str) -> str:

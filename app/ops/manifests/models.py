@@ -6,7 +6,6 @@ from pydantic import BaseModel, Field, StringConstraints
 
 from app.definitions.playbooks import models as playbooks
 from app.definitions.tasks.schemas import TaskInput
-from app.kit.fields import same_json
 from app.kit.validation import in_words
 
 MOST_ENTRIES = 500
@@ -50,11 +49,6 @@ class Change(BaseModel):
     schedule_description: str | None = Field(None, description="When a task fires, in words.")
     version: int | None = Field(None, description="Of a playbook.")
     webhook_setup: dict[str, str] | None = Field(None, description="As in the reply that creates a task.")
-
-    @property
-    def fields(self) -> list[str]:
-        before = self.before or self.after
-        return sorted(name for name in before | self.after if not same_json(before.get(name), self.after.get(name)))
 
 
 class Applied(BaseModel):

@@ -1,4 +1,4 @@
-"""Applying a manifest: all of it as a dry run first, and then in earnest."""
+"""Applying a manifest: all of it as a dry run first, and then for real."""
 
 import asyncio
 from contextlib import suppress
@@ -14,6 +14,7 @@ from app.control.tasks.sync import TaskSync
 from app.control.tasks.writing import TaskWriter
 from app.definitions.playbooks.library import Library
 from app.definitions.playbooks.store import PlaybookStore
+from app.definitions.tasks.dependents import Dependents
 from app.definitions.tasks.store import TaskStore
 from app.kit.errors import Unavailable
 from app.kit.identity.caller import Caller
@@ -39,7 +40,7 @@ class Manifests:
         planned = await self._dry_run(manifest, caller)
         if dry_run or all(change.action == "unchanged" for change in planned):
             return Applied(dry_run=dry_run, changes=planned)
-        return await self._carry_out(manifest, caller)
+        return await self._apply(manifest, caller)
 
     async def export(self, caller: Caller) -> dict[str, list[Any]]:
         return await self._applier(caller).export()
@@ -51,13 +52,14 @@ class Manifests:
         tasks, playbooks = DryRunTaskStore(self.database), DryRunPlaybookStore(self.database)
         library = replace(self.library, store=playbooks)
         editor = replace(self.editor, store=tasks, playbooks=library, writer=TaskWriter(tasks, NoAudit()))
-        applier = Applier(tasks, editor, playbooks, PlaybookEditor(playbooks, library, NoAudit()), caller)
+        playbook_editor = PlaybookEditor(playbooks, library, Dependents(tasks, playbooks), NoAudit())
+        applier = Applier(tasks, editor, playbooks, playbook_editor, caller)
         results = [result async for result in applier.apply(manifest)]
         if mistakes := [result for result in results if isinstance(result, Mistake)]:
             raise InvalidManifest(mistakes)
         return [result.model_copy(update={"webhook_setup": None}) for result in results if isinstance(result, Change)]
 
-    async def _carry_out(self, manifest: Manifest, caller: Caller) -> Applied:
+    async def _apply(self, manifest: Manifest, caller: Caller) -> Applied:
         """If it has to stop part-way, it still tells what it did, since that includes secrets that are shown once."""
         applied = Applied(dry_run=False, changes=[])
         try:
@@ -71,10 +73,10 @@ class Manifests:
         except PyMongoError:
             applied.stopped = "MongoDB is unavailable."
         edited = [change for change in applied.changes if change.kind == "task" and change.action != "unchanged"]
-        await asyncio.gather(*map(self._put_in_force, edited))
+        await asyncio.gather(*map(self._sync_and_check, edited))
         return applied
 
-    async def _put_in_force(self, change: Change) -> None:
+    async def _sync_and_check(self, change: Change) -> None:
         """A misspelt agent is no reason to refuse a task, but its owner should hear of it now."""
         await self.sync.after_edit(change.id)
         with suppress(PyMongoError):

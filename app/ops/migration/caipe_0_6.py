@@ -16,10 +16,9 @@ def _is_zoned(task: Task) -> bool:
 
 
 @dataclass(frozen=True)
-class Differences:
+class Caipe06Rules:
     settings: Settings
-    certain: bool
-    """Whether the operator has said that it is 0.6.0. Otherwise it only may be."""
+    certain: bool  # the operator has said that it is 0.6.0
 
     def of_service_at_switch(self) -> Iterator[Finding]:
         if self.settings.dynamic_agents_oauth2_token_url:
@@ -52,7 +51,7 @@ class Differences:
         if task.trigger.type == "manual":
             yield warning(
                 "old_form",
-                "The UI of CAIPE 0.6.0 shows a manual task as a GitHub webhook, and saves it as one.",
+                "The UI of CAIPE 0.6.0 shows a manual task as a GitHub webhook, so saving it there is refused.",
                 "Edit it in the console or with `autonomous apply`.",
             )
 

@@ -1,9 +1,7 @@
 """Going through a database with one direction's rules. It writes nothing, and needs no Temporal."""
 
 import asyncio
-from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Protocol
 
 from app.agents.named.file import read_agents_file
 from app.definitions.tasks.documents import StoredTask, UnreadableTask
@@ -15,48 +13,38 @@ from app.kit.errors import Unavailable
 from app.kit.secrets.vault import Vault
 from app.kit.settings import Settings
 from app.kit.storage.mongo import open_database
-from app.ops.migration.caipe_0_6 import Differences
-from app.ops.migration.report import Finding, Report, error
-from app.ops.migration.rollback import Rollback
-from app.ops.migration.switch import Switch
+from app.ops.migration.caipe_0_6 import Caipe06Rules
+from app.ops.migration.report import Finding, MigrationReport, error
+from app.ops.migration.rollback import RollbackRules
+from app.ops.migration.switch import SwitchRules
 from app.runs.storage.counts import RunCounts
 from app.senders.providers import enabled_providers
 
 TASKS_AT_ONCE = 8  # each may need a call to KMS
 
 
-class Rules(Protocol):
-    @property
-    def fatal_when_disabled(self) -> frozenset[str]:
-        """The codes that stay errors for a disabled task. Its other errors are only warnings."""
-
-    def of_service(self, open_runs: int) -> Iterator[Finding]: ...
-
-    def of_task(self, task: Task) -> Iterator[Finding]: ...
-
-
-async def check(settings: Settings, *, rollback: bool, from_0_6: bool | None) -> Report:
+async def check_database(settings: Settings, *, rollback: bool, from_0_6: bool | None) -> MigrationReport:
     """`from_0_6` is whether the other service is CAIPE 0.6.0, or None if nobody has said."""
-    old = None if from_0_6 is False else Differences(settings, certain=bool(from_0_6))
+    old = None if from_0_6 is False else Caipe06Rules(settings, certain=bool(from_0_6))
     named = read_agents_file(settings.agents_file) if settings.agents_file else {}
     rules = (
-        Rollback(settings, named, old)
+        RollbackRules(settings, named, old)
         if rollback
-        else Switch(settings, enabled_providers(settings), SchedulePolicy.of(settings), named, old)
+        else SwitchRules(settings, enabled_providers(settings), SchedulePolicy.of(settings), named, old)
     )
     async with open_database(settings) as database:
         open_runs = await RunCounts(database).unfinished(caipes=not rollback)
         tasks = [stored async for stored in TaskStore(database).all_stored()]
-    return await Inspection(rules, Vault.of(settings)).of_database(tasks, open_runs)
+    return await MigrationCheck(rules, Vault.of(settings)).of_database(tasks, open_runs)
 
 
 @dataclass(frozen=True)
-class Inspection:
-    rules: Rules
+class MigrationCheck:
+    rules: SwitchRules | RollbackRules
     vault: Vault
 
-    async def of_database(self, tasks: list[StoredTask], open_runs: int) -> Report:
-        report = Report(tasks=len(tasks), findings=list(self.rules.of_service(open_runs)))
+    async def of_database(self, tasks: list[StoredTask], open_runs: int) -> MigrationReport:
+        report = MigrationReport(tasks=len(tasks), findings=list(self.rules.of_service(open_runs)))
         for start in range(0, len(tasks), TASKS_AT_ONCE):
             for findings in await asyncio.gather(*map(self.of_stored, tasks[start : start + TASKS_AT_ONCE])):
                 report.findings += findings

@@ -30,7 +30,7 @@ def warning(code: str, problem: str, advice: str) -> Finding:
     return Finding(severity="warning", code=code, problem=problem, advice=advice)
 
 
-class Report(BaseModel):
+class MigrationReport(BaseModel):
     tasks: int
     findings: list[Finding]
 

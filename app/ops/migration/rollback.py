@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from app.cron.caipe import in_caipe_dialect, needs_caipe_rules, parse_as_caipe
 from app.cron.words import describe_days
-from app.definitions.tasks.models import Definition, Task
+from app.definitions.tasks.models import Task, TaskDefinition
 from app.definitions.tasks.triggers import CronTrigger, SealedWebhookTrigger
 from app.kit.secrets.keys import KmsKeys
 from app.kit.settings import Settings
@@ -25,12 +25,12 @@ _STOPS_IT = "so it would not start"
 
 
 @dataclass(frozen=True)
-class Rollback:
+class RollbackRules:
     settings: Settings
     named_agents: Collection[str] = ()
-    old: caipe_0_6.Differences | None = None
+    old: caipe_0_6.Caipe06Rules | None = None
 
-    # CAIPE's service reads every task and opens every envelope as it starts.
+    # These stay errors for a disabled task, since CAIPE's service reads every task and opens every secret at its start.
     fatal_when_disabled = frozenset({"unreadable", "secret_not_opened", "unknown_trigger", "foreign_envelope"})
 
     def of_service(self, open_runs: int) -> Iterator[Finding]:
@@ -58,7 +58,7 @@ class Rollback:
             yield error("playbook", "CAIPE's service would send its prompt, and not run its playbook.", "Disable it.")
         if task.enabled and (task.paused or task.schedule_paused):
             yield warning("paused", "It is paused, and CAIPE's service would run it.", "Disable it instead.")
-        ours = _in_use(task, Definition, _TASK_FIELDS) + _in_use(trigger, type(trigger), _TRIGGER_FIELDS)
+        ours = _in_use(task, TaskDefinition, _TASK_FIELDS) + _in_use(trigger, type(trigger), _TRIGGER_FIELDS)
         if ours:
             problem = f"CAIPE's service ignores {', '.join(ours)}, and erases what it ignores when it writes the task."
             yield warning("ignored_fields", problem, "Disable the task if it must not run that way.")

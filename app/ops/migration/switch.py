@@ -4,14 +4,14 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
 from app.agents.named.file import AgentEntry
-from app.cron.caipe import surprise
+from app.cron.caipe import advice_on_days
 from app.cron.timetable import InvalidSchedule
 from app.definitions.tasks.models import Task
 from app.definitions.tasks.schedule_policy import SchedulePolicy, timetable_of
 from app.definitions.tasks.triggers import CronTrigger, SealedWebhookTrigger, TimedTrigger
 from app.kit.clock import now
 from app.kit.settings import Settings
-from app.ops.migration.caipe_0_6 import Differences
+from app.ops.migration.caipe_0_6 import Caipe06Rules
 from app.ops.migration.report import Finding, counted, error, warning
 
 _ENABLE = "Add it to ENABLED_WEBHOOK_PROVIDERS (and WEBHOOK_PROVIDERS_FILE, if not built in), or choose another."
@@ -22,12 +22,12 @@ _WEBEX = (
 
 
 @dataclass(frozen=True)
-class Switch:
+class SwitchRules:
     settings: Settings
     providers: Collection[str]
     schedules: SchedulePolicy
     named_agents: Mapping[str, AgentEntry]
-    old: Differences | None = None
+    old: Caipe06Rules | None = None
 
     fatal_when_disabled = frozenset[str]()
 
@@ -64,7 +64,7 @@ class Switch:
         return bool(self.named_agents) and not self.settings.dynamic_agents_url
 
     def _of_owner(self, task: Task) -> Iterator[Finding]:
-        advice = "As an admin, PUT owner_id and owner_sub to /api/v1/tasks/{id}/owner. Its URL and secret stay."
+        advice = "As an admin, PUT owner_id and owner_sub to /api/v1/tasks/{id}/owner. Its URL stays."
         named = None if task.playbook else self.named_agents.get(task.dynamic_agent_id or "")
         needs_token = named.owner_token if named else self.settings.dynamic_agents_oauth2_token_url
         if needs_token and not task.owner_sub:
@@ -101,5 +101,5 @@ class Switch:
                 f"CAIPE's service could not read `{task.trigger.schedule}` and never fired it. This one can.",
                 "Disable the task if it should not start firing.",
             )
-        if task.caipe_schedule and (sentence := surprise(task.caipe_schedule)):
+        if task.caipe_schedule and (sentence := advice_on_days(task.caipe_schedule)):
             yield warning("surprising_days", f"It was saved as `{task.caipe_schedule}`, and keeps its days.", sentence)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from app.control.tasks.editing import TaskEditor
+from app.control.tasks.secrets import WebhookSecrets
 from app.definitions.tasks.filters import TaskFilter
 from app.definitions.tasks.store import TaskStore
 from app.ops.diagnostics.stuck import StuckTasks
@@ -42,7 +42,7 @@ GROUPS: dict[Group, Callable[[Collection[TaskCondition]], bool]] = {
 class TaskConditions:
     tasks: TaskStore
     runs: RunStore
-    editor: TaskEditor
+    secrets: WebhookSecrets
     providers: Mapping[str, Provider]
     stuck: StuckTasks
 
@@ -53,7 +53,7 @@ class TaskConditions:
         async def awaiting_secret() -> set[str]:
             issuers = [name for name, provider in self.providers.items() if provider.issues_secret]
             found = tasks.search(replace(owned, providers=issuers, generated_secret=True))
-            return {task.id async for task in found if self.editor.awaits_secret(task)}
+            return {task.id async for task in found if self.secrets.awaits_secret(task)}
 
         stuck, failures, reviews, approvals, (secretless, disabled, paused, check_failed) = await asyncio.gather(
             self.stuck.of(owner and owner.lower()),

@@ -10,7 +10,7 @@ from datetime import datetime, timedelta
 from functools import partial
 from itertools import islice, takewhile
 
-from app.cron.timetable import SECOND, InvalidSchedule, Stretch, Timetable
+from app.cron.timetable import SECOND, InvalidSchedule, OccurrenceRange, Timetable
 from app.definitions.tasks.models import Task
 from app.definitions.tasks.schedule_policy import SchedulePolicy, timetable_of
 from app.definitions.tasks.triggers import IntervalTrigger, TimedTrigger
@@ -46,7 +46,7 @@ def owed_since(task: Task, fired_at: datetime | None) -> datetime:
 
 
 def plan(
-    task: Task, due: Stretch, moment: datetime, *, one_is_waiting: bool, run_by_caipe: datetime | None = None
+    task: Task, due: OccurrenceRange, moment: datetime, *, one_is_waiting: bool, run_by_caipe: datetime | None = None
 ) -> list[Run]:
     """A run for the newest occurrence, if it may run, and one record for all that may not."""
     skip_all = partial(skipped, task, due.first, due.last, due.count)

@@ -13,7 +13,8 @@ from tests.support.users import MANUAL
 
 
 async def test_a_run_is_steered_only_if_it_is_as_it_was_seen(cli, owner, gate):  # noqa: F811
-    run_id = (await (await owner.create(MANUAL, breaks(), held(gate, breaks()))).run())["run_id"]
+    first = "Deleted one. " * 100 + "The end."
+    run_id = (await (await owner.create(MANUAL, breaks(first), held(gate, breaks()))).run())["run_id"]
     assert "nothing was done" in (await cli("runs", "resume", run_id, "--if-attempts", 2, exits=1)).out
     await cli("runs", "resume", run_id, "--if-state", "needs_review", "--if-attempts", 1)
     for refused in await asyncio.gather(
@@ -25,6 +26,7 @@ async def test_a_run_is_steered_only_if_it_is_as_it_was_seen(cli, owner, gate): 
     await cli("runs", "dismiss", run_id, "--if-attempts", 2)
     shown = (await cli("runs", "show", run_id)).out
     assert f"Dismissed by {owner.email}" in shown
+    assert f"attempt 1):\n  {first}" in shown
 
 
 async def test_a_run_is_found_followed_up_and_shown_with_its_decisions(cli, owner, admin):  # noqa: F811

@@ -6,6 +6,7 @@ import time
 
 import pytest
 
+from app.kit.clock import now
 from app.senders.providers import SLACK
 from tests.support.deployment import SHARED_SECRET
 from tests.support.users import GITHUB, task_body
@@ -126,7 +127,7 @@ async def test_a_task_made_for_someone_else_cannot_run_until_it_is_handed_over(o
 
     new_owner = {"owner_id": owner.email, "owner_sub": owner.subject}
     assert (await owner.request("PUT", f"{task.path}/owner", new_owner)).status_code == 403
-    await admin.call("PUT", f"{task.path}/owner", new_owner)
+    assert "webhook_setup" not in await admin.call("PUT", f"{task.path}/owner", new_owner)
     assert (await owner.finished(await task.accept()))["state"] == "success"
     assert task.calls[0].subject == owner.subject
 
@@ -314,3 +315,89 @@ async def test_resuming_is_refused_with_the_reason_while_the_budget_is_spent(own
     await task.edit(budget=None)
     await owner.post(f"{task.path}/resume")
     await owner.run_in(held, "success")
+
+
+async def test_another_account_with_the_owners_email_is_refused_until_an_admin_hands_the_tasks_over(owner, admin):
+    playbook = await owner.publish("Go.")
+    task = await owner.create(GITHUB, playbook=playbook)
+    body = await task.read()
+    owner.headers["X-Authenticated-User-Sub"] = successor = owner.subject.upper()
+    owner.headers["X-Authenticated-User-Email"] = owner.email.upper()
+    for request in [
+        ("GET", "/tasks"),
+        ("PUT", task.path, body),
+        ("POST", f"{task.path}/run"),
+        ("POST", "/tasks", task_body()),
+        ("POST", f"/playbooks/{playbook}/publish"),
+        ("POST", "/events", {}),
+    ]:
+        reply = await owner.request(*request)
+        assert (reply.status_code, "another account" in reply.text) == (403, True), request
+
+    await admin.call("PUT", f"{task.path}/owner", {"owner_id": owner.email, "owner_sub": successor})
+    assert (await task.edit(name="Mine again"))["owner_sub"] == successor
+    await task.accept()
+
+
+async def test_a_hand_over_replaces_the_secret_that_the_last_owner_knows_unless_told_not_to(owner, admin, service):
+    heir = service.user()
+    new_owner = {"owner_id": heir.email, "owner_sub": heir.subject}
+    task, kept = await owner.create(GITHUB), await owner.create(GITHUB)
+    assert "webhook_setup" not in await admin.call("PUT", f"{kept.path}/owner", new_owner | {"keep_secret": True})
+    assert (await admin.get(kept.path))["trigger"]["previous_secret_expires_at"] is None
+
+    handed = await admin.call("PUT", f"{task.path}/owner", new_owner)
+    assert handed["trigger"]["previous_secret_expires_at"]
+    await task.accept()  # the sender has a day to change over
+    await service.database.autonomous_tasks.update_one(
+        {"_id": task.id}, {"$set": {"trigger.previous_secret_expires_at": now()}}
+    )
+
+    async def refused():
+        return (await task.deliver()).status_code == 401
+
+    await eventually(refused)
+    await task.accept(secret=handed["webhook_setup"]["secret"])
+
+
+async def test_a_task_keeps_the_shared_secret_when_it_is_saved(owner, service):
+    task = await owner.create(GITHUB)
+    await service.database.autonomous_tasks.update_one({"_id": task.id}, {"$unset": {"trigger.secret_envelope": ""}})
+    assert "webhook_setup" not in await owner.call("PUT", task.path, form(GITHUB, name="Renamed"))
+    await task.accept(secret=SHARED_SECRET)
+
+
+async def test_the_form_of_caipe_0_6_cannot_turn_a_manual_task_into_a_webhook(owner):
+    task = await owner.create()
+    reply = await owner.request("PUT", task.path, form(GITHUB | {"secret": None}))
+    assert (reply.status_code, (await task.read())["trigger"]["type"]) == (409, "manual")
+    assert "webhook_setup" in await owner.call("PUT", task.path, form(GITHUB | {"secret": None, "filter": None}))
+    assert "webhook_setup" in await owner.call("PUT", (await owner.create()).path, task_body(GITHUB))
+
+
+async def test_a_playbooks_task_takes_null_for_its_prompt(owner):
+    assert (await owner.create(playbook=await owner.publish("Go."), prompt=None)).created["prompt"] == ""
+
+
+@pytest.mark.parametrize("role", ["playbook", "fallback"])
+async def test_a_task_fails_its_check_as_soon_as_a_publish_breaks_it_and_passes_once_that_is_mended(owner, role):
+    async def publish(**inputs):
+        await owner.call("PUT", path, {"name": "Release", "inputs": inputs, "steps": [{"name": "go", "prompt": "Go."}]})
+        await owner.post(f"{path}/publish")
+
+    async def ack():
+        return (await task.read())["last_ack"]
+
+    path = f"/playbooks/{(playbook := await owner.publish('Go.'))}"
+    task = await owner.create(GITHUB, **{role: playbook})
+    await eventually(ack)
+    await publish(ticket={"required": True})
+    failed = await ack()
+    assert (failed["ack_status"], "'Release' needs the input 'ticket'" in failed["ack_detail"]) == ("failed", True)
+
+    async def checked_again():
+        return (later := await ack())["ack_at"] != failed["ack_at"] and later
+
+    assert (await eventually(checked_again))["ack_status"] == "failed"
+    await publish()
+    assert (await eventually(ack))["ack_status"] == "ok"

@@ -184,7 +184,9 @@ def next_run_in_caipe(schedule, timezone="UTC"):
 
 async def save_in_the_form(handle, **fields):
     shown = await handle.read()
-    form = {name: shown[name] for name in ("id", "name", "dynamic_agent_id", "prompt", "enabled")}
+    form = {
+        name: shown[name] for name in ("id", "name", "agent", "dynamic_agent_id", "prompt", "llm_provider", "enabled")
+    }
     trigger = {name: shown["trigger"][name].strip() for name in ("type", "schedule", "timezone")}
     await handle.owner.call("PUT", handle.path, form | {"trigger": trigger} | fields)
 
@@ -288,6 +290,16 @@ async def test_the_old_rules_hold_until_the_expression_is_edited(switched, task_
 
     await save_in_the_form(timed, trigger=cron("0 9 13 * 0"))
     assert await next_run(timed) == min(next_run_in_caipe("0 9 13 * *"), next_run_in_caipe("0 9 * * sun"))
+
+
+async def test_a_form_that_was_opened_before_the_switch_keeps_the_days(switched):
+    tasks = switched.deployment.database.autonomous_tasks
+    await tasks.insert_one(task("stale-form", trigger := cron("0 9 * * 1-5")))
+    timed = switched.task("stale-form")
+    await save_in_the_form(timed, trigger=trigger)
+    assert (await timed.read())["trigger"]["schedule"] == "0 9 * * tue-sat"
+    assert (await timed.edit(trigger=trigger))["trigger"]["schedule"] == "0 9 * * 1-5"
+    await timed.delete()
 
 
 async def test_a_task_that_caipe_rewrites_after_a_rollback_is_adopted_again(switched):

@@ -2,16 +2,18 @@
 
 import re
 from datetime import UTC
+from itertools import islice, starmap, zip_longest
+from operator import ne
 
 import pytest
 from apscheduler.triggers.cron import CronTrigger
 from hypothesis import given, reject, settings
 from hypothesis import strategies as st
 
-from app.cron.caipe import in_caipe_dialect, needs_caipe_rules, rewrite_weekdays, surprise
+from app.cron.caipe import advice_on_days, in_caipe_dialect, needs_caipe_rules, rewrite_weekdays
 from app.cron.cron_timetable import cron_timetable
 from app.cron.timetable import InvalidSchedule
-from tests.support.crons import first, listed, utc
+from tests.support.crons import listed, utc
 
 START, END = utc("2027-01-01T00:00:01"), utc("2029-01-01")
 
@@ -73,13 +75,13 @@ def test_a_stored_expression_keeps_its_days_in_both_services(expression):
 @settings(derandomize=True, deadline=None, max_examples=150)
 @given(stored_expressions)
 def test_the_advised_expression_is_an_edit_that_changes_the_days(expression):
-    sentence, stored = surprise(expression), rewrite_weekdays(expression)
+    sentence, stored = advice_on_days(expression), rewrite_weekdays(expression)
     if sentence is None or not our_fires(stored, caipe_rules=True):
         reject()
     advice = sentence.split("`")[1]
     assert advice != stored
     before, after = cron_timetable(stored, "UTC", caipe_rules=True), cron_timetable(advice, "UTC")
-    assert first(400, after, START) != first(400, before, START)
+    assert any(starmap(ne, islice(zip_longest(after.after(START), before.after(START)), 400)))
 
 
 @pytest.mark.parametrize(
@@ -108,7 +110,7 @@ def test_weekdays_are_rewritten_as_names(weekdays, names):
 def test_an_expression_that_the_original_refused_is_left_alone(expression):
     assert rewrite_weekdays(expression) == expression
     assert not needs_caipe_rules(expression)
-    assert surprise(expression) is None
+    assert advice_on_days(expression) is None
 
 
 @pytest.mark.parametrize(
@@ -146,7 +148,7 @@ def test_the_original_rules_are_kept_only_where_they_matter(expression, needed):
 
 
 def test_a_surprise_says_what_happened_and_what_to_use():
-    assert surprise("0 9 * * 1-5") == (
+    assert advice_on_days("0 9 * * 1-5") == (
         "It has been firing on Tuesday through Saturday; to fire on Monday through Friday, use `0 9 * * mon-fri`."
     )
 
@@ -164,7 +166,7 @@ def test_a_surprise_says_what_happened_and_what_to_use():
     ],
 )
 def test_the_advice_is_what_the_author_probably_meant(expression, advice):
-    assert surprise(expression).endswith(f"use `{advice}`.")
+    assert advice_on_days(expression).endswith(f"use `{advice}`.")
 
 
 @pytest.mark.parametrize(
@@ -172,4 +174,4 @@ def test_the_advice_is_what_the_author_probably_meant(expression, advice):
     ["0 9 * * *", "0 9 * * mon-fri", "0 9 * * 0-6", "0 9 last * *", "0 9 8-14 * tue", "0 9 15 * 0-6", "0 9 1-31 * mon"],
 )
 def test_an_expression_that_did_what_it_says_is_no_surprise(expression):
-    assert surprise(expression) is None
+    assert advice_on_days(expression) is None

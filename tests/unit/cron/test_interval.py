@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from app.cron.interval import MAX_PERIOD, IntervalTimetable
-from app.cron.timetable import InvalidSchedule, Stretch
+from app.cron.timetable import InvalidSchedule, OccurrenceRange
 from tests.support.crons import DAY, HOUR, first, listed, utc
 
 CREATED = utc("2027-01-01T10:17:23")
@@ -30,7 +30,9 @@ def test_the_phase_is_the_same_whenever_it_is_asked(period, start, end):
     assert listed(timetable, start, end) == fires
     assert list(filter(timetable.covers, moments)) == fires
     before_last = fires[-2] if len(fires) > 1 else None
-    assert timetable.between(start, end) == (Stretch(fires[0], fires[-1], len(fires), before_last) if fires else None)
+    assert timetable.between(start, end) == (
+        OccurrenceRange(fires[0], fires[-1], len(fires), before_last) if fires else None
+    )
 
 
 def test_a_century_of_seconds_is_counted():

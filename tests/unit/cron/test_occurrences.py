@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from app.cron.cron_timetable import cron_timetable
-from app.cron.timetable import Stretch
+from app.cron.timetable import OccurrenceRange
 from tests.support.crons import DAY, HOUR, ZONES, any_crons, awkward_moments, crons, first, listed, utc, watch_the_clock
 
 NEW_YEAR = utc("2027-01-01T00:00")
@@ -70,7 +70,9 @@ def test_occurrences_are_those_seen_by_watching_the_clock(cron, place_and_time, 
 
     assert listed(timetable, start, end) == fires
     before_last = fires[-2] if len(fires) > 1 else None
-    assert timetable.between(start, end) == (Stretch(fires[0], fires[-1], len(fires), before_last) if fires else None)
+    assert timetable.between(start, end) == (
+        OccurrenceRange(fires[0], fires[-1], len(fires), before_last) if fires else None
+    )
 
 
 @settings(derandomize=True, deadline=None, max_examples=150)
@@ -93,7 +95,7 @@ def test_fixed_unix_times_are_those_of_cronsim(expression, zone):
 def test_a_stretch_leaves_out_its_start_and_takes_in_its_end():
     hourly = cron_timetable("@hourly", "UTC")
     end = NEW_YEAR + HOUR
-    assert hourly.between(NEW_YEAR, end) == Stretch(end, end, 1, None)
+    assert hourly.between(NEW_YEAR, end) == OccurrenceRange(end, end, 1, None)
     assert hourly.between(end, end) is None
     assert hourly.between(end, NEW_YEAR) is None
 
@@ -101,7 +103,7 @@ def test_a_stretch_leaves_out_its_start_and_takes_in_its_end():
 def test_ten_years_of_seconds_are_counted():
     second, end = timedelta(seconds=1), NEW_YEAR + 3650 * DAY
     stretch = cron_timetable("* * * * * ?", "Australia/Lord_Howe").between(NEW_YEAR, end)
-    assert stretch == Stretch(NEW_YEAR + second, end, 3650 * 86_400, end - second)
+    assert stretch == OccurrenceRange(NEW_YEAR + second, end, 3650 * 86_400, end - second)
 
 
 @pytest.mark.parametrize(

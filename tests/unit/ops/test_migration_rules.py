@@ -14,10 +14,10 @@ from app.definitions.tasks.schedule_policy import SchedulePolicy
 from app.kit.secrets.keys import FileKeys, create_key_file
 from app.kit.secrets.vault import Vault
 from app.kit.settings import Settings
-from app.ops.migration.caipe_0_6 import Differences
-from app.ops.migration.check import Inspection
-from app.ops.migration.rollback import Rollback
-from app.ops.migration.switch import Switch
+from app.ops.migration.caipe_0_6 import Caipe06Rules
+from app.ops.migration.check import MigrationCheck
+from app.ops.migration.rollback import RollbackRules
+from app.ops.migration.switch import SwitchRules
 from tests.support.caipe import ABSENT, cron, interval, task, webhook
 
 START = datetime(2027, 1, 1, 0, 0, 1, tzinfo=UTC)
@@ -29,12 +29,13 @@ def settings(**given):
 
 
 def switch(named=None, **given):
-    return Switch(settings(**given), ["github"], SchedulePolicy.of(settings(**given)), named or {})
+    return SwitchRules(settings(**given), ["github"], SchedulePolicy.of(settings(**given)), named or {})
 
 
 async def codes(rules, document, keys=None):
     return [
-        (each.code, each.severity) for each in await Inspection(rules, Vault(keys, 60)).of_stored(StoredTask(document))
+        (each.code, each.severity)
+        for each in await MigrationCheck(rules, Vault(keys, 60)).of_stored(StoredTask(document))
     ]
 
 
@@ -57,7 +58,7 @@ def caipe_fires_alike(expression):
     ],
 )
 async def test_a_cron_passes_the_rollback_check_only_if_apscheduler_fires_it_alike(expression):
-    findings = await codes(Rollback(settings()), task("ours", cron(expression), revision=1))
+    findings = await codes(RollbackRules(settings()), task("ours", cron(expression), revision=1))
     assert (findings == []) is caipe_fires_alike(expression)
 
 
@@ -66,14 +67,14 @@ async def test_an_envelope_from_a_key_file_bars_the_way_back_even_when_its_task_
     keys = FileKeys(tmp_path / "key")
     sealed = task("ours", webhook(secret_envelope=await Vault(keys, 60).seal("ours", "secret")), enabled=False)
     assert await codes(switch(), sealed, keys) == []
-    assert await codes(Rollback(settings()), sealed, keys) == [("foreign_envelope", "error")]
+    assert await codes(RollbackRules(settings()), sealed, keys) == [("foreign_envelope", "error")]
 
 
 async def test_the_shared_secret_stands_in_for_a_missing_one():
     bare = task("bare", webhook())
-    assert await codes(switch(), bare) == await codes(Rollback(settings()), bare) == [("no_secret", "error")]
+    assert await codes(switch(), bare) == await codes(RollbackRules(settings()), bare) == [("no_secret", "error")]
     assert await codes(switch(webhook_secret="shared"), bare) == []
-    assert await codes(Rollback(settings(webhook_secret="shared")), bare) == []
+    assert await codes(RollbackRules(settings(webhook_secret="shared")), bare) == []
 
 
 async def test_without_token_exchange_an_ownerless_task_is_only_a_warning():
@@ -102,7 +103,7 @@ def test_settings_that_stop_every_task_are_reported():
 
 
 async def test_an_agent_of_the_agents_file_bars_the_way_back_while_its_task_is_enabled():
-    rules, named = Rollback(settings(), NAMED), task("ours", interval(hours=1), dynamic_agent_id="llama")
+    rules, named = RollbackRules(settings(), NAMED), task("ours", interval(hours=1), dynamic_agent_id="llama")
     assert await codes(rules, named) == [("named_agent", "error")]
     assert await codes(rules, named | {"enabled": False}) == await codes(rules, task("theirs", interval(hours=1))) == []
 
@@ -126,7 +127,7 @@ async def test_an_agent_that_takes_no_owners_token_needs_no_subject():
 @pytest.mark.parametrize(("certain", "severity"), [(True, "error"), (False, "warning")])
 async def test_what_only_caipe_0_6_would_ignore_bars_the_way_back_to_it(certain, severity):
     shared = settings(webhook_secret="shared")
-    later, old = Rollback(shared), Rollback(shared, old=Differences(shared, certain))
+    later, old = RollbackRules(shared), RollbackRules(shared, old=Caipe06Rules(shared, certain))
     zoned = task("zoned", cron("0 9 * * *", "Asia/Tokyo"))
     filtered = task("filtered", webhook(filter={"event": "issues", "actions": ["opened"]}))
     assert await codes(later, zoned) == await codes(later, filtered) == []
@@ -146,5 +147,5 @@ async def test_what_only_caipe_0_6_would_ignore_bars_the_way_back_to_it(certain,
     ],
 )
 async def test_the_switch_from_caipe_0_6_says_what_changes_for_a_task(document, found):
-    rules = replace(switch(), old=Differences(settings(), certain=True))
+    rules = replace(switch(), old=Caipe06Rules(settings(), certain=True))
     assert await codes(rules, document) == [(code, "warning") for code in found]

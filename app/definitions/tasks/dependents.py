@@ -1,0 +1,79 @@
+"""What depends on a playbook, and what a new version of it does to those tasks."""
+
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from dataclasses import dataclass
+
+from pydantic import BaseModel
+
+from app.definitions.playbooks.documents import UnreadablePlaybook
+from app.definitions.playbooks.models import PlaybookRef, Version
+from app.definitions.playbooks.store import PlaybookStore
+from app.definitions.tasks.filters import TaskFilter
+from app.definitions.tasks.models import Ack, Task
+from app.definitions.tasks.store import TaskStore
+from app.kit.errors import BadRequest, NotFound
+
+
+class BrokenTask(BaseModel):
+    task_id: str
+    task_name: str
+    enabled: bool
+    reason: str
+
+
+@dataclass(frozen=True)
+class Dependents:
+    tasks: TaskStore
+    playbooks: PlaybookStore
+
+    async def describe(self, playbook_id: str) -> list[str]:
+        """The tasks that name it, and the playbooks that do in their draft, latest version or a pinned version."""
+        naming = await self.playbooks.versions_falling_back_on(playbook_id)
+        ids = list({its_id for its_id, _ in naming})
+        pinned = {(ref.id, ref.version) for ref in await self.tasks.references_to(ids)}
+        in_use = naming & {*pinned, *(await self.playbooks.latest_numbers(ids)).items()}
+        others = {*await self.playbooks.drafts_falling_back_on(playbook_id), *(its_id for its_id, _ in in_use)}
+        tasks = [f"task {each}" for each in await self.tasks.naming(playbook_id)]
+        return tasks + [f"playbook {each}" for each in sorted(others - {playbook_id})]
+
+    async def broken_by(self, version: Version, owner_id: str) -> list[BrokenTask]:
+        return [
+            BrokenTask(task_id=task.id, task_name=task.name, enabled=task.enabled, reason=reason)
+            async for task, reason in self._following(version, owner_id)
+            if reason
+        ]
+
+    async def recheck(self, version: Version, owner_id: str) -> None:
+        """After publishing. A broken task fails its check now; clearing `last_ack` has the others checked again."""
+        async for task, reason in self._following(version, owner_id):
+            if task.enabled:  # a disabled task keeps the check that says why
+                with suppress(NotFound):
+                    await self._set_ack(task.id, Ack(ack_status="failed", ack_detail=reason) if reason else None)
+
+    async def _set_ack(self, task_id: str, ack: Ack | None) -> None:
+        await self.tasks.amend(task_id, lambda _: {"last_ack": ack})
+
+    async def _following(self, version: Version, owner_id: str) -> AsyncIterator[tuple[Task, str | None]]:
+        """Each task that takes the playbook's latest version, and why it does not fit this one, if it does not."""
+        async for task in self.tasks.search(TaskFilter(owner=owner_id, names_playbook=True)):
+            try:
+                if runs_it := _follows(task.playbook, version):
+                    task.require_fit(version)
+                if falls_back := _follows(await self._fallback(task, version), version):
+                    version.require_fit_as_fallback()
+            except (BadRequest, UnreadablePlaybook) as refusal:
+                yield task, str(refusal)
+            else:
+                if runs_it or falls_back:
+                    yield task, None
+
+    async def _fallback(self, task: Task, version: Version) -> PlaybookRef | None:
+        if task.fallback or not task.playbook:
+            return task.fallback
+        its_own = version if _follows(task.playbook, version) else await self.playbooks.version(task.playbook)
+        return its_own.definition.fallback if its_own else None
+
+
+def _follows(ref: PlaybookRef | None, version: Version) -> bool:
+    return ref is not None and (ref.id, ref.version) == (version.playbook_id, None)
