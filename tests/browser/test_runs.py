@@ -80,6 +80,7 @@ async def test_a_run_in_review_is_resumed_from_the_inbox_and_shows_both_attempts
     await page.goto(f"runs/{run['run_id']}")
     await shows(page, "Recovered.")
     await expect(page.locator(".attempt > summary .badge")).to_have_text(["Needs review", "Success"])
+    await expect(page.locator(".attempt .output")).to_have_text(["Working.", "Recovered."])
 
 
 async def test_a_playbook_is_written_published_run_and_approved(page, owner, refusals):

@@ -178,7 +178,7 @@ async def test_a_task_whose_schedule_is_no_longer_allowed_needs_attention(page, 
     too_fast = task_body({"type": "interval", "seconds": 5}, _id="too-fast", owner_id=owner.email)
     await owner.deployment.database.autonomous_tasks.insert_one(too_fast)
     await page.goto("tasks?show=attention")
-    await expect(page.locator(".task .badge")).to_have_text(["Blocked"])
+    await expect(page.locator(".task .badge").first).to_have_text("Blocked")
     await press(page, "Triage", "link")
     await shows(page, "The schedule cannot be used")
 

@@ -25,13 +25,11 @@ export function losses(stored, edited, providers) {
     const moved = stored.provider !== edited.provider;
     const issued = providers[edited.provider]?.issues_secret;
     const hasNone = (trigger) => !(trigger.has_secret || trigger.secret_name || trigger.client_id);
+    const replacesShared = moved && !issued && hasNone(stored) && hasNone(edited);
     return [
       moved && stored.has_secret && (issued || edited.provider === "standard") && WEBHOOK_LOSSES.has_secret,
       moved && eventCondition(stored, providers) && `its choice of ${guideFor(stored.provider).label} events`,
-      !issued &&
-        hasNone(stored) &&
-        hasNone(edited) &&
-        "its use of the shared secret: it gets its own, which the sender needs",
+      replacesShared && "its use of the shared secret: it gets its own, which the sender needs",
     ].filter(Boolean);
   }
   const [had, has] = [stored, edited].map(({ type }) => TRIGGERS[type].shares);
