@@ -71,7 +71,7 @@ async def test_a_run_acts_as_its_owner_and_records_what_continue_this_run_needs(
         "response_preview": "y" * 500,
         "error": None,
     }
-    assert {name: stored[name] for name in expected} == expected
+    assert {name: stored.get(name) for name in expected} == expected
     assert stored["started_at"] <= stored["finished_at"]
     assert [each["artifact"]["name"] for each in run["events"]] == [
         "tool_notification_start",
@@ -131,7 +131,7 @@ async def test_a_rate_limit_is_waited_out_for_as_long_as_the_agent_asks(owner):
         lambda: owner.deployment.database.autonomous_runs.find_one({"_id": first, "reason": "agent_unavailable"})
     )
     assert stored["not_before"] - stored["waiting_since"] == timedelta(seconds=600)
-    assert (stored["state"], stored["attempts"], len(task.calls)) == ("queued", [], 1)
+    assert (stored["state"], "attempts" in stored, len(task.calls)) == ("queued", False, 1)
     assert (await owner.get(f"/runs/{second}"))["state"] == "queued"
 
 
@@ -368,7 +368,7 @@ async def test_a_resumed_run_that_goes_stale_is_not_recorded_as_skipped(owner):
 
 async def test_resuming_keeps_the_whole_of_what_earlier_attempts_said(owner):
     said = [f"Deleted branch {attempt}. " * 5000 for attempt in range(2)]
-    task = await owner.create(MANUAL, *map(breaks, said), says("Done."))
+    task = await owner.create(MANUAL, *(streams(content(text)) for text in said), says("Done."))
     run_id = await task.start()
     for _ in said:
         await owner.run_in(run_id, "needs_review")

@@ -5,6 +5,8 @@ import json
 
 import pytest
 
+from app.kit.clock import now
+from app.runs.storage.listeners import LISTENS_AFTER_FAILING
 from tests.support.agent import fails, held, says
 from tests.support.events import STRUCTURED, emit, on, send, wait_step
 from tests.support.users import GITHUB, MANUAL, context_of
@@ -110,6 +112,8 @@ async def test_an_event_that_is_sent_again_reaches_a_step_that_was_not_listening
         MANUAL, fails("No."), says("Asked."), playbook=await owner.publish("Ask.", wait_step("done", "r"))
     )
     run_id = (await task.run())["run_id"]
+    runs, long_ago = owner.deployment.database.autonomous_runs, {"$set": {"finished_at": now() - LISTENS_AFTER_FAILING}}
+    await eventually(lambda: runs.find_one_and_update({"_id": run_id, "in_line": False}, long_ago), "the run to end")
     other = await owner.create(playbook=await owner.publish(wait_step("done", "absent", path="round")))
     await asleep(owner, await other.start(), 0)
     data = {"review": {"id": "r"}, "round": 1}
