@@ -6,11 +6,11 @@ from typing import Annotated
 import typer
 
 from app.cli.client import Json, path
+from app.cli.definitions import show_definition
 from app.cli.invocation import Group, Invocation, confirm
 from app.cli.lookup import find_playbook
 from app.cli.options import Yes
 from app.cli.output import facts, listed, local_time, say_json, warn
-from app.cli.playbooks import show_definition
 
 commands = Group("Read and publish playbooks. `autonomous apply` writes them.")
 

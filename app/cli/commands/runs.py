@@ -6,13 +6,13 @@ from typing import Annotated
 import typer
 
 from app.cli.client import Json, path
+from app.cli.definitions import reference_words
 from app.cli.failure import Exit, Failure
 from app.cli.files import write_file
 from app.cli.invocation import Group, Invocation, Url
 from app.cli.lookup import task_path
 from app.cli.options import Follow, IdempotencyKey, Limit, RunId, TaskFilter, Timeout, Wait
 from app.cli.output import facts, listed, local_time, paragraph, say, say_json, say_line, table
-from app.cli.playbooks import reference_words
 from app.cli.values import moment
 from app.cli.waiting import excerpt, report_queued, wait_for_run
 

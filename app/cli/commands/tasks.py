@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from app.cli.client import ApiError, Json, path
+from app.cli.definitions import reference_words, show_schedule, trigger_from, trigger_words
 from app.cli.failure import Exit, Failure
 from app.cli.files import read_text
 from app.cli.invocation import Group, Invocation
@@ -23,8 +24,6 @@ from app.cli.options import (
     Yes,
 )
 from app.cli.output import facts, local_time, paragraph, say, say_json
-from app.cli.playbooks import reference_words
-from app.cli.triggers import show_schedule, trigger_from, trigger_words
 from app.cli.values import moment, named_headers, named_values, read_secret
 from app.cli.waiting import report_queued
 from app.cli.webhooks import hook_url, provider_of, show_webhook_setup, withhold_secret

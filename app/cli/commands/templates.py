@@ -5,11 +5,11 @@ from typing import Annotated
 import typer
 
 from app.cli.client import path
+from app.cli.definitions import show_definition
 from app.cli.failure import Exit, Failure
 from app.cli.invocation import Group, Invocation
 from app.cli.options import IdempotencyKey
 from app.cli.output import facts, listed, paragraph, say_json
-from app.cli.playbooks import show_definition
 from app.cli.values import named_values
 
 commands = Group("Start a playbook from a template.")

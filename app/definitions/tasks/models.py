@@ -1,24 +1,19 @@
 """A task as the service holds it."""
 
 from datetime import datetime
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, Field
 
 from app.definitions.playbooks.models import Reference, Version
-from app.definitions.tasks.notify import Notify
-from app.definitions.tasks.triggers import (
-    SECRET_FIELDS,
-    InboundTrigger,
-    JmesPath,
-    SealedWebhookTrigger,
-    StoredTrigger,
-)
+from app.definitions.tasks.triggers import SECRET_FIELDS, InboundTrigger, JmesPath, SealedWebhookTrigger, StoredTrigger
 from app.kit.clock import now
 from app.kit.etags import etag_of
 from app.kit.fields import Duration, Editable, Email, Inputs, without_nulls
 from app.kit.ids import digest
 from app.kit.stored import Stored
+
+NotifyEvent = Literal["failure", "review", "approval", "pause", "success"]
 
 
 class Ack(Stored):
@@ -44,6 +39,13 @@ class Pause(Stored):
 
     def trial_is_due(self, moment: datetime) -> bool:
         return self.cause == "failures" and (self.next_trial_at or self.since) <= moment
+
+
+class Notify(Stored):
+    to: list[Annotated[str, Field(max_length=320)]] = Field(
+        min_length=1, max_length=10, description="Names of the operator's destinations, or email addresses."
+    )
+    events: list[NotifyEvent] = Field(["failure", "review", "approval", "pause"], min_length=1, max_length=5)
 
 
 class Budget(Stored):

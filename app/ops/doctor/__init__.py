@@ -1,1 +1,1 @@
-"""Checks of all that the service depends on, each with how to mend it."""
+"""Checks of all that the service depends on, each with how to fix it."""

@@ -3,7 +3,6 @@
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from operator import itemgetter
 from typing import Any, Literal, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
@@ -13,7 +12,6 @@ from app.control.tasks.editing import TaskEditor, require_agent
 from app.definitions.playbooks.models import Playbook, PlaybookDefinition, PlaybookRef
 from app.definitions.playbooks.store import PlaybookStore
 from app.definitions.tasks.dependents import Dependents
-from app.definitions.tasks.filters import TaskFilter
 from app.definitions.tasks.models import Task
 from app.definitions.tasks.schedule_policy import schedule_in_words, with_standard_schedule
 from app.definitions.tasks.schemas import Saved, TaskInput
@@ -22,7 +20,6 @@ from app.kit.errors import BadRequest, Conflict, Outdated, Refusal, Unavailable
 from app.kit.etags import UNCONDITIONAL
 from app.kit.fields import AgentId, pick, same_json
 from app.kit.identity.caller import Caller
-from app.ops.manifests.caveats import caveats
 from app.ops.manifests.forms import UNMANAGED, mistakes_of, written_playbook, written_task
 from app.ops.manifests.keys import derived_id, key_of, new_id
 from app.ops.manifests.models import Change, Manifest, Mistake, PlaybookEntry, TaskEntry
@@ -127,25 +124,6 @@ class Applier:
             return found
         found = await find(key)
         return found if found and self.caller.owns(found.owner_id) else None
-
-    async def export(self) -> dict[str, list[Any]]:
-        """Playbooks as they were last published. Any warnings are under a key that `apply` ignores."""
-        owner, store = self.caller.email, self.playbooks
-        playbooks = [
-            written_playbook(key_of(each.id, owner), latest.definition, owner)
-            for each in await store.search(owner, after="", limit=0)
-            if self.caller.owns(each.owner_id) and (latest := await store.version(PlaybookRef(id=each.id)))
-        ]
-        own = [
-            (key_of(each.id, owner), each)
-            async for each in self.tasks.search(TaskFilter(owner=owner))
-            if self.caller.owns(each.owner_id)
-        ]
-        tasks = [written_task(key, each, owner) for key, each in own]
-        by_key = itemgetter("key")  # ids differ from owner to owner
-        exported = {"playbooks": sorted(playbooks, key=by_key), "tasks": sorted(tasks, key=by_key)}
-        warnings = sorted(caveats(exported, own))
-        return {"x-warnings": warnings, **exported} if warnings else exported
 
 
 async def _apply_entry(

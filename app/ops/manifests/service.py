@@ -21,6 +21,7 @@ from app.kit.identity.caller import Caller
 from app.kit.storage.mongo import Database
 from app.ops.manifests.applying import Applier
 from app.ops.manifests.dry_run import DryRunPlaybookStore, DryRunTaskStore
+from app.ops.manifests.exporting import export
 from app.ops.manifests.forms import InvalidManifest
 from app.ops.manifests.models import Applied, Change, Manifest, Mistake
 
@@ -43,10 +44,7 @@ class Manifests:
         return await self._apply(manifest, caller)
 
     async def export(self, caller: Caller) -> dict[str, list[Any]]:
-        return await self._applier(caller).export()
-
-    def _applier(self, caller: Caller) -> Applier:
-        return Applier(self.tasks, self.editor, self.playbooks, self.playbook_editor, caller)
+        return await export(self.tasks, self.playbooks, caller)
 
     async def _dry_run(self, manifest: Manifest, caller: Caller) -> list[Change]:
         tasks, playbooks = DryRunTaskStore(self.database), DryRunPlaybookStore(self.database)
@@ -62,8 +60,9 @@ class Manifests:
     async def _apply(self, manifest: Manifest, caller: Caller) -> Applied:
         """If it has to stop part-way, it still tells what it did, since that includes secrets that are shown once."""
         applied = Applied(dry_run=False, changes=[])
+        applier = Applier(self.tasks, self.editor, self.playbooks, self.playbook_editor, caller)
         try:
-            async for result in self._applier(caller).apply(manifest):
+            async for result in applier.apply(manifest):
                 if isinstance(result, Mistake):
                     applied.stopped = f"{'.'.join(map(str, result.path))}: {result.message}"
                     break

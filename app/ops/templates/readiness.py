@@ -18,7 +18,7 @@ Readiness = Literal["ready", "needs_setup", "blocked"]
 
 
 class TemplateStatus(BaseModel):
-    readiness: Readiness = Field(description="The owner can mend `needs_setup`; `blocked` takes an operator.")
+    readiness: Readiness = Field(description="The owner can fix `needs_setup`; `blocked` takes an operator.")
     reasons: list[str]
 
 

@@ -7,7 +7,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, Field, SecretStr, TypeAdapter, ValidationError, field_validator
 
-from app.definitions.tasks.notify import Notify
+from app.definitions.tasks.models import Notify
 from app.kit.errors import BadRequest, CannotStart, explain
 from app.kit.settings import Settings, Url, reveal
 from app.kit.validation import in_words

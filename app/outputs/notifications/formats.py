@@ -5,7 +5,7 @@ from email.message import EmailMessage
 from email.utils import format_datetime
 from typing import Any
 
-from app.definitions.tasks.notify import NotifyEvent
+from app.definitions.tasks.models import NotifyEvent
 from app.kit.terminal import printable
 from app.outputs.notifications.notices import Notice
 

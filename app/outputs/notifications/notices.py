@@ -5,8 +5,7 @@ from datetime import datetime
 from pydantic import BaseModel
 
 from app.agents.text import CUT_MARK, SEE_THE_RUN, shorten
-from app.definitions.tasks.models import Task
-from app.definitions.tasks.notify import NotifyEvent
+from app.definitions.tasks.models import NotifyEvent, Task
 from app.runs.models import Run, State
 
 LONGEST_DETAIL_BYTES = 2000  # Slack takes 3,000 characters in a block

@@ -364,7 +364,11 @@ async def test_a_task_keeps_the_shared_secret_when_it_is_saved(owner, service):
     task = await owner.create(GITHUB)
     await service.database.autonomous_tasks.update_one({"_id": task.id}, {"$unset": {"trigger.secret_envelope": ""}})
     assert "webhook_setup" not in await owner.call("PUT", task.path, form(GITHUB, name="Renamed"))
-    await task.accept(secret=SHARED_SECRET)
+
+    async def accepted():
+        return (await task.deliver(secret=SHARED_SECRET)).status_code == 202
+
+    await eventually(accepted)
 
 
 async def test_the_form_of_caipe_0_6_cannot_turn_a_manual_task_into_a_webhook(owner):

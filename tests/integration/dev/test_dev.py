@@ -1,6 +1,5 @@
 """`autonomous dev`, run as a user runs it."""
 
-import asyncio
 import contextlib
 import json
 import os
@@ -22,6 +21,7 @@ from app.kit.ports import LOOPBACK, free_port
 from app.kit.settings import Settings
 from tests.support.local import until_gone
 from tests.support.paths import ROOT
+from tests.support.waiting import eventually
 
 
 def on_a_terminal(line, env):
@@ -55,9 +55,8 @@ class Dev:
         self.port = free_port()
         ports = ["--port", self.port, "--temporal-port", free_port(), "--ui-port", free_port()]
         async with Process("dev", self.command(*ports), log=log, env=self.env, grace_seconds=60) as self.process:
-            while "api /runs" not in self.output():
-                assert self.process.running, self.output()
-                await asyncio.sleep(0.1)
+            await eventually(lambda: "api /runs" in self.output() or not self.process.running, "the welcome")
+            assert self.process.running, self.output()
             self.descendants = psutil.Process(self.process.pid).children(recursive=True)
             yield
 
@@ -102,8 +101,7 @@ def dev(tmp_path, monkeypatch):
 async def test_printed_steps_and_the_readmes_lead_to_finished_runs_that_outlast_a_restart(dev):
     async with dev.running():
         task = dev.shell(dev.printed("api /tasks"))
-        while not (finished := [run for run in dev.shell(dev.printed("api /runs")) if run["finished_at"]]):  # noqa: ASYNC110
-            await asyncio.sleep(0.5)
+        finished = await eventually(lambda: [run for run in dev.shell(dev.printed("api /runs")) if run["finished_at"]])
         assert (finished[0]["task_id"], finished[0]["status"]) == (task["id"], "success")
         assert "demo agent" in finished[0]["response_preview"]
         async with httpx.AsyncClient() as browser:
@@ -116,8 +114,7 @@ async def test_printed_steps_and_the_readmes_lead_to_finished_runs_that_outlast_
 
         misspelt = dev.shell(dev.printed("api /tasks").replace('"demo"', '"dmeo"'))
         run_id = dev.shell(f"api /tasks/{misspelt['id']}/run -X POST")["run_id"]
-        while not (run := dev.shell(f"api /runs/{run_id}"))["finished_at"]:  # noqa: ASYNC110
-            await asyncio.sleep(0.2)
+        run = await eventually(lambda: (run := dev.shell(f"api /runs/{run_id}"))["finished_at"] and run)
         assert run["state"] == "failed"
         assert "'dmeo'" in run["error"]
         token = read_credential(dev.home).token

@@ -336,7 +336,8 @@ async def test_a_delivery_that_caipe_claimed_but_never_ran_runs_once(switched, d
 
 
 async def test_old_runs_are_listed_and_a_stuck_one_is_closed(switched):
-    minimal, stuck, complete = (await switched.task("history").runs())[:3]
+    unreadable, minimal, stuck, complete = (await switched.task("history").runs())[:4]
+    assert (unreadable["run_id"], unreadable["events"]) == ("unreadable", [])
     assert (minimal["run_id"], minimal["status"], minimal["events"]) == ("minimal", "failed", [])
     assert (stuck["status"], stuck["state"], bool(stuck["finished_at"])) == ("failed", "needs_review", True)
     assert (complete["status"], complete["response_full"], len(complete["events"])) == ("success", "Fine.", 1)

@@ -46,7 +46,7 @@ async def test_a_clone_heeds_the_agent_that_is_chosen_later(owner):
 
 async def test_a_cloned_template_runs_and_its_report_tells_the_whole_story(owner, service):
     agent = f"operator-of-{owner.subject}"
-    service.agent.script(agent, says("Delete old-1."), fails("Rate limited"), says("Deleted."), says("VERIFIED ✓"))
+    service.agent.script(agent, says("Delete old-1."), fails("Push rejected"), says("Deleted."), says("VERIFIED ✓"))
     clone = await owner.post("/templates/repository-operation/clone", {"dynamic_agent_id": agent})
     await owner.post(f"/playbooks/{clone['id']}/publish")
     task = await owner.create(MANUAL, playbook=clone["id"], inputs={"repository": "acme/shop", "operation": "Prune"})
@@ -60,7 +60,7 @@ async def test_a_cloned_template_runs_and_its_report_tells_the_whole_story(owner
     path = f"/runs/{run_id}/report"
     markdown, pdf = await owner.request("GET", path), await owner.request("GET", path, params={"format": "pdf"})
     printed = "".join(page.extract_text() for page in PdfReader(BytesIO(pdf.content)).pages)
-    for fact in ("acme/shop", "Delete old-1.", "Rate limited", "Attempt 2", "Looks safe", owner.email, "VERIFIED"):
+    for fact in ("acme/shop", "Delete old-1.", "Push rejected", "Attempt 2", "Looks safe", owner.email, "VERIFIED"):
         assert fact in markdown.text
         assert fact in printed
     assert markdown.headers["content-type"] == "text/markdown; charset=utf-8"
