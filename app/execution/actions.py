@@ -11,12 +11,12 @@ from app.execution.finalization.finalizer import Finalizer
 from app.execution.recovery import Recovery
 from app.kit.clock import now
 from app.kit.errors import BadRequest
-from app.runs.events.waits import Waits
 from app.runs.machine import commands, debounce, lifecycle, steps
 from app.runs.machine.next_action import Action
 from app.runs.machine.withdrawal import withdraw
 from app.runs.models import Run
 from app.runs.storage.store import RunStore
+from app.runs.waits import Waits
 
 
 @dataclass(frozen=True)

@@ -34,13 +34,13 @@ else:
 
 def include_routers(application: FastAPI, routers: Iterable[APIRouter], parts: Parts) -> None:
     """Fails now, and not at some later request, if a route uses a part that is not there."""
-    application.state.parts = {}
+    application.state.parts = parts
     for router in routers:
         application.include_router(router)
         for route in router.routes:
             for each in dependants(route.dependant) if isinstance(route, APIRoute) else ():
-                if isinstance(each.call, _Lookup):
-                    application.state.parts[each.call.kind] = parts[each.call.kind]
+                if isinstance(each.call, _Lookup) and each.call.kind not in parts:
+                    raise LookupError(f"No layer has the {each.call.kind} that a route uses.")
 
 
 def dependants(root: Dependant) -> Iterator[Dependant]:

@@ -8,13 +8,13 @@ from app.runs.admission.admission import Admission
 from app.runs.admission.capacity import Capacity, PendingLimits
 from app.runs.admission.claims import ClaimStore
 from app.runs.admission.shadow import Shadow
-from app.runs.events.models import Audience
-from app.runs.events.waits import Waits
+from app.runs.events import Audience
 from app.runs.live.store import OutputStore
 from app.runs.signals.signaller import Signaller
 from app.runs.signals.task_workflows import TaskWorkflows
 from app.runs.storage.store import RunStore
 from app.runs.tracing.interface import Tracing
+from app.runs.waits import Waits
 from app.wiring.definitions import Definitions
 from app.wiring.kit import Kit
 

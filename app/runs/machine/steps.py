@@ -7,7 +7,7 @@ from app.agents.text import CUT_MARK, shorten
 from app.definitions.playbooks.models import Version
 from app.definitions.playbooks.placeholders import TooLong, input_name, names_in, render, result_name
 from app.kit.fields import without_nulls
-from app.runs.events.models import correlation
+from app.runs.events import correlation
 from app.runs.machine import approvals
 from app.runs.machine._change import change, change_attempt, change_step
 from app.runs.machine.lifecycle import finish, open_attempt

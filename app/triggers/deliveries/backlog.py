@@ -10,7 +10,7 @@ from app.definitions.tasks.store import TaskStore
 from app.kit.concurrency.background import for_each
 from app.kit.errors import OverCapacity
 from app.kit.storage.mongo import Database, Document, create_indexes, insert_new, promptly
-from app.runs.events.models import Audience
+from app.runs.events import Audience
 from app.runs.models import RawDelivery
 from app.senders.delivery import Claim
 from app.triggers.deliveries.log import DeliveryLog

@@ -10,7 +10,7 @@ from pydantic import Base64Bytes, BaseModel, Field, StringConstraints, Validatio
 from app.kit.bodies import parse_json
 from app.kit.errors import BadRequest, explain
 from app.kit.fields import EventType
-from app.runs.events.models import Event
+from app.runs.events import Event
 
 STRUCTURED = "application/cloudevents+json"
 JSON = "application/json"

@@ -15,9 +15,9 @@ from app.definitions.tasks.store import TaskStore
 from app.definitions.tasks.triggers import EventTrigger
 from app.kit.errors import Conflict, OverCapacity
 from app.kit.storage.mongo import promptly
-from app.runs.events.models import Audience, Event
-from app.runs.events.waits import Waits
+from app.runs.events import Audience, Event
 from app.runs.models import RawDelivery
+from app.runs.waits import Waits
 from app.senders.delivery import Claim
 from app.triggers.deliveries.backlog import Backlog
 from app.triggers.deliveries.log import DeliveryLog

@@ -17,7 +17,7 @@ from app.kit.bodies import parse_json, too_large
 from app.kit.errors import CannotStart, Invalid, OverCapacity, TooLarge, Unavailable
 from app.kit.fields import EventType
 from app.kit.settings import Settings, reveal
-from app.runs.events.models import Event
+from app.runs.events import Event
 
 log = structlog.get_logger()
 

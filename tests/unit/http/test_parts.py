@@ -22,7 +22,7 @@ async def test_a_route_is_given_the_part_of_the_type_that_it_names():
 
 
 def test_a_part_that_is_not_wired_stops_the_start():
-    with pytest.raises(KeyError, match="Metrics"):
+    with pytest.raises(LookupError, match="Metrics"):
         include_routers(FastAPI(), [router], {})
 
 

@@ -15,7 +15,7 @@ from app.kit.clock import now
 from app.kit.errors import OverCapacity
 from app.kit.fields import LONGEST_DURATION
 from app.kit.storage.mongo import Database, create_indexes, expire
-from app.runs.events.models import Audience, Event, correlation
+from app.runs.events import Audience, Event, correlation
 from app.runs.machine import steps
 from app.runs.models import Run
 from app.runs.steps import EventStep

@@ -1,1 +1,0 @@
-"""Steps that wait for an event."""
