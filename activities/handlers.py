@@ -8,13 +8,15 @@ from typing import TypeVar
 import structlog
 from temporalio import activity
 
+from activities.redaction import AttemptFailed
 from app.control.commands import Commands
 from app.control.temporal.replacement import Replacer
 from app.definitions.tasks.documents import UnreadableTask
-from app.execution.dispatcher import Dispatcher
+from app.execution.dispatcher import Dispatched, Dispatcher
 from app.execution.queues import Queues
 from app.execution.reconciler import Reconciler
 from app.kit.errors import Refusal
+from app.runs.models import State
 from workflows.messages import (
     Activity,
     CommandRequest,
@@ -42,9 +44,14 @@ class Activities:
 
     @activity.defn(name=Activity.RUN_STEP.value)
     async def run_step(self, dispatch: Dispatch) -> DispatchResult:
+        done = None
         with suppress(UnreadableTask):  # its queue then has nothing due
-            await _heartbeat_until_done(self.dispatcher.take(dispatch))
-        return DispatchResult("dispatched", await self.queues.read(dispatch.task_id, after_dispatch=True))
+            done = await _heartbeat_until_done(self.dispatcher.take(dispatch))
+        if done and done.failed:
+            message = f"Run {dispatch.run_id}, step {done.step + 1}, attempt {done.attempt}: {_outcome(done)}"
+            raise AttemptFailed(message, type=done.reason, non_retryable=True)
+        queue = await self.queues.read(dispatch.task_id, after_dispatch=True)
+        return DispatchResult(done.action, _outcome(done), queue) if done else DispatchResult(None, "unchanged", queue)
 
     @activity.defn(name=Activity.READ_QUEUE.value)
     async def read_queue(self, task_id: str) -> QueueSnapshot:
@@ -75,6 +82,11 @@ class Activities:
             await _heartbeat_until_done(work)
         finally:
             work.cancel()
+
+
+def _outcome(done: Dispatched) -> str:
+    state = "to be retried" if done.failed and done.state is State.QUEUED else done.state.value
+    return f"{state} ({done.reason})" if done.reason else "next step" if done.state is State.QUEUED else state
 
 
 async def _heartbeat_until_done(work: asyncio.Task[T]) -> T:

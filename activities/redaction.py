@@ -10,6 +10,10 @@ from temporalio.worker import ActivityInboundInterceptor, ExecuteActivityInput, 
 log = structlog.get_logger()
 
 
+class AttemptFailed(ApplicationError):
+    """Its message holds only ids, a state and a reason, so Temporal may see it."""
+
+
 class RedactFailures(Interceptor):
     def intercept_activity(self, next: ActivityInboundInterceptor) -> ActivityInboundInterceptor:  # noqa: A002
         return _RedactedActivity(next)
@@ -19,6 +23,8 @@ class _RedactedActivity(ActivityInboundInterceptor):
     async def execute_activity(self, input: ExecuteActivityInput) -> Any:  # noqa: A002
         try:
             return await super().execute_activity(input)
+        except AttemptFailed:
+            raise
         except Exception as error:
             info = activity.info()
             log.warning("activity_failed", activity=info.activity_type, workflow_id=info.workflow_id, exc_info=error)

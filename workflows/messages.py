@@ -76,6 +76,7 @@ class QueueSnapshot:
 
 @dataclass(frozen=True)
 class DispatchResult:
+    action: str | None  # the last thing that was done, such as `call_agent`
     outcome: str
     queue: QueueSnapshot  # afterwards, which saves the workflow a read
 

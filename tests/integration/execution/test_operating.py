@@ -14,13 +14,13 @@ from temporalio.api.sdk.v1 import WorkflowMetadata
 from app.definitions.tasks.documents import read_task
 from app.dev.servers import temporal_process
 from app.runs.drafts import manual_run
-from app.runs.signals.signaller import BURST_SECONDS
 from app.runs.storage.documents import run_fields
 from tests.support import agent
 from tests.support.agent import at_capacity, held, says
 from tests.support.paths import ROOT
 from tests.support.users import GITHUB, MANUAL
 from tests.support.waiting import eventually
+from workflows.messages import AdmittedRuns
 from workflows.task import HISTORY_LIMIT, VERSION
 
 MANUAL_PAGE = (ROOT / "docs/operations.md").read_text()
@@ -168,12 +168,97 @@ def texts(value):
         yield str(value)
 
 
-async def test_histories_show_each_attempt_and_no_content(owner, service, request):
+async def story(task):
+    """What the Web UI shows of a task's history: deliveries, activities with their ends, and timers."""
+
+    def value(payload):
+        return json.loads(payload.data)
+
+    told = []
+    for event in (await task.workflow.fetch_history()).events:
+        attributes = getattr(event, kind := event.WhichOneof("attributes"))
+        match kind.removesuffix("_event_attributes"):
+            case "workflow_execution_signaled" if attributes.signal_name == "delivery":
+                told.append(("delivery", value(attributes.input.payloads[0])["run_ids"]))
+            case "workflow_execution_update_accepted":
+                update = attributes.accepted_request.input
+                told.append((update.name, value(update.args.payloads[0])["run_ids"]))
+            case "activity_task_scheduled":
+                told.append((attributes.activity_type.name, value(event.user_metadata.summary)))
+            case "activity_task_completed":
+                result = value(attributes.result.payloads[0])
+                told.append((result["action"], result["outcome"]))
+            case "activity_task_failed":
+                told.append((attributes.failure.application_failure_info.type, attributes.failure.message))
+            case "timer_started":
+                told.append(("timer", value(event.user_metadata.summary)))
+    return told
+
+
+async def told(task, *expected):
+    """Waits for these in this order. A late signal may put others between them."""
+
+    async def has_all():
+        rest = iter(await story(task))
+        return all(each in rest for each in expected)
+
+    await eventually(has_all, f"the history to tell {expected}")
+
+
+async def test_a_history_tells_of_each_step_and_attempt_and_how_it_ended(owner):
+    playbook = await owner.publish("Plan.", {"prompt": "Act.", "approval": True})
+    task = await owner.create(
+        GITHUB, agent.breaks(), says("A plan."), agent.fails("No."), playbook=playbook, read_only=True
+    )
+    run = await task.accept()
+    approval = await owner.approval_of(run)
+    await told(task, ("delivery", [run]))
+    await told(task, ("timer", f"approval: run {run}"))
+    await owner.decide(approval, "approve")
+
+    await told(
+        task,
+        ("run_step", f"run {run}, step 1, attempt 1"),
+        ("outcome_unknown", f"Run {run}, step 1, attempt 1: to be retried (outcome_unknown)"),
+        ("run_step", f"run {run}, step 1, attempt 2"),
+        ("call_agent", "next step"),
+        ("run_step", f"run {run}, step 2, attempt 1"),
+        ("request_approval", "waiting_approval"),
+        ("run_step", f"run {run}, step 2, attempt 1"),
+        ("agent_error", f"Run {run}, step 2, attempt 1: failed (agent_error)"),
+    )
+
+
+async def test_a_timer_is_named_for_what_its_run_waits_for(owner):
+    wait = {"wait_for": {"event_type": "done", "correlation": {"path": "id", "value": "1"}, "timeout_seconds": 600}}
+    tasks = {
+        "backoff": await owner.create(GITHUB, agent.refuses(503, retry_after=600)),
+        "debounce": await owner.create(GITHUB | {"debounce": {"seconds": 600}}),
+        "event": await owner.create(GITHUB, playbook=await owner.publish(wait, "Act.")),
+    }
+    for reason, task in tasks.items():
+        run = await task.accept()
+        await told(task, ("timer", f"{reason}: run {run}"))
+        await task.delete()
+
+
+async def test_every_run_of_a_burst_is_named_in_a_delivery_and_they_share_signals(owner, gate):
+    task = await owner.create(GITHUB, held(gate))
+    runs = await asyncio.gather(*(task.accept() for _ in range(20)))
+
+    async def deliveries():
+        named = [run_ids for kind, run_ids in await story(task) if kind == "delivery"]
+        return named if {run for each in named for run in each} == set(runs) else None
+
+    assert len(await eventually(deliveries)) < len(runs)
+    await task.delete()
+
+
+async def test_histories_hold_no_content(owner, service, request):
     marker = "only-for-the-owner"
     replies = [at_capacity(), agent.fails(marker, after=marker), says(marker)]
     task = await owner.create(GITHUB, *replies, prompt=marker)
-    failed = await task.accept({"title": marker})
-    await owner.run_in(failed, "failed")
+    await owner.run_in(await task.accept({"title": marker}), "failed")
     await task.workflow.signal("run-now")
     await task.called(3)
     await task.edit(trigger=HOURLY)
@@ -191,9 +276,6 @@ async def test_histories_show_each_attempt_and_no_content(owner, service, reques
         for name, each in workflows.items()
     }
     assert not [text for text in texts(histories) if marker in text or task.secret in text]
-    activities = [event for event in histories["task"]["events"] if "activityTaskScheduledEventAttributes" in event]
-    summaries = [json.loads(base64.b64decode(each["userMetadata"]["summary"]["data"])) for each in activities]
-    assert summaries[:2] == [f"run {failed}, step 1, attempt 1"] * 2
 
     if folder := request.config.getoption("--record-histories"):
         anonymous = re.sub(r'"\d+@[^"]*"', '"worker"', json.dumps(histories["task"], indent=1))
@@ -203,10 +285,16 @@ async def test_histories_show_each_attempt_and_no_content(owner, service, reques
 async def test_a_run_whose_signal_was_lost_is_not_overtaken_by_one_whose_signal_came(owner, service):
     task = await owner.create(MANUAL)
     await task.run()
+
+    async def is_idle():
+        return not (await task.workflow.query("status"))["current_runs"]
+
+    await eventually(is_idle)
     stored = read_task(await task.stored())
-    unsignalled = manual_run(stored, owner.email, inputs={"first": True})
-    placed = {"_id": unsignalled.run_id, "position": Timestamp(0, 0)}
-    await service.database.autonomous_runs.insert_one(run_fields(unsignalled) | placed)
-    await asyncio.sleep(BURST_SECONDS)  # so that the next signal names its run
-    await task.run()
+    unsignalled, second = manual_run(stored, owner.email, inputs={"first": True}), manual_run(stored, owner.email)
+    for order, run in enumerate([unsignalled, second]):
+        place = {"_id": run.run_id, "position": Timestamp(0, 0), "inserted_ns": order}
+        await service.database.autonomous_runs.insert_one(run_fields(run) | place)
+    await task.workflow.execute_update("delivery", AdmittedRuns([second.run_id]))
+    await owner.finished(second.run_id)
     assert ["first" in call.message for call in task.calls] == [False, True, False]
