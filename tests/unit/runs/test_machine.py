@@ -32,7 +32,6 @@ WAIT = {"wait_for": {"event_type": "done", "correlation": {"path": "id", "value"
 AGENT_STEPS = st.fixed_dictionaries({"prompt": st.just("Go."), "approval": st.booleans(), "read_only": st.booleans()})
 QUESTION = Question(kind="tool_approval", tools=[ToolCall(name="merge", arguments="{}")])
 UNSENT = (Ending.UNAVAILABLE, Ending.NOT_STARTED)
-ENDINGS = st.sampled_from([Ending.DONE, Ending.ASKED, *UNSENT, *Ending])
 
 
 def through_bson(document):
@@ -59,6 +58,7 @@ class Promises(RuleBasedStateMachine):
         self.may_have_acted = set()  # steps, since a person last asked for a repeat
         self.finished_steps = set()
         self.tries = Counter()  # by step, since a person last stepped in
+        self.asked_for = {}  # by approval, whose run it was when it asked
         self.gate_opened_for = {}  # by step, the owner whose run was approved
         self.answers_heard = set()
 
@@ -77,6 +77,7 @@ class Promises(RuleBasedStateMachine):
         update = update_between(before, after)
         kept = {key: value for key, value in self.document.items() if key not in update.get("$unset", ())}
         self.document = through_bson(kept | update["$set"])
+        self.asked_for = {each.id: after.workspace for each in after.approvals} | self.asked_for
         if not unseen_changes:
             assert self.run.model_dump() == read_run(through_bson(run_fields(after))).model_dump()
             assert self.document == through_bson(run_fields(after) | {"_id": after.run_id})
@@ -133,8 +134,21 @@ class Promises(RuleBasedStateMachine):
         if approvals.answer_due(run):
             self.answers_heard.add(run.latest_approval.id)
 
-    @precondition(lambda self: self.calling)
-    @rule(ending=ENDINGS, text=st.sampled_from(["", "Done."]), retry_after=st.sampled_from([None, None, 500]))
+    @precondition(lambda self: self.run.in_queue)
+    @rule(chance=st.randoms(use_true_random=True))  # still seeded; Hypothesis's own draws favour the first endings
+    def go_on(self, chance):
+        """Several calls in a row, with approvals given and backoffs waited out, so that runs get far."""
+        for _ in range(chance.randint(1, 8)):
+            if chance.random() < 0.1:
+                self.hand_over(moves_runs=True)
+            if self.calling:
+                ending = chance.choice([*Ending, *UNSENT, Ending.ASKED, Ending.DONE])
+                self.end_call(ending, chance.choice(["", "Done."]), chance.choice([None, None, None, 500]))
+            elif self.run.state is State.WAITING_APPROVAL:
+                self.decide(chance.choice(["approve", "approve", "approve", "reject"]), 1)
+            else:
+                self.sleep_until_due()
+
     def end_call(self, ending, text, retry_after):
         run, self.calling, transcript = self.calling, None, Transcript()
         if ending not in UNSENT:
@@ -160,7 +174,7 @@ class Promises(RuleBasedStateMachine):
     @precondition(lambda self: self.run.scheduling.not_before)
     @rule()
     def sleep_until_due(self):
-        self.now = max(self.now, self.run.scheduling.not_before)
+        self.now = max(self.now, self.run.scheduling.not_before or self.now)
         self.dispatch()
 
     @precondition(lambda self: self.run.event_wait)
@@ -178,7 +192,7 @@ class Promises(RuleBasedStateMachine):
             decided = approvals.decide(run, approval.id, Decision(decision=verdict), "ana", self.tick())
             assert (decided is not run) == (approval.status == "pending"), "only a pending approval can be decided"
             if decided is not run and (approval.kind, verdict) == ("gate", "approve"):
-                self.gate_opened_for[approval.step] = run.workspace
+                self.gate_opened_for[approval.step] = self.asked_for[approval.id]
             self.save(run, decided)
 
     @precondition(lambda self: self.run.state in (State.FAILED, State.NEEDS_REVIEW))
@@ -188,18 +202,22 @@ class Promises(RuleBasedStateMachine):
         for since_asked in (self.may_have_acted, self.tries, self.gate_opened_for):
             since_asked.clear()
 
-    @rule(command=st.sampled_from(["hand over", "hand over", "disable", "enable", "enable", "cancel"]))
-    def step_in(self, command):
-        if command == "cancel":
-            with suppress(Conflict):
-                self.save(self.run, commands.cancel(self.run, "ana", self.tick()))
-        elif command == "hand over":
-            self.task = self.task.model_copy(update={"owner_id": f"x{self.task.owner_id}"})
-            self.tries.clear()
-            if self.run.in_queue:
-                self.save(self.run, commands.hand_over(self.run, self.task, self.tick()))
-        else:
-            self.task = self.task.model_copy(update={"enabled": command == "enable"})
+    @precondition(lambda self: len(self.run.attempts) > 1)  # or most runs would end before they had done much
+    @rule()
+    def cancel(self):
+        with suppress(Conflict):
+            self.save(self.run, commands.cancel(self.run, "ana", self.tick()))
+
+    @rule(moves_runs=st.booleans())
+    def hand_over(self, moves_runs):
+        self.task = self.task.model_copy(update={"owner_id": f"x{self.task.owner_id}"})
+        self.tries.clear()
+        if moves_runs and self.run.in_queue:
+            self.save(self.run, commands.hand_over(self.run, self.task, self.tick()))
+
+    @rule(enabled=st.sampled_from([True, True, False]))
+    def enable_or_disable(self, enabled):
+        self.task = self.task.model_copy(update={"enabled": enabled})
 
     @invariant()
     def states_tell_the_truth(self):
@@ -226,5 +244,5 @@ class Promises(RuleBasedStateMachine):
 
 TestPromises = seed(15)(Promises).TestCase
 TestPromises.settings = settings(
-    max_examples=150, stateful_step_count=40, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+    max_examples=200, stateful_step_count=30, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
