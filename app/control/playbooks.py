@@ -6,7 +6,7 @@ from typing import Any
 
 from app.control.audit import AuditEntry, AuditTrail, NoAudit, edited_fields
 from app.definitions.playbooks.library import Library
-from app.definitions.playbooks.models import Draft, Origin, Playbook, PlaybookRef, Version
+from app.definitions.playbooks.models import Draft, Playbook, PlaybookRef, TemplateRef, Version
 from app.definitions.playbooks.store import PlaybookStore
 from app.definitions.tasks.dependents import Dependents
 from app.kit.clock import now
@@ -29,7 +29,7 @@ class PlaybookEditor:
         self,
         draft: Draft,
         caller: Caller,
-        cloned_from: Origin | None = None,
+        cloned_from: TemplateRef | None = None,
         chosen_id: str | None = None,
         *,
         request: KeyedRequest | None = None,

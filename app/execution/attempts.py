@@ -10,7 +10,7 @@ import structlog
 from app.agents.interface import Agent, AgentCall, Ending, Outcome
 from app.agents.transcript import Transcript
 from app.definitions.tasks.models import Task
-from app.execution.calls import Calls
+from app.execution.calls import CallBuilder
 from app.execution.leases import HeldLease, Leases
 from app.kit.clock import now
 from app.runs.live.recorder import Recorder
@@ -31,7 +31,7 @@ WORKER_STOPPED = "The worker had to stop before the agent had finished."
 @dataclass(frozen=True)
 class Attempts:
     agent: Agent
-    calls: Calls
+    builder: CallBuilder
     leases: Leases
     policy: RetryPolicy
     output: OutputStore
@@ -63,11 +63,11 @@ class Attempts:
 
     async def give_up(self, run: Run, task: Task) -> Run:
         """Ends a recovered call. Its worker may only be cut off, so the agent is told to stop."""
-        await self.agent.cancel(self.calls.of(run, task))
+        await self.agent.cancel(self.builder.build(run, task))
         return outcomes.interrupt(run, run.cancelled_by, WORKER_LOST.reason, self.policy, now())
 
     async def _supervise(self, run: Run, task: Task, held: HeldLease, streaming: Streaming) -> Run | None:
-        call, recorder, started_at = self.calls.of(run, task), Recorder(self.output, run), now()
+        call, recorder, started_at = self.builder.build(run, task), Recorder(self.output, run), now()
         transcript, limit = recorder.transcript, task.timeout_seconds or self.default_timeout_seconds
         async with recorder.copying():
             time_left = limit - run.attempts[-1].running_seconds

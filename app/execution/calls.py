@@ -3,23 +3,29 @@
 from dataclasses import dataclass
 from functools import partial
 
-from app.agents.interface import AgentCall, Owner
+from app.agents.interface import AgentCall, Exchange, Owner
 from app.definitions.tasks.models import Task
-from app.execution.conversation import Conversations
 from app.kit.ids import derived_id
+from app.kit.storage.mongo import through_outages
 from app.runs.machine.approvals import answer_due
-from app.runs.models import Run
+from app.runs.machine.steps import at_step
+from app.runs.message import message_for
+from app.runs.models import Run, State
+from app.runs.storage.store import RunStore
+
+MOST_FOLLOW_UPS = 10
+BROKE_OFF = "\n\n(This answer was not finished.)"
 
 
 @dataclass(frozen=True)
-class Calls:
+class CallBuilder:
+    runs: RunStore
     system_email: str
-    conversations: Conversations
 
     def owner_of(self, task: Task) -> str:
         return task.owner_id or self.system_email
 
-    def of(self, run: Run, task: Task) -> AgentCall:
+    def build(self, run: Run, task: Task) -> AgentCall:
         """Without the message: a cancellation needs none, and must work even if none can be made."""
         step = run.agent_step
         return AgentCall(
@@ -30,9 +36,28 @@ class Calls:
             message="",
             answer=answer_due(run),
             remote_task_id=run.latest_call.remote_task_id if run.latest_call else None,
-            earlier=partial(self.conversations.before, run),
+            earlier=partial(self._said_before, run),
             traceparent=run.origin.traceparent,
             fresh_token=bool(run.plan.playbook or run.approvals),
             run_id=run.run_id,
             message_id=derived_id("message", run.run_id, len(run.attempts) - 1, len(run.calls)),
         )
+
+    async def _said_before(self, run: Run) -> list[Exchange]:
+        """For an agent that keeps no conversation: the run that began it and the latest follow-ups, oldest first."""
+        if not run.conversation.parent_run_id:
+            return []
+        earlier = await through_outages(lambda: self.runs.conversation(run, MOST_FOLLOW_UPS))
+        return [_exchange(each, run) for each in earlier if each.calls or each.from_caipe]
+
+
+def _exchange(earlier: Run, run: Run) -> Exchange:
+    """What was really sent: a playbook may have gone on to a step that was never allowed to run."""
+    attempt, response = earlier.last_attempt_sent, earlier.output.response_full
+    sent = at_step(earlier, attempt.step) if attempt else earlier
+    if response and (attempt or earlier).state is not State.SUCCESS:
+        response += BROKE_OFF
+    # A remote task means nothing to another agent, should the task have been given one since.
+    same_agent = attempt and sent.current_step.dynamic_agent_id == run.current_step.dynamic_agent_id
+    remote_task_id = earlier.calls[-1].remote_task_id if same_agent else None
+    return Exchange(message_for(sent), response or "(no answer)", remote_task_id)

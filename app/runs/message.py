@@ -15,12 +15,10 @@ def message_for(run: Run) -> str:
     parts = [run.request_prompt or ""]
     if run.plan.inputs and not run.plan.playbook:
         parts.append(f"Inputs:\n{json.dumps(run.plan.inputs, indent=2, ensure_ascii=False)}")
-    if (
-        run.origin.backfilled and run.origin.scheduled_for
-    ):  # "yesterday" in the prompt would otherwise mean the same day for all
-        parts.append(f"This run makes up for the one scheduled for {run.origin.scheduled_for.isoformat()}.")
-    if (context := run.origin.delivery) and run.step_gets_payload:
-        block = context_block(Payload(context.body, context.content_type), source=context.source, event=context.event)
+    if run.origin.backfilled and (at := run.origin.scheduled_for):  # or "yesterday" would mean one day for them all
+        parts.append(f"This run makes up for the one scheduled for {at.isoformat()}.")
+    if (raw := run.origin.delivery) and run.step_gets_payload:
+        block = context_block(Payload(raw.body, raw.content_type), source=raw.source, event=raw.event)
         parts.append(f"Context:\n{block}")
     return "\n\n".join(parts)
 

@@ -287,7 +287,7 @@ class Run(BaseModel, frozen=True):
         return f"These fields of the stored run cannot be read: {', '.join(self.unreadable)}."
 
     @property
-    def current_step(self) -> AgentStep | EventStep:
+    def current_step(self) -> RunStep:
         return self.steps[self.step]
 
     @property

@@ -22,6 +22,5 @@ def free_permit(task: Task, taken: Collection[str]) -> str | None:
     """One of the task's permits. At random, so that workers choosing at the same moment seldom collide."""
     if len(taken) >= task.concurrency_limit:
         return None
-    return random.choice(
-        [permit for number in range(task.concurrency_limit) if (permit := f"{task.id}/{number}") not in taken]
-    )
+    permits = (f"{task.id}/{number}" for number in range(task.concurrency_limit))
+    return random.choice([permit for permit in permits if permit not in taken])

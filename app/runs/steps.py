@@ -8,7 +8,9 @@ from pydantic import BaseModel, Discriminator, Tag
 from app.definitions.playbooks.models import Gate, WaitFor
 
 
-class _Step(BaseModel, frozen=True):
+class _Step(BaseModel, frozen=True, extra="allow"):
+    """It keeps the fields that a later release has stored in it."""
+
     name: str
     dynamic_agent_id: str | None = None  # also the default of a fallback, should the run fail here
     result: str | None = None  # what later steps can quote

@@ -6,12 +6,10 @@ from app.control.commands import Commands
 from app.control.temporal.replacement import Replacer
 from app.execution.actions import Actions
 from app.execution.attempts import Attempts
-from app.execution.calls import Calls
-from app.execution.conversation import Conversations
+from app.execution.calls import CallBuilder
 from app.execution.dispatcher import Dispatcher
-from app.execution.finalization.fallback import StartFallback
 from app.execution.finalization.finalizer import Finalizer, Hook
-from app.execution.finalization.hooks import DisableOnRevocation, StopWaitingAgent
+from app.execution.finalization.hooks import DisableOnRevocation, StartFallback, StopWaitingAgent
 from app.execution.heartbeats import Heartbeats
 from app.execution.holds import Holds
 from app.execution.leases import Leases
@@ -102,7 +100,7 @@ class Execution:
             timedelta(seconds=settings.approval_ttl_seconds),
         )
         agent = ObservedAgent(definitions.agents, kit.metrics, runs.tracing)
-        calls = Calls(settings.dynamic_agents_system_email, Conversations(runs.store))
+        calls = CallBuilder(runs.store, settings.dynamic_agents_system_email)
         attempts = Attempts(agent, calls, self.leases, policy, runs.output, settings.attempt_timeout_seconds)
         trials = Trials(tasks, timedelta(seconds=settings.failure_pause_trial_seconds))
         failure_limit = settings.budget_max_consecutive_failures

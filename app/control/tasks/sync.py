@@ -3,7 +3,6 @@
 import asyncio
 from dataclasses import dataclass
 
-from app.control.runs.hand_over import hand_over_runs
 from app.control.tasks.agent_checks import AgentChecks
 from app.control.tasks.purge import Purger
 from app.control.temporal.schedules import TaskSchedules
@@ -11,10 +10,12 @@ from app.definitions.tasks.documents import UnreadableTask
 from app.definitions.tasks.models import Task
 from app.definitions.tasks.schedule_policy import SchedulePolicy
 from app.definitions.tasks.store import TaskStore
+from app.kit.clock import now
 from app.kit.concurrency.background import Background
 from app.kit.rollout import Rollout
 from app.outputs.chat.threads import ChatThreads
 from app.outputs.notifications.outbox import Outbox
+from app.runs.machine import commands
 from app.runs.signals.task_workflows import TaskWorkflows
 from app.runs.storage.store import RunStore
 from app.triggers.schedules.firing import Firer
@@ -69,9 +70,13 @@ class TaskSync:
     async def _finish_edit(self, task: Task) -> None:
         """Part of the sync, so that the reconciler finishes it after a crash."""
         if task.revision > 1:
-            await asyncio.gather(hand_over_runs(self.runs, task), self.chat.move_thread(task))
+            await asyncio.gather(self._hand_over_runs(task), self.chat.move_thread(task))
         if not self.rollout.shadow:
             await self.outbox.note_pause(task)
+
+    async def _hand_over_runs(self, task: Task) -> None:
+        run_ids = await self.runs.left_with_earlier_owner(task)
+        await self.runs.apply(run_ids, lambda run: commands.hand_over(run, task, now()))
 
     async def _schedule(self, task: Task) -> None:
         if timetable := self.policy.in_force(task):

@@ -199,7 +199,7 @@ class PlaybookDefinition(Draft):
         return sorted(needed - set(given))
 
 
-class Origin(Stored):
+class TemplateRef(Stored):
     template: str
     version: int
 
@@ -208,7 +208,7 @@ class Playbook(BaseModel):
     id: str
     owner_id: str
     draft: Draft
-    cloned_from: Origin | None = None
+    cloned_from: TemplateRef | None = None
     updated_at: datetime  # rises with every edit, so that a write can be made to depend on it
     request_id: str | None = None  # of the request that created it, if that had an idempotency key
     edit_of: datetime | None = Field(None, exclude=True)  # the `updated_at` that storing this is to replace

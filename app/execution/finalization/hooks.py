@@ -5,11 +5,15 @@ from dataclasses import dataclass
 import structlog
 
 from app.agents.interface import Agent
+from app.definitions.playbooks.models import FALLBACK_INPUTS
 from app.definitions.tasks.models import Ack, Task
 from app.definitions.tasks.store import TaskStore
-from app.execution.calls import Calls
+from app.execution.calls import CallBuilder
+from app.kit.ids import derived_id
 from app.kit.storage.mongo import Document
-from app.runs.models import Reason, Run
+from app.runs.admission.admission import Admission
+from app.runs.drafts import draft
+from app.runs.models import Reason, Run, State
 
 log = structlog.get_logger()
 
@@ -38,10 +42,39 @@ class StopWaitingAgent:
     """An agent that has asked a question keeps its task open until it is told that no answer will come."""
 
     agent: Agent
-    calls: Calls
+    builder: CallBuilder
 
     def follows(self, run: Run, task: Task) -> bool:
         return run.left_agent_waiting
 
     async def apply(self, run: Run, task: Task) -> None:
-        await self.agent.cancel(self.calls.of(run, task))
+        await self.agent.cancel(self.builder.build(run, task))
+
+
+@dataclass(frozen=True)
+class StartFallback:
+    """The dead-letter fallback: a playbook that runs when a run has failed for good."""
+
+    admission: Admission
+
+    def follows(self, run: Run, task: Task) -> bool:
+        return run.state is State.FAILED and run.plan.fallback is not None and run.origin.trigger != "fallback"
+
+    async def apply(self, run: Run, task: Task) -> None:
+        facts = (run.run_id, run.plan.playbook.id if run.plan.playbook else task.id, run.error)
+        fallback = draft(
+            task,
+            "fallback",
+            derived_id("fallback", run.run_id),  # so there is one at most, however often the run is resumed and fails
+            trigger_id=run.run_id,
+            partition=run.scheduling.partition,
+            playbook=run.plan.fallback,
+            fallback=None,
+            steps=[],
+            request_prompt=None,
+            inputs=dict(zip(FALLBACK_INPUTS, facts, strict=True)),
+            default_agent=run.current_step.dynamic_agent_id if run.steps else run.plan.default_agent,
+            # A revocation disables the task, and is the very thing that someone should be told of.
+            despite_disabled=run.scheduling.despite_disabled or run.reason is Reason.ACCESS_REVOKED,
+        )
+        await self.admission.admit(fallback)

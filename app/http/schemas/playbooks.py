@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel, Field, model_validator
 
-from app.definitions.playbooks.models import Draft, LatestVersion, Origin, Playbook, PlaybookDefinition, Version
+from app.definitions.playbooks.models import Draft, LatestVersion, Playbook, PlaybookDefinition, TemplateRef, Version
 from app.definitions.tasks.dependents import BrokenTask
 from app.kit.fields import AgentId, Name, same_json, without
 from app.kit.validation import FieldError
@@ -21,7 +21,7 @@ class PlaybookView(Draft):
     latest_version: int | None = Field(description="Null until it is first published.")
     unpublished_changes: bool = Field(description="The draft differs from the latest version, or there is none.")
     problems: list[FieldError] = Field(description="What must be finished before the draft can be published.")
-    cloned_from: Origin | None
+    cloned_from: TemplateRef | None
     updated_at: datetime
 
     @classmethod

@@ -7,7 +7,7 @@ from typing import Literal
 import yaml
 from pydantic import BaseModel, Field
 
-from app.definitions.playbooks.models import Origin, PlaybookDefinition
+from app.definitions.playbooks.models import PlaybookDefinition, TemplateRef
 from app.kit.errors import BadRequest
 
 
@@ -19,8 +19,8 @@ class Template(BaseModel):
     definition: PlaybookDefinition
 
     @property
-    def origin(self) -> Origin:
-        return Origin(template=self.id, version=self.version)
+    def origin(self) -> TemplateRef:
+        return TemplateRef(template=self.id, version=self.version)
 
     def with_agents(self, agents: Mapping[str, str], default: str | None) -> PlaybookDefinition:
         """A role that `agents` leaves out takes the playbook's agent, `default`, or else the task's."""

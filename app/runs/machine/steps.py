@@ -4,15 +4,15 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 
 from app.agents.text import CUT_MARK, shorten
-from app.definitions.playbooks.models import Version
+from app.definitions.playbooks.models import Step, Version
 from app.definitions.playbooks.placeholders import TooLong, input_name, names_in, render, result_name
-from app.kit.fields import without_nulls
+from app.kit.fields import pick, without_nulls
 from app.runs.events import correlation
 from app.runs.machine import approvals
 from app.runs.machine._change import change, change_attempt, change_step
 from app.runs.machine.lifecycle import finish, open_attempt
 from app.runs.models import Reason, Run, State
-from app.runs.steps import AgentStep, EventStep, EventWait
+from app.runs.steps import AgentStep, EventStep, EventWait, RunStep
 
 LARGEST_STEP_RESULT_BYTES = 128 * 2**10
 LONGEST_GATE_MESSAGE_BYTES = 16 * 2**10
@@ -22,12 +22,8 @@ def load_playbook(run: Run, version: Version, *, read_only: bool = False) -> Run
     """From here on the run has its own copy, so later versions and resumptions change nothing. Raises BadRequest."""
     definition, given = version.definition, without_nulls(run.plan.inputs)
     version.require_runnable(run.plan.default_agent, given)
-    steps = [
-        EventStep(name=step.name, dynamic_agent_id=agent, wait_for=step.wait_for)
-        if step.wait_for
-        else AgentStep(**vars(step) | {"dynamic_agent_id": agent, "read_only": read_only or step.read_only})
-        for step, agent in zip(definition.steps, definition.agents(run.plan.default_agent), strict=True)
-    ]
+    agents = definition.agents(run.plan.default_agent)
+    steps = [_step(step, agent, read_only) for step, agent in zip(definition.steps, agents, strict=True)]
     defaults = {name: each.default for name, each in definition.inputs.items() if each.default is not None}
     fallback = run.plan.fallback or definition.fallback
     return change(run, playbook=version.ref, steps=steps, inputs=defaults | given, fallback=fallback)
@@ -111,7 +107,14 @@ def complete(run: Run, result: str, now: datetime) -> Run:
     )
 
 
-def _texts(step: AgentStep | EventStep) -> Iterator[str]:
+def _step(step: Step, agent: str | None, read_only: bool) -> RunStep:
+    if step.wait_for:
+        return EventStep(name=step.name, dynamic_agent_id=agent, wait_for=step.wait_for)
+    own = pick(step, ["name", "prompt", "approval", "scope"])
+    return AgentStep(dynamic_agent_id=agent, read_only=read_only or step.read_only, **own)
+
+
+def _texts(step: RunStep) -> Iterator[str]:
     """Those that can hold placeholders."""
     if isinstance(step, EventStep):
         yield step.wait_for.correlation.value

@@ -18,7 +18,7 @@ def withdraw(run: Run, task: Task, now: datetime) -> Run | None:
     if run.state is State.WAITING_APPROVAL and now >= run.approvals[-1].expires_at:
         return approvals.expire(run, now)
     if not (task.enabled or run.scheduling.despite_disabled):
-        return _drop(run, Reason.TASK_DISABLED, "The task was disabled before this run's turn.", now)
+        return _drop(run, Reason.TASK_DISABLED, "The task was disabled while this run waited.", now)
     limit = task.max_queue_seconds
     if limit and not run.begun_since_queued and now - run.queued_at > timedelta(seconds=limit):
         return _drop(run, Reason.STALE, f"The run waited longer than max_queue_seconds ({limit}).", now)

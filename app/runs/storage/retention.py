@@ -64,9 +64,7 @@ class Retention:
                     ids.append(run["_id"])
                 if len(ids) == BATCH:
                     break
-        await self._journal.delete_runs(
-            last_fires.keys(), ids
-        )  # first, so that a crash leaves no entry without its run
+        await self._journal.delete_runs(last_fires.keys(), ids)  # first, so that a crash orphans no entry
         await self._runs.delete_many(old | {"_id": {"$in": ids}})
         return len(ids)
 
