@@ -134,7 +134,7 @@ class Dispatcher:
             return await self._call(*ready, grant.slot) if grant and ready else None
 
     async def _call(self, run: Run, task: Task, slot: Slot) -> Run | None:
-        lease, ready = self.leases.draw_up(slot), run
+        lease, ready = self.leases.issue(slot), run
         # The workflow keeps to the task's limit, but loses count of its dispatches when it continues as new.
         if task.concurrency or run.scheduling.partition != task.id:
             if not (permit := free_permit(task, await self.runs.leases.permits_taken(task.id))):

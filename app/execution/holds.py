@@ -27,7 +27,7 @@ class Holds:
         just_resumed = run.resumed_by and not run.begun_since_queued
         if just_resumed and await self.queue.first(run.task_id, run.scheduling.partition) != run:
             return False
-        if not await self.budgets.permit(run, task):
+        if not await self.budgets.allow(run, task):
             return False
         # A run that is being debounced may yet be superseded, and so must not use up a paused task's trial.
         return bool(run.scheduling.burst) or await self.trials.claim(run, task)

@@ -47,7 +47,7 @@ class Leases:
     def start(self) -> None:
         self._background.repeat(self._renew_all, self._lifetime.total_seconds() / CHECKS_PER_LEASE)
 
-    def draw_up(self, slot: Slot) -> Lease:
+    def issue(self, slot: Slot) -> Lease:
         return Lease(
             **vars(slot) | {"token": self._worker + secrets.token_hex(8), "expires_at": now() + self._lifetime}
         )
@@ -81,7 +81,7 @@ class Leases:
     async def take_over(self, run: Run, lease: Lease) -> Run | None:
         """Waits for the lease's holder. If it proves dead, returns the run under a lease of this worker's."""
         expired_at = await self._lapse(run.run_id, lease)
-        return await self._store.take_over(run, expired_at, self.draw_up(lease)) if expired_at else None
+        return await self._store.take_over(run, expired_at, self.issue(lease)) if expired_at else None
 
     async def _renew_all(self) -> None:
         """A failure changes nothing: while MongoDB is down, nobody can take a lease away either."""

@@ -47,7 +47,11 @@ async def test_a_fallback_and_a_notification_that_fail_are_shown_and_tried_again
 
         for collection in refusals:
             await service.database.command("collMod", collection, validator={})
-        await eventually(lambda: service.database.autonomous_runs.find_one({"_id": failed, "failed_hooks": []}))
+
+        async def made_good():
+            return (await owner.get(f"/runs/{failed}"))["failed_hooks"] == []
+
+        await eventually(made_good, "the hooks to be tried again")
         await eventually(lambda: inboxes.events_of(task) and len(task.calls) == 3)
         assert (task.calls[-1].message.startswith("Tell someone."), len(inboxes.events_of(task))) == (True, 1)
 

@@ -21,7 +21,7 @@ class Budgets:
     sync: TaskSync
     per_owner: int | None
 
-    async def permit(self, run: Run, task: Task) -> bool:
+    async def allow(self, run: Run, task: Task) -> bool:
         """Pauses the task if the run would overspend. A run is paid for once, at its first attempt."""
         # A pause does not hold the runs of a disabled task, which start only if someone asked for them.
         if run.attempts or not task.enabled or not (spent := await self.spent(task)):

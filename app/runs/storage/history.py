@@ -16,7 +16,7 @@ from app.runs.storage.indexes import FROM_CAIPE, IN_QUEUE, NEWEST_FIRST, runs_co
 
 log = structlog.get_logger()
 
-CONTENT_BUDGET = 2 * 2**20
+CONTENT_PER_PAGE = 2 * 2**20
 CAIPE_RUN_SIZE = 32 * 2**10  # its documents do not say, so this stands in
 
 
@@ -51,7 +51,7 @@ class History:
         self._runs = runs_collection(database)
 
     async def page(self, query: RunQuery) -> list[Listed]:
-        """Runs come with their prompt, response and events for as long as those fit the budget."""
+        """Runs come with their prompt, response and events for as long as those fit on the page."""
         projection = dict.fromkeys(("context", *CONTENT), False)
         collation = ANY_CASE if query.by_owner else None
         found = self._runs.find(await self._conditions(query), projection, collation=collation, batch_size=query.limit)
@@ -60,12 +60,12 @@ class History:
         order = [(field, 1) for field, _ in NEWEST_FIRST] if query.oldest_first else NEWEST_FIRST
         documents = await found.sort(order).limit(query.limit).to_list(None)
 
-        affordable, budget = [], CONTENT_BUDGET
+        whole, room = [], CONTENT_PER_PAGE
         for document in documents:
-            if (size := document.get("content_size", CAIPE_RUN_SIZE)) <= budget:
-                affordable.append(document["_id"])
-                budget -= size
-        contents = self._runs.find({"_id": {"$in": affordable}}, list(CONTENT), batch_size=query.limit)
+            if (size := document.get("content_size", CAIPE_RUN_SIZE)) <= room:
+                whole.append(document["_id"])
+                room -= size
+        contents = self._runs.find({"_id": {"$in": whole}}, list(CONTENT), batch_size=query.limit)
         content = {each["_id"]: each async for each in contents}
 
         listed = []
