@@ -266,11 +266,7 @@ async def test_an_unpaused_schedule_is_owed_what_it_fires_however_late_that_is_n
         return [action.scheduled_at for action in actions if action.scheduled_at > unpaused]
 
     first = min(await eventually(fires))
-
-    async def fired_again():
-        return len(await fires()) > 2
-
-    await eventually(fired_again)
+    await eventually(lambda: now() > first + timedelta(seconds=2), "two more occurrences to be due")
     await service.workers[0].start()
 
     runs = await runs_when(task, lambda runs: any(at(run["scheduled_for"]) >= first for run in runs))
