@@ -507,12 +507,12 @@ async def test_a_task_that_is_enabled_or_becomes_a_webhook_is_heard_at_once(owne
         assert await on_both(task.deliver) == [202, 202]
 
 
-async def test_switching_a_task_off_and_on_leaves_it_the_shared_secret(owner):
+async def test_a_task_keeps_the_shared_secret_until_its_provider_changes(owner):
     task = await stored_by_caipe(owner)
     for enabled in (False, True):
         assert "webhook_setup" not in await task.edit(enabled=enabled)
     await task.accept(secret=SHARED_SECRET)
-    assert (await task.edit(name="Saved"))["webhook_setup"]["secret"]
+    assert (await task.edit(trigger={"type": "webhook", "provider": "jira"}))["webhook_setup"]["secret"]
 
 
 async def test_the_shared_secret_serves_only_tasks_without_their_own(owner):
