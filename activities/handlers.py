@@ -49,7 +49,7 @@ class Activities:
             done = await _heartbeat_until_done(self.dispatcher.take(dispatch))
         if done and done.failed:
             message = f"Run {dispatch.run_id}, step {done.step + 1}, attempt {done.attempt}: {_outcome(done)}"
-            raise AttemptFailed(message, type=done.reason, non_retryable=True)
+            raise AttemptFailed(message, done.reason)
         queue = await self.queues.read(dispatch.task_id, after_dispatch=True)
         return DispatchResult(done.action, _outcome(done), queue) if done else DispatchResult(None, "unchanged", queue)
 

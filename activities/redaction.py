@@ -13,6 +13,10 @@ log = structlog.get_logger()
 class AttemptFailed(ApplicationError):
     """Its message holds only ids, a state and a reason, so Temporal may see it."""
 
+    def __init__(self, message: str, reason: str | None) -> None:
+        # The workflow decides on a retry. Benign, as `run_changed` has logged it.
+        super().__init__(message, type=reason, non_retryable=True, category=ApplicationErrorCategory.BENIGN)
+
 
 class RedactFailures(Interceptor):
     def intercept_activity(self, next: ActivityInboundInterceptor) -> ActivityInboundInterceptor:  # noqa: A002

@@ -76,13 +76,13 @@ class TaskWorkflow:
     def delivery(self, admitted: AdmittedRuns) -> None:
         self._note_change()
 
-    @workflow.update(name="delivery", description="This run has joined the queue. Returns whether the task was idle.")
-    def first_delivery(self, admitted: AdmittedRuns) -> bool:
+    @workflow.update(name="delivery", description="This run has joined the queue.")
+    def first_delivery(self, admitted: AdmittedRuns) -> str:
         """An idle task dispatches the run at once, without reading the queue."""
         idle = self._queue.idle and not (self._outdated or self._dispatches)
         dispatch = Dispatch(self._task_id, admitted.run_ids[0], check_order=True)
         self._note_change(replace(self._queue, length=1, due=[dispatch]) if idle else None)
-        return idle
+        return "dispatched" if idle else "queued"
 
     @workflow.signal(description="The task or one of its runs has changed.")
     def refresh(self) -> None:
@@ -145,7 +145,7 @@ class TaskWorkflow:
                 Activity.RUN_STEP.value,
                 dispatch,
                 result_type=DispatchResult,
-                summary=f"run {dispatch.run_id}, step {dispatch.step}, attempt {dispatch.attempt}",
+                summary=f"step {dispatch.step}, attempt {dispatch.attempt}, run {dispatch.run_id}",
                 start_to_close_timeout=timedelta(days=31),
                 heartbeat_timeout=HEARTBEAT_TIMEOUT,
                 retry_policy=UNTIL_DONE,  # safe, since the activity checks the run's lease before it calls an agent

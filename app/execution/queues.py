@@ -89,8 +89,8 @@ class Queues:
         )
 
     async def undispatched(self) -> dict[str, str]:
-        """The task of each run that is due but not running, by a key that changes whenever the run may have a new
-        chance: when it changes, or when another run comes to lead its task's queue.
+        """The task id of each run that is due but not running. Its key changes when the run does, or the first in
+        its queue: either may be a reason to signal again.
         """
         entries, moment = await self._queue.entries(), now()
         firsts = {each.task_id: each.run_id for each in reversed(entries)}

@@ -39,7 +39,8 @@ class TaskWorkflows:
             TaskWorkflow.first_delivery, AdmittedRuns(run_ids), rpc_timeout=RPC_TIMEOUT
         )
         try:
-            return await asyncio.shield(update)  # or the SDK would report our cancellation as its timeout
+            # Shielded, because the SDK would report our cancellation as its timeout.
+            return await asyncio.shield(update) == "dispatched"
         except (RPCError, WorkflowUpdateFailedError, WorkflowUpdateRPCTimeoutOrCancelledError):
             await self.deliver(task_id, run_ids)
             return False

@@ -218,13 +218,13 @@ async def test_a_history_tells_of_each_step_and_attempt_and_how_it_ended(owner):
 
     await told(
         task,
-        ("run_step", f"run {run}, step 1, attempt 1"),
+        ("run_step", f"step 1, attempt 1, run {run}"),
         ("outcome_unknown", f"Run {run}, step 1, attempt 1: to be retried (outcome_unknown)"),
-        ("run_step", f"run {run}, step 1, attempt 2"),
+        ("run_step", f"step 1, attempt 2, run {run}"),
         ("call_agent", "next step"),
-        ("run_step", f"run {run}, step 2, attempt 1"),
+        ("run_step", f"step 2, attempt 1, run {run}"),
         ("request_approval", "waiting_approval"),
-        ("run_step", f"run {run}, step 2, attempt 1"),
+        ("run_step", f"step 2, attempt 1, run {run}"),
         ("agent_error", f"Run {run}, step 2, attempt 1: failed (agent_error)"),
     )
 
