@@ -7,8 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from zoneinfo import ZoneInfo
 
-from app.cron.expression import CronExpression
-from app.cron.times import Times
+from app.cron.expression import CronExpression, Times
 from app.cron.timetable import DAY_SECONDS, start_of_year, to_moment
 from app.cron.zones import OffsetPeriod, offset_periods
 

@@ -1,14 +1,11 @@
 """Recording changes to tasks, and putting them in force."""
 
-from datetime import timedelta
-
 from app.control.audit import AuditTrail
-from app.control.tasks.agent_checks import PASSES_PER_RECHECK, AgentChecks
+from app.control.tasks.agent_checks import AgentChecks
 from app.control.tasks.purge import Purger
 from app.control.tasks.sync import TaskSync
 from app.control.tasks.writing import TaskWriter
 from app.control.temporal.schedules import TaskSchedules
-from app.definitions.tasks.preflight import Preflight
 from app.execution.safeguards.budgets import Budgets
 from app.wiring.definitions import Definitions
 from app.wiring.kit import Kit
@@ -23,10 +20,7 @@ class Control:
         self.audit = AuditTrail(kit.database, settings.audit_retention_days)
         self.task_writer = TaskWriter(tasks, self.audit)
         self.schedules = TaskSchedules(kit.temporal, settings.temporal_task_queue)
-
-        preflight = Preflight(definitions.agents, definitions.playbooks, settings.dynamic_agents_system_email)
-        recheck_every = timedelta(seconds=PASSES_PER_RECHECK * settings.reconcile_interval_seconds)
-        self.agent_checks = AgentChecks(tasks, preflight, chat, kit.rollout, recheck_every)
+        self.agent_checks = AgentChecks(tasks, definitions.playbooks, definitions.agents, chat, kit.rollout, settings)
         self.sync = TaskSync(
             tasks=tasks,
             runs=runs.store,

@@ -2,9 +2,8 @@
 
 from app.control.playbooks import PlaybookEditor
 from app.control.replay import Replayer
-from app.control.runs.steering import RunControl
+from app.control.runs import RunControl
 from app.control.tasks.editing import TaskEditor
-from app.control.tasks.rotation import Rotation
 from app.control.tasks.secrets import WebhookSecrets
 from app.control.tasks.steering import TaskControl
 from app.definitions.tasks.dependents import Dependents
@@ -19,23 +18,20 @@ class Steering:
         tasks, audit = definitions.tasks, control.audit
         self.dependents = Dependents(tasks, definitions.playbook_store)
         self.playbook_editor = PlaybookEditor(definitions.playbook_store, definitions.playbooks, self.dependents, audit)
-        self.secrets = WebhookSecrets(definitions.providers, ingress.vault, ingress.credentials)
+        self.secrets = WebhookSecrets(definitions.providers, ingress.vault, ingress.credentials, control.task_writer)
         self.editor = TaskEditor(
             tasks,
             outputs.destinations,
             self.secrets,
-            definitions.providers,
             definitions.schedule_policy,
             definitions.playbooks,
             ingress.rules,
-            ingress.credentials,
             self.playbook_editor,
             control.task_writer,
         )
         self.tasks = TaskControl(
             tasks, self.editor, control.sync, outputs.chat, control.task_writer, control.budgets.spent
         )
-        self.rotation = Rotation(control.task_writer, self.secrets, ingress.vault, definitions.providers)
         self.runs = RunControl(
             tasks,
             runs.store,

@@ -10,7 +10,7 @@ PLUMBING = [ROOT / "app/kit/storage" / name for name in ("mongo.py", "lookups.py
 SOURCES = {file.relative_to(ROOT).as_posix(): file.read_text() for file in FILES if file not in PLUMBING}
 OPERATOR = re.compile(r'"\$(?!(?:schema|ref|defs|dynamicRef|id)")[a-zA-Z]+"')  # those left out are JSON Schema's
 # These hold queries for the module beside them that opens the collection.
-PARTS_OF_OWNERS = ("app/runs/storage/", "app/definitions/tasks/filters.py")
+PARTS_OF_OWNERS = ("app/runs/storage/",)
 
 
 def openers():

@@ -1,15 +1,18 @@
 """Keeping a task's `last_ack` true: its agents are checked after a save, and again for as long as that fails."""
 
+import asyncio
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from app.definitions.tasks.filters import TaskFilter
+from app.agents.interface import Agent, Owner
+from app.definitions.playbooks.library import Library
 from app.definitions.tasks.models import Ack, Task
-from app.definitions.tasks.preflight import Preflight
-from app.definitions.tasks.store import TaskStore
+from app.definitions.tasks.store import TaskFilter, TaskStore
 from app.kit.clock import now
 from app.kit.concurrency.background import for_each
+from app.kit.errors import BadRequest
 from app.kit.rollout import Rollout
+from app.kit.settings import Settings
 from app.outputs.chat.threads import ChatThreads
 from app.runs.models import Run, State
 
@@ -21,10 +24,15 @@ IN_DOUBT = TaskFilter(enabled=True, ack_statuses=("failed", "warn"))
 @dataclass(frozen=True)
 class AgentChecks:
     tasks: TaskStore
-    preflight: Preflight
+    playbooks: Library
+    agent: Agent
     chat: ChatThreads
     rollout: Rollout
-    recheck_every: timedelta
+    settings: Settings
+
+    @property
+    def recheck_every(self) -> timedelta:
+        return timedelta(seconds=PASSES_PER_RECHECK * self.settings.reconcile_interval_seconds)
 
     def is_owed(self, task: Task) -> bool:
         return task.last_ack is None and not self.rollout.shadow
@@ -49,7 +57,35 @@ class AgentChecks:
         await self._note(task, Ack(ack_status="ok", ack_detail="The last run succeeded."))
 
     async def _check(self, task: Task) -> None:
-        await self._note(task, await self.preflight.check(task))
+        await self._note(task, await self._preflight(task))
+
+    async def _preflight(self, task: Task) -> Ack:
+        """Does the task fit its playbooks, and can it use its agents?"""
+        agents, summary = [task.dynamic_agent_id], f"Each run sends the prompt to {task.dynamic_agent_id}."
+        try:
+            version = task.playbook and await self.playbooks.resolve(task.playbook, task.owner_id)
+            if version:
+                task.require_fit(version)
+            if fallback := task.fallback or (version and version.definition.fallback):
+                await self.playbooks.check_fallback(fallback, task.owner_id)
+        except BadRequest as refusal:
+            return Ack(ack_status="failed", ack_detail=str(refusal))
+        if version:
+            definition = version.definition
+            steps = zip(definition.steps, definition.agents(task.dynamic_agent_id), strict=True)
+            agents = list(dict.fromkeys(agent for step, agent in steps if not step.wait_for))
+            summary = f"Each run goes through: {', '.join(step.name for step in definition.steps)}."
+        if not agents:
+            return Ack(ack_status="ok", ack_detail="No step calls an agent.", dry_run_summary=summary)
+        if not all(agents):
+            return Ack(ack_status="failed", ack_detail="The task names no agent. Edit it and choose one.")
+
+        owner = Owner(task.owner_id or self.settings.dynamic_agents_system_email, task.owner_sub)
+        probes = await asyncio.gather(*(self.agent.probe(agent, owner) for agent in agents if agent))
+        worst = min(probes, key=lambda probe: (False, None, True).index(probe.usable))
+        if not worst.usable:
+            return Ack(ack_status="warn" if worst.usable is None else "failed", ack_detail=worst.detail)
+        return Ack(ack_status="ok", ack_detail=worst.detail, routed_to=agents[0], dry_run_summary=summary)
 
     async def _note(self, task: Task, ack: Ack) -> None:
         news = task.last_ack is None or task.last_ack.ack_status != ack.ack_status

@@ -1,6 +1,5 @@
 """Creating and changing tasks."""
 
-from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,9 +8,8 @@ from app.control.tasks.secrets import WebhookSecrets, sender_of
 from app.control.tasks.writing import TaskWriter
 from app.cron.caipe import numbers_weekdays, rewrite_weekdays
 from app.definitions.playbooks.library import Library
-from app.definitions.tasks.models import Task, TaskDefinition
+from app.definitions.tasks.models import NewOwner, Saved, Task, TaskDefinition, TaskInput
 from app.definitions.tasks.schedule_policy import SchedulePolicy, with_standard_schedule
-from app.definitions.tasks.schemas import NewOwner, Saved, TaskInput
 from app.definitions.tasks.store import TaskStore
 from app.definitions.tasks.triggers import SECRET_FIELDS, CronTrigger, SealedWebhookTrigger, WebhookTrigger
 from app.kit.clock import now
@@ -25,7 +23,6 @@ from app.kit.settings import reveal
 from app.kit.stored import keeping_unknown
 from app.outputs.notifications.destinations import Destinations
 from app.triggers.rules.trigger_rules import TriggerRules
-from app.triggers.webhooks.credentials import Credentials
 
 
 @dataclass(frozen=True)
@@ -33,11 +30,9 @@ class TaskEditor:
     store: TaskStore
     destinations: Destinations
     secrets: WebhookSecrets
-    providers: Collection[str]
     schedules: SchedulePolicy
     playbooks: Library
     rules: TriggerRules
-    credentials: Credentials
     playbook_editor: PlaybookEditor
     writer: TaskWriter
 
@@ -107,9 +102,7 @@ class TaskEditor:
             with concerning("notify"):
                 self.destinations.require_allowed(task.notify, task.owner_id)
         if task.enabled or not stored or _firing(task) != _firing(stored):
-            if isinstance(task.trigger, WebhookTrigger) and task.trigger.provider not in self.providers:
-                raise BadRequest(f"trigger.provider: must be one of {', '.join(self.providers)}.")
-            self.credentials.check(task)
+            self.secrets.check(task)
         if task.enabled:
             self.schedules.require_usable(task)
         await self.rules.check(task, stored)

@@ -8,8 +8,7 @@ from app.control.audit import Actor
 from app.control.tasks.editing import TaskEditor
 from app.control.tasks.sync import TaskSync
 from app.control.tasks.writing import TaskWriter
-from app.definitions.tasks.models import Pause, Task
-from app.definitions.tasks.schemas import NewOwner, Saved, TaskInput
+from app.definitions.tasks.models import NewOwner, Pause, Saved, Task, TaskInput
 from app.definitions.tasks.store import TaskStore
 from app.kit.errors import Conflict
 from app.kit.etags import UNCONDITIONAL, Precondition

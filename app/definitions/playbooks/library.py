@@ -3,9 +3,8 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from app.definitions.playbooks.documents import UnreadablePlaybook
 from app.definitions.playbooks.models import Draft, Playbook, PlaybookRef, Version
-from app.definitions.playbooks.store import PlaybookStore
+from app.definitions.playbooks.store import PlaybookStore, UnreadablePlaybook
 from app.kit.clock import now
 from app.kit.errors import BadRequest, Invalid, concerning
 from app.kit.etags import UNCONDITIONAL, Precondition

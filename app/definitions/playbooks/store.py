@@ -1,20 +1,56 @@
-"""Playbooks and their versions in MongoDB. The latest version is derived, so publishing is one write."""
+"""Playbooks and their versions in MongoDB. The latest version is derived, so publishing is one write.
+
+Release 0.1.0 cannot list an owner's playbooks if a `draft` is unfinished. So that is stored in another field, and
+`draft` holds a stand-in, which 0.1.0 can show but not publish, since no operator allows its scope.
+"""
+
+from typing import TypeVar
 
 import structlog
+from pydantic import ValidationError
 from pymongo import IndexModel
 
-from app.definitions.playbooks.documents import (
-    UNFINISHED,
-    UnreadablePlaybook,
-    playbook_fields,
-    read_playbook,
-    read_version,
-)
 from app.definitions.playbooks.models import LatestVersion, Playbook, PlaybookRef, Version
-from app.kit.errors import Conflict, NotFound, Outdated
-from app.kit.storage.mongo import ANY_CASE, Database, aggregate, create_indexes, insert_new
+from app.kit.errors import Conflict, NotFound, Outdated, explain
+from app.kit.storage.mongo import ANY_CASE, Database, Document, aggregate, create_indexes, insert_new
 
 log = structlog.get_logger()
+
+
+Shape = TypeVar("Shape", Playbook, Version)
+
+UNFINISHED = "unfinished_draft"
+_STAND_IN_STEP = {
+    "name": "Unfinished",
+    "prompt": "This draft is unfinished, and only a later release can show it.",
+    "scope": "unfinished-draft",
+}
+
+
+class UnreadablePlaybook(Conflict):
+    pass
+
+
+def _read_playbook(document: Document) -> Playbook:
+    if document["draft"].get("steps") == [_STAND_IN_STEP]:  # once release 0.1.0 has replaced it, its edit is the newer
+        document = document | {"draft": document.get(UNFINISHED, document["draft"])}
+    return _read(Playbook, document)
+
+
+def _read(shape: type[Shape], document: Document) -> Shape:
+    try:
+        return shape.model_validate(document)
+    except ValidationError as error:
+        problem = explain(error.errors(), shape=shape)
+        raise UnreadablePlaybook(f"The stored playbook {document['_id']} cannot be read: {problem}") from None
+
+
+def _fields(playbook: Playbook) -> Document:
+    fields = playbook.model_dump(exclude=None if playbook.request_id else {"request_id"})
+    if not playbook.draft.find_problems():
+        return fields
+    outline = playbook.draft.model_dump(include={"name", "description", "fallback"})
+    return fields | {"draft": outline | {"steps": [_STAND_IN_STEP]}, UNFINISHED: fields["draft"]}
 
 
 def _outdated() -> Outdated:
@@ -33,11 +69,11 @@ class PlaybookStore:
 
     async def find(self, playbook_id: str) -> Playbook | None:
         document = await self._playbooks.find_one({"_id": playbook_id})
-        return read_playbook(document) if document else None
+        return _read_playbook(document) if document else None
 
     async def created_by(self, request_id: str) -> Playbook | None:
         document = await self._playbooks.find_one({"request_id": request_id})
-        return read_playbook(document) if document else None
+        return _read_playbook(document) if document else None
 
     async def get(self, playbook_id: str) -> Playbook:
         if playbook := await self.find(playbook_id):
@@ -50,7 +86,7 @@ class PlaybookStore:
         playbooks: list[Playbook] = []
         async for document in self._playbooks.find(query, collation=ANY_CASE, sort=[("_id", 1)], batch_size=limit):
             try:
-                playbooks.append(read_playbook(document))
+                playbooks.append(_read_playbook(document))
             except UnreadablePlaybook:
                 log.warning("playbook_unreadable", playbook_id=document["_id"])
                 continue
@@ -60,11 +96,11 @@ class PlaybookStore:
 
     async def insert(self, playbook: Playbook) -> bool:
         """False when the id is taken, or its request has created a playbook already."""
-        return not await insert_new(self._playbooks, [{"_id": playbook.id} | playbook_fields(playbook)])
+        return not await insert_new(self._playbooks, [{"_id": playbook.id} | _fields(playbook)])
 
     async def replace(self, playbook: Playbook) -> None:
         """Raises `Outdated` if another edit got there first."""
-        fields = playbook_fields(playbook)
+        fields = _fields(playbook)
         update = {"$set": fields} if UNFINISHED in fields else {"$set": fields, "$unset": {UNFINISHED: ""}}
         unchanged = {"_id": playbook.id, "updated_at": playbook.edit_of, "deleting": None}
         if not (await self._playbooks.update_one(unchanged, update)).matched_count:
@@ -84,12 +120,12 @@ class PlaybookStore:
     async def version(self, ref: PlaybookRef) -> Version | None:
         query = {"playbook_id": ref.id} | ({"version": ref.version} if ref.version else {})
         document = await self._versions.find_one(query, sort=[("version", -1)])
-        return read_version(document) if document else None
+        return _read(Version, document) if document else None
 
     async def versions(self, playbook_id: str, before: int | None, limit: int) -> list[Version]:
         query = {"playbook_id": playbook_id} | ({"version": {"$lt": before}} if before else {})
         found = self._versions.find(query, sort=[("version", -1)], limit=limit)
-        return [read_version(document) async for document in found]
+        return [_read(Version, document) async for document in found]
 
     async def latest_numbers(self, playbook_ids: list[str]) -> dict[str, int]:
         latest = {"_id": "$playbook_id", "version": {"$max": "$version"}}

@@ -6,12 +6,10 @@ from dataclasses import dataclass
 
 from pydantic import BaseModel
 
-from app.definitions.playbooks.documents import UnreadablePlaybook
 from app.definitions.playbooks.models import PlaybookRef, Version
-from app.definitions.playbooks.store import PlaybookStore
-from app.definitions.tasks.filters import TaskFilter
+from app.definitions.playbooks.store import PlaybookStore, UnreadablePlaybook
 from app.definitions.tasks.models import Ack, Task
-from app.definitions.tasks.store import TaskStore
+from app.definitions.tasks.store import TaskFilter, TaskStore
 from app.kit.errors import BadRequest, NotFound
 
 

@@ -1,15 +1,35 @@
-"""A task as the service holds it."""
+"""A task, as its owner gives it and as the service holds it."""
 
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
-from pydantic import ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from app.definitions.playbooks.models import Reference, Version
-from app.definitions.tasks.triggers import SECRET_FIELDS, InboundTrigger, JmesPath, SealedWebhookTrigger, StoredTrigger
+from app.definitions.tasks.triggers import (
+    SECRET_FIELDS,
+    InboundTrigger,
+    JmesPath,
+    SealedWebhookTrigger,
+    StoredTrigger,
+    Trigger,
+)
 from app.kit.clock import now
 from app.kit.etags import etag_of
-from app.kit.fields import Duration, Editable, Email, Inputs, without_nulls
+from app.kit.fields import (
+    LONGEST_PROMPT,
+    AgentId,
+    Description,
+    Duration,
+    Editable,
+    Email,
+    Inputs,
+    JsonObject,
+    Name,
+    NotBlank,
+    without_nulls,
+)
 from app.kit.ids import digest
 from app.kit.stored import Stored
 
@@ -150,3 +170,37 @@ class Task(TaskDefinition):
         Disabling outranks a pause: the queued runs are then dispatched, to be recorded as skipped.
         """
         return self.enabled and self.paused is not None and not (begun and self.paused.cause != "request")
+
+
+class TaskInput(TaskDefinition):
+    name: Name = Field(examples=["Nightly report"])
+    description: Description | None = None
+    agent: str | None = Field(None, max_length=200)
+    dynamic_agent_id: AgentId | None = Field(None, examples=["reporter"])
+    prompt: str = Field("", max_length=LONGEST_PROMPT, examples=["Summarise yesterday's incidents."])
+    llm_provider: str | None = Field(None, max_length=200)
+    metadata: JsonObject = Field({})
+    trigger: Trigger
+    owner_id: str | None = Field(None, max_length=320, description="An admin may create a task for someone else.")
+
+    @field_validator("prompt", mode="before")
+    @classmethod
+    def _null_is_blank(cls, given: object) -> object:
+        return "" if given is None else given
+
+    @property
+    def from_caipe_form(self) -> bool:
+        """Only the CAIPE UI sends the two unused fields, and yet leaves out `read_only`."""
+        return self.model_fields_set & {"agent", "llm_provider", "read_only"} == {"agent", "llm_provider"}
+
+
+class NewOwner(BaseModel):
+    owner_id: Email
+    owner_sub: Annotated[str, Field(max_length=255), NotBlank]
+    keep_secret: bool = Field(False, description="Leave the webhook secret as it is, though the last owner knows it.")
+
+
+@dataclass(frozen=True)
+class Saved:
+    task: Task
+    webhook_setup: dict[str, str] | None = None  # set if saving made a secret, and empty if the sender issues it

@@ -1,18 +1,20 @@
-"""Whether, and on which timetable, a task may fire here."""
+"""Whether, and on which timetable, a schedule may fire here."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from itertools import islice
 from typing import TypeVar
+
+from pydantic import BaseModel, Field
 
 from app.cron.cron_timetable import cron_timetable
 from app.cron.dialects import standardize
 from app.cron.interval import IntervalTimetable
 from app.cron.timetable import InvalidSchedule, Timetable
 from app.cron.zones import time_zone
-from app.definitions.tasks.models import Task
-from app.definitions.tasks.schemas import TaskInput
+from app.definitions.tasks.models import Task, TaskInput
 from app.definitions.tasks.triggers import CronTrigger, IntervalTrigger
 from app.kit.clock import now
 from app.kit.errors import BadRequest, concerning
@@ -22,7 +24,7 @@ Given = TypeVar("Given", bound=TaskInput)
 
 
 @contextmanager
-def refusing_invalid_schedule(*field: str) -> Iterator[None]:
+def _refusing_invalid_schedule(*field: str) -> Iterator[None]:
     try:
         yield
     except InvalidSchedule as error:
@@ -33,7 +35,7 @@ def refusing_invalid_schedule(*field: str) -> Iterator[None]:
 def with_standard_schedule(given: Given, task_id: str) -> Given:
     """With its cron as it is stored. As in CAIPE, a disabled task may hold one that cannot be used."""
     if isinstance(trigger := given.trigger, CronTrigger):
-        with refusing_invalid_schedule("trigger", "schedule") if given.enabled else suppress(InvalidSchedule):
+        with _refusing_invalid_schedule("trigger", "schedule") if given.enabled else suppress(InvalidSchedule):
             standard = standardize(trigger.schedule, trigger.timezone, task_id)
             changes = {"schedule": standard.schedule} | ({"timezone": standard.timezone} if standard.timezone else {})
             return given.model_copy(update={"trigger": trigger.model_copy(update=changes)})
@@ -82,7 +84,7 @@ class SchedulePolicy:
         return timetable
 
     def require_usable(self, task: Task) -> None:
-        with refusing_invalid_schedule("trigger", *(["schedule"] if task.trigger.type == "cron" else [])):
+        with _refusing_invalid_schedule("trigger", *(["schedule"] if task.trigger.type == "cron" else [])):
             if (timetable := self.checked(task)) and next(timetable.after(now()), None) is None:
                 raise InvalidSchedule("its last time has passed")
 
@@ -99,3 +101,28 @@ class SchedulePolicy:
         if upcoming and isinstance(task.trigger, CronTrigger):
             return upcoming.astimezone(time_zone(task.trigger.timezone))
         return upcoming
+
+
+class Preview(BaseModel):
+    times: list[datetime]
+    description: str
+    schedule: str = Field(description="As a task would store it.")
+    timezone: str
+    problem: str | None = Field(description="Why a task with this schedule would be refused here, if it would.")
+
+
+def preview(
+    schedule: str, timezone: str, task_id: str | None, after: datetime, count: int, policy: SchedulePolicy
+) -> Preview:
+    with _refusing_invalid_schedule():
+        standard = standardize(schedule, timezone, task_id or "")
+        zone = time_zone(standard.timezone or timezone)
+        timetable = cron_timetable(standard.schedule, zone.key)
+    remark = ", for example: H gives each task its own times" if standard.by_task and not task_id else ""
+    return Preview(
+        times=[at.astimezone(zone) for at in islice(timetable.after(after), count)],
+        description=timetable.describe() + remark,
+        schedule=standard.schedule,
+        timezone=zone.key,
+        problem=policy.violation(timetable),
+    )

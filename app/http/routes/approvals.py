@@ -6,7 +6,7 @@ from typing import Annotated
 
 from fastapi import Query
 
-from app.control.runs.steering import RunControl
+from app.control.runs import RunControl
 from app.http.dependencies import CurrentCaller
 from app.http.parts import Part
 from app.http.routing import json_router

@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import Query, Response
 
 from app.control.replay import Replayer
-from app.control.tasks.rotation import Rotated, Rotation, RotationRequest
+from app.control.tasks.secrets import Rotated, RotationRequest, WebhookSecrets
 from app.definitions.tasks.store import TaskStore
 from app.http.dependencies import CurrentCaller, IfMatch
 from app.http.idempotency import Keyed
@@ -110,10 +110,10 @@ async def rehearse_task(
 async def rotate_secret(
     task_id: str,
     caller: CurrentCaller,
-    rotation: Part[Rotation],
+    secrets: Part[WebhookSecrets],
     request: Keyed,
     expected: IfMatch,
     given: RotationRequest | None = None,
 ) -> Rotated:
     """Replace the webhook secret. The old one also verifies until the overlap ends."""
-    return await rotation.rotate(task_id, given or RotationRequest(), caller, request, expected)
+    return await secrets.rotate(task_id, given or RotationRequest(), caller, request, expected)

@@ -8,7 +8,7 @@ from typing import Annotated
 from fastapi import Depends, Header, Query
 from fastapi.responses import StreamingResponse
 
-from app.control.runs.steering import RunControl
+from app.control.runs import RunControl
 from app.http.dependencies import CurrentCaller
 from app.http.parts import Part
 from app.http.routing import json_router

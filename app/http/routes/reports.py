@@ -5,7 +5,7 @@ from urllib.parse import quote
 
 from fastapi import Query, Response
 
-from app.control.runs.steering import RunControl
+from app.control.runs import RunControl
 from app.http.dependencies import CurrentCaller
 from app.http.parts import Part
 from app.http.routing import json_router

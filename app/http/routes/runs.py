@@ -5,8 +5,7 @@ from typing import Annotated, Literal
 
 from fastapi import Depends, Query
 
-from app.control.runs.expectations import Expectation
-from app.control.runs.steering import RunControl
+from app.control.runs import Expectation, RunControl
 from app.http.dependencies import CurrentCaller, IfMatch
 from app.http.idempotency import Keyed
 from app.http.parts import Part

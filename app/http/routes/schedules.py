@@ -1,8 +1,7 @@
 """Routes for previewing a schedule and for backfilling one."""
 
-from app.control.runs.steering import RunControl
-from app.definitions.tasks.schedule_policy import SchedulePolicy
-from app.definitions.tasks.schedule_preview import Preview, preview
+from app.control.runs import RunControl
+from app.definitions.tasks.schedule_policy import Preview, SchedulePolicy, preview
 from app.http.dependencies import CurrentCaller
 from app.http.parts import Part
 from app.http.routing import json_router

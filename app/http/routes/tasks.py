@@ -6,9 +6,8 @@ from typing import Annotated
 from fastapi import Depends, Query, Response
 
 from app.control.tasks.steering import TaskControl
-from app.definitions.tasks.filters import TaskFilter
-from app.definitions.tasks.schemas import NewOwner, Saved
-from app.definitions.tasks.store import TaskStore
+from app.definitions.tasks.models import NewOwner, Saved
+from app.definitions.tasks.store import TaskFilter, TaskStore
 from app.http.dependencies import CurrentCaller, IfMatch, Mine, tag
 from app.http.idempotency import Keyed
 from app.http.parts import Part, Providers

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, Field, computed_field
 
 from app.agents.interface import Ending
-from app.control.runs.expectations import Expectation
+from app.control.runs import Expectation
 from app.definitions.playbooks.models import PlaybookRef, Step
 from app.kit.fields import Inputs, NotBlank
 from app.kit.settings import Settings

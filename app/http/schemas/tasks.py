@@ -7,9 +7,8 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, AwareDatetime, BaseModel, Field, model_validator
 
 from app.control.tasks.secrets import WebhookSecrets
-from app.definitions.tasks.models import Ack, Pause, Task, TaskDefinition
+from app.definitions.tasks.models import Ack, Pause, Saved, Task, TaskDefinition, TaskInput
 from app.definitions.tasks.schedule_policy import SchedulePolicy, schedule_in_words
-from app.definitions.tasks.schemas import Saved, TaskInput
 from app.definitions.tasks.triggers import StoredTrigger, ZoneName
 from app.kit.fields import Instant, without
 from app.outputs.chat.threads import ChatThreads

@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass
 
-from app.definitions.tasks.filters import TaskFilter
-from app.definitions.tasks.store import TaskStore
+from app.definitions.tasks.store import TaskFilter, TaskStore
 
 
 @dataclass

@@ -8,8 +8,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from app.definitions.tasks.filters import TaskFilter
-from app.definitions.tasks.store import TaskStore
+from app.definitions.tasks.store import TaskFilter, TaskStore
 from app.kit.clock import now
 from app.kit.identity.caller import Caller
 from app.kit.rollout import Rollout

@@ -14,8 +14,7 @@ from app.agents.http import agent_http_client, kind_of, origin
 from app.agents.interface import CallError, Owner
 from app.agents.named.directory import NamedAgent
 from app.agents.wiring import build_agents, owner_tokens
-from app.definitions.tasks.filters import TaskFilter
-from app.definitions.tasks.store import TaskStore
+from app.definitions.tasks.store import TaskFilter, TaskStore
 from app.kit.errors import CannotStart, Unavailable
 from app.kit.identity.authenticators import main_authenticator, oidc_authenticator
 from app.kit.identity.oidc import Issuer

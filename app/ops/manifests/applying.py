@@ -12,9 +12,8 @@ from app.control.tasks.editing import TaskEditor, require_agent
 from app.definitions.playbooks.models import Playbook, PlaybookDefinition, PlaybookRef
 from app.definitions.playbooks.store import PlaybookStore
 from app.definitions.tasks.dependents import Dependents
-from app.definitions.tasks.models import Task
+from app.definitions.tasks.models import Saved, Task, TaskInput
 from app.definitions.tasks.schedule_policy import schedule_in_words, with_standard_schedule
-from app.definitions.tasks.schemas import Saved, TaskInput
 from app.definitions.tasks.store import TaskStore
 from app.kit.errors import BadRequest, Conflict, Outdated, Refusal, Unavailable
 from app.kit.etags import UNCONDITIONAL

@@ -8,9 +8,8 @@ from app.cron.caipe import needs_caipe_rules, parse_as_caipe
 from app.cron.words import describe_days
 from app.definitions.playbooks.models import PlaybookRef
 from app.definitions.playbooks.store import PlaybookStore
-from app.definitions.tasks.filters import TaskFilter
 from app.definitions.tasks.models import Task
-from app.definitions.tasks.store import TaskStore
+from app.definitions.tasks.store import TaskFilter, TaskStore
 from app.kit.identity.caller import Caller
 from app.ops.manifests.forms import InvalidManifest, read_manifest, written_playbook, written_task
 from app.ops.manifests.keys import key_of

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field, StringConstraints
 
 from app.definitions.playbooks import models as playbooks
-from app.definitions.tasks.schemas import TaskInput
+from app.definitions.tasks.models import TaskInput
 from app.kit.validation import in_words
 
 MOST_ENTRIES = 500

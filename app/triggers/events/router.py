@@ -9,9 +9,8 @@ from dataclasses import dataclass
 
 import structlog
 
-from app.definitions.tasks.filters import TaskFilter
 from app.definitions.tasks.models import Task
-from app.definitions.tasks.store import TaskStore
+from app.definitions.tasks.store import TaskFilter, TaskStore
 from app.definitions.tasks.triggers import EventTrigger
 from app.kit.errors import Conflict, OverCapacity
 from app.kit.storage.mongo import promptly
