@@ -16,7 +16,7 @@ from app.agents.http import FITS_A_HEADER, kind_of, origin
 from app.agents.interface import CallError, Ending, Owner
 from app.agents.refusals import BUSY, error_in, quote, retry_after
 from app.agents.text import as_sentences
-from app.kit.concurrency.single_flight import SingleFlight
+from app.kit.concurrency.batching import SingleFlight
 from app.kit.settings import Settings, reveal
 
 MAX_EXCHANGE_SECONDS = 15.0

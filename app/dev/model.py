@@ -8,7 +8,7 @@ import httpx
 import yaml
 from pydantic import ValidationError
 
-from app.agents.named.file import EVERYONE, AgentEntry
+from app.agents.agents_file import EVERYONE, AgentEntry
 from app.kit.errors import CannotStart, explain
 
 MODEL_AGENT = "model"

@@ -1,6 +1,6 @@
 """Tasks and playbooks, and the agents and senders that they can name."""
 
-from app.agents.wiring import build_agents
+from app.agents.directory import build_agents
 from app.definitions.playbooks.library import Library
 from app.definitions.playbooks.store import PlaybookStore
 from app.definitions.tasks.schedule_policy import SchedulePolicy

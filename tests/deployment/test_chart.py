@@ -11,7 +11,7 @@ import pytest
 import yaml
 from fastapi import FastAPI, Response
 
-from app.agents.named.file import read_agents_file
+from app.agents.agents_file import read_agents_file
 from app.kit.errors import CannotStart
 from app.kit.identity.eligibility import Eligibility
 from app.kit.settings import Settings, load_settings

@@ -6,8 +6,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 FILES = [*ROOT.glob("*.py"), *(each for name in ("app", "activities") for each in (ROOT / name).rglob("*.py"))]
-PLUMBING = [ROOT / "app/kit/storage" / name for name in ("mongo.py", "lookups.py")]
-SOURCES = {file.relative_to(ROOT).as_posix(): file.read_text() for file in FILES if file not in PLUMBING}
+PLUMBING = ROOT / "app/kit/storage/mongo.py"
+SOURCES = {file.relative_to(ROOT).as_posix(): file.read_text() for file in FILES if file != PLUMBING}
 OPERATOR = re.compile(r'"\$(?!(?:schema|ref|defs|dynamicRef|id)")[a-zA-Z]+"')  # those left out are JSON Schema's
 # These hold queries for the module beside them that opens the collection.
 PARTS_OF_OWNERS = ("app/runs/storage/",)

@@ -22,8 +22,7 @@ from app.kit.clock import now
 from app.kit.errors import Conflict, Forbidden, NotFound
 from app.kit.etags import UNCONDITIONAL, Precondition
 from app.kit.identity.caller import Caller
-from app.kit.storage.lookups import Lookups
-from app.kit.storage.mongo import ANY_CASE, Database, Document, create_indexes, insert_new, unjournaled
+from app.kit.storage.mongo import ANY_CASE, Database, Document, Lookups, create_indexes, insert_new, unjournaled
 
 log = structlog.get_logger()
 

@@ -4,8 +4,8 @@ from typing import Annotated
 
 from fastapi import Path, Query
 
+from app.agents.directory import Directory
 from app.agents.interface import Owner
-from app.agents.named.directory import Directory
 from app.control.audit import AuditEntry, AuditTrail
 from app.http.dependencies import CurrentCaller
 from app.http.parts import Part

@@ -1,12 +1,14 @@
-"""Grouping of concurrent requests, so that a busy process pays for a round trip once a group."""
+"""Concurrent requests that share one round trip."""
 
 import asyncio
 import contextvars
 import math
 from collections import deque
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Hashable, Sequence
+from functools import partial
 from typing import Generic, TypeVar
 
+Key = TypeVar("Key", bound=Hashable)
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -66,3 +68,24 @@ class Cohorts:
         self._arrivals.append(moment)
         if busy:
             await asyncio.sleep(-moment % self._seconds)
+
+
+class SingleFlight(Generic[Key, Result]):
+    """One call at a time for each key. It keeps no result: to cache one, do so inside the factory."""
+
+    def __init__(self) -> None:
+        self._flights: dict[Key, asyncio.Future[Result]] = {}
+
+    async def run(self, key: Key, factory: Callable[[], Awaitable[Result]]) -> Result:
+        """Joins the call under way for `key`, or starts one. Cancelling a waiter leaves the call running."""
+        flight = self._flights.get(key)
+        if flight is None or flight.done():
+            flight = self._flights[key] = asyncio.ensure_future(factory())
+            flight.add_done_callback(partial(self._forget, key))
+        return await asyncio.shield(flight)
+
+    def _forget(self, key: Key, flight: asyncio.Future[Result]) -> None:
+        if self._flights.get(key) is flight:
+            del self._flights[key]
+        if not flight.cancelled():
+            flight.exception()  # Every waiter may have gone, and asyncio logs a failure that nobody read.

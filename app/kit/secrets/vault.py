@@ -6,7 +6,7 @@ from collections.abc import Callable
 import structlog
 from cachetools import TTLCache
 
-from app.kit.concurrency.single_flight import SingleFlight
+from app.kit.concurrency.batching import SingleFlight
 from app.kit.errors import Unavailable
 from app.kit.secrets.envelope import BadEnvelope, Envelope, encryption_context
 from app.kit.secrets.keys import FileKeys, KeyFailure, KeyProvider, KmsKeys

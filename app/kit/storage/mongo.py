@@ -32,6 +32,7 @@ from pymongo.errors import (
     WriteError,
 )
 
+from app.kit.concurrency.batching import Batcher
 from app.kit.errors import CannotStart
 from app.kit.settings import Settings
 
@@ -48,6 +49,7 @@ INDEX_NOT_FOUND = 27
 INDEX_CONFLICTS = (85, 86)  # in its options, or in its name
 INDEX_BUILD_ABORTED = 276
 INDEX_TRIES = 10
+LONGEST_ID = 1000  # ids come from URLs, and a stranger's must not make the query too large for everyone
 
 
 class _ReferencesAsData(TypeDecoder):
@@ -120,6 +122,24 @@ async def _reach(client: Any, settings: Settings) -> Database:
         except PyMongoError:
             continue
     raise CannotStart(f"MONGODB_URI: MongoDB did not answer in {settings.mongodb_connect_max_attempts} attempts")
+
+
+class Lookups:
+    """Reads by id, many in one query. Each is read after it was asked for; callers of one id share the document."""
+
+    def __init__(self, collection: Collection) -> None:
+        self._collection = collection
+        self._batches = Batcher(self._find_all)
+
+    async def find(self, document_id: str) -> Document | None:
+        return await self._batches.submit(document_id) if len(document_id) <= LONGEST_ID else None
+
+    async def _find_all(self, ids: list[str]) -> list[Document | None]:
+        # MongoDB has a short cut, with no planning, for plain equality on `_id`.
+        wanted = ids[0] if len(ids) == 1 else {"$in": ids}
+        found = await self._collection.find({"_id": wanted}, batch_size=len(ids) + 1).to_list(None)
+        by_id = {document["_id"]: document for document in found}
+        return [by_id.get(each) for each in ids]
 
 
 def unjournaled(collection: Collection) -> Collection:

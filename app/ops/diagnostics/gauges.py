@@ -7,7 +7,7 @@ from cachetools import TTLCache
 from prometheus_client import CollectorRegistry, Gauge, generate_latest
 from pymongo.errors import PyMongoError
 
-from app.kit.concurrency.single_flight import SingleFlight
+from app.kit.concurrency.batching import SingleFlight
 from app.ops.diagnostics.monitor import HealthSnapshot, Monitor
 from app.runs.models import State
 

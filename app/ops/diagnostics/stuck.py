@@ -10,7 +10,7 @@ from app.definitions.tasks.documents import StoredTask
 from app.definitions.tasks.schedule_policy import SchedulePolicy
 from app.definitions.tasks.store import TaskFilter, TaskStore
 from app.definitions.tasks.triggers import TimedTrigger
-from app.kit.concurrency.single_flight import SingleFlight
+from app.kit.concurrency.batching import SingleFlight
 from app.runs.admission.capacity import Capacity
 from app.triggers.deliveries.history import DeliveryHistory
 

@@ -10,10 +10,9 @@ from temporalio.api.enums.v1 import TaskQueueType
 from temporalio.api.taskqueue.v1 import TaskQueue
 from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
 
+from app.agents.directory import NamedAgent, build_agents, owner_tokens
 from app.agents.http import agent_http_client, kind_of, origin
 from app.agents.interface import CallError, Owner
-from app.agents.named.directory import NamedAgent
-from app.agents.wiring import build_agents, owner_tokens
 from app.definitions.tasks.store import TaskFilter, TaskStore
 from app.kit.errors import CannotStart, Unavailable
 from app.kit.identity.authenticators import main_authenticator, oidc_authenticator

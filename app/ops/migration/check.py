@@ -3,7 +3,7 @@
 import asyncio
 from dataclasses import dataclass
 
-from app.agents.named.file import read_agents_file
+from app.agents.agents_file import read_agents_file
 from app.definitions.tasks.documents import StoredTask, UnreadableTask
 from app.definitions.tasks.models import Task
 from app.definitions.tasks.schedule_policy import SchedulePolicy

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
-from app.agents.named.file import AgentEntry
+from app.agents.agents_file import AgentEntry
 from app.cron.caipe import advice_on_days
 from app.cron.timetable import InvalidSchedule
 from app.definitions.tasks.models import Task

@@ -12,7 +12,7 @@ from pymongo.errors import PyMongoError
 
 from app.agents.stored_events import Piece
 from app.kit.concurrency.background import Background, OnDemand
-from app.kit.concurrency.single_flight import SingleFlight
+from app.kit.concurrency.batching import SingleFlight
 from app.kit.errors import OverCapacity
 from app.kit.storage.mongo import promptly
 from app.runs.journal import JournalEntry

@@ -12,8 +12,7 @@ from bson import Timestamp
 from app.definitions.tasks.models import Task
 from app.kit.clock import now
 from app.kit.errors import NotFound
-from app.kit.storage.lookups import Lookups
-from app.kit.storage.mongo import Database, create_indexes, insert_new
+from app.kit.storage.mongo import Database, Lookups, create_indexes, insert_new
 from app.runs.models import Reason, Run, State
 from app.runs.storage.counts import RunCounts
 from app.runs.storage.deliveries import AcceptedDeliveries

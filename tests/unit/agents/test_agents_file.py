@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from app.agents.named.file import read_agents_file
-from app.agents.wiring import build_agents
+from app.agents.agents_file import read_agents_file
+from app.agents.directory import build_agents
 from app.dev.model import ModelEndpoint
 from app.kit.errors import CannotStart
 from app.kit.settings import load_settings
@@ -86,7 +86,7 @@ def test_the_model_library_is_imported_only_for_a_model(file, protocol, imported
     file.write_text(ENTRY.replace("a2a", protocol))
     program = f"""
 import sys, api, worker, app.cli.main, app.dev.dev, app.dev.demo_agent
-from app.agents.wiring import build_agents
+from app.agents.directory import build_agents
 from app.kit.settings import load_settings
 build_agents(load_settings(dict(MONGODB_URI="m", MONGODB_DATABASE="d", AGENTS_FILE={str(file)!r})), None, dict())
 print(sorted(sys.modules.keys() & ["authlib", "openai", "pydantic_ai"]))

@@ -2,9 +2,9 @@ from dataclasses import replace
 
 import pytest
 
+from app.agents.directory import build_agents
 from app.agents.interface import AgentCall, Ending, Owner, Probe
 from app.agents.transcript import Transcript
-from app.agents.wiring import build_agents
 from app.kit.settings import load_settings
 from tests.support.agent import streams
 from tests.support.scripted import END, completes, data, delta

@@ -8,11 +8,11 @@ from dataclasses import replace
 import pytest
 from starlette.responses import RedirectResponse
 
+from app.agents.agents_file import AgentEntry
 from app.agents.endpoint import Key
 from app.agents.interface import AgentCall, Ending, Owner
 from app.agents.models.client import ChatModel
 from app.agents.models.openai import OpenAiHost
-from app.agents.named.file import AgentEntry
 from app.agents.text import CUT_MARK
 from app.agents.transcript import Transcript
 from tests.support.agent import endless, held, refuses, responds, streams

@@ -3,7 +3,7 @@ import gc
 
 import pytest
 
-from app.kit.concurrency.single_flight import SingleFlight
+from app.kit.concurrency.batching import SingleFlight
 
 
 class Gate:

@@ -7,7 +7,7 @@ from itertools import islice
 import pytest
 from apscheduler.triggers.cron import CronTrigger
 
-from app.agents.named.file import AgentEntry
+from app.agents.agents_file import AgentEntry
 from app.cron.cron_timetable import cron_timetable
 from app.definitions.tasks.documents import StoredTask
 from app.definitions.tasks.schedule_policy import SchedulePolicy

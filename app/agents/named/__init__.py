@@ -1,1 +1,0 @@
-"""The agents that the operator names in `AGENTS_FILE`."""
