@@ -18,8 +18,7 @@ from app.kit.etags import Precondition
 from app.kit.fields import without_nulls
 from app.kit.idempotency import KeyedRequest
 from app.kit.identity.caller import Caller
-from app.runs.admission.admission import Admission
-from app.runs.admission.models import Admitted
+from app.runs.admission.admission import Admission, Admitted
 from app.runs.approvals import Decision
 from app.runs.drafts import FollowUp, follow_up_run, manual_run
 from app.runs.machine import approvals, commands

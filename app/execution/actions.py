@@ -1,19 +1,18 @@
 """Carries out what `next_action` asks for, other than a call: reads what the transition needs, and stores it."""
 
 from dataclasses import dataclass
-from datetime import timedelta
 from typing import assert_never
 
 from app.definitions.playbooks.library import Library
 from app.definitions.playbooks.models import Version
 from app.definitions.tasks.models import Task
+from app.execution.attempts import Attempts
 from app.execution.finalization.finalizer import Finalizer
-from app.execution.recovery import Recovery
+from app.execution.leases import Leases
 from app.kit.clock import now
 from app.kit.errors import BadRequest
 from app.runs.machine import commands, debounce, lifecycle, steps
-from app.runs.machine.next_action import Action
-from app.runs.machine.withdrawal import withdraw
+from app.runs.machine.next_action import Action, withdraw
 from app.runs.models import Run
 from app.runs.storage.store import RunStore
 from app.runs.waits import Waits
@@ -24,16 +23,16 @@ class Actions:
     runs: RunStore
     playbooks: Library
     waits: Waits
-    recovery: Recovery
+    leases: Leases
+    attempts: Attempts
     finalizer: Finalizer
-    approval_ttl: timedelta
 
     async def perform(self, action: Action, run: Run, task: Task) -> Run | None:
         """The run as it is stored afterwards. None if someone else changed it first."""
         assert action is not Action.CALL_AGENT
         match action:
             case Action.RECOVER:
-                return await self.recovery.recover(run, task)
+                return await self._recover(run, task)
             case Action.FINALIZE:
                 return await self.finalizer.finalize(run, task)
             case Action.DEBOUNCE:
@@ -49,10 +48,26 @@ class Actions:
             case Action.CHECK_EVENT:
                 after = await self.waits.check(run)
             case Action.REQUEST_APPROVAL:
-                after = steps.request_approval(run, self.approval_ttl, now())
+                after = steps.request_approval(run, self.attempts.policy.approval_ttl, now())
             case _:
                 assert_never(action)
         return await self.finalizer.record(run, after, task)
+
+    async def _recover(self, leased: Run, task: Task) -> Run | None:
+        """Waits for the worker that holds the lease, and takes over if it is gone."""
+        run = leased.scheduling.lease and await self.leases.take_over(leased, leased.scheduling.lease)
+        if not (run and run.scheduling.lease):
+            return None
+        with self.leases.hold(run.run_id, run.scheduling.lease) as held:
+            if run.unreadable:
+                return await self.finalizer.record_call(run, lifecycle.abort(run, run.why_unreadable, now()), task)
+            recovered = await self.attempts.recover(run)
+            if recovered.cancelled_by or not recovered.calls[-1].remote_task_id:
+                return await self.finalizer.record_call(run, await self.attempts.give_up(recovered, task), task)
+            # Stored first, so that followers leave the lost worker's live copy for this one's.
+            if not await self.finalizer.record(run, recovered, task):
+                return None
+            return await self.finalizer.record_call(recovered, await self.attempts.rejoin(recovered, task, held), task)
 
     async def _debounce(self, first: Run) -> Run | None:
         """`first` leaves the queue last, so after a crash it is simply dispatched again."""

@@ -12,6 +12,7 @@ from app.agents.transcript import Transcript
 from app.definitions.tasks.models import Task
 from app.execution.calls import CallBuilder
 from app.execution.leases import HeldLease, Leases
+from app.execution.observed_agent import ObservedAgent
 from app.kit.clock import now
 from app.runs.live.recorder import Recorder
 from app.runs.live.store import OutputStore
@@ -31,6 +32,7 @@ WORKER_STOPPED = "The worker had to stop before the agent had finished."
 @dataclass(frozen=True)
 class Attempts:
     agent: Agent
+    observed: ObservedAgent
     builder: CallBuilder
     leases: Leases
     policy: RetryPolicy
@@ -43,7 +45,7 @@ class Attempts:
         async def start(call: AgentCall, transcript: Transcript) -> Outcome:
             confirm = partial(self._confirm_lease, held)
             call = replace(call, message=message_for(run), briefing=briefing_for(run, task, now()), before_send=confirm)
-            return await self.agent.run(call, transcript)
+            return await self.observed.run(call, transcript)
 
         await self.leases.confirm(held)  # here too, so that waiting for MongoDB is not taken for a slow agent
         return await self._supervise(run, task, held, start)

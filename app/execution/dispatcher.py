@@ -16,6 +16,7 @@ from app.execution.attempts import Attempts
 from app.execution.finalization.finalizer import Finalizer
 from app.execution.holds import Holds
 from app.execution.leases import Leases
+from app.execution.limits.fair_share import free_permit
 from app.execution.limits.slots import Slots
 from app.kit.clock import now
 from app.kit.concurrency.background import Background
@@ -24,7 +25,6 @@ from app.kit.storage.mongo import through_outages
 from app.runs.machine import calls, lifecycle
 from app.runs.machine.next_action import Action, next_action
 from app.runs.models import Reason, Run, Slot, State
-from app.runs.partitions import free_permit
 from app.runs.storage.store import RunStore
 from workflows.messages import Dispatch
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from app.definitions.tasks.models import Task
 from app.execution.safeguards.budgets import Budgets
-from app.execution.safeguards.trials import Trials, lets_through
+from app.execution.safeguards.circuit_breaker import CircuitBreaker, lets_through
 from app.kit.clock import now
 from app.kit.rollout import Rollout
 from app.runs.models import Run
@@ -16,7 +16,7 @@ class Holds:
     queue: QueueStore
     rollout: Rollout
     budgets: Budgets
-    trials: Trials
+    breaker: CircuitBreaker
 
     async def let_through(self, run: Run, task: Task) -> bool:
         if not self.rollout.dispatches(task.workspace):
@@ -30,4 +30,4 @@ class Holds:
         if not await self.budgets.allow(run, task):
             return False
         # A run that is being debounced may yet be superseded, and so must not use up a paused task's trial.
-        return bool(run.scheduling.burst) or await self.trials.claim(run, task)
+        return bool(run.scheduling.burst) or await self.breaker.claim_trial(run, task)

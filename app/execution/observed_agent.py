@@ -2,7 +2,7 @@
 
 from prometheus_client import Histogram
 
-from app.agents.interface import Agent, AgentCall, Ending, Outcome, Owner, Probe
+from app.agents.interface import Agent, AgentCall, Ending, Outcome
 from app.agents.transcript import Transcript
 from app.kit.metrics import Metrics
 from app.runs.tracing.interface import Tracing
@@ -13,8 +13,8 @@ CALL_SECONDS = (0.1, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 600, 1800, 3600)
 
 class ObservedAgent:
     def __init__(self, agent: Agent, metrics: Metrics, tracing: Tracing) -> None:
-        self.agent = agent
-        self.tracing = tracing
+        self._agent = agent
+        self._tracing = tracing
         self._calls = metrics.counter(
             "agent_calls", "Calls to agents, by how they ended.", ending=[*Ending, INTERRUPTED]
         )
@@ -32,7 +32,7 @@ class ObservedAgent:
         ending = INTERRUPTED
         try:
             with self._seconds.time():
-                outcome = await self.tracing.call(self.agent, call, transcript)
+                outcome = await self._tracing.call(self._agent, call, transcript)
             ending = outcome.ending
             return outcome
         finally:
@@ -40,12 +40,3 @@ class ObservedAgent:
             self._tool_calls.labels("succeeded").inc(transcript.tool_successes)
             self._tool_calls.labels("failed").inc(transcript.tool_failures)
             self._warnings.inc(transcript.warnings)
-
-    async def rejoin(self, call: AgentCall, transcript: Transcript) -> Outcome | None:
-        return await self.agent.rejoin(call, transcript)
-
-    async def cancel(self, call: AgentCall) -> None:
-        await self.agent.cancel(call)
-
-    async def probe(self, agent_id: str, owner: Owner) -> Probe:
-        return await self.agent.probe(agent_id, owner)

@@ -11,7 +11,7 @@ from app.definitions.tasks.documents import UnreadableTask
 from app.definitions.tasks.models import Task
 from app.definitions.tasks.store import TaskStore
 from app.definitions.tasks.triggers import CronTrigger, EventTrigger, IntervalTrigger, WebhookTrigger
-from app.execution.safeguards.trials import lets_through, seconds_to_trial
+from app.execution.safeguards.circuit_breaker import lets_through, seconds_to_trial
 from app.kit.clock import now
 from app.kit.concurrency.batching import Batcher
 from app.kit.rollout import Rollout

@@ -7,10 +7,16 @@ from typing import Any
 
 from app.definitions.tasks.models import Task
 from app.kit.clock import now
-from app.kit.ids import chat_thread_id, derived_id
+from app.kit.ids import chat_thread_id, derived_id, digest
 from app.runs.models import Run, RunTrigger, State, new_version
-from app.runs.partitions import partition_of
 from app.runs.steps import AgentStep
+
+NO_KEY = "null"
+
+
+def partition_of(task: Task, key: str = NO_KEY) -> str:
+    """Runs of different partitions may go side by side. `key` is the value of the task's expression, as JSON."""
+    return f"{task.id}/{digest(task.concurrency.key)}/{digest(key)}" if task.concurrency else task.id
 
 
 def draft(task: Task, trigger: RunTrigger, run_id: str | None = None, **fields: Any) -> Run:

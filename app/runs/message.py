@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 
 from app.definitions.tasks.models import Task
 from app.definitions.tasks.triggers import CronTrigger, TimedTrigger
-from app.runs.models import Run
+from app.runs.models import Reason, Run
 from app.senders.payload import Payload, context_block
 
 
@@ -34,3 +34,9 @@ def briefing_for(run: Run, task: Task, moment: datetime) -> str | None:
 
     due = f" This run was scheduled for {in_words(run.origin.scheduled_for)}." if run.origin.scheduled_for else ""
     return f"It is now {in_words(moment)} in the time zone {zone.key} (UTC{moment.astimezone(zone):%z}).{due}"
+
+
+def shadow_message(run: Run) -> str | None:
+    """Made when it is asked for, so that the payload is stored once and expires in one place."""
+    whole = run.request_prompt is not None and not run.origin.payload_expired
+    return message_for(run) if run.reason is Reason.SHADOW and whole else None

@@ -13,16 +13,13 @@ from app.execution.finalization.hooks import DisableOnRevocation, StartFallback,
 from app.execution.heartbeats import Heartbeats
 from app.execution.holds import Holds
 from app.execution.leases import Leases
-from app.execution.limits.demand import Demand
 from app.execution.limits.fair_share import ConcurrencyLimits
-from app.execution.limits.slots import Slots
+from app.execution.limits.slots import Demand, Slots
 from app.execution.observed_agent import ObservedAgent
 from app.execution.queues import Queues
 from app.execution.reconciler import Reconciler
-from app.execution.recovery import Recovery
 from app.execution.resync import Resync
-from app.execution.safeguards.streaks import PauseAfterFailures
-from app.execution.safeguards.trials import Trials
+from app.execution.safeguards.circuit_breaker import CircuitBreaker
 from app.kit.storage.housekeeping import Housekeeping
 from app.outputs.notifications.notifier import Notifier
 from app.runs.machine.outcomes import RetryPolicy
@@ -99,11 +96,11 @@ class Execution:
             timedelta(seconds=settings.dispatch_wait_seconds),
             timedelta(seconds=settings.approval_ttl_seconds),
         )
-        agent = ObservedAgent(definitions.agents, kit.metrics, runs.tracing)
+        agent = definitions.agents
+        observed = ObservedAgent(agent, kit.metrics, runs.tracing)
         calls = CallBuilder(runs.store, settings.dynamic_agents_system_email)
-        attempts = Attempts(agent, calls, self.leases, policy, runs.output, settings.attempt_timeout_seconds)
-        trials = Trials(tasks, timedelta(seconds=settings.failure_pause_trial_seconds))
-        failure_limit = settings.budget_max_consecutive_failures
+        attempts = Attempts(agent, observed, calls, self.leases, policy, runs.output, settings.attempt_timeout_seconds)
+        breaker = CircuitBreaker(tasks, runs.store.counts, control.sync, settings)
         hooks: dict[str, Hook] = {
             "disable_task": DisableOnRevocation(tasks),
             "stop_agent": StopWaitingAgent(agent, calls),
@@ -112,19 +109,16 @@ class Execution:
             "chat": outputs.chat,
             "notification": outputs.outbox,
             "agent_check": control.agent_checks,
-            "failure_pause": PauseAfterFailures(
-                tasks, runs.store.counts, control.sync, failure_limit, trials.first_gap
-            ),
+            "failure_pause": breaker,
         }
         finalizer = Finalizer(tasks, runs.store, kit.metrics, hooks, {"notification": outputs.outbox})
-        recovery = Recovery(self.leases, attempts, finalizer)
         dispatcher = Dispatcher(
             tasks=tasks,
             runs=runs.store,
             slots=self.slots,
             leases=self.leases,
-            holds=Holds(runs.store.queue, kit.rollout, control.budgets, trials),
-            actions=Actions(runs.store, definitions.playbooks, runs.waits, recovery, finalizer, policy.approval_ttl),
+            holds=Holds(runs.store.queue, kit.rollout, control.budgets, breaker),
+            actions=Actions(runs.store, definitions.playbooks, runs.waits, self.leases, attempts, finalizer),
             attempts=attempts,
             finalizer=finalizer,
             chat_thread=outputs.chat.thread_of,

@@ -5,9 +5,8 @@ from datetime import timedelta
 from app.kit.errors import CannotStart
 from app.kit.settings import Settings
 from app.runs.admission.admission import Admission
-from app.runs.admission.capacity import Capacity, PendingLimits
+from app.runs.admission.capacity import Capacity
 from app.runs.admission.claims import ClaimStore
-from app.runs.admission.shadow import Shadow
 from app.runs.events import Audience
 from app.runs.live.store import OutputStore
 from app.runs.signals.signaller import Signaller
@@ -29,9 +28,16 @@ class Runs:
         self.signaller = Signaller(self.workflows, self.store, kit.background)
 
         self.claims = ClaimStore(database, settings.trigger_instance_ttl_days)
-        self.capacity = Capacity(self.store.queue, definitions.tasks, PendingLimits.of(settings), kit.rollout)
-        shadow = Shadow(definitions.playbooks) if kit.rollout.shadow else None
-        self.admission = Admission(self.store, self.claims, self.capacity, self.signaller, self.tracing, shadow)
+        self.capacity = Capacity(self.store.queue, definitions.tasks, settings, kit.rollout)
+        self.admission = Admission(
+            self.store,
+            self.claims,
+            self.capacity,
+            self.signaller,
+            self.tracing,
+            definitions.playbooks,
+            kit.rollout.shadow,
+        )
 
         self.audience = Audience(settings.service_bus_listeners)
         event_retention = timedelta(seconds=settings.event_retention_seconds)

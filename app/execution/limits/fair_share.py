@@ -2,11 +2,12 @@
 
 import random
 from collections import Counter, defaultdict, deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import islice
 
+from app.definitions.tasks.models import Task
 from app.runs.models import Slot
 
 
@@ -64,3 +65,11 @@ def _free_number(used: set[int], limit: int) -> int:
     while (number := random.randrange(limit)) in used:
         pass
     return number
+
+
+def free_permit(task: Task, taken: Collection[str]) -> str | None:
+    """A place under the task's own `concurrency.limit`."""
+    if len(taken) >= task.concurrency_limit:
+        return None
+    numbers = {int(permit.rpartition("/")[2]) for permit in taken}
+    return f"{task.id}/{_free_number(numbers, task.concurrency_limit)}"

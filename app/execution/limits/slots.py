@@ -5,16 +5,17 @@ should try for, and when.
 """
 
 import asyncio
+import uuid
 from collections import Counter
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 
-from app.execution.limits.demand import Demand
 from app.execution.limits.fair_share import ConcurrencyLimits, Waiter, foremost, share
 from app.kit.clock import now
 from app.kit.concurrency.background import Background
+from app.kit.storage.mongo import Database, expire, unjournaled
 from app.runs.models import Run, Slot
 from app.runs.storage.leases import LeaseStore
 
@@ -22,6 +23,27 @@ POLL_SECONDS = 0.1  # for slots freed by other workers; this worker's own are ha
 ALONE_FOR = timedelta(seconds=1)
 DEMAND_LIFETIME = timedelta(seconds=3)  # how long slots are still kept for a dead worker's waiters
 RECHECK_SECONDS = 60  # how often a waiting run is read again, in case it was cancelled or has gone stale
+
+
+class Demand:
+    """Each worker's waiters, published so that all workers share the slots out alike."""
+
+    def __init__(self, database: Database) -> None:
+        self._workers = unjournaled(database.collection("autonomous_slot_demand"))
+        self._this_worker = uuid.uuid4().hex
+
+    async def prepare(self) -> None:
+        await expire(self._workers, "until", 0)
+
+    async def publish(self, waiters: Iterable[Waiter], until: datetime) -> None:
+        stored = [{"workspace": each.workspace, "lane": each.partition, "since": each.since} for each in waiters]
+        await self._workers.replace_one({"_id": self._this_worker}, {"wants": stored, "until": until}, upsert=True)
+
+    async def elsewhere(self) -> list[Waiter]:
+        others = self._workers.find({"_id": {"$ne": self._this_worker}, "until": {"$gt": now()}})
+        return [
+            Waiter(each["workspace"], each["lane"], each["since"]) async for other in others for each in other["wants"]
+        ]
 
 
 @dataclass(frozen=True)

@@ -25,9 +25,9 @@ from app.kit.errors import Invalid, Refusal
 from app.kit.fields import Instant
 from app.kit.settings import Settings
 from app.ops.status.runs import RunStatus
-from app.runs.admission.shadow import shadow_message
 from app.runs.drafts import FollowUp
 from app.runs.journal import index_after
+from app.runs.message import shadow_message
 from app.runs.models import RunTrigger, State
 from app.runs.storage.history import RunQuery
 from app.runs.storage.store import RunStore

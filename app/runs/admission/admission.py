@@ -1,20 +1,30 @@
 """The one way in for a run, whatever triggered it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
+from app.definitions.playbooks.library import Library
+from app.definitions.playbooks.placeholders import TooLong
+from app.kit.clock import now
 from app.kit.concurrency.batching import Batcher
-from app.kit.errors import OverCapacity
+from app.kit.errors import BadRequest, OverCapacity
 from app.kit.storage.mongo import promptly
 from app.runs.admission.capacity import Capacity, Quota
 from app.runs.admission.claims import ClaimStore
-from app.runs.admission.models import Admitted
-from app.runs.admission.shadow import Shadow
 from app.runs.drafts import claimed, traced
-from app.runs.models import Run
+from app.runs.machine.lifecycle import finish
+from app.runs.machine.steps import at_step, load_playbook
+from app.runs.models import Reason, Run, State
 from app.runs.signals.signaller import Signaller
 from app.runs.storage.store import RunStore
 from app.runs.tracing.interface import Tracing
 from app.senders.delivery import Claim
+
+
+@dataclass(frozen=True)
+class Admitted:
+    run_id: str
+    duplicate: bool
 
 
 @dataclass(eq=False)
@@ -23,6 +33,7 @@ class _Request:
     claim: Claim | None
 
 
+@dataclass(frozen=True)
 class Admission:
     """Claims the delivery's key, then writes the run under the id that the claim holds.
 
@@ -30,34 +41,40 @@ class Admission:
     retry finds the claim and writes the missing run.
     """
 
-    def __init__(
-        self,
-        runs: RunStore,
-        claims: ClaimStore,
-        capacity: Capacity,
-        signaller: Signaller,
-        tracing: Tracing,
-        shadow: Shadow | None,
-    ) -> None:
-        self._runs = runs
-        self._claims = claims
-        self._capacity = capacity
-        self._signaller = signaller
-        self._tracing = tracing
-        self._shadow = shadow
-        self._batches: Batcher[_Request, Admitted] = Batcher(self._admit_all)
+    runs: RunStore
+    claims: ClaimStore
+    capacity: Capacity
+    signaller: Signaller
+    tracing: Tracing
+    playbooks: Library
+    shadow: bool
+
+    @cached_property
+    def _batches(self) -> Batcher[_Request, Admitted]:
+        return Batcher(self._admit_all)
 
     async def admit(self, run: Run, claim: Claim | None = None) -> Admitted:
         """Returns once the run is on disk."""
-        if self._shadow:
-            run = await self._shadow.finish(run)
-        with self._tracing.admission(run) as traceparent:
+        if self.shadow and not run.state.finished:
+            run = await self._as_shadow(run)
+        with self.tracing.admission(run) as traceparent:
             return await self._batches.submit(_Request(traced(run, traceparent), claim))
 
     async def duplicate(self, run: Run, claim: Claim) -> Admitted | None:
         """What `admit` would answer, if the delivery already has a run."""
         request = _Request(run, claim)
         return (await self._duplicates_among([request])).get(request)
+
+    async def _as_shadow(self, run: Run) -> Run:
+        """Finished before it is stored, so that it never joins a queue and no worker can start it."""
+        verdict = "Shadow mode: no agent was called."
+        if run.plan.playbook:
+            try:
+                run = load_playbook(run, await self.playbooks.resolve(run.plan.playbook, run.owner_id))
+                run = at_step(run, 0)
+            except (BadRequest, TooLong) as problem:
+                verdict += f" The run would have failed: {problem}"
+        return finish(run, State.SKIPPED, Reason.SHADOW, verdict, now())
 
     async def _admit_all(self, requests: list[_Request]) -> list[Admitted | Exception]:
         """Records the requests for which there is surely room, counts for the others, and repeats."""
@@ -66,7 +83,7 @@ class Admission:
         undecided, counted = requests, set[Quota]()
         while undecided:
             if counted:
-                await promptly(self._capacity.recount(counted, [request.run for request in undecided]))
+                await promptly(self.capacity.recount(counted, [request.run for request in undecided]))
             doubts: dict[_Request, set[Quota]] = {}
             for request in undecided:
                 try:
@@ -83,25 +100,25 @@ class Admission:
         # Schedules and fallbacks bound their own runs, and have nobody to tell "try again".
         if run.origin.trigger in ("schedule", "fallback") and not run.origin.backfilled:
             return set()
-        return self._capacity.take(run, just_counted)
+        return self.capacity.take(run, just_counted)
 
     async def _record(self, requests: list[_Request]) -> dict[_Request, Admitted]:
-        holders = await promptly(self._claims.claim([(each.claim, each.run.run_id) for each in requests if each.claim]))
+        holders = await promptly(self.claims.claim([(each.claim, each.run.run_id) for each in requests if each.claim]))
         for request in requests:
             if request.claim:
                 key = request.claim.key
                 request.run = claimed(request.run, key, holders.get(key, request.run.run_id))
-        present = await promptly(self._runs.insert([request.run for request in requests]))
+        present = await promptly(self.runs.insert([request.run for request in requests]))
         for index, request in enumerate(requests):
             if index not in present and request.run.in_queue:
-                self._signaller.deliver(request.run)
+                self.signaller.deliver(request.run)
         return {request: Admitted(request.run.run_id, index in present) for index, request in enumerate(requests)}
 
     async def _duplicates_among(self, refused: list[_Request]) -> dict[_Request, Admitted]:
         """A duplicate needs no room, so it is answered as one even when the queue is full."""
         if not refused:
             return {}
-        holders = await self._claims.holders([request.claim.key for request in refused if request.claim])
+        holders = await self.claims.holders([request.claim.key for request in refused if request.claim])
         ids = {each: holders.get(each.claim.key, "") if each.claim else each.run.run_id for each in refused}
-        recorded = await self._runs.on_disk(ids.values())
+        recorded = await self.runs.on_disk(ids.values())
         return {request: Admitted(run_id, duplicate=True) for request, run_id in ids.items() if run_id in recorded}

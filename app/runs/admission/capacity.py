@@ -12,7 +12,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Literal, NamedTuple, Self
+from typing import Literal, NamedTuple
 
 from app.definitions.tasks.store import TaskFilter, TaskStore
 from app.kit.clock import now
@@ -47,31 +47,22 @@ class Quota(NamedTuple):
 
 @dataclass(frozen=True)
 class PendingLimits:
-    per_task: int
-    per_owner: int
-    overall: int
-    overall_bytes: int
-
-    @classmethod
-    def of(cls, settings: Settings) -> Self:
-        return cls(
-            settings.webhook_max_pending_per_task,
-            settings.webhook_max_pending_per_owner,
-            settings.webhook_max_pending_global,
-            settings.webhook_max_pending_payload_bytes_global,
-        )
+    settings: Settings
 
     def charges(self, load: Load) -> dict[Quota, int]:
         task_id, workspace, runs, size = load
+        per_task, per_owner = self.settings.webhook_max_pending_per_task, self.settings.webhook_max_pending_per_owner
+        overall = self.settings.webhook_max_pending_global
+        overall_bytes = self.settings.webhook_max_pending_payload_bytes_global
         if size is None:
-            return {Quota("task", task_id, "runs", self.per_task): runs}
-        charges = {Quota("task", task_id, "deliveries", self.per_task): runs}
+            return {Quota("task", task_id, "runs", per_task): runs}
+        charges = {Quota("task", task_id, "deliveries", per_task): runs}
         for for_held, factor in ((False, 1), (True, HELD_FACTOR)):
-            charges[Quota("owner", workspace, "deliveries", self.per_owner * factor, for_held)] = runs
-            charges[Quota("service", "", "deliveries", self.overall * factor, for_held)] = runs
-            charges[Quota("owner", workspace, "bytes", self.overall_bytes // 2 * factor, for_held)] = size
-            charges[Quota("service", "", "bytes", self.overall_bytes * factor, for_held)] = size
-        return charges | {Quota("task", task_id, "bytes", self.overall_bytes // 2): size}
+            charges[Quota("owner", workspace, "deliveries", per_owner * factor, for_held)] = runs
+            charges[Quota("service", "", "deliveries", overall * factor, for_held)] = runs
+            charges[Quota("owner", workspace, "bytes", overall_bytes // 2 * factor, for_held)] = size
+            charges[Quota("service", "", "bytes", overall_bytes * factor, for_held)] = size
+        return charges | {Quota("task", task_id, "bytes", overall_bytes // 2): size}
 
     def usage(self, loads: Iterable[Load], held: Set[str] = frozenset()) -> Counter[Quota]:
         used: Counter[Quota] = Counter()
@@ -88,10 +79,10 @@ class PendingLimits:
 
 
 class Capacity:
-    def __init__(self, queue: QueueStore, tasks: TaskStore, limits: PendingLimits, rollout: Rollout) -> None:
+    def __init__(self, queue: QueueStore, tasks: TaskStore, settings: Settings, rollout: Rollout) -> None:
         self._queue = queue
         self._tasks = tasks
-        self._limits = limits
+        self._limits = PendingLimits(settings)
         self._rollout = rollout
         self._counted: Counter[Quota] | None = None
         self._added: Counter[Quota] = Counter()

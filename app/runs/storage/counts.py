@@ -5,9 +5,9 @@ from datetime import datetime, timedelta
 
 import pymongo
 
-from app.kit.storage.mongo import ANY_CASE, Database, Document
+from app.kit.storage.mongo import ANY_CASE, Document
 from app.runs.models import Reason, State
-from app.runs.storage.indexes import ABANDONED, EPOCH, IN_QUEUE, NEWEST_FIRST, runs_collection
+from app.runs.storage.indexes import ABANDONED, EPOCH, IN_QUEUE, NEWEST_FIRST, RunCollection
 from app.runs.storage.queue import QueueEntry
 
 RECENT_STARTS = 200
@@ -15,10 +15,7 @@ RECENT_STARTS = 200
 LONGEST_PREDECESSOR = timedelta(days=1)
 
 
-class RunCounts:
-    def __init__(self, database: Database) -> None:
-        self._runs = runs_collection(database)
-
+class RunCounts(RunCollection):
     async def of_owner(self, owner: str, limit: int, begun_since: datetime | None = None) -> int:
         query = {"owner_id": owner} | (_begun_since(begun_since) if begun_since else {})
         return await self._runs.count_documents(query, limit=limit, collation=ANY_CASE)

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
 
-from app.kit.storage.mongo import Database, Document
+from app.kit.storage.mongo import Document
 from app.runs.models import RawDelivery, State
-from app.runs.storage.indexes import LAST_RECEIVED_FIRST, runs_collection
+from app.runs.storage.indexes import LAST_RECEIVED_FIRST, RunCollection
 
 FIELDS = ["received_at", "state", "error", "replay_of", "context.event", "context.headers"]
 
@@ -42,10 +42,7 @@ class AcceptedDelivery(NamedTuple):
     headers: dict[str, str]
 
 
-class AcceptedDeliveries:
-    def __init__(self, database: Database) -> None:
-        self._runs = runs_collection(database)
-
+class AcceptedDeliveries(RunCollection):
     async def newest(self, which: DeliveryFilter, limit: int) -> list[AcceptedDelivery]:
         return [
             _accepted(run) async for run in self._runs.find(which.query, FIELDS, sort=LAST_RECEIVED_FIRST, limit=limit)

@@ -9,10 +9,11 @@ from pydantic import ValidationError
 
 from app.agents.text import SEE_THE_RUN
 from app.kit.errors import BadRequest
-from app.kit.storage.mongo import ANY_CASE, Database, Document
+from app.kit.fields import without_nulls
+from app.kit.storage.mongo import ANY_CASE, Document
 from app.runs.models import PREVIEW_CHARACTERS, Run, RunTrigger, State
 from app.runs.storage.documents import CONTENT, read_run
-from app.runs.storage.indexes import FROM_CAIPE, IN_QUEUE, NEWEST_FIRST, runs_collection
+from app.runs.storage.indexes import FROM_CAIPE, IN_QUEUE, NEWEST_FIRST, RunCollection
 
 log = structlog.get_logger()
 
@@ -46,10 +47,7 @@ class Listed:
     abridged: bool
 
 
-class History:
-    def __init__(self, database: Database) -> None:
-        self._runs = runs_collection(database)
-
+class History(RunCollection):
     async def page(self, query: RunQuery) -> list[Listed]:
         """Runs come with their prompt, response and events for as long as those fit on the page."""
         projection = dict.fromkeys(("context", *CONTENT), False)
@@ -81,7 +79,7 @@ class History:
 
     async def _conditions(self, query: RunQuery) -> Document:
         named = {"task_id": query.task_id, "parent_run_id": query.parent_run_id, "trigger": query.trigger}
-        conditions: list[Document] = [{name: value for name, value in named.items() if value is not None}]
+        conditions: list[Document] = [without_nulls(named)]
         if query.owner is not None:
             in_any_case = {"$regex": f"^{re.escape(query.owner)}$", "$options": "i"}
             conditions.append({"owner_id": query.owner if query.by_owner else in_any_case})

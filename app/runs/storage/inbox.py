@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 from app.kit.clock import now
 from app.kit.errors import BadRequest
-from app.kit.storage.mongo import ANY_CASE, Database
+from app.kit.fields import without_nulls
+from app.kit.storage.mongo import ANY_CASE
 from app.runs.machine.approvals import run_id_of
 from app.runs.models import Run, State
 from app.runs.storage.documents import read_run
-from app.runs.storage.indexes import IN_QUEUE, IN_REVIEW, QUEUE_INDEX, REVIEW_INDEX, WITHOUT_CONTENT, runs_collection
+from app.runs.storage.indexes import IN_QUEUE, IN_REVIEW, QUEUE_INDEX, REVIEW_INDEX, WITHOUT_CONTENT, RunCollection
 
 AWAITING_APPROVAL = IN_QUEUE | {"state": State.WAITING_APPROVAL}
 APPROVAL_FIELDS = ["task_id", "approvals.id", "approvals.requested_at", "approvals.expires_at"]
@@ -22,14 +23,10 @@ class PendingApproval(NamedTuple):
     task_id: str
 
 
-class InboxStore:
-    def __init__(self, database: Database) -> None:
-        self._runs = runs_collection(database)
-
+class InboxStore(RunCollection):
     async def approvals(self, owner: str | None, task_id: str | None = None) -> list[PendingApproval]:
         """Oldest first. Sorted here, since MongoDB would sort by each run's first approval and not by its last."""
-        named = {"workspace": owner and owner.lower(), "task_id": task_id}
-        query = AWAITING_APPROVAL | {field: value for field, value in named.items() if value is not None}
+        query = AWAITING_APPROVAL | without_nulls({"workspace": owner and owner.lower(), "task_id": task_id})
         found = self._runs.find(query, APPROVAL_FIELDS, hint=QUEUE_INDEX, batch_size=10_000)
         return sorted([PendingApproval(task_id=run["task_id"], **run["approvals"][-1]) async for run in found])
 
@@ -46,7 +43,7 @@ class InboxStore:
 
     async def reviews(self, owner: str | None, limit: int = 0) -> list[str]:
         """The task of each run that needs review."""
-        query = IN_REVIEW | ({} if owner is None else {"owner_id": owner})
+        query = IN_REVIEW | without_nulls({"owner_id": owner})
         found = self._runs.find(query, ["task_id"], collation=ANY_CASE, hint=REVIEW_INDEX, limit=limit)
         return [run["task_id"] for run in await found.batch_size(10_000).to_list(None)]
 

@@ -1,11 +1,13 @@
 """The runs' collection, its indexes, and the conditions that a query must repeat to use a partial one."""
 
 from datetime import UTC, datetime
+from typing import Any
 
 from pymongo import IndexModel
 
-from app.kit.storage.mongo import ANY_CASE, Collection, Database, Document
-from app.runs.models import State
+from app.kit.storage.mongo import ANY_CASE, Database, Document
+from app.runs.models import Run, State
+from app.runs.storage.documents import read_run
 
 EPOCH = datetime.fromtimestamp(0, UTC)
 
@@ -68,5 +70,12 @@ INDEXES = (
 )
 
 
-def runs_collection(database: Database) -> Collection:
-    return database.collection("autonomous_runs")
+class RunCollection:
+    """The base of each class that queries the runs."""
+
+    def __init__(self, database: Database) -> None:
+        self._runs = database.collection("autonomous_runs")
+
+    async def _find_one(self, query: Document, projection: Document | None = None, **options: Any) -> Run | None:
+        document = await self._runs.find_one(query, projection, **options)
+        return read_run(document) if document else None

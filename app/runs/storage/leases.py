@@ -8,7 +8,7 @@ from app.kit.storage.mongo import Database, unjournaled
 from app.runs.machine import calls, commands
 from app.runs.models import Lease, Run, Slot, State
 from app.runs.storage.documents import lease_fields, read_slot
-from app.runs.storage.indexes import IN_QUEUE, runs_collection
+from app.runs.storage.indexes import IN_QUEUE, RunCollection
 
 
 class LeaseStatus(NamedTuple):
@@ -17,9 +17,9 @@ class LeaseStatus(NamedTuple):
     cancelled_by: str | None
 
 
-class LeaseStore:
+class LeaseStore(RunCollection):
     def __init__(self, database: Database) -> None:
-        self._runs = runs_collection(database)
+        super().__init__(database)
         self._renewals = unjournaled(self._runs)
 
     async def statuses(self, run_ids: list[str]) -> dict[str, LeaseStatus]:

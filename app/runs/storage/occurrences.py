@@ -2,16 +2,11 @@
 
 from datetime import datetime
 
-from app.kit.storage.mongo import Database
 from app.runs.models import Run, State
-from app.runs.storage.documents import read_run
-from app.runs.storage.indexes import IN_QUEUE, NEWEST_FIRST, OCCURRENCE_INDEX, ON_SCHEDULE, QUEUE_INDEX, runs_collection
+from app.runs.storage.indexes import IN_QUEUE, NEWEST_FIRST, OCCURRENCE_INDEX, ON_SCHEDULE, QUEUE_INDEX, RunCollection
 
 
-class OccurrenceStore:
-    def __init__(self, database: Database) -> None:
-        self._runs = runs_collection(database)
-
+class OccurrenceStore(RunCollection):
     async def has_run_queued(self, task_id: str, before: datetime) -> bool:
         waiting = IN_QUEUE | {"task_id": task_id, "state": State.QUEUED, "scheduled_for": {"$lt": before}} | ON_SCHEDULE
         return await self._runs.find_one(waiting, ["_id"], hint=QUEUE_INDEX) is not None
@@ -25,8 +20,7 @@ class OccurrenceStore:
     async def skipped_until(self, task_id: str, occurrence: datetime) -> Run | None:
         """The record of skipped fires that ends with this occurrence."""
         record = {"task_id": task_id, "scheduled_for": occurrence, "missed_since": {"$ne": None}} | ON_SCHEDULE
-        document = await self._runs.find_one(record, hint=OCCURRENCE_INDEX)
-        return read_run(document) if document else None
+        return await self._find_one(record, hint=OCCURRENCE_INDEX)
 
     async def last_start_by_caipe(self, task_id: str, since: datetime) -> datetime | None:
         theirs = {"task_id": task_id, "started_at": {"$gt": since}, "version": None}

@@ -5,9 +5,9 @@ from datetime import datetime
 
 from pydantic import BaseModel, Field
 
-from app.kit.storage.mongo import ANY_CASE, Database, Document, aggregate
+from app.kit.storage.mongo import ANY_CASE, Document, aggregate
 from app.runs.models import State
-from app.runs.storage.indexes import FROM_CAIPE, NEWEST_FIRST, runs_collection
+from app.runs.storage.indexes import FROM_CAIPE, NEWEST_FIRST, RunCollection
 
 FIELDS = ["status", "state", "reason", "trigger", "playbook", "started_at", "finished_at", "attempts.running_seconds"]
 FAILED = {"$or": [{"state": State.FAILED}, FROM_CAIPE | {"status": "failed"}]}
@@ -28,10 +28,7 @@ class RunOutline(BaseModel):
     has_playbook: bool = Field(False, exclude=True)
 
 
-class OutlineStore:
-    def __init__(self, database: Database) -> None:
-        self._runs = runs_collection(database)
-
+class OutlineStore(RunCollection):
     async def newest(
         self, since: datetime, limit: int, *, owner: str | None = None, task_id: str | None = None
     ) -> list[RunOutline]:

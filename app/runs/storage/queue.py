@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from app.kit.clock import now
-from app.kit.storage.mongo import Database, Document
+from app.kit.storage.mongo import Document
 from app.runs.machine.next_action import waits_for
 from app.runs.models import Run, State
 from app.runs.storage.documents import read_run
@@ -17,7 +17,7 @@ from app.runs.storage.indexes import (
     QUEUE_INDEX,
     QUEUE_ORDER,
     WITHOUT_CONTENT,
-    runs_collection,
+    RunCollection,
 )
 
 ONE_BATCH = 100_000  # more than a query here returns, so that it takes one round trip
@@ -54,10 +54,7 @@ class Load(NamedTuple):
     size: int | None
 
 
-class QueueStore:
-    def __init__(self, database: Database) -> None:
-        self._runs = runs_collection(database)
-
+class QueueStore(RunCollection):
     async def entries(self, task_ids: Collection[str] | None = None, limit: int = 0) -> list[QueueEntry]:
         """These tasks' queues, or all, each in its order."""
         query, fields = IN_QUEUE | _among(task_id=task_ids), ["task_id", *QUEUE_FIELDS]
@@ -78,8 +75,7 @@ class QueueStore:
 
     async def first(self, task_id: str, partition: str | None = None) -> Run | None:
         query = IN_QUEUE | {"task_id": task_id} | ({"lane": partition} if partition else {})
-        document = await self._runs.find_one(query, hint=QUEUE_INDEX, sort=QUEUE_ORDER)
-        return read_run(document) if document else None
+        return await self._find_one(query, hint=QUEUE_INDEX, sort=QUEUE_ORDER)
 
     async def loads(
         self, *, workspaces: Collection[str] | None = None, task_ids: Collection[str] | None = None

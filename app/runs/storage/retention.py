@@ -9,7 +9,7 @@ from app.kit.clock import now
 from app.kit.storage.housekeeping import Housekeeping, Job
 from app.kit.storage.mongo import Database, Document
 from app.runs.models import State, new_version
-from app.runs.storage.indexes import FINISHED_WITH_PAYLOAD, runs_collection
+from app.runs.storage.indexes import FINISHED_WITH_PAYLOAD, RunCollection
 from app.runs.storage.journal import Journal
 from app.runs.storage.occurrences import OccurrenceStore
 
@@ -21,9 +21,9 @@ BATCH = 1000
 DONE_WITH = [state for state in State if state.finished and state is not State.NEEDS_REVIEW]
 
 
-class Retention:
+class Retention(RunCollection):
     def __init__(self, database: Database, tasks: TaskStore, payload_days: int, run_days: int | None) -> None:
-        self._runs = runs_collection(database)
+        super().__init__(database)
         self._occurrences = OccurrenceStore(database)
         self._journal = Journal(database)
         self._housekeeping = Housekeeping(database)

@@ -29,7 +29,7 @@ from app.runs.storage.indexes import (
     QUEUE_ORDER,
     UNSUCCESSFUL_INDEX,
     WITHOUT_CONTENT,
-    runs_collection,
+    RunCollection,
 )
 from app.runs.storage.journal import Journal
 from app.runs.storage.leases import LeaseStore
@@ -46,11 +46,11 @@ def no_such_run() -> NotFound:
     return NotFound("There is no such run.")
 
 
-class RunStore:
+class RunStore(RunCollection):
     """Reads and writes whole runs. Its attributes hold the other queries, by job."""
 
     def __init__(self, database: Database) -> None:
-        self._runs = runs_collection(database)
+        super().__init__(database)
         self._lookups = Lookups(self._runs)
         self._saver = Saver(self._runs)
         self.queue = QueueStore(database)
@@ -84,8 +84,8 @@ class RunStore:
 
     async def parent(self, task_id: str, run_id: str) -> Run:
         """The run that a follow-up replies to, without its content."""
-        if document := await self._runs.find_one({"_id": run_id, "task_id": task_id}, WITHOUT_CONTENT):
-            return read_run(document)
+        if parent := await self._find_one({"_id": run_id, "task_id": task_id}, WITHOUT_CONTENT):
+            return parent
         raise no_such_run()
 
     async def existing(self, run_ids: Collection[str], *, in_queue: bool = False) -> set[str]:
@@ -155,20 +155,16 @@ class RunStore:
 
     async def others_of_burst(self, run: Run, key: str) -> list[Run]:
         """The other runs in its partition that are being debounced under the same key, without their content."""
-        query = IN_QUEUE | {
-            "task_id": run.task_id,
-            "lane": run.scheduling.partition,
-            "burst.key": key,
-            "_id": {"$ne": run.run_id},
-        }
+        alike = {"task_id": run.task_id, "lane": run.scheduling.partition, "burst.key": key}
+        query = IN_QUEUE | alike | {"_id": {"$ne": run.run_id}}
         found = self._runs.find(query, WITHOUT_CONTENT, hint=QUEUE_INDEX, sort=QUEUE_ORDER)
         return [read_run(document) async for document in found]
 
-    async def pass_on_superseded(self, older: Sequence[Run], heir: str, since: datetime) -> None:
-        """The runs that these had superseded now name their heir, so that each names the one that runs in the end."""
+    async def pass_on_superseded(self, older: Sequence[Run], newest: str, since: datetime) -> None:
+        """The runs that these had superseded now name the newest, so that each names the one that runs in the end."""
         recent = {"task_id": older[0].task_id, "started_at": {"$gte": since - CLOCK_SKEW}}
         theirs = recent | {"superseded_by": {"$in": [run.run_id for run in older]}}
-        await self._runs.update_many(theirs, {"$set": {"superseded_by": heir}})
+        await self._runs.update_many(theirs, {"$set": {"superseded_by": newest}})
 
     async def with_hooks_due(self, limit: int) -> list[str]:
         due = {"hooks_due_at": {"$gt": EPOCH, "$lte": now()}}

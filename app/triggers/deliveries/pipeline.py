@@ -9,12 +9,10 @@ from app.definitions.tasks.triggers import DEBOUNCE_KEY, EventTrigger, InboundTr
 from app.kit.clock import now
 from app.kit.errors import BadRequest, OverCapacity
 from app.kit.storage.mongo import promptly
-from app.runs.admission.admission import Admission
-from app.runs.admission.models import Admitted
-from app.runs.drafts import draft
+from app.runs.admission.admission import Admission, Admitted
+from app.runs.drafts import NO_KEY, draft, partition_of
 from app.runs.machine.debounce import debounced
 from app.runs.models import RawDelivery, Run
-from app.runs.partitions import NO_KEY, partition_of
 from app.senders.delivery import Claim, Delivery
 from app.senders.payload import Payload
 from app.triggers.deliveries.log import DeliveryLog

@@ -17,8 +17,7 @@ from app.definitions.tasks.triggers import IntervalTrigger, TimedTrigger
 from app.kit.clock import now
 from app.kit.errors import BadRequest, Conflict
 from app.kit.ids import derived_id
-from app.runs.admission.admission import Admission
-from app.runs.admission.models import Admitted
+from app.runs.admission.admission import Admission, Admitted
 from app.runs.drafts import draft
 from app.runs.models import Reason, Run, State
 from app.runs.storage.store import RunStore

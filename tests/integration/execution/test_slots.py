@@ -7,9 +7,8 @@ from contextlib import aclosing
 import pytest
 
 from app.definitions.tasks.models import Task
-from app.execution.limits.demand import Demand
 from app.execution.limits.fair_share import ConcurrencyLimits
-from app.execution.limits.slots import Slots
+from app.execution.limits.slots import Demand, Slots
 from app.kit.concurrency.background import Background
 from app.kit.settings import load_settings
 from app.kit.storage.mongo import open_database

@@ -20,9 +20,8 @@ from app.runs.approvals import Decision
 from app.runs.drafts import draft
 from app.runs.machine import approvals, calls, commands, lifecycle, outcomes, steps
 from app.runs.machine.calls import Recording
-from app.runs.machine.next_action import Action, next_action
+from app.runs.machine.next_action import Action, next_action, withdraw
 from app.runs.machine.outcomes import RETRIES, RetryPolicy
-from app.runs.machine.withdrawal import withdraw
 from app.runs.models import Lease, State
 from app.runs.storage.documents import read_run, run_fields, update_between
 from tests.support.users import task_body

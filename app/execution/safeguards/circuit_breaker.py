@@ -1,16 +1,21 @@
-"""Pausing a task that keeps failing. The streak is counted when a run fails, so a success costs nothing."""
+"""Pausing a task that keeps failing, and then trying one run now and then, at growing gaps.
+
+The streak is counted when a run fails, so a success costs nothing.
+"""
 
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from app.control.tasks.sync import TaskSync
 from app.definitions.tasks.models import Pause, Task
 from app.definitions.tasks.store import TaskStore
 from app.execution.safeguards.pausing import impose_pause
 from app.kit.clock import now
+from app.kit.settings import Settings
 from app.runs.models import Reason, Run, State
 from app.runs.storage.counts import RunCounts
 
+MOST_DOUBLINGS = 6
 OWN_FAULTS = (
     Reason.AGENT_ERROR,
     Reason.CANNOT_RUN,
@@ -21,12 +26,11 @@ OWN_FAULTS = (
 
 
 @dataclass(frozen=True)
-class PauseAfterFailures:
+class CircuitBreaker:
     tasks: TaskStore
     counts: RunCounts
     sync: TaskSync
-    default_limit: int
-    first_trial_after: timedelta
+    settings: Settings
 
     def follows(self, run: Run, task: Task) -> bool:
         if run.state is not State.SUCCESS:
@@ -42,8 +46,26 @@ class PauseAfterFailures:
         elif await self.counts.failures(task.id, OWN_FAULTS, latest=limit, since=task.resumed_at) == limit:
             failures = "a failed run" if limit == 1 else f"{limit} failed runs in a row"
             reason = f"Paused after {failures}. One run is tried now and then, until one succeeds."
-            pause = Pause(cause="failures", reason=reason, next_trial_at=now() + self.first_trial_after)
+            pause = Pause(cause="failures", reason=reason, next_trial_at=self._next_trial(0))
             await impose_pause(self.tasks, self.sync, task.id, pause)
+
+    async def claim_trial(self, run: Run, task: Task) -> bool:
+        """Whether the run may start. Of several that a due trial has let through, only one does."""
+        if not (task.paused and task.holds(begun=bool(run.attempts))) or task.paused.trial_run_id == run.run_id:
+            return True
+
+        def claimed(current: Task) -> dict[str, Pause]:
+            if not ((pause := current.paused) and pause.trial_is_due(now())):
+                return {}
+            trials = pause.trials + 1
+            trial = {"trials": trials, "trial_run_id": run.run_id, "next_trial_at": self._next_trial(trials)}
+            return {"paused": pause.model_copy(update=trial)}
+
+        pause = (await self.tasks.amend(task.id, claimed)).paused
+        return pause is None or pause.trial_run_id == run.run_id
+
+    def _next_trial(self, trials: int) -> datetime:
+        return now() + timedelta(seconds=self.settings.failure_pause_trial_seconds * 2 ** min(trials, MOST_DOUBLINGS))
 
     async def _end_streak(self, run: Run, task: Task) -> None:
         def recovered(latest: Task) -> dict[str, object]:
@@ -55,7 +77,19 @@ class PauseAfterFailures:
 
     def _limit(self, task: Task) -> int:
         own = task.budget.max_consecutive_failures if task.budget else None
-        return self.default_limit if own is None else own
+        return self.settings.budget_max_consecutive_failures if own is None else own
+
+
+def lets_through(task: Task, run_id: str, moment: datetime, *, begun: bool) -> bool:
+    """Whether the task's pause, if it has one, lets this queued run be dispatched."""
+    if not (task.paused and task.holds(begun=begun)):
+        return True
+    return task.paused.trial_run_id == run_id or task.paused.trial_is_due(moment)
+
+
+def seconds_to_trial(task: Task, moment: datetime) -> float | None:
+    at = task.paused.next_trial_at if task.paused else None
+    return (at - moment).total_seconds() if at and at > moment else None
 
 
 def _paused_for_failures(task: Task) -> bool:

@@ -1,9 +1,0 @@
-"""What admission answers."""
-
-from dataclasses import dataclass
-
-
-@dataclass(frozen=True)
-class Admitted:
-    run_id: str
-    duplicate: bool
