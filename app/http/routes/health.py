@@ -9,7 +9,7 @@ from app.http.routing import PROBLEMS
 from app.http.schemas.service import Liveness
 from app.kit.settings import Settings
 from app.kit.storage.mongo import Database, promptly
-from app.ops.diagnostics.task_count import TaskCount
+from app.ops.diagnostics.gauges import TaskCount
 
 router = APIRouter(tags=["service"])
 

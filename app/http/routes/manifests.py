@@ -8,8 +8,7 @@ from fastapi.responses import JSONResponse
 from app.http.dependencies import CurrentCaller
 from app.http.parts import Part
 from app.http.routing import json_router
-from app.ops.manifests.forms import InvalidManifest, manifest_schema, read_manifest
-from app.ops.manifests.models import Applied, ManifestErrors
+from app.ops.manifests.models import Applied, InvalidManifest, ManifestErrors, manifest_schema, read_manifest
 from app.ops.manifests.service import Manifests
 
 router = json_router("manifests")

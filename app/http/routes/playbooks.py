@@ -25,7 +25,7 @@ from app.http.schemas.playbooks import (
 )
 from app.kit.errors import NotFound
 from app.kit.fields import AgentId
-from app.ops.templates.readiness import Templates
+from app.ops.templates.catalog import Templates
 
 router = json_router("playbooks")
 

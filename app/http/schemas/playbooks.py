@@ -9,8 +9,7 @@ from app.definitions.playbooks.models import Draft, LatestVersion, Playbook, Pla
 from app.definitions.tasks.dependents import BrokenTask
 from app.kit.fields import AgentId, Name, same_json, without
 from app.kit.validation import FieldError
-from app.ops.templates.catalog import Template
-from app.ops.templates.readiness import TemplateStatus
+from app.ops.templates.catalog import Template, TemplateStatus
 
 
 class PlaybookView(Draft):

@@ -1,12 +1,14 @@
-"""The state of the whole service as metrics. Every API replica reports the same, so take their `max`."""
+"""The whole service in numbers. Every API replica reports the same, so take the `max` of a gauge."""
 
 import asyncio
+from dataclasses import dataclass
 
 import structlog
 from cachetools import TTLCache
 from prometheus_client import CollectorRegistry, Gauge, generate_latest
 from pymongo.errors import PyMongoError
 
+from app.definitions.tasks.store import TaskFilter, TaskStore
 from app.kit.concurrency.batching import SingleFlight
 from app.ops.diagnostics.monitor import HealthSnapshot, Monitor
 from app.runs.models import State
@@ -63,3 +65,14 @@ def _exposition(snapshot: HealthSnapshot) -> bytes:
         for task_id in ids[:MOST_NAMED]:
             named.labels(cause, task_id).set(1)
     return generate_latest(registry)
+
+
+@dataclass
+class TaskCount:
+    """What `/health` reports. It is taken in the background, so that the probe never waits for MongoDB."""
+
+    tasks: TaskStore
+    scheduled_tasks: int = 0
+
+    async def take(self) -> None:
+        self.scheduled_tasks = len(await self.tasks.ids(TaskFilter(trigger_types=["cron", "interval"], enabled=True)))

@@ -14,7 +14,7 @@ from app.kit.identity.caller import Caller
 from app.kit.rollout import Rollout
 from app.kit.settings import RuntimeMode
 from app.ops.diagnostics.monitor import MOST_COUNTED, Concern, Monitor
-from app.ops.templates.readiness import Templates, TemplateStatus
+from app.ops.templates.catalog import Templates, TemplateStatus
 from app.runs.models import State
 from app.runs.storage.store import RunStore
 from app.triggers.deliveries.log import DeliveryLog

@@ -2,6 +2,6 @@
 
 import json
 
-from app.ops.manifests.forms import manifest_schema
+from app.ops.manifests.models import manifest_schema
 
 print(json.dumps(manifest_schema(), indent=2))

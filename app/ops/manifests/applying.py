@@ -10,18 +10,24 @@ from pydantic import TypeAdapter, ValidationError
 from app.control.playbooks import PlaybookEditor
 from app.control.tasks.editing import TaskEditor, require_agent
 from app.definitions.playbooks.models import Playbook, PlaybookDefinition, PlaybookRef
-from app.definitions.playbooks.store import PlaybookStore
-from app.definitions.tasks.dependents import Dependents
 from app.definitions.tasks.models import Saved, Task, TaskInput
 from app.definitions.tasks.schedule_policy import schedule_in_words, with_standard_schedule
-from app.definitions.tasks.store import TaskStore
 from app.kit.errors import BadRequest, Conflict, Outdated, Refusal, Unavailable
 from app.kit.etags import UNCONDITIONAL
 from app.kit.fields import AgentId, pick, same_json
 from app.kit.identity.caller import Caller
-from app.ops.manifests.forms import UNMANAGED, mistakes_of, written_playbook, written_task
 from app.ops.manifests.keys import derived_id, key_of, new_id
-from app.ops.manifests.models import Change, Manifest, Mistake, PlaybookEntry, TaskEntry
+from app.ops.manifests.models import (
+    UNMANAGED,
+    Change,
+    Manifest,
+    Mistake,
+    PlaybookEntry,
+    TaskEntry,
+    mistakes_of,
+    written_playbook,
+    written_task,
+)
 
 EntryT = TypeVar("EntryT", TaskEntry, PlaybookEntry)
 OwnedT = TypeVar("OwnedT", Task, Playbook)
@@ -30,9 +36,7 @@ TRIES = 10
 
 @dataclass(frozen=True)
 class Applier:
-    tasks: TaskStore
     editor: TaskEditor
-    playbooks: PlaybookStore
     playbook_editor: PlaybookEditor
     caller: Caller
 
@@ -59,9 +63,9 @@ class Applier:
         owner = self.caller.email
         fields = pick(entry, PlaybookDefinition.model_fields) | {"fallback": await self._by_id(entry.fallback)}
         wanted = PlaybookDefinition(**fields)
-        stored = await self._own(self.playbooks.find, entry.key)
+        stored = await self._own(self.playbook_editor.store.find, entry.key)
         its_id = stored.id if stored else new_id(entry.key, owner)
-        latest = await self.playbooks.version(PlaybookRef(id=its_id))
+        latest = await self.playbook_editor.store.version(PlaybookRef(id=its_id))
         before = written_playbook(entry.key, latest.definition, owner) if latest else None
         change = _change("playbook", its_id, before, written_playbook(entry.key, wanted, owner))
         if change.action != "unchanged":
@@ -74,7 +78,7 @@ class Applier:
             latest = await self.playbook_editor.publish(its_id, self.caller)
             change.notes += [
                 f"This breaks the task {each.task_id}, which is not in these files: {each.reason}"
-                for each in await Dependents(self.tasks, self.playbooks).broken_by(latest, owner)
+                for each in await self.playbook_editor.dependents.broken_by(latest, owner)
                 if key_of(each.task_id, owner) not in task_keys
             ]
         return change.model_copy(update={"version": latest and latest.version})
@@ -83,7 +87,7 @@ class Applier:
         owner = self.caller.email
         references = {name: await self._by_id(getattr(entry, name)) for name in ("playbook", "fallback")}
         entry = entry.model_copy(update=references)
-        stored = await self._own(self.tasks.find, entry.key)
+        stored = await self._own(self.editor.store.find, entry.key)
         its_id = stored.id if stored else new_id(entry.key, owner)
         entry = with_standard_schedule(_with_agent(entry, stored), its_id)
         refusal = _revocation(stored, entry) if stored and entry.enabled else None
@@ -112,7 +116,7 @@ class Applier:
         return change
 
     async def _by_id(self, ref: PlaybookRef | None) -> PlaybookRef | None:
-        found = await self._own(self.playbooks.find, ref.id) if ref else None
+        found = await self._own(self.playbook_editor.store.find, ref.id) if ref else None
         return ref.model_copy(update={"id": found.id}) if ref and found else ref
 
     async def _own(self, find: Callable[[str], Awaitable[OwnedT | None]], key: str) -> OwnedT | None:

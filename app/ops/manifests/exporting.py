@@ -11,8 +11,8 @@ from app.definitions.playbooks.store import PlaybookStore
 from app.definitions.tasks.models import Task
 from app.definitions.tasks.store import TaskFilter, TaskStore
 from app.kit.identity.caller import Caller
-from app.ops.manifests.forms import InvalidManifest, read_manifest, written_playbook, written_task
 from app.ops.manifests.keys import key_of
+from app.ops.manifests.models import InvalidManifest, read_manifest, written_playbook, written_task
 
 
 async def export(tasks: TaskStore, playbooks: PlaybookStore, caller: Caller) -> dict[str, list[Any]]:

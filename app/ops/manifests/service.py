@@ -12,27 +12,60 @@ from app.control.playbooks import PlaybookEditor
 from app.control.tasks.editing import TaskEditor
 from app.control.tasks.sync import TaskSync
 from app.control.tasks.writing import TaskWriter
-from app.definitions.playbooks.library import Library
+from app.definitions.playbooks.models import Playbook, PlaybookRef, Version
 from app.definitions.playbooks.store import PlaybookStore
 from app.definitions.tasks.dependents import Dependents
+from app.definitions.tasks.models import Task
 from app.definitions.tasks.store import TaskStore
 from app.kit.errors import Unavailable
 from app.kit.identity.caller import Caller
 from app.kit.storage.mongo import Database
 from app.ops.manifests.applying import Applier
-from app.ops.manifests.dry_run import DryRunPlaybookStore, DryRunTaskStore
 from app.ops.manifests.exporting import export
-from app.ops.manifests.forms import InvalidManifest
-from app.ops.manifests.models import Applied, Change, Manifest, Mistake
+from app.ops.manifests.models import Applied, Change, InvalidManifest, Manifest, Mistake
+
+
+class DryRunTaskStore(TaskStore):
+    """Reads what is there and writes nothing, so that a dry run goes through the same rules."""
+
+    async def insert(self, task: Task) -> bool:
+        return True
+
+    async def replace(self, stored: Task, edited: Task) -> bool:
+        return True
+
+
+class DryRunPlaybookStore(PlaybookStore):
+    """Keeps its writes in memory, since later entries refer to them."""
+
+    def __init__(self, database: Database) -> None:
+        super().__init__(database)
+        self._drafts: dict[str, Playbook] = {}
+        self._published: dict[str, Version] = {}
+
+    async def find(self, playbook_id: str) -> Playbook | None:
+        return self._drafts.get(playbook_id) or await super().find(playbook_id)
+
+    async def insert(self, playbook: Playbook) -> bool:
+        await self.replace(playbook)
+        return True
+
+    async def replace(self, playbook: Playbook) -> None:
+        self._drafts[playbook.id] = playbook
+
+    async def version(self, ref: PlaybookRef) -> Version | None:
+        newest = self._published.get(ref.id)
+        return newest if newest and ref.version in (None, newest.version) else await super().version(ref)
+
+    async def add_version(self, version: Version) -> bool:
+        self._published[version.playbook_id] = version
+        return True
 
 
 @dataclass(frozen=True)
 class Manifests:
     database: Database
-    tasks: TaskStore
     editor: TaskEditor
-    playbooks: PlaybookStore
-    library: Library
     playbook_editor: PlaybookEditor
     sync: TaskSync
 
@@ -44,15 +77,14 @@ class Manifests:
         return await self._apply(manifest, caller)
 
     async def export(self, caller: Caller) -> dict[str, list[Any]]:
-        return await export(self.tasks, self.playbooks, caller)
+        return await export(self.editor.store, self.playbook_editor.store, caller)
 
     async def _dry_run(self, manifest: Manifest, caller: Caller) -> list[Change]:
         tasks, playbooks = DryRunTaskStore(self.database), DryRunPlaybookStore(self.database)
-        library = replace(self.library, store=playbooks)
+        library = replace(self.playbook_editor.library, store=playbooks)
         editor = replace(self.editor, store=tasks, playbooks=library, writer=TaskWriter(tasks, NoAudit()))
         playbook_editor = PlaybookEditor(playbooks, library, Dependents(tasks, playbooks), NoAudit())
-        applier = Applier(tasks, editor, playbooks, playbook_editor, caller)
-        results = [result async for result in applier.apply(manifest)]
+        results = [result async for result in Applier(editor, playbook_editor, caller).apply(manifest)]
         if mistakes := [result for result in results if isinstance(result, Mistake)]:
             raise InvalidManifest(mistakes)
         return [result.model_copy(update={"webhook_setup": None}) for result in results if isinstance(result, Change)]
@@ -60,9 +92,8 @@ class Manifests:
     async def _apply(self, manifest: Manifest, caller: Caller) -> Applied:
         """If it has to stop part-way, it still tells what it did, since that includes secrets that are shown once."""
         applied = Applied(dry_run=False, changes=[])
-        applier = Applier(self.tasks, self.editor, self.playbooks, self.playbook_editor, caller)
         try:
-            async for result in applier.apply(manifest):
+            async for result in Applier(self.editor, self.playbook_editor, caller).apply(manifest):
                 if isinstance(result, Mistake):
                     applied.stopped = f"{'.'.join(map(str, result.path))}: {result.message}"
                     break
@@ -79,7 +110,7 @@ class Manifests:
         """A misspelt agent is no reason to refuse a task, but its owner should hear of it now."""
         await self.sync.after_edit(change.id)
         with suppress(PyMongoError):
-            task = await self.tasks.find(change.id)
+            task = await self.editor.store.find(change.id)
             ack = task.last_ack if task else None
             if ack and ack.ack_status == "failed" and not any(ack.ack_detail in note for note in change.notes):
                 change.notes.append(f"It cannot use its agent: {ack.ack_detail}")

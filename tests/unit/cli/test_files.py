@@ -11,7 +11,7 @@ from app.cli.manifests.merging import read_manifest
 from app.cli.manifests.reading import read_documents
 from app.cli.manifests.shapes import Shape
 from app.cli.manifests.writing import to_yaml
-from app.ops.manifests.forms import manifest_schema
+from app.ops.manifests.models import manifest_schema
 from tests.support.paths import ROOT
 
 SCHEMA = manifest_schema()

@@ -1,8 +1,7 @@
 import pytest
 
 from app.agents.interface import Probe
-from app.ops.templates.catalog import load_templates
-from app.ops.templates.readiness import status_of
+from app.ops.templates.catalog import load_templates, status_of
 
 TEMPLATES = load_templates()
 
