@@ -47,7 +47,7 @@ async def run(deliveries=5000, seconds=600):
 
         note(
             f"{len(tasks)} tasks kept at {deliveries:,} deliveries of {len(body):,} bytes for {seconds} s "
-            f"({waiting:,} in line at the end); {accepted:,} accepted, {len(agent.starts):,} runs started."
+            f"({waiting:,} queued at the end); {accepted:,} accepted, {len(agent.starts):,} runs started."
         )
         warm = len(times) // 3
         for name, series in sizes.items():

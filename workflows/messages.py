@@ -82,7 +82,7 @@ class DispatchResult:
 
 
 @dataclass(frozen=True)
-class TaskStatus:
+class WorkflowStatus:
     task_id: str
     name: str
     trigger: str

@@ -20,7 +20,7 @@ from workflows.messages import (
     DispatchResult,
     QueueSnapshot,
     TaskState,
-    TaskStatus,
+    WorkflowStatus,
 )
 from workflows.policies import HEARTBEAT_TIMEOUT, UNTIL_DONE, run_locally
 
@@ -106,10 +106,10 @@ class TaskWorkflow:
         self._accept(Command.RESUME)
 
     @workflow.query(description="The task's state, its queue and its current runs.")
-    def status(self) -> TaskStatus:
+    def status(self) -> WorkflowStatus:
         queue, current = self._queue, list(self._dispatches)
         queued = max(queue.length - len(current), 0)
-        return TaskStatus(self._task_id, queue.name, queue.trigger, queue.enabled, queue.paused, queued, current)
+        return WorkflowStatus(self._task_id, queue.name, queue.trigger, queue.enabled, queue.paused, queued, current)
 
     @property
     def _outdated(self) -> bool:
@@ -150,7 +150,9 @@ class TaskWorkflow:
                 heartbeat_timeout=HEARTBEAT_TIMEOUT,
                 retry_policy=UNTIL_DONE,  # safe, since the activity checks the run's lease before it calls an agent
             )
-            if self._changes == changes:  # otherwise its snapshot may lack the other change
+            # Its snapshot may lack a change that came meanwhile. In a backlog, the next dispatch's will have it.
+            backlog = result.queue.due and result.queue.limit == 1 and not self._commands
+            if backlog or self._changes == changes:
                 queue = result.queue
         del self._dispatches[dispatch.run_id]
         self._note_change(queue)
