@@ -16,7 +16,7 @@ from app.kit.concurrency.batching import Cohorts
 from app.kit.ids import derived_id
 from app.runs.admission.admission import Admission
 from app.runs.drafts import manual_run
-from app.triggers.schedules.firing import Firer
+from app.triggers.schedules import Firer
 from workflows.messages import Command, CommandRequest, Firing
 
 OPERATOR = "an operator, through Temporal"

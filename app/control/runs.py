@@ -25,7 +25,7 @@ from app.runs.machine import approvals, commands
 from app.runs.models import Run, State
 from app.runs.signals.signaller import Signaller
 from app.runs.storage.store import RunStore
-from app.triggers.schedules.firing import Firer
+from app.triggers.schedules import Firer
 
 
 # What someone who steers a run believes of it. They are refused if that no longer holds.

@@ -14,7 +14,7 @@ from app.triggers.dry_run import DryRunner
 from app.triggers.events.router import EventRouter
 from app.triggers.rules.sandbox import Sandbox
 from app.triggers.rules.trigger_rules import TriggerRules
-from app.triggers.schedules.firing import Firer
+from app.triggers.schedules import Firer
 from app.triggers.webhooks.buffer import DeliveryBuffer
 from app.triggers.webhooks.credentials import Credentials
 from app.triggers.webhooks.endpoints import Endpoints

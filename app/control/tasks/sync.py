@@ -18,7 +18,7 @@ from app.outputs.notifications.outbox import Outbox
 from app.runs.machine import commands
 from app.runs.signals.task_workflows import TaskWorkflows
 from app.runs.storage.store import RunStore
-from app.triggers.schedules.firing import Firer
+from app.triggers.schedules import Firer
 
 WAIT_SECONDS = 1.0
 

@@ -8,8 +8,7 @@ from hypothesis import strategies as st
 from app.definitions.tasks.models import Task
 from app.definitions.tasks.schedule_policy import timetable_of
 from app.runs.models import State
-from app.triggers.schedules.firing import owed_since, plan
-from app.triggers.schedules.skips import joined
+from app.triggers.schedules import joined, owed_since, plan
 
 CREATED = datetime(2027, 1, 1, tzinfo=UTC)
 

@@ -1,4 +1,4 @@
-"""Turning due occurrences into runs.
+"""Turning a cron or interval task's due occurrences into runs, or into records of why they were skipped.
 
 A Schedule's fire only means "look": what is due follows from the task as it is now and from the last occurrence on
 record. So fires that are late, repeated or left over from an earlier definition do no harm.
@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import partial
 from itertools import islice, takewhile
+from types import MappingProxyType
 
 from app.cron.timetable import SECOND, InvalidSchedule, OccurrenceRange, Timetable
 from app.definitions.tasks.models import Task
@@ -19,9 +20,50 @@ from app.kit.errors import BadRequest, Conflict
 from app.kit.ids import derived_id
 from app.runs.admission.admission import Admission, Admitted
 from app.runs.drafts import draft
+from app.runs.machine import lifecycle
 from app.runs.models import Reason, Run, State
 from app.runs.storage.store import RunStore
-from app.triggers.schedules.skips import joined, left_to_caipe, skipped
+
+_WHY = MappingProxyType(
+    {
+        Reason.TASK_PAUSED: "the task was paused",
+        Reason.PREVIOUS_WAITING: "an earlier scheduled run was still waiting",
+        Reason.MISSED: "the service was down, or the Schedule was paused",
+    }
+)
+
+
+def _sentence(first: datetime, last: datetime, count: int, why: str) -> str:
+    if count == 1:
+        return f"The fire at {last:%F %T} UTC was skipped: {why}."
+    return f"{count} fires from {first:%F %T} to {last:%F %T} UTC were skipped: {why}."
+
+
+def _record(task: Task, first: datetime, reason: Reason, sentence: str, **fires: object) -> Run:
+    record = draft(task, "schedule", derived_id("skipped", task.id, int(first.timestamp())), **fires)
+    return lifecycle.finish(record, State.SKIPPED, reason, sentence, record.queued_at)
+
+
+def skipped(task: Task, first: datetime, last: datetime, count: int, reason: Reason) -> Run:
+    sentence = _sentence(first, last, count, _WHY[reason])
+    return _record(task, first, reason, sentence, missed_since=first, scheduled_for=last, missed_count=count)
+
+
+def left_to_caipe(task: Task, at: datetime, started: datetime) -> Run:
+    """Without `missed_since`, so that no stretch is joined to it."""
+    sentence = _sentence(at, at, 1, f"CAIPE's service had run the task at {started:%F %T} UTC")
+    return _record(task, at, Reason.MISSED, sentence, scheduled_for=at, missed_count=1)
+
+
+def joined(earlier: Run, later: Run) -> Run | None:
+    """The earlier record with the fires of the one that follows it, if both were skipped for one reason."""
+    first, last = earlier.origin.missed_since, later.origin.scheduled_for
+    if not (first and last and later.origin.missed_since and later.reason and later.reason is earlier.reason):
+        return None
+    count = (earlier.origin.missed_count or 0) + (later.origin.missed_count or 0)
+    sentence = _sentence(first, last, count, _WHY[later.reason])
+    return lifecycle.extend_skipped(earlier, later, count, sentence)
+
 
 ON_TIME = timedelta(seconds=60)
 LONGEST_BACKFILL = 100

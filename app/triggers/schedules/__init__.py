@@ -1,1 +1,0 @@
-"""Firing cron and interval tasks."""
