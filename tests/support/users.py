@@ -15,7 +15,7 @@ FINISHED = ("success", "failed", "needs_review", "skipped", "cancelled")
 class User:
     def __init__(self, deployment, name, admin):
         self.deployment = deployment
-        self.email, self.subject = f"{name}@example.com", f"subject-of-{name}"
+        self.email, self.subject = f"{name}@example.com", f"subject-of-{name.lower()}"
         self.headers = {
             "X-Authenticated-User-Email": self.email,
             "X-Authenticated-User-Sub": self.subject,
