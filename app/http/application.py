@@ -7,20 +7,19 @@ from fastapi import FastAPI
 from fastapi.middleware.cors import CORSMiddleware
 
 from app.http import reference
+from app.http.dependencies import Parts, include_routers
 from app.http.idempotency import REPLAYED_HEADER
+from app.http.monitoring import api_probes
 from app.http.openapi import DESCRIPTION, describe
-from app.http.parts import Parts, include_routers
 from app.http.problems import explain_failures
 from app.http.routes import (
     approvals,
     cascade,
     deliveries,
     events,
-    health,
-    live_output,
     manifests,
     playbooks,
-    reports,
+    run_output,
     runs,
     schedules,
     service,
@@ -45,19 +44,12 @@ def create_application(authenticate: Authenticator | None, parts: Parts, origins
     application.state.authenticate = authenticate
     explain_failures(application)
 
-    routers = [webhooks.router, health.router]
+    routers = [webhooks.router, api_probes]
     if trusts_proxy := isinstance(authenticate, ProxyAuthenticator):
         routers.append(cascade.router)
     if authenticate:
-        routers += [tasks.router, runs.router, schedules.router, playbooks.router, approvals.router, live_output.router]
-        routers += [
-            reports.router,
-            events.router,
-            deliveries.router,
-            manifests.router,
-            service.router,
-            reference.router,
-        ]
+        routers += [tasks.router, runs.router, schedules.router, playbooks.router, approvals.router, run_output.router]
+        routers += [events.router, deliveries.router, manifests.router, service.router, reference.router]
         describe(application, routers, trusts_proxy=trusts_proxy)
     include_routers(application, routers, parts)
 

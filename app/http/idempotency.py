@@ -6,8 +6,7 @@ from typing import Annotated
 from fastapi import Depends, Header, Request, Response
 from fastapi.exceptions import RequestValidationError
 
-from app.http.dependencies import CurrentCaller
-from app.http.parts import Part
+from app.http.dependencies import CurrentCaller, Part
 from app.kit.errors import Refusal
 from app.kit.idempotency import IdempotencyKeys, KeyedRequest
 

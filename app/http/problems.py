@@ -1,15 +1,28 @@
 """Answering every failure of a request as a refusal."""
 
 from collections.abc import Iterable
+from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
+from pydantic import BaseModel, Field
 from pymongo.errors import PyMongoError
 from starlette.requests import ClientDisconnect
 
 from app.kit.errors import BadRequest, Invalid, Refusal
 from app.kit.problems import outage, problem
 from app.kit.validation import FieldError, field_errors
+
+
+class Problem(BaseModel):
+    detail: str
+    errors: list[FieldError] = Field([], description="Only where fields are to blame: the path of each, and why.")
+
+
+PROBLEMS: dict[int | str, dict[str, Any]] = {
+    "4XX": {"model": Problem, "description": "The request was refused."},
+    503: {"model": Problem, "description": "Something that the service needs is down. Try again."},
+}
 
 
 def of_request(errors: Iterable[FieldError]) -> list[FieldError]:

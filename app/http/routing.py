@@ -1,28 +1,23 @@
 """What the routes of all domains share."""
 
 from collections.abc import Callable, Coroutine
+from functools import cached_property
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
 from fastapi.routing import APIRoute
+from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from app.http.bodies import read_body
-from app.http.dependencies import current_caller
+from app.http.dependencies import current_caller, dependants
 from app.http.idempotency import finishing_key
-from app.http.parts import dependants
-from app.http.schemas.service import Problem
-from app.http.strictness import Strictness
+from app.http.problems import PROBLEMS, of_request
 from app.kit.bodies import parse_json
 from app.kit.errors import Invalid
+from app.kit.validation import FieldError, field_errors, unknown_error
 
 API = "/api/v1"
 LARGEST_REQUEST_BYTES = 2 * 2**20
-
-
-PROBLEMS: dict[int | str, dict[str, Any]] = {
-    "4XX": {"model": Problem, "description": "The request was refused."},
-    503: {"model": Problem, "description": "Something that the service needs is down. Try again."},
-}
 
 
 class _ReadRequest(Request):
@@ -47,6 +42,36 @@ class _ReadRequest(Request):
         return self._parsed
 
 
+class _NoFields(BaseModel):
+    pass
+
+
+class _Strictness:
+    """Refuses what a route does not know. Ignored, a misspelt `dry_run` would do what nobody asked for."""
+
+    def __init__(self, route: APIRoute) -> None:
+        self.parameters = {query.alias for each in dependants(route.dependant) for query in each.query_params}
+        self._shape: Any = route.body_field.field_info.annotation if route.body_field else _NoFields
+
+    def check(self, request: Request, body: object) -> None:
+        unknown = [name for name in request.query_params if name not in self.parameters]
+        errors = [unknown_error(name, self.parameters, "query parameter") for name in unknown]
+        if errors := errors + self._body_errors(body):
+            raise Invalid.of(of_request(errors))
+
+    @cached_property
+    def _adapter(self) -> TypeAdapter[Any]:
+        return TypeAdapter(self._shape)
+
+    def _body_errors(self, body: object) -> list[FieldError]:
+        try:
+            if body is not None:
+                self._adapter.validate_python(body, extra="forbid")
+        except ValidationError as error:
+            return field_errors(error.errors(), self._shape)
+        return []
+
+
 class JsonRoute(APIRoute):
     @property
     def needs_caller(self) -> bool:
@@ -56,7 +81,7 @@ class JsonRoute(APIRoute):
         handle = super().get_route_handler()
         needs_caller, reads_only = self.needs_caller, self.methods == {"GET"}
         has_json = not reads_only and (self.body_field or "requestBody" not in (self.openapi_extra or {}))
-        strictness = Strictness(self)
+        strictness = _Strictness(self)
         # A parameter that is ignored can mislead only where the route changes or filters something.
         is_strict = self.path.startswith(API) and (strictness.parameters or not reads_only)
 

@@ -8,8 +8,8 @@ from starlette.types import ASGIApp
 
 from app.http.application import create_application
 from app.http.console.application import add_console
-from app.http.parts import Parts, Providers
-from app.http.schemas.tasks import TaskViews
+from app.http.dependencies import Parts, Providers
+from app.http.routes.tasks import TaskViews
 from app.http.serving import Stopping
 from app.kit.identity.authenticators import Authenticator
 from app.kit.temporal import report_refusals

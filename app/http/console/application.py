@@ -12,7 +12,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from app.http.console import sign_in, views
 from app.http.console.sessions import Sessions
-from app.http.parts import Parts, include_routers
+from app.http.dependencies import Parts, include_routers
 from app.http.problems import explain_failures
 from app.kit.errors import NotFound
 from app.kit.identity.authenticators import Authenticator, LocalAuthenticator, OidcAuthenticator
@@ -59,7 +59,7 @@ def add_console(
     console = FastAPI(openapi_url=None, redirect_slashes=False)
     console.state.authenticate = application.state.authenticate = authenticate
     explain_failures(console)
-    include_routers(console, [sign_in.router, views.router], parts)
+    include_routers(console, [sign_in.router, views.router], {**parts, sign_in.ConsoleAuthenticator: authenticate})
     console.mount("/assets", StaticFiles(directory=ASSETS))
     console.add_api_route("/{page:path}", _shell)
 

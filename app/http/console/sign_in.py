@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field
 
 from app.http.console.link import check_ticket
 from app.http.console.sessions import KEY_HEADER, Login, Sessions
-from app.http.parts import Part
+from app.http.dependencies import Part
 from app.http.routing import console_router
 from app.kit.clock import now
 from app.kit.errors import Forbidden, NotFound, Unauthorized
@@ -81,11 +81,6 @@ class Browser:
         self.set_cookie(name, "", timedelta(0))
 
 
-async def _authenticator(request: Request) -> ConsoleAuthenticator:
-    authenticator: ConsoleAuthenticator = request.app.state.authenticate
-    return authenticator
-
-
 async def _browser(request: Request, response: Response, prefix: Prefix = "") -> Browser:
     """Before sign-in there is no key, so only the browser's own headers keep other sites out of these routes."""
     origin, site = request.headers.get("origin"), request.headers.get("sec-fetch-site")
@@ -94,7 +89,7 @@ async def _browser(request: Request, response: Response, prefix: Prefix = "") ->
     return Browser(origin, prefix, response)
 
 
-Auth = Annotated[ConsoleAuthenticator, Depends(_authenticator)]
+Auth = Part[ConsoleAuthenticator]
 CurrentBrowser = Annotated[Browser, Depends(_browser)]
 
 

@@ -1,1 +1,1 @@
-"""The REST API, one module for each resource."""
+"""A module for each resource: the models that exist only as its requests and replies, and then its routes."""

@@ -2,22 +2,44 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Annotated
+from typing import Annotated, Any, Self
 
 from fastapi import Query
+from pydantic import Field
 
 from app.control.runs import RunControl
-from app.http.dependencies import CurrentCaller
-from app.http.parts import Part
+from app.http.dependencies import CurrentCaller, Part
 from app.http.routing import json_router
-from app.http.schemas.runs import ApprovalDetail, ApprovalView
 from app.kit.errors import NotFound
-from app.runs.approvals import Decision
+from app.runs.approvals import Approval, Decision
 from app.runs.machine import approvals
 from app.runs.message import message_for
+from app.runs.models import Run
 from app.runs.storage.store import RunStore
 
 router = json_router("approvals")
+
+
+class ApprovalView(Approval):
+    run_id: str
+    task_id: str
+    task_name: str
+    owner_id: str | None
+    step_name: str
+    dynamic_agent_id: str | None
+
+    @classmethod
+    def of(cls, run: Run, approval: Approval, **more: Any) -> Self:
+        step = run.steps[approval.step]
+        facts = run.model_dump(include={"run_id", "task_id", "task_name", "owner_id"})
+        return cls(**vars(approval), **facts, step_name=step.name, dynamic_agent_id=step.dynamic_agent_id, **more)
+
+
+class ApprovalDetail(ApprovalView):
+    prompt: str | None = Field(
+        description="While a gate is pending: what the agent will be sent, with any payload. "
+        "A named agent on a schedule also gets a sentence that says the time at which it is called."
+    )
 
 
 @contextmanager

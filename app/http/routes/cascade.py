@@ -4,18 +4,37 @@ They exist only on a port that trusts the proxy's headers, answer only TRUSTED_P
 nor make anything run.
 """
 
+from typing import Any
+
 from fastapi import APIRouter, Depends, Request
+from pydantic import BaseModel, model_validator
 from starlette.datastructures import Headers
 from starlette.routing import Match
 from starlette.types import Scope
 
 from app.control.tasks.steering import TaskControl
 from app.definitions.tasks.store import TaskStore
-from app.http.parts import Part
+from app.http.dependencies import Part
 from app.http.routing import API, JsonRoute
-from app.http.schemas.tasks import TaskOutline, TaskSwitch
 from app.kit.errors import Unauthorized
 from app.kit.identity.authenticators import EMAIL_HEADER, ProxyAuthenticator
+
+
+class TaskOutline(BaseModel):
+    id: Any
+    agent: Any = None
+    dynamic_agent_id: Any = None
+    enabled: bool
+
+
+class TaskSwitch(BaseModel):
+    enabled: bool = True
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_the_rest(cls, given: object) -> object:
+        """The UI sends the whole task."""
+        return {"enabled": given.get("enabled", True)} if isinstance(given, dict) else given
 
 
 class _AnonymousRoute(JsonRoute):

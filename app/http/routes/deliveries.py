@@ -3,21 +3,36 @@
 from typing import Annotated
 
 from fastapi import Query, Response
+from pydantic import BaseModel, Field
 
 from app.control.replay import Replayer
 from app.control.tasks.secrets import Rotated, RotationRequest, WebhookSecrets
 from app.definitions.tasks.store import TaskStore
-from app.http.dependencies import CurrentCaller, IfMatch
+from app.http.dependencies import CurrentCaller, IfMatch, Part
 from app.http.idempotency import Keyed
-from app.http.parts import Part
 from app.http.routing import json_router
-from app.http.schemas.triggers import DeliveryDetail, DeliveryIds, Replayed
 from app.kit.errors import Conflict
 from app.triggers.deliveries.history import DeliveryHistory
 from app.triggers.deliveries.models import DeliveryOutcome, LoggedDelivery, OutcomeKind
 from app.triggers.dry_run import DryRunner, DryRunResult, Sample
 
 router = json_router("triggers")
+
+
+class DeliveryDetail(LoggedDelivery):
+    content_type: str | None
+    body: str | None = Field(description="Null if it was never kept, or has expired.")
+
+
+class DeliveryIds(BaseModel):
+    delivery_ids: list[Annotated[str, Field(max_length=200)]] = Field(min_length=1, max_length=500)
+
+
+class Replayed(BaseModel):
+    id: str = Field(description="The delivery that was replayed.")
+    outcome: OutcomeKind
+    reason: str | None
+    run_id: str | None
 
 
 def _replayed(delivery_id: str, outcome: DeliveryOutcome) -> Replayed:

@@ -1,13 +1,13 @@
 """The route for CloudEvents."""
 
 from fastapi import Request
+from pydantic import BaseModel, Field
 
 from app.http.bodies import read_body
-from app.http.dependencies import CurrentCaller
-from app.http.parts import Part
+from app.http.dependencies import CurrentCaller, Part
 from app.http.routing import json_router
-from app.http.schemas.triggers import EventReceipt, TaskOutcome
 from app.kit.settings import Settings
+from app.triggers.deliveries.models import OutcomeKind
 from app.triggers.events.cloudevents import JSON, STRUCTURED, CloudEvent, read_event
 from app.triggers.events.router import EventRouter
 
@@ -15,6 +15,18 @@ router = json_router("events")
 
 _EXAMPLE = {"specversion": "1.0", "id": "7", "source": "ci", "type": "build.failed", "data": {"branch": "main"}}
 _BODY = {"content": {STRUCTURED: {"schema": CloudEvent.model_json_schema(), "example": _EXAMPLE}, JSON: {"schema": {}}}}
+
+
+class TaskOutcome(BaseModel):
+    task_id: str
+    outcome: OutcomeKind
+    run_id: str | None
+    reason: str | None
+
+
+class EventReceipt(BaseModel):
+    tasks: list[TaskOutcome] = Field(description="Each of the caller's enabled tasks that has the event's type.")
+    kept_for_steps: bool = Field(description="A run under way has a step that waits for events of this type.")
 
 
 @router.post("/events", status_code=202, openapi_extra={"requestBody": _BODY})

@@ -5,8 +5,7 @@ from typing import Annotated, Any
 from fastapi import Body, Query, Response
 from fastapi.responses import JSONResponse
 
-from app.http.dependencies import CurrentCaller
-from app.http.parts import Part
+from app.http.dependencies import CurrentCaller, Part
 from app.http.routing import json_router
 from app.ops.manifests.models import Applied, InvalidManifest, ManifestErrors, manifest_schema, read_manifest
 from app.ops.manifests.service import Manifests

@@ -1,35 +1,105 @@
 """Routes that manage playbooks, and clone them from templates."""
 
 from collections.abc import Awaitable, Callable
-from typing import Annotated
+from datetime import datetime
+from typing import Annotated, Any, Self
 
 from fastapi import Depends, Path, Query, Response
+from pydantic import BaseModel, Field, model_validator
 
 from app.control.playbooks import PlaybookEditor
 from app.definitions.playbooks.library import Library
-from app.definitions.playbooks.models import Playbook, PlaybookRef
-from app.definitions.playbooks.store import PlaybookStore
-from app.definitions.tasks.dependents import Dependents
-from app.http.dependencies import CurrentCaller, IfMatch, Mine, tag
-from app.http.idempotency import Keyed
-from app.http.parts import Part
-from app.http.routing import json_router
-from app.http.schemas.playbooks import (
-    CloneRequest,
-    PlaybookInput,
-    PlaybookView,
-    PublishCheck,
-    Published,
-    TemplateView,
-    VersionView,
+from app.definitions.playbooks.models import (
+    Draft,
+    LatestVersion,
+    Playbook,
+    PlaybookDefinition,
+    PlaybookRef,
+    TemplateRef,
+    Version,
 )
+from app.definitions.playbooks.store import PlaybookStore
+from app.definitions.tasks.dependents import BrokenTask, Dependents
+from app.http.dependencies import CurrentCaller, IfMatch, Mine, Part, tag
+from app.http.idempotency import Keyed
+from app.http.routing import json_router
 from app.kit.errors import NotFound
-from app.kit.fields import AgentId
-from app.ops.templates.catalog import Templates
+from app.kit.fields import AgentId, Name, same_json, without
+from app.kit.validation import FieldError
+from app.ops.templates.catalog import Template, Templates, TemplateStatus
 
 router = json_router("playbooks")
 
 VersionNumber = Annotated[int, Path(ge=1, le=10**6)]
+
+
+class PlaybookView(Draft):
+    """The draft."""
+
+    id: str
+    owner_id: str
+    latest_version: int | None = Field(description="Null until it is first published.")
+    unpublished_changes: bool = Field(description="The draft differs from the latest version, or there is none.")
+    problems: list[FieldError] = Field(description="What must be finished before the draft can be published.")
+    cloned_from: TemplateRef | None
+    updated_at: datetime
+
+    @classmethod
+    def of(cls, playbook: Playbook, latest: LatestVersion | None) -> Self:
+        return cls(
+            **vars(playbook.draft),
+            **playbook.model_dump(include={"id", "owner_id", "cloned_from", "updated_at"}),
+            latest_version=latest.version if latest else None,
+            unpublished_changes=not (latest and same_json(latest.definition, playbook.draft)),
+            problems=[each.alone() for each in playbook.draft.find_problems()],
+        )
+
+
+class PlaybookInput(Draft):
+    @model_validator(mode="before")
+    @classmethod
+    def _without_read_only_fields(cls, given: object) -> object:
+        return without(given, PlaybookView.model_fields.keys() - Draft.model_fields.keys())
+
+    @model_validator(mode="after")
+    def _is_small(self) -> Self:
+        self.require_small()
+        return self
+
+    @property
+    def draft(self) -> Draft:
+        return Draft(**vars(self))
+
+
+class VersionView(PlaybookDefinition):
+    id: str
+    version: int
+    published_by: str
+    published_at: datetime
+
+    @classmethod
+    def of(cls, version: Version, **more: Any) -> Self:
+        facts = version.model_dump(exclude={"definition", "playbook_id"})
+        return cls(id=version.playbook_id, **vars(version.definition), **facts, **more)
+
+
+class PublishCheck(BaseModel):
+    breaks: list[BrokenTask] = Field(description="The tasks that take the latest version, and do not fit this one.")
+
+
+class Published(PublishCheck, VersionView):
+    pass
+
+
+class TemplateView(TemplateStatus, Template):
+    name: str
+    description: str | None
+
+
+class CloneRequest(BaseModel):
+    name: Name | None = Field(None, description="Otherwise the template's.")
+    agents: dict[AgentId, AgentId] = Field({}, description="The agent for each role.")
+    dynamic_agent_id: AgentId | None = Field(None, description="The agent for every other role. Otherwise the task's.")
 
 
 async def _reply(store: Part[PlaybookStore], response: Response) -> Callable[[Playbook], Awaitable[PlaybookView]]:
@@ -61,8 +131,7 @@ async def create_playbook(
     given: PlaybookInput, caller: CurrentCaller, editor: Part[PlaybookEditor], request: Keyed, reply: PlaybookReply
 ) -> PlaybookView:
     """Save a draft, which may be unfinished. Tasks can use it once it is published."""
-    playbook = await editor.create(given.draft, caller, request=request)
-    return await reply(playbook)
+    return await reply(await editor.create(given.draft, caller, request=request))
 
 
 @router.get("/playbooks/{playbook_id}")
@@ -82,8 +151,7 @@ async def update_playbook(
     reply: PlaybookReply,
 ) -> PlaybookView:
     """Replace the draft. Published versions, and so the tasks, are untouched."""
-    playbook = await editor.update(playbook_id, given.draft, caller, expected)
-    return await reply(playbook)
+    return await reply(await editor.update(playbook_id, given.draft, caller, expected))
 
 
 @router.delete("/playbooks/{playbook_id}", status_code=204)
@@ -176,5 +244,4 @@ async def clone_template(
     template, given = templates.get(template_id), given or CloneRequest()
     definition = template.with_agents(given.agents, given.dynamic_agent_id)
     draft = definition.model_copy(update={"name": given.name or definition.name})
-    playbook = await editor.create(draft, caller, template.origin, request=request)
-    return await reply(playbook)
+    return await reply(await editor.create(draft, caller, template.origin, request=request))

@@ -1,14 +1,46 @@
 """Routes for previewing a schedule and for backfilling one."""
 
+from datetime import UTC, datetime
+from typing import Annotated
+
+from pydantic import AfterValidator, AwareDatetime, BaseModel, Field
+
 from app.control.runs import RunControl
 from app.definitions.tasks.schedule_policy import Preview, SchedulePolicy, preview
-from app.http.dependencies import CurrentCaller
-from app.http.parts import Part
+from app.definitions.tasks.triggers import ZoneName
+from app.http.dependencies import CurrentCaller, Part
 from app.http.routing import json_router
-from app.http.schemas.tasks import Backfilled, BackfillRequest, PreviewRequest
 from app.kit.clock import now
 
 router = json_router("schedules")
+
+
+def _in_our_era(moment: datetime) -> datetime:
+    if not 1971 <= moment.year <= 2198:
+        raise ValueError("must be in the years 1971 to 2198")
+    return moment.astimezone(UTC)
+
+
+Moment = Annotated[AwareDatetime, AfterValidator(_in_our_era)]
+
+
+class PreviewRequest(BaseModel):
+    schedule: str = Field(max_length=1000, examples=["0 9 * * mon-fri"])
+    timezone: ZoneName = "UTC"
+    task_id: str | None = Field(None, max_length=1000, description="The task whose times Jenkins's H stands for.")
+    after: Moment | None = None
+    count: int = Field(5, ge=1, le=1000)
+
+
+class BackfillRequest(BaseModel):
+    start: Moment
+    end: Moment
+
+
+class Backfilled(BaseModel):
+    scheduled_for: datetime
+    run_id: str
+    already_ran: bool
 
 
 @router.post("/schedules/preview")

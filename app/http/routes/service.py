@@ -1,22 +1,27 @@
 """Routes that tell what the service offers, what was done in it, and how it is."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from fastapi import Path, Query
+from pydantic import BaseModel, Field
 
 from app.agents.directory import Directory
 from app.agents.interface import Owner
 from app.control.audit import AuditEntry, AuditTrail
-from app.http.dependencies import CurrentCaller
-from app.http.parts import Part
+from app.http.dependencies import CurrentCaller, Part
 from app.http.routing import json_router
-from app.http.schemas.service import AgentView
 from app.kit.settings import Settings
 from app.ops.diagnostics.workspace import Diagnosis, Diagnostics
 from app.ops.doctor.checks import run_checks
 from app.ops.doctor.results import CheckResult
 
 router = json_router("service")
+
+
+class AgentView(BaseModel):
+    id: str = Field(description="What a task or a step gives as its dynamic_agent_id.")
+    protocol: Literal["a2a", "openai", "demo"]
+    description: str
 
 
 @router.get("/agents")

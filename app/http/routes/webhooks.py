@@ -7,9 +7,9 @@ from fastapi import APIRouter, Request, Response
 from pymongo.errors import PyMongoError
 
 from app.http.bodies import decompressed, read_raw_body
-from app.http.parts import Part
-from app.http.routing import API, PROBLEMS
-from app.http.schemas.service import Problem
+from app.http.dependencies import Part
+from app.http.problems import PROBLEMS, Problem
+from app.http.routing import API
 from app.kit.errors import Refusal
 from app.kit.problems import outage
 from app.outputs.webex.bot import EVENTS_PATH

@@ -2,7 +2,7 @@ import httpx
 import pytest
 from fastapi import APIRouter, FastAPI
 
-from app.http.parts import Part, dependants, include_routers
+from app.http.dependencies import Part, dependants, include_routers
 from app.http.routes import webhooks
 from app.kit.metrics import Metrics
 

@@ -1,0 +1,131 @@
+"""Routes that give what a run has produced: as a stream, call by call, or as a report."""
+
+from collections.abc import AsyncIterator
+from contextlib import nullcontext
+from datetime import datetime
+from functools import partial
+from typing import Annotated, Literal
+from urllib.parse import quote
+
+from fastapi import Depends, Header, Query, Response
+from fastapi.responses import StreamingResponse
+from pydantic import BaseModel, Field
+
+from app.agents.interface import Ending
+from app.control.runs import RunControl
+from app.http.dependencies import CurrentCaller, Part
+from app.http.routing import json_router
+from app.http.serving import Stopping
+from app.kit.validation import in_words
+from app.ops.reports.reporter import Reporter, ReportFormat
+from app.runs.journal import index_after
+from app.runs.live.events import POSITION_PATTERN, Position
+from app.runs.live.feeds import Feeds
+from app.runs.live.follower import Follower
+from app.runs.storage.store import RunStore
+
+router = json_router("runs")
+
+FILE_TYPES = {"markdown": ("text/markdown", "md"), "pdf": ("application/pdf", "pdf")}
+EVENT_STREAM = "text/event-stream"
+EVENT = {
+    "type": "object",
+    "description": "One event of the stream.",
+    "required": ["event", "data"],
+    "properties": {
+        "event": {"enum": ["state", "attempt", "text", "tool_start", "tool_end", "warning", "end"]},
+        "data": {"type": "string", "contentMediaType": "application/json"},
+        "id": {"type": "string", "description": "For Last-Event-ID."},
+    },
+}
+LastEventId = Annotated[
+    str,
+    Header(pattern=POSITION_PATTERN, description="Go on after this event."),
+    in_words("must be the id of one of this stream's events"),
+]
+
+
+class CallView(BaseModel):
+    id: str
+    step: int = Field(description="The step's index.")
+    attempt: int = Field(description="The attempt's index among all of the run's.")
+    kind: Literal["agent"]
+    state: Ending = Field(description="How the call ended.")
+    started_at: datetime
+    finished_at: datetime | None = None
+    result: str | None = Field(None, description="What the agent answered, or had said when the call ended.")
+    cut: bool = Field(False, description="Release 0.1.0 made the call, and kept only the beginning of its result.")
+
+
+async def _following(
+    caller: CurrentCaller,
+    feeds: Part[Feeds],
+    follow: Annotated[bool, Query(description="With false, the stream closes after what there is so far.")] = True,
+) -> AsyncIterator[bool]:
+    with feeds.admit(caller.email.lower()) if follow else nullcontext():
+        yield follow
+
+
+@router.get(
+    "/runs/{run_id}/events",
+    response_class=StreamingResponse,
+    responses={200: {"description": "Server-sent events.", "content": {EVENT_STREAM: {"schema": EVENT}}}},
+)
+async def follow_run(
+    run_id: str,
+    caller: CurrentCaller,
+    control: Part[RunControl],
+    feeds: Part[Feeds],
+    stopping: Part[Stopping],
+    follow: Annotated[bool, Depends(_following)],
+    last_event_id: LastEventId = "",
+) -> StreamingResponse:
+    """The run from its beginning: `state`, `attempt`, `text`, `tool_start`, `tool_end` and `warning`, then `end`."""
+    run = await control.readable(run_id, caller)
+    position = Position.parse(last_event_id) if last_event_id else Position()
+    follower = Follower(feeds, partial(control.readable, caller=caller), run, position)
+    return StreamingResponse(
+        follower.frames(stopping) if follow else ["".join(await follower.frames_so_far())],
+        media_type=EVENT_STREAM,
+        headers={"Cache-Control": "no-store", "X-Accel-Buffering": "no"},  # nginx would hold the events back
+    )
+
+
+@router.get("/runs/{run_id}/calls")
+async def list_calls(
+    run_id: str,
+    caller: CurrentCaller,
+    control: Part[RunControl],
+    runs: Part[RunStore],
+    limit: Annotated[int, Query(ge=1, le=100)] = 20,
+    cursor: Annotated[str | None, Query(description="The id of the last call on the page before.")] = None,
+) -> list[CallView]:
+    """The run's calls to agents that have ended, in order, each with its whole answer."""
+    run = await control.readable(run_id, caller)
+    entries = await runs.journal.read(run, index_after(run, cursor) if cursor else 0, limit)
+    return [CallView(**vars(entry)) for entry in entries]
+
+
+@router.get(
+    "/runs/{run_id}/report",
+    response_class=Response,
+    responses={200: {"content": {media_type: {"schema": {"type": "string"}} for media_type, _ in FILE_TYPES.values()}}},
+)
+async def get_report(
+    run_id: str,
+    caller: CurrentCaller,
+    control: Part[RunControl],
+    runs: Part[RunStore],
+    reporter: Part[Reporter],
+    form: Annotated[ReportFormat, Query(alias="format")] = "markdown",
+) -> Response:
+    """The run's result, inputs, steps, attempts and decisions as they stand, as a file."""
+    run = await control.readable(run_id, caller)
+    media_type, extension = FILE_TYPES[form]
+    headers = {
+        "Content-Disposition": f'attachment; filename="run-{quote(run.run_id, safe="")}.{extension}"',
+        "X-Content-Type-Options": "nosniff",
+        "Cache-Control": "no-store",
+    }
+    report = await reporter.render(run, await runs.journal.read(run), form)
+    return Response(report, headers=headers, media_type=media_type)
