@@ -6,8 +6,7 @@ from enum import Enum
 from functools import cached_property
 from typing import Final
 
-from app.senders.charsets import as_utf8
-from app.senders.forms import Fields, form_fields
+from app.senders.content_types import Fields, as_utf8, form_fields
 from app.senders.json_text import NotJson, as_json, lay_out, parse, unescaped
 
 

@@ -71,7 +71,8 @@ class Provider:
     event_in: tuple[Place, ...] = ()
     id_in: tuple[Place, ...] = ()
     ping: Ping | None = None
-    challenge: Callable[[Delivery], dict[str, str] | None] | None = None
+    handshake: Callable[[Delivery], dict[str, str] | None] = lambda delivery: None
+    """The reply that the sender wants before it will use the URL, if this delivery asks for it."""
     check_content: Callable[[Delivery], None] = lambda delivery: None
     """Raises `BadRequest` for a delivery that this sender may not send."""
     author_in: tuple[BodyField, ...] = ()
@@ -104,10 +105,6 @@ class Provider:
         Returns the verified digest in lower-case hex, or None if the scheme signs nothing.
         """
         return self.scheme.verify(delivery, secrets, now)
-
-    def handshake(self, delivery: Delivery) -> dict[str, str] | None:
-        """The reply that the sender wants before it will use the URL, if this delivery asks for it."""
-        return self.challenge(delivery) if self.challenge else None
 
     def is_ping(self, delivery: Delivery) -> bool:
         return self.ping is not None and self.ping.place.read(delivery).lower() == self.ping.value.lower()

@@ -10,8 +10,7 @@ from app.kit.settings import Settings
 from app.senders.delivery import Delivery
 from app.senders.provider import BodyField, Header, Ping, Provider
 from app.senders.providers_file import read_providers_file
-from app.senders.schemes import Hmac, SignatureOrToken, Token
-from app.senders.timestamps import Timestamp
+from app.senders.schemes import Hmac, SignatureOrToken, Timestamp, Token
 
 CAIPE_FORM_PROVIDERS = ("github", "jira", "slack", "pagerduty")
 """The providers for which the CAIPE UI has a form."""
@@ -73,7 +72,7 @@ SLACK = Provider(
     event_in=(BodyField("event.type"), BodyField("type"), BodyField("command")),
     id_in=(BodyField("event_id"),),  # A retry has a new timestamp, and so a new signature.
     ping=Ping(BodyField("ssl_check"), "1"),
-    challenge=_answer_slack_challenge,
+    handshake=_answer_slack_challenge,
     author_in=(BodyField("event.app_id"), BodyField("event.bot_profile.app_id"), BodyField("event.message.app_id")),
     recipient_in=BodyField("api_app_id"),
     issues_secret=True,

@@ -11,8 +11,7 @@ from app.kit.config_files import Section, read_config_file
 from app.kit.validation import in_words
 from app.senders.delivery import HEADER_NAME_PATTERN
 from app.senders.provider import BodyField, Header, Ping, Provider
-from app.senders.schemes import Hmac
-from app.senders.timestamps import Timestamp
+from app.senders.schemes import Hmac, Timestamp
 
 
 def _signs_the_body(template: str) -> str:

@@ -13,9 +13,8 @@ import structlog
 from app.kit.clock import now
 from app.kit.concurrency.background import Background
 from app.kit.settings import Settings, reveal
-from app.outputs.notifications import formats
 from app.outputs.notifications.destinations import Destinations, EmailDestination, SlackDestination, WebhookDestination
-from app.outputs.notifications.notices import Notice
+from app.outputs.notifications.notices import Notice, for_email, for_slack, for_webhook
 from app.outputs.notifications.outbox import Notification, Outbox
 from app.senders.providers import STANDARD
 
@@ -74,9 +73,9 @@ class Notifier:
         notice = Notice(**notification.notice)
         match self.destinations.find(notification.to, notification.owner_id):
             case SlackDestination(url=url):
-                await self._post(url, json.dumps(formats.for_slack(notice)).encode(), {})
+                await self._post(url, json.dumps(for_slack(notice)).encode(), {})
             case WebhookDestination(url=url, secret=secret):
-                body = json.dumps(formats.for_webhook(notice)).encode()
+                body = json.dumps(for_webhook(notice)).encode()
                 signed = STANDARD.sign(body, secret.get_secret_value(), now=time.time(), delivery_id=notification.id)
                 await self._post(url, body, signed)
             case EmailDestination(address=address):
@@ -95,7 +94,7 @@ class Notifier:
     async def _mail(self, notice: Notice, message_id: str, address: str) -> None:
         settings = self.settings
         await aiosmtplib.send(
-            formats.for_email(notice, message_id, settings.smtp_from or "", address),
+            for_email(notice, message_id, settings.smtp_from or "", address),
             hostname=settings.smtp_host,
             port=settings.smtp_port,
             username=settings.smtp_username,

@@ -11,6 +11,7 @@ from app.kit.bodies import parse_json
 from app.kit.errors import BadRequest, explain
 from app.kit.fields import EventType
 from app.runs.events import Event
+from app.senders.content_types import media_type
 
 STRUCTURED = "application/cloudevents+json"
 JSON = "application/json"
@@ -32,10 +33,10 @@ class CloudEvent(BaseModel):
 
 def read_event(headers: Mapping[str, str], body: bytes, owner: str) -> Event:
     content_type = headers.get("content-type", JSON)
-    if _media_type(content_type) == STRUCTURED:
+    if media_type(content_type) == STRUCTURED:
         given = _checked(parse_json(body))
         data = _data(given, body)
-    elif _media_type(content_type).startswith("application/cloudevents"):
+    elif media_type(content_type).startswith("application/cloudevents"):
         raise BadRequest(f"Send one event at a time, as {STRUCTURED} or in binary mode.")
     elif "ce-specversion" in headers:
         named = {name: headers.get(f"ce-{name}", "") for name in ("specversion", "id", "source", "type")}
@@ -69,9 +70,5 @@ def _data(given: CloudEvent, body: bytes) -> bytes:
     return bytes(msgspec.json.decode(body.decode("utf-8-sig"), type=dict[str, msgspec.Raw])["data"])
 
 
-def _media_type(content_type: str) -> str:
-    return content_type.partition(";")[0].strip().lower()
-
-
 def _is_json(content_type: str) -> bool:
-    return _media_type(content_type).endswith(("/json", "+json"))
+    return media_type(content_type).endswith(("/json", "+json"))

@@ -18,7 +18,6 @@ from app.kit.errors import Refusal, Unavailable
 from app.kit.problems import outage
 from app.kit.storage.mongo import OUTAGE
 from app.senders.delivery import Delivery
-from app.senders.timeouts import seconds_to_answer
 
 T = TypeVar("T")
 log = structlog.get_logger()
@@ -27,6 +26,18 @@ RETRY_SECONDS = 300
 PAUSE_SECONDS = 0.25
 MOST_BYTES = 128 * 2**20
 REQUEST_BYTES = 16 * 2**10  # the memory that a request takes, beside what was sent
+
+# How long senders wait, by a header that each sends. The task's provider cannot decide it: while MongoDB stalls that
+# is unknown, and a stranger must not learn it.
+_TIMEOUT_SECONDS = {
+    "X-Slack-Signature": 3,
+    "X-PagerDuty-Signature": 5,
+    "X-Gitlab-Event": 10,  # it may sign as Standard Webhooks does
+    "webhook-signature": 15,
+    "X-Grafana-Alerting-Signature": 30,
+}
+_USUAL_SECONDS = 10  # GitHub's
+_NETWORK_SECONDS = 0.5
 
 
 class _Expired(Unavailable):
@@ -183,3 +194,8 @@ class DeliveryBuffer:
             elif entry.queue.has_stalled:
                 for following in entry.queue.unblocked():
                     following.may_go.set()
+
+
+def seconds_to_answer(delivery: Delivery) -> float:
+    timeout = next((seconds for name, seconds in _TIMEOUT_SECONDS.items() if delivery.header(name)), _USUAL_SECONDS)
+    return timeout - _NETWORK_SECONDS

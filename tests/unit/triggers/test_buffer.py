@@ -5,8 +5,7 @@ import pytest
 from pymongo.errors import AutoReconnect, WriteError
 
 from app.kit.errors import Unavailable
-from app.senders.timeouts import seconds_to_answer
-from app.triggers.webhooks.buffer import REQUEST_BYTES, DeliveryBuffer
+from app.triggers.webhooks.buffer import REQUEST_BYTES, DeliveryBuffer, seconds_to_answer
 from tests.support.deliveries import delivery
 from tests.support.waiting import eventually
 

@@ -1,6 +1,5 @@
 from app.kit.clock import now
-from app.outputs.notifications.formats import for_email
-from app.outputs.notifications.notices import Notice
+from app.outputs.notifications.notices import Notice, for_email
 
 
 def test_a_task_id_with_a_line_break_stays_within_the_subject():

@@ -1,14 +1,19 @@
-"""The fields of a form, URL-encoded or multipart. A body that is not a whole form has none."""
+"""Reading a body as its `Content-Type` says: in a character set, and as a form."""
 
+import re
 from codecs import BOM_UTF8
 from collections.abc import Iterable
 from contextlib import suppress
 from email.message import Message
 from email.parser import HeaderParser
 from email.utils import collapse_rfc2231_value
+from encodings import normalize_encoding
+from encodings.aliases import aliases
 from urllib.parse import parse_qsl
 
-from app.senders.charsets import as_utf8
+_CHARSET = re.compile(r';\s*charset="?([\w.:-]{1,40})', re.I | re.A)
+# Python has other codecs too, and `punycode` can take minutes over a megabyte.
+_KNOWN_CHARSETS = frozenset({*aliases, *aliases.values()})
 
 MOST_PARTS = 1000
 LONGEST_HEADERS = 2000  # of a part; parsing them takes time that grows with the square of this
@@ -16,10 +21,27 @@ LONGEST_HEADERS = 2000  # of a part; parsing them takes time that grows with the
 Fields = dict[str, object]
 
 
+def media_type(content_type: str) -> str:
+    return content_type.partition(";")[0].strip().lower()
+
+
+def as_utf8(body: bytes, content_type: str) -> bytes:
+    """Unchanged if the charset does not fit it, or if it is clearly UTF-8: some senders declare Latin-1 by default."""
+    charset = _CHARSET.search(content_type)
+    if not charset or normalize_encoding(charset[1].lower()) not in _KNOWN_CHARSETS:
+        return body
+    with suppress(UnicodeError):
+        if len(body.decode()) < len(body):
+            return body
+    with suppress(UnicodeError, LookupError):
+        return body.decode(charset[1]).encode()
+    return body
+
+
 def form_fields(body: bytes, content_type: str) -> Fields:
-    """A field that is repeated has a list."""
+    """A field that is repeated has a list. A body that is not a whole form has no fields."""
     with suppress(ValueError):
-        match content_type.partition(";")[0].strip().lower():
+        match media_type(content_type):
             case "application/x-www-form-urlencoded":
                 return _grouped(_url_encoded(body, content_type))
             case "multipart/form-data":
