@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -52,17 +52,6 @@ class Delivery:
 
 ReadDelivery = Callable[[int], Awaitable[Delivery]]
 """Reads the request, or refuses a body of more than the given size."""
-
-
-def header_entries(value: str, separator: str | None, prefixes: Sequence[str]) -> list[str]:
-    """What follows the prefix, in each entry that has one in any letter case."""
-    entries = [entry.strip(" \t") for entry in value.split(separator)] if separator else [value]
-    return [
-        entry[len(prefix) :].lstrip(" \t")
-        for entry in entries
-        for prefix in prefixes
-        if entry[: len(prefix)].lower() == prefix.lower()
-    ]
 
 
 def can_keep_header(name: str) -> bool:

@@ -22,8 +22,7 @@ class Header:
 
 @dataclass(frozen=True)
 class BodyField:
-    name: str
-    """A dotted path."""
+    name: str  # a dotted path
 
     def read(self, delivery: Delivery) -> str:
         value = delivery.payload.at(self.name)
@@ -71,19 +70,14 @@ class Provider:
     event_in: tuple[Place, ...] = ()
     id_in: tuple[Place, ...] = ()
     ping: Ping | None = None
+    # The reply that the sender wants before it will use the URL, if the delivery asks for it.
     handshake: Callable[[Delivery], dict[str, str] | None] = lambda delivery: None
-    """The reply that the sender wants before it will use the URL, if this delivery asks for it."""
-    check_content: Callable[[Delivery], None] = lambda delivery: None
-    """Raises `BadRequest` for a delivery that this sender may not send."""
-    author_in: tuple[BodyField, ...] = ()
-    recipient_in: BodyField | None = None
-    """Where an event names the app that caused it, and the app that it is sent to."""
-    issues_secret: bool = False
-    """The sender makes the secret, so ours is never shown."""
-    repeats_bodies: bool = False
-    """The sender means it when it sends the same bytes again, as for an alert that is still firing."""
-    retries: bool = True
-    """The sender, or a person behind it, may send a delivery again when it has failed."""
+    check_content: Callable[[Delivery], None] = lambda delivery: None  # raises `BadRequest` for what it may not send
+    author_in: tuple[BodyField, ...] = ()  # where an event names the app that caused it
+    recipient_in: BodyField | None = None  # where it names the app that it is sent to
+    issues_secret: bool = False  # the sender makes the secret, so ours is never shown
+    repeats_bodies: bool = False  # it means it when it sends the same bytes again, as for an alert that still fires
+    retries: bool = True  # it, or a person behind it, may send a delivery again when it has failed
 
     def with_replay_window(self, seconds: int) -> Self:
         """Applies the operator's window, if the provider has a timestamp and no tolerance of its own."""

@@ -13,7 +13,7 @@ from secrets import token_bytes, token_urlsafe
 from typing import Literal
 
 from app.kit.errors import BadRequest, Refusal, Unauthorized
-from app.senders.delivery import Delivery, header_entries
+from app.senders.delivery import Delivery
 
 _SECRET_BYTES = 32
 _WHSEC = "whsec_"
@@ -24,16 +24,12 @@ class Timestamp:
     """Unix seconds that the sender signs along with the body, so that a captured request goes stale."""
 
     header: str
-    template: str
-    """The signed bytes, with `{timestamp}`, `{body}` and perhaps `{id}`."""
-    tolerance_seconds: int | None = None
-    """None leaves it to the operator's replay window. Zero checks no age."""
+    template: str  # the signed bytes, with `{timestamp}`, `{body}` and perhaps `{id}`
+    tolerance_seconds: int | None = None  # None leaves it to the operator's replay window; zero checks no age
+    # Unless it is always required, a timestamp is ignored where there is no tolerance to hold it to.
     required: Literal["always", "with_tolerance", "never"] = "always"
-    """Unless it is always required, a timestamp is ignored where there is no tolerance to hold it to."""
-    entry: str | None = None
-    """Where the header is a comma-separated list, the prefix of the timestamp's entry."""
-    iso: bool = False
-    """Whether it may also be an ISO 8601 time, which is in UTC unless it says otherwise."""
+    entry: str | None = None  # where the header is a comma-separated list, the prefix of the timestamp's entry
+    iso: bool = False  # it may also be an ISO 8601 time, which is in UTC unless it says otherwise
     when_garbled: type[Refusal] = BadRequest
 
     @property
@@ -45,7 +41,7 @@ class Timestamp:
         if not (self.expected or self.tolerance_seconds):
             return ""
         value = delivery.header(self.header)
-        return next(iter(header_entries(value, ",", [self.entry])), "") if self.entry else value
+        return next(iter(_entries(value, ",", [self.entry])), "") if self.entry else value
 
     def check(self, delivery: Delivery, now: float) -> str:
         stamp = self.read(delivery)
@@ -84,21 +80,15 @@ class Hmac:
     """A keyed digest of the body, in a header."""
 
     header: str
-    prefixes: tuple[str, ...] = ("",)
-    """What comes before a digest. A header that holds a single digest may leave it out."""
-    separator: str | None = None
-    """Set if the header can hold several digests, of which one must match."""
+    prefixes: tuple[str, ...] = ("",)  # what comes before a digest; a header with a single digest may leave it out
+    separator: str | None = None  # if the header can hold several digests, of which one must match
     algorithm: Literal["sha1", "sha256", "sha512"] = "sha256"
     encoding: Literal["hex", "base64"] = "hex"
-    template: str = "{body}"
-    """The signed bytes when there is no timestamp."""
+    template: str = "{body}"  # the signed bytes when there is no timestamp
     timestamp: Timestamp | None = None
-    id_header: str | None = None
-    """The header that fills `{id}` in a template."""
-    whsec: bool = False
-    """Whether the secret is `whsec_` and the key in base64, rather than the key itself."""
-    secret_prefix: str = ""
-    """What a new secret starts with, as part of the key."""
+    id_header: str | None = None  # it fills `{id}` in a template
+    whsec: bool = False  # the secret is `whsec_` and the key in base64, rather than the key itself
+    secret_prefix: str = ""  # what a new secret starts with, as part of the key
 
     def new_secret(self) -> str:
         if self.whsec:
@@ -153,7 +143,7 @@ class Hmac:
         return mac.digest()
 
     def _digests_in(self, value: str) -> list[bytes]:
-        digests = header_entries(value, self.separator, self.prefixes)
+        digests = _entries(value, self.separator, self.prefixes)
         if not digests and self.separator is None:
             digests = [value]
         return [self._comparable(digest) for digest in digests]
@@ -179,7 +169,7 @@ class Token:
         return False
 
     def verify(self, delivery: Delivery, secrets: Sequence[str], now: float) -> None:
-        offered = header_entries(_required(delivery, self.header), None, [self.prefix])
+        offered = _entries(_required(delivery, self.header), None, [self.prefix])
         for secret in filter(None, secrets):
             if any(hmac.compare_digest(_secret_bytes(secret), _wire_bytes(token)) for token in offered):
                 return
@@ -224,6 +214,17 @@ def _required(delivery: Delivery, header: str) -> str:
     if value := delivery.header(header):
         return value
     raise Unauthorized(f"The {header} header is missing.")
+
+
+def _entries(value: str, separator: str | None, prefixes: Sequence[str]) -> list[str]:
+    """What follows the prefix, in each entry that has one in any letter case."""
+    entries = [entry.strip(" \t") for entry in value.split(separator)] if separator else [value]
+    return [
+        entry[len(prefix) :].lstrip(" \t")
+        for entry in entries
+        for prefix in prefixes
+        if entry[: len(prefix)].lower() == prefix.lower()
+    ]
 
 
 def _wire_bytes(header_value: str) -> bytes:

@@ -70,9 +70,7 @@ class Outbox:
     async def _add(self, notice: Notice, task: Task) -> None:
         moment = now()
         occasion = (task.id, notice.event, notice.approval_id or notice.run_id, notice.at.timestamp())
-        row = {"task_id": task.id, "owner_id": task.owner_id, "notice": notice.model_dump(), "state": "pending"}
-        row_times = {"tries": 0, "queued_at": moment, "due_at": moment}
+        row: Document = {"task_id": task.id, "owner_id": task.owner_id, "notice": notice.model_dump()}
+        row |= {"state": "pending", "tries": 0, "queued_at": moment, "due_at": moment}
         names = task.notify.to if task.notify else []
-        await insert_new(
-            self._rows, [{"_id": derived_id("notice", *occasion, to), "to": to, **row, **row_times} for to in names]
-        )
+        await insert_new(self._rows, [{"_id": derived_id("notice", *occasion, to), "to": to, **row} for to in names])

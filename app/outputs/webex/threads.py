@@ -55,10 +55,8 @@ class WebexThreads:
     async def apply(self, run: Run, task: Task) -> None:
         """A message stays with the first run that claimed it, so no task can take over another's thread."""
         origin = {"task_id": run.task_id, "run_id": run.run_id, "created_at": now()}
-        rows = (
-            origin | {"message_id": message_id} | ({"room_id": room} if room else {})
-            for message_id, room in posted_messages(run.output.events).items()
-        )
-        await self._rows.bulk_write(
-            [UpdateOne({"_id": row["message_id"]}, {"$setOnInsert": row}, upsert=True) for row in rows]
-        )
+        writes = []
+        for message_id, room in posted_messages(run.output.events).items():
+            row = origin | {"message_id": message_id} | ({"room_id": room} if room else {})
+            writes.append(UpdateOne({"_id": message_id}, {"$setOnInsert": row}, upsert=True))
+        await self._rows.bulk_write(writes)

@@ -4,7 +4,6 @@ Each task claims the event's key for itself. So after a failure half-way, a rede
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 import structlog
@@ -25,8 +24,6 @@ from app.triggers.deliveries.pipeline import DeliveryPipeline, Submission
 
 log = structlog.get_logger()
 
-Submit = Callable[[Task, Submission], Awaitable[DeliveryOutcome]]
-
 
 @dataclass(frozen=True)
 class EventRouter:
@@ -38,18 +35,14 @@ class EventRouter:
     audience: Audience
 
     async def route(self, event: Event) -> tuple[dict[str, DeliveryOutcome], bool]:
-        """Each enabled task's outcome, and whether the event was kept for a step. Raises `OverCapacity` if any is full.
-
-        An owner can be asked to send an event again. The bus must go on for everyone else, so it uses the backlog.
-        """
-        submit = self.pipeline.submit if event.owner else self.backlog.submit
+        """Each enabled task's outcome, and whether a step keeps the event. Raises `OverCapacity` if any is full."""
         tasks = await promptly(self._listeners(event))
         try:
             kept = await promptly(self.waits.offer(event))
         except OverCapacity:
-            await self._submit_to_all(tasks, event, submit)
+            await self._submit_to_all(tasks, event)
             raise
-        outcomes = await self._submit_to_all(tasks, event, submit)
+        outcomes = await self._submit_to_all(tasks, event)
         heard = "event_received" if outcomes or kept else "event_unheard"
         log.info(heard, key=event.key, type=event.type, tasks=len(outcomes))
         return outcomes, kept
@@ -61,8 +54,10 @@ class EventRouter:
             if isinstance(task.trigger, EventTrigger) and self.audience.hears(task.workspace, event)
         ]
 
-    async def _submit_to_all(self, tasks: list[Task], event: Event, submit: Submit) -> dict[str, DeliveryOutcome]:
+    async def _submit_to_all(self, tasks: list[Task], event: Event) -> dict[str, DeliveryOutcome]:
         """A task that fails or is full stops no other. A disabled one only logs the event, for a replay."""
+        # An owner can be asked to send an event again. The bus must go on for everyone else, so it uses the backlog.
+        submit = self.pipeline.submit if event.owner else self.backlog.submit
         raw = RawDelivery(body=event.body, content_type=event.content_type, source=event.source, event=event.type)
         outcomes = {}
 

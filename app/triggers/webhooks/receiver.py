@@ -6,6 +6,7 @@ from functools import partial
 
 from fastapi import Response
 
+from app.definitions.tasks.models import Task
 from app.kit.errors import Refusal, Unavailable
 from app.kit.storage.mongo import OUTAGE
 from app.senders.delivery import Delivery, ReadDelivery
@@ -20,11 +21,8 @@ from app.triggers.webhooks.receipts import reply
 
 @dataclass(frozen=True)
 class _Verified:
-    endpoint: Endpoint
+    task: Task  # as it was then; after an edit, the delivery must be verified again
     digest: str | None
-
-    def holds_for(self, endpoint: Endpoint) -> bool:
-        return endpoint.task is self.endpoint.task
 
 
 @dataclass(frozen=True)
@@ -51,7 +49,7 @@ class Receiver:
 
     async def _store(self, delivery: Delivery, verified: _Verified | None, buffered: BufferedDelivery) -> Response:
         endpoint = await buffered.retry(partial(self._endpoint, buffered, verified), failures=(*OUTAGE, Unavailable))
-        if not (verified and verified.holds_for(endpoint)):
+        if not (verified and verified.task is endpoint.task):
             try:
                 verified = await self._verify(endpoint, delivery)
             except Refusal as refusal:
@@ -75,7 +73,7 @@ class Receiver:
         """With its secret decrypted. Each try reads the task again, since an edit may be what mends it."""
         try:
             endpoint = await self.endpoints.get(buffered.task_id)
-            if not (verified and verified.holds_for(endpoint)):
+            if not (verified and verified.task is endpoint.task):
                 await self.credentials.fetch_secret(endpoint)
         except Unavailable as refusal:
             if not buffered.delayed.done():
@@ -86,7 +84,7 @@ class Receiver:
     async def _verify(self, endpoint: Endpoint, delivery: Delivery) -> _Verified:
         endpoint.check_size(delivery)
         endpoint.dialect.check_unverified(delivery)
-        return _Verified(endpoint, await self.credentials.verify(endpoint, delivery))
+        return _Verified(endpoint.task, await self.credentials.verify(endpoint, delivery))
 
     def _refuse(self, endpoint: Endpoint, refusal: Refusal) -> Response:
         self.log.count(endpoint.task.id, str(refusal))
