@@ -1,12 +1,7 @@
 """The events that a form can offer for each provider, so that nobody has to know a header's name to filter on one."""
 
-from typing import Literal
-
-from pydantic import BaseModel, Field
-
-from app.senders.provider import Header, Provider
-
-_COMMON = {
+# By provider, each event's name as the sender spells it, with a label. Senders have others too.
+COMMON_EVENTS = {
     "github": {
         "pull_request": "Pull requests",
         "pull_request_review": "Pull request reviews",
@@ -56,20 +51,3 @@ _COMMON = {
     "alertmanager": {"firing": "Firing alerts", "resolved": "Resolved alerts"},
     "grafana": {"firing": "Firing alerts", "resolved": "Resolved alerts"},
 }
-
-
-class EventNames(BaseModel):
-    """`source` and `field` are those of a filter's condition, and the keys of `common` are values for it."""
-
-    source: Literal["payload", "header"]
-    field: str
-    common: dict[str, str] = Field(description="Each name as the sender spells it, with a label. There are others.")
-
-
-def event_names(provider: Provider) -> EventNames | None:
-    """None for a provider whose deliveries name no event."""
-    if not provider.event_in:
-        return None
-    place = provider.event_in[0]
-    source: Literal["payload", "header"] = "header" if isinstance(place, Header) else "payload"
-    return EventNames(source=source, field=place.name, common=_COMMON.get(provider.name, {}))

@@ -15,6 +15,7 @@ MAX_ID_CHARACTERS = 256
 @dataclass(frozen=True)
 class Header:
     name: str
+    source = "header"  # as a filter's condition calls it
 
     def read(self, delivery: Delivery) -> str:
         return delivery.header(self.name)
@@ -23,6 +24,7 @@ class Header:
 @dataclass(frozen=True)
 class BodyField:
     name: str  # a dotted path
+    source = "payload"
 
     def read(self, delivery: Delivery) -> str:
         value = delivery.payload.at(self.name)

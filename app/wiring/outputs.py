@@ -1,6 +1,6 @@
 """Notifications, chat threads and Webex threads."""
 
-from app.outputs.chat.threads import ChatThreads
+from app.outputs.chat import ChatThreads
 from app.outputs.notifications.destinations import Destinations
 from app.outputs.notifications.outbox import Outbox
 from app.outputs.webex.threads import WebexThreads

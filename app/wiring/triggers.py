@@ -18,9 +18,8 @@ from app.triggers.schedules import Firer
 from app.triggers.webhooks.buffer import DeliveryBuffer
 from app.triggers.webhooks.credentials import Credentials
 from app.triggers.webhooks.endpoints import Endpoints
-from app.triggers.webhooks.follow_ups import FollowUps
+from app.triggers.webhooks.follow_ups import FollowUps, WebexReplies
 from app.triggers.webhooks.receiver import Receiver
-from app.triggers.webhooks.webex_replies import WebexReplies
 from app.wiring.definitions import Definitions
 from app.wiring.kit import Kit
 from app.wiring.outputs import Outputs

@@ -13,7 +13,7 @@ from app.kit.concurrency.background import for_each
 from app.kit.errors import BadRequest
 from app.kit.rollout import Rollout
 from app.kit.settings import Settings
-from app.outputs.chat.threads import ChatThreads
+from app.outputs.chat import ChatThreads
 from app.runs.models import Run, State
 
 PASSES_PER_RECHECK = 6  # of the reconciler

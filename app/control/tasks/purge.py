@@ -7,7 +7,7 @@ import pymongo
 
 from app.kit.clock import now
 from app.kit.concurrency.background import Background
-from app.outputs.chat.threads import ChatThreads
+from app.outputs.chat import ChatThreads
 from app.runs.live.store import OutputStore
 from app.runs.storage.store import RunStore
 from app.triggers.deliveries.log import DeliveryLog

@@ -14,7 +14,7 @@ from app.kit.errors import Conflict
 from app.kit.etags import UNCONDITIONAL, Precondition
 from app.kit.idempotency import KeyedRequest
 from app.kit.identity.caller import Caller
-from app.outputs.chat.threads import ChatThreads
+from app.outputs.chat import ChatThreads
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from app.definitions.tasks.store import TaskStore
 from app.kit.clock import now
 from app.kit.concurrency.background import Background
 from app.kit.rollout import Rollout
-from app.outputs.chat.threads import ChatThreads
+from app.outputs.chat import ChatThreads
 from app.outputs.notifications.outbox import Outbox
 from app.runs.machine import commands
 from app.runs.signals.task_workflows import TaskWorkflows

@@ -21,7 +21,7 @@ from app.ops.status.task_list import TASKS_A_PAGE, ListedTask, Listing, TaskList
 from app.outputs.notifications.destinations import Destinations
 from app.runs.storage.outlines import RunOutline
 from app.runs.storage.store import RunStore
-from app.senders.event_names import event_names
+from app.senders.event_names import COMMON_EVENTS
 from app.senders.provider import Provider
 
 router = console_router()
@@ -47,11 +47,11 @@ class ProviderChoice(BaseModel):
 
     @classmethod
     def of(cls, provider: Provider) -> Self:
-        names = event_names(provider)
+        places = [{"source": place.source, "field": place.name} for place in provider.event_in]
         return cls(
             issues_secret=provider.issues_secret,
-            event_in=names.model_dump(include={"source", "field"}) if names else None,
-            events=names.common if names else {},
+            event_in=places[0] if places else None,
+            events=COMMON_EVENTS.get(provider.name, {}),
         )
 
 

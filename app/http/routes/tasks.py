@@ -19,7 +19,7 @@ from app.http.idempotency import Keyed
 from app.http.routing import json_router
 from app.kit.fields import Instant, without
 from app.kit.settings import Settings
-from app.outputs.chat.threads import ChatThreads
+from app.outputs.chat import ChatThreads
 from app.senders.providers import CAIPE_FORM_PROVIDERS
 
 router = json_router("tasks")

@@ -16,12 +16,18 @@ from app.outputs.webex.bot import EVENTS_PATH
 from app.senders.delivery import Delivery
 from app.senders.payload import Payload
 from app.senders.providers import ACORNOPS_TIMESTAMP
-from app.triggers.webhooks.dialects.acornops import AcornOps, AcornOpsProblem, AcornOpsReceipt
-from app.triggers.webhooks.dialects.agentfleet import AgentfleetReceipt
-from app.triggers.webhooks.follow_ups import FollowUps
-from app.triggers.webhooks.receipts import Accepted, Deferred, Ignored, reply
+from app.triggers.webhooks.dialects import (
+    Accepted,
+    AcornOps,
+    AcornOpsProblem,
+    AcornOpsReceipt,
+    AgentfleetReceipt,
+    Deferred,
+    Ignored,
+    reply,
+)
+from app.triggers.webhooks.follow_ups import FollowUps, WebexReplies
 from app.triggers.webhooks.receiver import Receiver
-from app.triggers.webhooks.webex_replies import WebexReplies
 
 RECEIPTS: dict[int | str, dict[str, Any]] = PROBLEMS | {
     200: {

@@ -9,7 +9,7 @@ import httpx
 
 from app.agents.bodies import json_object
 from app.kit.errors import BadGateway
-from app.kit.settings import Settings
+from app.kit.settings import Settings, reveal
 
 REGISTRATION_NAME = "caipe-autonomous-inbound"
 EVENTS_PATH = "/api/v1/hooks/webex/events"
@@ -26,10 +26,8 @@ class WebexBot:
         self._check_seconds = PASSES_PER_CHECK * settings.reconcile_interval_seconds
         self.person_id: str | None = None
         # Unsigned events are never accepted. With no secret configured, every replica derives the same one.
-        configured = settings.webex_webhook_secret
-        self.secret = (
-            configured.get_secret_value() if configured else hmac.new(token.encode(), b"webhook", "sha256").hexdigest()
-        )
+        derived = hmac.new(token.encode(), b"webhook", "sha256").hexdigest()
+        self.secret = reveal(settings.webex_webhook_secret) or derived
 
     async def stay_registered(self) -> None:
         """Until Webex fails. It disables a webhook whose deliveries keep failing, as they do while we are down."""

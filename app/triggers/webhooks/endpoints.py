@@ -17,9 +17,7 @@ from app.senders.delivery import Delivery
 from app.senders.provider import Header, Provider
 from app.triggers.deliveries.log import DeliveryLog
 from app.triggers.deliveries.models import DISABLED
-from app.triggers.webhooks.dialects.base import Dialect
-from app.triggers.webhooks.dialects.registry import dialect_of
-from app.triggers.webhooks.receipts import Ignored
+from app.triggers.webhooks.dialects import DIALECTS, Dialect, Ignored
 
 PING = "A ping or a handshake starts no run."
 NO_ENDPOINT = "There is no enabled webhook task with this id."
@@ -84,7 +82,7 @@ class Endpoints:
         """None if the trigger's provider is not enabled."""
         if not (provider := self.providers.get(trigger.provider)):
             return None
-        dialect = dialect_of(provider.name)
+        dialect = DIALECTS.get(provider.name, Dialect())
         return Endpoint(task, trigger, provider, dialect, min(self.largest_body, dialect.largest_body))
 
     async def webhook_task(self, task_id: str) -> tuple[Task, SealedWebhookTrigger]:

@@ -15,8 +15,8 @@ from app.triggers.deliveries.log import DeliveryLog
 from app.triggers.deliveries.pipeline import DeliveryPipeline, Submission
 from app.triggers.webhooks.buffer import BufferedDelivery, DeliveryBuffer
 from app.triggers.webhooks.credentials import Credentials
+from app.triggers.webhooks.dialects import reply
 from app.triggers.webhooks.endpoints import PING, Endpoint, Endpoints
-from app.triggers.webhooks.receipts import reply
 
 
 @dataclass(frozen=True)

@@ -1,23 +1,63 @@
-"""Writes to CAIPE's `conversations` and `messages`, which its UI owns."""
+"""Publishing scheduled tasks as threads in CAIPE's chat, whose UI owns `conversations` and `messages`."""
 
+from dataclasses import dataclass
 from datetime import datetime, timedelta
+from typing import Literal
 
 import structlog
 from pymongo import IndexModel, UpdateOne
 from pymongo.errors import OperationFailure
 
 from app.definitions.tasks.models import Ack, Task
-from app.definitions.tasks.triggers import TimedTrigger
+from app.definitions.tasks.triggers import CronTrigger, TimedTrigger
 from app.kit.clock import now
 from app.kit.ids import chat_thread_id
 from app.kit.storage.mongo import Database, Document, create_indexes
-from app.outputs.chat.messages import Message, exchange, introduction
-from app.runs.models import Run
+from app.runs.models import Run, State
 
 log = structlog.get_logger()
 
 SOURCE = "autonomous"
 PRIVATE = {"is_public": False, "shared_with": [], "shared_with_teams": [], "share_link_enabled": False}
+
+
+@dataclass(frozen=True)
+class _Message:
+    message_id: str
+    role: Literal["user", "assistant"]
+    kind: str
+    content: str
+    metadata: Document
+
+
+def _introduction(task: Task, ack: Ack) -> list[_Message]:
+    facts = [f"Task: {task.name} ({task.id})", f"Trigger: {task.trigger.type}"]
+    if isinstance(task.trigger, CronTrigger):
+        facts.append(f"Schedule: `{task.trigger.schedule}` ({task.trigger.timezone})")
+    intent = "\n".join([*facts, "", "Prompt:", task.prompt])
+    check = f"Pre-flight: {ack.ack_status.upper()}.\n{ack.ack_detail}\n\n{ack.dry_run_summary}".rstrip()
+    intent_id, check_id = f"task:{task.id}:creation_intent", f"task:{task.id}:preflight_ack:{ack.ack_at}"
+    return [
+        _Message(intent_id, "user", "creation_intent", intent, {"created_via": "form"}),
+        _Message(check_id, "assistant", "preflight_ack", check, {"ack_payload": ack.model_dump()}),
+    ]
+
+
+def _exchange(run: Run) -> list[_Message]:
+    about = {"run_id": run.run_id, "execution_context_id": run.conversation.execution_context_id}
+    request = run.request_prompt or ""
+    if run.conversation.parent_run_id:
+        about["parent_run_id"] = run.conversation.parent_run_id
+        transport = run.conversation.follow_up_transport or "follow-up"
+        request = f"{transport[0].upper()}{transport[1:]} Follow-up: {run.conversation.follow_up_text}"
+    if run.state is State.SUCCESS:
+        kind, response = "run_response", run.output.response_full or ""
+    else:
+        kind, response = "run_error", f"Run failed: {run.error}"
+    return [
+        _Message(f"run:{run.run_id}:request", "user", "run_request", request, about),
+        _Message(f"run:{run.run_id}:response", "assistant", kind, response, about | {"run_status": run.state.status}),
+    ]
 
 
 class ChatThreads:
@@ -42,7 +82,7 @@ class ChatThreads:
     async def introduce(self, task: Task, ack: Ack) -> None:
         if self.thread_of(task):
             try:
-                await self._publish(task, introduction(task, ack), {})
+                await self._publish(task, _introduction(task, ack), {})
             except OperationFailure as error:
                 log.warning("chat_not_published", task_id=task.id, code=error.code)
 
@@ -50,7 +90,7 @@ class ChatThreads:
         return bool(run.conversation.conversation_id and self.thread_of(task)) and run.state.status != "skipped"
 
     async def apply(self, run: Run, task: Task) -> None:
-        await self._publish(task, exchange(run), {"execution_context_id": run.conversation.execution_context_id})
+        await self._publish(task, _exchange(run), {"execution_context_id": run.conversation.execution_context_id})
 
     async def unshare(self, task_id: str) -> None:
         """Before a hand-over: whom the last owner shared the thread with is no choice of the next one's."""
@@ -71,7 +111,7 @@ class ChatThreads:
         await self._messages.delete_many({"conversation_id": {"$in": threads}})
         await self._conversations.delete_many({"_id": {"$in": threads}})
 
-    async def _publish(self, task: Task, messages: list[Message], extra: Document) -> None:
+    async def _publish(self, task: Task, messages: list[_Message], extra: Document) -> None:
         moment = now()
         await self._conversations.update_one(
             {"_id": chat_thread_id(task.id)}, self._thread_update(task, moment, extra), upsert=True
@@ -106,20 +146,10 @@ class ChatThreads:
         }
         return {"$set": current | extra, "$setOnInsert": initial}
 
-    def _message_upsert(self, task: Task, message: Message, moment: datetime) -> UpdateOne:
-        metadata = {
-            "kind": message.kind,
-            "source": SOURCE,
-            "is_final": True,
-            "task_id": task.id,
-            "task_name": task.name,
-        }
-        current = {
-            "role": message.role,
-            "content": message.content,
-            "updated_at": moment,
-            "metadata": metadata | message.metadata,
-        }
+    def _message_upsert(self, task: Task, message: _Message, moment: datetime) -> UpdateOne:
+        about = {"kind": message.kind, "source": SOURCE, "is_final": True, "task_id": task.id, "task_name": task.name}
+        metadata = about | message.metadata
+        current = {"role": message.role, "content": message.content, "updated_at": moment, "metadata": metadata}
         return UpdateOne(
             {"conversation_id": chat_thread_id(task.id), "message_id": message.message_id},
             {"$set": current, "$setOnInsert": {"created_at": moment, "owner_id": self._system_email}},

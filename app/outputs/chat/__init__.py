@@ -1,1 +1,0 @@
-"""Publishing scheduled tasks as threads in CAIPE's chat."""

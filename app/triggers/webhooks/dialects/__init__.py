@@ -1,1 +1,0 @@
-"""How each family of senders expects to be answered."""
