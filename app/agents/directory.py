@@ -24,8 +24,8 @@ class NamedAgent:
 
 
 @dataclass(frozen=True)
-class Directory:
-    """An `Agent` that passes each call on. A name that the operator has not listed goes to `others`."""
+class Directory(Agent):
+    """Passes each call on. A name that the operator has not listed goes to `others`."""
 
     named: Mapping[str, NamedAgent]
     others: Agent

@@ -14,7 +14,7 @@ from app.agents.http import NEVER_SENT, THROUGH_PROXY, kind_of
 from app.agents.interface import AgentCall, BeforeSend, CallError, Ending, Outcome, Owner, do_nothing
 from app.agents.refusals import error_in, outcome_of_refusal
 from app.agents.response import AgentResponse
-from app.agents.sse import MAX_EVENT_BYTES, EndlessEvent
+from app.agents.sse import MAX_EVENT_BYTES
 from app.agents.text import as_sentences
 from app.agents.tokens import OwnerTokens
 
@@ -98,8 +98,6 @@ class AgentEndpoint:
         """Once a request is sent, no error proves that the agent did not start."""
         try:
             yield
-        except EndlessEvent:
-            raise CallError(Ending.UNKNOWN, "The agent sent an event that did not end.") from None
         except httpx.TimeoutException:
             raise CallError.of(self.silent()) from None
         except httpx.HTTPError:

@@ -13,6 +13,8 @@ import httpx
 from aiohttp.http import HttpProcessingError
 from httpx_aiohttp import AiohttpTransport
 
+from app.kit.ports import LOOPBACK_HOSTS
+
 # A request sent just as the server closes an idle connection cannot be told from one that the agent began to work on,
 # and would need review. So we always close first: uvicorn waits 5 s.
 KEEP_ALIVE_SECONDS = 2.0
@@ -55,7 +57,7 @@ class _Router(httpx.AsyncBaseTransport):
 
 def proxy_for(url: httpx.URL) -> str | None:
     proxy = getproxies().get(url.scheme)
-    if not proxy or url.host in ("localhost", "127.0.0.1", "::1") or proxy_bypass(url.netloc.decode()):
+    if not proxy or url.host in LOOPBACK_HOSTS or proxy_bypass(url.netloc.decode()):
         return None
     return proxy if "://" in proxy else f"http://{proxy}"
 

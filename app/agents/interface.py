@@ -117,6 +117,7 @@ class Agent(Protocol):
 
         None, with nothing written, if this agent's calls do not outlive the worker that began them.
         """
+        return None
 
     async def cancel(self, call: AgentCall) -> None:
         """Asks the agent to stop the call's conversation. Best effort, and quick."""

@@ -9,9 +9,9 @@ from typing import Any
 import httpx
 
 from app.agents.bodies import read_json
-from app.agents.interface import Ending, Outcome
+from app.agents.interface import CallError, Ending, Outcome
 from app.agents.refusals import quote
-from app.agents.sse import MAX_EVENT_BYTES, EndlessEvent, EventParser, ServerEvent
+from app.agents.sse import MAX_EVENT_BYTES, EventParser, ServerEvent
 
 DRAIN_SECONDS = 0.5
 EVENTS_AT_A_TIME = 20
@@ -66,7 +66,7 @@ class AgentResponse:
 
 async def drain(events: AsyncGenerator[ServerEvent]) -> None:
     """Reads to the end, if that comes soon, so that the connection can be reused."""
-    with suppress(httpx.HTTPError, TimeoutError, EndlessEvent):
+    with suppress(httpx.HTTPError, TimeoutError, CallError):
         async with asyncio.timeout(DRAIN_SECONDS):
             async for _ in events:
                 pass

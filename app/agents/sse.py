@@ -8,13 +8,10 @@ from typing import Any
 from pydantic_core import from_json
 
 from app.agents.bodies import json_object
+from app.agents.interface import CallError, Ending
 
 MAX_EVENT_BYTES = 4 * 1024 * 1024  # kept of one event: enough to fill a transcript even if all of it is \u escapes
 ENDLESS_EVENT_BYTES = 64 * 1024 * 1024  # read of one event before giving up on its end
-
-
-class EndlessEvent(Exception):
-    pass
 
 
 @dataclass(frozen=True)
@@ -55,7 +52,7 @@ class EventParser:
             self._frame += piece[: self._max_event_bytes - len(self._frame)]
             self._frame_size += len(piece)
             if self._frame_size > ENDLESS_EVENT_BYTES:
-                raise EndlessEvent
+                raise CallError(Ending.UNKNOWN, "The agent sent an event that did not end.")
 
     def _end_frame(self) -> Iterator[ServerEvent]:
         name, data, frame = b"", [], bytes(self._frame).removeprefix(BOM_UTF8)

@@ -3,6 +3,7 @@
 import socket
 
 LOOPBACK = "127.0.0.1"
+LOOPBACK_HOSTS = (LOOPBACK, "::1", "localhost")
 
 
 def free_port(preferred: int = 0) -> int:

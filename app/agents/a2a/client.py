@@ -10,7 +10,7 @@ from app.agents.a2a.card import Interface, card_url, choose_interface
 from app.agents.a2a.reader import UNREADABLE, TaskReader
 from app.agents.a2a.wire import RemoteTask
 from app.agents.endpoint import AgentEndpoint, Request
-from app.agents.interface import AgentCall, CallError, Ending, Outcome, Owner, Probe
+from app.agents.interface import Agent, AgentCall, CallError, Ending, Outcome, Owner, Probe
 from app.agents.refusals import error_in
 from app.agents.response import AgentResponse
 from app.agents.text import as_sentences
@@ -23,8 +23,8 @@ MAX_REPLY_BYTES = 16 * 2**20  # a task comes with its files in it, and no part o
 
 
 @dataclass(frozen=True)
-class A2aAgent:
-    """An `Agent`. Its task outlives a connection, so after a broken stream it is asked how the task went."""
+class A2aAgent(Agent):
+    """Its task outlives a connection, so after a broken stream it is asked how the task went."""
 
     endpoint: AgentEndpoint
 

@@ -14,7 +14,7 @@ from app.agents.dynamic.questions import resume_data
 from app.agents.dynamic.reader import EventReader, classify_refusal
 from app.agents.endpoint import AgentEndpoint, Request
 from app.agents.http import origin
-from app.agents.interface import AgentCall, CallError, Ending, Outcome, Owner, Probe
+from app.agents.interface import Agent, AgentCall, CallError, Ending, Outcome, Owner, Probe
 from app.agents.response import EVENT_STREAM, AgentResponse
 from app.agents.tokens import OwnerTokens
 from app.agents.transcript import Transcript
@@ -27,8 +27,8 @@ _NOT_CONFIGURED = "AGENTS_FILE names no such agent and DYNAMIC_AGENTS_URL is not
 _DISABLED = Probe(False, "The agent is disabled in Dynamic Agents.")
 
 
-class DynamicAgents:
-    """An `Agent`. Without `tokens`, no bearer is sent."""
+class DynamicAgents(Agent):
+    """A call ends with its connection. Without `tokens`, no bearer is sent."""
 
     def __init__(self, http: httpx.AsyncClient, settings: Settings, tokens: OwnerTokens | None) -> None:
         url = (settings.dynamic_agents_url or "").rstrip("/")
@@ -70,10 +70,6 @@ class DynamicAgents:
         request = self._request(call.owner, path, body, accept=EVENT_STREAM)
         classify = partial(classify_refusal, call.agent_id)
         return await self._endpoint.run(replace(call, before_send=before_send), request, read, classify)
-
-    async def rejoin(self, call: AgentCall, transcript: Transcript) -> Outcome | None:
-        """A call ends with its connection."""
-        return None
 
     async def cancel(self, call: AgentCall) -> None:
         if self._endpoint.url:

@@ -15,7 +15,7 @@ import httpx
 from app.agents.bodies import error_object
 from app.agents.endpoint import AgentEndpoint
 from app.agents.interface import CallError, Ending
-from app.agents.models.responses import is_whole
+from app.agents.models.answers import is_whole
 from app.agents.refusals import error_in
 from app.agents.response import CLOSED_EARLY, AgentResponse, drain
 from app.agents.sse import ServerEvent

@@ -1,8 +1,11 @@
 """The client for a model, whatever its host."""
 
 from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, replace
+from typing import Protocol
 
+from pydantic_ai import exceptions
 from pydantic_ai.direct import model_request_stream
 from pydantic_ai.messages import (
     ModelMessage,
@@ -15,17 +18,39 @@ from pydantic_ai.messages import (
     TextPartDelta,
     UserPromptPart,
 )
+from pydantic_ai.models import Model
 
-from app.agents.interface import AgentCall, CallError, Ending, Outcome, Owner, Probe
-from app.agents.models.host import Host
-from app.agents.models.responses import answer_in, why_unfinished
-from app.agents.models.truncation import why_truncated
+from app.agents.interface import Agent, AgentCall, CallError, Ending, Outcome, Owner, Probe
+from app.agents.models.answers import answer_in, why_truncated, why_unfinished
 from app.agents.transcript import Transcript
 
 
+class Host(Protocol):
+    def connect(self, call: AgentCall) -> AbstractAsyncContextManager[Model]:
+        """The library's model, for one request. It never retries: that is for the dispatcher to decide.
+
+        Raises `CallError` in place of the library's errors, and on leaving if the answer did not come whole.
+        """
+
+    async def probe(self, owner: Owner) -> Probe:
+        """Checks, at no cost, that the host would take a request."""
+
+
+def ending_of(error: exceptions.ModelAPIError) -> Ending:
+    """A call to a model has no effect but its cost, so a host's own fault is retried."""
+    match error:
+        case exceptions.ModelQuotaExceededError():
+            return Ending.FAILED
+        case exceptions.ModelRateLimitError() | exceptions.ModelUnavailableError():
+            return Ending.UNAVAILABLE
+        case exceptions.ModelServerError() | exceptions.ModelTimeoutError():
+            return Ending.NOT_STARTED
+    return Ending.FAILED
+
+
 @dataclass(frozen=True)
-class ChatModel:
-    """An `Agent`. The host remembers nothing, so a follow-up brings the conversation with it."""
+class ChatModel(Agent):
+    """The host remembers nothing, so a follow-up brings the conversation with it."""
 
     host: Host
     system_prompt: str | None = None
@@ -59,10 +84,6 @@ class ChatModel:
                         begun = begun or bool(text)
                         transcript.say(text)
             return stream.get()
-
-    async def rejoin(self, call: AgentCall, transcript: Transcript) -> Outcome | None:
-        """A request ends with its connection."""
-        return None
 
     async def cancel(self, call: AgentCall) -> None:
         """A host stops when the connection closes, as it has by now."""

@@ -17,7 +17,7 @@ from pydantic_ai.settings import ModelSettings
 from app.agents.endpoint import AgentEndpoint, Request
 from app.agents.interface import AgentCall, CallError, Ending, Owner, Probe
 from app.agents.models.chunks import ChunkNormalizer
-from app.agents.models.host import ending_of
+from app.agents.models.client import Host, ending_of
 from app.agents.models.relay import Relay
 from app.agents.refusals import error_in, is_permanent, retry_after
 from app.agents.response import AgentResponse
@@ -30,9 +30,7 @@ _PROFILE = OpenAIModelProfile(openai_chat_streaming_repeats_usage_totals=True)
 
 
 @dataclass(frozen=True)
-class OpenAiHost:
-    """A `Host`."""
-
+class OpenAiHost(Host):
     endpoint: AgentEndpoint
     model: str | None = None  # otherwise the only one that it serves
     parameters: Mapping[str, Any] = field(default_factory=dict)

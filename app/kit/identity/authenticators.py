@@ -13,13 +13,13 @@ from app.kit.identity.caller import Caller
 from app.kit.identity.eligibility import Eligibility
 from app.kit.identity.oidc import OidcVerifier
 from app.kit.identity.proxies import TrustedProxies
+from app.kit.ports import LOOPBACK_HOSTS
 from app.kit.settings import Settings
 
 Authenticator = Callable[[Request], Awaitable[Caller]]
 
 EMAIL_HEADER = "x-authenticated-user-email"
 LOCAL_USER = Caller("dev@localhost", "dev", is_admin=True)
-LOOPBACK = ("127.0.0.1", "::1", "localhost")
 
 log = structlog.get_logger()
 
@@ -82,7 +82,7 @@ def main_authenticator(settings: Settings, oidc: OidcAuthenticator | None) -> Au
     if settings.auth_mode == "proxy":
         return ProxyAuthenticator(TrustedProxies(settings.trusted_proxies))
     if settings.auth_mode == "local":
-        if not settings.local_token or not (settings.host in LOOPBACK or settings.local_in_container):
+        if not settings.local_token or not (settings.host in LOOPBACK_HOSTS or settings.local_in_container):
             raise CannotStart("AUTH_MODE=local needs LOCAL_TOKEN and a loopback HOST; `autonomous dev` sets both")
         return LocalAuthenticator(settings.local_token.get_secret_value())
     if oidc is None:

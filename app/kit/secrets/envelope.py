@@ -4,20 +4,17 @@ import base64
 import json
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Self
 
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-from app.kit.secrets.keys import KEY_BYTES, NONCE_BYTES, DataKey
+from app.kit.secrets.keys import KEY_BYTES, NONCE_BYTES, DataKey, SecretError
 
 _ALGORITHM = "AES-256-GCM"
 _TAG_BYTES = 16
-
-
-class BadEnvelope(Exception):
-    """The stored envelope cannot be opened. The text says why, and is safe to show to anyone."""
 
 
 @dataclass(frozen=True)
@@ -48,9 +45,9 @@ class Envelope:
                 "ciphertext": str(ciphertext),
             } if algorithm == _ALGORITHM:
                 if reference != _reference(task_id):
-                    raise BadEnvelope("its envelope belongs to another task")
+                    raise SecretError("its envelope belongs to another task")
                 return cls(task_id, key_provider, encrypted_dek, ciphertext)
-        raise BadEnvelope("its envelope is malformed")
+        raise SecretError("its envelope is malformed")
 
     def to_document(self, key_id: str) -> dict[str, str]:
         return {
@@ -71,11 +68,11 @@ class Envelope:
             inner = json.loads(_decode(self.ciphertext))
             ciphertext, nonce, tag = (_decode(inner[name]) for name in ("ciphertext", "iv", "tag"))
             if (len(key), len(nonce), len(tag)) != (KEY_BYTES, NONCE_BYTES, _TAG_BYTES):
-                raise BadEnvelope("its envelope is malformed")
+                raise SecretError("its envelope is malformed")
             plain = AESGCM(key).decrypt(nonce, ciphertext + tag, _reference(self.task_id).encode())
             return plain.decode(errors="surrogatepass")
         except (InvalidTag, ValueError, KeyError, TypeError) as error:
-            raise BadEnvelope("its envelope is damaged") from error
+            raise SecretError("its envelope is damaged") from error
 
 
 def encryption_context(task_id: str) -> Mapping[str, str]:
@@ -91,9 +88,7 @@ def _encode(raw: bytes) -> str:
 
 
 def _decode(text: str) -> bytes:
-    try:
+    with suppress(ValueError):
         if raw := base64.b64decode(text, validate=True):
             return raw
-    except ValueError as error:
-        raise BadEnvelope("its envelope is malformed") from error
-    raise BadEnvelope("its envelope is malformed")
+    raise SecretError("its envelope is malformed")

@@ -28,8 +28,8 @@ _KMS_THREADS = 8
 T = TypeVar("T")
 
 
-class KeyFailure(Exception):
-    """A data key cannot be made or unwrapped. The text says why, and is safe to show to anyone."""
+class SecretError(Exception):
+    """A secret cannot be sealed or opened. The text says why, and is safe to show to anyone."""
 
 
 @dataclass(frozen=True)
@@ -39,14 +39,11 @@ class DataKey:
 
 
 class KeyProvider(Protocol):
-    """A key that is wrapped under one context unwraps only under the same one. Both calls raise `KeyFailure`."""
+    """A key that is wrapped under one context unwraps only under the same one. Both calls raise `SecretError`."""
 
-    kind: str
-    """The envelope's `keyProvider`."""
-    key_id: str
-    """The envelope's `cmkId`."""
-    setting: str
-    """The setting for an operator to look at when it fails."""
+    kind: str  # the envelope's `keyProvider`
+    key_id: str  # the envelope's `cmkId`
+    setting: str  # for an operator to look at when it fails
 
     async def generate(self, context: Mapping[str, str]) -> DataKey: ...
 
@@ -81,7 +78,7 @@ class KmsKeys:
             async with asyncio.timeout(self._deadline_seconds):
                 return await asyncio.get_running_loop().run_in_executor(self._threads, self._call_blocking, request)
         except TimeoutError as error:
-            raise KeyFailure("KMS did not answer in time") from error
+            raise SecretError("KMS did not answer in time") from error
 
     def _call_blocking(self, request: Callable[["KMSClient"], T]) -> T:
         from botocore.exceptions import ClientError, NoCredentialsError
@@ -90,25 +87,22 @@ class KmsKeys:
             return request(self._connect())
         except ClientError as error:
             # Only the code: the message names the account and the role, and senders see this text.
-            raise KeyFailure(f"KMS answered {error.response.get('Error', {}).get('Code')}") from error
+            raise SecretError(f"KMS answered {error.response.get('Error', {}).get('Code')}") from error
         except NoCredentialsError as error:
             self._client = None  # A client looks for credentials only when it is built.
-            raise KeyFailure("no AWS credentials were found") from error
+            raise SecretError("no AWS credentials were found") from error
         except Exception as error:
-            raise KeyFailure(f"KMS could not be called ({type(error).__name__})") from error
+            raise SecretError(f"KMS could not be called ({type(error).__name__})") from error
 
     def _connect(self) -> "KMSClient":
         # boto3 is slow to import and large, and a process that handles no webhook secret never needs it.
         import boto3
         from botocore.config import Config
 
+        config = Config(connect_timeout=1, read_timeout=2, retries={"mode": "standard", "total_max_attempts": 2})
         with self._client_lock:
-            client = self._client
-            if client is None:
-                config = Config(
-                    connect_timeout=1, read_timeout=2, retries={"mode": "standard", "total_max_attempts": 2}
-                )
-                client = self._client = boto3.Session().client("kms", region_name=self._region, config=config)
+            client = self._client or boto3.Session().client("kms", region_name=self._region, config=config)
+            self._client = client
             return client
 
 
@@ -140,7 +134,7 @@ class FileKeys:
         try:
             return self._cipher.decrypt(wrapped[:NONCE_BYTES], wrapped[NONCE_BYTES:], _canonical(context))
         except (InvalidTag, ValueError) as error:
-            raise KeyFailure("the key file is not the one that sealed it") from error
+            raise SecretError("the key file is not the one that sealed it") from error
 
 
 def create_key_file(path: Path) -> None:

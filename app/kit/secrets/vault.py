@@ -8,8 +8,8 @@ from cachetools import TTLCache
 
 from app.kit.concurrency.batching import SingleFlight
 from app.kit.errors import Unavailable
-from app.kit.secrets.envelope import BadEnvelope, Envelope, encryption_context
-from app.kit.secrets.keys import FileKeys, KeyFailure, KeyProvider, KmsKeys
+from app.kit.secrets.envelope import Envelope, encryption_context
+from app.kit.secrets.keys import FileKeys, KeyProvider, KmsKeys, SecretError
 from app.kit.settings import Settings
 
 CACHED_SECRETS = 10_000
@@ -44,7 +44,7 @@ class Vault:
         keys = self._require_keys()
         try:
             data_key = await keys.generate(encryption_context(task_id))
-        except KeyFailure as failure:
+        except SecretError as failure:
             log.warning("secret_not_sealed", task_id=task_id, reason=str(failure))
             raise Unavailable(f"The webhook secret cannot be encrypted: {failure}. Check {keys.setting}.") from failure
         envelope = Envelope.seal(task_id, secret, data_key, keys.kind)
@@ -56,23 +56,23 @@ class Vault:
         keys = self._require_keys()
         try:
             stored = Envelope.from_document(task_id, envelope)
-        except BadEnvelope as failure:
-            raise _cannot_open(keys, str(failure)) from failure
-        if (secret := self._secrets.get(stored)) is not None:
-            return secret
-        if reason := self._failures.get(stored):
-            raise _cannot_open(keys, reason)
-        return await self._openings.run(stored, lambda: self._decrypt(keys, stored))
+            if (secret := self._secrets.get(stored)) is not None:
+                return secret
+            if reason := self._failures.get(stored):
+                raise SecretError(reason)
+            return await self._openings.run(stored, lambda: self._decrypt(keys, stored))
+        except SecretError as failure:
+            raise Unavailable(f"The webhook secret cannot be decrypted: {failure}. Check {keys.setting}.") from failure
 
     async def _decrypt(self, keys: KeyProvider, envelope: Envelope) -> str:
         try:
             if envelope.key_provider != keys.kind:
-                raise BadEnvelope(f"it was not sealed by the key provider in use, {keys.kind}")
+                raise SecretError(f"it was not sealed by the key provider in use, {keys.kind}")
             secret = envelope.open(await keys.unwrap(envelope.wrapped_key, encryption_context(envelope.task_id)))
-        except (BadEnvelope, KeyFailure) as failure:
+        except SecretError as failure:
             log.warning("secret_not_opened", task_id=envelope.task_id, reason=str(failure))
             self._failures[envelope] = str(failure)
-            raise _cannot_open(keys, str(failure)) from failure
+            raise
         self._secrets[envelope] = secret
         return secret
 
@@ -80,7 +80,3 @@ class Vault:
         if self._keys is None:
             raise Unavailable("Webhook secrets need a key: set CREDENTIAL_KMS_CMK_ID or CREDENTIAL_KEY_FILE.")
         return self._keys
-
-
-def _cannot_open(keys: KeyProvider, reason: str) -> Unavailable:
-    return Unavailable(f"The webhook secret cannot be decrypted: {reason}. Check {keys.setting}.")

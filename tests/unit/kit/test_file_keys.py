@@ -4,7 +4,7 @@ import stat
 import pytest
 
 from app.kit.errors import CannotStart
-from app.kit.secrets.keys import FileKeys, KeyFailure, create_key_file
+from app.kit.secrets.keys import FileKeys, SecretError, create_key_file
 
 CONTEXT = {"purpose": "test"}
 
@@ -23,7 +23,7 @@ async def test_a_data_key_needs_the_same_file_and_the_same_context(tmp_path):
         create_key_file(tmp_path / name)
     key = await FileKeys(tmp_path / "a").generate(CONTEXT)
     for name, context in (("b", CONTEXT), ("a", {"purpose": "other"})):
-        with pytest.raises(KeyFailure):
+        with pytest.raises(SecretError):
             await FileKeys(tmp_path / name).unwrap(key.wrapped, context)
 
 

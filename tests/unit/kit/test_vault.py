@@ -6,7 +6,7 @@ import pytest
 
 from app.kit.errors import Unavailable
 from app.kit.secrets.envelope import Envelope
-from app.kit.secrets.keys import FileKeys, KeyFailure, create_key_file
+from app.kit.secrets.keys import FileKeys, SecretError, create_key_file
 from app.kit.secrets.vault import FAILURE_CACHE_SECONDS, Vault
 
 TASK = "pr-review-9f3c"
@@ -21,7 +21,7 @@ class CountedKeys(FileKeys):
         self.unwraps += 1
         await asyncio.sleep(0)
         if self.down:
-            raise KeyFailure("it is down")
+            raise SecretError("it is down")
         return await super().unwrap(wrapped, context)
 
 
