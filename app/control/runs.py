@@ -10,7 +10,6 @@ from pydantic import BaseModel, Field
 
 from app.control.audit import AuditTrail
 from app.definitions.playbooks.library import Library
-from app.definitions.tasks.models import Task
 from app.definitions.tasks.store import TaskStore
 from app.kit.clock import now
 from app.kit.errors import BadRequest, Conflict, NotFound
@@ -108,7 +107,7 @@ class RunControl:
         return run
 
     async def cancel(self, run_id: str, caller: Caller, expected: Expectation | None = None) -> Run:
-        while True:  # until no worker changes the run under our hands
+        while True:  # a worker may change the run between our read and our write
             run = await self.runs.get(run_id)
             caller.require_access(owner := await self._present_owner(run))
             if expected:
@@ -118,13 +117,14 @@ class RunControl:
             write = partial(self._save, run, cancelled)
             if run.scheduling.lease:
                 write = partial(self.runs.ask_to_cancel, run, caller.email)
-            asked_before = run.cancelled_by and not run.state.finished  # and then put on the audit record
+            asked_before = run.cancelled_by and not run.state.finished  # that request is on the audit record already
             if await (write() if asked_before else self._record(caller, "cancel_run", run, owner, write)):
                 return cancelled
 
     async def resume(self, run_id: str, caller: Caller, expected: Expectation | None = None) -> Run:
         while True:
-            run, task = await self._accessible(run_id, caller)
+            run = await self.runs.get(run_id)
+            task = await self.tasks.accessible(run.task_id, caller)
             if expected:
                 expected.require(run)
             resumed = commands.resume(run, task, caller.email, now())
@@ -133,7 +133,8 @@ class RunControl:
 
     async def decide(self, approval_id: str, decision: Decision, caller: Caller) -> Run:
         while True:
-            run, task = await self._accessible(approvals.run_id_of(approval_id), caller)
+            run = await self.runs.get(approvals.run_id_of(approval_id))
+            task = await self.tasks.accessible(run.task_id, caller)
             decided = approvals.decide(run, approval_id, decision, caller.email, now())
             if decided is run:
                 return run
@@ -171,10 +172,6 @@ class RunControl:
             return True
         request.require_unanswered()
         return False
-
-    async def _accessible(self, run_id: str, caller: Caller) -> tuple[Run, Task]:
-        run = await self.runs.get(run_id)
-        return run, await self.tasks.accessible(run.task_id, caller)
 
     async def _present_owner(self, run: Run) -> str | None:
         try:

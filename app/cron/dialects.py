@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from app.cron import fields
-from app.cron.expression import MAX_LENGTH, parse, split
+from app.cron.expression import ANY, MAX_LENGTH, parse, split
 from app.cron.fields import CronField
 from app.cron.timetable import InvalidSchedule
 from app.cron.words import describe_days
@@ -20,7 +20,6 @@ _EVENTBRIDGE = re.compile(r"\s*cron\((?P<inside>.*)\)\s*", re.IGNORECASE | re.DO
 _PERIOD = re.compile(r"\s*(rate\(|@every\b)", re.IGNORECASE)
 _HASHED = re.compile(r"H(?:\((?P<first>\w+)-(?P<last>\w+)\))?(?:/(?P<step>\d+))?")
 _NUMBERED_WEEKDAY = re.compile(r"(?<![#\d])\d")  # a step counts too, since it begins at the dialect's first day
-_ANY = ("*", "?")
 # Each field of Jenkins, and the highest value that a bare H takes in it. Every month has a 28th.
 _JENKINS = ((fields.MINUTE, 59), (fields.HOUR, 23), (fields.DAY, 28), (fields.MONTH, 12), (fields.UNIX_WEEKDAY, 6))
 
@@ -85,7 +84,7 @@ def _from_spring(parts: list[str]) -> str:
             "schedule: six fields begin with the seconds, so the fifth is the month. "
             f"If the last is a year, write `{' '.join(parts[:5])}`, or `cron({' '.join(parts)})` to keep it"
         )
-    if weekday in _ANY:
+    if weekday in ANY:
         return quartz("*" if day == "?" else day, "?")
     if day != "*":
         raise _both_restricted()
@@ -128,7 +127,7 @@ def _from_jenkins(parts: list[str], task_id: str) -> str:
         ",".join(_unhashed(term, field, highest, task_id) for term in text.split(","))
         for text, (field, highest) in zip(parts, _JENKINS, strict=True)
     ]
-    if not (day.startswith(_ANY) or weekday.startswith(_ANY)):  # Jenkins needs both to match, and Unix either
+    if not (day.startswith(ANY) or weekday.startswith(ANY)):  # Jenkins needs both to match, and Unix either
         raise _both_restricted()
     return " ".join(rewritten)
 

@@ -11,6 +11,7 @@ from app.cron.fields import CronField
 from app.cron.timetable import DAY_SECONDS, InvalidSchedule
 
 MAX_LENGTH = 1000
+ANY = ("*", "?")
 
 _SHORTHANDS = {
     "@YEARLY": "0 0 1 1 *",
@@ -79,40 +80,25 @@ def split(expression: str) -> list[str]:
 def parse(expression: str) -> CronExpression:
     match split(expression):
         case [minute, hour, day, month, weekday]:
-            either = not day.startswith(("*", "?")) and not weekday.startswith(("*", "?"))
-            return _read("0", minute, hour, day, month, weekday, "*", fields.UNIX_WEEKDAY, either=either)
-        case [second, minute, hour, day, month, weekday, *year] if len(year) <= 1:
+            second, year, dialect = "0", "*", fields.UNIX_WEEKDAY
+        case [second, minute, hour, day, month, weekday, *rest] if len(rest) <= 1:
             if (day == "?") == (weekday == "?"):
                 raise InvalidSchedule(
                     "day of month, day of week: Quartz needs '?' in exactly one of these. "
                     "Write weekdays as names, such as MON-FRI, since its 1 is Sunday"
                 )
-            # On its own, Quartz's L is the last day of the week.
-            weekday = "SAT" if weekday == "L" else weekday
-            years = year[0] if year else "*"
-            return _read(second, minute, hour, day, month, weekday, years, fields.QUARTZ_WEEKDAY, either=False)
+            weekday = "SAT" if weekday == "L" else weekday  # on its own, Quartz's L is the last day of the week
+            year, dialect = rest[0] if rest else "*", fields.QUARTZ_WEEKDAY
         case other:
             raise InvalidSchedule(f"schedule: needs 5 fields (Unix) or 6 to 7 (Quartz), not {len(other)}")
 
-
-def _read(
-    second: str,
-    minute: str,
-    hour: str,
-    day: str,
-    month: str,
-    weekday: str,
-    year: str,
-    dialect: CronField,
-    *,
-    either: bool,
-) -> CronExpression:
     times = Times(
         seconds=fields.SECOND.values(second), minutes=fields.MINUTE.values(minute), hours=fields.HOUR.values(hour)
     )
-    month_days, moving_days = _read_days("*" if day == "?" else day)
+    month_days, moving_days = _read_days(day)
     months = fields.MONTH.values(month)
-    weekdays, nth_weekdays = _read_weekdays("*" if weekday == "?" else weekday, dialect)
+    weekdays, nth_weekdays = _read_weekdays(weekday, dialect)
+    either = not day.startswith(ANY) and not weekday.startswith(ANY)
     days = Days(month_days, moving_days, weekdays, nth_weekdays, either, months, fields.YEAR.values(year))
     return CronExpression(times, days, wildcard_hour=len(times.hours) == 24 or bool(_WILDCARD_HOUR.match(hour)))
 
@@ -146,6 +132,6 @@ def _nth_weekday(match: re.Match[str], dialect: CronField) -> NthWeekday:
 
 def _split_terms(text: str, field: CronField, special: re.Pattern[str]) -> tuple[tuple[int, ...], list[re.Match[str]]]:
     """The values of the ordinary terms, and the terms that have a special form."""
-    terms = {term: special.fullmatch(term) for term in text.split(",")}
+    terms = {term: special.fullmatch(term) for term in ("*" if text == "?" else text).split(",")}
     ordinary = [term for term, match in terms.items() if not match]
     return field.values(",".join(ordinary)) if ordinary else (), [match for match in terms.values() if match]

@@ -19,7 +19,6 @@ from app.kit.fields import pick, same_json
 from app.kit.idempotency import KeyedRequest
 from app.kit.identity.caller import Caller
 from app.kit.ids import candidate_ids
-from app.kit.settings import reveal
 from app.kit.stored import keeping_unknown
 from app.outputs.notifications.destinations import Destinations
 from app.triggers.rules.trigger_rules import TriggerRules
@@ -49,7 +48,7 @@ class TaskEditor:
             fields = _definition(with_standard_schedule(given, task_id), None) | _owner(given, caller)
             task = Task(id=task_id, revision=1, request_id=request.id if request else None, **fields)
             await self._check(task, None)
-            saved = await self.secrets.on_create(task, _given_secret(given))
+            saved = await self.secrets.on_create(task, given)
             if await self.writer.insert(saved.task, caller):
                 return saved
         raise Outdated("Too many tasks have this name. Choose another.")
@@ -72,7 +71,7 @@ class TaskEditor:
             if stored.dynamic_agent_id or stored.playbook or (task.enabled and not stored.enabled):
                 require_agent(task)
             await self._check(task, stored)
-            saved = await self.secrets.on_update(task, stored, _given_secret(given))
+            saved = await self.secrets.on_update(task, stored, given)
             setup = saved.webhook_setup
             return saved.task
 
@@ -119,10 +118,6 @@ class TaskEditor:
             task.require_fit(version)
         elif not task.prompt.strip():
             raise Invalid("prompt: must not be blank, unless the task names a playbook.")
-
-
-def _given_secret(given: TaskInput) -> str | None:
-    return reveal(given.trigger.secret) if isinstance(given.trigger, WebhookTrigger) else None
 
 
 def require_agent(given: TaskDefinition) -> None:

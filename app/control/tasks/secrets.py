@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from pydantic import BaseModel, ConfigDict, Field, SecretStr
 
 from app.control.tasks.writing import TaskWriter
-from app.definitions.tasks.models import Saved, Task
+from app.definitions.tasks.models import Saved, Task, TaskInput
 from app.definitions.tasks.triggers import SealedWebhookTrigger, WebhookTrigger
 from app.kit.clock import now
 from app.kit.errors import BadRequest, Conflict, concerning
@@ -48,18 +48,22 @@ class WebhookSecrets:
             raise BadRequest(f"trigger.provider: must be one of {', '.join(self.providers)}.")
         self.credentials.check(task)
 
-    async def on_create(self, task: Task, given: str | None) -> Saved:
-        """As in CAIPE, we make the secret, unless the sender issues one and that is given."""
-        return await self._seal(task, given if self._sender_issues(task) else None, may_generate=True)
+    def awaits_secret(self, task: Task) -> bool:
+        """Until the sender's secret is given, one that nobody knows keeps the task from using WEBHOOK_SECRET."""
+        return self._sender_issues(task) and task.has_generated_secret
 
-    async def on_update(self, task: Task, stored: Task, given: str | None) -> Saved:
+    async def on_create(self, task: Task, given: TaskInput) -> Saved:
+        """As in CAIPE, we make the secret, unless the sender issues one and that is given."""
+        return await self._seal(task, _given_secret(given) if self._sender_issues(task) else None, may_generate=True)
+
+    async def on_update(self, task: Task, stored: Task, given: TaskInput) -> Saved:
         """Unlike CAIPE, this makes none for a task on WEBHOOK_SECRET, since that would lock out its sender."""
         same_sender = sender_of(task) == sender_of(stored)
         if self._sender_issues(task) and not same_sender:  # the stored one is not this sender's
             task = _marked_generated(task)
         toggled = task.enabled != stored.enabled  # whoever does that would not notice a new secret in the reply
         keep = same_sender and (toggled or self.credentials.shared_secret)
-        return await self._seal(task, given, may_generate=not keep)
+        return await self._seal(task, _given_secret(given), may_generate=not keep)
 
     async def on_hand_over(self, task: Task) -> Saved:
         """Replaces a secret that the last owner may know. Only the sender can replace one that it issued."""
@@ -128,10 +132,6 @@ class WebhookSecrets:
         }
         return trigger.model_copy(update=secrets)
 
-    def awaits_secret(self, task: Task) -> bool:
-        """Until the sender's secret is given, one that nobody knows keeps the task from using WEBHOOK_SECRET."""
-        return self._sender_issues(task) and task.has_generated_secret
-
     async def _seal(self, task: Task, secret: str | None, *, may_generate: bool) -> Saved:
         """Seals the given secret, else a plaintext that CAIPE left, else a new one. An envelope in place stays."""
         trigger = task.trigger
@@ -167,6 +167,10 @@ class WebhookSecrets:
 
 def sender_of(task: Task) -> dict[str, object]:
     return task.trigger.model_dump(include={"provider", "secret_name", "client_id"})
+
+
+def _given_secret(given: TaskInput) -> str | None:
+    return reveal(given.trigger.secret) if isinstance(given.trigger, WebhookTrigger) else None
 
 
 def _marked_generated(task: Task) -> Task:

@@ -19,7 +19,7 @@ log = structlog.get_logger()
 
 Shape = TypeVar("Shape", Playbook, Version)
 
-UNFINISHED = "unfinished_draft"
+_UNFINISHED = "unfinished_draft"
 _STAND_IN_STEP = {
     "name": "Unfinished",
     "prompt": "This draft is unfinished, and only a later release can show it.",
@@ -33,7 +33,7 @@ class UnreadablePlaybook(Conflict):
 
 def _read_playbook(document: Document) -> Playbook:
     if document["draft"].get("steps") == [_STAND_IN_STEP]:  # once release 0.1.0 has replaced it, its edit is the newer
-        document = document | {"draft": document.get(UNFINISHED, document["draft"])}
+        document = document | {"draft": document.get(_UNFINISHED, document["draft"])}
     return _read(Playbook, document)
 
 
@@ -50,7 +50,7 @@ def _fields(playbook: Playbook) -> Document:
     if not playbook.draft.find_problems():
         return fields
     outline = playbook.draft.model_dump(include={"name", "description", "fallback"})
-    return fields | {"draft": outline | {"steps": [_STAND_IN_STEP]}, UNFINISHED: fields["draft"]}
+    return fields | {"draft": outline | {"steps": [_STAND_IN_STEP]}, _UNFINISHED: fields["draft"]}
 
 
 def _outdated() -> Outdated:
@@ -101,7 +101,7 @@ class PlaybookStore:
     async def replace(self, playbook: Playbook) -> None:
         """Raises `Outdated` if another edit got there first."""
         fields = _fields(playbook)
-        update = {"$set": fields} if UNFINISHED in fields else {"$set": fields, "$unset": {UNFINISHED: ""}}
+        update = {"$set": fields} if _UNFINISHED in fields else {"$set": fields, "$unset": {_UNFINISHED: ""}}
         unchanged = {"_id": playbook.id, "updated_at": playbook.edit_of, "deleting": None}
         if not (await self._playbooks.update_one(unchanged, update)).matched_count:
             if await self._playbooks.find_one({"_id": playbook.id, "deleting": True}, ["_id"]):

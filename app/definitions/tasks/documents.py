@@ -2,7 +2,6 @@
 
 import json
 import math
-from dataclasses import dataclass
 from functools import cached_property
 
 from pydantic import ValidationError
@@ -21,40 +20,18 @@ class UnreadableTask(Conflict):
     pass
 
 
-@dataclass(frozen=True)
 class StoredTask:
     """A task that may be unreadable, for the code that must list, report or delete it all the same."""
 
-    _document: Document
-
-    @property
-    def key(self) -> object:
-        """The id as it is stored, which may be no string."""
-        return self._document["_id"]
-
-    @property
-    def id(self) -> str:
-        return str(self.key)
-
-    @property
-    def name(self) -> str:
-        return self._text("name") or self.id
-
-    @property
-    def owner_id(self) -> str | None:
-        return self._text("owner_id")
-
-    @property
-    def agent(self) -> str | None:
-        return self._text("agent")
-
-    @property
-    def dynamic_agent_id(self) -> str | None:
-        return self._text("dynamic_agent_id")
-
-    @property
-    def enabled(self) -> bool:
-        return self._document.get("enabled") is not False
+    def __init__(self, document: Document) -> None:
+        self._document = document
+        self.key: object = document["_id"]  # the id as it is stored, which may be no string
+        self.id = str(self.key)
+        self.name = self._text("name") or self.id
+        self.owner_id = self._text("owner_id")
+        self.agent = self._text("agent")
+        self.dynamic_agent_id = self._text("dynamic_agent_id")
+        self.enabled = document.get("enabled") is not False
 
     @cached_property
     def task(self) -> Task | None:
