@@ -1,13 +1,18 @@
 """The REST API. This uses the standard library, because importing httpx takes longer than a whole command."""
 
 import json
+import os
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+from typing import TYPE_CHECKING, Any, Literal
 from urllib.parse import quote, urlencode, urlsplit
 
-from app.cli.failure import Exit, Failure
-from app.cli.server import Server
+from app.cli.output import Exit, Failure
+from app.dev.credential import data_folder, is_local_token, running_credential
+from app.ops.manifests.keys import key_of
 
 if TYPE_CHECKING:
     from http.client import HTTPResponse
@@ -27,12 +32,13 @@ def path(*segments: str) -> str:
     return "".join(f"/{quote(segment, safe='', errors='replace')}" for segment in segments)
 
 
+@dataclass(frozen=True)
 class Client:
-    def __init__(self, server: Server) -> None:
-        self.server = server
+    url: str
+    token: str | None = field(repr=False)
 
     def url_of(self, route: str) -> str:
-        return f"{self.server.url}/api/v1{route}"
+        return f"{self.url}/api/v1{route}"
 
     def get(self, route: str, **query: object) -> Any:
         return self.call("GET", route, **query)
@@ -65,11 +71,34 @@ class Client:
                 break
         return found
 
+    def find(self, kind: Literal["task", "playbook"], name: str) -> Json:
+        """By its id, or else by its name or its key, if only one of the caller's own has that."""
+        if re.fullmatch(r"\w[\w.-]*", name):
+            try:
+                return dict(self.get(path(f"{kind}s", name)))
+            except ApiError as refusal:
+                if refusal.status != 404:
+                    raise
+        known = self.pages(f"/{kind}s", mine=True)
+        found = [each for each in known if each["id"] == name]
+        found = found or [each for each in known if name.casefold() in (each["name"].casefold(), _key(each))]
+        if len(found) > 1:
+            choices = (f"  {each['id']}  {each['name']}" for each in found)
+            raise Failure(Exit.INVALID, f"{len(found)} {kind}s are called {name!r}. Give the id of one:", *choices)
+        if not found:
+            close = get_close_matches(name, [word for each in known for word in (each["name"], _key(each))], n=1)
+            hint = f" Did you mean {close[0]!r}?" if close else ""
+            raise Failure(Exit.NOT_FOUND, f"There is no {kind} {name!r}.{hint}")
+        return found[0]
+
+    def task_path(self, name: str, *segments: str) -> str:
+        return path("tasks", self.find("task", name)["id"], *segments)
+
     def json_of(self, response: "HTTPResponse") -> Any:
         try:
             return json.loads(response.read() or "null")
         except ValueError:
-            raise Failure(Exit.UNAVAILABLE, f"{self.server.url} does not answer as this service does.") from None
+            raise Failure(Exit.UNAVAILABLE, f"{self.url} does not answer as this service does.") from None
 
     @contextmanager
     def open(
@@ -80,11 +109,11 @@ class Client:
         from urllib import request
 
         opener = request.OpenerDirector()
-        opener.add_handler(request.HTTPSHandler() if self.server.url.startswith("https") else request.HTTPHandler())
-        if urlsplit(self.server.url).hostname not in ("127.0.0.1", "::1", "localhost"):
+        opener.add_handler(request.HTTPSHandler() if self.url.startswith("https") else request.HTTPHandler())
+        if urlsplit(self.url).hostname not in ("127.0.0.1", "::1", "localhost"):
             opener.add_handler(request.ProxyHandler())
         given = urlencode({k: v for k, v in query.items() if v is not None}, doseq=True, errors="replace")
-        bearer = {"Authorization": f"Bearer {self.server.token}"} if self.server.token else {}
+        bearer = {"Authorization": f"Bearer {self.token}"} if self.token else {}
         url = self.url_of(route) + (f"?{given}" if given else "")
         try:
             asked = request.Request(url, content, {**bearer, **headers}, method=method)
@@ -95,7 +124,7 @@ class Client:
         except (OSError, HTTPException, UnicodeError) as error:
             cause = getattr(error, "reason", error)
             reason = getattr(cause, "strerror", None) or type(cause).__name__
-            raise Failure(Exit.UNAVAILABLE, f"{self.server.url} did not answer ({reason}). Is it running?") from None
+            raise Failure(Exit.UNAVAILABLE, f"{self.url} did not answer ({reason}). Is it running?") from None
 
     def _error(self, response: "HTTPResponse", *, signs_in: bool) -> ApiError:
         try:
@@ -106,7 +135,39 @@ class Client:
         detail = body.get("detail") or (error.get("message") if isinstance(error, dict) else None)
         if detail in ("Not Found", "Method Not Allowed"):  # of the route itself
             detail = None
-        lines = [str(detail or f"{self.server.url} answered HTTP {response.status}. Check the URL.")]
+        lines = [str(detail or f"{self.url} answered HTTP {response.status}. Check the URL.")]
         if response.status == 401 and signs_in:
-            lines.append(f"Set AUTONOMOUS_TOKEN to a token for {self.server.url}.")
+            lines.append(f"Set AUTONOMOUS_TOKEN to a token for {self.url}.")
         return ApiError(response.status, body, *lines)
+
+
+def find_server(url: str | None) -> Client | None:
+    """The token that `autonomous dev` made goes to that `dev` alone, even when a shell has exported it."""
+    folder = data_folder()
+    dev = running_credential(folder)
+    token = os.environ.get("AUTONOMOUS_TOKEN", "").strip()
+    if not (token.isascii() and token.isprintable()):
+        raise Failure(Exit.INVALID, "AUTONOMOUS_TOKEN holds a character that no token has.")
+    if is_local_token(folder, token):
+        token = ""
+    if url:
+        url = _checked(url)
+        return Client(url, token or (dev.token if dev and dev.url == url else None))
+    if token:
+        raise Failure(Exit.INVALID, "AUTONOMOUS_TOKEN is set, so name its server with --url or AUTONOMOUS_URL.")
+    return Client(dev.url, dev.token) if dev else None
+
+
+def _checked(url: str) -> str:
+    try:
+        parts = urlsplit(url.strip())
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        usable = False
+    if not usable or not url.isascii() or parts.username is not None or parts.query or parts.fragment:
+        raise Failure(Exit.INVALID, "--url or AUTONOMOUS_URL must be like https://host:port: no password or query.")
+    return parts.geturl().rstrip("/").removesuffix("/api/v1")
+
+
+def _key(found: Json) -> str:
+    return key_of(found["id"], found["owner_id"] or "")

@@ -3,8 +3,7 @@
 import re
 
 from app.cli.client import Json
-from app.cli.failure import Exit, Failure
-from app.cli.output import listed, paragraph, say_line
+from app.cli.output import Exit, Failure, listed, paragraph, say_line
 
 _UNITS = {"h": "hours", "m": "minutes", "s": "seconds"}
 

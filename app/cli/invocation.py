@@ -9,10 +9,8 @@ from typing import Annotated, Any
 
 import typer
 
-from app.cli.client import Client, Json, path
-from app.cli.failure import Exit, Failure
-from app.cli.output import say_json, say_line, table
-from app.cli.server import find_server
+from app.cli.client import Client, Json, find_server, path
+from app.cli.output import Exit, Failure, say_json, say_line, table
 from app.kit.terminal import printable
 
 Url = Annotated[
@@ -29,8 +27,8 @@ class Invocation:
 
     @cached_property
     def api(self) -> Client:
-        if server := find_server(self.url):
-            return Client(server)
+        if client := find_server(self.url):
+            return client
         raise Failure(Exit.UNAVAILABLE, _NO_SERVER)
 
     def report(self, reply: object, sentence: str) -> None:

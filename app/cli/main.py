@@ -9,9 +9,8 @@ from app.cli.commands.dev import console_link, dev
 from app.cli.commands.doctor import doctor
 from app.cli.commands.manifests import apply, export
 from app.cli.commands.migrate import migrate
-from app.cli.failure import Failure
 from app.cli.invocation import Group
-from app.cli.output import say_line
+from app.cli.output import Failure, say_line
 
 commands = Group("Run AI-agent tasks unattended.")
 for command in (dev, console_link, migrate):

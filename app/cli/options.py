@@ -7,8 +7,8 @@ from typing import Annotated
 
 import typer
 
-from app.cli.failure import Failure
 from app.cli.invocation import Invocation
+from app.cli.output import Failure
 from app.cli.values import SECRET_VARIABLE
 
 

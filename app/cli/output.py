@@ -1,4 +1,4 @@
-"""All that the commands print goes through here, so that nobody's text can steer the terminal."""
+"""What a command prints and exits with. All text goes through here, so that nobody's can steer the terminal."""
 
 import json
 import os
@@ -6,11 +6,33 @@ import sys
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
+from enum import IntEnum
+from pathlib import Path
 
 import typer
 
-from app.cli.failure import Exit, Failure
 from app.kit.terminal import printable
+
+
+class Exit(IntEnum):
+    NO = 1  # the command worked, and its answer is bad news
+    INVALID = 2
+    NOT_FOUND = 3
+    DENIED = 4
+    UNAVAILABLE = 5
+    NEEDS_REVIEW = 6
+    TIMED_OUT = 7
+    INTERRUPTED = 130
+    PIPE_CLOSED = 141
+
+
+class Failure(Exception):
+    """`main` prints the lines, and exits with the code."""
+
+    def __init__(self, code: Exit, *lines: str) -> None:
+        super().__init__(*lines)
+        self.code, self.lines = code, lines
+
 
 WIDEST_CELL = 60
 COLOURS = {
@@ -64,6 +86,13 @@ def paragraph(heading: str, text: str | None) -> None:
     if text:
         say(f"\n{heading}:")
         say("\n".join(f"  {line}".rstrip() for line in text.rstrip().split("\n")))
+
+
+def write_file(file: Path, content: bytes) -> None:
+    try:
+        file.write_bytes(content)
+    except OSError as error:
+        raise Failure(Exit.INVALID, f"{file}: cannot be written: {error.strerror}.") from None
 
 
 def local_time(moment: str | None) -> str | None:

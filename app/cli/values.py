@@ -1,17 +1,39 @@
-"""What was typed for an option, as the API takes it."""
+"""What was given for an option, in words or in a file, as the API takes it."""
 
 import json
 import os
 import re
 import sys
+from contextlib import nullcontext
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 import typer
 
-from app.cli.failure import Exit, Failure
-from app.cli.files import read_text
+from app.cli.output import Exit, Failure
+
+LARGEST_FILE_BYTES = 8 * 2**20
+
+
+def read_file(file: Path) -> bytes:
+    """`-` is standard input."""
+    try:
+        with nullcontext(sys.stdin.buffer) if str(file) == "-" else file.open("rb") as source:
+            content = source.read(LARGEST_FILE_BYTES + 1)
+    except OSError as error:
+        raise Failure(Exit.INVALID, f"{file}: cannot be read: {error.strerror}.") from None
+    if len(content) > LARGEST_FILE_BYTES:
+        raise Failure(Exit.INVALID, f"{file}: is larger than {LARGEST_FILE_BYTES} bytes.")
+    return content
+
+
+def read_text(file: Path) -> str:
+    try:
+        return read_file(file).decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise Failure(Exit.INVALID, f"{file}: is not UTF-8 text.") from None
+
 
 SECRET_VARIABLE = "AUTONOMOUS_WEBHOOK_SECRET"
 

@@ -8,9 +8,8 @@ from contextlib import contextmanager
 from typing import NoReturn
 
 from app.cli.client import ApiError, Client, Json, path
-from app.cli.failure import Exit, Failure
 from app.cli.invocation import Invocation
-from app.cli.output import say, say_json, say_line
+from app.cli.output import Exit, Failure, say, say_json, say_line
 
 RECONNECTS = 30  # a second apart, which is long enough for a replica to be replaced
 SHOWN_CHARACTERS = 200
@@ -64,7 +63,7 @@ def _events(client: Client, run_id: str) -> Iterator[tuple[str, Json]]:
                     if fields["event"] == "end":
                         return
             if streaming:
-                raise Failure(Exit.UNAVAILABLE, f"{client.server.url} closed the run's stream early.")
+                raise Failure(Exit.UNAVAILABLE, f"{client.url} closed the run's stream early.")
         except Failure as failure:
             if streaming and isinstance(failure, ApiError) and failure.status == 429:
                 streaming = False  # too many follow at once, so from now on we poll

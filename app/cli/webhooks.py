@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from app.cli.client import Client, Json, path
-from app.cli.failure import Exit, Failure
-from app.cli.output import say_line, warn
+from app.cli.output import Exit, Failure, say_line, warn
 from app.kit.errors import CannotStart
 
 if TYPE_CHECKING:

@@ -6,7 +6,6 @@ import typer
 
 from app.cli.client import Json, path
 from app.cli.invocation import Group, Invocation
-from app.cli.lookup import find_task
 from app.cli.options import Limit, TaskFilter
 from app.cli.output import facts, listed, local_time, paragraph, say_json
 from app.cli.values import named_values
@@ -21,7 +20,7 @@ Comment = Annotated[str | None, typer.Option("--comment", "-m", help="Kept with 
 @commands.api_command("list")
 def list_approvals(cli: Invocation, task: TaskFilter = None, limit: Limit = 100) -> None:
     """List the approvals that wait for a decision."""
-    approvals = cli.api.pages("/approvals", limit, task_id=task and find_task(cli.api, task)["id"])
+    approvals = cli.api.pages("/approvals", limit, task_id=task and cli.api.find("task", task)["id"])
     cli.table(approvals, _row, "Nothing waits for a decision.")
 
 

@@ -5,11 +5,9 @@ from typing import Annotated
 import typer
 
 from app.cli.client import Json
-from app.cli.failure import Exit, Failure
 from app.cli.invocation import Group, Invocation
-from app.cli.lookup import task_path
 from app.cli.options import IdempotencyKey, Limit, TaskName
-from app.cli.output import facts, local_time, paragraph, say_json
+from app.cli.output import Exit, Failure, facts, local_time, paragraph, say_json
 
 commands = Group("See what became of deliveries, and replay them.")
 
@@ -24,13 +22,13 @@ def list_deliveries(
     limit: Limit = 20,
 ) -> None:
     """List a task's deliveries, newest first."""
-    cli.table(cli.api.pages(task_path(cli.api, name, "deliveries"), limit, outcome=outcome), _row, "No deliveries.")
+    cli.table(cli.api.pages(cli.api.task_path(name, "deliveries"), limit, outcome=outcome), _row, "No deliveries.")
 
 
 @commands.api_command()
 def show(cli: Invocation, name: TaskName, delivery_id: DeliveryId) -> None:
     """Show a delivery, with its body."""
-    delivery = cli.api.get(task_path(cli.api, name, "deliveries", delivery_id))
+    delivery = cli.api.get(cli.api.task_path(name, "deliveries", delivery_id))
     if cli.as_json:
         return say_json(delivery)
     facts(
@@ -49,7 +47,7 @@ def replay(
     idempotency_key: IdempotencyKey = None,
 ) -> None:
     """Queue a new run from each delivery. Exits with 1 unless each has one."""
-    route = task_path(cli.api, name, "deliveries", "replay")
+    route = cli.api.task_path(name, "deliveries", "replay")
     results = cli.api.post(route, {"delivery_ids": delivery_ids}, key=idempotency_key)
     cli.table(
         results,

@@ -7,9 +7,8 @@ from typing import Annotated
 
 import typer
 
-from app.cli.failure import Exit, Failure
 from app.cli.invocation import Invocation, Url
-from app.cli.output import say_line
+from app.cli.output import Exit, Failure, say_line
 from app.http.console.link import sign_in_link
 from app.kit.clock import now
 from app.kit.errors import CannotStart
@@ -53,7 +52,7 @@ def dev(
 
 def console_link(url: Url = None) -> None:
     """Print a link that signs you in to the console of a server with AUTH_MODE=local."""
-    server = Invocation(url).api.server
+    server = Invocation(url).api
     if not server.token:
         raise Failure(Exit.INVALID, "Set AUTONOMOUS_TOKEN to the server's LOCAL_TOKEN.")
     say_line(sign_in_link(server.url, server.token, now()))

@@ -5,11 +5,9 @@ from typing import Annotated
 
 import typer
 
-from app.cli.client import Client
-from app.cli.failure import Exit, Failure
+from app.cli.client import Client, find_server
 from app.cli.invocation import Invocation
-from app.cli.output import COLOURS, say, say_json, say_line
-from app.cli.server import Server, find_server
+from app.cli.output import COLOURS, Exit, Failure, say, say_json, say_line
 from app.kit.errors import CannotStart
 from app.ops.doctor.results import CheckResult, error, ok
 
@@ -38,9 +36,9 @@ def doctor(
         raise Failure(Exit.NO)
 
 
-def _ask(server: Server) -> list[CheckResult]:
+def _ask(server: Client) -> list[CheckResult]:
     try:
-        results = [CheckResult(**each) for each in Client(server).get("/doctor")]
+        results = [CheckResult(**each) for each in server.get("/doctor")]
     except Failure as failure:
         fix = "Use an admin's token, or run `autonomous doctor --here` with the service's settings."
         return [error("API", " ".join(failure.lines), fix)]

@@ -8,13 +8,10 @@ from typing import Annotated
 import typer
 
 from app.cli.client import Client, path
-from app.cli.failure import Exit, Failure
-from app.cli.files import read_file
 from app.cli.invocation import Group, Invocation
-from app.cli.lookup import find_task
 from app.cli.options import EventName, Follow, Headers, SecretFile, TaskName, Timeout, Wait
-from app.cli.server import Server
-from app.cli.values import named_headers, read_secret
+from app.cli.output import Exit, Failure
+from app.cli.values import named_headers, read_file, read_secret
 from app.cli.waiting import report_queued
 from app.cli.webhooks import provider_of
 from app.kit.errors import Refusal
@@ -36,7 +33,7 @@ def send(
     timeout: Timeout = None,
 ) -> None:
     """Sign a file as the task's provider would, and deliver it. Exits with 1 if it starts no run."""
-    task = find_task(cli.api, name)
+    task = cli.api.find("task", name)
     provider, body = provider_of(task), read_file(file)
     if not task["enabled"]:
         raise Failure(Exit.INVALID, f"{task['id']} is disabled, so it takes no deliveries.")
@@ -50,7 +47,7 @@ def send(
     if not all(value.isascii() and value.isprintable() for value in signed.values()):
         raise Failure(Exit.INVALID, "--event, --id and a secret that is sent as a token must be plain ASCII.")
 
-    sender = Client(Server(cli.api.server.url, token=None))
+    sender = Client(cli.api.url, token=None)
     sent = {"Content-Type": "application/json"} | signed | named_headers(headers)
     with sender.open("POST", path("hooks", task["id"]), body, sent) as response:
         receipt = sender.json_of(response)

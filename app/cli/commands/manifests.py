@@ -10,11 +10,9 @@ import typer
 
 from app.cli.client import ApiError, Client, Json
 from app.cli.definitions import show_schedule
-from app.cli.failure import Exit, Failure
-from app.cli.files import write_file
 from app.cli.invocation import Invocation
 from app.cli.options import ShowSecrets
-from app.cli.output import say, say_json, say_line, warn
+from app.cli.output import Exit, Failure, say, say_json, say_line, warn, write_file
 from app.cli.webhooks import show_webhook_setup, withhold_secret
 
 _COLOURS = {"+": "green", "-": "red"}

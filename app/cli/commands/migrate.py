@@ -5,9 +5,8 @@ from typing import Annotated
 
 import typer
 
-from app.cli.failure import Exit, Failure
 from app.cli.invocation import AsJson
-from app.cli.output import say, say_json
+from app.cli.output import Exit, Failure, say, say_json
 from app.kit.errors import CannotStart
 
 

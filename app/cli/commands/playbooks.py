@@ -8,7 +8,6 @@ import typer
 from app.cli.client import Json, path
 from app.cli.definitions import show_definition
 from app.cli.invocation import Group, Invocation, confirm
-from app.cli.lookup import find_playbook
 from app.cli.options import Yes
 from app.cli.output import facts, listed, local_time, say_json, warn
 
@@ -31,7 +30,7 @@ def show(
     version: Annotated[int | None, typer.Option(min=1, help="Otherwise the draft.")] = None,
 ) -> None:
     """Show a playbook's steps."""
-    playbook = find_playbook(cli.api, name)
+    playbook = cli.api.find("playbook", name)
     if version:
         playbook = cli.api.get(path("playbooks", playbook["id"], "versions", str(version)))
     if cli.as_json:
@@ -43,14 +42,14 @@ def show(
 @commands.api_command()
 def versions(cli: Invocation, name: PlaybookName) -> None:
     """List a playbook's last hundred versions."""
-    found = cli.api.get(path("playbooks", find_playbook(cli.api, name)["id"], "versions"), limit=100)
+    found = cli.api.get(path("playbooks", cli.api.find("playbook", name)["id"], "versions"), limit=100)
     cli.table(found, _version_row, "It has never been published.")
 
 
 @commands.api_command()
 def publish(cli: Invocation, name: PlaybookName, yes: Yes = False) -> None:
     """Freeze the draft as the next version. At a terminal, it asks first if that would break a task."""
-    route = path("playbooks", find_playbook(cli.api, name)["id"])
+    route = path("playbooks", cli.api.find("playbook", name)["id"])
     _, unchanged = cli.api.get_to_change(route)
     for broken in (breaks := cli.api.call("GET", f"{route}/check", None, unchanged)["breaks"]):
         warn(f"This breaks the task {broken['task_id']}: {broken['reason']}")
@@ -63,7 +62,7 @@ def publish(cli: Invocation, name: PlaybookName, yes: Yes = False) -> None:
 @commands.api_command()
 def delete(cli: Invocation, name: PlaybookName, yes: Yes = False) -> None:
     """Delete a playbook that nothing uses."""
-    cli.delete("playbooks", find_playbook(cli.api, name), along="versions", yes=yes)
+    cli.delete("playbooks", cli.api.find("playbook", name), along="versions", yes=yes)
 
 
 def _row(each: Json) -> Json:

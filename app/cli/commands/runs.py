@@ -7,12 +7,21 @@ import typer
 
 from app.cli.client import Json, path
 from app.cli.definitions import reference_words
-from app.cli.failure import Exit, Failure
-from app.cli.files import write_file
 from app.cli.invocation import Group, Invocation, Url
-from app.cli.lookup import task_path
 from app.cli.options import Follow, IdempotencyKey, Limit, RunId, TaskFilter, Timeout, Wait
-from app.cli.output import facts, listed, local_time, paragraph, say, say_json, say_line, table
+from app.cli.output import (
+    Exit,
+    Failure,
+    facts,
+    listed,
+    local_time,
+    paragraph,
+    say,
+    say_json,
+    say_line,
+    table,
+    write_file,
+)
 from app.cli.values import moment
 from app.cli.waiting import excerpt, report_queued, wait_for_run
 
@@ -33,7 +42,7 @@ def list_runs(
     limit: Limit = 20,
 ) -> None:
     """List runs, newest first."""
-    route = task_path(cli.api, task, "runs") if task else "/runs"
+    route = cli.api.task_path(task, "runs") if task else "/runs"
     period: Json = {"since": moment("--since", since), "until": moment("--until", until)}
     runs = cli.api.pages(route, limit, cursor_field="run_id", state=state, search=search, **period)
     cli.table(runs, _row, "No runs.")

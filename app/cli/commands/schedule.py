@@ -5,10 +5,8 @@ from typing import Annotated
 
 import typer
 
-from app.cli.failure import Exit, Failure
 from app.cli.invocation import Group, Invocation
-from app.cli.lookup import find_task
-from app.cli.output import say, say_json
+from app.cli.output import Exit, Failure, say, say_json
 from app.cli.values import moment
 
 commands = Group("Try out cron expressions.")
@@ -25,7 +23,7 @@ def preview(
 ) -> None:
     """Show what an expression means, and when it fires. Exits with 1 if a task could not use it."""
     asked = {"schedule": expression, "timezone": timezone, "after": moment("--after", after), "count": count}
-    result = cli.api.post("/schedules/preview", asked | ({"task_id": find_task(cli.api, task)["id"]} if task else {}))
+    result = cli.api.post("/schedules/preview", asked | ({"task_id": cli.api.find("task", task)["id"]} if task else {}))
     if cli.as_json:
         say_json(result)
     else:

@@ -7,10 +7,7 @@ import typer
 
 from app.cli.client import ApiError, Json, path
 from app.cli.definitions import reference_words, show_schedule, trigger_from, trigger_words
-from app.cli.failure import Exit, Failure
-from app.cli.files import read_text
 from app.cli.invocation import Group, Invocation
-from app.cli.lookup import find_playbook, find_task, task_path
 from app.cli.options import (
     EventName,
     Follow,
@@ -23,8 +20,8 @@ from app.cli.options import (
     Wait,
     Yes,
 )
-from app.cli.output import facts, local_time, paragraph, say, say_json
-from app.cli.values import moment, named_headers, named_values, read_secret
+from app.cli.output import Exit, Failure, facts, local_time, paragraph, say, say_json
+from app.cli.values import moment, named_headers, named_values, read_secret, read_text
 from app.cli.waiting import report_queued
 from app.cli.webhooks import hook_url, provider_of, show_webhook_setup, withhold_secret
 
@@ -52,7 +49,7 @@ def list_tasks(
 @commands.api_command()
 def show(cli: Invocation, name: TaskName) -> None:
     """Show a task."""
-    task = find_task(cli.api, name)
+    task = cli.api.find("task", name)
     if cli.as_json:
         return say_json(task)
     trigger, ack, pause = task["trigger"], task["last_ack"], task["paused"]
@@ -103,7 +100,7 @@ def create(
     if not (agent or playbook):
         raise Failure(Exit.INVALID, "Give --agent with --prompt, or --playbook.")
     body = {"name": name, "dynamic_agent_id": agent, "prompt": prompt, "trigger": trigger, "read_only": read_only}
-    body["playbook"] = playbook and find_playbook(cli.api, playbook)["id"]
+    body["playbook"] = playbook and cli.api.find("playbook", playbook)["id"]
     task = cli.api.post("/tasks", body | {"inputs": named_values("--input", inputs)}, key=idempotency_key)
     withhold_secret(task, asked_for=show_secrets)
     cli.report(task, f"Created {task['id']}.")
@@ -124,7 +121,7 @@ def run(
 ) -> None:
     """Queue a run now, and print its id."""
     body = {"inputs": named_values("--input", inputs)}
-    queued = cli.api.post(task_path(cli.api, name, "run"), body, key=idempotency_key)
+    queued = cli.api.post(cli.api.task_path(name, "run"), body, key=idempotency_key)
     report_queued(cli, queued, queued["run_id"], queued["run_id"], wait=wait, follow=follow, timeout=timeout)
 
 
@@ -143,20 +140,20 @@ def disable(cli: Invocation, name: TaskName) -> None:
 @commands.api_command()
 def pause(cli: Invocation, name: TaskName) -> None:
     """Hold a task's runs. Deliveries are still accepted."""
-    _report_state(cli, cli.api.post(task_path(cli.api, name, "pause")))
+    _report_state(cli, cli.api.post(cli.api.task_path(name, "pause")))
 
 
 @commands.api_command()
 def resume(cli: Invocation, name: TaskName) -> None:
     """End a pause. The held runs go in order."""
-    _report_state(cli, cli.api.post(task_path(cli.api, name, "resume")))
+    _report_state(cli, cli.api.post(cli.api.task_path(name, "resume")))
 
 
 @commands.api_command()
 def delete(cli: Invocation, name: TaskName, yes: Yes = False) -> None:
     """Delete a task with all of its runs."""
     try:
-        task = find_task(cli.api, name)
+        task = cli.api.find("task", name)
     except ApiError as refusal:
         if refusal.status != 409:  # its document cannot be read, but it can be deleted
             raise
@@ -173,7 +170,7 @@ def backfill(
 ) -> None:
     """Queue a run for each past occurrence that has none."""
     span = {"start": moment("--start", start), "end": moment("--end", end)}
-    runs = cli.api.post(task_path(cli.api, name, "backfill"), span)
+    runs = cli.api.post(cli.api.task_path(name, "backfill"), span)
     cli.table(runs, _backfill_row, "The task has no occurrence in that range.")
 
 
@@ -187,7 +184,7 @@ def rotate_secret(
     idempotency_key: IdempotencyKey = None,
 ) -> None:
     """Replace a webhook's secret, and print the new one."""
-    route = task_path(cli.api, name, "rotate-secret")
+    route = cli.api.task_path(name, "rotate-secret")
     body = {"overlap_seconds": overlap, "secret": read_secret(secret_file) if own or secret_file else None}
     rotated = cli.api.post(route, body, key=idempotency_key)
     if cli.as_json:
@@ -207,7 +204,7 @@ def dry_run(
     event: EventName = None,
 ) -> None:
     """Show whether a sample would fire a task, and what its agent would be sent. Nothing runs."""
-    task = find_task(cli.api, name)
+    task = cli.api.find("task", name)
     named = provider_of(task).event_headers(event) if event else {}
     sample = {"body": read_text(file) if file else {}, "headers": named | named_headers(headers)}
     result = cli.api.post(path("tasks", task["id"], "test"), sample)
@@ -222,7 +219,7 @@ def dry_run(
 
 
 def _set_enabled(cli: Invocation, name: str, *, enabled: bool) -> None:
-    task, unchanged = cli.api.get_to_change(route := task_path(cli.api, name))
+    task, unchanged = cli.api.get_to_change(route := cli.api.task_path(name))
     if task["enabled"] != enabled:
         task = cli.api.call("PUT", route, task | {"enabled": enabled}, unchanged)
     _report_state(cli, task)

@@ -6,10 +6,9 @@ import typer
 
 from app.cli.client import path
 from app.cli.definitions import show_definition
-from app.cli.failure import Exit, Failure
 from app.cli.invocation import Group, Invocation
 from app.cli.options import IdempotencyKey
-from app.cli.output import facts, listed, paragraph, say_json
+from app.cli.output import Exit, Failure, facts, listed, paragraph, say_json
 from app.cli.values import named_values
 
 commands = Group("Start a playbook from a template.")

@@ -4,10 +4,10 @@ import pathlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from app.cli.failure import Exit, Failure
-from app.cli.files import read_file
 from app.cli.manifests.reading import InvalidYaml, Path, YamlDocument, read_documents
 from app.cli.manifests.shapes import Schema, Shape
+from app.cli.output import Exit, Failure
+from app.cli.values import read_file
 
 MOST_SHOWN = 100
 

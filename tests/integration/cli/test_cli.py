@@ -11,7 +11,6 @@ from pathlib import Path
 import pytest
 
 from app.cli.client import ApiError, Client
-from app.cli.server import Server
 from app.dev.processes import Process
 from app.kit.ports import free_port
 from tests.support.agent import breaks, fails, held, says
@@ -237,7 +236,7 @@ async def test_a_new_tasks_schedule_is_said_in_words(cli):
 
 async def test_disabling_a_task_does_not_undo_an_edit_made_meanwhile(cli, owner):
     task = await owner.create(MANUAL)
-    client = Client(Server(cli.env["AUTONOMOUS_URL"], cli.env["AUTONOMOUS_TOKEN"]))
+    client = Client(cli.env["AUTONOMOUS_URL"], cli.env["AUTONOMOUS_TOKEN"])
     read, unchanged = await asyncio.to_thread(client.get_to_change, task.path)
     await task.edit(prompt="Newer.")
     with pytest.raises(ApiError) as refusal:

@@ -6,11 +6,11 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from app.cli.failure import Failure
 from app.cli.manifests.merging import read_manifest
 from app.cli.manifests.reading import read_documents
 from app.cli.manifests.shapes import Shape
 from app.cli.manifests.writing import to_yaml
+from app.cli.output import Failure
 from app.ops.manifests.models import manifest_schema
 from tests.support.paths import ROOT
 

@@ -8,8 +8,8 @@ import pytest
 from fastapi import FastAPI, Request
 from fastapi.responses import RedirectResponse, StreamingResponse
 
-from app.cli.failure import Failure
-from app.cli.server import Server, find_server
+from app.cli.client import Client, find_server
+from app.cli.output import Failure
 from app.dev.credential import LocalCredential, persistent_token, write_credential
 from app.kit.ports import free_port
 from tests.support.serving import serve
@@ -34,7 +34,7 @@ def test_the_token_of_dev_goes_to_that_dev_alone(dev, monkeypatch, exported):
     token, lock = dev
     if exported:
         monkeypatch.setenv("AUTONOMOUS_TOKEN", token)
-    assert find_server(None) == find_server(f"{DEV_URL}/") == Server(DEV_URL, token)
+    assert find_server(None) == find_server(f"{DEV_URL}/") == Client(DEV_URL, token)
     assert find_server("https://agents.example.com").token is None
 
     lock.close()  # as when it is killed, and something else may take its port
@@ -44,7 +44,7 @@ def test_the_token_of_dev_goes_to_that_dev_alone(dev, monkeypatch, exported):
 
 def test_another_token_does_not_go_to_dev(dev, monkeypatch):
     monkeypatch.setenv("AUTONOMOUS_TOKEN", "another")
-    assert find_server("https://agents.example.com/api/v1") == Server("https://agents.example.com", "another")
+    assert find_server("https://agents.example.com/api/v1") == Client("https://agents.example.com", "another")
     with pytest.raises(Failure, match="name its server"):
         find_server(None)
 
