@@ -1,6 +1,8 @@
-"""What the commands that call the API have in common: the options `--url` and `--json`."""
+"""What the commands that call the API have in common: `--url`, `--json` and a few more options."""
 
 import inspect
+import os
+import re
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -46,7 +48,7 @@ class Invocation:
         self.report({"deleted": found["id"]}, f"Deleted {found['id']}.")
 
 
-class Group(typer.Typer):
+class CommandGroup(typer.Typer):
     def __init__(self, summary: str) -> None:
         super().__init__(
             help=summary,
@@ -77,3 +79,19 @@ def confirm(question: str) -> None:
         raise Failure(Exit.INVALID, f"{question} Pass --yes to go ahead.")
     if not typer.confirm(printable(question), err=True):
         raise Failure(Exit.NO, "Nothing was changed.")
+
+
+def _task_ids(context: typer.Context, incomplete: str) -> list[str]:
+    try:
+        tasks = Invocation(context.params.get("url") or os.environ.get("AUTONOMOUS_URL")).api.pages("/tasks")
+    except Failure:
+        return []
+    # A shell would run what is in an odd id.
+    return [task["id"] for task in tasks if task["id"].startswith(incomplete) and re.fullmatch(r"[\w.-]+", task["id"])]
+
+
+Limit = Annotated[int, typer.Option("--limit", "-n", min=1, help="The most to list.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
+IdempotencyKey = Annotated[str | None, typer.Option(help="For a day, a repeat with this key gives the first result.")]
+TaskName = Annotated[str, typer.Argument(metavar="TASK", help="Its id, key or name.", autocompletion=_task_ids)]
+OnlyTask = Annotated[str | None, typer.Option("--task", help="Only this task's.", autocompletion=_task_ids)]

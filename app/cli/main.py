@@ -9,10 +9,10 @@ from app.cli.commands.dev import console_link, dev
 from app.cli.commands.doctor import doctor
 from app.cli.commands.manifests import apply, export
 from app.cli.commands.migrate import migrate
-from app.cli.invocation import Group
+from app.cli.invocation import CommandGroup
 from app.cli.output import Failure, say_line
 
-commands = Group("Run AI-agent tasks unattended.")
+commands = CommandGroup("Run AI-agent tasks unattended.")
 for command in (dev, console_link, migrate):
     commands.command()(command)
 for api_command in (apply, export, doctor):

@@ -7,7 +7,6 @@ import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from enum import IntEnum
-from pathlib import Path
 
 import typer
 
@@ -86,13 +85,6 @@ def paragraph(heading: str, text: str | None) -> None:
     if text:
         say(f"\n{heading}:")
         say("\n".join(f"  {line}".rstrip() for line in text.rstrip().split("\n")))
-
-
-def write_file(file: Path, content: bytes) -> None:
-    try:
-        file.write_bytes(content)
-    except OSError as error:
-        raise Failure(Exit.INVALID, f"{file}: cannot be written: {error.strerror}.") from None
 
 
 def local_time(moment: str | None) -> str | None:

@@ -1,4 +1,4 @@
-"""What was given for an option, in words or in a file, as the API takes it."""
+"""What a command is given: its files, and the options whose text needs parsing."""
 
 import json
 import os
@@ -7,13 +7,17 @@ import sys
 from contextlib import nullcontext
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 
 from app.cli.output import Exit, Failure
 
 LARGEST_FILE_BYTES = 8 * 2**20
+SECRET_VARIABLE = "AUTONOMOUS_WEBHOOK_SECRET"
+
+SecretFile = Annotated[Path | None, typer.Option(help=f"Holds the secret. Otherwise {SECRET_VARIABLE}, or a prompt.")]
+Headers = Annotated[list[str] | None, typer.Option("--header", "-H", metavar="'NAME: VALUE'", help="Repeatable.")]
 
 
 def read_file(file: Path) -> bytes:
@@ -35,7 +39,11 @@ def read_text(file: Path) -> str:
         raise Failure(Exit.INVALID, f"{file}: is not UTF-8 text.") from None
 
 
-SECRET_VARIABLE = "AUTONOMOUS_WEBHOOK_SECRET"
+def write_file(file: Path, content: bytes) -> None:
+    try:
+        file.write_bytes(content)
+    except OSError as error:
+        raise Failure(Exit.INVALID, f"{file}: cannot be written: {error.strerror}.") from None
 
 
 def read_secret(file: Path | None) -> str:

@@ -5,7 +5,9 @@ import signal
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import NoReturn
+from typing import Annotated, NoReturn
+
+import typer
 
 from app.cli.client import ApiError, Client, Json, path
 from app.cli.invocation import Invocation
@@ -13,6 +15,10 @@ from app.cli.output import Exit, Failure, say, say_json, say_line
 
 RECONNECTS = 30  # a second apart, which is long enough for a replica to be replaced
 SHOWN_CHARACTERS = 200
+
+Wait = Annotated[bool, typer.Option("--wait", help="Wait for the run, and print its answer.")]
+Follow = Annotated[bool, typer.Option("--follow", help="Wait for the run, and show its output as it comes.")]
+Timeout = Annotated[int | None, typer.Option(min=1, max=10**8, help="Stop waiting after so many seconds.")]
 
 
 def report_queued(

@@ -3,7 +3,9 @@
 import os
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
+
+import typer
 
 from app.cli.client import Client, Json, path
 from app.cli.output import Exit, Failure, say_line, warn
@@ -11,6 +13,11 @@ from app.kit.errors import CannotStart
 
 if TYPE_CHECKING:
     from app.senders.provider import Provider
+
+ShowSecrets = Annotated[
+    bool, typer.Option("--show-secrets", help="Print a new webhook secret in CI, or without a terminal, too.")
+]
+EventName = Annotated[str | None, typer.Option(help="The event that the sender names in a header, such as push.")]
 
 
 def provider_of(task: Json) -> "Provider":

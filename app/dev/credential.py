@@ -1,14 +1,18 @@
 """Where `autonomous dev` keeps its data, and how clients on the same machine find its URL and token."""
 
+import contextlib
 import fcntl
 import json
 import os
 import secrets
 import shlex
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 import platformdirs
+
+from app.kit.errors import CannotStart
 
 _CREDENTIAL = "credential.json"
 
@@ -29,6 +33,28 @@ def read_credential(folder: Path) -> LocalCredential | None:
         return LocalCredential(**json.loads((folder / _CREDENTIAL).read_bytes()))
     except FileNotFoundError:
         return None
+
+
+@contextlib.contextmanager
+def lock_folder(folder: Path) -> Iterator[None]:
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        lock = (folder / "lock").open("a+")
+    except OSError as error:
+        raise CannotStart(f"The data folder {folder} cannot be used: {error.strerror}") from error
+    with lock:
+        lock.seek(0)
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise CannotStart(
+                f"Another `autonomous dev` (process {lock.read()}) is using {folder}. "
+                "Stop it, or give this one its own --data-dir and --port."
+            ) from None
+        lock.truncate()
+        lock.write(str(os.getpid()))
+        lock.flush()
+        yield
 
 
 def running_credential(folder: Path) -> LocalCredential | None:

@@ -73,7 +73,7 @@ def _require_demo(agent_id: str) -> None:
 
 
 def _events(message: str) -> Iterator[tuple[str, dict[str, object]]]:
-    prompt, payload = _take_apart(message)
+    prompt, payload = _prompt_and_payload(message)
     call: dict[str, object] = {"tool_call_id": "demo-1", "namespace": []}
     yield "tool_start", {**call, "tool_name": "read_message", "args": {"characters": len(message)}}
     yield "tool_end", {**call, "result": "Found a prompt." if payload is None else "Found a prompt and a payload."}
@@ -83,8 +83,8 @@ def _events(message: str) -> Iterator[tuple[str, dict[str, object]]]:
     yield "done", {}
 
 
-def _take_apart(message: str) -> tuple[str, object]:
-    """The prompt, and the payload if a delivery came with it."""
+def _prompt_and_payload(message: str) -> tuple[str, object]:
+    """The payload is None unless a delivery came with the message."""
     prompt, heading, rest = message.rpartition(_CONTEXT_HEADING)
     context = json_object(rest)
     return (prompt, context["data"]) if heading and "data" in context else (message, None)

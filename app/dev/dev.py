@@ -1,15 +1,35 @@
-"""`autonomous dev` in a terminal: runs the local stack until a signal comes or one of its processes dies."""
+"""`autonomous dev`: Temporal, MongoDB, the demo agent, the API and a worker, together on loopback."""
 
 import asyncio
 import contextlib
 import json
 import shlex
 import signal
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
+from app.dev.credential import LocalCredential, lock_folder, persistent_token, remove_credential, write_credential
 from app.dev.model import MODEL_AGENT, ModelEndpoint
-from app.dev.stack import Ports, Stack, local_stack
+from app.dev.processes import Process, first_exit, require_free_port, start_together
+from app.dev.servers import Servers, local_servers
+from app.http.console.link import sign_in_link
+from app.kit.clock import now
 from app.kit.errors import CannotStart
+from app.kit.ports import LOOPBACK, free_port
+from app.kit.secrets.keys import create_key_file
+from app.kit.settings import export_environment, load_settings
+
+# Short, so that a first schedule fires soon and Ctrl-C is quick.
+DEFAULTS = {"MONGODB_DATABASE": "autonomous", "MINIMUM_SCHEDULE_INTERVAL_SECONDS": "10", "WORKER_DRAIN_SECONDS": "5"}
+
+
+@dataclass(frozen=True)
+class Ports:
+    api: int
+    temporal: int | None  # None takes its usual port, or any that is free
+    temporal_ui: int | None
 
 
 async def run_until_stopped(folder: Path, ports: Ports, model: ModelEndpoint | None) -> None:
@@ -26,40 +46,108 @@ async def run_until_stopped(folder: Path, ports: Ports, model: ModelEndpoint | N
 
 
 async def _serve(folder: Path, ports: Ports, model: ModelEndpoint | None) -> None:
-    async with local_stack(folder, ports, progress=_say, model=model) as stack:
-        _say(welcome(stack, model))
-        try:
-            raise CannotStart(await stack.first_exit())
-        finally:
-            _say("Stopping")
+    """Until a process dies. Stops in the reverse order of starting, so that a worker can finish its runs."""
+    async with contextlib.AsyncExitStack() as running:
+        running.enter_context(lock_folder(folder))
+        require_free_port(ports.api, "The API")
+        environ = export_environment()
+        if model:
+            environ |= model.settings(folder, environ)
+        temporal_port, ui_port = ports.temporal or free_port(7233), ports.temporal_ui or free_port(8233)
+        servers = await running.enter_async_context(
+            local_servers(folder, temporal_port=temporal_port, ui_port=ui_port, progress=_say, environ=environ)
+        )
+        credential = LocalCredential(f"http://{LOOPBACK}:{ports.api}", persistent_token(folder))
+        demo_agent = "DYNAMIC_AGENTS_URL" not in environ
+        env = _service_settings(environ, folder, servers, credential.token) | {"PORT": str(ports.api)}
+        service = _service_processes(env, folder / "logs", demo_agent=demo_agent)
+        if servers.temporal is None:
+            await _require_temporal(servers.temporal_address)
+
+        _say("Starting the API and a worker")
+        for process in service:
+            running.push_async_callback(process.stop)
+        await start_together(service)
+
+        shell_script = write_credential(folder, credential)
+        running.callback(remove_credential, folder)
+        _say(_welcome(credential, shell_script, servers, model, demo_agent=demo_agent))
+        running.callback(_say, "Stopping")
+        raise CannotStart(await first_exit([*filter(None, (servers.mongodb, servers.temporal)), *service]))
 
 
-def welcome(stack: Stack, model: ModelEndpoint | None = None) -> str:
-    servers = stack.servers
+def _service_settings(environ: Mapping[str, str], folder: Path, servers: Servers, token: str) -> dict[str, str]:
+    env = DEFAULTS | dict(environ)
+    env |= {
+        "HOST": LOOPBACK,
+        "AUTH_MODE": "local",
+        "LOCAL_TOKEN": token,
+        "MONGODB_URI": servers.mongodb_uri,
+        "TEMPORAL_ADDRESS": servers.temporal_address,
+        "TEMPORAL_UI_URL": servers.temporal_ui_url or "",
+    }
+    if not env.keys() & {"CREDENTIAL_KMS_CMK_ID", "CREDENTIAL_KEY_FILE"}:
+        create_key_file(key_file := folder / "key")
+        env["CREDENTIAL_KEY_FILE"] = str(key_file)
+    return env
+
+
+def _service_processes(env: Mapping[str, str], logs: Path, *, demo_agent: bool) -> list[Process]:
+    # -P keeps an api.py or an app/ in the current folder from being taken for ours.
+    python = [sys.executable, "-P", "-m"]
+    processes = []
+    if demo_agent:
+        port = free_port()
+        command = [*python, "uvicorn", "--factory", "app.dev.demo_agent:create_demo_agent"]
+        command += ["--host", LOOPBACK, "--port", str(port)]
+        processes.append(Process("The demo agent", command, log=logs / "demo-agent.log", port=port))
+        env = {**env, "DYNAMIC_AGENTS_URL": f"http://{LOOPBACK}:{port}", "DEMO_AGENT": "true"}
+
+    settings = load_settings(env)
+    metrics_port = settings.metrics_port or free_port()
+    api = Process("The API", [*python, "api"], logs / "api.log", env, settings.port)
+    env, grace = {**env, "METRICS_PORT": str(metrics_port)}, settings.worker_drain_seconds + 15
+    worker = Process("The worker", [*python, "worker"], logs / "worker.log", env, metrics_port, "/ready", grace)
+    return [*processes, api, worker]
+
+
+async def _require_temporal(address: str) -> None:
+    """A worker waits for Temporal without end, which at a terminal would look like a hang."""
+    host, _, port = address.rpartition(":")
+    try:
+        _, connection = await asyncio.wait_for(asyncio.open_connection(host.strip("[]"), int(port)), 10)
+    except (OSError, OverflowError):
+        raise CannotStart(f"TEMPORAL_ADDRESS: nothing answers at {address}. Unset it for a local server.") from None
+    connection.close()
+
+
+def _welcome(
+    credential: LocalCredential, script: Path, servers: Servers, model: ModelEndpoint | None, *, demo_agent: bool
+) -> str:
     task = {
         "name": "Hello",
-        "dynamic_agent_id": MODEL_AGENT if model else "demo" if stack.demo_agent else "YOUR-AGENT",
+        "dynamic_agent_id": MODEL_AGENT if model else "demo" if demo_agent else "YOUR-AGENT",
         "prompt": "Say hello.",
         "trigger": {"type": "interval", "seconds": 10},
     }
     facts = {
-        "Console": stack.console_link,
-        "API": stack.url,
-        "API reference": f"{stack.url}/docs",
+        "Console": sign_in_link(credential.url, credential.token, now()),
+        "API": credential.url,
+        "API reference": f"{credential.url}/docs",
         "Temporal UI": servers.temporal_ui_url,
         "Temporal": servers.temporal_address,
         # A URI that the user gave can hold a password.
         "MongoDB": servers.mongodb_uri if servers.mongodb else "from MONGODB_URI",
-        "Agent": "`demo`, which is not a model" if stack.demo_agent else "from DYNAMIC_AGENTS_URL",
+        "Agent": "`demo`, which is not a model" if demo_agent else "from DYNAMIC_AGENTS_URL",
         "Model": f"the agent `{MODEL_AGENT}`, at {model.url}" if model else "give --model-url to add one",
-        "Data and logs": str(stack.folder),
+        "Data and logs": str(script.parent),
     }
     return "\n".join(
         [
             "\nAutonomous Agents is ready. Ctrl-C stops it.\n",
             *(f"  {name:<15}{value}" for name, value in facts.items() if value),
             "\nIn another terminal, make a task, and ten seconds later see its first run:\n",
-            f"  . {shlex.quote(str(stack.shell_script))}",
+            f"  . {shlex.quote(str(script))}",
             f"  api /tasks -d '{json.dumps(task)}'",
             "  api /runs\n",
         ]

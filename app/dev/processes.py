@@ -147,6 +147,25 @@ class Process:
         return True
 
 
+async def start_together(processes: Sequence[Process]) -> None:
+    try:
+        async with asyncio.TaskGroup() as starting:
+            for process in processes:
+                starting.create_task(process.start())
+    except* CannotStart as failures:
+        raise failures.exceptions[0] from None
+
+
+async def first_exit(processes: Sequence[Process]) -> str:
+    """Wait until a process ends, and say why it did."""
+    exits = [asyncio.create_task(process.describe_exit()) for process in processes]
+    try:
+        return await next(asyncio.as_completed(exits))
+    finally:
+        for task in exits:
+            task.cancel()
+
+
 def _reaper(group: int) -> Popen[bytes]:
     """A shell that kills the process group when its input closes, as it does even if this process dies of SIGKILL."""
     command = ["/bin/sh", "-c", 'read -r _; kill -s KILL -- "-$0"', str(group)]

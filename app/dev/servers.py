@@ -48,7 +48,6 @@ async def local_servers(
     folder: Path,
     *,
     temporal_port: int | None = None,
-    mongodb_port: int | None = None,
     ui_port: int | None = None,
     dynamic_config: Mapping[str, object] = DYNAMIC_CONFIG,
     progress: OnProgress = silently,
@@ -59,7 +58,7 @@ async def local_servers(
     ui_url = environ.get("TEMPORAL_UI_URL") or None
     async with contextlib.AsyncExitStack() as running:
         if not (uri := environ.get("MONGODB_URI")):
-            mongodb = await mongodb_process(folder, port=mongodb_port or free_port(), progress=progress)
+            mongodb = await mongodb_process(folder, port=free_port(), progress=progress)
             progress("Starting MongoDB")
             await running.enter_async_context(mongodb)
             uri = f"mongodb://{LOOPBACK}:{mongodb.port}"
@@ -129,17 +128,13 @@ def _takes_secantus(folder: Path, *, has_mongod: bool) -> bool:
 async def _from_conda_forge(program: str, spec: str, setting: str, progress: OnProgress) -> str:
     """Install the program into the user's cache unless it is there, and return its path."""
     prefix = platformdirs.user_cache_path("autonomous-agents") / "programs" / program
-    complete = prefix / ".complete"
-    if not complete.exists():
-        await _install(spec, prefix, progress, alternatives=f"put `{program}` on PATH, or set {setting}")
-        complete.touch()
-    return str(prefix / "bin" / program)
-
-
-async def _install(spec: str, prefix: Path, progress: OnProgress, *, alternatives: str) -> None:
+    path, complete = prefix / "bin" / program, prefix / ".complete"
+    if complete.exists():
+        return str(path)
+    alternatives = f"put `{program}` on PATH, or set {setting}"
     if not find_spec("rattler"):
         install = "Install this package with its `local` extra (pip install '.[local]' in a clone)"
-        raise CannotStart(f"`{prefix.name}` was not found. {install}, {alternatives}")
+        raise CannotStart(f"`{program}` was not found. {install}, {alternatives}")
     progress(f"Installing {spec} from conda-forge into {prefix} (first time only)")
     command = [sys.executable, "-P", "-m", "app.dev.conda", spec, str(prefix)]
     async with Process(f"Installing {spec}", command, log=prefix.parent / "install.log") as installer:
@@ -150,6 +145,8 @@ async def _install(spec: str, prefix: Path, progress: OnProgress, *, alternative
             progress(f"Still installing {spec} ({seconds} s)")
         if ended.result() != 0:
             raise CannotStart(f"{await installer.describe_exit()}. Try again, {alternatives}")
+    complete.touch()
+    return str(path)
 
 
 async def _has_option(temporal: str, option: str) -> bool:

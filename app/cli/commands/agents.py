@@ -1,8 +1,8 @@
 """`autonomous agents`."""
 
-from app.cli.invocation import Group, Invocation
+from app.cli.invocation import CommandGroup, Invocation
 
-commands = Group("See which agents you can use.")
+commands = CommandGroup("See which agents you can use.")
 
 
 @commands.api_command("list")

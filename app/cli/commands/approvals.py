@@ -5,12 +5,11 @@ from typing import Annotated
 import typer
 
 from app.cli.client import Json, path
-from app.cli.invocation import Group, Invocation
-from app.cli.options import Limit, TaskFilter
+from app.cli.invocation import CommandGroup, Invocation, Limit, OnlyTask
 from app.cli.output import facts, listed, local_time, paragraph, say_json
 from app.cli.values import named_values
 
-commands = Group("Decide what runs are waiting for.")
+commands = CommandGroup("Decide what runs are waiting for.")
 
 ApprovalId = Annotated[str, typer.Argument(metavar="APPROVAL", help="Its id.")]
 Values = Annotated[list[str] | None, typer.Option("--value", metavar="NAME=TEXT", help="Or NAME:=JSON. Repeatable.")]
@@ -18,7 +17,7 @@ Comment = Annotated[str | None, typer.Option("--comment", "-m", help="Kept with 
 
 
 @commands.api_command("list")
-def list_approvals(cli: Invocation, task: TaskFilter = None, limit: Limit = 100) -> None:
+def list_approvals(cli: Invocation, task: OnlyTask = None, limit: Limit = 100) -> None:
     """List the approvals that wait for a decision."""
     approvals = cli.api.pages("/approvals", limit, task_id=task and cli.api.find("task", task)["id"])
     cli.table(approvals, _row, "Nothing waits for a decision.")

@@ -5,11 +5,10 @@ from typing import Annotated
 import typer
 
 from app.cli.client import Json
-from app.cli.invocation import Group, Invocation
-from app.cli.options import IdempotencyKey, Limit, TaskName
+from app.cli.invocation import CommandGroup, IdempotencyKey, Invocation, Limit, TaskName
 from app.cli.output import Exit, Failure, facts, local_time, paragraph, say_json
 
-commands = Group("See what became of deliveries, and replay them.")
+commands = CommandGroup("See what became of deliveries, and replay them.")
 
 DeliveryId = Annotated[str, typer.Argument(metavar="DELIVERY", help="Its id.")]
 

@@ -9,6 +9,7 @@ import typer
 
 from app.cli.invocation import Invocation, Url
 from app.cli.output import Exit, Failure, say_line
+from app.dev.credential import data_folder
 from app.http.console.link import sign_in_link
 from app.kit.clock import now
 from app.kit.errors import CannotStart
@@ -35,10 +36,8 @@ def dev(
     """
     import asyncio
 
-    from app.dev.credential import data_folder
-    from app.dev.dev import run_until_stopped
+    from app.dev.dev import Ports, run_until_stopped
     from app.dev.model import ModelEndpoint
-    from app.dev.stack import Ports
 
     if model and not model_url:
         raise typer.BadParameter("needs --model-url", param_hint="--model")

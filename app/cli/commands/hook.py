@@ -8,15 +8,14 @@ from typing import Annotated
 import typer
 
 from app.cli.client import Client, path
-from app.cli.invocation import Group, Invocation
-from app.cli.options import EventName, Follow, Headers, SecretFile, TaskName, Timeout, Wait
+from app.cli.invocation import CommandGroup, Invocation, TaskName
 from app.cli.output import Exit, Failure
-from app.cli.values import named_headers, read_file, read_secret
-from app.cli.waiting import report_queued
-from app.cli.webhooks import provider_of
+from app.cli.values import Headers, SecretFile, named_headers, read_file, read_secret
+from app.cli.waiting import Follow, Timeout, Wait, report_queued
+from app.cli.webhooks import EventName, provider_of
 from app.kit.errors import Refusal
 
-commands = Group("Send webhook deliveries as a provider would.")
+commands = CommandGroup("Send webhook deliveries as a provider would.")
 
 
 @commands.api_command()

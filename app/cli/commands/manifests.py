@@ -11,9 +11,9 @@ import typer
 from app.cli.client import ApiError, Client, Json
 from app.cli.definitions import show_schedule
 from app.cli.invocation import Invocation
-from app.cli.options import ShowSecrets
-from app.cli.output import Exit, Failure, say, say_json, say_line, warn, write_file
-from app.cli.webhooks import show_webhook_setup, withhold_secret
+from app.cli.output import Exit, Failure, say, say_json, say_line, warn
+from app.cli.values import write_file
+from app.cli.webhooks import ShowSecrets, show_webhook_setup, withhold_secret
 
 _COLOURS = {"+": "green", "-": "red"}
 
@@ -29,9 +29,9 @@ def apply(
     show_secrets: ShowSecrets = False,
 ) -> None:
     """Make your tasks and playbooks match files. If anything is invalid, nothing is changed."""
-    from app.cli.manifests.merging import read_manifest
+    from app.cli.manifests.merging import read_manifest_files
 
-    manifest = read_manifest([*files, *(more or [])], cli.api.get("/apply/schema"))
+    manifest = read_manifest_files([*files, *(more or [])], cli.api.get("/apply/schema"))
     try:
         applied = cli.api.post("/apply", manifest.content, dry_run=dry_run or check)
     except ApiError as refusal:

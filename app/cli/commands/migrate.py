@@ -1,5 +1,6 @@
 """`autonomous migrate`."""
 
+from dataclasses import asdict
 from enum import StrEnum
 from typing import Annotated
 
@@ -46,7 +47,7 @@ def migrate(
     except PyMongoError as error:
         raise Failure(Exit.INVALID, f"Cannot check: MongoDB failed part-way ({type(error).__name__}).") from None
     if as_json:
-        say_json(report.model_dump())
+        say_json(asdict(report))
     else:
         say(report.text())
     if report.count("error"):

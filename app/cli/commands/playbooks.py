@@ -7,11 +7,10 @@ import typer
 
 from app.cli.client import Json, path
 from app.cli.definitions import show_definition
-from app.cli.invocation import Group, Invocation, confirm
-from app.cli.options import Yes
+from app.cli.invocation import CommandGroup, Invocation, Yes, confirm
 from app.cli.output import facts, listed, local_time, say_json, warn
 
-commands = Group("Read and publish playbooks. `autonomous apply` writes them.")
+commands = CommandGroup("Read and publish playbooks. `autonomous apply` writes them.")
 
 PlaybookName = Annotated[str, typer.Argument(metavar="PLAYBOOK", help="Its id, key or name.")]
 

@@ -7,26 +7,14 @@ import typer
 
 from app.cli.client import Json, path
 from app.cli.definitions import reference_words
-from app.cli.invocation import Group, Invocation, Url
-from app.cli.options import Follow, IdempotencyKey, Limit, RunId, TaskFilter, Timeout, Wait
-from app.cli.output import (
-    Exit,
-    Failure,
-    facts,
-    listed,
-    local_time,
-    paragraph,
-    say,
-    say_json,
-    say_line,
-    table,
-    write_file,
-)
-from app.cli.values import moment
-from app.cli.waiting import excerpt, report_queued, wait_for_run
+from app.cli.invocation import CommandGroup, IdempotencyKey, Invocation, Limit, OnlyTask, Url
+from app.cli.output import Exit, Failure, facts, listed, local_time, paragraph, say, say_json, say_line, table
+from app.cli.values import moment, write_file
+from app.cli.waiting import Follow, Timeout, Wait, excerpt, report_queued, wait_for_run
 
-commands = Group("Watch and steer runs.")
+commands = CommandGroup("Watch and steer runs.")
 
+RunId = Annotated[str, typer.Argument(metavar="RUN", help="Its id.")]
 IfState = Annotated[str | None, typer.Option(help="Refuse unless the run is in this state, such as needs_review.")]
 IfAttempts = Annotated[int | None, typer.Option(min=0, help="Refuse unless the run has had this many attempts.")]
 
@@ -34,7 +22,7 @@ IfAttempts = Annotated[int | None, typer.Option(min=0, help="Refuse unless the r
 @commands.api_command("list")
 def list_runs(
     cli: Invocation,
-    task: TaskFilter = None,
+    task: OnlyTask = None,
     state: Annotated[list[str] | None, typer.Option(help="Such as failed or needs_review. Repeatable.")] = None,
     since: Annotated[str | None, typer.Option(help="Such as 2027-03-01, or 2027-03-01T09:00Z.")] = None,
     until: Annotated[str | None, typer.Option(help="Only runs started before this time.")] = None,

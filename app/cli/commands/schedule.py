@@ -5,11 +5,11 @@ from typing import Annotated
 
 import typer
 
-from app.cli.invocation import Group, Invocation
+from app.cli.invocation import CommandGroup, Invocation
 from app.cli.output import Exit, Failure, say, say_json
 from app.cli.values import moment
 
-commands = Group("Try out cron expressions.")
+commands = CommandGroup("Try out cron expressions.")
 
 
 @commands.api_command()

@@ -7,25 +7,13 @@ import typer
 
 from app.cli.client import ApiError, Json, path
 from app.cli.definitions import reference_words, show_schedule, trigger_from, trigger_words
-from app.cli.invocation import Group, Invocation
-from app.cli.options import (
-    EventName,
-    Follow,
-    Headers,
-    IdempotencyKey,
-    SecretFile,
-    ShowSecrets,
-    TaskName,
-    Timeout,
-    Wait,
-    Yes,
-)
+from app.cli.invocation import CommandGroup, IdempotencyKey, Invocation, TaskName, Yes
 from app.cli.output import Exit, Failure, facts, local_time, paragraph, say, say_json
-from app.cli.values import moment, named_headers, named_values, read_secret, read_text
-from app.cli.waiting import report_queued
-from app.cli.webhooks import hook_url, provider_of, show_webhook_setup, withhold_secret
+from app.cli.values import Headers, SecretFile, moment, named_headers, named_values, read_secret, read_text
+from app.cli.waiting import Follow, Timeout, Wait, report_queued
+from app.cli.webhooks import EventName, ShowSecrets, hook_url, provider_of, show_webhook_setup, withhold_secret
 
-commands = Group("Create, run and manage tasks.")
+commands = CommandGroup("Create, run and manage tasks.")
 
 Inputs = Annotated[
     list[str] | None, typer.Option("--input", "-i", metavar="NAME=TEXT", help="Or NAME:=JSON. Repeatable.")

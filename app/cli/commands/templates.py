@@ -6,12 +6,11 @@ import typer
 
 from app.cli.client import path
 from app.cli.definitions import show_definition
-from app.cli.invocation import Group, Invocation
-from app.cli.options import IdempotencyKey
+from app.cli.invocation import CommandGroup, IdempotencyKey, Invocation
 from app.cli.output import Exit, Failure, facts, listed, paragraph, say_json
 from app.cli.values import named_values
 
-commands = Group("Start a playbook from a template.")
+commands = CommandGroup("Start a playbook from a template.")
 
 TemplateId = Annotated[str, typer.Argument(metavar="TEMPLATE", help="Its id.")]
 AgentOption = Annotated[str | None, typer.Option(help="The agent for every role.")]

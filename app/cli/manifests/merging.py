@@ -43,7 +43,7 @@ class MergedManifest:
         return _sentence(name, line, path, message)
 
 
-def read_manifest(given: Sequence[pathlib.Path], schema: Schema) -> MergedManifest:
+def read_manifest_files(given: Sequence[pathlib.Path], schema: Schema) -> MergedManifest:
     manifest, mistakes = MergedManifest(), list[str]()
     for file in _files(given):
         name = "<stdin>" if str(file) == "-" else str(file)

@@ -1,7 +1,7 @@
 """The tasks that do no work, or turn work away, though nobody asked them to."""
 
 import asyncio
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from cachetools import TTLCache
@@ -20,37 +20,33 @@ Stuck = dict[Cause, list[str]]  # ids, in order
 PASSES_PER_SCAN = 3  # of the reconciler
 
 
+@dataclass
 class StuckTasks:
-    def __init__(
-        self,
-        tasks: TaskStore,
-        capacity: Capacity,
-        deliveries: DeliveryHistory,
-        schedules: SchedulePolicy,
-        reconcile_seconds: float,
-    ) -> None:
-        self._tasks = tasks
-        self._capacity = capacity
-        self._deliveries = deliveries
-        self._schedules = schedules
-        self._latest: TTLCache[None, list[object]] = TTLCache(maxsize=1, ttl=PASSES_PER_SCAN * reconcile_seconds)
+    tasks: TaskStore
+    capacity: Capacity
+    deliveries: DeliveryHistory
+    schedules: SchedulePolicy
+    reconcile_seconds: float
+
+    def __post_init__(self) -> None:
+        self._latest: TTLCache[None, list[object]] = TTLCache(maxsize=1, ttl=PASSES_PER_SCAN * self.reconcile_seconds)
         self._scans: SingleFlight[None, list[object]] = SingleFlight()
 
     async def of(self, workspace: str | None) -> Stuck:
         """One owner's, or with None everyone's."""
         enabled = TaskFilter(owner=workspace, enabled=True)
         failures, budget, full, refused, broken = await asyncio.gather(
-            self._tasks.ids(replace(enabled, pause_causes=["failures"])),
-            self._tasks.ids(replace(enabled, pause_causes=["budget"])),
-            self._capacity.full_tasks(workspace),
-            self._deliveries.awaiting_replay(),
+            self.tasks.ids(replace(enabled, pause_causes=["failures"])),
+            self.tasks.ids(replace(enabled, pause_causes=["budget"])),
+            self.capacity.full_tasks(workspace),
+            self.deliveries.awaiting_replay(),
             self._broken(workspace),
         )
         return {
             "failures": sorted(failures),
             "budget": sorted(budget),
             "full": sorted(full),
-            "needs_replay": sorted(await self._tasks.ids(replace(enabled, ids=refused))) if refused else [],
+            "needs_replay": sorted(await self.tasks.ids(replace(enabled, ids=refused))) if refused else [],
             "blocked": [stored.id for stored in broken if stored.task],
             "unreadable": [stored.id for stored in broken if not stored.task],
         }
@@ -66,11 +62,11 @@ class StuckTasks:
         return keys
 
     async def _broken_among(self, which: TaskFilter) -> list[StoredTask]:
-        return [stored async for stored in self._tasks.all_stored(which) if self._is_broken(stored)]
+        return [stored async for stored in self.tasks.all_stored(which) if self._is_broken(stored)]
 
     def _is_broken(self, stored: StoredTask) -> bool:
         """It cannot be read, or it should fire but its schedule is not allowed, as when the minimum gap has risen."""
         if (task := stored.task) is None:
             return True
-        should_fire = self._schedules.enabled and task.enabled and isinstance(task.trigger, TimedTrigger)
-        return should_fire and self._schedules.in_force(task) is None
+        should_fire = self.schedules.enabled and task.enabled and isinstance(task.trigger, TimedTrigger)
+        return should_fire and self.schedules.in_force(task) is None

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from app.definitions.tasks.models import Task
 from app.definitions.tasks.triggers import CronTrigger, WebhookTrigger
 from app.kit.settings import Settings
-from app.ops.migration.report import Finding, Severity, warning
+from app.ops.migration.report import Finding, error, warning
 
 PROVIDERS = ("generic_hmac", "webex")  # beside those of the later form
 
@@ -56,14 +56,14 @@ class Caipe06Rules:
             )
 
     def of_task_at_rollback(self, task: Task) -> Iterator[Finding]:
-        severity: Severity = "error" if self.certain else "warning"
+        finding = error if self.certain else warning
         if _is_zoned(task):
             problem = "CAIPE 0.6.0 would fire its cron in UTC, and not in its timezone."
-            yield Finding(severity=severity, code="utc_only", problem=problem, advice="Write its times in UTC.")
+            yield finding("utc_only", problem, "Write its times in UTC.")
         if isinstance(task.trigger, WebhookTrigger) and task.trigger.filter:
             problem = "CAIPE 0.6.0 would ignore its filter, and run it for every delivery."
             advice = "Narrow what the sender sends and remove the filter, or disable the task."
-            yield Finding(severity=severity, code="no_filter", problem=problem, advice=advice)
+            yield finding("no_filter", problem, advice)
         if task.timeout_seconds:
             yield warning(
                 "silence_limit",

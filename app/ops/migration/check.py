@@ -1,7 +1,7 @@
 """Going through a database with one direction's rules. It writes nothing, and needs no Temporal."""
 
 import asyncio
-from dataclasses import dataclass
+from itertools import chain
 
 from app.agents.agents_file import read_agents_file
 from app.definitions.tasks.documents import StoredTask, UnreadableTask
@@ -35,39 +35,32 @@ async def check_database(settings: Settings, *, rollback: bool, from_0_6: bool |
     async with open_database(settings) as database:
         open_runs = await RunCounts(database).unfinished(caipes=not rollback)
         tasks = [stored async for stored in TaskStore(database).all_stored()]
-    return await MigrationCheck(rules, Vault.of(settings)).of_database(tasks, open_runs)
+    findings, vault = list(rules.of_service(open_runs)), Vault.of(settings)
+    for start in range(0, len(tasks), TASKS_AT_ONCE):
+        batch = tasks[start : start + TASKS_AT_ONCE]
+        findings += chain(*await asyncio.gather(*(check_task(stored, rules, vault) for stored in batch)))
+    return MigrationReport(len(tasks), findings)
 
 
-@dataclass(frozen=True)
-class MigrationCheck:
-    rules: SwitchRules | RollbackRules
-    vault: Vault
+async def check_task(stored: StoredTask, rules: SwitchRules | RollbackRules, vault: Vault) -> list[Finding]:
+    try:
+        task = stored.read()
+    except UnreadableTask as reason:
+        findings = [error("unreadable", f"{reason}.", "Repair the document in MongoDB, or delete it.")]
+    else:
+        findings = [*rules.of_task(task), *await _check_envelope(task, vault)]
+    for finding in findings:
+        finding.task_id, finding.owner_id = stored.id, stored.owner_id
+        if not stored.enabled and finding.code not in rules.fatal_when_disabled:
+            finding.severity, finding.problem = "warning", f"(disabled) {finding.problem}"
+    return findings
 
-    async def of_database(self, tasks: list[StoredTask], open_runs: int) -> MigrationReport:
-        report = MigrationReport(tasks=len(tasks), findings=list(self.rules.of_service(open_runs)))
-        for start in range(0, len(tasks), TASKS_AT_ONCE):
-            for findings in await asyncio.gather(*map(self.of_stored, tasks[start : start + TASKS_AT_ONCE])):
-                report.findings += findings
-        return report
 
-    async def of_stored(self, stored: StoredTask) -> list[Finding]:
+async def _check_envelope(task: Task, vault: Vault) -> list[Finding]:
+    if isinstance(task.trigger, SealedWebhookTrigger) and task.trigger.secret_envelope is not None:
         try:
-            task = stored.read()
-        except UnreadableTask as reason:
-            findings = [error("unreadable", f"{reason}.", "Repair the document in MongoDB, or delete it.")]
-        else:
-            findings = [*self.rules.of_task(task), *await self._of_envelope(task)]
-        for finding in findings:
-            finding.task_id, finding.owner_id = stored.id, stored.owner_id
-            if not stored.enabled and finding.code not in self.rules.fatal_when_disabled:
-                finding.severity, finding.problem = "warning", f"(disabled) {finding.problem}"
-        return findings
-
-    async def _of_envelope(self, task: Task) -> list[Finding]:
-        if isinstance(task.trigger, SealedWebhookTrigger) and task.trigger.secret_envelope is not None:
-            try:
-                await self.vault.open(task.id, task.trigger.secret_envelope)
-            except Unavailable as reason:
-                advice = "Restore access to the key, or PUT the task with trigger.secret to seal the secret afresh."
-                return [error("secret_not_opened", str(reason), advice)]
-        return []
+            await vault.open(task.id, task.trigger.secret_envelope)
+        except Unavailable as reason:
+            advice = "Restore access to the key, or PUT the task with trigger.secret to seal the secret afresh."
+            return [error("secret_not_opened", str(reason), advice)]
+    return []

@@ -1,17 +1,18 @@
 """What a check found, for people and for programs."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
 from itertools import groupby
 from typing import Literal
-
-from pydantic import BaseModel
 
 from app.kit.terminal import printable
 
 Severity = Literal["error", "warning"]
 
 
-class Finding(BaseModel):
+@dataclass
+class Finding:
     """An error is something that will not work. A warning is something that works, though perhaps not as expected."""
 
     severity: Severity
@@ -22,15 +23,11 @@ class Finding(BaseModel):
     owner_id: str | None = None
 
 
-def error(code: str, problem: str, advice: str) -> Finding:
-    return Finding(severity="error", code=code, problem=problem, advice=advice)
+error, warning = partial(Finding, "error"), partial(Finding, "warning")
 
 
-def warning(code: str, problem: str, advice: str) -> Finding:
-    return Finding(severity="warning", code=code, problem=problem, advice=advice)
-
-
-class MigrationReport(BaseModel):
+@dataclass(frozen=True)
+class MigrationReport:
     tasks: int
     findings: list[Finding]
 

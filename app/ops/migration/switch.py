@@ -46,9 +46,10 @@ class SwitchRules:
             yield from self.old.of_service_at_switch()
 
     def of_task(self, task: Task) -> Iterator[Finding]:
+        only_named_agents = self.named_agents and not self.settings.dynamic_agents_url
         if not (task.dynamic_agent_id or task.playbook):
             yield error("no_agent", "It names no dynamic agent, so its runs fail.", "Edit it and choose one.")
-        elif self._only_named_agents and not task.playbook and task.dynamic_agent_id not in self.named_agents:
+        elif only_named_agents and not task.playbook and task.dynamic_agent_id not in self.named_agents:
             problem = "Its agent is not in AGENTS_FILE and DYNAMIC_AGENTS_URL is not set, so its runs fail."
             yield error("no_agents_url", problem, "Set it, or choose another agent.")
         yield from self._of_owner(task)
@@ -58,10 +59,6 @@ class SwitchRules:
             yield from self._of_schedule(task)
         if self.old:
             yield from self.old.of_task_at_switch(task)
-
-    @property
-    def _only_named_agents(self) -> bool:
-        return bool(self.named_agents) and not self.settings.dynamic_agents_url
 
     def _of_owner(self, task: Task) -> Iterator[Finding]:
         advice = "As an admin, PUT owner_id and owner_sub to /api/v1/tasks/{id}/owner. Its URL stays."

@@ -66,7 +66,7 @@ class TaskList:
         if asked.show:
             ids = _members(asked.show, conditions)
         if asked.sort in GROUPS:
-            ids = _first(_gravest_first(_members(asked.sort, conditions), conditions), among=ids)
+            ids = _gravest_first(asked.sort, ids, conditions)
         page = min(asked.page, max(0, len(ids) - 1) // TASKS_A_PAGE)
         on_page = ids[page * TASKS_A_PAGE :][:TASKS_A_PAGE]
         return await self._listing(owner, on_page, asked.shown, conditions, len(ids)), page
@@ -75,7 +75,7 @@ class TaskList:
         """The gravest tasks that need attention, then the first that are paused, with the ids in each group."""
         conditions = await self.conditions.of(owner, await self._ids(owner, "", by_name=True))
         groups = {group: _members(group, conditions) for group in GROUPS}
-        gravest = _gravest_first(groups["attention"], conditions)[:NAMED_A_GROUP]
+        gravest = _gravest_first("attention", groups["attention"], conditions)[:NAMED_A_GROUP]
         paused = [task_id for task_id in groups["paused"] if task_id not in gravest][:NAMED_A_GROUP]
         return await self._listing(owner, gravest + paused, shown, conditions, len(conditions)), groups
 
@@ -117,10 +117,7 @@ def _members(group: Group, conditions: Conditions) -> list[str]:
     return [task_id for task_id, its in conditions.items() if GROUPS[group](its)]
 
 
-def _gravest_first(ids: list[str], conditions: Conditions) -> list[str]:
-    return sorted(ids, key=lambda task_id: get_args(TaskCondition).index(conditions[task_id][0]))
-
-
-def _first(leading: list[str], *, among: list[str]) -> list[str]:
-    places = {task_id: place for place, task_id in enumerate(leading)}
-    return sorted(among, key=lambda task_id: places.get(task_id, len(places)))
+def _gravest_first(group: Group, ids: list[str], conditions: Conditions) -> list[str]:
+    """The group's members by their gravest condition, and then the rest as they were."""
+    order, is_member = get_args(TaskCondition), GROUPS[group]
+    return sorted(ids, key=lambda each: order.index(conditions[each][0]) if is_member(conditions[each]) else len(order))

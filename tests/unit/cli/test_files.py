@@ -6,7 +6,7 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from app.cli.manifests.merging import read_manifest
+from app.cli.manifests.merging import read_manifest_files
 from app.cli.manifests.reading import read_documents
 from app.cli.manifests.shapes import Shape
 from app.cli.manifests.writing import to_yaml
@@ -24,7 +24,7 @@ def read(tmp_path, monkeypatch):
 
     def read(source):
         (tmp_path / "t.yaml").write_bytes(source if isinstance(source, bytes) else source.encode())
-        return read_manifest([(tmp_path / "t.yaml").relative_to(tmp_path)], SCHEMA)
+        return read_manifest_files([(tmp_path / "t.yaml").relative_to(tmp_path)], SCHEMA)
 
     return read
 

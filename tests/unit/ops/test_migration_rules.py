@@ -15,7 +15,7 @@ from app.kit.secrets.keys import FileKeys, create_key_file
 from app.kit.secrets.vault import Vault
 from app.kit.settings import Settings
 from app.ops.migration.caipe_0_6 import Caipe06Rules
-from app.ops.migration.check import MigrationCheck
+from app.ops.migration.check import check_task
 from app.ops.migration.rollback import RollbackRules
 from app.ops.migration.switch import SwitchRules
 from tests.support.caipe import ABSENT, cron, interval, task, webhook
@@ -33,10 +33,7 @@ def switch(named=None, **given):
 
 
 async def codes(rules, document, keys=None):
-    return [
-        (each.code, each.severity)
-        for each in await MigrationCheck(rules, Vault(keys, 60)).of_stored(StoredTask(document))
-    ]
+    return [(each.code, each.severity) for each in await check_task(StoredTask(document), rules, Vault(keys, 60))]
 
 
 def caipe_fires_alike(expression):
