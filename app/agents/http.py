@@ -4,6 +4,7 @@ import asyncio
 import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from dataclasses import dataclass
 from http.cookiejar import CookieJar, DefaultCookiePolicy
 from typing import cast
 from urllib.request import getproxies, proxy_bypass
@@ -11,7 +12,7 @@ from urllib.request import getproxies, proxy_bypass
 import aiohttp
 import httpx
 from aiohttp.http import HttpProcessingError
-from httpx_aiohttp import AiohttpTransport
+from httpx_aiohttp.transport import AiohttpResponseStream, AiohttpTransport
 
 from app.kit.ports import LOOPBACK_HOSTS
 
@@ -75,28 +76,31 @@ class _Transport(AiohttpTransport):
         # aiohttp has no timeout for writing, and starts the one for reading only once all is written.
         async with _httpx_errors(timeout.read and timeout.read + (timeout.connect or 0)):
             response = await super().handle_async_request(request)
-        response.stream = _TimedStream(cast(httpx.AsyncByteStream, response.stream), timeout.read)
+        response.stream = _Body(cast(AiohttpResponseStream, response.stream), timeout.read)
         return response
 
 
-class _TimedStream(httpx.AsyncByteStream):
-    """After a malformed chunk, aiohttp drops its read timeout and leaves the reader waiting for ever."""
-
-    def __init__(self, stream: httpx.AsyncByteStream, silence_seconds: float | None) -> None:
-        self._stream = stream
-        self._silence_seconds = silence_seconds
+@dataclass
+class _Body(httpx.AsyncByteStream):
+    stream: AiohttpResponseStream
+    silence_seconds: float | None  # after a malformed chunk, aiohttp drops its read timeout and waits for ever
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
-        chunks = aiter(self._stream)
-        while True:
-            async with _httpx_errors(self._silence_seconds):
-                chunk = await anext(chunks, None)
-            if chunk is None:
-                return
-            yield chunk
+        chunks = aiter(self.stream)
+        try:
+            while chunk := await self._next(chunks):
+                yield chunk
+        except httpx.HTTPError:
+            # aiohttp reports a break ahead of the bytes that came before it, and has no public way to get them.
+            yield self.stream._aiohttp_response.content._read_nowait(-1)
+            raise
+
+    async def _next(self, chunks: AsyncIterator[bytes]) -> bytes:
+        async with _httpx_errors(self.silence_seconds):
+            return await anext(chunks, b"")
 
     async def aclose(self) -> None:
-        await self._stream.aclose()
+        await self.stream.aclose()
 
 
 @asynccontextmanager

@@ -6,6 +6,7 @@ import socket
 from contextlib import asynccontextmanager
 from dataclasses import replace
 
+import httpx
 import pytest
 
 from app.agents.dynamic.client import DynamicAgents
@@ -403,6 +404,17 @@ class TestStream:
 
 
 class TestConnections:
+    async def test_what_came_before_a_break_reaches_a_reader_that_is_behind(self, http, url, stand_in):
+        words, received = "x" * 40_000, b""
+        stand_in.script(CALL.agent_id, breaks(words))
+        async with http.stream("POST", f"{url}/api/v1/chat/stream/start", json={"agent_id": CALL.agent_id}) as response:
+            await eventually(lambda: not stand_in.calls[0].open)
+            await http.get(url)  # by the time that this is answered, the break has arrived
+            with pytest.raises(httpx.ReadError):  # noqa: PT012
+                async for chunk in response.aiter_bytes():
+                    received += chunk
+        assert received == content(words)
+
     async def test_hundreds_of_streams_can_be_open_at_once(self, agent_with, stand_in):
         gate = asyncio.Event()
         stand_in.script(CALL.agent_id, held(gate))
