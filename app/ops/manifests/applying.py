@@ -10,24 +10,14 @@ from pydantic import TypeAdapter, ValidationError
 from app.control.playbooks import PlaybookEditor
 from app.control.tasks.editing import TaskEditor, require_agent
 from app.definitions.playbooks.models import Playbook, PlaybookDefinition, PlaybookRef
-from app.definitions.tasks.models import Saved, Task, TaskInput
+from app.definitions.tasks.models import Saved, Task
 from app.definitions.tasks.schedule_policy import schedule_in_words, with_standard_schedule
 from app.kit.errors import BadRequest, Conflict, Outdated, Refusal, Unavailable
 from app.kit.etags import UNCONDITIONAL
 from app.kit.fields import AgentId, pick, same_json
 from app.kit.identity.caller import Caller
 from app.ops.manifests.keys import derived_id, key_of, new_id
-from app.ops.manifests.models import (
-    UNMANAGED,
-    Change,
-    Manifest,
-    Mistake,
-    PlaybookEntry,
-    TaskEntry,
-    mistakes_of,
-    written_playbook,
-    written_task,
-)
+from app.ops.manifests.models import Change, Manifest, Mistake, PlaybookEntry, TaskEntry, written_playbook, written_task
 
 EntryT = TypeVar("EntryT", TaskEntry, PlaybookEntry)
 OwnedT = TypeVar("OwnedT", Task, Playbook)
@@ -95,7 +85,7 @@ class Applier:
             entry = entry.model_copy(update={"enabled": False})
         before = written_task(entry.key, stored, owner) if stored else None
         change = _change("task", its_id, before, written_task(entry.key, entry, owner))
-        whole = TaskInput(**entry.model_dump(exclude={"key", *UNMANAGED}))  # every field is given, so none is kept
+        whole = entry.as_input()
         if stored is None:
             saved = await self.editor.create(whole, self.caller, its_id)
         elif change.action == "update":
@@ -141,7 +131,7 @@ async def _apply_entry(
         except Unavailable:
             raise
         except Refusal as refusal:
-            return mistakes_of(refusal, at)
+            return [Mistake.of(error, at) for error in refusal.errors] or [Mistake(path=at, message=str(refusal))]
     return [Mistake(path=at, message="Someone else keeps editing it. Try again.")]
 
 

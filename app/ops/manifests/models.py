@@ -1,18 +1,21 @@
 """A manifest, how it is read and written, and what applying one reports. Pure."""
 
 from collections.abc import Iterator
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, Field, StringConstraints, ValidationError
 
 from app.definitions.playbooks.models import PlaybookDefinition
 from app.definitions.tasks.models import Task, TaskDefinition, TaskInput
 from app.definitions.tasks.triggers import WebhookTrigger
-from app.kit.errors import Refusal
 from app.kit.validation import FieldError, field_errors, in_words
 from app.ops.manifests.keys import key_of
 
 MOST_ENTRIES = 500
+# No reply shows a secret or `metadata`, so no export could carry them, and applying it would then wipe them.
+UNMANAGED = {"owner_id", "metadata"}
+_NO_SECRETS = "must not be in a file. Set it with `autonomous tasks rotate-secret`."
+_TASK_FIELDS = TaskDefinition.model_fields.keys() - UNMANAGED
 
 Key = Annotated[
     str,
@@ -27,6 +30,10 @@ class TaskEntry(TaskInput):
     key: Key
     agent: str | None = Field(None, max_length=200, description="Short for `dynamic_agent_id`.")
 
+    def as_input(self) -> TaskInput:
+        """With every field given, so that an update keeps none of the stored ones."""
+        return TaskInput(**self.model_dump(exclude={"key", *UNMANAGED}))
+
 
 class PlaybookEntry(PlaybookDefinition):
     key: Key
@@ -40,6 +47,10 @@ class Manifest(BaseModel, title="Autonomous Agents tasks and playbooks"):
 class Mistake(BaseModel):
     path: Path = Field(description="Where in the manifest.", examples=[["tasks", 0, "trigger", "schedule"]])
     message: str
+
+    @classmethod
+    def of(cls, error: FieldError, within: Path = ()) -> Self:
+        return cls(path=(*within, *error.field), message=error.message)
 
 
 class Change(BaseModel):
@@ -66,12 +77,6 @@ class ManifestErrors(BaseModel):
     mistakes: list[Mistake] = []
 
 
-# No reply shows a secret or `metadata`, so no export could carry them, and applying it would then wipe them.
-UNMANAGED = {"owner_id", "metadata"}
-_NO_SECRETS = "must not be in a file. Set it with `autonomous tasks rotate-secret`."
-_TASK_FIELDS = TaskDefinition.model_fields.keys() - UNMANAGED
-
-
 class InvalidManifest(Exception):
     def __init__(self, mistakes: list[Mistake]) -> None:
         self.mistakes = mistakes
@@ -84,14 +89,10 @@ def read_manifest(given: object) -> Manifest:
     try:
         manifest = Manifest.model_validate(given, extra="forbid")
     except ValidationError as error:
-        raise InvalidManifest([_mistake(each) for each in field_errors(error.errors(), Manifest)]) from None
+        raise InvalidManifest([Mistake.of(each) for each in field_errors(error.errors(), Manifest)]) from None
     if mistakes := list(_out_of_place(manifest)):
         raise InvalidManifest(mistakes)
     return manifest
-
-
-def _mistake(error: FieldError, within: Path = ()) -> Mistake:
-    return Mistake(path=(*within, *error.field), message=error.message)
 
 
 def _out_of_place(manifest: Manifest) -> Iterator[Mistake]:
@@ -105,10 +106,6 @@ def _out_of_place(manifest: Manifest) -> Iterator[Mistake]:
             yield Mistake(path=("tasks", index, name), message="cannot be set from a file.")
         if isinstance(task.trigger, WebhookTrigger) and task.trigger.secret is not None:
             yield Mistake(path=("tasks", index, "trigger", "secret"), message=_NO_SECRETS)
-
-
-def mistakes_of(refusal: Refusal, entry: Path) -> list[Mistake]:
-    return [_mistake(each, entry) for each in refusal.errors or [FieldError((), str(refusal))]]
 
 
 def written_task(key: str, task: Task | TaskEntry, owner: str) -> dict[str, Any]:
