@@ -9,7 +9,8 @@ import yaml
 from pydantic import ValidationError
 
 from app.agents.agents_file import EVERYONE, AgentEntry
-from app.kit.errors import CannotStart, explain
+from app.kit.errors import CannotStart
+from app.kit.validation import explain
 
 MODEL_AGENT = "model"
 KEY_VARIABLE = "MODEL_API_KEY"

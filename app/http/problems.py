@@ -9,9 +9,9 @@ from pydantic import BaseModel, Field
 from pymongo.errors import PyMongoError
 from starlette.requests import ClientDisconnect
 
-from app.kit.errors import BadRequest, Invalid, Refusal
+from app.kit.errors import BadRequest, FieldError, Invalid, Refusal
 from app.kit.problems import outage, problem
-from app.kit.validation import FieldError, field_errors
+from app.kit.validation import field_errors
 
 
 class Problem(BaseModel):

@@ -13,8 +13,8 @@ from app.http.dependencies import current_caller, dependants
 from app.http.idempotency import finishing_key
 from app.http.problems import PROBLEMS, of_request
 from app.kit.bodies import parse_json
-from app.kit.errors import Invalid
-from app.kit.validation import FieldError, field_errors, unknown_error
+from app.kit.errors import FieldError, Invalid
+from app.kit.validation import field_errors, unknown_error
 
 API = "/api/v1"
 LARGEST_REQUEST_BYTES = 2 * 2**20

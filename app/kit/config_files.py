@@ -6,7 +6,8 @@ from typing import Any, TypeVar
 import yaml
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
-from app.kit.errors import CannotStart, explain
+from app.kit.errors import CannotStart
+from app.kit.validation import explain
 
 
 class Section(BaseModel):

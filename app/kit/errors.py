@@ -3,13 +3,27 @@
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from types import MappingProxyType
 from typing import ClassVar, Self
 
-from app.kit.validation import ErrorDetail, FieldError, field_errors
-
 MOST_EXPLAINED = 5
 _NAMED = re.compile(r"([a-z_]+(?:\.[^.:]+)*): (.+)", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class FieldError:
+    field: tuple[str | int, ...]
+    message: str
+
+    @property
+    def name(self) -> str:
+        return ".".join(str(part)[:80] for part in self.field)
+
+    def alone(self) -> "FieldError":
+        """With a message that can stand beside its field, and not only after the field's name."""
+        begins_with_word = re.match(r"[a-z]+\b", self.message)
+        return FieldError(self.field, self.message[0].upper() + self.message[1:]) if begins_with_word else self
 
 
 class Refusal(Exception):
@@ -20,7 +34,7 @@ class Refusal(Exception):
 
     @classmethod
     def of(cls, errors: Sequence[FieldError]) -> Self:
-        refusal = cls(_sentences(errors))
+        refusal = cls(as_sentences(errors))
         refusal._errors = errors
         return refusal
 
@@ -103,12 +117,7 @@ class CannotStart(Exception):
     """The process cannot start. The text is one line that names the setting or the cause."""
 
 
-def explain(details: Sequence[ErrorDetail], spell: Callable[[str], str] = str, *, shape: object = None) -> str:
-    """Pydantic's errors about a value of the type `shape`, as one line of sentences."""
-    return _sentences(field_errors(details, shape), spell)
-
-
-def _sentences(errors: Sequence[FieldError], spell: Callable[[str], str] = str) -> str:
+def as_sentences(errors: Sequence[FieldError], spell: Callable[[str], str] = str) -> str:
     shown = [f"{name}: {each.message}" if (name := spell(each.name)) else each.message for each in errors]
     more = len(shown) - MOST_EXPLAINED
     return " ".join(shown[:MOST_EXPLAINED]) + (f" And {more} more." if more > 0 else "")

@@ -9,10 +9,9 @@ import uuid
 from dataclasses import dataclass
 
 from app.kit.clock import now
-from app.kit.errors import Conflict, Invalid
+from app.kit.errors import Conflict, FieldError, Invalid
 from app.kit.ids import digest
 from app.kit.storage.mongo import Database, expire, insert_new
-from app.kit.validation import FieldError
 
 KEPT_SECONDS = 24 * 3600
 _REUSED = FieldError(

@@ -29,8 +29,8 @@ from pydantic import (
 )
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
-from app.kit.errors import CannotStart, explain
-from app.kit.validation import in_words
+from app.kit.errors import CannotStart
+from app.kit.validation import explain, in_words
 
 # A payload is stored in its run's document, beside the results, and MongoDB's documents end at 16 MiB.
 LARGEST_PAYLOAD_BYTES = 8 * 2**20

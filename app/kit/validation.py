@@ -1,14 +1,15 @@
 """Pydantic's errors in plain words, each with the path of its field. They never show a value: it may be a secret."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from difflib import get_close_matches
 from types import NoneType, UnionType
 from typing import Annotated, Any, Union, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError, ValidatorFunctionWrapHandler, WrapValidator
 from pydantic_core import InitErrorDetails
+
+from app.kit.errors import FieldError, as_sentences
 
 Path = tuple[str | int, ...]
 ErrorDetail = Mapping[str, Any]
@@ -45,21 +46,6 @@ _WORDS = {
 }
 
 
-@dataclass(frozen=True)
-class FieldError:
-    field: Path
-    message: str
-
-    @property
-    def name(self) -> str:
-        return ".".join(str(part)[:80] for part in self.field)
-
-    def alone(self) -> "FieldError":
-        """With a message that can stand beside its field, and not only after the field's name."""
-        begins_with_word = re.match(r"[a-z]+\b", self.message)
-        return FieldError(self.field, self.message[0].upper() + self.message[1:]) if begins_with_word else self
-
-
 def field_errors(details: Sequence[ErrorDetail], shape: object = None) -> list[FieldError]:
     """One for each field. `shape` is the type that was validated, which tells a union's tags from names of fields."""
     errors: dict[Path, FieldError] = {}
@@ -74,6 +60,11 @@ def field_errors(details: Sequence[ErrorDetail], shape: object = None) -> list[F
             words = f"this name {words}"
         errors.setdefault(path, FieldError(path, words if words.endswith((".", "?")) else f"{words}."))
     return list(errors.values())
+
+
+def explain(details: Sequence[ErrorDetail], spell: Callable[[str], str] = str, *, shape: object = None) -> str:
+    """Pydantic's errors about a value of the type `shape`, as one line of sentences."""
+    return as_sentences(field_errors(details, shape), spell)
 
 
 def unknown_error(name: str, known: Iterable[str], noun: str) -> FieldError:

@@ -10,8 +10,9 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, StringConstraints, field_validator, model_validator
 
+from app.kit.errors import FieldError
 from app.kit.stored import Stored
-from app.kit.validation import FieldError, reject
+from app.kit.validation import reject
 from app.senders.delivery import HEADER_NAME_PATTERN, Delivery, is_credential_header
 from app.senders.json_text import NotJson, parse
 from app.senders.payload import MISSING

@@ -16,7 +16,7 @@ from pydantic import (
 
 from app.definitions.playbooks.placeholders import input_name, names_in, result_name
 from app.kit.clock import now
-from app.kit.errors import BadRequest, concerning
+from app.kit.errors import BadRequest, FieldError, concerning
 from app.kit.etags import etag_of
 from app.kit.fields import (
     LONGEST_PROMPT,
@@ -30,7 +30,7 @@ from app.kit.fields import (
     storable,
 )
 from app.kit.stored import Stored
-from app.kit.validation import FieldError, Path, field_errors, in_words, reject
+from app.kit.validation import Path, field_errors, in_words, reject
 from app.senders.filters import PAYLOAD_PATH
 
 MOST_STEPS = 20

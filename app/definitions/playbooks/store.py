@@ -11,8 +11,9 @@ from pydantic import ValidationError
 from pymongo import IndexModel
 
 from app.definitions.playbooks.models import LatestVersion, Playbook, PlaybookRef, Version
-from app.kit.errors import Conflict, NotFound, Outdated, explain
+from app.kit.errors import Conflict, NotFound, Outdated
 from app.kit.storage.mongo import ANY_CASE, Database, Document, aggregate, create_indexes, insert_new
+from app.kit.validation import explain
 
 log = structlog.get_logger()
 

@@ -9,9 +9,10 @@ from pydantic import ValidationError
 from app.cron.caipe import in_caipe_dialect, rewrite_weekdays
 from app.definitions.tasks.models import Task
 from app.definitions.tasks.triggers import CronTrigger, InboundTrigger, SealedWebhookTrigger
-from app.kit.errors import Conflict, explain
+from app.kit.errors import Conflict
 from app.kit.fields import LONGEST_DURATION
 from app.kit.storage.mongo import Document
+from app.kit.validation import explain
 
 ONLY_IF_SET = ("request_id", "generated_secret", "caipe_timeout_seconds")
 

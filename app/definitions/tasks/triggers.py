@@ -18,10 +18,10 @@ from pydantic import (
 from app.cron.zones import time_zone
 from app.definitions.playbooks.models import MOST_INPUTS
 from app.kit.bodies import parse_json
-from app.kit.errors import Invalid
+from app.kit.errors import FieldError, Invalid
 from app.kit.fields import LARGEST_OBJECT_BYTES, Duration, Editable, EventType, InputName, Name, NotBlank
 from app.kit.stored import Stored
-from app.kit.validation import FieldError, in_words, reject
+from app.kit.validation import in_words, reject
 from app.senders.delivery import HEADER_NAME_PATTERN
 from app.senders.filters import Filter
 

@@ -23,9 +23,8 @@ from app.definitions.tasks.dependents import BrokenTask, Dependents
 from app.http.dependencies import CurrentCaller, IfMatch, Mine, Part, tag
 from app.http.idempotency import Keyed
 from app.http.routing import json_router
-from app.kit.errors import NotFound
+from app.kit.errors import FieldError, NotFound
 from app.kit.fields import AgentId, Name, same_json, without
-from app.kit.validation import FieldError
 from app.ops.templates.catalog import Template, Templates, TemplateStatus
 
 router = json_router("playbooks")

@@ -8,7 +8,8 @@ from pydantic import BaseModel, Field, StringConstraints, ValidationError
 from app.definitions.playbooks.models import PlaybookDefinition
 from app.definitions.tasks.models import Task, TaskDefinition, TaskInput
 from app.definitions.tasks.triggers import WebhookTrigger
-from app.kit.validation import FieldError, field_errors, in_words
+from app.kit.errors import FieldError
+from app.kit.validation import field_errors, in_words
 from app.ops.manifests.keys import key_of
 
 MOST_ENTRIES = 500

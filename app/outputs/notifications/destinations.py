@@ -8,9 +8,9 @@ from typing import Annotated, Literal, Self
 from pydantic import BaseModel, Field, SecretStr, TypeAdapter, ValidationError, field_validator
 
 from app.definitions.tasks.models import Notify
-from app.kit.errors import BadRequest, CannotStart, explain
+from app.kit.errors import BadRequest, CannotStart
 from app.kit.settings import Settings, Url, reveal
-from app.kit.validation import in_words
+from app.kit.validation import explain, in_words
 
 # Narrower than the standard: `%`, `!` and quotes could have a relay pass the mail on to another domain.
 ADDRESS = r"[A-Za-z0-9._+'-]+@[A-Za-z0-9.-]+"

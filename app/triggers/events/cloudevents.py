@@ -8,8 +8,9 @@ import msgspec
 from pydantic import Base64Bytes, BaseModel, Field, StringConstraints, ValidationError
 
 from app.kit.bodies import parse_json
-from app.kit.errors import BadRequest, explain
+from app.kit.errors import BadRequest
 from app.kit.fields import EventType
+from app.kit.validation import explain
 from app.runs.events import Event
 from app.senders.content_types import media_type
 

@@ -11,9 +11,10 @@ from typing import Any
 from pydantic import BaseModel, Field, ValidationError
 
 from app.definitions.tasks.models import Task
-from app.kit.errors import BadRequest, NotFound, Refusal, Unauthorized, Unavailable, explain
+from app.kit.errors import BadRequest, NotFound, Refusal, Unauthorized, Unavailable
 from app.kit.fields import Prompt
 from app.kit.storage.mongo import promptly
+from app.kit.validation import explain
 from app.outputs.webex.bot import EVENTS_PATH, WebexBot
 from app.outputs.webex.threads import WebexThreads
 from app.runs.admission.admission import Admission

@@ -58,7 +58,8 @@ def test_an_unusable_url_is_refused(dev, url):
 def test_help_imports_none_of_the_servers_libraries():
     script = "import sys, app.cli.main; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
-    assert {"fastapi", "httpx", "pymongo", "temporalio", "boto3", "rich", "yaml", "structlog"}.isdisjoint(loaded)
+    heavy = {"fastapi", "httpx", "pydantic", "pymongo", "temporalio", "boto3", "rich", "yaml", "structlog"}
+    assert heavy.isdisjoint(loaded)
 
 
 async def test_a_server_that_is_down_is_one_line(tmp_path):

@@ -10,9 +10,8 @@ from pydantic import TypeAdapter, ValidationError
 
 from app.definitions.playbooks.models import PlaybookDefinition
 from app.http import routes
-from app.kit.errors import explain
 from app.kit.settings import Settings
-from app.kit.validation import field_errors
+from app.kit.validation import explain, field_errors
 
 SECRET = "hush-hush"
 BAD_VALUES = (
