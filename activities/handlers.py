@@ -1,31 +1,24 @@
 """The activities."""
 
 import asyncio
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import structlog
 from temporalio import activity
+from temporalio.common import RawValue
 
 from activities.redaction import AttemptFailed
 from app.control.commands import Commands
 from app.control.temporal.replacement import Replacer
 from app.definitions.tasks.documents import UnreadableTask
-from app.execution.dispatcher import Dispatched, Dispatcher
+from app.execution.dispatcher import Dispatcher
 from app.execution.queues import Queues
 from app.execution.reconciler import Reconciler
 from app.kit.errors import Refusal
-from app.runs.models import State
-from workflows.messages import (
-    Activity,
-    CommandRequest,
-    Dispatch,
-    DispatchResult,
-    Firing,
-    QueueSnapshot,
-    TaskState,
-)
+from workflows.messages import Activity, CommandRequest, Dispatch, DispatchResult, Firing, QueueSnapshot, TaskState
 from workflows.policies import HEARTBEAT_TIMEOUT
 
 T = TypeVar("T")
@@ -42,16 +35,18 @@ class Activities:
     replacer: Replacer
     reconciler: Reconciler
 
-    @activity.defn(name=Activity.RUN_STEP.value)
-    async def run_step(self, dispatch: Dispatch) -> DispatchResult:
-        done = None
+    @activity.defn(dynamic=True)
+    async def dispatch(self, arguments: Sequence[RawValue]) -> DispatchResult:
+        """It takes any name, so that the workflow can name it for the run's next action."""
+        dispatch, done = activity.payload_converter().from_payload(arguments[0].payload, Dispatch), None
         with suppress(UnreadableTask):  # its queue then has nothing due
             done = await _heartbeat_until_done(self.dispatcher.take(dispatch))
         if done and done.failed:
-            message = f"Run {dispatch.run_id}, step {done.step + 1}, attempt {done.attempt}: {_outcome(done)}"
-            raise AttemptFailed(message, done.reason)
+            run = done.after if done.after.state.finished else done.before  # a requeued run is at its next attempt
+            actual = replace(dispatch, step=run.step + 1, attempt=run.attempt_number)
+            raise AttemptFailed(f"{done.action}, {actual.summary}: {done.outcome}", done.after.reason)
         queue = await self.queues.read(dispatch.task_id, after_dispatch=True)
-        return DispatchResult(done.action, _outcome(done), queue) if done else DispatchResult(None, "unchanged", queue)
+        return DispatchResult(done.action, done.outcome, queue) if done else DispatchResult(None, "unchanged", queue)
 
     @activity.defn(name=Activity.READ_QUEUE.value)
     async def read_queue(self, task_id: str) -> QueueSnapshot:
@@ -82,11 +77,6 @@ class Activities:
             await _heartbeat_until_done(work)
         finally:
             work.cancel()
-
-
-def _outcome(done: Dispatched) -> str:
-    state = "to be retried" if done.failed and done.state is State.QUEUED else done.state.value
-    return f"{state} ({done.reason})" if done.reason else "next step" if done.state is State.QUEUED else state
 
 
 async def _heartbeat_until_done(work: asyncio.Task[T]) -> T:

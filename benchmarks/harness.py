@@ -18,7 +18,7 @@ from tests.support.users import GITHUB, github_headers
 from tests.support.waiting import eventually
 
 CONNECTIONS = 32
-PATIENCE_SECONDS = 900
+TIMEOUT_SECONDS = 900
 QUIET_SHARE = 0.1  # of a core
 
 
@@ -36,8 +36,8 @@ class TimedAgent:
         await asyncio.sleep(self.seconds)
         await says("All good.")(wire)
 
-    async def called(self, times, patience=PATIENCE_SECONDS):
-        async with asyncio.timeout(patience):
+    async def called(self, times, seconds=TIMEOUT_SECONDS):
+        async with asyncio.timeout(seconds):
             while len(self.starts) < times:
                 self._called.clear()
                 await self._called.wait()
@@ -54,20 +54,20 @@ class Bench:
         """Through the REST API, dealt out among new owners."""
         users = itertools.cycle([self.deployment.user() for _ in range(owners)])
         tasks = await in_parallel(lambda user: user.create(trigger, agent), itertools.islice(users, count), at_once=8)
-        await self.settled()
+        await self.quiet()
         return tasks
 
-    async def settled(self):
+    async def quiet(self):
         """Waits until Temporal knows of every task and the worker has gone quiet."""
         worker = psutil.Process(self.service["worker"].pid)
 
-        async def quiet():
+        async def is_quiet():
             worker.cpu_percent()
             await asyncio.sleep(0.5)
             busy = worker.cpu_percent() > 100 * QUIET_SHARE
             return not (busy or await self.database.autonomous_tasks.find_one({"synced": False}, ["_id"]))
 
-        await until(quiet, "the service to settle")
+        await until(is_quiet, "the service to go quiet")
 
     async def drained(self):
         async def empty():
@@ -125,4 +125,4 @@ async def in_parallel(work, items, at_once=CONNECTIONS):
 
 
 async def until(probe, what):
-    return await eventually(probe, what, PATIENCE_SECONDS)
+    return await eventually(probe, what, TIMEOUT_SECONDS)

@@ -82,7 +82,7 @@ async def grow(bench, owners):
     await worker.start()
     await until(lambda: bench.database.autonomous_housekeeping.find_one(RESYNC), "the worker's first resync")
     await put_off_resyncs(bench)
-    await bench.settled()
+    await bench.quiet()
 
 
 async def put_off_resyncs(bench, by=timedelta(days=1)):

@@ -5,12 +5,25 @@ from enum import StrEnum
 
 
 class Activity(StrEnum):
-    RUN_STEP = "run_step"
+    """All but a dispatch, which is named for its action."""
+
     READ_QUEUE = "read_queue"
     APPLY_COMMAND = "apply_command"
     INHERIT_COMMANDS = "inherit_commands"
     FIRE = "fire"
     RECONCILE = "reconcile"
+
+
+class Signal(StrEnum):
+    """Why the queue must be read again. All but `refresh` carry `RunIds`."""
+
+    DELIVERY = "delivery"
+    APPROVED = "approved"
+    REJECTED = "rejected"
+    EVENT_ARRIVED = "event_arrived"
+    RUN_RESUMED = "run_resumed"
+    RUN_CANCELLED = "run_cancelled"
+    REFRESH = "refresh"
 
 
 class Command(StrEnum):
@@ -36,7 +49,7 @@ class TaskState:
 
 
 @dataclass(frozen=True)
-class AdmittedRuns:
+class RunIds:
     run_ids: list[str]
 
 
@@ -44,9 +57,14 @@ class AdmittedRuns:
 class Dispatch:
     task_id: str
     run_id: str
+    action: str  # what the run seems to need; the worker decides
     step: int = 1
-    attempt: int = 1
+    attempt: int = 1  # 0 if the action belongs to none
     check_order: bool = False  # the workflow has not read the queue, so this run may not be the first
+
+    @property
+    def summary(self) -> str:
+        return f"step {self.step}, attempt {self.attempt}, run {self.run_id}" if self.attempt else f"run {self.run_id}"
 
 
 @dataclass(frozen=True)
@@ -66,6 +84,7 @@ class QueueSnapshot:
     paused: bool = False
     length: int = 0  # including the runs that are under way
     limit: int = 1  # how many may be under way at once
+    first_action: str = ""  # of a new run
     due: list[Dispatch] = field(default_factory=list)
     timer: Timer | None = None  # until another run may become due
 

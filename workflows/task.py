@@ -13,12 +13,13 @@ from temporalio.exceptions import ActivityError
 
 from workflows.messages import (
     Activity,
-    AdmittedRuns,
     Command,
     CommandRequest,
     Dispatch,
     DispatchResult,
     QueueSnapshot,
+    RunIds,
+    Signal,
     TaskState,
     WorkflowStatus,
 )
@@ -72,25 +73,17 @@ class TaskWorkflow:
                 await self._wait_for_change()
         workflow.continue_as_new(TaskState(self._task_id, self._commands))
 
-    @workflow.signal(name="delivery", description="These runs have joined the queue.")
-    def delivery(self, admitted: AdmittedRuns) -> None:
-        self._note_change()
-
-    @workflow.update(name="delivery", description="This run has joined the queue.")
-    def first_delivery(self, admitted: AdmittedRuns) -> str:
+    @workflow.update(name=Signal.DELIVERY.value, description="This run has joined the queue.")
+    def delivery(self, admitted: RunIds) -> str:
         """An idle task dispatches the run at once, without reading the queue."""
         idle = self._queue.idle and not (self._outdated or self._dispatches)
-        dispatch = Dispatch(self._task_id, admitted.run_ids[0], check_order=True)
+        dispatch = Dispatch(self._task_id, admitted.run_ids[0], self._queue.first_action, check_order=True)
         self._note_change(replace(self._queue, length=1, due=[dispatch]) if idle else None)
         return "dispatched" if idle else "queued"
 
-    @workflow.signal(description="The task or one of its runs has changed.")
-    def refresh(self) -> None:
-        self._note_change()
-
-    @workflow.signal(dynamic=True)
-    def other_signal(self, name: str, arguments: Sequence[RawValue]) -> None:
-        """In a rolling update, another release may use other names."""
+    @workflow.signal(dynamic=True, description="The task or its queue has changed.")
+    def changed(self, name: str, arguments: Sequence[RawValue]) -> None:
+        """Any `Signal`, or one from another release. Its name and run ids are for whoever reads the history."""
         self._note_change()
 
     @workflow.signal(name=Command.RUN_NOW.value, description="Queue a manual run.")
@@ -142,17 +135,18 @@ class TaskWorkflow:
         changes, queue = self._changes_seen, None
         with suppress(ActivityError):  # MongoDB has the failure, and the queue says what comes next
             result: DispatchResult = await workflow.execute_activity(
-                Activity.RUN_STEP.value,
+                dispatch.action,
                 dispatch,
                 result_type=DispatchResult,
-                summary=f"step {dispatch.step}, attempt {dispatch.attempt}, run {dispatch.run_id}",
+                summary=dispatch.summary,
                 start_to_close_timeout=timedelta(days=31),
                 heartbeat_timeout=HEARTBEAT_TIMEOUT,
                 retry_policy=UNTIL_DONE,  # safe, since the activity checks the run's lease before it calls an agent
             )
-            # Its snapshot may lack a change that came meanwhile. In a backlog, the next dispatch's will have it.
+            unchanged = self._changes == changes
+            # If another run is due, a stale snapshot does no harm: that run's dispatch returns a fresh one.
             backlog = result.queue.due and result.queue.limit == 1 and not self._commands
-            if backlog or self._changes == changes:
+            if unchanged or backlog:
                 queue = result.queue
         del self._dispatches[dispatch.run_id]
         self._note_change(queue)
@@ -169,7 +163,7 @@ class TaskWorkflow:
             self._note_change()
 
     def _history_is_long(self) -> bool:
-        """Continuing as new harms no attempt, but keeps its end out of the history, so a dispatch puts it off."""
+        """The limit is higher during a dispatch, so that its result lands in the same history as its start."""
         info = workflow.info()
         limit = HISTORY_LIMIT * (5 if self._dispatches else 1)
         return info.is_continue_as_new_suggested() or info.get_current_history_length() > limit

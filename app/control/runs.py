@@ -25,6 +25,7 @@ from app.runs.models import Run, State
 from app.runs.signals.signaller import Signaller
 from app.runs.storage.store import RunStore
 from app.triggers.schedules import Firer
+from workflows.messages import Signal
 
 
 # What someone who steers a run believes of it. They are refused if that no longer holds.
@@ -114,7 +115,7 @@ class RunControl:
                 expected.require(run)
             if (cancelled := commands.cancel(run, caller.email, now())) is run:
                 return run
-            write = partial(self._save, run, cancelled)
+            write = partial(self._save, run, cancelled, Signal.RUN_CANCELLED)
             if run.scheduling.lease:
                 write = partial(self.runs.ask_to_cancel, run, caller.email)
             asked_before = run.cancelled_by and not run.state.finished  # that request is on the audit record already
@@ -128,7 +129,8 @@ class RunControl:
             if expected:
                 expected.require(run)
             resumed = commands.resume(run, task, caller.email, now())
-            if await self._record(caller, "resume_run", run, task.owner_id, partial(self._save, run, resumed)):
+            save = partial(self._save, run, resumed, Signal.RUN_RESUMED)
+            if await self._record(caller, "resume_run", run, task.owner_id, save):
                 return resumed
 
     async def decide(self, approval_id: str, decision: Decision, caller: Caller) -> Run:
@@ -138,8 +140,8 @@ class RunControl:
             decided = approvals.decide(run, approval_id, decision, caller.email, now())
             if decided is run:
                 return run
-            save = partial(self._save, run, decided)
             facts = {"approval_id": approval_id, "decision": approvals.find(decided, approval_id).status}
+            save = partial(self._save, run, decided, Signal(facts["decision"]))
             if await self._record(caller, "decide_approval", run, task.owner_id, save, **facts):
                 return decided
 
@@ -179,8 +181,8 @@ class RunControl:
         except NotFound:  # CAIPE could leave runs behind when it deleted a task
             return run.owner_id
 
-    async def _save(self, before: Run, after: Run) -> bool:
+    async def _save(self, before: Run, after: Run, signal: Signal) -> bool:
         saved = await self.runs.save(before, after)
         if saved and (before.in_queue or after.in_queue):
-            self.signaller.refresh(after.task_id)
+            self.signaller.signal(after.task_id, signal, after.run_id)
         return saved

@@ -1,6 +1,8 @@
 """Carries out what `next_action` asks for, other than a call: reads what the transition needs, and stores it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import assert_never
 
 from app.definitions.playbooks.library import Library
@@ -13,9 +15,33 @@ from app.kit.clock import now
 from app.kit.errors import BadRequest
 from app.runs.machine import commands, debounce, lifecycle, steps
 from app.runs.machine.next_action import Action, withdraw
-from app.runs.models import Run
+from app.runs.models import Run, State
 from app.runs.storage.store import RunStore
 from app.runs.waits import Waits
+
+
+@dataclass(frozen=True)
+class ActionResult:
+    action: Action
+    before: Run
+    after: Run
+    superseded: Sequence[str] = ()  # run ids
+
+    @property
+    def failed(self) -> bool:
+        """The run failed, or its call did and will be tried again."""
+        requeued = self.after.state is State.QUEUED and self.after.reason is not None
+        return self.after.state.status == "failed" or (requeued and self.action in (Action.CALL_AGENT, Action.RECOVER))
+
+    @property
+    def outcome(self) -> str:
+        """It holds no content, so Temporal may see it."""
+        if self.superseded:
+            return f"run {self.after.superseded_by} supersedes {', '.join(self.superseded)}"
+        if self.after.step > self.before.step:
+            return "next step"
+        state = "to be retried" if self.failed and not self.after.state.finished else self.after.state.value
+        return f"{state} ({self.after.reason})" if self.after.reason else state
 
 
 @dataclass(frozen=True)
@@ -27,31 +53,32 @@ class Actions:
     attempts: Attempts
     finalizer: Finalizer
 
-    async def perform(self, action: Action, run: Run, task: Task) -> Run | None:
-        """The run as it is stored afterwards. None if someone else changed it first."""
+    async def perform(self, action: Action, run: Run, task: Task) -> ActionResult | None:
+        """None if someone else changed the run first."""
         assert action is not Action.CALL_AGENT
+        record = partial(self.finalizer.record, run, task=task)
         match action:
-            case Action.RECOVER:
-                return await self._recover(run, task)
-            case Action.FINALIZE:
-                return await self.finalizer.finalize(run, task)
             case Action.DEBOUNCE:
                 return await self._debounce(run)
+            case Action.RECOVER:
+                after = await self._recover(run, task)
+            case Action.FINALIZE:
+                after = await self.finalizer.finalize(run, task)
             case Action.HAND_OVER:
-                after = commands.hand_over(run, task, now())
+                after = await record(commands.hand_over(run, task, now()))
             case Action.WITHDRAW:
-                after = withdraw(run, task, now()) or run
+                after = await record(withdraw(run, task, now()) or run)
             case Action.LOAD_PLAYBOOK:
-                after = await self._with_playbook(run, task)
+                after = await record(await self._with_playbook(run, task))
             case Action.BEGIN_WAIT:
-                after = steps.begin_wait(run, now())
+                after = await record(steps.begin_wait(run, now()))
             case Action.CHECK_EVENT:
-                after = await self.waits.check(run)
+                after = await record(await self.waits.check(run))
             case Action.REQUEST_APPROVAL:
-                after = steps.request_approval(run, self.attempts.policy.approval_ttl, now())
+                after = await record(steps.request_approval(run, self.attempts.policy.approval_ttl, now()))
             case _:
                 assert_never(action)
-        return await self.finalizer.record(run, after, task)
+        return ActionResult(action, run, after) if after else None
 
     async def _recover(self, leased: Run, task: Task) -> Run | None:
         """Waits for the worker that holds the lease, and takes over if it is gone."""
@@ -69,7 +96,7 @@ class Actions:
                 return None
             return await self.finalizer.record_call(recovered, await self.attempts.rejoin(recovered, task, held), task)
 
-    async def _debounce(self, first: Run) -> Run | None:
+    async def _debounce(self, first: Run) -> ActionResult | None:
         """`first` leaves the queue last, so after a crash it is simply dispatched again."""
         burst = first.scheduling.burst
         assert burst
@@ -81,7 +108,8 @@ class Actions:
             await self.runs.pass_on_superseded(older, newest.run_id, burst.since)
             for run in reversed(older[1:]):
                 await self.runs.save(run, debounce.supersede(run, newest, now()))
-        return after if await self.runs.save(first, after) else None
+        result = ActionResult(Action.DEBOUNCE, first, after, [run.run_id for run in older])
+        return result if await self.runs.save(first, after) else None
 
     async def _with_playbook(self, run: Run, task: Task) -> Run:
         try:

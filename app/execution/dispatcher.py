@@ -4,14 +4,13 @@ import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Self
 
 import structlog
 from pymongo.errors import DuplicateKeyError, PyMongoError
 
 from app.definitions.tasks.models import Task
 from app.definitions.tasks.store import TaskStore
-from app.execution.actions import Actions
+from app.execution.actions import ActionResult, Actions
 from app.execution.attempts import Attempts
 from app.execution.finalization.finalizer import Finalizer
 from app.execution.holds import Holds
@@ -24,35 +23,14 @@ from app.kit.errors import Refusal
 from app.kit.storage.mongo import through_outages
 from app.runs.machine import calls, lifecycle
 from app.runs.machine.next_action import Action, next_action
-from app.runs.models import Reason, Run, Slot, State
+from app.runs.models import Run, Slot
 from app.runs.storage.store import RunStore
 from workflows.messages import Dispatch
 
 log = structlog.get_logger()
 
-# A dispatch goes on after these, to whatever they have prepared for.
-PREPARATIONS = (Action.HAND_OVER, Action.DEBOUNCE, Action.LOAD_PLAYBOOK, Action.BEGIN_WAIT)
-
-
-@dataclass(frozen=True)
-class Dispatched:
-    """The last thing that a dispatch did, and how that left the run. It holds no content, so Temporal may see it."""
-
-    action: Action
-    step: int  # the index
-    attempt: int  # counts from 1 within the step
-    state: State
-    reason: Reason | None
-
-    @classmethod
-    def of(cls, action: Action, before: Run, after: Run | None) -> Self | None:
-        return cls(action, before.step, before.attempt_number, after.state, after.reason) if after else None
-
-    @property
-    def failed(self) -> bool:
-        """The run failed, or its call did and will be tried again."""
-        called = self.action in (Action.CALL_AGENT, Action.RECOVER)
-        return self.state.status == "failed" or (called and self.state is State.QUEUED and self.reason is not None)
+# After one of these, the same dispatch goes on to the run's next action.
+PREPARATIONS = (Action.HAND_OVER, Action.LOAD_PLAYBOOK, Action.BEGIN_WAIT)
 
 
 @dataclass(frozen=True)
@@ -69,9 +47,9 @@ class Dispatcher:
     finalizer: Finalizer
     chat_thread: Callable[[Task], str | None]
     background: Background
-    _under_way: dict[str, asyncio.Task[Dispatched | None]] = field(default_factory=dict)
+    _under_way: dict[str, asyncio.Task[ActionResult | None]] = field(default_factory=dict)
 
-    def take(self, dispatch: Dispatch) -> asyncio.Task[Dispatched | None]:
+    def take(self, dispatch: Dispatch) -> asyncio.Task[ActionResult | None]:
         """It belongs to the process, so it goes on when Temporal gives the activity up. None if it changed nothing."""
         run_id = dispatch.run_id
         if run_id not in self._under_way:
@@ -90,39 +68,39 @@ class Dispatcher:
         if self._under_way:
             await asyncio.wait(self._under_way.values(), timeout=10)
 
-    async def _take(self, dispatch: Dispatch) -> Dispatched | None:
+    async def _take(self, dispatch: Dispatch) -> ActionResult | None:
         try:
             return await self._advance(dispatch)
-        except (PyMongoError, Refusal):  # these pass, and Temporal tries again
+        except (PyMongoError, Refusal):  # temporary, so Temporal retries the activity
             raise
         except Exception as error:
             log.error("dispatch_crashed", exc_info=error)
             return await self._abort(dispatch, error)
 
-    async def _advance(self, dispatch: Dispatch) -> Dispatched | None:
+    async def _advance(self, dispatch: Dispatch) -> ActionResult | None:
         if not (loaded := await self._load(dispatch)):
             return None
         (run, task), done = loaded, None
         while action := await self._permitted_action(run, task):
             if action is Action.CALL_AGENT:
-                return Dispatched.of(action, run, await self._call_in_slot(dispatch, run, task))
-            after = await self.actions.perform(action, run, task)
-            done = Dispatched.of(action, run, after)
-            if not (after and action in PREPARATIONS):
+                after = await self._call_in_slot(dispatch, run, task)
+                return ActionResult(action, run, after) if after else None
+            done = await self.actions.perform(action, run, task)
+            if not (done and action in PREPARATIONS):
                 break
-            run = after
+            run = done.after
         return done
 
     async def _load(self, dispatch: Dispatch) -> tuple[Run, Task] | None:
         # A signal can be late or lost, so a run that is dispatched on a signal's word must really be the first.
         reading = self.runs.queue.first(dispatch.task_id) if dispatch.check_order else self.runs.find(dispatch.run_id)
         run, task = await asyncio.gather(reading, self.tasks.find(dispatch.task_id))
-        # In a copy of a live database, even a run that seems abandoned is someone else's to stop or to publish.
+        # Shadow mode touches no run: its database may be a copy of one whose runs the live service is still running.
         return (run, task) if run and task and run.run_id == dispatch.run_id and not self.holds.rollout.shadow else None
 
     async def _permitted_action(self, run: Run, task: Task) -> Action | None:
         action = next_action(run, task, now())
-        return None if action and action.advances and not await self.holds.let_through(run, task) else action
+        return None if action and action.can_be_held and not await self.holds.let_through(run, task) else action
 
     async def _still_to_call(self, dispatch: Dispatch) -> tuple[Run, Task] | None:
         loaded = await self._load(dispatch)
@@ -152,10 +130,11 @@ class Dispatcher:
         with self.leases.hold(run.run_id, lease) as held:
             return await self.finalizer.record_call(begun, await self.attempts.make(begun, task, held), task)
 
-    async def _abort(self, dispatch: Dispatch, error: Exception) -> Dispatched | None:
+    async def _abort(self, dispatch: Dispatch, error: Exception) -> ActionResult | None:
         """The same fault would come at every dispatch, and the run would block its queue for ever."""
         run, task = await self.runs.get(dispatch.run_id), await self.tasks.get(dispatch.task_id)
         if run.state.finished or (run.scheduling.lease and not self.leases.is_ours(run.scheduling.lease)):
             return None
         aborted = lifecycle.abort(run, f"The worker met an unexpected {type(error).__name__}; see its log.", now())
-        return Dispatched.of(Action.WITHDRAW, run, await self.finalizer.record(run, aborted, task))
+        after = await self.finalizer.record(run, aborted, task)
+        return ActionResult(Action.WITHDRAW, run, after) if after else None

@@ -23,7 +23,7 @@ class Holds:
             return False
         if not lets_through(task, run.run_id, now(), begun=bool(run.attempts)):
             return False
-        # Temporal may be repeating the dispatch in which the run failed, and it has since joined the back of the queue.
+        # A resumed run goes to the back of the queue. A late retry of its earlier activity must not let it jump ahead.
         just_resumed = run.resumed_by and not run.begun_since_queued
         if just_resumed and await self.queue.first(run.task_id, run.scheduling.partition) != run:
             return False

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import datetime
 from itertools import takewhile
 
@@ -15,7 +16,8 @@ from app.execution.safeguards.circuit_breaker import lets_through, seconds_to_tr
 from app.kit.clock import now
 from app.kit.concurrency.batching import Batcher
 from app.kit.rollout import Rollout
-from app.runs.models import State
+from app.runs.machine.next_action import Action, next_action, waits_for
+from app.runs.models import Run, State
 from app.runs.storage.queue import QueueEntry
 from app.runs.storage.store import RunStore
 from workflows.messages import Dispatch, QueueSnapshot, Timer
@@ -36,6 +38,18 @@ def partition_heads(entries: Sequence[QueueEntry], *, paused: bool) -> list[Queu
 
 def _seconds_to_wait(entry: QueueEntry, moment: datetime) -> float:
     return max(((entry.not_before or moment) - moment).total_seconds(), 0)
+
+
+def _first_action(task: Task) -> str:
+    return "start_playbook" if task.playbook else Action.CALL_AGENT
+
+
+def _dispatch(task: Task, run_id: str, run: Run | None, moment: datetime) -> Dispatch:
+    with suppress(Exception):  # a damaged run must reach the dispatcher, which ends it
+        if run and (action := next_action(run, task, moment)):
+            no_attempt = action in (Action.DEBOUNCE, Action.HAND_OVER, Action.WITHDRAW)
+            return Dispatch(task.id, run_id, action, run.step + 1, 0 if no_attempt else run.attempt_number)
+    return Dispatch(task.id, run_id, _first_action(task))
 
 
 def _trigger_in_words(task: Task) -> str:
@@ -84,16 +98,16 @@ class Queues:
             paused=task.paused is not None,
             length=length or len(entries),
             limit=task.concurrency_limit,
-            due=[Dispatch(task_id, each.run_id, each.step, each.attempt) for each in due],
+            first_action=_first_action(task),
+            due=due,
             timer=timer,
         )
 
     async def undispatched(self) -> dict[str, str]:
-        """The task id of each run that is due but not running. Its key changes when the run does, or the first in
-        its queue: either may be a reason to signal again.
-        """
+        """The runs that are due but not running, each as a key and its task's id. The reconciler signals once a key."""
         entries, moment = await self._queue.entries(), now()
         firsts = {each.task_id: each.run_id for each in reversed(entries)}
+        # The key changes, and so earns another signal, when the run changes or its queue moves on.
         return {
             f"{each.version} {firsts[each.task_id]}": each.task_id
             for each in partition_heads(entries, paused=False)
@@ -102,7 +116,7 @@ class Queues:
 
     async def _plan(
         self, task: Task, entries: list[QueueEntry], moment: datetime
-    ) -> tuple[list[QueueEntry], Timer | None]:
+    ) -> tuple[list[Dispatch], Timer | None]:
         """The runs that are due, and the first timer after which another may be."""
         held = not self._rollout.dispatches(task.workspace)
         eligible = [] if self._rollout.shadow else _contenders(task, entries)
@@ -113,18 +127,20 @@ class Queues:
             elif lets_through(task, head.run_id, moment, begun=head.begun or not head.queued):
                 due.append(head)
         waiting.sort(key=lambda head: _seconds_to_wait(head, moment))
-        due, waiting = (
-            await self._queue.described(due[: task.concurrency_limit]),
-            await self._queue.described(waiting[:1]),
-        )
-        timers = [
-            Timer(_seconds_to_wait(each, moment), f"{each.waits_for or 'wait'}: run {each.run_id}") for each in waiting
-        ]
+        due, soonest = due[: task.concurrency_limit], waiting[:1]
+        # A new run is not read, since its task says what it needs.
+        ids = [each.run_id for each in due + soonest if each.begun or each.not_before or not each.queued]
+        runs = await self._queue.without_content(ids)
+        timers = []
+        for each in soonest:
+            cause = waits_for(runs[each.run_id]) if each.run_id in runs else "wait"
+            timers.append(Timer(_seconds_to_wait(each, moment), f"{cause}: run {each.run_id}"))
         if held and self._rollout.recheck_seconds:
             timers.append(Timer(self._rollout.recheck_seconds, "rollout"))
         if to_trial := seconds_to_trial(task, moment):
             timers.append(Timer(to_trial, "trial run"))
-        return due, min(timers, key=lambda timer: timer.seconds, default=None)
+        dispatches = [_dispatch(task, each.run_id, runs.get(each.run_id), moment) for each in due]
+        return dispatches, min(timers, key=lambda timer: timer.seconds, default=None)
 
     async def _read_whole(self, task_ids: list[str]) -> list[list[QueueEntry]]:
         queues: dict[str, list[QueueEntry]] = {task_id: [] for task_id in task_ids}
@@ -134,10 +150,9 @@ class Queues:
 
 
 def _contenders(task: Task, entries: Sequence[QueueEntry]) -> list[QueueEntry]:
-    """The part of a queue in which each partition goes at its own pace, and the runs behind it that have begun.
+    """The runs that may be dispatched: those at the front that share a `concurrency` key expression, and any begun.
 
-    Keys from different expressions cannot be compared: two such runs may be about the same thing. So after an edit
-    of `concurrency`, the runs from before it all go first.
+    After that expression is edited, an old and a new key may mean the same thing. So the older runs all go first.
     """
 
     def expression(entry: QueueEntry) -> str:

@@ -27,7 +27,7 @@ from app.kit.concurrency.background import for_each
 from app.kit.storage.housekeeping import Housekeeping, Job
 from app.kit.temporal import RPC_TIMEOUT, unless_missing
 from app.runs.signals.task_workflows import TaskWorkflows
-from workflows.reconcile import ReconcileWorkflow
+from workflows.scheduled import ReconcileWorkflow
 
 DELETION_GRACE = timedelta(seconds=3)  # for replicas that had not heard, and for writes that were under way
 
@@ -68,7 +68,7 @@ class Reconciler:
         with unless_missing():
             await self.temporal.get_schedule_handle(name).update(retimed, rpc_timeout=RPC_TIMEOUT)
             return
-        await self.resync.make_due()
+        await self.housekeeping.make_due(Job.RESYNC)
         action = ScheduleActionStartWorkflow(ReconcileWorkflow.run, id=name, task_queue=self.task_queue)
         schedule = Schedule(action, spec, SchedulePolicy(catchup_window=timedelta(seconds=10)))
         with suppress(ScheduleAlreadyRunningError):

@@ -36,9 +36,6 @@ class Resync:
     checks: AgentChecks
     sync: TaskSync
 
-    async def make_due(self) -> None:
-        await self.housekeeping.make_due(Job.RESYNC)
-
     async def run_if_due(self) -> None:
         last = await self.housekeeping.last_done(Job.RESYNC)
         if last and now() - last < RESYNC_PAUSE_PER_TASK * await self.tasks.count():

@@ -312,8 +312,9 @@ class Run(BaseModel, frozen=True):
 
     @property
     def attempt_number(self) -> int:
-        """Of the open attempt, or else of the current step's next."""
-        return sum(each.step == self.step for each in self.attempts) + (not self.has_open_attempt)
+        """Of the current step's open attempt, or else its next. For a finished run, of its last: 0 if it had none."""
+        made = sum(each.step == self.step for each in self.attempts)
+        return made if self.has_open_attempt or self.state.finished else made + 1
 
     @property
     def begun_since_queued(self) -> bool:

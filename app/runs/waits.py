@@ -5,7 +5,6 @@ for its type. The run stores what it waits for and then looks; the event is stor
 two sees the other.
 """
 
-from collections.abc import Callable
 from datetime import timedelta
 
 from pymongo import IndexModel
@@ -18,28 +17,25 @@ from app.kit.storage.mongo import Database, create_indexes, expire
 from app.runs.events import Audience, Event, correlation
 from app.runs.machine import steps
 from app.runs.models import Run
+from app.runs.signals.signaller import Signaller
 from app.runs.steps import EventStep
 from app.runs.storage.listeners import ListenerStore
 from app.runs.storage.store import RunStore
 from app.senders.filters import scalar_text
+from workflows.messages import Signal
 
 MOST_KEPT_PER_OWNER = 2000
 
 
 class Waits:
     def __init__(
-        self,
-        database: Database,
-        runs: RunStore,
-        audience: Audience,
-        refresh: Callable[[str], None],
-        retention: timedelta,
+        self, database: Database, runs: RunStore, audience: Audience, signaller: Signaller, retention: timedelta
     ) -> None:
         self._events = database.collection("autonomous_events")
         self._runs = runs
         self._listeners = ListenerStore(database)
         self._audience = audience
-        self._refresh = refresh
+        self._signaller = signaller
         self._retention = retention
 
     async def prepare(self) -> None:
@@ -70,8 +66,8 @@ class Waits:
         if run_ids := await self._listeners.waiting(correlations, event.owner):
             # The run's dispatch may be a long time coming, say if its task is paused.
             await self._events.update_one({"_id": event.key}, {"$set": {"expires_at": now() + LONGEST_DURATION}})
-            for task_id in await self._runs.apply(run_ids, lambda run: steps.note_arrival(run, now())):
-                self._refresh(task_id)
+            for task_id, run_id in await self._runs.apply(run_ids, lambda run: steps.note_arrival(run, now())):
+                self._signaller.signal(task_id, Signal.EVENT_ARRIVED, run_id)
         return True
 
     async def _correlations(self, event: Event) -> list[str]:

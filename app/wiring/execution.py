@@ -20,7 +20,7 @@ from app.execution.queues import Queues
 from app.execution.reconciler import Reconciler
 from app.execution.resync import Resync
 from app.execution.safeguards.circuit_breaker import CircuitBreaker
-from app.kit.storage.housekeeping import Housekeeping
+from app.kit.storage.housekeeping import Housekeeping, Job
 from app.outputs.notifications.notifier import Notifier
 from app.runs.machine.outcomes import RetryPolicy
 from app.runs.storage.retention import Retention
@@ -55,7 +55,7 @@ class Execution:
         ]
         if not kit.rollout.shadow:
             maintenance.append(finalizer.retry_failed_hooks)
-        self.resync = Resync(
+        resync = Resync(
             self.housekeeping,
             tasks,
             runs.store,
@@ -74,7 +74,7 @@ class Execution:
             self.queues,
             runs.workflows,
             control.sync,
-            self.resync,
+            resync,
             maintenance,
         )
 
@@ -85,7 +85,7 @@ class Execution:
         if not kit.rollout.shadow:
             Notifier(outputs.outbox, outputs.destinations, kit.internet, kit.settings, kit.background).start()
             kit.background.repeat(checks.recheck, checks.recheck_every.total_seconds())
-        await self.resync.make_due()  # this worker may bring new settings
+        await self.housekeeping.make_due(Job.RESYNC)  # this worker may bring new settings
         kit.background.repeat(self.reconciler.keep_scheduled, kit.settings.reconcile_interval_seconds)
 
     def _dispatcher(self, layers: Layers) -> tuple[Dispatcher, Finalizer]:

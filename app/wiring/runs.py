@@ -41,7 +41,7 @@ class Runs:
 
         self.audience = Audience(settings.service_bus_listeners)
         event_retention = timedelta(seconds=settings.event_retention_seconds)
-        self.waits = Waits(database, self.store, self.audience, self.signaller.refresh, event_retention)
+        self.waits = Waits(database, self.store, self.audience, self.signaller, event_retention)
 
 
 def _tracing(settings: Settings) -> Tracing:

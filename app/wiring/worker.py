@@ -13,8 +13,7 @@ from app.kit.temporal import TEMPORAL_OUTAGE, check_namespace, lasting_cause
 from app.wiring.execution import Execution
 from app.wiring.kit import Kit
 from app.wiring.layers import Layers
-from workflows.fire import FireWorkflow
-from workflows.reconcile import ReconcileWorkflow
+from workflows.scheduled import FireWorkflow, ReconcileWorkflow
 from workflows.task import TaskWorkflow, versioned_queue
 
 
@@ -49,7 +48,7 @@ def create_workers(layers: Layers, execution: Execution) -> list[Worker]:
             task_queue=versioned_queue(settings.temporal_task_queue),
             workflows=[TaskWorkflow],
             activities=[
-                activities.run_step,
+                activities.dispatch,
                 activities.read_queue,
                 activities.apply_command,
                 activities.inherit_commands,

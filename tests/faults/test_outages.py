@@ -58,7 +58,7 @@ async def test_without_temporal_work_is_accepted_and_edits_leave_no_ghost_fire(s
         slowed.edit(trigger={"type": "interval", "hours": 1}),
     )
     edited_at = now()
-    await asyncio.sleep(2)  # so that there are fires to miss
+    await asyncio.sleep(2)  # the outage's length is the input: tasks that fire every second must miss two fires
     await servers.temporal.start()
 
     await owner.run_in(delivered, "success")

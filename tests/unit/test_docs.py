@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from app.runs.models import Reason
 from tests.support.paths import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -34,3 +35,9 @@ def test_the_tests_that_hold_the_guarantees_exist():
     named = re.findall(r"`(test_\w+)`", (ROOT / "docs/guarantees.md").read_text())
     assert named
     assert [name for name in named if f"def {name}(" not in sources] == []
+
+
+def test_every_reason_of_a_run_is_explained():
+    section = (ROOT / "docs/data.md").read_text().partition("## Reasons")[2].partition("\n## ")[0]
+    explained = [word for cell in re.findall(r"^\| (`.*?) \|", section, re.M) for word in re.findall(r"\w+", cell)]
+    assert sorted(explained) == sorted(Reason)

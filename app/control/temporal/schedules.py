@@ -18,8 +18,8 @@ from temporalio.client import (
 
 from app.cron.timetable import SECOND, Timetable
 from app.kit.temporal import RPC_TIMEOUT, unless_missing
-from workflows.fire import FireWorkflow
 from workflows.messages import Firing
+from workflows.scheduled import FireWorkflow
 
 # A fire only prompts a look at what is due, so one that waits stands for any number.
 POLICY = SchedulePolicy(overlap=ScheduleOverlapPolicy.BUFFER_ONE, catchup_window=timedelta(days=365))

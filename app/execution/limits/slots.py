@@ -26,7 +26,10 @@ RECHECK_SECONDS = 60  # how often a waiting run is read again, in case it was ca
 
 
 class Demand:
-    """Each worker's waiters, published so that all workers share the slots out alike."""
+    """Each worker's waiters, published so that all workers share the slots out alike.
+
+    The keys `wants` and `lane` are those of 0.1.0, whose workers read them during a rolling update.
+    """
 
     def __init__(self, database: Database) -> None:
         self._workers = unjournaled(database.collection("autonomous_slot_demand"))

@@ -34,7 +34,7 @@ class Housekeeping:
         await self._notes.delete_one({"_id": job})
 
     async def signalled(self) -> set[str]:
-        """The dispatches for which the reconciler has sent a signal."""
+        """The dispatches for which the reconciler has sent a signal. `turns` is the key that 0.1.0 stores too."""
         return set((await self._notes.find_one(SIGNALLED) or {}).get("turns", []))
 
     async def set_signalled(self, dispatches: Set[str]) -> None:

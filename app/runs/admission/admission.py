@@ -77,7 +77,7 @@ class Admission:
         return finish(run, State.SKIPPED, Reason.SHADOW, verdict, now())
 
     async def _admit_all(self, requests: list[_Request]) -> list[Admitted | Exception]:
-        """Records the requests for which there is surely room, counts for the others, and repeats."""
+        """Each round stores the runs that fit the known counts. For the rest, the next round recounts the queues."""
         results: dict[_Request, Admitted | Exception] = {}
         refused: dict[_Request, OverCapacity] = {}
         undecided, counted = requests, set[Quota]()

@@ -2,7 +2,6 @@
 
 from datetime import datetime, timedelta
 from enum import StrEnum
-from typing import Literal
 
 from app.definitions.tasks.models import Task
 from app.runs.machine import approvals, steps
@@ -10,8 +9,6 @@ from app.runs.machine.commands import end_as_cancelled
 from app.runs.machine.lifecycle import abort, finish
 from app.runs.models import Reason, Run, State
 from app.runs.steps import AgentStep, EventStep
-
-WaitsFor = Literal["approval", "event", "debounce", "backoff"]
 
 
 class Action(StrEnum):
@@ -27,8 +24,8 @@ class Action(StrEnum):
     CALL_AGENT = "call_agent"
 
     @property
-    def advances(self) -> bool:
-        """A pause, a budget or the rollout can hold these back. The others only see through what has happened."""
+    def can_be_held(self) -> bool:
+        """By a pause, a budget or the rollout. These four start no new work, so nothing holds them."""
         return self not in (Action.RECOVER, Action.FINALIZE, Action.HAND_OVER, Action.WITHDRAW)
 
 
@@ -60,10 +57,8 @@ def _for_step(run: Run) -> Action:
             return Action.REQUEST_APPROVAL if gate and not approved else Action.CALL_AGENT
 
 
-def waits_for(run: Run) -> WaitsFor | None:
+def waits_for(run: Run) -> str:
     """What the run's `not_before` stands for."""
-    if not run.scheduling.not_before:
-        return None
     if run.state is State.WAITING_APPROVAL:
         return "approval"
     return "debounce" if run.scheduling.burst else "event" if run.event_wait else "backoff"

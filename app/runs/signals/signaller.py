@@ -1,6 +1,7 @@
-"""Telling workflows of new runs with as few signals as will do."""
+"""Telling workflows of their runs, with as few signals as will do."""
 
 import asyncio
+from collections import deque
 from contextlib import suppress
 from time import monotonic
 
@@ -13,61 +14,72 @@ from app.kit.temporal import TEMPORAL_OUTAGE
 from app.runs.models import Run
 from app.runs.signals.task_workflows import TaskWorkflows
 from app.runs.storage.store import RunStore
+from workflows.messages import Signal
 
 log = structlog.get_logger()
 
 BURST_SECONDS = 1.0  # a run that follows another this closely probably finds it still in the queue
-BACKLOG_SECONDS = 60.0  # and so does any run for this long, once one has had to wait
+SMALL_BURST = 10  # more runs than this, in one burst or one queue, are a backlog
+MEMORY_SECONDS = 60.0  # how long a task's latest run and its backlog are remembered
 PAUSE_PER_BUSY_PARTITION = 0.006  # between checks, so that they take the same small share of MongoDB in any burst
 BATCH_SECONDS = 5.0  # how long the runs that join a backlog are gathered into one signal
 PAUSE_PER_BATCH = 0.25  # so that many tasks' batches leave Temporal time for the runs
 
 
 class Signaller:
-    """A lone run is sent at once. One that has another ahead of it can wait for a batch, because the workflow reads
-    the queue after every dispatch. The reconciler makes up for a signal that is lost.
+    """Lone runs and small bursts are sent at once. In a backlog, a run that has another ahead of it waits for a batch.
+
+    That delays no run, since the workflow reads the queue after every dispatch. The reconciler repeats a lost signal.
     """
 
     def __init__(self, workflows: TaskWorkflows, runs: RunStore, background: Background) -> None:
         self._workflows = workflows
         self._runs = runs
         self._background = background
-        self._latest: TTLCache[str, tuple[str, float]] = TTLCache(10_000, BACKLOG_SECONDS)  # partition: run id, when
-        self._backlogged: TTLCache[str, None] = TTLCache(10_000, BACKLOG_SECONDS)  # task ids
-        self._unchecked: dict[str, tuple[str, str]] = {}  # partition: task id, and the run that may still be ahead
-        self._unsent: dict[str, list[str]] = {}  # task id: run ids, of which a refresh has none
+        self._arrivals = deque([float("-inf")], maxlen=SMALL_BURST + 1)  # when the latest runs came, of any task
+        self._latest: TTLCache[str, tuple[str, float]] = TTLCache(10_000, MEMORY_SECONDS)  # partition: run id, when
+        self._queued: TTLCache[str, int] = TTLCache(10_000, MEMORY_SECONDS)  # task id: runs since it was last idle
+        self._unchecked: dict[str, tuple[str, str, bool]] = {}  # partition: task id, the run ahead, whether ours is due
+        self._unsent: dict[str, dict[Signal, list[str]]] = {}  # task id: run ids by signal
         self._sending: dict[str, bool] = {}  # task id: whether to send again afterwards
         self._checks = OnDemand(self._check_partitions, background)
         self._batches = OnDemand(self._send_batches, background)
 
     def deliver(self, run: Run) -> None:
-        self._unsent.setdefault(run.task_id, []).append(run.run_id)
-        partition = run.scheduling.partition
+        task_id, partition, due = run.task_id, run.scheduling.partition, not run.scheduling.not_before
+        self._add(task_id, Signal.DELIVERY, run.run_id)
+        self._arrivals.append(moment := monotonic())
         ahead, when = self._latest.get(partition, (None, 0.0))
-        self._latest[partition] = run.run_id, monotonic()
-        if ahead and (monotonic() - when < BURST_SECONDS or run.task_id in self._backlogged):
-            self._unchecked.setdefault(partition, (run.task_id, ahead))
+        self._latest[partition] = run.run_id, moment
+        backlog = self._queued.get(task_id, 0) >= SMALL_BURST
+        large_burst = moment - self._arrivals[0] < BURST_SECONDS
+        probably_behind = task_id in self._queued or moment - when < BURST_SECONDS
+        if ahead and probably_behind and (backlog or large_burst):
+            self._unchecked.setdefault(partition, (task_id, ahead, due))
             self._checks.ensure()
         else:
-            self._send_now(run.task_id, probably_idle=True)
+            self._send_now(task_id, may_start=due)
 
-    def refresh(self, task_id: str) -> None:
-        self._unsent.setdefault(task_id, [])
+    def signal(self, task_id: str, signal: Signal, run_id: str) -> None:
+        self._add(task_id, signal, run_id)
         self._send_now(task_id)
+
+    def _add(self, task_id: str, signal: Signal, run_id: str) -> None:
+        self._unsent.setdefault(task_id, {}).setdefault(signal, []).append(run_id)
 
     async def _check_partitions(self) -> None:
         while self._unchecked:
             unchecked, self._unchecked = self._unchecked.values(), {}
             in_queue: set[str] = set()
             with suppress(PyMongoError):  # when in doubt, signal
-                in_queue = await self._runs.existing([ahead for _, ahead in unchecked], in_queue=True)
-            for task_id, ahead in unchecked:
+                in_queue = await self._runs.existing([ahead for _, ahead, _ in unchecked], in_queue=True)
+            for task_id, ahead, due in unchecked:
                 if ahead in in_queue:
-                    self._backlogged[task_id] = None
+                    self._queued[task_id] = SMALL_BURST
                     self._batches.ensure()
                 else:
-                    self._backlogged.pop(task_id, None)
-                    self._send_now(task_id, probably_idle=True)
+                    self._queued.pop(task_id, None)
+                    self._send_now(task_id, may_start=due)
             await asyncio.sleep(min(PAUSE_PER_BUSY_PARTITION * len(in_queue), BURST_SECONDS))
 
     async def _send_batches(self) -> None:
@@ -77,30 +89,32 @@ class Signaller:
                 self._send_now(task_id)
                 await asyncio.sleep(PAUSE_PER_BATCH)
 
-    def _send_now(self, task_id: str, *, probably_idle: bool = False) -> None:
-        """One message at a time for each task. All that is asked for meanwhile becomes one more."""
+    def _send_now(self, task_id: str, *, may_start: bool = False) -> None:
+        """If the task has a message on its way, whatever is unsent follows as soon as that has arrived."""
         busy = self._sending[task_id] = task_id in self._sending
         if not busy:
-            self._background.start(self._send(task_id, probably_idle))
+            self._background.start(self._send(task_id, may_start))
 
-    async def _send(self, task_id: str, probably_idle: bool) -> None:
+    async def _send(self, task_id: str, may_start: bool) -> None:
         try:
-            while (run_ids := self._unsent.pop(task_id, None)) is not None:
+            while unsent := self._unsent.pop(task_id, None):
                 self._sending[task_id] = False
-                await self._send_one(task_id, run_ids, probably_idle)
+                for signal, run_ids in unsent.items():
+                    await self._send_one(task_id, signal, run_ids, may_start)
                 if not self._sending[task_id]:
                     return
-                probably_idle = False
+                may_start = False
         finally:
             del self._sending[task_id]
 
-    async def _send_one(self, task_id: str, run_ids: list[str], probably_idle: bool) -> None:
+    async def _send_one(self, task_id: str, signal: Signal, run_ids: list[str], may_start: bool) -> None:
         try:
-            if not run_ids:
-                await self._workflows.refresh(task_id)
-            elif not (probably_idle and len(run_ids) == 1):
-                await self._workflows.deliver(task_id, run_ids)
-            elif not await self._workflows.deliver_first(task_id, run_ids):
-                self._backlogged[task_id] = None
+            if not (may_start and signal is Signal.DELIVERY and len(run_ids) == 1):
+                await self._workflows.signal(task_id, signal, run_ids)
+            elif await self._workflows.deliver_to_idle(task_id, run_ids):
+                self._queued.pop(task_id, None)
+                return
         except TEMPORAL_OUTAGE as error:
             log.warning("signal_left_to_reconciler", task_id=task_id, error=type(error).__name__)
+        if signal is Signal.DELIVERY:
+            self._queued[task_id] = self._queued.get(task_id, 0) + len(run_ids)

@@ -12,7 +12,7 @@ from temporalio.client import (
 from temporalio.service import RPCError
 
 from app.kit.temporal import RPC_TIMEOUT, unless_missing
-from workflows.messages import AdmittedRuns, TaskState
+from workflows.messages import RunIds, Signal, TaskState
 from workflows.task import VERSION, TaskWorkflow, as_markdown, task_workflow_id, versioned_queue
 
 
@@ -24,30 +24,38 @@ class TaskWorkflows:
     def handle(self, task_id: str, workflow_run_id: str | None = None) -> WorkflowHandle[TaskWorkflow, None]:
         return self.client.get_workflow_handle(task_workflow_id(task_id), run_id=workflow_run_id)
 
+    async def signal(self, task_id: str, signal: Signal, run_ids: list[str], name: str | None = None) -> None:
+        """Starts the workflow, with the task's `name`, if it is not running."""
+        await self.client.start_workflow(
+            TaskWorkflow.run,
+            TaskState(task_id),
+            id=task_workflow_id(task_id),
+            task_queue=versioned_queue(self.task_queue),
+            start_signal=signal,
+            start_signal_args=[RunIds(run_ids)] if run_ids else [],
+            static_summary=name and as_markdown(name[:200]),
+            rpc_timeout=RPC_TIMEOUT,
+        )
+
     async def refresh(self, task_id: str, name: str | None = None) -> None:
-        await self._signal_with_start(task_id, "refresh", name=name)
+        await self.signal(task_id, Signal.REFRESH, [], name)
 
-    async def deliver(self, task_id: str, run_ids: list[str]) -> None:
-        await self._signal_with_start(task_id, "delivery", AdmittedRuns(run_ids))
-
-    async def deliver_first(self, task_id: str, run_ids: list[str]) -> bool:
-        """For a task that is probably idle. Returns whether it was.
+    async def deliver_to_idle(self, task_id: str, run_ids: list[str]) -> bool:
+        """Returns whether the task really was idle.
 
         An update starts the run after one write in Temporal, and a signal after three. But it needs a worker.
         """
-        update = self.handle(task_id).execute_update(
-            TaskWorkflow.first_delivery, AdmittedRuns(run_ids), rpc_timeout=RPC_TIMEOUT
-        )
+        update = self.handle(task_id).execute_update(TaskWorkflow.delivery, RunIds(run_ids), rpc_timeout=RPC_TIMEOUT)
         try:
             # Shielded, because the SDK would report our cancellation as its timeout.
             return await asyncio.shield(update) == "dispatched"
         except (RPCError, WorkflowUpdateFailedError, WorkflowUpdateRPCTimeoutOrCancelledError):
-            await self.deliver(task_id, run_ids)
+            await self.signal(task_id, Signal.DELIVERY, run_ids)
             return False
 
     async def refresh_if_running(self, task_id: str) -> None:
         with unless_missing():
-            await self.handle(task_id).signal(TaskWorkflow.refresh, rpc_timeout=RPC_TIMEOUT)
+            await self.handle(task_id).signal(Signal.REFRESH, rpc_timeout=RPC_TIMEOUT)
 
     async def running(self, version: int = VERSION) -> set[str]:
         """The ids of their tasks. Temporal's list lags a little."""
@@ -57,15 +65,3 @@ class TaskWorkflows:
         return {
             each.id.removeprefix(prefix) async for each in self.client.list_workflows(query, rpc_timeout=RPC_TIMEOUT)
         }
-
-    async def _signal_with_start(self, task_id: str, signal: str, *arguments: object, name: str | None = None) -> None:
-        await self.client.start_workflow(
-            TaskWorkflow.run,
-            TaskState(task_id),
-            id=task_workflow_id(task_id),
-            task_queue=versioned_queue(self.task_queue),
-            start_signal=signal,
-            start_signal_args=arguments,
-            static_summary=name and as_markdown(name[:200]),
-            rpc_timeout=RPC_TIMEOUT,
-        )

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from app.kit.clock import now
 from app.kit.storage.mongo import Document
-from app.runs.machine.next_action import waits_for
 from app.runs.models import Run, State
 from app.runs.storage.documents import read_run
 from app.runs.storage.indexes import (
@@ -35,10 +34,6 @@ class QueueEntry(NamedTuple):
     not_before: datetime | None
     begun: bool
     version: str
-    # The index lacks these, and `described` fills them in. Both numbers count from 1.
-    step: int = 1
-    attempt: int = 1
-    waits_for: str | None = None
 
     @property
     def queued(self) -> bool:
@@ -61,17 +56,9 @@ class QueueStore(RunCollection):
         found = self._runs.find(query, fields, hint=QUEUE_INDEX, batch_size=ONE_BATCH, limit=limit)
         return [_entry(each) for each in await found.sort([("task_id", 1), *QUEUE_ORDER]).to_list(None)]
 
-    async def described(self, entries: list[QueueEntry]) -> list[QueueEntry]:
-        """With where each run stands. One that has neither begun nor been put off needs no read."""
-        ids = [each.run_id for each in entries if each.begun or each.not_before]
-        found = await self._runs.find({"_id": {"$in": ids}}, WITHOUT_CONTENT).to_list(None) if ids else []
-        runs = {document["_id"]: read_run(document) for document in found}
-        return [
-            each._replace(step=run.step + 1, attempt=run.attempt_number, waits_for=waits_for(run))
-            if (run := runs.get(each.run_id))
-            else each
-            for each in entries
-        ]
+    async def without_content(self, run_ids: list[str]) -> dict[str, Run]:
+        found = await self._runs.find({"_id": {"$in": run_ids}}, WITHOUT_CONTENT).to_list(None) if run_ids else []
+        return {document["_id"]: read_run(document) for document in found}
 
     async def first(self, task_id: str, partition: str | None = None) -> Run | None:
         query = IN_QUEUE | {"task_id": task_id} | ({"lane": partition} if partition else {})

@@ -1,7 +1,5 @@
 """Compare-and-set on runs, with the changes that come at once sharing a write and its wait for the disk."""
 
-from dataclasses import dataclass
-
 from pymongo import UpdateOne
 from pymongo.errors import BulkWriteError, PyMongoError
 
@@ -15,12 +13,6 @@ from app.runs.storage.documents import update_between
 LARGEST_BATCH = 12
 
 
-@dataclass(frozen=True)
-class _Change:
-    after: Run
-    write: UpdateOne
-
-
 class Saver:
     def __init__(self, runs: Collection) -> None:
         self._runs = runs
@@ -31,17 +23,17 @@ class Saver:
         if before.state.finished and not after.state.finished:
             update["$currentDate"] = {"position": {"$type": "timestamp"}}  # to the back of the queue
         current = {"_id": before.run_id, "version": {"$in": [before.version, after.version]}}
-        return await self._batches.submit(_Change(after, UpdateOne(current, update)))
+        return await self._batches.submit((after, UpdateOne(current, update)))
 
-    async def _save_all(self, changes: list[_Change]) -> list[bool | Exception]:
+    async def _save_all(self, changes: list[tuple[Run, UpdateOne]]) -> list[bool | Exception]:
         refusals: dict[int, PyMongoError] = {}
         try:
-            matched = (await self._runs.bulk_write([each.write for each in changes], ordered=False)).matched_count
+            matched = (await self._runs.bulk_write([write for _, write in changes], ordered=False)).matched_count
         except BulkWriteError as error:
             matched, refusals = error.details["nMatched"], refusals_in(error)
         if matched in (0, len(changes) - len(refusals)):
             return [refusals.get(index, matched > 0) for index in range(len(changes))]
         # MongoDB says how many matched, but not which.
-        stored = self._runs.find({"_id": {"$in": [each.after.run_id for each in changes]}}, ["version"])
+        stored = self._runs.find({"_id": {"$in": [run.run_id for run, _ in changes]}}, ["version"])
         versions = {document.get("version") async for document in stored}
-        return [refusals.get(index, each.after.version in versions) for index, each in enumerate(changes)]
+        return [refusals.get(index, run.version in versions) for index, (run, _) in enumerate(changes)]

@@ -113,19 +113,19 @@ class RunStore(RunCollection):
             await self.journal.delete_runs([before.task_id], [before.run_id])  # its task's purge may be past that
         return saved
 
-    async def apply(self, run_ids: Sequence[str], transition: Callable[[Run], Run]) -> set[str]:
-        """Stores the transition of each run, beginning again if someone else changes it first. Returns their tasks."""
+    async def apply(self, run_ids: Sequence[str], transition: Callable[[Run], Run]) -> list[tuple[str, str]]:
+        """Stores the transition of each run, again if someone else changes it first. Returns task and run ids."""
+        applied = []
 
-        async def to_one(run_id: str) -> str | None:
+        async def to_one(run_id: str) -> None:
             while run := await self.find(run_id):
                 if (after := transition(run)) is run or await self.save(run, after):
-                    return run.task_id
-            return None
+                    applied.append((run.task_id, run_id))
+                    return
 
-        task_ids: set[str | None] = set()
         for start in range(0, len(run_ids), APPLIED_AT_ONCE):
-            task_ids.update(await asyncio.gather(*map(to_one, run_ids[start : start + APPLIED_AT_ONCE])))
-        return set(filter(None, task_ids))
+            await asyncio.gather(*map(to_one, run_ids[start : start + APPLIED_AT_ONCE]))
+        return applied
 
     async def ask_to_cancel(self, run: Run, by: str) -> bool:
         """Leaves word for the worker that holds the run's lease."""

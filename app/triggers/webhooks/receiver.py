@@ -39,7 +39,7 @@ class Receiver:
             delivery = await read(self.endpoints.largest_body)  # first: the sender may be gone when MongoDB answers
         except Refusal as refusal:
             return self._refuse(await self.endpoints.get(task_id), refusal)
-        # This needs no MongoDB, so in a stall a full buffer can drop strangers first.
+        # Verified against the cached task, without MongoDB: a full buffer drops unverified deliveries first.
         verified = None
         if cached := self.endpoints.cached(task_id):
             with suppress(Refusal):

@@ -20,7 +20,7 @@ from tests.support.agent import at_capacity, held, says
 from tests.support.paths import ROOT
 from tests.support.users import GITHUB, MANUAL
 from tests.support.waiting import eventually
-from workflows.messages import AdmittedRuns
+from workflows.messages import RunIds
 from workflows.task import HISTORY_LIMIT, VERSION
 
 MANUAL_PAGE = (ROOT / "docs/operations.md").read_text()
@@ -169,7 +169,7 @@ def texts(value):
 
 
 async def story(task):
-    """What the Web UI shows of a task's history: deliveries, activities with their ends, and timers."""
+    """What the Web UI shows of a task's history: messages, activities with their ends, and timers."""
 
     def value(payload):
         return json.loads(payload.data)
@@ -178,8 +178,8 @@ async def story(task):
     for event in (await task.workflow.fetch_history()).events:
         attributes = getattr(event, kind := event.WhichOneof("attributes"))
         match kind.removesuffix("_event_attributes"):
-            case "workflow_execution_signaled" if attributes.signal_name == "delivery":
-                told.append(("delivery", value(attributes.input.payloads[0])["run_ids"]))
+            case "workflow_execution_signaled" if attributes.input.payloads:
+                told.append((attributes.signal_name, value(attributes.input.payloads[0])["run_ids"]))
             case "workflow_execution_update_accepted":
                 update = attributes.accepted_request.input
                 told.append((update.name, value(update.args.payloads[0])["run_ids"]))
@@ -218,15 +218,57 @@ async def test_a_history_tells_of_each_step_and_attempt_and_how_it_ended(owner):
 
     await told(
         task,
-        ("run_step", f"step 1, attempt 1, run {run}"),
-        ("outcome_unknown", f"Run {run}, step 1, attempt 1: to be retried (outcome_unknown)"),
-        ("run_step", f"step 1, attempt 2, run {run}"),
+        ("start_playbook", f"step 1, attempt 1, run {run}"),
+        ("outcome_unknown", f"call_agent, step 1, attempt 1, run {run}: to be retried (outcome_unknown)"),
+        ("call_agent", f"step 1, attempt 2, run {run}"),
         ("call_agent", "next step"),
-        ("run_step", f"step 2, attempt 1, run {run}"),
+        ("request_approval", f"step 2, attempt 1, run {run}"),
         ("request_approval", "waiting_approval"),
-        ("run_step", f"step 2, attempt 1, run {run}"),
-        ("agent_error", f"Run {run}, step 2, attempt 1: failed (agent_error)"),
+        ("call_agent", f"step 2, attempt 1, run {run}"),
+        ("agent_error", f"call_agent, step 2, attempt 1, run {run}: failed (agent_error)"),
     )
+    await told(task, ("approved", [run]))
+
+
+async def test_a_history_tells_what_people_did_to_a_run(owner, operate):
+    task = await owner.create(MANUAL, playbook=await owner.publish({"prompt": "Act.", "approval": True}))
+    run = await task.start()
+    await owner.decide(await owner.approval_of(run), "reject")
+    rejection = f"finalize, step 1, attempt 1, run {run}: failed (approval_rejected)"
+    await told(task, ("finalize", f"step 1, attempt 1, run {run}"), ("approval_rejected", rejection))
+    assert len((await owner.get(f"/runs/{run}"))["attempts"]) == 1
+
+    await owner.post(f"/runs/{run}/resume")
+    await told(task, ("request_approval", f"step 1, attempt 2, run {run}"))
+    await owner.approval_of(run)
+    await owner.post(f"/runs/{run}/cancel")
+    await told(task, ("rejected", [run]), ("run_resumed", [run]), ("run_cancelled", [run]))
+    assert rejection in await operate("workflow show", task)
+
+
+async def test_a_history_tells_of_the_event_that_a_run_waited_for(owner):
+    wait = {"wait_for": {"event_type": "done", "correlation": {"path": "id", "value": "1"}, "timeout_seconds": 600}}
+    task = await owner.create(MANUAL, playbook=await owner.publish(wait, "Act."))
+    run = await task.start()
+    await told(task, ("timer", f"event: run {run}"))
+    event = {"ce-specversion": "1.0", "ce-id": "1", "ce-source": "/tests", "ce-type": "done"}
+    await owner.call("POST", "/events", {"id": 1}, headers=event)
+    await told(task, ("event_arrived", [run]))
+    await told(task, ("check_event", f"step 1, attempt 1, run {run}"), ("check_event", "next step"))
+
+
+async def test_a_history_links_debounced_runs_to_the_one_that_takes_their_place(owner):
+    task = await owner.create(GITHUB | {"debounce": {"seconds": 3}})
+    await asyncio.gather(*(task.accept() for _ in range(3)))
+    await task.called()
+    runs = await task.runs()
+    [survivor] = [run["run_id"] for run in runs if not run["superseded_by"]]
+    await told(task, ("debounce", "queued"), ("call_agent", f"step 1, attempt 1, run {survivor}"))
+
+    history = await story(task)
+    [link] = [text for kind, text in history if kind == "debounce" and text.startswith(f"run {survivor} supersedes ")]
+    assert all(run["run_id"] in link for run in runs)
+    assert (None, "unchanged") not in history
 
 
 async def test_a_timer_is_named_for_what_its_run_waits_for(owner):
@@ -295,6 +337,6 @@ async def test_a_run_whose_signal_was_lost_is_not_overtaken_by_one_whose_signal_
     for order, run in enumerate([unsignalled, second]):
         place = {"_id": run.run_id, "position": Timestamp(0, 0), "inserted_ns": order}
         await service.database.autonomous_runs.insert_one(run_fields(run) | place)
-    await task.workflow.execute_update("delivery", AdmittedRuns([second.run_id]))
+    await task.workflow.execute_update("delivery", RunIds([second.run_id]))
     await owner.finished(second.run_id)
     assert ["first" in call.message for call in task.calls] == [False, True, False]

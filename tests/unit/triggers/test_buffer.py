@@ -92,7 +92,7 @@ async def test_deliveries_that_arrive_as_a_stall_is_noticed_keep_their_order():
     buffer, stored, failures = DeliveryBuffer(record_loss=None), [], [asyncio.Event(), asyncio.Event()]
 
     async def send(number, failure=None):
-        pending = [failure] if failure else []
+        pending, arrived = [failure] if failure else [], asyncio.Event()
 
         async def write():
             if pending:
@@ -100,8 +100,12 @@ async def test_deliveries_that_arrive_as_a_stall_is_noticed_keep_their_order():
                 raise AutoReconnect
             stored.append(number)
 
-        sendings.append(asyncio.create_task(buffer.serve("a", EMPTY, lambda entry: entry.retry(write))))
-        await asyncio.sleep(0.01)
+        async def store(entry):
+            arrived.set()
+            await entry.retry(write)
+
+        sendings.append(asyncio.create_task(buffer.serve("a", EMPTY, store)))
+        await arrived.wait()
 
     sendings = []
     for number, failure in enumerate(failures):

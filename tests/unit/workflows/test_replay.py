@@ -4,8 +4,7 @@ import pytest
 from temporalio.worker import Replayer
 
 from tests.support.histories import saved_history
-from workflows.fire import FireWorkflow
-from workflows.reconcile import ReconcileWorkflow
+from workflows.scheduled import FireWorkflow, ReconcileWorkflow
 from workflows.task import VERSION, TaskWorkflow
 
 WORKFLOWS = {f"task.v{VERSION}": TaskWorkflow, "fire": FireWorkflow, "reconcile": ReconcileWorkflow}
