@@ -104,7 +104,7 @@ class Queues:
         )
 
     async def undispatched(self) -> dict[str, str]:
-        """The runs that are due but not running, each as a key and its task's id. The reconciler signals once a key."""
+        """The task id of each run that is due but not running, under a key for which the reconciler signals once."""
         entries, moment = await self._queue.entries(), now()
         firsts = {each.task_id: each.run_id for each in reversed(entries)}
         # The key changes, and so earns another signal, when the run changes or its queue moves on.
