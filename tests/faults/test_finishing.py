@@ -18,7 +18,7 @@ async def test_a_follower_gets_the_last_words_however_slowly_they_are_copied(ser
     service = await launch(workers=0)
     async with InterceptingRelay(servers.mongodb_uri).serving() as relay:
         await service.add_worker(MONGODB_URI=f"mongodb://{relay.address}")
-        # The delay is the input: the run ends, and its follower hears of that, long before this write lands.
+        # The delay is the input: a run that did not wait for this write would end long before it lands.
         relay.before(("autonomous_live_output", "ONLY"), lambda: asyncio.sleep(4))
         owner = service.user()
         task = await owner.create(MANUAL, held(gate, says(" ONLY after the migration."), first="Deploy is safe"))
