@@ -11,10 +11,9 @@ from app.http.serving import serving, stop_signal
 from app.kit.metrics import Metrics
 from app.kit.settings import Settings
 from app.kit.temporal import connect_when_up
-from app.wiring.execution import Execution
 from app.wiring.layers import open_layers, prepare
 from app.wiring.process import SdkMetrics, run_process
-from app.wiring.worker import check_ready, create_workers
+from app.wiring.worker import Execution, check_ready, create_workers
 
 log = structlog.get_logger()
 
