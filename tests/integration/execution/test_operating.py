@@ -321,6 +321,7 @@ async def test_histories_hold_no_content(owner, service, request):
 
     if folder := request.config.getoption("--record-histories"):
         anonymous = re.sub(r'"\d+@[^"]*"', '"worker"', json.dumps(histories["task"], indent=1))
+        anonymous = re.sub(r'(?<="stackTrace": )".*"', '""', anonymous)  # it has this machine's paths
         (Path(folder) / f"task.v{VERSION}.json").write_text(anonymous + "\n")
 
 
