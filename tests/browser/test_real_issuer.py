@@ -62,6 +62,13 @@ async def service(servers, ports, roots, tmp_path_factory):
         yield deployment
 
 
+@pytest.fixture
+def owner(owner):
+    """Tasks belong to an account as well as to an email, and this issuer's account id is the email."""
+    owner.subject = owner.headers["X-Authenticated-User-Sub"] = owner.email
+    return owner
+
+
 async def sign_in(page, url, email):
     await page.goto(url)
     await press(page, "Sign in")
