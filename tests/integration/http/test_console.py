@@ -16,7 +16,6 @@ from app.kit.ports import free_port
 from app.ops.status.task_list import TASKS_A_PAGE
 from tests.support import hostile
 from tests.support.deployment import deploy
-from tests.support.issuer import StandInIssuer
 from tests.support.terminal import Terminal
 from tests.support.users import task_body
 
@@ -24,10 +23,9 @@ LOCAL_TOKEN = "a-local-token-of-at-least-32-characters"
 
 
 @pytest.fixture(scope="module")
-async def issuer():
-    async with StandInIssuer().serving() as running:
-        running.clients["console"] = "the-client-secret"
-        yield running
+def issuer(issuer):
+    issuer.clients["console"] = "the-client-secret"
+    return issuer
 
 
 @pytest.fixture(scope="module")

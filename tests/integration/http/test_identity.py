@@ -10,7 +10,6 @@ from app.kit.identity.authenticators import main_authenticator
 from app.kit.ports import free_port
 from app.kit.settings import Settings
 from tests.support.deployment import deploy
-from tests.support.issuer import StandInIssuer
 from tests.support.users import GITHUB, github_headers, task_body
 
 CLAIMED_ADMIN = {"X-Authenticated-User-Email": "admin@example.com", "X-Authenticated-User-Is-Admin": "TRUE"}
@@ -21,12 +20,6 @@ ORIGIN = "https://ui.example.com"
 
 def bearer(token):
     return {"Authorization": f"Bearer {token}"}
-
-
-@pytest.fixture(scope="module")
-async def issuer():
-    async with StandInIssuer().serving() as running:
-        yield running
 
 
 @pytest.fixture(scope="module")

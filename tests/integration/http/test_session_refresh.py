@@ -9,13 +9,6 @@ import pytest
 
 from app.kit.clock import now
 from tests.support.deployment import deploy
-from tests.support.issuer import StandInIssuer
-
-
-@pytest.fixture(scope="module")
-async def issuer():
-    async with StandInIssuer().serving() as running:
-        yield running
 
 
 @pytest.fixture(scope="module")
