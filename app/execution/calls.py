@@ -53,7 +53,7 @@ class CallBuilder:
 
 def _exchange(earlier: Run, run: Run) -> Exchange:
     """What was really sent: a playbook may have gone on to a step that was never allowed to run."""
-    attempt, response = earlier.last_attempt_sent, earlier.output.response_full
+    attempt, response = earlier.last_attempt_sent, earlier.response.response_full
     sent = at_step(earlier, attempt.step) if attempt else earlier
     if response and (attempt or earlier).state is not State.SUCCESS:
         response += BROKE_OFF

@@ -51,7 +51,7 @@ def _exchange(run: Run) -> list[_Message]:
         transport = run.conversation.follow_up_transport or "follow-up"
         request = f"{transport[0].upper()}{transport[1:]} Follow-up: {run.conversation.follow_up_text}"
     if run.state is State.SUCCESS:
-        kind, response = "run_response", run.output.response_full or ""
+        kind, response = "run_response", run.response.response_full or ""
     else:
         kind, response = "run_error", f"Run failed: {run.error}"
     return [

@@ -48,7 +48,7 @@ def entry_in(run: Run, index: int, result: str | None) -> JournalEntry:
     call, later = run.calls[index], run.calls[index + 1 :]
     attempt = run.attempts[call.attempt]
     asked = any(each.attempt == call.attempt for each in later)
-    end = max(0, len(run.output.events) - sum(each.event_count for each in later))
+    end = max(0, len(run.response.events) - sum(each.event_count for each in later))
     return JournalEntry(
         id=entry_id(run, index),
         step=attempt.step,
@@ -58,10 +58,10 @@ def entry_in(run: Run, index: int, result: str | None) -> JournalEntry:
         started_at=call.started_at or attempt.started_at,
         finished_at=call.finished_at or attempt.finished_at,
         result=result,
-        events=run.output.events[max(0, end - call.event_count) : end],
+        events=run.response.events[max(0, end - call.event_count) : end],
         last_words_length=call.last_words_length,
     )
 
 
 def latest_entry(run: Run) -> JournalEntry:
-    return entry_in(run, len(run.calls) - 1, run.output.response_full)
+    return entry_in(run, len(run.calls) - 1, run.response.response_full)

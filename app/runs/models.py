@@ -178,7 +178,7 @@ class Conversation(BaseModel, frozen=True):
     follow_up_transport: str | None = None
 
 
-class Output(BaseModel, frozen=True):
+class Response(BaseModel, frozen=True):
     """What CAIPE reads: the latest call's response, and the whole run's events as far back as there is room for."""
 
     response_full: str | None = None
@@ -213,7 +213,7 @@ PARTS: Mapping[str, type[BaseModel]] = {
     "origin": Origin,
     "plan": Plan,
     "conversation": Conversation,
-    "output": Output,
+    "response": Response,
     "scheduling": Scheduling,
     "finalization": Finalization,
 }
@@ -252,7 +252,7 @@ class Run(BaseModel, frozen=True):
     origin: Origin
     plan: Plan
     conversation: Conversation
-    output: Output
+    response: Response
     scheduling: Scheduling
     finalization: Finalization
 

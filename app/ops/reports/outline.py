@@ -62,9 +62,9 @@ def outline(run: Run, calls: Sequence[JournalEntry]) -> Iterator[Block]:
         queued=run.queued_at,
         finished=run.finished_at,
     )
-    if run.error or run.output.response_full:
+    if run.error or run.response.response_full:
         yield Heading(2, "Result")
-        yield from _passages(error=run.error, response=run.output.response_full)
+        yield from _passages(error=run.error, response=run.response.response_full)
     if run.plan.inputs:
         yield Heading(2, "Inputs")
         yield from _passages(values=_json(run.plan.inputs))
@@ -81,7 +81,7 @@ def _step(run: Run, index: int, step: RunStep, calls: Sequence[JournalEntry]) ->
     else:
         yield from _facts(agent=step.dynamic_agent_id, state=state, scope=step.scope)
         yield from _passages(prompt=step.prompt or run.request_prompt)
-    result = None if step.result == run.output.response_full and index == run.step else step.result
+    result = None if step.result == run.response.response_full and index == run.step else step.result
     yield from _passages(result=result)
     for place, attempt in attempts.items():
         yield from _attempt(attempt)

@@ -49,7 +49,7 @@ def wants(task: Task, event: NotifyEvent | None) -> bool:
 
 def of_run(run: Run, task: Task) -> Notice:
     approval = run.approvals[-1] if run.state is State.WAITING_APPROVAL else None
-    detail = approval.message if approval else run.error or run.output.response_full or ""
+    detail = approval.message if approval else run.error or run.response.response_full or ""
     return Notice(
         event=EVENTS[run.state],
         at=approval.requested_at if approval else run.finished_at or run.started_at,

@@ -50,13 +50,13 @@ class WebexThreads:
         return Thread(row["task_id"], row["run_id"]) if row else None
 
     def follows(self, run: Run, task: Task) -> bool:
-        return run.state is State.SUCCESS and bool(posted_messages(run.output.events))
+        return run.state is State.SUCCESS and bool(posted_messages(run.response.events))
 
     async def apply(self, run: Run, task: Task) -> None:
         """A message stays with the first run that claimed it, so no task can take over another's thread."""
         origin = {"task_id": run.task_id, "run_id": run.run_id, "created_at": now()}
         writes = []
-        for message_id, room in posted_messages(run.output.events).items():
+        for message_id, room in posted_messages(run.response.events).items():
             row = origin | {"message_id": message_id} | ({"room_id": room} if room else {})
             writes.append(UpdateOne({"_id": message_id}, {"$setOnInsert": row}, upsert=True))
         await self._rows.bulk_write(writes)

@@ -48,7 +48,7 @@ def state_event(run: Run) -> LiveEvent:
 
 
 def end_event(run: Run) -> LiveEvent:
-    return LiveEvent("end", state_event(run).data | {"response": run.output.response_full})
+    return LiveEvent("end", state_event(run).data | {"response": run.response.response_full})
 
 
 def attempt_event(run: Run, index: int) -> LiveEvent:

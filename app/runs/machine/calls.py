@@ -76,7 +76,7 @@ def record(run: Run, recording: Recording, ending: Ending, now: datetime) -> Run
         calls=[*run.calls, call],
         response_full=response,
         response_preview=preview,
-        events=[*_most_recent(run.output.events), *events],
+        events=[*_most_recent(run.response.events), *events],
     )
 
 

@@ -68,7 +68,7 @@ def _retry_or_fail(run: Run, outcome: Outcome, policy: RetryPolicy, now: datetim
     uncertain, retries = outcome.ending is Ending.UNKNOWN, run.scheduling.retries
     repeatable = outcome.ending is Ending.NOT_STARTED or (uncertain and run.agent_step.read_only)
     # A model that breaks off is as safe to call again as one that never started, but it did start.
-    broke_off = outcome.ending is Ending.NOT_STARTED and run.output.response_full
+    broke_off = outcome.ending is Ending.NOT_STARTED and run.response.response_full
     reason = Reason.AGENT_ERROR if broke_off else _REASONS[outcome.ending]
     if repeatable and retries < RETRIES:
         run = change_attempt(run, state=State.FAILED, error=outcome.reason, finished_at=now)

@@ -107,8 +107,8 @@ def _with_event_state(steps: list[object], fields: Document) -> list[object]:
 
 def _sizes(run: Run) -> Document:
     """For lists, which leave out what is large."""
-    response = len(run.output.response_full or "")
-    size = response + len(run.request_prompt or "") + len(str([run.output.events, run.plan.inputs]))
+    response = len(run.response.response_full or "")
+    size = response + len(run.request_prompt or "") + len(str([run.response.events, run.plan.inputs]))
     size += sum(len(approval.model_dump_json()) for approval in run.approvals)
     size += sum(len(step.result or "") + len(step.prompt if isinstance(step, AgentStep) else "") for step in run.steps)
     return {"content_size": size} | ({"response_length": response} if response >= PREVIEW_CHARACTERS else {})

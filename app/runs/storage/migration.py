@@ -49,7 +49,7 @@ def caipe_entry(run: Run) -> JournalEntry:
         state={State.SUCCESS: Ending.DONE, State.FAILED: Ending.FAILED}.get(run.state, Ending.UNKNOWN),
         started_at=run.started_at,
         finished_at=run.finished_at,
-        result=run.output.response_full,
-        events=run.output.events,
-        last_words_length=len(run.output.response_full or ""),
+        result=run.response.response_full,
+        events=run.response.events,
+        last_words_length=len(run.response.response_full or ""),
     )
