@@ -90,6 +90,15 @@ class NamedSecret(BaseModel):
     owners: list[str]
 
 
+class ServiceAccount(BaseModel):
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+
+    issuer: Url
+    audience: str | None = Field(None, min_length=1)  # otherwise OIDC_AUDIENCE
+    claims: dict[str, Annotated[str, Field(min_length=1)]] = Field(min_length=1)
+    groups: list[str] = []
+
+
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(extra="ignore", frozen=True, str_strip_whitespace=True)
 
@@ -112,6 +121,9 @@ class Settings(BaseSettings):
     oidc_eligible_groups: Names = []
     oidc_eligible_domains: Domains = []
     oidc_eligible_everyone: bool = False
+    oidc_membership_ttl_days: int = Field(30, ge=1, le=3650)
+    oidc_service_accounts: Annotated[Json[dict[AccountName, ServiceAccount]] | None, NoDecode] = None
+    oidc_cli_client_id: str | None = None
     oidc_client_id: str | None = None
     oidc_client_secret: SecretStr | None = None
     oidc_scope: str = "openid email profile"

@@ -1,7 +1,8 @@
 """The console as an application of its own, so that its headers cost the other routes nothing."""
 
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from pathlib import Path
+from typing import cast
 
 import httpx
 from fastapi import FastAPI, Request, Response
@@ -16,6 +17,8 @@ from app.http.dependencies import Parts, include_routers
 from app.http.problems import explain_failures
 from app.kit.errors import NotFound
 from app.kit.identity.authenticators import Authenticator, LocalAuthenticator, OidcAuthenticator
+from app.kit.identity.caller import Caller
+from app.kit.identity.memberships import Memberships
 from app.kit.ids import digest
 from app.kit.settings import Settings
 from app.kit.storage.mongo import Database
@@ -47,8 +50,10 @@ def add_console(
         from app.http.console.oidc import OidcClient
 
         oidc = OidcClient(internet, settings, authenticate.eligibility)
-        realm = digest([settings.oidc_issuer, asdict(authenticate.eligibility)])  # so that no session outlives its rule
-        authenticate = sign_in.ConsoleAuthenticator(Sessions(database, realm, oidc.refresh), authenticate, oidc)
+        # No session outlives the rule that admitted it, or is read by a release that knows other fields of a caller.
+        realm = digest([settings.oidc_issuer, asdict(authenticate.eligibility), [each.name for each in fields(Caller)]])
+        sessions, memberships = Sessions(database, realm, oidc.refresh), cast(Memberships, parts[Memberships])
+        authenticate = sign_in.ConsoleAuthenticator(sessions, authenticate, oidc, memberships)
     elif isinstance(authenticate, LocalAuthenticator):
         authenticate = sign_in.ConsoleAuthenticator(Sessions(database, authenticate.token), authenticate)
     else:

@@ -9,12 +9,13 @@ import base64
 import hashlib
 import secrets
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any
 
 import structlog
 from cryptography.fernet import Fernet
+from pydantic import TypeAdapter
 from starlette.requests import cookie_parser
 
 from app.kit.clock import now
@@ -27,6 +28,7 @@ KEY_HEADER = "x-console-key"
 REFRESH_EVERY = timedelta(minutes=5)
 REFRESH_LEASE = timedelta(seconds=30)  # also the pause after an outage of the issuer
 POLL_SECONDS = 0.1
+_CALLER = TypeAdapter(Caller)
 
 log = structlog.get_logger()
 
@@ -64,7 +66,7 @@ class Sessions:
         presented = self._presented(headers)
         while session := await self._sessions.find_one({"_id": {"$in": [*presented]}, "expires_at": {"$gt": now()}}):
             if "refresh_at" not in session or session["refresh_at"] > now():
-                return Caller(**session["caller"])
+                return _CALLER.validate_python(session["caller"])
             await self._refresh_or_wait(session, presented[session["_id"]])
         return None
 
@@ -86,7 +88,8 @@ class Sessions:
         if not claim.matched_count:
             await asyncio.sleep(POLL_SECONDS)
             return
-        login = Login(Caller(**session["caller"]), credential.cipher.decrypt(session["refresh_token"]).decode())
+        refresh_token = credential.cipher.decrypt(session["refresh_token"]).decode()
+        login = Login(_CALLER.validate_python(session["caller"]), refresh_token)
         try:
             await self._sessions.update_one(this, {"$set": _stored(await self._refresh(login), credential)})
         except (Unauthorized, Forbidden):
@@ -109,7 +112,7 @@ class Sessions:
 
 
 def _stored(login: Login, credential: SessionCredential) -> dict[str, Any]:
-    fields: dict[str, Any] = {"caller": asdict(login.caller)}
+    fields: dict[str, Any] = {"caller": _CALLER.dump_python(login.caller, mode="json", exclude_defaults=True)}
     if login.refresh_token:
         sealed = credential.cipher.encrypt(login.refresh_token.encode())
         fields |= {"refresh_token": sealed, "refresh_at": now() + REFRESH_EVERY, "leased_until": now()}

@@ -8,6 +8,7 @@ class Caller:
     email: str
     subject: str | None
     is_admin: bool
+    groups: frozenset[str] = frozenset()  # from the OIDC issuer; the CAIPE UI's headers name none
 
     @property
     def scope(self) -> str | None:

@@ -43,7 +43,7 @@ class Eligibility:
         is_admin = not groups.isdisjoint(self.admin_groups)
         if (self.groups or self.domains) and not is_admin and groups.isdisjoint(self.groups):
             self._require_domain(email, verified=verified)
-        return Caller(email, claims["sub"], is_admin)
+        return Caller(email, claims["sub"], is_admin, frozenset(groups))
 
     def _require_domain(self, email: str, *, verified: bool) -> None:
         _, at, domain = email.rpartition("@")

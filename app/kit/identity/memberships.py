@@ -1,0 +1,38 @@
+"""The groups that each account was last seen with. A run has no token of its owner's, so workers go by this."""
+
+import time
+from collections.abc import Callable
+from datetime import timedelta
+
+from app.kit.clock import now
+from app.kit.identity.caller import Caller
+from app.kit.storage.mongo import Database, expire
+
+RENEW_SECONDS = 300.0
+
+
+class Memberships:
+    def __init__(self, database: Database, ttl_days: int, clock: Callable[[], float] = time.monotonic) -> None:
+        self._records = database.collection("autonomous_memberships")
+        self._ttl = timedelta(days=ttl_days)
+        self._clock = clock
+        self._written: dict[str, frozenset[str]] = {}  # by this process, since `_since`
+        self._since = clock()
+
+    async def prepare(self) -> None:
+        await expire(self._records, "seen_at", int(self._ttl.total_seconds()))
+
+    async def record(self, caller: Caller) -> None:
+        """Writes when the caller's groups have changed, and otherwise once in `RENEW_SECONDS`."""
+        if self._clock() - self._since >= RENEW_SECONDS:
+            self._written, self._since = {}, self._clock()
+        email = caller.email.lower()
+        if self._written.get(email) != caller.groups:
+            fields = {"groups": sorted(caller.groups), "seen_at": now()}
+            await self._records.update_one({"_id": email}, {"$set": fields}, upsert=True)
+            self._written[email] = caller.groups
+
+    async def groups_of(self, email: str | None) -> frozenset[str]:
+        """Empty for an account that has not been seen in time. It costs a query, so ask only if a group is named."""
+        record = await self._records.find_one({"_id": (email or "").lower(), "seen_at": {"$gt": now() - self._ttl}})
+        return frozenset(record["groups"] if record else ())
