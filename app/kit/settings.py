@@ -77,6 +77,7 @@ QueueName = Annotated[
     str, Field(max_length=200, pattern=r"^[\w.\-]+$"), in_words("may hold only letters, digits, dots, - and _")
 ]
 BareEmail = Annotated[str, Field(pattern=r"^[\w.+-]+@[\w.-]+$"), in_words("must be an email address, with no name")]
+AccountName = Annotated[str, Field(pattern=r"^[a-z0-9-]{1,63}$"), in_words("may hold only a-z, digits and -")]
 RuntimeMode = Literal["off", "shadow", "canary", "on"]
 Port = Annotated[int, Field(ge=1, le=65535)]
 Seconds = Annotated[float, Field(gt=0, le=366 * 86400)]
@@ -263,6 +264,7 @@ class Settings(BaseSettings):
             "smtp_host": ["smtp_from"],
             "smtp_username": ["smtp_password"],
             "oidc_issuer": ["oidc_audience"],
+            "oidc_service_accounts": ["oidc_issuer"],
             "webex_bot_token": ["webex_bot_public_url"],
             "service_bus_enabled": ["service_bus_topic", "service_bus_subscription", "service_bus_listeners"],
         }

@@ -25,6 +25,7 @@ from app.definitions.tasks.store import TaskStore
 from app.execution.safeguards.budgets import Budgets
 from app.kit.concurrency.background import Background
 from app.kit.errors import CannotStart
+from app.kit.identity.memberships import Memberships
 from app.kit.metrics import Metrics
 from app.kit.rollout import Rollout
 from app.kit.settings import Settings, read_environment
@@ -66,6 +67,7 @@ class Kit:
 class Definitions:
     def __init__(self, kit: Kit) -> None:
         settings = kit.settings
+        self.memberships = Memberships(kit.database, settings)
         self.agents = build_agents(settings, kit.agent_http, read_environment())
         self.providers = enabled_providers(settings)
         self.schedule_policy = SchedulePolicy.of(settings)

@@ -6,15 +6,18 @@ from datetime import timedelta
 
 from app.kit.clock import now
 from app.kit.identity.caller import Caller
+from app.kit.identity.service_accounts import is_service_account, service_accounts
+from app.kit.settings import Settings
 from app.kit.storage.mongo import Database, expire
 
 RENEW_SECONDS = 300.0
 
 
 class Memberships:
-    def __init__(self, database: Database, ttl_days: int, clock: Callable[[], float] = time.monotonic) -> None:
+    def __init__(self, database: Database, settings: Settings, clock: Callable[[], float] = time.monotonic) -> None:
         self._records = database.collection("autonomous_memberships")
-        self._ttl = timedelta(days=ttl_days)
+        self._ttl = timedelta(days=settings.oidc_membership_ttl_days)
+        self._service_accounts = service_accounts(settings)
         self._clock = clock
         self._written: dict[str, frozenset[str]] = {}  # by this process, since `_since`
         self._since = clock()
@@ -34,5 +37,8 @@ class Memberships:
 
     async def groups_of(self, email: str | None) -> frozenset[str]:
         """Empty for an account that has not been seen in time. It costs a query, so ask only if a group is named."""
-        record = await self._records.find_one({"_id": (email or "").lower(), "seen_at": {"$gt": now() - self._ttl}})
+        email = (email or "").lower()
+        if is_service_account(email):  # its groups are in the settings, so they never expire
+            return frozenset(account.groups if (account := self._service_accounts.get(email)) else ())
+        record = await self._records.find_one({"_id": email, "seen_at": {"$gt": now() - self._ttl}})
         return frozenset(record["groups"] if record else ())
