@@ -1,1 +1,1 @@
-"""Models, called through Pydantic AI. Imported only when one is configured."""
+"""Models, called through Pydantic AI. Importing `conversation` does not load that library."""

@@ -33,11 +33,13 @@ def is_whole(finish_reason: str) -> bool:
     return finish_reason.lower() in _WHOLE
 
 
-def why_unfinished(response: ModelResponse) -> str | None:
+def why_unfinished(response: ModelResponse, *, has_tools: bool) -> str | None:
     details = response.provider_details or {}
     if refusal := details.get("refusal"):
         return f"The model refused: {shorten(str(refusal), 1000)}"
-    reason = "tool_calls" if response.tool_calls else str(details.get("finish_reason") or response.finish_reason)
+    reason = str(details.get("finish_reason") or response.finish_reason)
+    if response.tool_calls and (is_whole(reason) or reason == "tool_calls"):
+        return None if has_tools else _UNFINISHED["tool_calls"]
     if not is_whole(reason):
         return _UNFINISHED.get(reason, f"The host ended the answer early, with the reason '{shorten(reason, 200)}'.")
     if not answer_in(response).strip():

@@ -1,32 +1,42 @@
 """The client for a model, whatever its host."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import Any, Protocol
 
 from pydantic_ai import exceptions
 from pydantic_ai.direct import model_request_stream
 from pydantic_ai.messages import (
     ModelMessage,
-    ModelRequest,
     ModelResponse,
     PartDeltaEvent,
     PartStartEvent,
-    SystemPromptPart,
     TextPart,
     TextPartDelta,
-    UserPromptPart,
 )
-from pydantic_ai.models import Model
+from pydantic_ai.models import Model as LibraryModel
+from pydantic_ai.models import ModelRequestParameters
 
 from app.agents.interface import Agent, AgentCall, CallError, Ending, Outcome, Owner, Probe
 from app.agents.models.answers import answer_in, why_truncated, why_unfinished
+from app.agents.models.conversation import (
+    AssistantMessage,
+    Message,
+    Model,
+    ModelError,
+    PromptTooLong,
+    Reply,
+    TokenCounts,
+    ToolDefinition,
+    UserMessage,
+)
+from app.agents.models.messages import history_of, parameters_of, stored_form, tool_calls_in
 from app.agents.transcript import Transcript
 
 
 class Host(Protocol):
-    def connect(self, call: AgentCall) -> AbstractAsyncContextManager[Model]:
+    def connect(self, call: AgentCall) -> AbstractAsyncContextManager[LibraryModel]:
         """The library's model, for one request. It never retries: that is for the dispatcher to decide.
 
         Raises `CallError` in place of the library's errors, and on leaving if the answer did not come whole.
@@ -49,7 +59,7 @@ def ending_of(error: exceptions.ModelAPIError) -> Ending:
 
 
 @dataclass(frozen=True)
-class ChatModel(Agent):
+class ChatModel(Agent, Model):
     """The host remembers nothing, so a follow-up brings the conversation with it."""
 
     host: Host
@@ -57,23 +67,46 @@ class ChatModel(Agent):
     context_tokens: int | None = None
 
     async def run(self, call: AgentCall, transcript: Transcript) -> Outcome:
-        messages = await self._messages(call)
+        messages: list[Message] = []
+        for exchange in await call.earlier():
+            messages += [UserMessage(exchange.message), AssistantMessage(exchange.answer)]
         try:
-            response = await self.request(call, messages, transcript)
+            reply = await self.request(call, [*messages, UserMessage(call.message)], transcript)
         except CallError as error:
             if error.outcome.ending is Ending.UNAVAILABLE and transcript.text:
                 # The attempt has output to keep, so it is used up. It has had no effect, and may be made again.
                 return replace(error.outcome, ending=Ending.NOT_STARTED)
             return error.outcome
-        if reason := why_truncated(messages, response.usage, self.context_tokens) or why_unfinished(response):
-            return Outcome(Ending.FAILED, reason)
-        transcript.finish(answer_in(response))
+        transcript.finish(reply.text)
         return Outcome(Ending.DONE)
 
-    async def request(self, call: AgentCall, messages: Sequence[ModelMessage], transcript: Transcript) -> ModelResponse:
-        """One call to the model, whose text goes into `transcript` as it comes. Raises `CallError`."""
+    async def request(
+        self,
+        call: AgentCall,
+        messages: Sequence[Message],
+        transcript: Transcript,
+        tools: Sequence[ToolDefinition] = (),
+        output_schema: Mapping[str, Any] | None = None,
+    ) -> Reply:
+        history = history_of(self.system_prompt, messages)
+        response = await self._stream(call, history, parameters_of(tools, output_schema), transcript)
+        usage = response.usage
+        tokens = TokenCounts(usage.input_tokens, usage.output_tokens, usage.cache_read_tokens, usage.cache_write_tokens)
+        reply = Reply(text=answer_in(response), tokens=tokens, model=response.model_name or "", provider="openai")
+        if reason := why_truncated(history, usage, self.context_tokens):
+            raise PromptTooLong(reason, reply)
+        if reason := why_unfinished(response, has_tools=bool(tools)):
+            raise ModelError(reason, reply)
+        return replace(reply, tool_calls=tool_calls_in(response, tools), stored=stored_form(response))
+
+    async def _stream(
+        self, call: AgentCall, history: list[ModelMessage], parameters: ModelRequestParameters, transcript: Transcript
+    ) -> ModelResponse:
         begun = False
-        async with self.host.connect(call) as model, model_request_stream(model, messages) as stream:
+        async with (
+            self.host.connect(call) as model,
+            model_request_stream(model, history, model_request_parameters=parameters) as stream,
+        ):
             async for event in stream:
                 match event:
                     case (
@@ -90,11 +123,3 @@ class ChatModel(Agent):
 
     async def probe(self, agent_id: str, owner: Owner) -> Probe:
         return await self.host.probe(owner)
-
-    async def _messages(self, call: AgentCall) -> list[ModelMessage]:
-        messages: list[ModelMessage] = []
-        if self.system_prompt:
-            messages.append(ModelRequest([SystemPromptPart(self.system_prompt)]))
-        for exchange in await call.earlier():
-            messages += [ModelRequest([UserPromptPart(exchange.message)]), ModelResponse([TextPart(exchange.answer)])]
-        return [*messages, ModelRequest([UserPromptPart(call.message)])]

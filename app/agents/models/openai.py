@@ -7,7 +7,7 @@ from typing import Any
 
 import httpx2
 from openai import AsyncOpenAI
-from pydantic_ai.exceptions import ModelAPIError
+from pydantic_ai.exceptions import ModelAPIError, ModelContextWindowExceededError
 from pydantic_ai.models import Model
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.profiles.openai import OpenAIModelProfile
@@ -18,6 +18,7 @@ from app.agents.endpoint import AgentEndpoint, Request
 from app.agents.interface import AgentCall, CallError, Ending, Owner, Probe
 from app.agents.models.chunks import ChunkNormalizer
 from app.agents.models.client import Host, ending_of
+from app.agents.models.conversation import PromptTooLong
 from app.agents.models.relay import Relay
 from app.agents.refusals import error_in, is_permanent, retry_after
 from app.agents.response import AgentResponse
@@ -71,6 +72,8 @@ class OpenAiHost(Host):
             reason = response.reported(error_in(body)).reason
         else:
             reason = f"{self.endpoint.title} sent no answer that could be read: {response.quote(error.message)}"
+        if isinstance(error, ModelContextWindowExceededError):
+            return PromptTooLong(reason)
         ending = Ending.FAILED if is_permanent(body) else ending_of(error)
         return CallError(ending, reason, retry_after(response.http))
 

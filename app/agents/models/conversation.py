@@ -1,0 +1,100 @@
+"""What is said to a model and what it replies, whatever its host."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from app.agents.interface import AgentCall, CallError, Ending
+from app.agents.transcript import Transcript
+
+MAX_STORED_BYTES = 2 * 1024 * 1024
+
+
+@dataclass(frozen=True)
+class ToolDefinition:
+    name: str  # `server.tool`
+    description: str
+    input_schema: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    id: str  # no other call in its reply has it
+    tool: str  # the name of a `ToolDefinition`, or else whatever the model made up
+    arguments: dict[str, Any] | None  # None if the model sent anything but a JSON object
+
+
+@dataclass(frozen=True)
+class UserMessage:
+    text: str
+
+
+@dataclass(frozen=True)
+class AssistantMessage:
+    """An earlier reply: its `stored` form, or only its text."""
+
+    text: str = ""
+    stored: str | None = None
+
+
+@dataclass(frozen=True)
+class ToolResult:
+    """Each call in a reply needs one, right after that reply."""
+
+    call_id: str
+    text: str
+    failed: bool = False
+
+
+Message = UserMessage | AssistantMessage | ToolResult
+
+
+@dataclass(frozen=True)
+class TokenCounts:
+    """All are zero if the host gave no count. `input_tokens` includes the cached ones."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reply:
+    text: str  # without the thinking
+    tool_calls: Sequence[ToolCall] = ()
+    tokens: TokenCounts
+    model: str  # as the host names it
+    provider: str  # the agent's `protocol`
+    stored: str | None = None  # JSON within MAX_STORED_BYTES, with the thinking. Never shown; None if `text` is all
+
+    @property
+    def message(self) -> AssistantMessage:
+        return AssistantMessage(self.text, self.stored)
+
+
+class ModelError(CallError):
+    """`reply` is what the host charged for though it is of no use. It has no tool calls."""
+
+    def __init__(self, reason: str, reply: Reply | None = None) -> None:
+        super().__init__(Ending.FAILED, reason)
+        self.reply = reply
+
+
+class PromptTooLong(ModelError):
+    """The conversation does not fit the model's context. A shorter one may."""
+
+
+class Model(Protocol):
+    async def request(
+        self,
+        call: AgentCall,
+        messages: Sequence[Message],
+        transcript: Transcript,
+        tools: Sequence[ToolDefinition] = (),
+        output_schema: Mapping[str, Any] | None = None,
+    ) -> Reply:
+        """One request, whose text goes into `transcript` as it comes. Raises `CallError` unless the reply is whole.
+
+        The host is asked to keep to `output_schema` if it can. The caller has to check that it did.
+        """
