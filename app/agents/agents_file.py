@@ -1,4 +1,4 @@
-"""Reads `AGENTS_FILE`. docs/agents.md describes it."""
+"""Reads `AGENTS_FILE`. docs/agents.md and docs/tools.md describe it."""
 
 from pathlib import Path
 from typing import Annotated, Literal, Self
@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self
 import httpx
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, JsonValue, StringConstraints, model_validator
 
+from app.agents.tools.grants import Grants, ServerName
 from app.kit.config_files import Section, read_config_file
 from app.kit.fields import AgentId
 from app.kit.settings import Seconds, Url, split_names
@@ -13,20 +14,34 @@ from app.kit.validation import in_words
 
 EVERYONE = "everyone"
 
-_MODEL_FIELDS = {"model", "system_prompt", "context_tokens", "parameters"}
+_MODEL_FIELDS = {"model", "system_prompt", "context_tokens", "parameters", "tools", "max_tool_calls", "price"}
+_VariableName = Annotated[
+    str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$"), in_words("must be an environment variable's name")
+]
 _HeaderName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]+$"), in_words("must be a header's name")]
 
 
-def _base_url(url: str) -> str:
+def _parsed(url: str) -> httpx.URL:
     try:
-        parsed = httpx.URL(url)
+        return httpx.URL(url)
     except httpx.InvalidURL:
         raise ValueError("must be an http:// or https:// URL") from None
+
+
+def _base_url(url: str) -> str:
+    parsed = _parsed(url)
     if parsed.userinfo or parsed.params.keys() - {"api-version"} or parsed.fragment or not parsed.host:
         raise ValueError("must have a host, and no password, fragment or query but api-version; a key goes in key_env")
     base, _, query = url.partition("?")
     base = base.rstrip("/").removesuffix("/chat/completions")  # Azure's portal shows the whole address
     return f"{base}?{query}" if query else base
+
+
+def _server_url(url: str) -> str:
+    parsed = _parsed(url)
+    if parsed.userinfo or parsed.fragment or not parsed.host:
+        raise ValueError("must have a host, and no password or fragment; a key goes in key_env")
+    return url
 
 
 def _grantee(entry: str) -> str:
@@ -45,29 +60,71 @@ class OwnerToken(_Strict):
     scope: str | None = None
 
 
-class AgentEntry(_Strict):
-    protocol: Literal["a2a", "openai"]
-    url: Annotated[Url, AfterValidator(_base_url)]
-    allow: Annotated[list[Annotated[str, AfterValidator(_grantee)]], BeforeValidator(split_names)]
-    description: str = ""
+class Credentials(_Strict):
+    """How we prove ourselves to an agent or a tool server."""
+
     key_env: str | None = None
     key_header: _HeaderName | None = None
     owner_token: OwnerToken | None = None
+
+    @model_validator(mode="after")
+    def _one_credential(self) -> Self:
+        if self.key_env and self.owner_token:
+            raise ValueError("give key_env or owner_token, not both")
+        if self.key_header and not self.key_env:
+            raise ValueError("key_header needs key_env")
+        return self
+
+
+class ToolServerEntry(Credentials):
+    url: Annotated[Url, AfterValidator(_server_url)] | None = None
+    command: list[str] = Field([])
+    env: Annotated[list[_VariableName], BeforeValidator(split_names)] = Field([])
+    acts_as: Annotated[list[Annotated[str, StringConstraints(to_lower=True)]], BeforeValidator(split_names)] = Field([])
+    timeout_seconds: Seconds = 60
+    max_result_bytes: int = Field(100_000, ge=1000, le=1_000_000)
+
+    @model_validator(mode="after")
+    def _one_transport(self) -> Self:
+        if bool(self.url) == bool(self.command):
+            raise ValueError("give either url or command")
+        if self.url and self.env:
+            raise ValueError("env is only for a command")
+        if self.command and (self.key_env or self.owner_token):
+            raise ValueError("key_env and owner_token are only for a url; list a command's variables in env")
+        return self
+
+
+class Price(_Strict):
+    """Dollars for a million tokens. Cached input costs as much as other input unless it has a price of its own."""
+
+    model_config = ConfigDict(allow_inf_nan=False)
+
+    input: float = Field(ge=0)
+    output: float = Field(ge=0)
+    cache_read: float | None = Field(None, ge=0)
+    cache_write: float | None = Field(None, ge=0)
+
+
+class AgentEntry(Credentials):
+    protocol: Literal["a2a", "openai", "anthropic", "azure", "bedrock", "gemini"]
+    url: Annotated[Url, AfterValidator(_base_url)]
+    allow: Annotated[list[Annotated[str, AfterValidator(_grantee)]], BeforeValidator(split_names)]
+    description: str = ""
     silence_seconds: Seconds = 300
     model: str | None = None
     system_prompt: str | None = None
     context_tokens: int | None = Field(None, gt=0)
     parameters: dict[str, JsonValue] = Field({})
+    price: Price | None = None
+    tools: dict[ServerName, Grants] = Field({})
+    max_tool_calls: int = Field(50, ge=1, le=10_000)  # in one attempt
 
     @model_validator(mode="after")
     def _fields_agree(self) -> Self:
-        if self.key_env and self.owner_token:
-            raise ValueError("give key_env or owner_token, not both")
-        if self.key_header and not self.key_env:
-            raise ValueError("key_header needs key_env")
         if self.protocol == "a2a" and (misplaced := self.model_fields_set & _MODEL_FIELDS):
-            raise ValueError(f"{min(misplaced)} is only for protocol openai")
-        if reserved := self.parameters.keys() & {"model", "messages", "stream", "n"}:
+            raise ValueError(f"{min(misplaced)} is only for a model, not for protocol a2a")
+        if reserved := self.parameters.keys() & {"model", "messages", "stream", "n", "tools"}:
             raise ValueError(f"parameters cannot set {min(reserved)}")
         return self
 
@@ -76,11 +133,19 @@ class AgentEntry(_Strict):
         return bool({EVERYONE, *([email.lower(), domain] if at else [])}.intersection(self.allow))
 
 
-class _File(_Strict):
+class AgentsFile(_Strict):
     model_config = ConfigDict(extra="ignore")  # Other top-level keys can hold YAML anchors.
 
+    tool_servers: dict[ServerName, ToolServerEntry] = Field({})
     agents: dict[Annotated[AgentId, Field(min_length=1)], AgentEntry]
 
+    @model_validator(mode="after")
+    def _servers_exist(self) -> Self:
+        for name, agent in self.agents.items():
+            if unknown := agent.tools.keys() - self.tool_servers.keys():
+                raise ValueError(f"agents.{name}.tools names {min(unknown)}, which is not in tool_servers")
+        return self
 
-def read_agents_file(path: Path) -> dict[str, AgentEntry]:
-    return read_config_file("AGENTS_FILE", path, _File).agents
+
+def read_agents_file(path: Path | None) -> AgentsFile:
+    return read_config_file("AGENTS_FILE", path, AgentsFile) if path else AgentsFile.model_construct(agents={})

@@ -1,7 +1,7 @@
 """The agents that the settings describe: which one a name means, and who may use it."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import httpx
 
@@ -12,6 +12,7 @@ from app.agents.endpoint import AgentEndpoint, Key
 from app.agents.http import FITS_A_HEADER
 from app.agents.interface import Agent, AgentCall, Ending, Outcome, Owner, Probe
 from app.agents.tokens import OwnerTokens
+from app.agents.tools.toolset import Toolset
 from app.agents.transcript import Transcript
 from app.kit.errors import CannotStart
 from app.kit.settings import Settings
@@ -21,6 +22,7 @@ from app.kit.settings import Settings
 class NamedAgent:
     entry: AgentEntry
     client: Agent
+    tools: Toolset = field(default_factory=Toolset)
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,10 @@ class Directory(Agent):
 
     def open_to(self, email: str) -> dict[str, AgentEntry]:
         return {name: agent.entry for name, agent in self.named.items() if agent.entry.allows(email)}
+
+    def tools_of(self, agent_id: str) -> Toolset:
+        """Empty for an agent that brings its own."""
+        return self.named[agent_id].tools if agent_id in self.named else Toolset()
 
     async def run(self, call: AgentCall, transcript: Transcript) -> Outcome:
         if reason := self._why_denied(call.agent_id, call.owner):
@@ -74,7 +80,7 @@ class Directory(Agent):
 
 
 def build_agents(settings: Settings, http: httpx.AsyncClient, environment: Mapping[str, str]) -> Directory:
-    entries = read_agents_file(settings.agents_file) if settings.agents_file else {}
+    entries = read_agents_file(settings.agents_file).agents
     named = {
         name: NamedAgent(entry, _client(name, entry, settings, http, environment)) for name, entry in entries.items()
     }

@@ -33,5 +33,7 @@ class ModelEndpoint:
         if (url := httpx.URL(entry.url)).path == "/":  # as Ollama, vLLM and llama.cpp print their addresses
             entry.url = str(url.copy_with(path="/v1"))
         file = folder / "model.yaml"
-        file.write_bytes(yaml.safe_dump({"agents": {MODEL_AGENT: entry.model_dump()}}, encoding="utf-8"))
+        file.write_bytes(
+            yaml.safe_dump({"agents": {MODEL_AGENT: entry.model_dump(exclude_defaults=True)}}, encoding="utf-8")
+        )
         return {"AGENTS_FILE": str(file)}

@@ -304,7 +304,7 @@ def test_named_agents_are_where_the_setting_points(default, tuned, role, tmp_pat
     [mount] = [each for each in tuned.container(role)["volumeMounts"] if each["mountPath"] == str(file.parent)]
     assert {"name": mount["name"], "configMap": {"name": f"{FULLNAME}-named"}} in tuned.pod(role)["spec"]["volumes"]
     (tmp_path / file.name).write_text(tuned.one("ConfigMap", "-named")["data"][file.name])
-    assert read_agents_file(tmp_path / file.name)["llama"].allows("owner@example.com")
+    assert read_agents_file(tmp_path / file.name).agents["llama"].allows("owner@example.com")
     assert "AGENTS_FILE" not in default.env(role)
 
 

@@ -26,7 +26,7 @@ TASKS_AT_ONCE = 8  # each may need a call to KMS
 async def check_database(settings: Settings, *, rollback: bool, from_0_6: bool | None) -> MigrationReport:
     """`from_0_6` is whether the other service is CAIPE 0.6.0, or None if nobody has said."""
     old = None if from_0_6 is False else Caipe06Rules(settings, certain=bool(from_0_6))
-    named = read_agents_file(settings.agents_file) if settings.agents_file else {}
+    named = read_agents_file(settings.agents_file).agents
     rules = (
         RollbackRules(settings, named, old)
         if rollback

@@ -33,7 +33,7 @@ def file(tmp_path):
 def test_the_documented_file_says_who_may_use_what_even_as_windows_saves_it(file, email, names):
     (example,) = re.findall(r"```yaml\n(agents:.*?)```", DOCS.read_text(), re.S)
     file.write_text(example, encoding="utf-8-sig", newline="\r\n")
-    assert [name for name, entry in read_agents_file(file).items() if entry.allows(email)] == names
+    assert [name for name, entry in read_agents_file(file).agents.items() if entry.allows(email)] == names
 
 
 @pytest.mark.parametrize(
@@ -47,7 +47,7 @@ def test_the_documented_file_says_who_may_use_what_even_as_windows_saves_it(file
         (ENTRY.replace("  a:", "  a b:"), "agents.a b"),
         (ENTRY + "    allow: [s3cret@example.com]", "the key allow on line"),
         (ENTRY + "  a: {}", "the key a on line"),
-        (ENTRY + "    model: small", "model is only for protocol openai"),
+        (ENTRY + "    model: small", "model is only for a model"),
         (ENTRY + "    key_env: s3cret", "agents.a.key_env: must name"),
         (ENTRY + "    owner_token: {audience: a}", "needs DYNAMIC_AGENTS_OAUTH2_TOKEN_URL"),
         (ENTRY + "    owner_token: {audience: a}\n    key_env: K", "not both"),
@@ -66,7 +66,7 @@ def test_a_bad_file_stops_the_start_with_one_line_and_no_secret(file, http, text
 @pytest.mark.parametrize("url", ["http://127.0.0.1:11434", "http://127.0.0.1:11434/v1/"])
 def test_dev_names_its_model_in_a_file_that_holds_no_key(tmp_path, url):
     file = Path(ModelEndpoint(url, "small").settings(tmp_path, {"MODEL_API_KEY": "s3cret"})["AGENTS_FILE"])
-    entry = read_agents_file(file)["model"]
+    entry = read_agents_file(file).agents["model"]
     assert (entry.url, entry.model, entry.key_env) == ("http://127.0.0.1:11434/v1", "small", "MODEL_API_KEY")
     assert "s3cret" not in file.read_text()
 
@@ -78,7 +78,7 @@ def test_dev_refuses_a_model_url_that_is_not_one(tmp_path):
 
 def test_a_key_may_replace_one_that_was_merged_in(file):
     file.write_text(ENTRY.replace("  a:", "  a: &a") + "  b: {<<: *a, allow: [example.com]}")
-    assert [entry.allows("owner@example.org") for entry in read_agents_file(file).values()] == [True, False]
+    assert [entry.allows("owner@example.org") for entry in read_agents_file(file).agents.values()] == [True, False]
 
 
 @pytest.mark.parametrize(("protocol", "imported"), [("a2a", "[]"), ("openai", "['openai', 'pydantic_ai']")])

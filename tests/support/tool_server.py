@@ -1,0 +1,101 @@
+"""A real MCP server, built on the official SDK. Run as a program, it speaks over stdio."""
+
+import asyncio
+import os
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from mcp.server.mcpserver import Context, MCPServer
+from mcp.server.mcpserver.exceptions import ToolError
+
+KEY = "autonomous-agents/idempotency-key"
+
+
+@dataclass
+class Received:
+    tool: str
+    arguments: dict
+    key: str | None
+    authorization: str | None
+
+
+class ToolServer:
+    """A call whose `text` starts with "hold" is recorded, and then waits for `release`."""
+
+    def __init__(self):
+        self.url = ""
+        self.calls: list[Received] = []
+        self.release = asyncio.Event()
+        self.mcp = MCPServer("notes", log_level="CRITICAL")
+        for tool in (self.get_note, self.add_note, self.delete_note, self.get_sum, self.get_error, self.get_bytes):
+            self.mcp.add_tool(tool)
+
+    def calls_with(self, text):
+        """Tests share a server, so each picks out its calls by a text of its own."""
+        return [call for call in self.calls if text in call.arguments.get("text", "")]
+
+    async def get_note(self, text: str, ctx: Context) -> str:
+        """Reads a note."""
+        await self._receive("get_note", ctx, text=text)
+        return f"read {text}"
+
+    async def add_note(self, text: str, ctx: Context) -> str:
+        """Adds a note."""
+        await self._receive("add_note", ctx, text=text)
+        return f"added {text}"
+
+    async def delete_note(self, text: str, ctx: Context) -> str:
+        """Deletes a note."""
+        await self._receive("delete_note", ctx, text=text)
+        return f"deleted {text}"
+
+    async def get_sum(self, a: int, b: int, ctx: Context) -> dict[str, Any]:
+        """Adds two numbers."""
+        await self._receive("get_sum", ctx, a=a, b=b)
+        return {"sum": a + b}
+
+    async def get_error(self, text: str, ctx: Context) -> str:
+        """Fails."""
+        await self._receive("get_error", ctx, text=text)
+        raise ToolError(text)
+
+    async def get_bytes(self, size: int, ctx: Context) -> str:
+        """Returns a text of that size."""
+        await self._receive("get_bytes", ctx, size=size)
+        return "x" * size
+
+    async def _receive(self, tool, ctx, **arguments):
+        key = (ctx.request_context.meta or {}).get(KEY)
+        self.calls.append(Received(tool, arguments, key, (ctx.headers or {}).get("authorization")))
+        if arguments.get("text", "").startswith("hold"):
+            await self.release.wait()
+
+
+@asynccontextmanager
+async def running_tool_server(port=0, **options):
+    """Yield a server whose `url` goes in AGENTS_FILE. `options` go to the SDK's `streamable_http_app`."""
+    from tests.support.serving import serve  # the program runs without this package
+
+    server = ToolServer()
+    async with serve(server.mcp.streamable_http_app(**options), port=port) as url:
+        server.url = f"{url}/mcp"
+        try:
+            yield server
+        finally:
+            server.release.set()
+
+
+def get_process() -> dict[str, Any]:
+    return {"id": os.getpid(), "environment": dict(os.environ)}
+
+
+def crash() -> str:
+    os._exit(3)
+
+
+if __name__ == "__main__":
+    program = ToolServer().mcp
+    program.add_tool(get_process)
+    program.add_tool(crash)
+    program.run()
