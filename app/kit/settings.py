@@ -106,6 +106,7 @@ class Settings(BaseSettings):
     host: str = "0.0.0.0"
     port: Port = 8002
     public_port: Port | None = None
+    public_url: Url | None = None
     api_metrics_port: Port | None = None
     metrics_port: Port | None = None
     log_level: str = "INFO"
@@ -206,6 +207,7 @@ class Settings(BaseSettings):
     failure_pause_trial_seconds: Seconds = 300
 
     notify_destinations: SecretStr | None = None
+    notify_destinations_file: FilePath | None = None
     notify_email_domains: Names = []
     smtp_host: str | None = None
     smtp_port: Port = 587

@@ -35,6 +35,20 @@ Place = Header | BodyField
 
 
 @dataclass(frozen=True)
+class Actor:
+    """The fields that name one account. A display name is not among them, since anyone can take it."""
+
+    fields: tuple[str, ...]  # dotted paths
+    app_suffix: str = ""  # what the sender appends to the name of an app's account
+
+    def names(self, delivery: Delivery) -> list[str]:
+        """Without regard to case, and an app's both with and without its suffix."""
+        values = (delivery.payload.at(field) for field in self.fields)
+        names = [str(value).casefold() for value in values if value and type(value) in (str, int)]
+        return [form for name in names for form in (name, name.removesuffix(self.app_suffix))]
+
+
+@dataclass(frozen=True)
 class Ping:
     place: Place
     value: str
@@ -65,12 +79,13 @@ class DeliveryKey:
 
 @dataclass(frozen=True, kw_only=True)
 class Provider:
-    """Of several places for the event or the id, the first that holds a value counts."""
+    """Of several places for the event, the id or the actor, the first that holds a value counts."""
 
     name: str
     scheme: Scheme
     event_in: tuple[Place, ...] = ()
     id_in: tuple[Place, ...] = ()
+    actor_in: tuple[Actor, ...] = ()
     ping: Ping | None = None
     # The reply that the sender wants before it will use the URL, if the delivery asks for it.
     handshake: Callable[[Delivery], dict[str, str] | None] = lambda delivery: None
@@ -111,6 +126,10 @@ class Provider:
             return False
         recipient = self.recipient_in.read(delivery)
         return bool(recipient) and any(place.read(delivery) == recipient for place in self.author_in)
+
+    def actor(self, delivery: Delivery) -> list[str]:
+        """The names of the account that caused the delivery."""
+        return next(filter(None, (place.names(delivery) for place in self.actor_in)), [])
 
     def event(self, delivery: Delivery) -> str | None:
         for place in self.event_in:

@@ -8,7 +8,7 @@ from types import MappingProxyType
 from app.kit.errors import BadRequest, CannotStart, Unauthorized
 from app.kit.settings import Settings
 from app.senders.delivery import Delivery
-from app.senders.provider import BodyField, Header, Ping, Provider
+from app.senders.provider import Actor, BodyField, Header, Ping, Provider
 from app.senders.providers_file import read_providers_file
 from app.senders.schemes import Hmac, SignatureOrToken, Timestamp, Token
 
@@ -49,6 +49,7 @@ GITHUB = Provider(
     ),
     event_in=(Header("X-GitHub-Event"),),
     id_in=(Header("X-GitHub-Delivery"),),
+    actor_in=(Actor(("sender.login",), app_suffix="[bot]"),),
     ping=Ping(Header("X-GitHub-Event"), "ping"),
     retries=False,
 )
@@ -58,6 +59,10 @@ JIRA = Provider(
     scheme=Hmac(header="X-Hub-Signature", prefixes=("sha256=",)),
     event_in=(BodyField("webhookEvent"),),
     id_in=(Header("X-Atlassian-Webhook-Identifier"),),
+    actor_in=tuple(
+        Actor(tuple(f"{account}.{field}" for field in ("accountId", "name", "key", "emailAddress")))
+        for account in ("user", "comment.updateAuthor", "comment.author", "worklog.updateAuthor", "attachment.author")
+    ),
 )
 
 SLACK = Provider(
@@ -71,6 +76,10 @@ SLACK = Provider(
     ),
     event_in=(BodyField("event.type"), BodyField("type"), BodyField("command")),
     id_in=(BodyField("event_id"),),  # A retry has a new timestamp, and so a new signature.
+    actor_in=(
+        Actor(("event.user", "event.bot_id", "event.app_id")),
+        Actor(("event.message.user", "event.message.bot_id", "event.message.app_id")),  # of an edit
+    ),
     ping=Ping(BodyField("ssl_check"), "1"),
     handshake=_answer_slack_challenge,
     author_in=(BodyField("event.app_id"), BodyField("event.bot_profile.app_id"), BodyField("event.message.app_id")),
@@ -83,6 +92,7 @@ PAGERDUTY = Provider(
     scheme=Hmac(header="X-PagerDuty-Signature", prefixes=("v1=",), separator=","),
     event_in=(BodyField("event.event_type"),),
     id_in=(BodyField("event.id"),),  # Unlike X-Webhook-Id, it is signed.
+    actor_in=(Actor(("event.agent.id",)),),
     ping=Ping(BodyField("event.event_type"), "pagey.ping"),
     issues_secret=True,
 )
@@ -120,6 +130,7 @@ GITLAB = Provider(
     scheme=SignatureOrToken(_STANDARD_SIGNATURE, Token(header="X-Gitlab-Token")),
     event_in=(Header("X-Gitlab-Event"),),
     id_in=(Header("webhook-id"), Header("Idempotency-Key")),
+    actor_in=(Actor(("user.username",)), Actor(("user_username",))),
     retries=False,
 )
 

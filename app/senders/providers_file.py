@@ -10,7 +10,8 @@ from pydantic import AfterValidator, ConfigDict, Field, NonNegativeInt, StringCo
 from app.kit.config_files import Section, read_config_file
 from app.kit.validation import in_words
 from app.senders.delivery import HEADER_NAME_PATTERN
-from app.senders.provider import BodyField, Header, Ping, Provider
+from app.senders.filters import PAYLOAD_PATH
+from app.senders.provider import Actor, BodyField, Header, Ping, Provider
 from app.senders.schemes import Hmac, Timestamp
 
 
@@ -24,6 +25,11 @@ _HeaderName = Annotated[
     str,
     StringConstraints(strip_whitespace=True, pattern=HEADER_NAME_PATTERN),
     in_words("must be the name of an HTTP header"),
+]
+_Path = Annotated[
+    str,
+    StringConstraints(pattern=f"^{PAYLOAD_PATH.pattern}$"),
+    in_words("must be names joined by dots, such as sender.login"),
 ]
 _Word = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 _Template = Annotated[str, StringConstraints(min_length=1), AfterValidator(_signs_the_body)]
@@ -66,6 +72,7 @@ class _ProviderEntry(Section):
     timestamped_payload_template: _Template | None = None
     ping: _Ping | None = None
     dedup_header: _HeaderName | None = None
+    actor_fields: tuple[_Path, ...] = ()
 
     @property
     def always_timestamped(self) -> bool:
@@ -108,6 +115,7 @@ def _provider(name: str, entry: _ProviderEntry, built_in: Provider | None) -> Pr
         base,
         scheme=scheme,
         id_in=(*id_headers, *(place for place in base.id_in if isinstance(place, BodyField))),
+        actor_in=(Actor(entry.actor_fields),) if entry.actor_fields else base.actor_in,
         ping=Ping(Header(entry.ping.header), entry.ping.value) if entry.ping else base.ping,
     )
 

@@ -45,6 +45,7 @@ from app.triggers.deliveries.history import DeliveryHistory
 from app.triggers.deliveries.pipeline import DeliveryPipeline
 from app.triggers.dry_run import DryRunner
 from app.triggers.events.router import EventRouter
+from app.triggers.rules.loop_guard import LoopGuard
 from app.triggers.rules.sandbox import Sandbox
 from app.triggers.rules.trigger_rules import TriggerRules
 from app.triggers.webhooks.buffer import DeliveryBuffer
@@ -64,7 +65,7 @@ class Ingress:
         self.vault = Vault.of(settings)
         self.credentials = credentials = Credentials.of(settings, self.vault, kit.internet)
         self.sandbox = Sandbox(settings.trigger_rules_cpu_seconds)
-        self.rules = TriggerRules(self.sandbox, definitions.providers)
+        self.rules = TriggerRules(self.sandbox, definitions.providers, LoopGuard({}))
         self.pipeline = pipeline = DeliveryPipeline(self.rules, triggers.rate_limiter, runs.admission, triggers.log)
         self.deliveries = DeliveryHistory(triggers.log, runs.store, runs.claims)
         self.backlog = Backlog(database, tasks, pipeline, triggers.log, runs.audience)

@@ -54,6 +54,7 @@ def show(cli: Invocation, name: TaskName) -> None:
             "Schedule": task.get("schedule_description"),
             "URL": hook_url(cli.api, task["id"]) if trigger["type"] == "webhook" else None,
             "Secret": "none yet; store the sender's with `rotate-secret --set`" if task.get("awaits_secret") else None,
+            "Loop guard": "off: agents' own actions start runs" if trigger.get("include_own_actions") else None,
             "Next run": local_time(task["next_run"]),
             "Agent": task["dynamic_agent_id"],
             "Playbook": reference_words(task["playbook"]),

@@ -160,12 +160,15 @@ class EventTrigger(InboundTrigger):
 
 
 class WebhookTrigger(InboundTrigger):
-    KEPT = (*InboundTrigger.KEPT, "dedup_header", "filter", "secret_name", "client_id")
+    KEPT = (*InboundTrigger.KEPT, "dedup_header", "filter", "include_own_actions", "secret_name", "client_id")
 
     type: Literal["webhook"]
     provider: str = Field("generic_hmac", max_length=100)
     dedup_header: HeaderName | Literal[""] | None = None
     filter: Filter | None = None
+    include_own_actions: bool = Field(
+        False, description="Also run for what the accounts in a tool server's `acts_as` did. This can start a loop."
+    )
     secret: SecretStr | None = Field(
         None,
         max_length=4096,

@@ -14,6 +14,7 @@ from app.kit.fields import LARGEST_OBJECT_BYTES, storable
 from app.senders.delivery import Delivery, can_keep_header
 from app.senders.payload import Payload
 from app.senders.provider import Provider
+from app.triggers.rules.loop_guard import LoopGuard
 from app.triggers.rules.messages import RuleSet, SandboxReply, SandboxRequest
 from app.triggers.rules.sandbox import Sandbox
 
@@ -36,6 +37,7 @@ class Mismatch:
 class TriggerRules:
     sandbox: Sandbox
     providers: Mapping[str, Provider]
+    loop_guard: LoopGuard
 
     async def check(self, task: Task, stored: Task | None) -> None:
         """At save: refuses rules that could never work."""
@@ -80,9 +82,8 @@ class TriggerRules:
     def _why_filtered(self, trigger: WebhookTrigger, delivery: Delivery) -> str | None:
         if provider := self.providers.get(trigger.provider):
             provider.check_content(delivery)
-            fields = [condition.field for condition in trigger.filter.conditions] if trigger.filter else []
-            if provider.is_echo(delivery, fields):
-                return "It is the app's own message."
+            if reason := self.loop_guard.why_filtered(trigger, provider, delivery):
+                return reason
         return trigger.filter.mismatch(delivery) if trigger.filter else None
 
 

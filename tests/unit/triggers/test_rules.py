@@ -11,6 +11,7 @@ from app.definitions.tasks.documents import read_task, task_fields
 from app.definitions.tasks.models import Task
 from app.kit.errors import BadRequest
 from app.senders.providers import load_providers
+from app.triggers.rules.loop_guard import LoopGuard
 from app.triggers.rules.messages import RuleSet, SandboxRequest
 from app.triggers.rules.sandbox import PROCESSES, Sandbox
 from app.triggers.rules.trigger_rules import Match, Mismatch, TriggerRules
@@ -25,7 +26,7 @@ BAIT = {"name": "a" * 60 + "!"}
 @pytest.fixture(scope="module")
 async def trigger_rules():
     async with aclosing(Sandbox(cpu_seconds=0.3)) as sandbox:
-        yield TriggerRules(sandbox, PROVIDERS)
+        yield TriggerRules(sandbox, PROVIDERS, LoopGuard({}))
 
 
 def task(owner="owner@example.com", task_id="task", **rules):
@@ -44,7 +45,7 @@ async def rejection(trigger_rules, body, **rules):
 
 async def test_a_trigger_without_rules_needs_no_sandbox_and_parses_nothing():
     received = delivery()
-    assert await TriggerRules(None, PROVIDERS).apply(task(), received) == Match({})
+    assert await TriggerRules(None, PROVIDERS, LoopGuard({})).apply(task(provider="github"), received) == Match({})
     assert not was_parsed(received)
 
 

@@ -10,6 +10,7 @@ import { notice } from "./widgets.js";
 const WEBHOOK_LOSSES = {
   has_secret: "its signing secret, which cannot be recovered",
   filter: "its filter",
+  include_own_actions: "its runs for what agents did",
   dedup_header: "its deduplication header",
   secret_name: "its use of the operator's secret",
   client_id: "its OAuth client",

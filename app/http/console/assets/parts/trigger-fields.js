@@ -3,7 +3,7 @@ import { api } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { debounced } from "../lib/live.js";
 import { sentenceCase } from "../lib/format.js";
-import { choice, json, names, number, text } from "./controls.js";
+import { checkbox, choice, json, names, number, text } from "./controls.js";
 import { filterFields } from "./filter-fields.js";
 import { columns } from "./form.js";
 import { guideFor } from "./providers.js";
@@ -97,6 +97,9 @@ function webhook(fields, { providers }) {
   return [
     provider,
     filterFields(fields, provider, providers),
+    fields.add("include_own_actions", "Also run for what agents did", checkbox, {
+      hint: "Deliveries that the agents' own accounts cause are otherwise filtered, since they can start a loop.",
+    }),
     disclosure("Deduplication and credentials", [
       columns(
         fields.add("dedup_header", "Deduplication header", text, { mono: true }),
