@@ -56,6 +56,11 @@ Email = Annotated[
     StringConstraints(strip_whitespace=True, max_length=320, pattern=r"^[^\s@]+@[^\s@]+$"),
     in_words("must be an email address"),
 ]
+Team = Annotated[
+    str,
+    StringConstraints(strip_whitespace=True, pattern=r"^[^\x00-\x1f]{1,200}$"),
+    in_words("must be a group's name: 1 to 200 characters on one line"),
+]
 JsonObject = Annotated[dict[str, Any], AfterValidator(storable)]
 InputName = Annotated[
     str,

@@ -26,6 +26,7 @@ class Approval(BaseModel, frozen=True):
     decided_by: str | None = None
     decided_at: datetime | None = None
     comment: str | None = None
+    comment_withheld: bool = Field(False, description="The agent is not told: its author may not instruct the run.")
     values: dict[str, Any] = Field({}, description="What was filled into a form.")
 
 

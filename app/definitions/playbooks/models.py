@@ -14,6 +14,8 @@ from pydantic import (
     model_validator,
 )
 
+from app.definitions.approvers import Approvers, PreventSelfApproval
+from app.definitions.keys import key_of
 from app.definitions.playbooks.placeholders import input_name, names_in, result_name
 from app.kit.clock import now
 from app.kit.errors import BadRequest, FieldError, concerning
@@ -29,6 +31,7 @@ from app.kit.fields import (
     NotBlank,
     storable,
 )
+from app.kit.identity.access import Ownership
 from app.kit.stored import Stored
 from app.kit.validation import Path, field_errors, in_words, reject
 from app.senders.filters import PAYLOAD_PATH
@@ -65,6 +68,8 @@ Reference = Annotated[PlaybookRef, BeforeValidator(_ref_from_id, json_schema_inp
 class Gate(Stored):
     message: str = Field("", max_length=4000, description="What the approver is asked. It can hold placeholders.")
     ttl_seconds: Duration | None = Field(None, description="Otherwise APPROVAL_TTL_SECONDS.")
+    approvers: Approvers = Field([])  # in place of the task's
+    prevent_self_approval: PreventSelfApproval = False
 
 
 def _gate_from_flag(given: object) -> object:
@@ -207,15 +212,25 @@ class TemplateRef(Stored):
 class Playbook(BaseModel):
     id: str
     owner_id: str
+    team: str | None = None
+    key: str = ""
     draft: Draft
     cloned_from: TemplateRef | None = None
     updated_at: datetime  # rises with every edit, so that a write can be made to depend on it
     request_id: str | None = None  # of the request that created it, if that had an idempotency key
     edit_of: datetime | None = Field(None, exclude=True)  # the `updated_at` that storing this is to replace
 
+    def model_post_init(self, _: Any) -> None:
+        self.key = self.key or key_of(self.id, self.owner_id)
+
     @property
     def etag(self) -> str:
-        return etag_of(self.draft.model_dump(mode="json", exclude_defaults=True))
+        team = {"team": self.team} if self.team else {}
+        return etag_of(self.draft.model_dump(mode="json", exclude_defaults=True) | team)
+
+    @property
+    def ownership(self) -> Ownership:
+        return Ownership(self.owner_id, self.team)
 
     def edited(self, draft: Draft) -> Self:
         moment = max(now(), self.updated_at + timedelta(milliseconds=1))
@@ -237,6 +252,7 @@ class Version(BaseModel):
     definition: PlaybookDefinition
     published_by: str
     published_at: datetime
+    team: str | None = Field(None, description="The playbook's team when this was published.")
 
     @property
     def ref(self) -> PlaybookRef:

@@ -7,14 +7,16 @@ from functools import cached_property
 from pydantic import ValidationError
 
 from app.cron.caipe import in_caipe_dialect, rewrite_weekdays
+from app.definitions.scopes import team_digest
 from app.definitions.tasks.models import Task
 from app.definitions.tasks.triggers import CronTrigger, InboundTrigger, SealedWebhookTrigger
 from app.kit.errors import Conflict
 from app.kit.fields import LONGEST_DURATION
+from app.kit.identity.access import Ownership
 from app.kit.storage.mongo import Document
 from app.kit.validation import explain
 
-ONLY_IF_SET = ("request_id", "generated_secret", "caipe_timeout_seconds")
+ONLY_IF_SET = ("request_id", "generated_secret", "caipe_timeout_seconds", "accepted_at", "team_digest")
 
 
 class UnreadableTask(Conflict):
@@ -30,6 +32,7 @@ class StoredTask:
         self.id = str(self.key)
         self.name = self._text("name") or self.id
         self.owner_id = self._text("owner_id")
+        self.ownership = Ownership(self.owner_id, self._text("team"))
         self.agent = self._text("agent")
         self.dynamic_agent_id = self._text("dynamic_agent_id")
         self.enabled = document.get("enabled") is not False
@@ -86,6 +89,7 @@ def _as_duration(seconds: float) -> int:
 
 def task_fields(task: Task) -> Document:
     dumped = task.model_dump(exclude={"trigger": {"has_secret"}})
+    dumped["team_digest"] = team_digest(task.team)
     fields = {name: value for name, value in dumped.items() if value is not None or name not in ONLY_IF_SET}
     if task.caipe_timeout_seconds:
         fields["timeout_seconds"] = _as_duration(task.caipe_timeout_seconds)

@@ -6,6 +6,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
+from app.definitions.approvers import Approvers, PreventSelfApproval
+from app.definitions.keys import key_of
 from app.definitions.playbooks.models import Reference, Version
 from app.definitions.tasks.triggers import (
     SECRET_FIELDS,
@@ -28,8 +30,10 @@ from app.kit.fields import (
     JsonObject,
     Name,
     NotBlank,
+    Team,
     without_nulls,
 )
+from app.kit.identity.access import Ownership
 from app.kit.ids import digest
 from app.kit.stored import Stored
 
@@ -88,6 +92,7 @@ class TaskDefinition(Editable):
     KEPT = (
         *("metadata", "budget", "notify", "read_only", "timeout_seconds", "max_queue_seconds"),
         *("follow_up_users", "playbook", "inputs", "fallback", "concurrency"),
+        *("team", "team_may_instruct", "approvers", "prevent_self_approval"),
     )
 
     name: str
@@ -108,10 +113,15 @@ class TaskDefinition(Editable):
     max_queue_seconds: Duration | None = Field(None, description="A run that waited longer than this is skipped.")
     concurrency: Concurrency | None = Field(None, description="Without it, the task has one run under way at a time.")
     follow_up_users: list[Email] = Field([], max_length=100, description="Who else may instruct the agent from Webex.")
+    team: Team | None = Field(None, description="A group at the OIDC issuer. Its members see, run, edit and decide.")
+    team_may_instruct: bool = Field(False, description="Members' inputs, follow-ups and answers may run as the owner.")
+    approvers: Approvers = Field([])
+    prevent_self_approval: PreventSelfApproval = False
 
 
 class Task(TaskDefinition):
     id: str
+    key: str = ""
     trigger: StoredTrigger
     owner_id: str | None = None
     owner_sub: str | None = None
@@ -128,6 +138,14 @@ class Task(TaskDefinition):
     caipe_timeout_seconds: float | None = None  # CAIPE 0.6.0's limit on silence; only kept, for a rollback
     request_id: str | None = None  # of the request that created it, if that had an idempotency key
     generated_secret: str | None = None  # the digest of an envelope whose secret nobody gave us
+    accepted_at: datetime | None = None  # the owner has agreed to the playbook versions published until then
+
+    def model_post_init(self, _: Any) -> None:
+        self.key = self.key or key_of(self.id, self.owner_id or "")
+
+    @property
+    def ownership(self) -> Ownership:
+        return Ownership(self.owner_id, self.team, self.team_may_instruct)
 
     @property
     def etag(self) -> str:

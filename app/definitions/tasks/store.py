@@ -15,12 +15,14 @@ from cachetools import TTLCache
 from pymongo import IndexModel
 from pymongo.collation import Collation
 
+from app.definitions import scopes
 from app.definitions.playbooks.models import PlaybookRef
 from app.definitions.tasks.documents import ONLY_IF_SET, StoredTask, read_task, task_fields
 from app.definitions.tasks.models import Ack, Task
 from app.kit.clock import now
 from app.kit.errors import Conflict, Forbidden, NotFound
 from app.kit.etags import UNCONDITIONAL, Precondition
+from app.kit.identity.access import Permission, Scope, Visible, require
 from app.kit.identity.caller import Caller
 from app.kit.storage.mongo import ANY_CASE, Database, Document, Lookups, create_indexes, insert_new, unjournaled
 
@@ -38,6 +40,7 @@ class TaskFilter:
     """A task must meet every condition that is given."""
 
     owner: str | None = None
+    scope: Scope | None = None
     ids: Collection[object] | None = None
     after: str | None = None  # an id
     text: str = ""  # in its name, its id or its agent's id
@@ -54,7 +57,7 @@ class TaskFilter:
 
     @property
     def collation(self) -> Collation | None:
-        return None if self.owner is None else ANY_CASE
+        return None if self.owner is None and self.scope is None else ANY_CASE
 
     @property
     def query(self) -> Document:
@@ -81,7 +84,7 @@ class TaskFilter:
         if words := self.text.split():
             pattern = {"$regex": r"\s+".join(map(re.escape, words)), "$options": "i"}
             query["$or"] = [{field: pattern} for field in ("name", "_id", "dynamic_agent_id")]
-        return query
+        return {"$and": [query, scopes.within(self.scope)]} if self.scope else query
 
 
 ALL_TASKS = TaskFilter()
@@ -112,7 +115,7 @@ class TaskStore:
     async def prepare(self) -> None:
         await create_indexes(
             self._tasks,
-            IndexModel([("owner_id", 1), ("_id", 1)], collation=ANY_CASE, name="owner_in_any_case"),
+            *scopes.INDEXES,
             IndexModel(BY_AGENT),
             IndexModel([("owner_id", 1), *BY_AGENT], collation=ANY_CASE, name="owner_by_agent"),
             IndexModel([("trigger.type", 1), ("enabled", 1)]),
@@ -145,10 +148,30 @@ class TaskStore:
         document = await self._tasks.find_one({"request_id": request_id})
         return read_task(document) if document else None
 
-    async def accessible(self, task_id: str, caller: Caller) -> Task:
-        task = await self.get(task_id)
-        caller.require_access(task.owner_id)
-        return task
+    async def accessible(self, task_id: str, caller: Caller, permission: Permission = Permission.VIEW) -> Task:
+        stored = await self.stored(task_id)
+        # Asked first, since the reason why a task cannot be read is for those who may see it.
+        require(caller, permission, stored.task.ownership if stored.task else stored.ownership)
+        return stored.read()
+
+    async def stored(self, task_id: str) -> StoredTask:
+        """Works for an unreadable task too, so that its owner can delete it."""
+        if not (document := await self._lookups.find(task_id)):
+            raise no_such_task()
+        return StoredTask(document)
+
+    async def with_key(self, key: str, caller: Caller) -> list[Task]:
+        """Among the caller's own and their teams'. Each team, and the caller, has at most one."""
+        query = {"$and": [scopes.within(Scope(caller.email, caller.groups)), scopes.keyed(key, caller.email)]}
+        found = [StoredTask(document).task async for document in self._tasks.find(query, collation=ANY_CASE)]
+        return [task for task in found if task and task.key == key]
+
+    async def visible(self, scope: Scope | None) -> Visible | None:
+        """The scope, for what names its task but not its team. That way it follows a task from team to team."""
+        if scope is None:
+            return None
+        ids = await self.ids(TaskFilter(scope=Scope(teams=scope.teams))) if scope.teams else ()
+        return Visible(scope.owner, frozenset(ids))
 
     async def require_own_subject(self, caller: Caller) -> None:
         """Ownership goes by email, but runs act as `owner_sub`, so another account with that email must stay out."""

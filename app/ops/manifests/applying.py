@@ -9,6 +9,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from app.control.playbooks import PlaybookEditor
 from app.control.tasks.editing import TaskEditor, require_agent
+from app.definitions.keys import derived_id, key_of, new_id
 from app.definitions.playbooks.models import Playbook, PlaybookDefinition, PlaybookRef
 from app.definitions.tasks.models import Saved, Task
 from app.definitions.tasks.schedule_policy import schedule_in_words, with_standard_schedule
@@ -16,7 +17,6 @@ from app.kit.errors import BadRequest, Conflict, Outdated, Refusal, Unavailable
 from app.kit.etags import UNCONDITIONAL
 from app.kit.fields import AgentId, pick, same_json
 from app.kit.identity.caller import Caller
-from app.ops.manifests.keys import derived_id, key_of, new_id
 from app.ops.manifests.models import Change, Manifest, Mistake, PlaybookEntry, TaskEntry, written_playbook, written_task
 
 EntryT = TypeVar("EntryT", TaskEntry, PlaybookEntry)

@@ -6,12 +6,12 @@ from typing import Any
 
 from app.cron.caipe import needs_caipe_rules, parse_as_caipe
 from app.cron.words import describe_days
+from app.definitions.keys import key_of
 from app.definitions.playbooks.models import PlaybookRef
 from app.definitions.playbooks.store import PlaybookStore
 from app.definitions.tasks.models import Task
 from app.definitions.tasks.store import TaskFilter, TaskStore
 from app.kit.identity.caller import Caller
-from app.ops.manifests.keys import key_of
 from app.ops.manifests.models import InvalidManifest, read_manifest, written_playbook, written_task
 
 

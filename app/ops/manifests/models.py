@@ -5,12 +5,12 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, Field, StringConstraints, ValidationError
 
+from app.definitions.keys import key_of
 from app.definitions.playbooks.models import PlaybookDefinition
 from app.definitions.tasks.models import Task, TaskDefinition, TaskInput
 from app.definitions.tasks.triggers import WebhookTrigger
 from app.kit.errors import FieldError
 from app.kit.validation import field_errors, in_words
-from app.ops.manifests.keys import key_of
 
 MOST_ENTRIES = 500
 # No reply shows a secret or `metadata`, so no export could carry them, and applying it would then wipe them.
