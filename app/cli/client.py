@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, Literal
 from urllib.parse import quote, urlencode, urlsplit
 
 from app.cli.output import Exit, Failure
+from app.definitions.keys import key_of
 from app.dev.credential import data_folder, is_local_token, running_credential
-from app.ops.manifests.keys import key_of
 
 if TYPE_CHECKING:
     from http.client import HTTPResponse
