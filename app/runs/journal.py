@@ -6,6 +6,7 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from app.agents.interface import Ending
+from app.agents.tools.grants import Grant
 from app.kit.errors import BadRequest
 from app.runs.models import Run, State
 
@@ -13,18 +14,49 @@ from app.runs.models import Run, State
 _ENDINGS = {State.SUCCESS: Ending.DONE, State.FAILED: Ending.FAILED, State.WAITING_APPROVAL: Ending.ASKED}
 
 
+CallState = Ending | Literal["running", "refused", "rejected"]
+
+
+class ToolRequest(BaseModel, frozen=True):
+    """A call that is wanted of a tool, and has yet to be checked."""
+
+    tool: str
+    arguments: str  # JSON text, since MongoDB cannot store every key or number
+    model_id: str = ""  # the model's own id for it
+
+
 class JournalEntry(BaseModel, frozen=True):
+    """A call to an agent, or one of the calls to a model and its tools of which that is made."""
+
     id: str
     step: int
     attempt: int
-    kind: Literal["agent"]
-    state: Ending
+    kind: Literal["agent", "model", "tool"]
+    state: CallState
     started_at: datetime
     finished_at: datetime | None = None
     result: str | None = None
     cut: bool = False
+
+    # Of a call to an agent:
     events: list[dict[str, Any]] = []
     last_words_length: int = 0
+
+    # Of a call to a model or a tool:
+    number: int = 0  # its place in its sequence, from 1
+    agent_call: int = 0  # the index, in the run's `calls`, of the one that it was part of
+
+    # Of a call to a model:
+    briefing: str | None = None  # the first keeps what the model was told of the time
+    reply: str | None = None  # as the model's host needs it back. It holds the thinking, so it is never shown.
+    requests: list[ToolRequest] = []
+
+    # Of a call to a tool:
+    tool: str | None = None
+    arguments: str | None = None
+    grant: Grant | None = None
+    structured: str | None = None  # the result as JSON text, if the server sent that
+    resolved_by: str | None = None  # who said what had become of a write whose outcome was unknown
 
     @property
     def last_words(self) -> str:
