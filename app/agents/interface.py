@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Protocol, Self
 
+from app.agents.output import ExpectedOutput
 from app.agents.questions import LARGEST_QUESTION_BYTES, Answer, Question
 from app.agents.transcript import Transcript
 
@@ -53,6 +54,7 @@ class AgentCall:
     run_id: str | None = None
     message_id: str | None = None  # the same each time that this call is tried, so that an agent can tell a repeat
     briefing: str | None = None  # a sentence or two that a named agent gets after the message, such as the date
+    output: ExpectedOutput | None = None  # if the answer must hold JSON
     before_send: BeforeSend = do_nothing  # awaited just before each request that starts work
 
 
@@ -74,6 +76,7 @@ class Outcome:
     reason: str = ""  # shown to the owner; it can quote the agent, so it is never logged
     question: Question | None = None
     retry_after: float | None = None  # the seconds that the server asked us to wait
+    output: str | None = None  # the JSON in the answer, once it is known to fit the call's schema
 
 
 NO_ANSWER = Outcome(Ending.FAILED, "The agent finished without an answer: it sent no text, tool call or artifact.")

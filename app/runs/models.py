@@ -9,6 +9,7 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, Field, ValidationInfo, field_validator
 
 from app.agents.interface import Ending
+from app.agents.transcript import NO_TEXT
 from app.definitions.playbooks.models import PlaybookRef
 from app.kit.storage.packing import PackedBytes
 from app.runs.approvals import Approval
@@ -305,6 +306,19 @@ class Run(BaseModel, frozen=True):
     def step_gets_payload(self) -> bool:
         """Only the first step that calls an agent does."""
         return not any(isinstance(step, AgentStep) for step in self.steps[: self.step])
+
+    @property
+    def result(self) -> str | None:
+        """The latest answer. It is empty if the agent only used tools."""
+        return "" if self.response.response_full == NO_TEXT else self.response.response_full
+
+    @property
+    def output(self) -> Any:
+        """Of the last step that has an `output_schema`, among those that were reached and not skipped."""
+        typed = [
+            step for step in self.steps[: self.step + 1] if step.output_schema is not None and not step.skip_reason
+        ]
+        return typed[-1].output if typed else None
 
     @property
     def has_open_attempt(self) -> bool:

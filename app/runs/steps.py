@@ -1,11 +1,13 @@
 """The types of step, each as its playbook defined it and with the state that it gathers in a run."""
 
+import json
 from datetime import datetime
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import BaseModel, Discriminator, Tag
 
 from app.definitions.playbooks.models import Gate, WaitFor
+from app.expressions.fields import Schema
 
 
 class _Step(BaseModel, frozen=True, extra="allow"):
@@ -14,6 +16,15 @@ class _Step(BaseModel, frozen=True, extra="allow"):
     name: str
     dynamic_agent_id: str | None = None  # also the default of a fallback, should the run fail here
     result: str | None = None  # what later steps can quote
+    when: str | None = None
+    when_held: bool = False  # it is evaluated once, so that no retry or resumption takes another branch
+    skip_reason: str | None = None  # why `when` did not hold
+    output_schema: Schema | None = None
+    output_json: str | None = None  # as text, since MongoDB can hold neither every key nor every number
+
+    @property
+    def output(self) -> Any:
+        return json.loads(self.output_json or "null")
 
 
 class AgentStep(_Step, frozen=True):

@@ -46,7 +46,6 @@ from app.triggers.deliveries.pipeline import DeliveryPipeline
 from app.triggers.dry_run import DryRunner
 from app.triggers.events.router import EventRouter
 from app.triggers.rules.loop_guard import LoopGuard
-from app.triggers.rules.sandbox import Sandbox
 from app.triggers.rules.trigger_rules import TriggerRules
 from app.triggers.webhooks.buffer import DeliveryBuffer
 from app.triggers.webhooks.credentials import Credentials
@@ -64,8 +63,7 @@ class Ingress:
         settings, database, tasks = kit.settings, kit.database, definitions.tasks
         self.vault = Vault.of(settings)
         self.credentials = credentials = Credentials.of(settings, self.vault, kit.internet)
-        self.sandbox = Sandbox(settings.trigger_rules_cpu_seconds)
-        self.rules = TriggerRules(self.sandbox, definitions.providers, LoopGuard({}))
+        self.rules = TriggerRules(kit.sandbox, definitions.providers, LoopGuard({}))
         self.pipeline = pipeline = DeliveryPipeline(self.rules, triggers.rate_limiter, runs.admission, triggers.log)
         self.deliveries = DeliveryHistory(triggers.log, runs.store, runs.claims)
         self.backlog = Backlog(database, tasks, pipeline, triggers.log, runs.audience)
@@ -189,5 +187,5 @@ async def open_api(layers: Layers) -> AsyncIterator[Api]:
     await prepare(api.ingress, api.steering)
     api.ingress.subscribe(kit)
     kit.background.start(report_refusals(kit.temporal, kit.settings))
-    async with aclosing(api.ingress.sandbox), aclosing(api.ingress.buffer):
+    async with aclosing(api.ingress.buffer):
         yield api

@@ -23,6 +23,7 @@ from app.definitions.playbooks.store import PlaybookStore
 from app.definitions.tasks.schedule_policy import SchedulePolicy
 from app.definitions.tasks.store import TaskStore
 from app.execution.safeguards.budgets import Budgets
+from app.expressions.sandbox import Sandbox
 from app.kit.concurrency.background import Background
 from app.kit.errors import CannotStart
 from app.kit.identity.memberships import Memberships
@@ -62,6 +63,7 @@ class Kit:
     agent_http: httpx.AsyncClient
     internet: httpx.AsyncClient  # unlike the agents' client, it honours HTTPS_PROXY
     background: Background
+    sandbox: Sandbox
 
 
 class Definitions:
@@ -172,9 +174,12 @@ async def open_layers(settings: Settings, temporal: Client, metrics: Metrics) ->
         open_database(settings) as database,
         agent_http_client() as agent_http,
         httpx.AsyncClient() as internet,
+        aclosing(Sandbox(settings.trigger_rules_cpu_seconds)) as sandbox,
         aclosing(Background()) as background,
     ):
-        kit = Kit(settings, temporal, metrics, Rollout.of(settings), database, agent_http, internet, background)
+        kit = Kit(
+            settings, temporal, metrics, Rollout.of(settings), database, agent_http, internet, background, sandbox
+        )
         definitions = Definitions(kit)
         runs = Runs(kit, definitions)
         outputs = Outputs(kit)

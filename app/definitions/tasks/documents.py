@@ -1,6 +1,5 @@
 """Tasks to and from their MongoDB documents, CAIPE's included."""
 
-import json
 import math
 from functools import cached_property
 
@@ -9,7 +8,7 @@ from pydantic import ValidationError
 from app.cron.caipe import in_caipe_dialect, rewrite_weekdays
 from app.definitions.scopes import team_digest
 from app.definitions.tasks.models import Task
-from app.definitions.tasks.triggers import CronTrigger, InboundTrigger, SealedWebhookTrigger
+from app.definitions.tasks.triggers import CronTrigger, SealedWebhookTrigger
 from app.kit.errors import Conflict
 from app.kit.fields import LONGEST_DURATION
 from app.kit.identity.access import Ownership
@@ -93,8 +92,6 @@ def task_fields(task: Task) -> Document:
     fields = {name: value for name, value in dumped.items() if value is not None or name not in ONLY_IF_SET}
     if task.caipe_timeout_seconds:
         fields["timeout_seconds"] = _as_duration(task.caipe_timeout_seconds)
-    if isinstance(task.trigger, InboundTrigger) and task.trigger.payload_schema is not None:
-        fields["trigger"]["payload_schema"] = json.dumps(task.trigger.payload_schema)
     if isinstance(task.trigger, SealedWebhookTrigger):
         if task.trigger.previous_secret_envelope is not None:
             fields["trigger"]["previous_secret_envelope"] = task.trigger.previous_secret_envelope

@@ -12,11 +12,11 @@ from app.definitions.playbooks.models import Reference, Version
 from app.definitions.tasks.triggers import (
     SECRET_FIELDS,
     InboundTrigger,
-    JmesPath,
     SealedWebhookTrigger,
     StoredTrigger,
     Trigger,
 )
+from app.expressions.fields import JmesPath, Schema
 from app.kit.clock import now
 from app.kit.etags import etag_of
 from app.kit.fields import (
@@ -91,6 +91,7 @@ class TaskDefinition(Editable):
 
     KEPT = (
         *("metadata", "budget", "notify", "read_only", "timeout_seconds", "max_queue_seconds"),
+        *("output_schema", "remember"),
         *("follow_up_users", "playbook", "inputs", "fallback", "concurrency"),
         *("team", "team_may_instruct", "approvers", "prevent_self_approval"),
     )
@@ -109,6 +110,10 @@ class TaskDefinition(Editable):
     budget: Budget | None = None
     notify: Notify | None = None
     read_only: bool = Field(False, description="The agent changes nothing, so an uncertain attempt may be repeated.")
+    output_schema: Schema | None = Field(
+        None, description="A JSON Schema that the answer must fit. The JSON in the answer becomes the run's `output`."
+    )
+    remember: bool = Field(False, description="Tell the agent the result of the task's last successful run.")
     timeout_seconds: Duration | None = Field(None, description="The longest that one attempt may take.")
     max_queue_seconds: Duration | None = Field(None, description="A run that waited longer than this is skipped.")
     concurrency: Concurrency | None = Field(None, description="Without it, the task has one run under way at a time.")

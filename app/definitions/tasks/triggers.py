@@ -1,12 +1,10 @@
 """What makes a task fire. These are the shapes of requests, replies and stored documents alike."""
 
-import json
 from datetime import datetime, timedelta
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import (
     AfterValidator,
-    BeforeValidator,
     ConfigDict,
     Field,
     SecretStr,
@@ -17,9 +15,9 @@ from pydantic import (
 
 from app.cron.zones import time_zone
 from app.definitions.playbooks.models import MOST_INPUTS
-from app.kit.bodies import parse_json
-from app.kit.errors import FieldError, Invalid
-from app.kit.fields import LARGEST_OBJECT_BYTES, Duration, Editable, EventType, InputName, Name, NotBlank
+from app.expressions.fields import JmesPath, Schema
+from app.kit.errors import FieldError
+from app.kit.fields import Duration, Editable, EventType, InputName, Name
 from app.kit.stored import Stored
 from app.kit.validation import in_words, reject
 from app.senders.delivery import HEADER_NAME_PATTERN
@@ -34,24 +32,6 @@ def _iana_name(name: str) -> str:
     return time_zone(name.strip()).key
 
 
-def _from_text(schema: object) -> object:
-    """A schema is stored as text, because MongoDB can hold neither all of its keys nor all of its numbers."""
-    if not isinstance(schema, str):
-        return schema
-    try:
-        return parse_json(schema.encode())
-    except Invalid:
-        raise ValueError("must be a JSON object") from None
-
-
-def _small_and_finite(schema: dict[str, Any]) -> dict[str, Any]:
-    if len(json.dumps(schema, allow_nan=False)) > LARGEST_OBJECT_BYTES:
-        raise ValueError(f"must be at most {LARGEST_OBJECT_BYTES} bytes")
-    return schema
-
-
-Schema = Annotated[dict[str, Any], BeforeValidator(_from_text), AfterValidator(_small_and_finite)]
-JmesPath = Annotated[str, StringConstraints(max_length=2000), NotBlank]
 PayloadPath = Annotated[
     str,
     StringConstraints(max_length=200, pattern=r"^[^.]+(\.[^.]+)*$"),

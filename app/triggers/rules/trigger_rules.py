@@ -9,14 +9,14 @@ from typing import Any
 
 from app.definitions.tasks.models import Task
 from app.definitions.tasks.triggers import InboundTrigger, WebhookTrigger
+from app.expressions.messages import RuleSet, RulesRequest, SandboxReply
+from app.expressions.sandbox import Sandbox
 from app.kit.errors import BadRequest
 from app.kit.fields import LARGEST_OBJECT_BYTES, storable
 from app.senders.delivery import Delivery, can_keep_header
 from app.senders.payload import Payload
 from app.senders.provider import Provider
 from app.triggers.rules.loop_guard import LoopGuard
-from app.triggers.rules.messages import RuleSet, SandboxReply, SandboxRequest
-from app.triggers.rules.sandbox import Sandbox
 
 CONCURRENCY_KEY = "concurrency.key"
 DEEPEST_VALUE = 32
@@ -53,7 +53,7 @@ class TriggerRules:
         rules = _rule_set(task)
         if not rules or (stored and rules == _rule_set(stored)):
             return
-        if fault := (await self.sandbox.evaluate(task.workspace, task.id, SandboxRequest(rules))).fault:
+        if fault := (await self.sandbox.evaluate(task.workspace, task.id, RulesRequest(rules))).fault:
             raise BadRequest(fault)
 
     async def apply(self, task: Task, delivery: Delivery) -> Match | Mismatch:
@@ -68,7 +68,7 @@ class TriggerRules:
                 return Mismatch(reason)
             reply = SandboxReply()
             if rules := _rule_set(task):
-                request = SandboxRequest(rules, payload.body, payload.content_type)
+                request = RulesRequest(rules, payload.body, payload.content_type)
                 reply = await self.sandbox.evaluate(task.workspace, task.id, request)
             if reply.fault:
                 raise BadRequest(reply.fault)

@@ -9,11 +9,11 @@ from pydantic import ValidationError
 
 from app.definitions.tasks.documents import read_task, task_fields
 from app.definitions.tasks.models import Task
+from app.expressions.messages import RuleSet, RulesRequest
+from app.expressions.sandbox import PROCESSES, Sandbox
 from app.kit.errors import BadRequest
 from app.senders.providers import load_providers
 from app.triggers.rules.loop_guard import LoopGuard
-from app.triggers.rules.messages import RuleSet, SandboxRequest
-from app.triggers.rules.sandbox import PROCESSES, Sandbox
 from app.triggers.rules.trigger_rules import Match, Mismatch, TriggerRules
 from tests.support.deliveries import delivery, was_parsed
 from tests.support.serving import serve
@@ -142,7 +142,7 @@ async def test_a_reason_shows_non_latin_text_as_it_is(trigger_rules):
 
 async def test_further_expressions_give_comparable_text(trigger_rules):
     rules = RuleSet(values={"first": "a", "second": "absent"})
-    answer = await trigger_rules.sandbox.evaluate("owner", "task", SandboxRequest(rules, b'{"a": {"y": 1, "x": 2}}'))
+    answer = await trigger_rules.sandbox.evaluate("owner", "task", RulesRequest(rules, b'{"a": {"y": 1, "x": 2}}'))
     assert answer.values == {"first": '{"x": 2, "y": 1}', "second": "null"}
 
 

@@ -11,8 +11,8 @@ from weakref import WeakValueDictionary
 
 from msgspec import msgpack
 
+from app.expressions.messages import LENGTH, SandboxReply, SandboxRequest, framed
 from app.kit.errors import OverCapacity
-from app.triggers.rules.messages import LENGTH, SandboxReply, SandboxRequest, framed
 
 PROCESSES = 4
 LONGEST_WAIT_SECONDS = 8.0  # GitHub gives up after ten
@@ -36,7 +36,7 @@ class Sandbox:
                 async with asyncio.timeout(self._cpu_seconds + STALLED_SECONDS):
                     reply = await _exchange(child, request)
             except (asyncio.IncompleteReadError, ConnectionError):
-                return SandboxReply(fault=self._cause_of_death(await child.wait()))
+                return SandboxReply(fault=f"{request.SUBJECT} {self._cause_of_death(await child.wait())}")
             except TimeoutError:
                 await _stop(child)
                 raise _busy() from None
@@ -67,7 +67,7 @@ class Sandbox:
             if (child := self._idle.pop()).returncode is None:
                 return child
         return await asyncio.create_subprocess_exec(
-            *(sys.executable, "-P", "-m", "app.triggers.rules.sandbox_child", str(self._cpu_seconds)),
+            *(sys.executable, "-P", "-m", "app.expressions.child", str(self._cpu_seconds)),
             env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
             stdin=PIPE,
             stdout=PIPE,
@@ -77,8 +77,8 @@ class Sandbox:
 
     def _cause_of_death(self, status: int) -> str:
         if status == -signal.SIGPROF:
-            return f"The trigger's schema and expressions took more than {self._cpu_seconds:g} s of processor time."
-        return "The trigger's schema and expressions took too much memory, or could not be evaluated."
+            return f"took more than {self._cpu_seconds:g} s of processor time."
+        return "took too much memory, or could not be evaluated."
 
 
 async def _exchange(child: Process, request: SandboxRequest) -> SandboxReply:

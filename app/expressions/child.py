@@ -1,0 +1,140 @@
+"""A process of the sandbox. It applies owners' JSON Schemas and JMESPath expressions, which can take for ever."""
+
+import json
+import resource
+import signal
+import sys
+from typing import Any
+
+import jmespath
+from jmespath.exceptions import JMESPathTypeError
+from msgspec import msgpack
+
+from app.expressions.answers import NoJson, json_in
+from app.expressions.messages import (
+    LENGTH,
+    ConditionRequest,
+    RuleSet,
+    RulesRequest,
+    SandboxReply,
+    SandboxRequest,
+    SchemaRequest,
+    framed,
+    short,
+)
+from app.expressions.schemas import flaw_in, misfit
+from app.expressions.syntax import BadExpression, paths_read, spell
+from app.senders.json_text import as_json
+from app.senders.payload import Payload
+
+LONGEST_VALUE = 1000
+SHOWN_FIELDS = 5
+MEMORY_BYTES = 512 * 2**20
+
+
+class _Fault(Exception):
+    pass
+
+
+def main(cpu_seconds: float) -> None:
+    """Answers requests until its input closes, or until one of them breaks a limit."""
+    if sys.platform == "linux":  # macOS does not enforce it
+        resource.setrlimit(resource.RLIMIT_AS, (MEMORY_BYTES, MEMORY_BYTES))
+    sys.set_int_max_str_digits(0)  # the timer bounds the conversion
+    while length := sys.stdin.buffer.read(LENGTH.size):
+        request = msgpack.decode(sys.stdin.buffer.read(*LENGTH.unpack(length)), type=SandboxRequest)
+        # With no handler, the signal ends the process even inside C code. It counts CPU time, so load trips nothing.
+        signal.setitimer(signal.ITIMER_PROF, cpu_seconds)
+        reply = framed(_evaluate(request))
+        signal.setitimer(signal.ITIMER_PROF, 0)
+        sys.stdout.buffer.write(reply)
+        sys.stdout.buffer.flush()
+
+
+def _evaluate(request: SandboxRequest) -> SandboxReply:
+    try:
+        match request:
+            case RulesRequest(rules, body, content_type):
+                return _check(rules) if body is None else _apply(rules, _data(body, content_type))
+            case ConditionRequest(condition, names, body, content_type):
+                data = json.loads(names) | ({} if body is None else {"payload": _data(body, content_type)})
+                return SandboxReply(mismatch=_why_not(condition, data, "The condition cannot be evaluated"))
+            case SchemaRequest(schema, text):
+                return SandboxReply(fault=flaw_in(json.loads(schema))) if text is None else _fit(schema, text)
+    except _Fault as fault:
+        return SandboxReply(fault=_encodable(str(fault)))
+    except RecursionError:
+        return SandboxReply(
+            fault="The schema, an expression or the body is nested too deep, or refers to itself for ever."
+        )
+
+
+def _data(body: bytes, content_type: str) -> Any:
+    """Both libraries expect floats where `Payload.data` has exact decimals."""
+    return json.loads(Payload(body, content_type).as_json())
+
+
+def _check(rules: RuleSet) -> SandboxReply:
+    if rules.schema and (flaw := flaw_in(json.loads(rules.schema))):
+        raise _Fault(f"trigger.payload_schema: {flaw}")
+    condition = {"trigger.condition": rules.condition} if rules.condition else {}
+    for name, expression in (condition | rules.values).items():
+        try:
+            paths_read(expression)
+        except BadExpression as error:
+            raise _Fault(f"{name}: {error}") from None
+    return SandboxReply()
+
+
+def _apply(rules: RuleSet, data: Any) -> SandboxReply:
+    if rules.schema and (wrong := misfit(json.loads(rules.schema), data)):
+        raise _Fault(f"The body does not fit payload_schema: {wrong}")
+    failure = "The trigger's {} cannot be applied to this body".format
+    if rules.condition and (mismatch := _why_not(rules.condition, data, failure("condition"))):
+        return SandboxReply(mismatch=mismatch)
+    values = {
+        name: json.dumps(_search(each, data, failure(name)), sort_keys=True) for name, each in rules.values.items()
+    }
+    for name, value in values.items():
+        if len(value) > LONGEST_VALUE:
+            raise _Fault(f"The trigger's {name} gave more than {LONGEST_VALUE} characters.")
+    return SandboxReply(values=values)
+
+
+def _fit(schema_text: str, text: str) -> SandboxReply:
+    schema = json.loads(schema_text)
+    try:
+        value = json_in(text, schema.get("type"))
+    except NoJson as error:
+        return SandboxReply(mismatch=str(error))
+    if wrong := misfit(schema, value):
+        return SandboxReply(mismatch=_encodable(wrong))
+    # Half of a surrogate pair could be neither stored nor sent on.
+    return SandboxReply(json=json.dumps(value, ensure_ascii=False).encode(errors="replace").decode())
+
+
+def _search(expression: str, data: Any, failure: str) -> Any:
+    try:
+        return jmespath.search(expression, data)
+    except JMESPathTypeError as error:
+        cause = f"{error.function_name}() needs {' or '.join(error.expected_types)}, not {error.actual_type}"
+    except (TypeError, ValueError, ArithmeticError) as error:
+        cause = short(str(error))
+    raise _Fault(f"{failure}: {cause}.")
+
+
+def _why_not(condition: str, data: Any, failure: str) -> str | None:
+    result = _search(condition, data, failure)
+    if not (result is None or result is False or result in ("", [], {})):  # unlike Python, JMESPath holds 0 true
+        return None
+    paths = [spell(path) for path in paths_read(condition) if path and None not in path][:SHOWN_FIELDS]
+    seen = [f"{short(path)} is {short(as_json(jmespath.search(path, data)))}" for path in paths]
+    return "; ".join([f"The condition {short(condition)} gave {json.dumps(result)}", *seen]) + "."
+
+
+def _encodable(text: str) -> str:
+    return text.encode(errors="backslashreplace").decode()
+
+
+if __name__ == "__main__":
+    main(float(sys.argv[1]))
