@@ -3,16 +3,19 @@
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from typing import TYPE_CHECKING, Any, Literal
 from urllib.parse import quote, urlencode, urlsplit
 
+from app.cli.credentials.logins import LoginFile
+from app.cli.credentials.machines import machine_token
 from app.cli.output import Exit, Failure
 from app.definitions.keys import key_of
 from app.dev.credential import data_folder, is_local_token, running_credential
+from app.kit.ports import LOOPBACK_HOSTS
 
 if TYPE_CHECKING:
     from http.client import HTTPResponse
@@ -36,6 +39,7 @@ def path(*segments: str) -> str:
 class Client:
     url: str
     token: str | None = field(repr=False)
+    fetch_token: Callable[[], str | None] = field(default=lambda: None, compare=False)  # asked for each request
 
     def url_of(self, route: str) -> str:
         return f"{self.url}/api/v1{route}"
@@ -110,10 +114,10 @@ class Client:
 
         opener = request.OpenerDirector()
         opener.add_handler(request.HTTPSHandler() if self.url.startswith("https") else request.HTTPHandler())
-        if urlsplit(self.url).hostname not in ("127.0.0.1", "::1", "localhost"):
+        if urlsplit(self.url).hostname not in LOOPBACK_HOSTS:
             opener.add_handler(request.ProxyHandler())
         given = urlencode({k: v for k, v in query.items() if v is not None}, doseq=True, errors="replace")
-        bearer = {"Authorization": f"Bearer {self.token}"} if self.token else {}
+        bearer = {"Authorization": f"Bearer {token}"} if (token := self.token or self.fetch_token()) else {}
         url = self.url_of(route) + (f"?{given}" if given else "")
         try:
             asked = request.Request(url, content, {**bearer, **headers}, method=method)
@@ -137,7 +141,7 @@ class Client:
             detail = None
         lines = [str(detail or f"{self.url} answered HTTP {response.status}. Check the URL.")]
         if response.status == 401 and signs_in:
-            lines.append(f"Set AUTONOMOUS_TOKEN to a token for {self.url}.")
+            lines.append(f"Sign in to {self.url} with `autonomous login`, or set AUTONOMOUS_TOKEN.")
         return ApiError(response.status, body, *lines)
 
 
@@ -151,14 +155,16 @@ def find_server(url: str | None) -> Client | None:
     if is_local_token(folder, token):
         token = ""
     if url:
-        url = _checked(url)
-        return Client(url, token or (dev.token if dev and dev.url == url else None))
+        url = checked_url(url)
+        if given := token or (dev.token if dev and dev.url == url else None):
+            return Client(url, given)
+        return Client(url, None, machine_token(url) or LoginFile(url).token)
     if token:
         raise Failure(Exit.INVALID, "AUTONOMOUS_TOKEN is set, so name its server with --url or AUTONOMOUS_URL.")
     return Client(dev.url, dev.token) if dev else None
 
 
-def _checked(url: str) -> str:
+def checked_url(url: str) -> str:
     try:
         parts = urlsplit(url.strip())
         usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0

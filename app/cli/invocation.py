@@ -19,7 +19,7 @@ Url = Annotated[
     str | None, typer.Option("--url", envvar="AUTONOMOUS_URL", help="The server. Otherwise the running `dev`.")
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-_NO_SERVER = "No server: start `autonomous dev`, or set AUTONOMOUS_URL and AUTONOMOUS_TOKEN."
+_NO_SERVER = "No server: start `autonomous dev`, or set AUTONOMOUS_URL and run `autonomous login`."
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,10 @@ import sys
 from contextlib import suppress
 
 from app.cli.commands import agents, approvals, deliveries, hook, playbooks, runs, schedule, tasks, templates
+from app.cli.commands.audit import audit
 from app.cli.commands.dev import console_link, dev
 from app.cli.commands.doctor import doctor
+from app.cli.commands.login import login, logout
 from app.cli.commands.manifests import apply, export
 from app.cli.commands.migrate import migrate
 from app.cli.invocation import CommandGroup
@@ -15,7 +17,7 @@ from app.cli.output import Failure, say_line
 commands = CommandGroup("Run AI-agent tasks unattended.")
 for command in (dev, console_link, migrate):
     commands.command()(command)
-for api_command in (apply, export, doctor):
+for api_command in (login, logout, apply, export, audit, doctor):
     commands.api_command()(api_command)
 for noun in (tasks, runs, approvals, deliveries, playbooks, templates, agents, schedule, hook):
     commands.add_typer(noun.commands, name=noun.__name__.rpartition(".")[2])

@@ -75,8 +75,8 @@ def is_local_token(folder: Path, token: str) -> bool:
 def write_credential(folder: Path, credential: LocalCredential) -> Path:
     """Publish the credential to the CLI, curl and shells. Return the file for a shell to source."""
     curl_config, script = folder / "curlrc", folder / "env"
-    _write_private(folder / _CREDENTIAL, json.dumps(asdict(credential)))
-    _write_private(
+    write_private(folder / _CREDENTIAL, json.dumps(asdict(credential)))
+    write_private(
         curl_config,
         f'header = "Authorization: Bearer {credential.token}"',
         'header = "Content-Type: application/json"',
@@ -85,7 +85,7 @@ def write_credential(folder: Path, credential: LocalCredential) -> Path:
         "silent",
         "show-error",
     )
-    _write_private(
+    write_private(
         script,
         f"export AUTONOMOUS_HOME={shlex.quote(str(folder))}",
         f"export AUTONOMOUS_URL={shlex.quote(credential.url)}",
@@ -105,11 +105,11 @@ def persistent_token(folder: Path) -> str:
     """Made once, so that shells and scripts keep working across restarts."""
     path = folder / "token"
     if not path.exists():
-        _write_private(path, secrets.token_urlsafe(32))
+        write_private(path, secrets.token_urlsafe(32))
     return path.read_text().strip()
 
 
-def _write_private(path: Path, *lines: str) -> None:
+def write_private(path: Path, *lines: str) -> None:
     """No reader sees half a file, and no other user sees any of it."""
     draft = path.with_name(f".{path.name}.new")
     draft.touch(mode=0o600)

@@ -17,6 +17,7 @@ from app.http.routes import (
     cascade,
     deliveries,
     events,
+    login,
     manifests,
     playbooks,
     run_output,
@@ -26,7 +27,7 @@ from app.http.routes import (
     tasks,
     webhooks,
 )
-from app.kit.identity.authenticators import Authenticator, ProxyAuthenticator
+from app.kit.identity.authenticators import Authenticator, OidcAuthenticator, ProxyAuthenticator
 
 
 def create_application(authenticate: Authenticator | None, parts: Parts, origins: Sequence[str]) -> FastAPI:
@@ -47,6 +48,8 @@ def create_application(authenticate: Authenticator | None, parts: Parts, origins
     routers = [webhooks.router, api_probes]
     if trusts_proxy := isinstance(authenticate, ProxyAuthenticator):
         routers.append(cascade.router)
+    if isinstance(authenticate, OidcAuthenticator):
+        routers.append(login.router)
     if authenticate:
         routers += [tasks.router, runs.router, schedules.router, playbooks.router, approvals.router, run_output.router]
         routers += [events.router, deliveries.router, manifests.router, service.router, reference.router]

@@ -98,6 +98,7 @@ class ServiceAccount(BaseModel):
     audience: str | None = Field(None, min_length=1)  # otherwise OIDC_AUDIENCE
     claims: dict[str, Annotated[str, Field(min_length=1)]] = Field(min_length=1)
     groups: list[str] = []
+    read_only: bool = False
 
 
 class Settings(BaseSettings):

@@ -11,7 +11,7 @@ from authlib.integrations.httpx_client import AsyncOAuth2Client
 from app.http.console.sessions import Login
 from app.kit.errors import Unauthorized, Unavailable
 from app.kit.identity.eligibility import Eligibility
-from app.kit.identity.oidc import OidcVerifier
+from app.kit.identity.oidc import OidcVerifier, client_auth_method
 from app.kit.settings import Settings, reveal
 
 
@@ -79,9 +79,8 @@ class OidcClient:
     async def _oauth(self) -> AsyncOAuth2Client:
         """A new one each time, since it keeps the last person's tokens."""
         secret = reveal(self._settings.oidc_client_secret)
-        offered = (await self._id_tokens.issuer.metadata()).token_endpoint_auth_methods_supported or []
-        only_post = "client_secret_post" in offered and "client_secret_basic" not in offered
-        method = "client_secret_post" if secret and only_post else None
+        offered = (await self._id_tokens.issuer.metadata()).token_endpoint_auth_methods_supported
+        method = client_auth_method(secret, offered)
         return AsyncOAuth2Client(self._client_id, secret, method, code_challenge_method="S256")
 
 

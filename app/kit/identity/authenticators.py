@@ -13,6 +13,7 @@ from app.kit.identity.caller import Caller
 from app.kit.identity.eligibility import Eligibility
 from app.kit.identity.oidc import OidcVerifier
 from app.kit.identity.proxies import TrustedProxies
+from app.kit.identity.service_accounts import ServiceAccounts
 from app.kit.ports import LOOPBACK_HOSTS
 from app.kit.settings import Settings
 
@@ -65,9 +66,12 @@ class LocalAuthenticator:
 class OidcAuthenticator:
     verifier: OidcVerifier
     eligibility: Eligibility
+    service_accounts: ServiceAccounts
 
     async def __call__(self, request: Request) -> Caller:
-        return self.eligibility.caller(await self.verifier.claims(bearer(request.headers)))
+        token = bearer(request.headers)
+        machine = await self.service_accounts.caller(token, request)
+        return machine or self.eligibility.caller(await self.verifier.claims(token))
 
 
 def oidc_authenticator(settings: Settings, http: httpx.AsyncClient) -> OidcAuthenticator | None:
@@ -75,7 +79,7 @@ def oidc_authenticator(settings: Settings, http: httpx.AsyncClient) -> OidcAuthe
     if not (settings.oidc_issuer and settings.oidc_audience and (settings.auth_mode == "oidc" or settings.public_port)):
         return None
     verifier = OidcVerifier(http, issuer=settings.oidc_issuer, audience=settings.oidc_audience)
-    return OidcAuthenticator(verifier, Eligibility.of(settings))
+    return OidcAuthenticator(verifier, Eligibility.of(settings), ServiceAccounts(settings, http))
 
 
 def main_authenticator(settings: Settings, oidc: OidcAuthenticator | None) -> Authenticator:

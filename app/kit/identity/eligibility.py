@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from app.kit.errors import CannotStart, Forbidden, Unauthorized
 from app.kit.identity.caller import Caller
+from app.kit.identity.service_accounts import is_service_account
 from app.kit.settings import Settings
 
 
@@ -39,6 +40,8 @@ class Eligibility:
         # Tasks belong to an email, so one that its user merely typed in must not count.
         if not isinstance(email, str) or not email or not (verified or mark is None):
             raise Unauthorized("The token has no verified email claim.")
+        if is_service_account(email):
+            raise Forbidden("Only a service account may have an email at this domain.")
         groups = self._groups_in(claims)
         is_admin = not groups.isdisjoint(self.admin_groups)
         if (self.groups or self.domains) and not is_admin and groups.isdisjoint(self.groups):

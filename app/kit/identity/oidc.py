@@ -151,3 +151,9 @@ class Issuer:
 
 def _is_for_signatures(key: dict[str, Any]) -> bool:
     return key.get("kty") != "oct" and key.get("use", "sig") == "sig" and key.get("alg") in (None, *ALGORITHMS)
+
+
+def client_auth_method(secret: str | None, offered: list[str] | None) -> str | None:
+    """How a client sends its secret. None leaves Authlib's default, which is Basic authentication."""
+    only_post = offered and "client_secret_post" in offered and "client_secret_basic" not in offered
+    return "client_secret_post" if secret and only_post else None

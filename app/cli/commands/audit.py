@@ -1,0 +1,37 @@
+"""`autonomous audit`."""
+
+from typing import Annotated
+
+import typer
+
+from app.cli.client import Json
+from app.cli.invocation import Invocation, Limit, OnlyTask
+from app.cli.output import listed, local_time
+
+
+def audit(
+    cli: Invocation,
+    task: OnlyTask = None,
+    action: Annotated[str | None, typer.Option(help="Only this action, such as update_task.")] = None,
+    owner: Annotated[str | None, typer.Option(help="For an admin: only this owner's.")] = None,
+    limit: Limit = 50,
+) -> None:
+    """List who did what, newest first. A deleted task can be named by its id."""
+    entries = cli.api.pages("/audit", limit, task_id=task and _task_id(cli, task), action=action, owner=owner)
+    cli.table(entries, _row, "Nothing has been recorded.")
+
+
+def _task_id(cli: Invocation, name: str) -> str:
+    """The record outlives a task, so it is asked first."""
+    return name if cli.api.get("/audit", task_id=name, limit=1) else str(cli.api.find("task", name)["id"])
+
+
+def _row(entry: Json) -> Json:
+    details = [*entry["fields"], entry["decision"], None if entry["confirmed"] else "unconfirmed"]
+    return {
+        "WHEN": local_time(entry["at"]),
+        "WHO": entry["actor"] or entry["via"],
+        "ACTION": entry["action"],
+        "ID": entry["run_id"] or entry["task_id"] or entry["playbook_id"],
+        "DETAILS": listed(filter(None, details)),
+    }
