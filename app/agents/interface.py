@@ -1,13 +1,14 @@
 """What the rest of the service knows about agents."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Protocol, Self
 
 from app.agents.output import ExpectedOutput
 from app.agents.questions import LARGEST_QUESTION_BYTES, Answer, Question
 from app.agents.transcript import Transcript
+from app.agents.usage import Meter
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,7 @@ class AgentCall:
     briefing: str | None = None  # a sentence or two that a named agent gets after the message, such as the date
     output: ExpectedOutput | None = None  # if the answer must hold JSON
     before_send: BeforeSend = do_nothing  # awaited just before each request that starts work
+    meter: Meter = field(default_factory=Meter)
 
 
 class Ending(StrEnum):
@@ -68,6 +70,7 @@ class Ending(StrEnum):
     UNKNOWN = "unknown"  # the agent may have started, and nobody knows what it did
     FAILED = "failed"  # the agent answered with an error or a refusal
     REVOKED = "revoked"  # the owner may no longer use the agent
+    OVER_BUDGET = "over_budget"  # a cost cap forbade the next call to the model
 
 
 @dataclass(frozen=True)

@@ -30,6 +30,4 @@ class ExpectedOutput:
 
     @staticmethod
     def repair_prompt(mismatch: str) -> str:
-        return (
-            f"Your answer does not fit the schema: {mismatch}\nAnswer again, with only the corrected JSON."
-        )
+        return f"Your answer does not fit the schema: {mismatch}\nAnswer again, with only the corrected JSON."

@@ -1,5 +1,6 @@
 """The tokens that calls to models use, and what they cost."""
 
+import math
 from typing import Self
 
 from pydantic import BaseModel, Field, computed_field, field_validator
@@ -33,6 +34,12 @@ class Usage(BaseModel, frozen=True):
 
     def __add__(self, other: "Usage") -> Self:
         return type(self)(**{name: getattr(self, name) + getattr(other, name) for name in Usage.model_fields})
+
+
+def dollars(cost: float) -> str:
+    """In cents, or to two digits where that would show too little."""
+    decimals = 2 if cost >= 0.1 or not cost else 1 - math.floor(math.log10(cost))
+    return f"${cost:,.2f}" if round(cost, decimals) == round(cost, 2) else f"${cost:.{decimals}f}"
 
 
 class Meter:

@@ -38,6 +38,7 @@ from app.kit.ids import digest
 from app.kit.stored import Stored
 
 NotifyEvent = Literal["failure", "review", "approval", "pause", "success"]
+Dollars = Annotated[float, Field(gt=0, le=1_000_000, strict=True, allow_inf_nan=False)]
 
 
 class Ack(Stored):
@@ -77,6 +78,9 @@ class Budget(Stored):
     max_consecutive_failures: int | None = Field(
         None, ge=0, le=1000, description="Pause after this many. 0 means never, and null the operator's default."
     )
+    max_cost_per_run: Dollars | None = Field(None, description="In US dollars. A run that has cost this is stopped.")
+    max_cost_per_day: Dollars | None = Field(None, description="The task's runs together. This also pauses the task.")
+    max_cost_per_month: Dollars | None = Field(None, description="The same, for a calendar month in UTC.")
 
 
 class Concurrency(Stored):
@@ -175,6 +179,11 @@ class Task(TaskDefinition):
         """Those that the task gives, and those that its trigger maps."""
         mapped = self.trigger.input_mappings if isinstance(self.trigger, InboundTrigger) else ()
         return {*without_nulls(self.inputs), *mapped}
+
+    @property
+    def has_cost_cap(self) -> bool:
+        budget = self.budget
+        return bool(budget and (budget.max_cost_per_run or budget.max_cost_per_day or budget.max_cost_per_month))
 
     @property
     def concurrency_limit(self) -> int:
