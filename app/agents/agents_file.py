@@ -1,5 +1,6 @@
 """Reads `AGENTS_FILE`. docs/agents.md and docs/tools.md describe it."""
 
+from collections.abc import Collection
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -9,6 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, JsonVal
 from app.agents.tools.grants import Grants, ServerName
 from app.kit.config_files import Section, read_config_file
 from app.kit.fields import AgentId
+from app.kit.identity.access import GROUP
 from app.kit.settings import Seconds, Url, split_names
 from app.kit.validation import in_words
 
@@ -45,9 +47,11 @@ def _server_url(url: str) -> str:
 
 
 def _grantee(entry: str) -> str:
+    if entry[: len(GROUP)].lower() == GROUP and (group := entry[len(GROUP) :].strip()):
+        return GROUP + group  # its case counts
     name = entry.strip().lower().removeprefix("*").removeprefix("@")
     if name != EVERYONE and (len(name.split()) != 1 or set(name) & set("*;<>") or not set(name) & set("@.")):
-        raise ValueError(f"must be an email, a domain or {EVERYONE}")
+        raise ValueError(f"must be an email, a domain, {GROUP}NAME or {EVERYONE}")
     return name
 
 
@@ -128,9 +132,14 @@ class AgentEntry(Credentials):
             raise ValueError(f"parameters cannot set {min(reserved)}")
         return self
 
-    def allows(self, email: str) -> bool:
+    @property
+    def allows_groups(self) -> bool:
+        return any(each.startswith(GROUP) for each in self.allow)
+
+    def allows(self, email: str, groups: Collection[str] = ()) -> bool:
         _, at, domain = email.lower().rpartition("@")
-        return bool({EVERYONE, *([email.lower(), domain] if at else [])}.intersection(self.allow))
+        names = [name for name in (email.lower(), domain) if at and not name.startswith(GROUP)]
+        return not {EVERYONE, *names, *(GROUP + group for group in groups)}.isdisjoint(self.allow)
 
 
 class AgentsFile(_Strict):

@@ -3,6 +3,7 @@ import { api, consoleApi } from "./lib/api.js";
 import { h, icon } from "./lib/dom.js";
 import { every } from "./lib/live.js";
 import { link, startRouter } from "./lib/router.js";
+import { approvalPage } from "./pages/approval.js";
 import { inboxPage, loadInbox } from "./pages/inbox.js";
 import { overviewPage } from "./pages/overview.js";
 import { playbookPage } from "./pages/playbook.js";
@@ -26,6 +27,7 @@ const ROUTES = [
   ["/runs", runsPage],
   ["/runs/:id", runPage],
   ["/inbox", inboxPage],
+  ["/approvals/:id", approvalPage],
   ["/playbooks", playbooksPage],
   ["/playbooks/new", playbookPage],
   ["/playbooks/:id", playbookPage],

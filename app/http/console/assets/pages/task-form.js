@@ -35,6 +35,12 @@ function notifyFields(fields, { destinations, email_domains: domains }) {
       hint: canNotify ? "With none chosen, nobody is told." : "The operator has set up no destination.",
     }),
     (canNotify || fields.source.notify) && fields.add("notify.events", "Notify of", notifiedEvents),
+    (canNotify || fields.source.notify) &&
+      fields.add("notify.when", "Notify of a success only if", text, {
+        mono: true,
+        placeholder: "output.severity == 'high'",
+        hint: "JMESPath over result and output. It holds back no other event.",
+      }),
   ];
 }
 

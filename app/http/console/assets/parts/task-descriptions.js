@@ -8,7 +8,7 @@ const LABELS = { auto_paused: "Auto-paused" };
 const NOTIFY_EVENTS = {
   failure: "a run fails",
   review: "a run needs review",
-  approval: "an approval is asked for",
+  approval: "an approval is asked for or rejected",
   pause: "the task is paused",
   success: "a run succeeds",
 };
@@ -78,5 +78,8 @@ export function describeBudget({ task: { budget }, default_failure_limit: defaul
 
 export function describeNotifications({ notify }) {
   if (!notify) return "Nobody is told.";
-  return `Tells ${allOf(notify.to)} when ${anyOf(notify.events.map((event) => NOTIFY_EVENTS[event]))}.`;
+  return [
+    `Tells ${allOf(notify.to)} when ${anyOf(notify.events.map((event) => NOTIFY_EVENTS[event]))}.`,
+    notify.when && [" A success is sent only if ", h("code", notify.when), " is true."],
+  ];
 }
