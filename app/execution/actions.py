@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
-from typing import assert_never
 
 from app.definitions.playbooks.library import Library
 from app.definitions.playbooks.models import Version
@@ -16,6 +14,7 @@ from app.kit.errors import BadRequest
 from app.runs.machine import commands, debounce, lifecycle, steps
 from app.runs.machine.next_action import Action, withdraw
 from app.runs.models import Run, State
+from app.runs.preparation import Preparation
 from app.runs.storage.store import RunStore
 from app.runs.waits import Waits
 
@@ -48,6 +47,7 @@ class ActionResult:
 class Actions:
     runs: RunStore
     playbooks: Library
+    preparation: Preparation
     waits: Waits
     leases: Leases
     attempts: Attempts
@@ -55,8 +55,6 @@ class Actions:
 
     async def perform(self, action: Action, run: Run, task: Task) -> ActionResult | None:
         """None if someone else changed the run first."""
-        assert action is not Action.CALL_AGENT
-        record = partial(self.finalizer.record, run, task=task)
         match action:
             case Action.DEBOUNCE:
                 return await self._debounce(run)
@@ -64,21 +62,30 @@ class Actions:
                 after = await self._recover(run, task)
             case Action.FINALIZE:
                 after = await self.finalizer.finalize(run, task)
-            case Action.HAND_OVER:
-                after = await record(commands.hand_over(run, task, now()))
-            case Action.WITHDRAW:
-                after = await record(withdraw(run, task, now()) or run)
-            case Action.LOAD_PLAYBOOK:
-                after = await record(await self._with_playbook(run, task))
-            case Action.BEGIN_WAIT:
-                after = await record(steps.begin_wait(run, now()))
-            case Action.CHECK_EVENT:
-                after = await record(await self.waits.check(run))
-            case Action.REQUEST_APPROVAL:
-                after = await record(steps.request_approval(run, self.attempts.policy.approval_ttl, now()))
             case _:
-                assert_never(action)
+                after = await self.finalizer.record(run, await self._changed(action, run, task), task)
         return ActionResult(action, run, after) if after else None
+
+    async def _changed(self, action: Action, run: Run, task: Task) -> Run:
+        """For the actions that are one transition."""
+        match action:
+            case Action.HAND_OVER:
+                return commands.hand_over(run, task, now())
+            case Action.WITHDRAW:
+                return withdraw(run, task, now()) or run
+            case Action.LOAD_PLAYBOOK:
+                return await self._with_playbook(run, task)
+            case Action.LOAD_PREVIOUS:
+                return await self.preparation.load_previous(run)
+            case Action.EVALUATE_WHEN:
+                return await self.preparation.evaluate_when(run)
+            case Action.BEGIN_WAIT:
+                return steps.begin_wait(run, now())
+            case Action.CHECK_EVENT:
+                return await self.waits.check(run)
+            case Action.REQUEST_APPROVAL:
+                return steps.request_approval(run, self.attempts.policy.approval_ttl, now())
+        raise AssertionError(action)
 
     async def _recover(self, leased: Run, task: Task) -> Run | None:
         """Waits for the worker that holds the lease, and takes over if it is gone."""
@@ -114,7 +121,7 @@ class Actions:
     async def _with_playbook(self, run: Run, task: Task) -> Run:
         try:
             read_only = task.read_only and run.origin.trigger != "fallback"
-            return steps.load_playbook(run, await self._version(run, task), read_only=read_only)
+            return self.preparation.load_playbook(run, await self._version(run, task), read_only=read_only)
         except BadRequest as refusal:
             return lifecycle.abort(run, str(refusal), now())
 

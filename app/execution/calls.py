@@ -4,7 +4,9 @@ from dataclasses import dataclass
 from functools import partial
 
 from app.agents.interface import AgentCall, Exchange, Owner
+from app.agents.output import ExpectedOutput
 from app.definitions.tasks.models import Task
+from app.expressions.sandbox import Sandbox
 from app.kit.ids import derived_id
 from app.kit.storage.mongo import through_outages
 from app.runs.machine.approvals import answer_due
@@ -21,13 +23,14 @@ BROKE_OFF = "\n\n(This answer was not finished.)"
 class CallBuilder:
     runs: RunStore
     system_email: str
+    sandbox: Sandbox
 
     def owner_of(self, task: Task) -> str:
         return task.owner_id or self.system_email
 
     def build(self, run: Run, task: Task) -> AgentCall:
         """Without the message: a cancellation needs none, and must work even if none can be made."""
-        step = run.agent_step
+        step, schema = run.agent_step, run.agent_step.output_schema
         return AgentCall(
             agent_id=step.dynamic_agent_id or "",
             owner=Owner(self.owner_of(task), task.owner_sub, step.scope),
@@ -40,6 +43,7 @@ class CallBuilder:
             traceparent=run.origin.traceparent,
             fresh_token=bool(run.plan.playbook or run.approvals),
             run_id=run.run_id,
+            output=None if schema is None else ExpectedOutput(schema, self.sandbox, run.workspace, task.id),
             message_id=derived_id("message", run.run_id, len(run.attempts) - 1, len(run.calls)),
         )
 

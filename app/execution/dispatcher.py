@@ -30,7 +30,7 @@ from workflows.messages import Dispatch
 log = structlog.get_logger()
 
 # After one of these, the same dispatch goes on to the run's next action.
-PREPARATIONS = (Action.HAND_OVER, Action.LOAD_PLAYBOOK, Action.BEGIN_WAIT)
+PREPARATIONS = (Action.HAND_OVER, Action.LOAD_PLAYBOOK, Action.LOAD_PREVIOUS, Action.EVALUATE_WHEN, Action.BEGIN_WAIT)
 
 
 @dataclass(frozen=True)

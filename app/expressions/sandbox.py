@@ -1,17 +1,18 @@
 """Child processes that evaluate owners' schemas and expressions, so that none can stall or exhaust the service."""
 
 import asyncio
+import json
 import os
 import signal
 import sys
 from asyncio.subprocess import DEVNULL, PIPE, Process
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from weakref import WeakValueDictionary
 
 from msgspec import msgpack
 
-from app.expressions.messages import LENGTH, SandboxReply, SandboxRequest, framed
+from app.expressions.messages import LENGTH, SandboxReply, SandboxRequest, SchemaRequest, framed
 from app.kit.errors import OverCapacity
 
 PROCESSES = 4
@@ -45,6 +46,10 @@ class Sandbox:
                 raise
             self._idle.append(child)
             return reply
+
+    async def flaw_in(self, schema: Mapping[str, object], owner: str) -> str | None:
+        """Why it is not a JSON Schema that can be applied."""
+        return (await self.evaluate(owner, "", SchemaRequest(json.dumps(schema)))).fault
 
     async def aclose(self) -> None:
         while self._idle:

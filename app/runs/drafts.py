@@ -7,6 +7,7 @@ from typing import Any
 
 from app.definitions.tasks.models import Task
 from app.kit.clock import now
+from app.kit.fields import pick
 from app.kit.ids import chat_thread_id, derived_id, digest
 from app.runs.models import Run, RunTrigger, State, new_version
 from app.runs.steps import AgentStep
@@ -41,8 +42,9 @@ def draft(task: Task, trigger: RunTrigger, run_id: str | None = None, **fields: 
         "execution_context_id": derived_id("webhook" if task.trigger.type == "webhook" else "run", task.id, run_id),
         "version": new_version(),
     }
-    step = AgentStep(name="run", dynamic_agent_id=task.dynamic_agent_id, read_only=task.read_only)
-    work = {"playbook": task.playbook} if task.playbook else {"steps": [step], "request_prompt": task.prompt}
+    step = AgentStep(name="run", **pick(task, ["dynamic_agent_id", "read_only", "output_schema"]))
+    own = {"steps": [step], "request_prompt": task.prompt, "remember": task.remember}
+    work = {"playbook": task.playbook} if task.playbook else own
     return Run.from_flat(defaults | work | fields)
 
 
@@ -109,6 +111,7 @@ def follow_up_run(
         run_id,
         playbook=None,
         inputs={},
+        remember=False,
         steps=[step],
         request_prompt=prompt,
         requested_by=follow_up.user,

@@ -6,7 +6,9 @@ from zoneinfo import ZoneInfo
 
 from app.definitions.tasks.models import Task
 from app.definitions.tasks.triggers import CronTrigger, TimedTrigger
-from app.runs.models import Reason, Run
+from app.runs.models import Previous, Reason, Run
+from app.runs.names import as_timestamp
+from app.senders.json_text import as_json
 from app.senders.payload import Payload, context_block
 
 
@@ -17,10 +19,20 @@ def message_for(run: Run) -> str:
         parts.append(f"Inputs:\n{json.dumps(run.plan.inputs, indent=2, ensure_ascii=False)}")
     if run.origin.backfilled and (at := run.origin.scheduled_for):  # or "yesterday" would mean one day for them all
         parts.append(f"This run makes up for the one scheduled for {at.isoformat()}.")
+    if (previous := run.plan.previous) and not run.plan.playbook:
+        parts.append(_reminder(previous))
     if (raw := run.origin.delivery) and run.step_gets_payload:
         block = context_block(Payload(raw.body, raw.content_type), source=raw.source, event=raw.event)
         parts.append(f"Context:\n{block}")
+    if run.steps and (schema := run.current_step.output_schema) is not None:
+        parts.append(f"Answer with JSON alone, which must fit this JSON Schema:\n{as_json(schema)}")
     return "\n\n".join(parts)
+
+
+def _reminder(previous: Previous) -> str:
+    if previous.time is None:
+        return "This task has no earlier result."
+    return f"The result of this task's last successful run, of {as_timestamp(previous.time)}:\n{previous.result}"
 
 
 def briefing_for(run: Run, task: Task, moment: datetime) -> str | None:

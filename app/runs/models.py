@@ -1,5 +1,6 @@
 """A run and its parts. They are frozen, and only `app.runs.machine` makes a changed copy."""
 
+import json
 import secrets
 from collections.abc import Mapping
 from datetime import datetime
@@ -75,6 +76,7 @@ class Reason(StrEnum):
     SUPERSEDED = "superseded"
     WAITING_FOR_EVENT = "waiting_for_event"
     EVENT_TIMEOUT = "event_timeout"
+    ALL_STEPS_SKIPPED = "all_steps_skipped"
 
 
 class Attempt(BaseModel, frozen=True):
@@ -161,6 +163,19 @@ class Origin(BaseModel, frozen=True):
     missed_count: int | None = None
 
 
+class Previous(BaseModel, frozen=True):
+    """The task's last success, as it was when the run started. It is empty if there had been none."""
+
+    run_id: str | None = None
+    time: datetime | None = None
+    result: str | None = None
+    output_json: str | None = None
+
+    @property
+    def output(self) -> Any:
+        return json.loads(self.output_json or "null")
+
+
 class Plan(BaseModel, frozen=True):
     """What the run is to do, as its task defined it at admission."""
 
@@ -168,6 +183,10 @@ class Plan(BaseModel, frozen=True):
     inputs: dict[str, Any] = {}
     default_agent: str | None = None  # for a playbook's steps that name none
     fallback: PlaybookRef | None = None
+    remember: bool = False  # it reads `previous`, and so will the next run
+    previous: Previous | None = None
+    fired_at: datetime | None = None  # kept where a playbook reads it, since a resumption moves `queued_at`
+    url: str | None = None
 
 
 class Conversation(BaseModel, frozen=True):
@@ -305,7 +324,16 @@ class Run(BaseModel, frozen=True):
     @property
     def step_gets_payload(self) -> bool:
         """Only the first step that calls an agent does."""
-        return not any(isinstance(step, AgentStep) for step in self.steps[: self.step])
+        return not any(isinstance(step, AgentStep) and not step.skip_reason for step in self.steps[: self.step])
+
+    @property
+    def time(self) -> datetime:
+        """When it was due, or else when its trigger fired."""
+        return self.plan.fired_at or self.origin.scheduled_for or self.origin.received_at or self.queued_at
+
+    @property
+    def needs_previous(self) -> bool:
+        return self.plan.remember and self.plan.previous is None
 
     @property
     def result(self) -> str | None:

@@ -1,6 +1,7 @@
 """The types of step, each as its playbook defined it and with the state that it gathers in a run."""
 
 import json
+from contextlib import suppress
 from datetime import datetime
 from typing import Annotated, Any
 
@@ -26,6 +27,15 @@ class _Step(BaseModel, frozen=True, extra="allow"):
     def output(self) -> Any:
         return json.loads(self.output_json or "null")
 
+    @property
+    def undecided(self) -> bool:
+        return bool(self.when) and not (self.when_held or self.skip_reason)
+
+    @property
+    def texts(self) -> list[str]:
+        """Those that can hold placeholders."""
+        raise NotImplementedError
+
 
 class AgentStep(_Step, frozen=True):
     """A task without a playbook has one of these, whose prompt is the run's `request_prompt`."""
@@ -34,6 +44,10 @@ class AgentStep(_Step, frozen=True):
     approval: Gate | None = None
     read_only: bool = False
     scope: str | None = None
+
+    @property
+    def texts(self) -> list[str]:
+        return [self.prompt, self.approval.message if self.approval else ""]
 
 
 class EventWait(BaseModel, frozen=True):
@@ -45,6 +59,16 @@ class EventStep(_Step, frozen=True):
     wait_for: WaitFor
     waiting: EventWait | None = None
     event_key: str | None = None  # of the event that ended the step, which can end no other
+
+    @property
+    def output(self) -> Any:
+        """The event, if it is JSON that was kept whole."""
+        with suppress(ValueError, RecursionError):
+            return json.loads(self.result or "")
+
+    @property
+    def texts(self) -> list[str]:
+        return [self.wait_for.correlation.value]
 
 
 def _type_of(step: object) -> str:

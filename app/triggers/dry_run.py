@@ -6,15 +6,13 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from app.definitions.playbooks.library import Library
-from app.definitions.playbooks.placeholders import TooLong
 from app.definitions.tasks.models import Task
 from app.definitions.tasks.triggers import EventTrigger, SealedWebhookTrigger
 from app.kit.errors import BadRequest, Conflict, TooLarge
 from app.runs.drafts import draft
-from app.runs.machine.steps import at_step, load_playbook
 from app.runs.message import message_for
 from app.runs.models import RawDelivery, Run
+from app.runs.preparation import Preparation
 from app.senders.delivery import Delivery
 from app.senders.payload import Payload
 from app.triggers.deliveries.models import DeliveryOutcome, OutcomeKind
@@ -34,14 +32,16 @@ class DryRunResult(BaseModel):
     outcome: OutcomeKind
     reason: str | None = None
     inputs: dict[str, Any] | None = None
-    message: str | None = Field(None, description="What the agent would be sent; in a playbook, for the first step.")
+    message: str | None = Field(
+        None, description="What the agent would be sent; in a playbook, for the first that runs."
+    )
 
 
 @dataclass(frozen=True)
 class DryRunner:
     endpoints: Endpoints
     pipeline: DeliveryPipeline
-    playbooks: Library
+    preparation: Preparation
 
     async def run(self, task: Task, sample: Sample) -> DryRunResult:
         delivery = _delivery(sample)
@@ -52,9 +52,9 @@ class DryRunner:
         if run.origin.delivery and (fault := delivery.payload.json_fault):
             reason = f"{fault} The agent would get it as text."
         try:
-            run = await self._at_first_step(run)
-            message = message_for(run)
-        except (BadRequest, TooLong) as error:
+            run = await self.preparation.preview(run)
+            reason, message = run.error or reason, None if run.state.finished else message_for(run)
+        except BadRequest as error:
             reason = f"The run would fail: {error}"
         if not task.enabled:
             reason = "The task is disabled."
@@ -78,11 +78,6 @@ class DryRunner:
             raw = RawDelivery(body=payload.body, content_type=payload.content_type, source=source, event=event)
             return await self.pipeline.draft(task, Submission(raw))
         return draft(task, "manual")
-
-    async def _at_first_step(self, run: Run) -> Run:
-        if run.plan.playbook is None:
-            return run
-        return at_step(load_playbook(run, await self.playbooks.resolve(run.plan.playbook, run.owner_id)), 0)
 
 
 def _delivery(sample: Sample) -> Delivery:

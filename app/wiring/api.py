@@ -72,7 +72,7 @@ class Ingress:
         endpoints = Endpoints(tasks, definitions.providers, triggers.log, settings.webhook_max_payload_bytes)
         self.buffer = buffer = DeliveryBuffer(record_loss=triggers.log.count)
         self.receiver = Receiver(endpoints, credentials, buffer, pipeline, self.backlog, triggers.log)
-        self.dry_runner = DryRunner(endpoints, pipeline, definitions.playbooks)
+        self.dry_runner = DryRunner(endpoints, pipeline, runs.preparation)
         bridge = BRIDGE.with_replay_window(settings.webhook_replay_window_seconds)
         self.follow_ups = FollowUps(
             endpoints, buffer, runs.store, runs.admission, bridge, credentials.shared_secret, definitions.agents.named

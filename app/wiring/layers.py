@@ -27,6 +27,7 @@ from app.expressions.sandbox import Sandbox
 from app.kit.concurrency.background import Background
 from app.kit.errors import CannotStart
 from app.kit.identity.memberships import Memberships
+from app.kit.links import Links
 from app.kit.metrics import Metrics
 from app.kit.rollout import Rollout
 from app.kit.settings import Settings, read_environment
@@ -40,6 +41,7 @@ from app.runs.admission.capacity import Capacity
 from app.runs.admission.claims import ClaimStore
 from app.runs.events import Audience
 from app.runs.live.store import OutputStore
+from app.runs.preparation import Preparation
 from app.runs.signals.signaller import Signaller
 from app.runs.signals.task_workflows import TaskWorkflows
 from app.runs.storage.store import RunStore
@@ -74,7 +76,7 @@ class Definitions:
         self.providers = enabled_providers(settings)
         self.schedule_policy = SchedulePolicy.of(settings)
         self.playbook_store = PlaybookStore(kit.database)
-        self.playbooks = Library(self.playbook_store, settings.step_scopes)
+        self.playbooks = Library(self.playbook_store, settings.step_scopes, kit.sandbox)
         self.tasks = TaskStore(kit.database)
 
 
@@ -87,6 +89,8 @@ class Runs:
         self.workflows = TaskWorkflows(kit.temporal, settings.temporal_task_queue)
         self.signaller = Signaller(self.workflows, self.store, kit.background)
 
+        links = Links(settings.public_url)
+        self.preparation = Preparation(definitions.playbooks, self.store.successes, kit.sandbox, links)
         self.claims = ClaimStore(database, settings.trigger_instance_ttl_days)
         self.capacity = Capacity(self.store.queue, definitions.tasks, settings, kit.rollout)
         self.admission = Admission(
@@ -95,7 +99,7 @@ class Runs:
             self.capacity,
             self.signaller,
             self.tracing,
-            definitions.playbooks,
+            self.preparation,
             kit.rollout.shadow,
         )
 

@@ -25,6 +25,7 @@ from app.execution.queues import Queues
 from app.execution.reconciler import Reconciler
 from app.execution.resync import Resync
 from app.execution.safeguards.circuit_breaker import CircuitBreaker
+from app.execution.typed_agent import TypedAgent
 from app.kit.errors import Unavailable
 from app.kit.storage.housekeeping import Housekeeping, Job
 from app.kit.storage.mongo import promptly
@@ -106,9 +107,9 @@ class Execution:
             timedelta(seconds=settings.dispatch_wait_seconds),
             timedelta(seconds=settings.approval_ttl_seconds),
         )
-        agent = definitions.agents
+        agent = TypedAgent(definitions.agents)
         observed = ObservedAgent(agent, kit.metrics, runs.tracing)
-        calls = CallBuilder(runs.store, settings.dynamic_agents_system_email)
+        calls = CallBuilder(runs.store, settings.dynamic_agents_system_email, kit.sandbox)
         attempts = Attempts(agent, observed, calls, self.leases, policy, runs.output, settings.attempt_timeout_seconds)
         breaker = CircuitBreaker(tasks, runs.store.counts, control.sync, settings)
         hooks: dict[str, Hook] = {
@@ -128,7 +129,9 @@ class Execution:
             slots=self.slots,
             leases=self.leases,
             holds=Holds(runs.store.queue, kit.rollout, control.budgets, breaker),
-            actions=Actions(runs.store, definitions.playbooks, runs.waits, self.leases, attempts, finalizer),
+            actions=Actions(
+                runs.store, definitions.playbooks, runs.preparation, runs.waits, self.leases, attempts, finalizer
+            ),
             attempts=attempts,
             finalizer=finalizer,
             chat_thread=outputs.chat.thread_of,

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 from app.definitions.playbooks.models import Draft, Playbook, PlaybookRef, Version
 from app.definitions.playbooks.store import PlaybookStore, UnreadablePlaybook
+from app.expressions.sandbox import Sandbox
 from app.kit.clock import now
-from app.kit.errors import BadRequest, Invalid, concerning
+from app.kit.errors import BadRequest, FieldError, Invalid, concerning
 from app.kit.etags import UNCONDITIONAL, Precondition
 from app.kit.fields import same_json
 from app.kit.identity.caller import Caller
@@ -16,6 +17,7 @@ from app.kit.identity.caller import Caller
 class Library:
     store: PlaybookStore
     allowed_scopes: Collection[str]
+    sandbox: Sandbox
 
     async def accessible(self, playbook_id: str, caller: Caller, expected: Precondition = UNCONDITIONAL) -> Playbook:
         playbook = await self.store.get(playbook_id)
@@ -59,6 +61,9 @@ class Library:
 
     async def check(self, draft: Draft, owner_id: str) -> None:
         self._check_scopes(draft)
+        for index, step in enumerate(draft.steps):
+            if step.output_schema and (flaw := await self.sandbox.flaw_in(step.output_schema, owner_id)):
+                raise Invalid.of([FieldError(("steps", index, "output_schema"), flaw)])
         if draft.fallback:
             await self.check_fallback(draft.fallback, owner_id)
 

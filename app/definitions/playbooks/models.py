@@ -1,6 +1,6 @@
 """A playbook's definition, its draft and its published versions."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from datetime import datetime, timedelta
 from typing import Annotated, Any, Self
 
@@ -16,7 +16,10 @@ from pydantic import (
 
 from app.definitions.approvers import Approvers, PreventSelfApproval
 from app.definitions.keys import key_of
-from app.definitions.playbooks.placeholders import input_name, names_in, result_name
+from app.definitions.playbooks.names import JsonSchema, Names
+from app.definitions.playbooks.placeholders import names_in, paths_in
+from app.expressions import syntax
+from app.expressions.fields import JmesPath, Schema, unknown_field
 from app.kit.clock import now
 from app.kit.errors import BadRequest, FieldError, concerning
 from app.kit.etags import etag_of
@@ -111,27 +114,34 @@ class DraftStep(Stored):
     approval: Annotated[Gate | None, BeforeValidator(_gate_from_flag, json_schema_input_type=Gate | bool | None)] = None
     read_only: bool = False
     scope: str | None = Field(None, max_length=500, description="Narrows the owner's token to these of STEP_SCOPES.")
+    when: JmesPath | None = Field(None, description="JMESPath. Unless its result is true, the step is skipped.")
+    output_schema: Schema | None = Field(
+        None, description="A JSON Schema that the answer must fit. The JSON in the answer becomes the step's `output`."
+    )
 
     def placeholders(self) -> Iterator[str]:
         return (name for text in self._texts().values() for name in names_in(text))
 
-    def conflicts(self, known: list[str]) -> Iterator[FieldError]:
-        """`known` is what its placeholders may name."""
-        if self.name and result_name(self.name) in known:
+    def paths(self, earlier: Collection[str]) -> list[syntax.Path]:
+        """What it reads. `earlier` are the names of the steps before it."""
+        return paths_in(self._texts().values(), earlier) + (syntax.paths_read(self.when) if self.when else [])
+
+    def conflicts(self, earlier: Collection[str]) -> Iterator[FieldError]:
+        if self.name and self.name in earlier:
             yield FieldError(("name",), "an earlier step has this name.")
         if self.wait_for:
-            for name in ("prompt", "dynamic_agent_id", "approval", "scope"):
+            for name in ("prompt", "dynamic_agent_id", "approval", "scope", "output_schema"):
                 if getattr(self, name):
                     yield FieldError((name,), "must be left out of a step that has wait_for.")
         elif not self.prompt.strip():
             yield FieldError(("prompt",), "must not be blank, unless the step waits for an event.")
+
+    def unknown_names(self, known: Names) -> Iterator[FieldError]:
+        if self.when and (problem := known.expression_problem(self.when)):
+            yield FieldError(("when",), problem)
         for field, text in self._texts().items():
-            if unknown := next((name for name in names_in(text) if name not in known), None):
-                yield FieldError(
-                    field,
-                    f"{{{{ {unknown} }}}} is unknown. Write inputs.NAME for a declared input, steps.NAME.result for "
-                    "an earlier step, or a backslash before braces that are just text.",
-                )
+            if problem := next(filter(None, map(known.placeholder_problem, dict.fromkeys(names_in(text)))), None):
+                yield FieldError(field, problem)
 
     def _texts(self) -> dict[Path, str]:
         return {
@@ -162,15 +172,27 @@ class Draft(Stored):
     steps: list[DraftStep] = Field([], max_length=MOST_STEPS)
     fallback: Reference | None = Field(None, description="The playbook to run when a run of this one fails for good.")
 
+    @property
+    def output_schemas(self) -> list[JsonSchema]:
+        """A run's `output` can fit any of them, since the later steps may be skipped."""
+        return [step.output_schema for step in self.steps if step.output_schema is not None]
+
     def find_problems(self) -> list[FieldError]:
         """What keeps it from being published."""
+        found = []
         try:
             self.finished()
         except ValidationError as error:
             # Pydantic looks for conflicts only once every field is right by itself.
             found = [*field_errors(error.errors(), PlaybookDefinition), *self._conflicts()]
-            return list({each.field: each for each in found}.values())
-        return []
+        return list({each.field: each for each in (*found, *self.unknown_names())}.values())
+
+    def unknown_names(self) -> Iterator[FieldError]:
+        """Checked at save only, so that a version stays readable when a later release knows more names."""
+        known = Names({*self.inputs, *FALLBACK_INPUTS}, self.output_schemas)
+        for index, step in enumerate(self.steps):
+            yield from _of_step(index, step.unknown_names(known))
+            known.steps[step.name] = {} if step.wait_for else step.output_schema
 
     def finished(self) -> "PlaybookDefinition":
         return PlaybookDefinition.model_validate(self.model_dump(exclude_defaults=True))
@@ -180,10 +202,12 @@ class Draft(Stored):
             raise ValueError(f"A playbook can be at most {LARGEST_DEFINITION_BYTES} bytes")
 
     def _conflicts(self) -> Iterator[FieldError]:
-        known = [input_name(name) for name in (*self.inputs, *FALLBACK_INPUTS)]
         for index, step in enumerate(self.steps):
-            yield from (FieldError(("steps", index, *each.field), each.message) for each in step.conflicts(known))
-            known.append(result_name(step.name))
+            yield from _of_step(index, step.conflicts([each.name for each in self.steps[:index]]))
+
+
+def _of_step(index: int, errors: Iterable[FieldError]) -> Iterator[FieldError]:
+    return (FieldError(("steps", index, *each.field), each.message) for each in errors)
 
 
 class PlaybookDefinition(Draft):
@@ -198,6 +222,11 @@ class PlaybookDefinition(Draft):
     def agents(self, default: str | None) -> list[str | None]:
         """One for each step."""
         return [step.dynamic_agent_id or self.dynamic_agent_id or default for step in self.steps]
+
+    def paths(self) -> list[syntax.Path]:
+        """What its steps read."""
+        names = [step.name for step in self.steps]
+        return [path for index, step in enumerate(self.steps) for path in step.paths(names[:index])]
 
     def missing_inputs(self, given: Iterable[str]) -> list[str]:
         needed = {name for name, each in self.inputs.items() if each.required and each.default is None}
@@ -274,6 +303,14 @@ class Version(BaseModel):
         if missing := self.definition.missing_inputs(inputs):
             with concerning("inputs", missing[0]):
                 raise BadRequest(f"The playbook {name!r} needs the input {missing[0]!r}, and nothing gives it.")
+
+    def require_described(self, payload_schema: JsonSchema) -> None:
+        """Whatever the playbook reads of the payload must be in its schema."""
+        for path in self.definition.paths():
+            if path[:1] == ("payload",) and (problem := unknown_field(payload_schema, path, 1)):
+                with concerning("trigger", "payload_schema"):
+                    reads = f"The playbook {self.definition.name!r} reads {syntax.spell(path)}"
+                    raise BadRequest(f"{reads}, but by trigger.payload_schema, {problem}")
 
     def require_fit_as_fallback(self) -> None:
         if missing := self.definition.missing_inputs(FALLBACK_INPUTS):

@@ -1,38 +1,105 @@
-"""`{{ inputs.name }}` and `{{ steps.name.result }}` in a step's text: plain substitution, done once."""
+"""`{{ payload.issue.title }}` and the like in a step's text: plain substitution, done once.
+
+A placeholder is a path, and never an expression. So filling it in takes no longer than reading its value.
+"""
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
+from decimal import Decimal
+from typing import Any
+
+from app.expressions.syntax import Path
 
 LONGEST_RENDERING = 500_000
 
+_PART = re.compile(r'\.([\w-]+)|\."([^"\\{}\n]*)"|\[(-?\d{1,9}|\*)\]')
+_PATH = re.compile(rf"([a-z]+)((?:{_PART.pattern})*)")
+_OF_A_STEP = re.compile(rf"\.result|\.output(?:{_PART.pattern})*")
 # Only what looks like one of ours, so that a Helm or Jinja snippet in a prompt is mostly left alone.
-_PLACEHOLDER = re.compile(r"(\\?)\{\{ {0,8}((?:inputs|steps)\.[^{}\n]{1,120}?|[A-Za-z_][\w.-]{0,120}) {0,8}\}\}")
+_PLACEHOLDER = re.compile(
+    r"(\\?)\{\{ {0,8}"
+    r"((?:(?:inputs|steps|payload|previous)\.|payload\[)[^{}\n]{1,300}?|[A-Za-z_][\w.-]{0,120}"
+    rf"|item(?:{_PART.pattern}){{1,30}})"
+    r" {0,8}\}\}"
+)
 
 
 class TooLong(ValueError):
     pass
 
 
-def input_name(name: str) -> str:
-    return f"inputs.{name}"
-
-
-def result_name(step: str) -> str:
-    return f"steps.{step}.result"
-
-
 def names_in(text: str) -> list[str]:
-    return [name for escaped, name in _PLACEHOLDER.findall(text) if not escaped]
+    """What each placeholder says between its braces."""
+    return [found[2] for found in _PLACEHOLDER.finditer(text) if not found[1]]
 
 
-def render(text: str, values: Mapping[str, object]) -> str:
-    """A name with no value gives nothing. Text goes in as it is, and any other value as JSON."""
-    texts = {name: _as_text(values.get(name)) for name in set(names_in(text))}
-    if len(text) + sum(len(texts[name]) for name in names_in(text)) > LONGEST_RENDERING:
-        raise TooLong(f"with its placeholders filled in, it would be over {LONGEST_RENDERING} characters")
-    return _PLACEHOLDER.sub(lambda found: found[0][1:] if found[1] else texts[found[2]], text)
+def path_of(name: str, steps: Collection[str]) -> Path | None:
+    """None if it is not a path. `steps` are the names of the steps, which tell where a name with a dot in it ends."""
+    for step in sorted(steps, key=len, reverse=True):
+        rest = name.removeprefix(f"steps.{step}")
+        if rest != name and _OF_A_STEP.fullmatch(rest):
+            return ("steps", step, *_parts(rest))
+    return (found[1], *_parts(found[2])) if (found := _PATH.fullmatch(name)) else None
+
+
+def paths_in(texts: Iterable[str], steps: Collection[str]) -> list[Path]:
+    names = dict.fromkeys(name for text in texts for name in names_in(text))
+    return [path for name in names if (path := path_of(name, steps))]
+
+
+def reaches(paths: Iterable[Path], *wanted: str) -> bool:
+    """Whether any of the paths reads the value at `wanted`: a part of it, all of it, or something that holds it."""
+    return any(path[: len(wanted)] == wanted[: len(path)] for path in paths)
+
+
+def render(text: str, names: Mapping[str, Any], steps: Collection[str] = ()) -> str:
+    """A path with no value gives nothing. Text goes in as it is, and any other value as JSON. Raises TooLong."""
+    texts: dict[str, str] = {}
+    length = len(text)
+
+    def fill(found: re.Match[str]) -> str:
+        nonlocal length
+        escaped, name = found[1], found[2]
+        if escaped:
+            return found[0][1:]
+        if name not in texts:
+            path = path_of(name, steps)
+            # What a version was published with before these names were ours is still just text.
+            texts[name] = _as_text(value_at(names, path)) if path and path[0] in names else found[0]
+        if (length := length + len(texts[name])) > LONGEST_RENDERING:
+            raise TooLong(f"with its placeholders filled in, it would be over {LONGEST_RENDERING} characters")
+        return texts[name]
+
+    return _PLACEHOLDER.sub(fill, text)
+
+
+def value_at(value: object, path: Path) -> object:
+    """As JMESPath would find it, except that `.0` is also an index, as it is in `input_mappings`."""
+    for position, part in enumerate(path):
+        if isinstance(value, dict) and isinstance(part, str):
+            value = value.get(part)
+        elif not isinstance(value, list):
+            return None
+        elif part is None:
+            return [found for each in value if (found := value_at(each, path[position + 1 :])) is not None]
+        elif isinstance(part, int) or (part.isdecimal() and len(part) < 10):
+            value = value[int(part)] if -len(value) <= int(part) < len(value) else None
+        else:
+            return None
+    return value
+
+
+def _parts(text: str) -> Path:
+    return tuple(
+        name or quoted if not index else None if index == "*" else int(index)
+        for name, quoted, index in _PART.findall(text)
+    )
 
 
 def _as_text(value: object) -> str:
-    return "" if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    if isinstance(value, str | Decimal):
+        text = str(value)
+    else:
+        text = "" if value is None else json.dumps(value, ensure_ascii=False, default=str)
+    return text.encode(errors="backslashreplace").decode()  # a sender's JSON can hold half of a surrogate pair

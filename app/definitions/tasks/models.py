@@ -18,6 +18,7 @@ from app.definitions.tasks.triggers import (
 )
 from app.expressions.fields import JmesPath, Schema
 from app.kit.clock import now
+from app.kit.errors import BadRequest
 from app.kit.etags import etag_of
 from app.kit.fields import (
     LONGEST_PROMPT,
@@ -191,6 +192,12 @@ class Task(TaskDefinition):
 
     def require_fit(self, version: Version) -> None:
         """Raises `BadRequest` unless the task gives the playbook what it needs, and nothing else."""
+        if self.output_schema is not None:
+            raise BadRequest("output_schema: must be left out of a task with a playbook. Give it to a step.")
+        if self.remember:
+            raise BadRequest("remember: must be left out of a task with a playbook. Quote {{ previous.result }} there.")
+        if isinstance(self.trigger, InboundTrigger) and self.trigger.payload_schema:
+            version.require_described(self.trigger.payload_schema)
         version.require_declared(self.input_names)
         # Whoever starts a manual task can give the rest.
         given = version.definition.inputs if self.trigger.type == "manual" else self.input_names

@@ -20,6 +20,7 @@ from app.runs.approvals import Approval
 from app.runs.drafts import FollowUp
 from app.runs.message import shadow_message
 from app.runs.models import Attempt, Reason, Run, RunTrigger, State, Status
+from app.runs.steps import RunStep
 from app.runs.storage.history import RunQuery
 from app.runs.storage.store import RunStore
 
@@ -45,6 +46,21 @@ class StepView(Step):
 
     dynamic_agent_id: str | None = None
     result: str | None = Field(None, description="What later steps can use.")
+    output: Any = Field(None, description="The JSON in the result, which fits `output_schema`.")
+    skip_reason: str | None = Field(None, description="Why `when` did not hold, if the step was skipped.")
+
+    @classmethod
+    def of(cls, step: RunStep) -> Self:
+        return cls.model_validate(vars(step) | {"output": step.output if step.output_json else None})
+
+
+class PreviousView(BaseModel, from_attributes=True):
+    """The task's last success, as this run saw it. Every field is null if there had been none."""
+
+    run_id: str | None = None
+    time: datetime | None = None
+    result: str | None = None
+    output: Any = None
 
 
 class RunView(BaseModel):
@@ -77,6 +93,8 @@ class RunView(BaseModel):
     request_prompt: str | None = None
     response_preview: str | None = None
     response_full: str | None = None
+    output: Any = Field(None, description="Of the last step that has an `output_schema` and was not skipped.")
+    previous: PreviousView | None = Field(None, description="If the run was told of its task's last success.")
     events: list[dict[str, Any]] = []
     playbook: PlaybookRef | None = Field(None, description="With its version, once the run has started.")
     inputs: dict[str, Any] = {}
@@ -102,9 +120,8 @@ class RunView(BaseModel):
     @classmethod
     def of(cls, run: Run, settings: Settings, **more: Any) -> Self:
         hidden = {} if settings.chat_history_publish_enabled else {"conversation_id": None}
-        return cls.model_validate(
-            run.flat() | {"delivery": None, "steps": [vars(step) for step in run.steps]} | hidden | more
-        )
+        parts = {"delivery": None, "steps": list(map(StepView.of, run.steps)), "output": run.output}
+        return cls.model_validate(run.flat() | parts | hidden | more)
 
     @computed_field  # type: ignore[prop-decorator]
     @property

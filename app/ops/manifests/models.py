@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, Field, StringConstraints, ValidationError
+from pydantic import BaseModel, Field, StringConstraints, ValidationError, model_validator
 
 from app.definitions.keys import key_of
 from app.definitions.playbooks.models import PlaybookDefinition
 from app.definitions.tasks.models import Task, TaskDefinition, TaskInput
 from app.definitions.tasks.triggers import WebhookTrigger
 from app.kit.errors import FieldError
-from app.kit.validation import field_errors, in_words
+from app.kit.validation import field_errors, in_words, reject
 
 MOST_ENTRIES = 500
 # No reply shows a secret or `metadata`, so no export could carry them, and applying it would then wipe them.
@@ -38,6 +38,11 @@ class TaskEntry(TaskInput):
 
 class PlaybookEntry(PlaybookDefinition):
     key: Key
+
+    @model_validator(mode="after")
+    def _knows_its_names(self) -> Self:
+        reject(self.unknown_names())
+        return self
 
 
 class Manifest(BaseModel, title="Autonomous Agents tasks and playbooks"):

@@ -65,6 +65,7 @@ def outline(run: Run, calls: Sequence[JournalEntry]) -> Iterator[Block]:
     if run.error or run.response.response_full:
         yield Heading(2, "Result")
         yield from _passages(error=run.error, response=run.response.response_full)
+        yield from _passages(output=None if run.output is None else _json(run.output))
     if run.plan.inputs:
         yield Heading(2, "Inputs")
         yield from _passages(values=_json(run.plan.inputs))
@@ -75,14 +76,14 @@ def outline(run: Run, calls: Sequence[JournalEntry]) -> Iterator[Block]:
 def _step(run: Run, index: int, step: RunStep, calls: Sequence[JournalEntry]) -> Iterator[Block]:
     attempts = {place: each for place, each in enumerate(run.attempts) if each.step == index}
     yield Heading(2, f"Step {index + 1}", step.name)
-    state = attempts[max(attempts)].state if attempts else "not started"
+    state = attempts[max(attempts)].state if attempts else "skipped" if step.skip_reason else "not started"
     if isinstance(step, EventStep):
         yield from _facts(waits_for=step.wait_for.event_type, state=state)
     else:
         yield from _facts(agent=step.dynamic_agent_id, state=state, scope=step.scope)
         yield from _passages(prompt=step.prompt or run.request_prompt)
     result = None if step.result == run.response.response_full and index == run.step else step.result
-    yield from _passages(result=result)
+    yield from _passages(when=step.when, skipped_because=step.skip_reason, result=result)
     for place, attempt in attempts.items():
         yield from _attempt(attempt)
         for call in calls:

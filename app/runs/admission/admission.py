@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from app.definitions.playbooks.library import Library
-from app.definitions.playbooks.placeholders import TooLong
 from app.kit.clock import now
 from app.kit.concurrency.batching import Batcher
 from app.kit.errors import BadRequest, OverCapacity
@@ -13,8 +11,8 @@ from app.runs.admission.capacity import Capacity, Quota
 from app.runs.admission.claims import ClaimStore
 from app.runs.drafts import claimed, traced
 from app.runs.machine.lifecycle import finish
-from app.runs.machine.steps import at_step, load_playbook
 from app.runs.models import Reason, Run, State
+from app.runs.preparation import Preparation
 from app.runs.signals.signaller import Signaller
 from app.runs.storage.store import RunStore
 from app.runs.tracing.interface import Tracing
@@ -46,7 +44,7 @@ class Admission:
     capacity: Capacity
     signaller: Signaller
     tracing: Tracing
-    playbooks: Library
+    preparation: Preparation
     shadow: bool
 
     @cached_property
@@ -68,12 +66,11 @@ class Admission:
     async def _as_shadow(self, run: Run) -> Run:
         """Finished before it is stored, so that it never joins a queue and no worker can start it."""
         verdict = "Shadow mode: no agent was called."
-        if run.plan.playbook:
-            try:
-                run = load_playbook(run, await self.playbooks.resolve(run.plan.playbook, run.owner_id))
-                run = at_step(run, 0)
-            except (BadRequest, TooLong) as problem:
-                verdict += f" The run would have failed: {problem}"
+        try:
+            run = await self.preparation.preview(run)
+            verdict += f" {run.error}" if run.error else ""
+        except BadRequest as problem:
+            verdict += f" The run would have failed: {problem}"
         return finish(run, State.SKIPPED, Reason.SHADOW, verdict, now())
 
     async def _admit_all(self, requests: list[_Request]) -> list[Admitted | Exception]:

@@ -4,7 +4,7 @@ from datetime import datetime
 
 from app.definitions.tasks.models import Task
 from app.kit.errors import Conflict
-from app.runs.machine import approvals
+from app.runs.machine import approvals, steps
 from app.runs.machine._change import annotate, change, change_step
 from app.runs.machine.lifecycle import finish
 from app.runs.models import Finalization, Reason, Run, Scheduling, State
@@ -38,7 +38,7 @@ def resume(run: Run, task: Task, by: str, now: datetime) -> Run:
         raise Conflict("CAIPE's own service made this run and kept too little to repeat it. Run the task instead.")
     if run.unreadable:
         raise Conflict(f"{run.why_unreadable} Run the task instead.")
-    if run.origin.payload_expired and run.step_gets_payload:
+    if run.origin.payload_expired and steps.needs_payload(run):
         raise Conflict("The run's payload has expired (PAYLOAD_RETENTION_DAYS). Have its sender deliver it again.")
     if len(run.attempts) >= MOST_ATTEMPTS:
         raise Conflict(f"The run has had {MOST_ATTEMPTS} attempts. Run the task instead.")

@@ -18,6 +18,8 @@ class Action(StrEnum):
     WITHDRAW = "withdraw"
     DEBOUNCE = "debounce"
     LOAD_PLAYBOOK = "load_playbook"
+    LOAD_PREVIOUS = "load_previous"
+    EVALUATE_WHEN = "evaluate_when"
     BEGIN_WAIT = "begin_wait"
     CHECK_EVENT = "check_event"
     REQUEST_APPROVAL = "request_approval"
@@ -49,6 +51,10 @@ def next_action(run: Run, task: Task, now: datetime) -> Action | None:
 
 
 def _for_step(run: Run) -> Action:
+    if run.needs_previous:
+        return Action.LOAD_PREVIOUS
+    if run.current_step.undecided:
+        return Action.EVALUATE_WHEN
     match run.current_step:
         case EventStep(waiting=waiting):
             return Action.CHECK_EVENT if waiting else Action.BEGIN_WAIT
@@ -80,7 +86,8 @@ def withdraw(run: Run, task: Task, now: datetime) -> Run | None:
     if run.scheduling.give_up_at and now >= run.scheduling.give_up_at:
         error = f"{run.error} It asked for a longer wait than DISPATCH_WAIT_SECONDS allows."
         return finish(run, State.FAILED, Reason.AGENT_UNAVAILABLE, error, now)
-    if run.steps and not run.has_open_attempt and (problem := steps.problem(run)):
+    about_to_begin = run.steps and not (run.has_open_attempt or run.needs_previous or run.current_step.undecided)
+    if about_to_begin and (problem := steps.problem(run)):
         return abort(run, problem, now)
     return None
 

@@ -52,7 +52,7 @@ def conclude(run: Run, outcome: Outcome, recording: Recording, policy: RetryPoli
     if outcome.question:
         return approvals.pass_on(run, outcome.question, policy.approval_ttl, now)
     if outcome.ending is Ending.DONE:
-        return steps.complete(run, recording.transcript.text, now)
+        return steps.complete(run, recording.transcript.text, now, outcome.output)
     return _retry_or_fail(run, outcome, policy, now)
 
 

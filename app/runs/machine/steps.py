@@ -1,24 +1,28 @@
 """Giving a run its steps, beginning each, and going on to the next."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Collection
 from datetime import datetime, timedelta
 
+from app.agents.stored_events import final_event
 from app.agents.text import CUT_MARK, shorten
 from app.definitions.playbooks.models import Step, Version
-from app.definitions.playbooks.placeholders import TooLong, input_name, names_in, render, result_name
+from app.definitions.playbooks.placeholders import TooLong, paths_in, reaches
+from app.expressions.syntax import Path, paths_read
 from app.kit.fields import pick, without_nulls
 from app.runs.events import correlation
 from app.runs.machine import approvals
 from app.runs.machine._change import change, change_attempt, change_step
 from app.runs.machine.lifecycle import finish, open_attempt
-from app.runs.models import Reason, Run, State
+from app.runs.models import Previous, Reason, Run, State
+from app.runs.names import filled
 from app.runs.steps import AgentStep, EventStep, EventWait, RunStep
 
 LARGEST_STEP_RESULT_BYTES = 128 * 2**10
 LONGEST_GATE_MESSAGE_BYTES = 16 * 2**10
 
 
-def load_playbook(run: Run, version: Version, *, read_only: bool = False) -> Run:
+def load_playbook(run: Run, version: Version, *, read_only: bool = False, url: str | None = None) -> Run:
     """From here on the run has its own copy, so later versions and resumptions change nothing. Raises BadRequest."""
     definition, given = version.definition, without_nulls(run.plan.inputs)
     version.require_runnable(run.plan.default_agent, given)
@@ -26,14 +30,44 @@ def load_playbook(run: Run, version: Version, *, read_only: bool = False) -> Run
     steps = [_step(step, agent, read_only) for step, agent in zip(definition.steps, agents, strict=True)]
     defaults = {name: each.default for name, each in definition.inputs.items() if each.default is not None}
     fallback = run.plan.fallback or definition.fallback
+    paths = definition.paths()
+    run = change(run, remember=reaches(paths, "previous"))
+    if run.plan.remember or reaches(paths, "run"):
+        run = change(run, fired_at=run.time, url=url)
     return change(run, playbook=version.ref, steps=steps, inputs=defaults | given, fallback=fallback)
+
+
+def load_previous(run: Run, success: Run | None) -> Run:
+    """A long result is cut. To fail instead would keep `previous` from ever moving on."""
+    if success is None:
+        return change(run, previous=Previous())
+    result = shorten(success.result or "", LARGEST_STEP_RESULT_BYTES)
+    output = None if success.output is None else json.dumps(success.output)
+    return change(run, previous=Previous(run_id=success.run_id, time=success.time, result=result, output_json=output))
+
+
+def let_run(run: Run) -> Run:
+    return change_step(run, when_held=True)
+
+
+def skip(run: Run, why: str, now: datetime) -> Run:
+    """The step makes no attempt. If it is the last, the run's answer is that of the last step that ran."""
+    run = change_step(run, skip_reason=why)
+    if run.step + 1 < len(run.steps):
+        return _next_step(run)
+    if not run.attempts:
+        return finish(run, State.SKIPPED, Reason.ALL_STEPS_SKIPPED, f"Every step was skipped. {why}", now)
+    if run.calls and (answer := run.response.response_full):  # it was not known to be the final one when it came
+        last = run.calls[-1].model_copy(update={"event_count": run.calls[-1].event_count + 1})
+        run = change(run, calls=[*run.calls[:-1], last], events=[*run.response.events, final_event(answer)])
+    return finish(run, State.SUCCESS, None, None, now)
 
 
 def at_step(run: Run, index: int) -> Run:
     """With that step's prompt filled in, if it has one of its own. Raises TooLong."""
     run, step = change(run, step=index), run.steps[index]
     if run.plan.playbook and isinstance(step, AgentStep):
-        return change(run, request_prompt=_filled(run, step.prompt))
+        return change(run, request_prompt=filled(run, step.prompt))
     return run
 
 
@@ -42,25 +76,42 @@ def problem(run: Run) -> str | None:
     step = run.current_step
     if isinstance(step, AgentStep) and not step.dynamic_agent_id:
         return "The task names no agent. Edit it and choose one."
-    cut = {result_name(each.name): each.name for each in run.steps[: run.step] if _is_cut(each.result)}
-    for text in _texts(step):
-        if quoted := next((cut[name] for name in names_in(text) if name in cut), None):
-            size = LARGEST_STEP_RESULT_BYTES // 2**10
-            return f"Step {step.name!r}: the result of {quoted!r} is over {size} KiB, so it cannot be quoted whole."
-        try:
-            filled = _filled(run, text)
-        except TooLong as error:
-            return f"Step {step.name!r}: {error}."
-        if isinstance(step, EventStep) and not filled.strip():
-            return f"Step {step.name!r}: the correlation value is empty."
+    if not run.plan.playbook:
+        return None
+    if cut := cut_result(run, paths_in(step.texts, [each.name for each in run.steps[: run.step]])):
+        return cut
+    try:
+        texts = [filled(run, text) for text in step.texts]
+    except TooLong as error:
+        return f"Step {step.name!r}: {error}."
+    if isinstance(step, EventStep) and not texts[0].strip():
+        return f"Step {step.name!r}: the correlation value is empty."
     return None
+
+
+def cut_result(run: Run, paths: Collection[Path]) -> str | None:
+    """Why the current step cannot read `paths`."""
+    for earlier in run.steps[: run.step]:
+        whole = ["result"] if earlier.output_json else ["result", "output"]
+        if _is_cut(earlier.result) and any(reaches(paths, "steps", earlier.name, each) for each in whole):
+            too_long = f"the result of {earlier.name!r} is over {LARGEST_STEP_RESULT_BYTES // 2**10} KiB"
+            return f"Step {run.current_step.name!r}: {too_long}, so it cannot be quoted whole."
+    return None
+
+
+def needs_payload(run: Run) -> bool:
+    """Whether a step that is still to finish would be sent it, or reads it."""
+    remaining = run.steps[run.step :]
+    paths = paths_in([text for step in remaining for text in step.texts], [])
+    paths += [path for step in remaining if step.when and step.undecided for path in paths_read(step.when)]
+    return run.step_gets_payload or reaches(paths, "payload")
 
 
 def request_approval(run: Run, default_ttl: timedelta, now: datetime) -> Run:
     """The gate belongs to the attempt that it guards, so that attempt begins here."""
     step = run.agent_step
     assert step.approval
-    message = shorten(_filled(run, step.approval.message), LONGEST_GATE_MESSAGE_BYTES) or f"May step {step.name!r} run?"
+    message = shorten(filled(run, step.approval.message), LONGEST_GATE_MESSAGE_BYTES) or f"May step {step.name!r} run?"
     ttl = timedelta(seconds=step.approval.ttl_seconds) if step.approval.ttl_seconds else default_ttl
     return approvals.ask(open_attempt(at_step(run, run.step), now), message, None, ttl, now)
 
@@ -69,7 +120,7 @@ def begin_wait(run: Run, now: datetime) -> Run:
     """The wait is the step's attempt. The run stays due, since the event may have come already."""
     assert isinstance(run.current_step, EventStep)
     wait = run.current_step.wait_for
-    path, value = wait.correlation.path, _filled(run, wait.correlation.value).strip()
+    path, value = wait.correlation.path, filled(run, wait.correlation.value).strip()
     until = now + timedelta(seconds=wait.timeout_seconds)
     run = change_step(run, waiting=EventWait(correlation=correlation(wait.event_type, path, value), until=until))
     # No agent is called, so a follow-up continues in the context of the last one that was.
@@ -96,35 +147,28 @@ def end_wait(run: Run, event_key: str, text: str, now: datetime) -> Run:
     return complete(change_step(run, waiting=None, event_key=event_key), text, now)
 
 
-def complete(run: Run, result: str, now: datetime) -> Run:
+def complete(run: Run, result: str, now: datetime, output_json: str | None = None) -> Run:
+    if output_json:
+        run = change_step(run, output_json=output_json)
     if run.plan.playbook:
         run = change_step(run, result=shorten(result, LARGEST_STEP_RESULT_BYTES))
     if run.step + 1 == len(run.steps):
         return finish(run, State.SUCCESS, None, None, now)
-    run = change_attempt(run, state=State.SUCCESS, finished_at=now)
+    return _next_step(change_attempt(run, state=State.SUCCESS, finished_at=now))
+
+
+def _next_step(run: Run) -> Run:
     return change(
         run, state=State.QUEUED, reason=None, error=None, step=run.step + 1, not_before=None, lease=None, retries=0
     )
 
 
 def _step(step: Step, agent: str | None, read_only: bool) -> RunStep:
+    common = pick(step, ["name", "when", "output_schema"]) | {"dynamic_agent_id": agent}
     if step.wait_for:
-        return EventStep(name=step.name, dynamic_agent_id=agent, wait_for=step.wait_for)
-    own = pick(step, ["name", "prompt", "approval", "scope"])
-    return AgentStep(dynamic_agent_id=agent, read_only=read_only or step.read_only, **own)
-
-
-def _texts(step: RunStep) -> Iterator[str]:
-    """Those that can hold placeholders."""
-    if isinstance(step, EventStep):
-        yield step.wait_for.correlation.value
-    else:
-        yield from (step.prompt, step.approval.message if step.approval else "")
-
-
-def _filled(run: Run, text: str) -> str:
-    inputs = {input_name(name): value for name, value in run.plan.inputs.items()}
-    return render(text, inputs | {result_name(step.name): step.result for step in run.steps[: run.step]})
+        return EventStep(wait_for=step.wait_for, **common)
+    own = pick(step, ["prompt", "approval", "scope"])
+    return AgentStep(read_only=read_only or step.read_only, **common, **own)
 
 
 def _is_cut(result: str | None) -> bool:

@@ -11,10 +11,11 @@ from pydantic import ValidationError
 
 from app.kit.storage.mongo import Document
 from app.runs.models import PARTS, PREVIEW_CHARACTERS, Lease, Run, Slot
-from app.runs.steps import AgentStep, EventStep
+from app.runs.steps import EventStep
 from app.runs.storage.migration import state_of_status, upgraded
 
-CONTENT = ("request_prompt", "response_full", "events", "inputs", "steps", "approvals")  # what can be large
+# What can be large.
+CONTENT = ("request_prompt", "response_full", "events", "inputs", "steps", "approvals", "previous")
 
 _RUN_KEYS = {"delivery": "context", "finalizing": "unsettled", "partition": "lane"}
 _LEASE_KEYS = {"partition": "lane", "permit": "seat"}
@@ -108,9 +109,12 @@ def _with_event_state(steps: list[object], fields: Document) -> list[object]:
 def _sizes(run: Run) -> Document:
     """For lists, which leave out what is large."""
     response = len(run.response.response_full or "")
-    size = response + len(run.request_prompt or "") + len(str([run.response.events, run.plan.inputs]))
+    size = (
+        response + len(run.request_prompt or "") + len(str([run.response.events, run.plan.inputs, run.plan.previous]))
+    )
     size += sum(len(approval.model_dump_json()) for approval in run.approvals)
-    size += sum(len(step.result or "") + len(step.prompt if isinstance(step, AgentStep) else "") for step in run.steps)
+    size += sum(len(text or "") for step in run.steps for text in (*step.texts, step.result, step.output_json))
+    size += sum(len(str(step.output_schema)) for step in run.steps if step.output_schema)
     return {"content_size": size} | ({"response_length": response} if response >= PREVIEW_CHARACTERS else {})
 
 

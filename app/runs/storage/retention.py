@@ -12,6 +12,7 @@ from app.runs.models import State, new_version
 from app.runs.storage.indexes import FINISHED_WITH_PAYLOAD, RunCollection
 from app.runs.storage.journal import Journal
 from app.runs.storage.occurrences import OccurrenceStore
+from app.runs.storage.successes import Successes
 
 log = structlog.get_logger()
 
@@ -25,6 +26,7 @@ class Retention(RunCollection):
     def __init__(self, database: Database, tasks: TaskStore, payload_days: int, run_days: int | None) -> None:
         super().__init__(database)
         self._occurrences = OccurrenceStore(database)
+        self._successes = Successes(database)
         self._journal = Journal(database)
         self._housekeeping = Housekeeping(database)
         self._tasks = tasks
@@ -53,13 +55,18 @@ class Retention(RunCollection):
     async def _delete_runs(self, cutoff: datetime) -> int:
         old = {"started_at": {"$lt": cutoff}, "finished_at": {"$lt": cutoff}, "in_line": {"$ne": True}}
         last_fires: dict[str, tuple[datetime | None, datetime | None]] = {}
+        remembered: dict[str, str | None] = {}  # by task, the run that its next one will see as `previous`
         ids = []
-        async with self._runs.find(old, ["task_id", "scheduled_for", "started_at"]) as found:
+        async with self._runs.find(old, ["task_id", "scheduled_for", "started_at", "remember"]) as found:
             async for run in found:
                 if run["task_id"] not in last_fires:
                     last_fires[run["task_id"]] = await self._last_fires(run["task_id"])
                 ours, caipes = last_fires[run["task_id"]]
-                if not (ours and run.get("scheduled_for") == ours) and run["started_at"] != caipes:
+                if run.get("remember") and run["task_id"] not in remembered:
+                    success = await self._successes.last(run["task_id"])
+                    remembered[run["task_id"]] = success.run_id if success else None
+                last_fire = (ours and run.get("scheduled_for") == ours) or run["started_at"] == caipes
+                if not last_fire and run["_id"] != remembered.get(run["task_id"]):
                     ids.append(run["_id"])
                 if len(ids) == BATCH:
                     break

@@ -37,6 +37,7 @@ from app.runs.storage.occurrences import OccurrenceStore
 from app.runs.storage.outlines import OutlineStore
 from app.runs.storage.queue import QueueStore
 from app.runs.storage.saving import Saver
+from app.runs.storage.successes import Successes
 
 CLOCK_SKEW = timedelta(minutes=1)
 APPLIED_AT_ONCE = 24
@@ -61,6 +62,7 @@ class RunStore(RunCollection):
         self.counts = RunCounts(database)
         self.inbox = InboxStore(database)
         self.outlines = OutlineStore(database)
+        self.successes = Successes(database)
 
     async def prepare(self) -> None:
         await asyncio.gather(create_indexes(self._runs, *INDEXES), self.journal.prepare())

@@ -1,16 +1,34 @@
+import json
+
+import jmespath
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from app.definitions.playbooks.placeholders import names_in, render
+from app.definitions.playbooks.models import Draft
+from app.definitions.playbooks.placeholders import TooLong, names_in, path_of, render, value_at
+from app.expressions.syntax import spell
+from app.senders.payload import Payload
 
 seeded = settings(derandomize=True, max_examples=200, deadline=None)
-tricky = st.lists(st.sampled_from(["{{", "}}", "inputs.a", "inputs.b", " ", "\\", "\\1", "{", "x", "\n"])).map("".join)
+tricky = st.lists(st.sampled_from(["{{", "}}", "inputs.a", "payload.b", " ", "\\", "\\1", "{", "x", "\n"])).map("".join)
+keys = st.sampled_from(["a", "b-c", "d e.f"])
+values = st.recursive(st.integers(0, 3) | st.none(), lambda each: st.lists(each) | st.dictionaries(keys, each))
+
+REVIEW = {
+    "type": "object",
+    "properties": {
+        "verdict": {"type": "string"},
+        "findings": {"type": "array", "items": {"properties": {"text": {}}}},
+        "labels": {"properties": {}, "additionalProperties": {"type": "string"}},
+    },
+}
 
 
 @seeded
 @given(tricky, tricky)
 def test_a_value_goes_in_as_it_is_and_is_never_expanded(a, b):
-    assert render("<{{ inputs.a }}|{{inputs.b}}>", {"inputs.a": a, "inputs.b": b}) == f"<{a}|{b}>"
+    assert render("<{{ inputs.a }}|{{payload.b}}>", {"inputs": {"a": a}, "payload": {"b": b}}) == f"<{a}|{b}>"
 
 
 @seeded
@@ -19,6 +37,86 @@ def test_text_without_placeholders_or_backslashes_is_unchanged(text):
     assert names_in(text) or "\\" in text or render(text, {}) == text
 
 
+@seeded
+@given(values, st.lists(keys | st.integers(-2, 2) | st.none(), max_size=4))
+def test_a_placeholder_finds_what_an_expression_would(payload, parts):
+    path, names = ("payload", *parts), {"payload": payload}
+    assert path_of(spell(path), []) == path
+    assert value_at(names, path) == jmespath.search(spell(path), names)
+
+
 def test_other_tools_templates_are_left_alone():
     text = '{{ .Values.image }} {{- if x }} {{ range $k := .Items }} {"a": {"b": 1}} ${{ secrets["x"] }}'
     assert (names_in(text), render(text, {})) == ([], text)
+    ansible = "{{ item[0] }} {{ item.name | upper }}"
+    assert (problems(prompt=ansible), render(ansible, {})) == ([], ansible)
+
+
+def test_a_steps_name_can_have_spaces_and_dots():
+    steps = {"v1.2 notes": {"result": "A"}, "a": {"output": {"result": "B"}}, "a.output": {"result": "C"}}
+    text = (
+        r'{{ steps.v1.2 notes.result }} {{ steps.a.output.result }} {{ steps."a".output.result }} \{{ steps.a.result }}'
+    )
+    assert render(text, {"steps": steps}, steps) == "A C B {{ steps.a.result }}"
+
+
+def test_a_senders_numbers_and_broken_text_survive():
+    payload = Payload(rb'{"price": 0.10000000000000000001, "name": "\ud800", "tags": ["x", "y"]}').data
+    text = render(
+        "{{ payload.price }} {{ payload.name }} {{ payload.tags.1 }} {{ payload.tags }}", {"payload": payload}
+    )
+    assert text == r'0.10000000000000000001 \ud800 y ["x", "y"]'
+
+
+def test_a_large_value_quoted_many_times_is_refused_early():
+    with pytest.raises(TooLong):
+        render("{{ payload }}" * 15_000, {"payload": "x" * 2**20})
+
+
+def problems(**step):
+    earlier = [{"name": "plain", "prompt": "Go."}, {"name": "the review", "prompt": "Go.", "output_schema": REVIEW}]
+    draft = Draft(name="Plan", inputs={"pull-request": {}}, steps=[*earlier, {"name": "last", "prompt": "Go."} | step])
+    assert json.loads(draft.model_dump_json())["steps"][1]["output_schema"] == REVIEW
+    return [f"{each.name}: {each.message}" for each in draft.find_problems()]
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        {"prompt": "{{ inputs.pull-request.title }} {{ payload }} {{ payload.a[0].b }} {{ run.url }} {{ run.time }}"},
+        {"prompt": "{{ steps.the review.output.findings[*].text }} {{ steps.the review.output.labels.any }}"},
+        {"prompt": "{{ previous.result }} {{ previous.output.verdict }} {{ previous.time }}"},
+        {"when": "steps.\"the review\".output.findings[?text == 'x'] | length(@) > `0`"},
+        {"when": "!previous.time || max_by(payload.commits, &date).date > previous.time"},
+    ],
+)
+def test_known_names_are_accepted(step):
+    assert problems(**step) == []
+
+
+@pytest.mark.parametrize(
+    ("step", "words"),
+    [
+        ({"prompt": "{{ name }}"}, "Write a backslash"),
+        ({"prompt": "{{ inputs.other }}"}, "declares no such input"),
+        ({"prompt": "{{ steps.last.result }}"}, "no earlier step"),
+        ({"prompt": "{{ steps.plain.output }}"}, "has no output_schema"),
+        ({"prompt": "{{ steps.the review.output.verdit }}"}, "Did you mean verdict?"),
+        ({"prompt": "{{ steps.the review.output.findings.text }}"}, "is a list"),
+        ({"prompt": "{{ previous.output.absent }}"}, "has no field absent"),
+        ({"prompt": "{{ payload.a || 'b' }}"}, "A placeholder is a path"),
+        ({"prompt": "{{ item.text }}"}, "is unknown"),
+        ({"prompt": "{{ run.started }}"}, "run has no field started"),
+        ({"when": "steps.plain.result.length"}, "is of type string"),
+        ({"when": 'steps."the review".output.findings[?txt]'}, "Did you mean text?"),
+        ({"when": 'steps.plain.result == "fine"'}, "single quotes"),
+        ({"when": "payload.count > 3"}, "backticks"),
+        ({"when": "{{ payload.draft }}"}, "without {{ }}"),
+        ({"when": "lenght(payload)"}, "no function lenght()"),
+        ({"when": "(" * 999 + "a" + ")" * 999}, "too deep"),
+    ],
+)
+def test_a_name_that_leads_nowhere_is_found_at_save(step, words):
+    [problem] = problems(**step)
+    assert problem.startswith(f"steps.2.{next(iter(step))}: ")
+    assert words in problem

@@ -1,0 +1,71 @@
+"""The names that a step's placeholders and expressions can use, and checking at save that they lead somewhere."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from app.definitions.playbooks.placeholders import path_of
+from app.expressions.fields import unknown_field
+from app.expressions.messages import short
+from app.expressions.syntax import BadExpression, Path, paths_read, spell
+
+ROOTS = ("inputs", "payload", "steps", "run", "previous")
+JsonSchema = dict[str, Any]
+
+_TEXT = {"type": "string"}
+_CHOICE = f"Begin with {', '.join(ROOTS[:-1])} or {ROOTS[-1]}"
+_LITERALS = "Put text in single quotes, and true, false and numbers in backticks."
+_ESCAPE = "Write a backslash before braces that are just text."
+
+
+@dataclass
+class Names:
+    inputs: Collection[str]
+    run_outputs: Sequence[JsonSchema]  # any of them can be the last run's
+    steps: dict[str, JsonSchema | None] = field(default_factory=dict)  # the earlier ones, each with its output's schema
+
+    def placeholder_problem(self, name: str) -> str | None:
+        if name.startswith(("item.", "item[")) and not {"[", '"'}.isdisjoint(name):
+            return None  # such as Ansible's, which playbooks have always been able to hold
+        if not (path := path_of(name, self.steps)) or path[0] not in ROOTS:
+            why = "A placeholder is a path, such as steps.NAME.result." if name.startswith(ROOTS) else f"{_CHOICE}."
+            return f"{{{{ {name} }}}} is unknown. {why} {_ESCAPE}"
+        if len(path) == 1 and path[0] != "payload":
+            return f"{{{{ {name} }}}} is unknown. Name one of its fields. {_ESCAPE}"
+        return (problem := self._problem(path)) and f"{{{{ {name} }}}} is unknown: {problem}"
+
+    def expression_problem(self, expression: str) -> str | None:
+        try:
+            paths = paths_read(expression)
+        except BadExpression as error:
+            return f"{error} {'Write it without {{ }}.' if '{{' in expression else _LITERALS}"
+        for path in filter(None, paths):
+            if path[0] not in ROOTS:
+                return f"{short(spell(path))} is unknown. {_CHOICE}. {_LITERALS}"
+            if problem := self._problem(path):
+                return f"{short(spell(path))} is unknown: {problem}"
+        return None
+
+    def _problem(self, path: Path) -> str | None:
+        match path:
+            case ("inputs", name, *_) if name not in self.inputs:
+                return "the playbook declares no such input."
+            case ("steps", name, *_) if name not in self.steps:
+                return "no earlier step has this name."
+            case ("steps", str(name), "output", *_):
+                schema = self.steps[name]
+                return "that step has no output_schema." if schema is None else unknown_field(schema, path, 3)
+            case ("steps", _, *_):
+                return unknown_field(_texts("result", "output"), path, 2)
+            case ("previous", "output", *_):
+                problems = [unknown_field(schema, path, 2) for schema in self.run_outputs]
+                return "no step has an output_schema." if not problems else problems[-1] if all(problems) else None
+            case ("previous", *_):
+                return unknown_field(_texts("result", "output", "time"), path, 1)
+            case ("run", *_):
+                return unknown_field(_texts("id", "time", "url"), path, 1)
+        return None
+
+
+def _texts(*names: str) -> JsonSchema:
+    return {"type": "object", "properties": dict.fromkeys(names, _TEXT)}

@@ -1,0 +1,46 @@
+"""What the current step's placeholders and expressions see."""
+
+from collections.abc import Collection
+from datetime import datetime
+from typing import Any
+
+from app.definitions.playbooks.placeholders import paths_in, reaches, render
+from app.expressions.syntax import Path
+from app.runs.models import Previous, Run
+from app.senders.payload import Payload
+
+
+def names_for(run: Run, paths: Collection[Path]) -> dict[str, Any]:
+    """With no more of the earlier steps than `paths` read, and without the payload, which is parsed only if need be."""
+    previous = run.plan.previous or Previous()
+    steps = {
+        step.name: {"result": step.result, "output": step.output}
+        for step in run.steps[: run.step]
+        if reaches(paths, "steps", step.name)
+    }
+    return {
+        "inputs": run.plan.inputs,
+        "payload": None,
+        "steps": steps,
+        "run": {"id": run.run_id, "time": as_timestamp(run.time), "url": run.plan.url},
+        "previous": {
+            "result": previous.result,
+            "output": previous.output,
+            "time": previous.time and as_timestamp(previous.time),
+        },
+    }
+
+
+def filled(run: Run, text: str) -> str:
+    """Raises TooLong."""
+    earlier = [step.name for step in run.steps[: run.step]]
+    paths = paths_in([text], earlier)
+    names = names_for(run, paths)
+    if (raw := run.origin.delivery) and reaches(paths, "payload"):
+        names["payload"] = Payload(raw.body, raw.content_type).data
+    return render(text, names, earlier)
+
+
+def as_timestamp(moment: datetime) -> str:
+    """Of one length and in UTC, so that an expression can compare two as text."""
+    return f"{moment:%Y-%m-%dT%H:%M:%SZ}"

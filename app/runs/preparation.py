@@ -1,0 +1,63 @@
+"""What comes before a step can begin: the run's playbook, its task's last success, and the step's `when`."""
+
+import json
+from dataclasses import dataclass
+
+from app.definitions.playbooks.library import Library
+from app.definitions.playbooks.models import Version
+from app.definitions.playbooks.placeholders import reaches
+from app.expressions.messages import ConditionRequest
+from app.expressions.sandbox import Sandbox
+from app.expressions.syntax import paths_read
+from app.kit.clock import now
+from app.kit.errors import BadRequest
+from app.kit.links import Links
+from app.runs.machine import lifecycle, steps
+from app.runs.models import Run, State
+from app.runs.names import names_for
+from app.runs.storage.successes import Successes
+
+
+@dataclass(frozen=True)
+class Preparation:
+    """Each method returns the run as it should be stored next, and stores nothing."""
+
+    playbooks: Library
+    successes: Successes
+    sandbox: Sandbox
+    links: Links
+
+    def load_playbook(self, run: Run, version: Version, *, read_only: bool = False) -> Run:
+        return steps.load_playbook(run, version, read_only=read_only, url=self.links.run(run.run_id))
+
+    async def load_previous(self, run: Run) -> Run:
+        return steps.load_previous(run, await self.successes.last(run.task_id))
+
+    async def evaluate_when(self, run: Run) -> Run:
+        """Raises `OverCapacity` if the sandbox is busy."""
+        step = run.current_step
+        assert step.when
+        paths = paths_read(step.when)
+        if problem := steps.cut_result(run, paths):
+            return lifecycle.abort(run, problem, now())
+        raw = run.origin.delivery if reaches(paths, "payload") else None
+        body, content_type = (raw.body, raw.content_type) if raw else (None, "")
+        request = ConditionRequest(step.when, json.dumps(names_for(run, paths), default=str), body, content_type)
+        reply = await self.sandbox.evaluate(run.workspace, run.task_id, request)
+        if reply.fault:
+            return lifecycle.abort(run, f"Step {step.name!r}: {reply.fault}", now())
+        return steps.skip(run, reply.mismatch, now()) if reply.mismatch else steps.let_run(run)
+
+    async def preview(self, run: Run) -> Run:
+        """A new run at the first step that it would begin, or skipped. Raises `BadRequest` if it would fail first."""
+        if run.plan.playbook:
+            run = self.load_playbook(run, await self.playbooks.resolve(run.plan.playbook, run.owner_id))
+        if run.needs_previous:
+            run = await self.load_previous(run)
+        while not run.state.finished and run.current_step.undecided:
+            run = await self.evaluate_when(run)
+        if run.state is State.SKIPPED:
+            return run
+        if error := run.error or steps.problem(run):
+            raise BadRequest(error)
+        return steps.at_step(run, run.step)
