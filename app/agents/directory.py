@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import httpx
 
@@ -15,7 +16,9 @@ from app.agents.tokens import OwnerTokens
 from app.agents.tools.toolset import Toolset
 from app.agents.transcript import Transcript
 from app.kit.errors import CannotStart
+from app.kit.identity.memberships import Memberships
 from app.kit.settings import Settings
+from app.kit.storage.mongo import through_outages
 
 
 @dataclass(frozen=True)
@@ -32,16 +35,18 @@ class Directory(Agent):
     named: Mapping[str, NamedAgent]
     others: Agent
     other_names: Collection[str] | None = None  # all that `others` answers to, where that is known
+    memberships: Memberships | None = None  # without them, nobody is in a group
+    acts_as: Mapping[str, Collection[str]] = field(default_factory=dict)  # each tool server's accounts
 
-    def open_to(self, email: str) -> dict[str, AgentEntry]:
-        return {name: agent.entry for name, agent in self.named.items() if agent.entry.allows(email)}
+    def open_to(self, email: str, groups: Collection[str] = ()) -> dict[str, AgentEntry]:
+        return {name: agent.entry for name, agent in self.named.items() if agent.entry.allows(email, groups)}
 
     def tools_of(self, agent_id: str) -> Toolset:
         """Empty for an agent that brings its own."""
         return self.named[agent_id].tools if agent_id in self.named else Toolset()
 
     async def run(self, call: AgentCall, transcript: Transcript) -> Outcome:
-        if reason := self._why_denied(call.agent_id, call.owner):
+        if reason := await self._why_denied(call.agent_id, call.owner):
             return Outcome(Ending.REVOKED, f"{reason} Ask the operator for access, then enable the task again.")
         if reason := self._why_unknown(call.agent_id, call.owner):
             return Outcome(Ending.FAILED, reason)
@@ -51,7 +56,7 @@ class Directory(Agent):
 
     async def rejoin(self, call: AgentCall, transcript: Transcript) -> Outcome | None:
         """An owner who has lost access meanwhile gets nothing more from the agent."""
-        if self._why_denied(call.agent_id, call.owner):
+        if await self._why_denied(call.agent_id, call.owner):
             return None
         return await self._client(call.agent_id).rejoin(call, transcript)
 
@@ -60,7 +65,7 @@ class Directory(Agent):
         await self._client(call.agent_id).cancel(call)
 
     async def probe(self, agent_id: str, owner: Owner) -> Probe:
-        if reason := self._why_denied(agent_id, owner) or self._why_unknown(agent_id, owner):
+        if reason := await self._why_denied(agent_id, owner) or self._why_unknown(agent_id, owner):
             return Probe(False, reason)
         return await self._client(agent_id).probe(agent_id, owner)
 
@@ -73,19 +78,29 @@ class Directory(Agent):
         choice = ", ".join(sorted({*self.other_names, *self.open_to(owner.email)}))
         return f"There is no agent '{name}'. You can use: {choice}."
 
-    def _why_denied(self, name: str, owner: Owner) -> str | None:
-        if name in self.named and not self.named[name].entry.allows(owner.email):
-            return f"AGENTS_FILE does not allow this task's owner to use agent '{name}'."
-        return None
+    async def _why_denied(self, name: str, owner: Owner) -> str | None:
+        if name not in self.named or (entry := self.named[name].entry).allows(owner.email):
+            return None
+        reason = f"AGENTS_FILE does not allow this task's owner to use agent '{name}'."
+        if not (entry.allows_groups and self.memberships):
+            return reason
+        if entry.allows(owner.email, await through_outages(partial(self.memberships.groups_of, owner.email))):
+            return None
+        return f"{reason} If they are in one of its groups, they must sign in again to show it."
 
 
-def build_agents(settings: Settings, http: httpx.AsyncClient, environment: Mapping[str, str]) -> Directory:
-    entries = read_agents_file(settings.agents_file).agents
+def build_agents(
+    settings: Settings, http: httpx.AsyncClient, environment: Mapping[str, str], memberships: Memberships | None = None
+) -> Directory:
+    file = read_agents_file(settings.agents_file)
     named = {
-        name: NamedAgent(entry, _client(name, entry, settings, http, environment)) for name, entry in entries.items()
+        name: NamedAgent(entry, _client(name, entry, settings, http, environment))
+        for name, entry in file.agents.items()
     }
     tokens = owner_tokens(settings, http, settings.dynamic_agents_oauth2_audience, settings.dynamic_agents_oauth2_scope)
-    return Directory(named, DynamicAgents(http, settings, tokens), ["demo"] if settings.demo_agent else None)
+    other_names = ["demo"] if settings.demo_agent else None
+    acts_as = {name: server.acts_as for name, server in file.tool_servers.items()}
+    return Directory(named, DynamicAgents(http, settings, tokens), other_names, memberships, acts_as)
 
 
 def _client(

@@ -4,7 +4,18 @@ import io
 import sys
 from contextlib import suppress
 
-from app.cli.commands import agents, approvals, deliveries, hook, playbooks, runs, schedule, tasks, templates
+from app.cli.commands import (
+    agents,
+    approvals,
+    deliveries,
+    destinations,
+    hook,
+    playbooks,
+    runs,
+    schedule,
+    tasks,
+    templates,
+)
 from app.cli.commands.audit import audit
 from app.cli.commands.dev import console_link, dev
 from app.cli.commands.doctor import doctor
@@ -19,7 +30,7 @@ for command in (dev, console_link, migrate):
     commands.command()(command)
 for api_command in (login, logout, apply, export, audit, doctor):
     commands.api_command()(api_command)
-for noun in (tasks, runs, approvals, deliveries, playbooks, templates, agents, schedule, hook):
+for noun in (tasks, runs, approvals, deliveries, playbooks, templates, agents, schedule, hook, destinations):
     commands.add_typer(noun.commands, name=noun.__name__.rpartition(".")[2])
 
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from app.dev.credential import LocalCredential, lock_folder, persistent_token, remove_credential, write_credential
+from app.dev.destinations import destinations_file
 from app.dev.model import MODEL_AGENT, ModelEndpoint
 from app.dev.processes import Process, first_exit, require_free_port, start_together
 from app.dev.servers import Servers, local_servers
@@ -59,7 +60,7 @@ async def _serve(folder: Path, ports: Ports, model: ModelEndpoint | None) -> Non
         )
         credential = LocalCredential(f"http://{LOOPBACK}:{ports.api}", persistent_token(folder))
         demo_agent = "DYNAMIC_AGENTS_URL" not in environ
-        env = _service_settings(environ, folder, servers, credential.token) | {"PORT": str(ports.api)}
+        env = _service_settings(environ, folder, servers, credential) | {"PORT": str(ports.api)}
         service = _service_processes(env, folder / "logs", demo_agent=demo_agent)
         if servers.temporal is None:
             await _require_temporal(servers.temporal_address)
@@ -76,12 +77,15 @@ async def _serve(folder: Path, ports: Ports, model: ModelEndpoint | None) -> Non
         raise CannotStart(await first_exit([*filter(None, (servers.mongodb, servers.temporal)), *service]))
 
 
-def _service_settings(environ: Mapping[str, str], folder: Path, servers: Servers, token: str) -> dict[str, str]:
-    env = DEFAULTS | dict(environ)
+def _service_settings(
+    environ: Mapping[str, str], folder: Path, servers: Servers, credential: LocalCredential
+) -> dict[str, str]:
+    notifying = {"PUBLIC_URL": credential.url, "NOTIFY_DESTINATIONS_FILE": str(destinations_file(folder))}
+    env = DEFAULTS | notifying | dict(environ)
     env |= {
         "HOST": LOOPBACK,
         "AUTH_MODE": "local",
-        "LOCAL_TOKEN": token,
+        "LOCAL_TOKEN": credential.token,
         "MONGODB_URI": servers.mongodb_uri,
         "TEMPORAL_ADDRESS": servers.temporal_address,
         "TEMPORAL_UI_URL": servers.temporal_ui_url or "",
@@ -140,6 +144,7 @@ def _welcome(
         "MongoDB": servers.mongodb_uri if servers.mongodb else "from MONGODB_URI",
         "Agent": "`demo`, which is not a model" if demo_agent else "from DYNAMIC_AGENTS_URL",
         "Model": f"the agent `{MODEL_AGENT}`, at {model.url}" if model else "give --model-url to add one",
+        "Notifications": "`autonomous destinations add NAME` adds a Slack channel or a webhook",
         "Data and logs": str(script.parent),
     }
     return "\n".join(

@@ -63,7 +63,7 @@ class Ingress:
         settings, database, tasks = kit.settings, kit.database, definitions.tasks
         self.vault = Vault.of(settings)
         self.credentials = credentials = Credentials.of(settings, self.vault, kit.internet)
-        self.rules = TriggerRules(kit.sandbox, definitions.providers, LoopGuard({}))
+        self.rules = TriggerRules(kit.sandbox, definitions.providers, LoopGuard(definitions.agents.acts_as))
         self.pipeline = pipeline = DeliveryPipeline(self.rules, triggers.rate_limiter, runs.admission, triggers.log)
         self.deliveries = DeliveryHistory(triggers.log, runs.store, runs.claims)
         self.backlog = Backlog(database, tasks, pipeline, triggers.log, runs.audience)

@@ -33,6 +33,7 @@ from app.kit.rollout import Rollout
 from app.kit.settings import Settings, read_environment
 from app.kit.storage.mongo import Database, open_database
 from app.outputs.chat import ChatThreads
+from app.outputs.notifications.announcer import Announcer
 from app.outputs.notifications.destinations import Destinations
 from app.outputs.notifications.outbox import Outbox
 from app.outputs.webex.threads import WebexThreads
@@ -72,7 +73,7 @@ class Definitions:
     def __init__(self, kit: Kit) -> None:
         settings = kit.settings
         self.memberships = Memberships(kit.database, settings)
-        self.agents = build_agents(settings, kit.agent_http, read_environment())
+        self.agents = build_agents(settings, kit.agent_http, read_environment(), self.memberships)
         self.providers = enabled_providers(settings)
         self.schedule_policy = SchedulePolicy.of(settings)
         self.playbook_store = PlaybookStore(kit.database)
@@ -119,10 +120,11 @@ def _tracing(settings: Settings) -> Tracing:
 
 
 class Outputs:
-    def __init__(self, kit: Kit) -> None:
+    def __init__(self, kit: Kit, definitions: Definitions) -> None:
         settings, database = kit.settings, kit.database
-        self.destinations = Destinations.of(settings)
+        self.destinations = Destinations(settings, definitions.memberships)
         self.outbox = Outbox(database)
+        self.announcer = Announcer(self.outbox, self.destinations, definitions.memberships, kit.sandbox)
         self.chat = ChatThreads(
             database,
             enabled=settings.chat_history_publish_enabled and not kit.rollout.shadow,
@@ -186,7 +188,7 @@ async def open_layers(settings: Settings, temporal: Client, metrics: Metrics) ->
         )
         definitions = Definitions(kit)
         runs = Runs(kit, definitions)
-        outputs = Outputs(kit)
+        outputs = Outputs(kit, definitions)
         triggers = Triggers(kit, definitions, runs)
         control = Control(kit, definitions, runs, outputs, triggers)
         await prepare(definitions, runs, outputs, triggers, control)

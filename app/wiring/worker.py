@@ -118,11 +118,11 @@ class Execution:
             "fallback": StartFallback(runs.admission),
             "webex_thread": outputs.webex_threads,
             "chat": outputs.chat,
-            "notification": outputs.outbox,
+            "notification": outputs.announcer,
             "agent_check": control.agent_checks,
             "failure_pause": breaker,
         }
-        finalizer = Finalizer(tasks, runs.store, kit.metrics, hooks, {"notification": outputs.outbox})
+        finalizer = Finalizer(tasks, runs.store, kit.metrics, hooks, {"notification": outputs.announcer})
         dispatcher = Dispatcher(
             tasks=tasks,
             runs=runs.store,

@@ -97,8 +97,11 @@ async def test_notify_and_the_limits_are_set_and_cleared(page, owner):
     await unfold(page, "Budget")
     await field(page, "ops (slack)").check()
     await field(page, "A pause").uncheck()
+    await field(page, "A success").check()
+    await fill(page, {"Notify of a success only if": "result"})
     await save_task(page)
-    assert (await task.read())["notify"] == {"to": ["ops"], "events": ["failure", "review", "approval"]}
+    events = ["failure", "review", "approval", "success"]
+    assert (await task.read())["notify"] == {"to": ["ops"], "events": events, "when": "result"}
 
     await press(page, "Edit", "link")
     for section in ("Budget", "Condition", "Timeouts"):

@@ -72,6 +72,15 @@ class Notify(Stored):
         min_length=1, max_length=10, description="Names of the operator's destinations, or email addresses."
     )
     events: list[NotifyEvent] = Field(["failure", "review", "approval", "pause"], min_length=1, max_length=5)
+    when: JmesPath | None = Field(
+        None,
+        description="JMESPath over `result` and `output`. A success is sent only if it is true; no other event is "
+        "held back. It adds `success` to the default events.",
+    )
+
+    def model_post_init(self, _: Any) -> None:
+        if self.when and "events" not in self.model_fields_set:
+            self.events = [*self.events, "success"]
 
 
 class Budget(Stored):

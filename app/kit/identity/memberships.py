@@ -1,10 +1,11 @@
 """The groups that each account was last seen with. A run has no token of its owner's, so workers go by this."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from datetime import timedelta
 
 from app.kit.clock import now
+from app.kit.identity.access import GROUP, is_among
 from app.kit.identity.caller import Caller
 from app.kit.identity.service_accounts import is_service_account, service_accounts
 from app.kit.settings import Settings
@@ -42,3 +43,13 @@ class Memberships:
             return frozenset(account.groups if (account := self._service_accounts.get(email)) else ())
         record = await self._records.find_one({"_id": email, "seen_at": {"$gt": now() - self._ttl}})
         return frozenset(record["groups"] if record else ())
+
+    async def is_among(self, email: str | None, principals: Collection[str]) -> bool:
+        """Each is an email or `group:NAME`."""
+        groups = await self.groups_of(email) if any(each.startswith(GROUP) for each in principals) else frozenset()
+        return is_among(Caller(email or "", None, False, groups), principals)
+
+    async def members_of(self, group: str, most: int) -> list[str]:
+        """The emails of those who were seen last."""
+        found = self._records.find({"groups": group, "seen_at": {"$gt": now() - self._ttl}}, ["_id"])
+        return [record["_id"] async for record in found.sort("seen_at", -1).limit(most)]

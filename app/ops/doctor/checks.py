@@ -30,7 +30,7 @@ from app.kit.temporal import (
     lasting_cause,
 )
 from app.ops.doctor.results import CheckResult, error, ok, unused, warning
-from app.outputs.notifications.destinations import Destinations
+from app.outputs.notifications.destinations import read_destinations
 from app.senders.providers import enabled_providers
 
 TIMEOUT_SECONDS = 15
@@ -217,8 +217,9 @@ async def _providers(settings: Settings) -> AsyncIterator[CheckResult]:
 
 
 async def _destinations(settings: Settings) -> AsyncIterator[CheckResult]:
-    if Destinations.of(settings).exist:
-        yield ok("Notifications", "The settings are valid. Nothing was sent.")
+    if read_destinations(settings) or settings.notify_email_domains:
+        links = "" if settings.public_url else " Without PUBLIC_URL, messages have no link to the console."
+        yield ok("Notifications", f"The settings are valid. Nothing was sent.{links}")
 
 
 async def _service_bus(settings: Settings) -> AsyncIterator[CheckResult]:

@@ -1,106 +1,120 @@
-"""What there is to tell of a run or a task, and its form for each kind of destination. Pure.
+"""What there is to tell of a run or a task. Pure: the same state always gives the same notice."""
 
-The same state always gives the same notice. Users' and agents' words go only where they stay text.
-"""
-
-import html
-from datetime import datetime
-from email.message import EmailMessage
-from email.utils import format_datetime
-from typing import Any
+import json
+from datetime import UTC, datetime
+from typing import Literal, NamedTuple, Self
 
 from pydantic import BaseModel
 
-from app.agents.text import CUT_MARK, SEE_THE_RUN, shorten
 from app.definitions.tasks.models import NotifyEvent, Task
+from app.kit.links import Links
 from app.kit.terminal import printable
-from app.runs.models import Run, State
+from app.runs.models import Reason, Run, State
 
-LONGEST_DETAIL_BYTES = 2000  # Slack takes 3,000 characters in a block
-EVENTS: dict[State, NotifyEvent] = {
+Occasion = Literal[NotifyEvent, "rejection"]
+
+
+class Kind(NamedTuple):
+    event: NotifyEvent  # that asks for it
+    type: str  # for a webhook
+    title: str
+
+
+KINDS: dict[Occasion, Kind] = {
+    "failure": Kind("failure", "run.failed", "A run failed"),
+    "review": Kind("review", "run.needs_review", "A run needs review"),
+    "approval": Kind("approval", "approval.requested", "A run is waiting for approval"),
+    "rejection": Kind("approval", "approval.rejected", "An approval was rejected"),
+    "pause": Kind("pause", "task.paused", "A task was paused"),
+    "success": Kind("success", "run.succeeded", "A run succeeded"),
+}
+_OCCASIONS: dict[State, Occasion] = {
     State.FAILED: "failure",
     State.NEEDS_REVIEW: "review",
     State.WAITING_APPROVAL: "approval",
     State.SUCCESS: "success",
 }
-KINDS: dict[NotifyEvent, tuple[str, str]] = {
-    "failure": ("run.failed", "A run failed"),
-    "review": ("run.needs_review", "A run needs review"),
-    "approval": ("approval.requested", "A run is waiting for approval"),
-    "pause": ("task.paused", "A task was paused"),
-    "success": ("run.succeeded", "A run succeeded"),
-}
+
+
+class Link(NamedTuple):
+    label: str
+    url: str
 
 
 class Notice(BaseModel):
-    event: NotifyEvent
+    event: Occasion
     at: datetime
     task_id: str
     task_name: str
     run_id: str | None = None
     approval_id: str | None = None
+    expires_at: datetime | None = None  # of the approval
     reason: str | None = None
     detail: str  # may be an agent's words
+    output: str | None = None  # as JSON, since MongoDB cannot hold every key and number
+    warning: str | None = None  # why `notify.when` could not be evaluated
+
+    @property
+    def headline(self) -> str:
+        """An id from CAIPE can be anything, and a mail's header must be one line."""
+        return f"{KINDS[self.event].title}: {printable(self.task_id)}"
+
+    @property
+    def facts(self) -> str:
+        facts = {
+            "Task": self.task_name,
+            "Run": self.run_id,
+            "Approval": self.approval_id,
+            "Expires": self.expires_at and f"{self.expires_at.astimezone(UTC):%Y-%m-%d %H:%M} UTC",
+            "Warning": self.warning,
+        }
+        return "\n".join(f"{label}: {printable(value)}" for label, value in facts.items() if value)
+
+    def link(self, links: Links) -> Link | None:
+        if self.event == "approval" and self.approval_id:
+            label, url = "Approve or reject", links.approval(self.approval_id)
+        elif self.run_id:
+            label, url = "Open the run", links.run(self.run_id)
+        else:
+            label, url = "Open the task", links.task(self.task_id)
+        return Link(label, url) if url else None
+
+    def link_only(self) -> Self:
+        """Without anything that the run read or wrote."""
+        return self.model_copy(update={"detail": "", "output": None, "warning": None})
 
 
-def wants(task: Task, event: NotifyEvent | None) -> bool:
-    return task.notify is not None and event in task.notify.events
+def occasion_of(run: Run) -> Occasion | None:
+    return "rejection" if run.reason is Reason.APPROVAL_REJECTED else _OCCASIONS.get(run.state)
 
 
-def of_run(run: Run, task: Task) -> Notice:
-    approval = run.approvals[-1] if run.state is State.WAITING_APPROVAL else None
-    detail = approval.message if approval else run.error or run.response.response_full or ""
-    return Notice(
-        event=EVENTS[run.state],
-        at=approval.requested_at if approval else run.finished_at or run.started_at,
-        task_id=task.id,
-        task_name=task.name,
-        run_id=run.run_id,
-        approval_id=approval.id if approval else None,
-        reason=run.reason,
-        detail=shorten(detail, LONGEST_DETAIL_BYTES).replace(CUT_MARK, SEE_THE_RUN),
+def destinations_for(task: Task, occasion: Occasion | None) -> list[str]:
+    return task.notify.to if task.notify and occasion and KINDS[occasion].event in task.notify.events else []
+
+
+def of_run(run: Run, task: Task, occasion: Occasion) -> Notice:
+    at = run.finished_at or run.started_at
+    notice = Notice(
+        event=occasion, at=at, task_id=task.id, task_name=task.name, run_id=run.run_id, reason=run.reason, detail=""
     )
+    if occasion == "success":
+        notice.detail = run.result or ""
+        notice.output = None if run.output is None else json.dumps(run.output)
+    elif occasion == "approval":
+        asked = run.approvals[-1]
+        notice.approval_id, notice.detail = asked.id, asked.message
+        notice.at, notice.expires_at = asked.requested_at, asked.expires_at
+    elif occasion == "rejection":
+        decided = run.approvals[-1]
+        notice.approval_id, notice.detail = decided.id, "\n".join(filter(None, [run.error, decided.comment]))
+    else:
+        notice.detail = run.error or ""
+    return notice
 
 
 def of_pause(task: Task) -> Notice | None:
-    if not ((pause := task.paused) and wants(task, "pause")):
+    if not (pause := task.paused):
         return None
     return Notice(
         event="pause", at=pause.since, task_id=task.id, task_name=task.name, reason=pause.cause, detail=pause.reason
     )
-
-
-def _headline(notice: Notice) -> str:
-    """An id from CAIPE can be anything, and a mail's header must be one line."""
-    return f"{KINDS[notice.event][1]}: {printable(notice.task_id)}"
-
-
-def _paragraphs(notice: Notice) -> list[str]:
-    facts = {"Task": notice.task_name, "Run": notice.run_id, "Approval": notice.approval_id}
-    listed = "\n".join(f"{label}: {value}" for label, value in facts.items() if value)
-    return [listed, notice.detail] if notice.detail else [listed]
-
-
-def for_slack(notice: Notice) -> dict[str, Any]:
-    texts = [_headline(notice), *_paragraphs(notice)]
-    return {
-        "text": html.escape(_headline(notice), quote=False),  # Slack reads markup here
-        "blocks": [{"type": "section", "text": {"type": "plain_text", "text": text, "emoji": False}} for text in texts],
-        "unfurl_links": False,
-        "unfurl_media": False,
-    }
-
-
-def for_webhook(notice: Notice) -> dict[str, Any]:
-    data = notice.model_dump(exclude={"event", "at"})
-    return {"type": KINDS[notice.event][0], "timestamp": notice.at.isoformat(), "data": data}
-
-
-def for_email(notice: Notice, message_id: str, sender: str, recipient: str) -> EmailMessage:
-    message = EmailMessage()
-    message["From"], message["To"], message["Subject"] = sender, recipient, _headline(notice)
-    message["Date"] = format_datetime(notice.at)
-    message["Message-ID"] = f"<{message_id}@{message['From'].addresses[0].domain}>"
-    message["Auto-Submitted"] = "auto-generated"
-    message.set_content("\n\n".join(_paragraphs(notice)), cte="quoted-printable")
-    return message

@@ -12,10 +12,13 @@ import structlog
 
 from app.kit.clock import now
 from app.kit.concurrency.background import Background
+from app.kit.links import Links
 from app.kit.settings import Settings, reveal
 from app.outputs.notifications.destinations import Destinations, EmailDestination, SlackDestination, WebhookDestination
-from app.outputs.notifications.notices import Notice, for_email, for_slack, for_webhook
+from app.outputs.notifications.formats import for_email, for_webhook
+from app.outputs.notifications.notices import Link, Notice
 from app.outputs.notifications.outbox import Notification, Outbox
+from app.outputs.notifications.slack import for_slack
 from app.senders.providers import STANDARD
 
 log = structlog.get_logger()
@@ -70,18 +73,20 @@ class Notifier:
             await self.outbox.postpone(notification, now() + min(backoff, LONGEST_BACKOFF), problem)
 
     async def _send(self, notification: Notification) -> None:
+        if not (destination := await self.destinations.find(notification.to, notification.owner_id)):
+            raise Undelivered("destination not allowed")
         notice = Notice(**notification.notice)
-        match self.destinations.find(notification.to, notification.owner_id):
+        notice = notice.link_only() if destination.link_only else notice
+        link = notice.link(Links(self.settings.public_url))
+        match destination:
             case SlackDestination(url=url):
-                await self._post(url, json.dumps(for_slack(notice)).encode(), {})
+                await self._post(url, json.dumps(for_slack(notice, link)).encode(), {})
             case WebhookDestination(url=url, secret=secret):
-                body = json.dumps(for_webhook(notice)).encode()
+                body = json.dumps(for_webhook(notice, link)).encode()
                 signed = STANDARD.sign(body, secret.get_secret_value(), now=time.time(), delivery_id=notification.id)
                 await self._post(url, body, signed)
             case EmailDestination(address=address):
-                await self._mail(notice, notification.id, address)
-            case None:
-                raise Undelivered("destination not allowed")
+                await self._mail(notice, link, notification.id, address)
 
     async def _post(self, url: str, body: bytes, headers: dict[str, str]) -> None:
         """As a stream, so that the reply's body is never read."""
@@ -91,10 +96,10 @@ class Notifier:
             if not reply.is_success:
                 raise Undelivered(f"HTTP {reply.status_code}")
 
-    async def _mail(self, notice: Notice, message_id: str, address: str) -> None:
+    async def _mail(self, notice: Notice, link: Link | None, message_id: str, address: str) -> None:
         settings = self.settings
         await aiosmtplib.send(
-            for_email(notice, message_id, settings.smtp_from or "", address),
+            for_email(notice, link, message_id, settings.smtp_from or "", address),
             hostname=settings.smtp_host,
             port=settings.smtp_port,
             username=settings.smtp_username,

@@ -1,5 +1,6 @@
 """Notifications that are still to be sent, one row for each destination."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -11,7 +12,6 @@ from app.kit.ids import derived_id
 from app.kit.storage.mongo import Database, Document, create_indexes, expire, insert_new
 from app.outputs.notifications import notices
 from app.outputs.notifications.notices import Notice
-from app.runs.models import Run
 
 KEPT_FOR = timedelta(days=7)  # a row that was sent stays, so that the same notice is not queued again
 
@@ -35,16 +35,20 @@ class Outbox:
         await expire(self._rows, "queued_at", int(KEPT_FOR.total_seconds()))
         await create_indexes(self._rows, IndexModel([("state", 1), ("due_at", 1)]))
 
-    def follows(self, run: Run, task: Task) -> bool:
-        return notices.wants(task, notices.EVENTS.get(run.state))
-
-    async def apply(self, run: Run, task: Task) -> None:
-        await self._add(notices.of_run(run, task), task)
+    async def add(self, notice: Notice, task: Task, names: Sequence[str]) -> None:
+        """A destination that already has a row for the occasion gets no second one."""
+        moment = now()
+        occasion = (task.id, notice.event, notice.approval_id or notice.run_id, notice.at.timestamp())
+        row: Document = {"task_id": task.id, "owner_id": task.owner_id, "notice": notice.model_dump()}
+        row |= {"state": "pending", "tries": 0, "queued_at": moment, "due_at": moment}
+        ids = {derived_id("notice", *occasion, to.lower() if "@" in to else to): to for to in names}
+        if ids:
+            await insert_new(self._rows, [{"_id": row_id, "to": to, **row} for row_id, to in ids.items()])
 
     async def note_pause(self, task: Task) -> None:
         """Safe to repeat for as long as the pause lasts."""
         if (notice := notices.of_pause(task)) and now() - notice.at < KEPT_FOR:
-            await self._add(notice, task)
+            await self.add(notice, task, notices.destinations_for(task, "pause"))
 
     async def lease(self, lifetime: timedelta, most: int) -> list[Notification]:
         """A lease only postpones the next try, so what a lost worker held comes due again by itself."""
@@ -66,11 +70,3 @@ class Outbox:
     async def close(self, notification: Notification, problem: str | None = None) -> None:
         closed = {"state": "abandoned" if problem else "sent", "problem": problem, "notice": None}
         await self._rows.update_one({"_id": notification.id}, {"$set": closed})
-
-    async def _add(self, notice: Notice, task: Task) -> None:
-        moment = now()
-        occasion = (task.id, notice.event, notice.approval_id or notice.run_id, notice.at.timestamp())
-        row: Document = {"task_id": task.id, "owner_id": task.owner_id, "notice": notice.model_dump()}
-        row |= {"state": "pending", "tries": 0, "queued_at": moment, "due_at": moment}
-        names = task.notify.to if task.notify else []
-        await insert_new(self._rows, [{"_id": derived_id("notice", *occasion, to), "to": to, **row} for to in names])

@@ -209,10 +209,10 @@ async def test_a_trial_waits_for_the_budget_and_the_failure_pause_stays(owner):
     assert len(task.calls) == 1
 
 
-async def test_a_notice_gives_the_whole_answer_or_says_that_it_is_cut(owner, inboxes):
+async def test_a_notice_gives_the_whole_answer(owner, inboxes):
     short, long = "Safe. " * 200 + "But not today.", "Safe. " * 2000
     task = await owner.create(MANUAL, says(short), says(long), notify=PAGER | {"events": ["success"]})
     runs = [(await task.run())["run_id"] for _ in range(2)]
     await eventually(lambda: len(inboxes.events_of(task)) == 2)
     details = {event["data"]["run_id"]: event["data"]["detail"] for event in inboxes.events_of(task)}
-    assert [details[run] for run in runs] == [short, long[:2000] + "… [cut: open the run for the rest]"]
+    assert [details[run] for run in runs] == [short, long]
