@@ -24,6 +24,8 @@ config:
   OIDC_ELIGIBLE_GROUPS: ""
   OIDC_ELIGIBLE_DOMAINS: ""
   OIDC_ELIGIBLE_EVERYONE: ""
+  # Names and groups for machines' tokens: see docs/identity.md. For example:
+  #   OIDC_SERVICE_ACCOUNTS: {ci: {issuer: "https://id.example.com", claims: {azp: ci}, groups: [platform]}}
   MONGODB_DATABASE: caipe
   # Empty: http://<release>-dynamic-agents:8001
   DYNAMIC_AGENTS_URL: ""

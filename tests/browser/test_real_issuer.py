@@ -1,26 +1,17 @@
 """Signing in at npm's `oidc-provider`, directly and behind a proxy that strips a path prefix."""
 
-import json
-
 import pytest
 from playwright.async_api import expect
 
-from app.dev.processes import Process
 from app.kit.clock import now
 from app.kit.ports import free_port
 from tests.support.deployment import deploy
 from tests.support.pages import field, fill, press, titled
-from tests.support.paths import ROOT
+from tests.support.real_issuer import node
 from tests.support.users import GITHUB
 
-SUPPORT = ROOT / "tests" / "support"
 PREFIX = "/teams/agents"
 SECRET = "a secret: with 100% awkward+characters"
-
-
-def node(script, folder, **options):
-    command = ["node", SUPPORT / f"{script}.mjs", json.dumps(options)]
-    return Process(script, command, log=folder / f"{script}.log", port=options["port"])
 
 
 @pytest.fixture(scope="module")

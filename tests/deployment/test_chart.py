@@ -219,6 +219,14 @@ def test_who_may_sign_in_is_the_operators_to_say():
     assert Eligibility.of(release.settings()).domains == ["example.com"]
 
 
+def test_the_manuals_service_accounts_reach_the_settings():
+    example = (ROOT / "docs/identity.md").read_text().partition("```yaml")[2].partition("```")[0]
+    issuer = {"OIDC_ISSUER": "https://issuer.example.com", "OIDC_AUDIENCE": "agents"}
+    accounts = Release({"config": yaml.safe_load(example)["config"] | issuer}).settings().oidc_service_accounts
+    assert accounts["tasks-review"].read_only
+    assert accounts["tasks-deploy"].claims["repository_id"] == "812345678"
+
+
 def test_no_trusted_peers_means_nobody(tuned):
     assert tuned.settings().trusted_proxies == []
     assert tuned.one("NetworkPolicy", "-api")["spec"]["ingress"] == [
