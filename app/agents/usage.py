@@ -1,7 +1,7 @@
 """The tokens that calls to models use, and what they cost."""
 
 import math
-from typing import Self
+from collections.abc import Iterable
 
 from pydantic import BaseModel, Field, computed_field, field_validator
 
@@ -32,8 +32,24 @@ class Usage(BaseModel, frozen=True):
     def cost(self) -> float | None:
         return None if self.unpriced_calls else self.known_cost
 
-    def __add__(self, other: "Usage") -> Self:
-        return type(self)(**{name: getattr(self, name) + getattr(other, name) for name in Usage.model_fields})
+    @property
+    def cost_in_words(self) -> str:
+        if self.cost is not None:
+            return dollars(self.cost)
+        return f"at least {dollars(self.known_cost)}" if self.known_cost else "not known"
+
+    @property
+    def in_words(self) -> str:
+        tokens = f"{self.input_tokens:,} tokens in, {self.output_tokens:,} out"
+        return f"{'about ' if self.estimated_calls else ''}{tokens}, cost {self.cost_in_words}"
+
+    @staticmethod
+    def total(parts: Iterable["Usage | None"]) -> "Usage":
+        counted = [vars(part) for part in parts if part]
+        return Usage(**{name: sum(part[name] for part in counted) for name in Usage.model_fields})
+
+    def __add__(self, other: "Usage | None") -> "Usage":
+        return Usage.total([self, other])
 
 
 def dollars(cost: float) -> str:

@@ -63,16 +63,18 @@ class Ledger:
         """Waits out an outage. Should it fail or be cancelled, the spender's next record that day makes up for it."""
         if (today := now().date()) != self._day:
             self._begin(today)
-        total = self._totals[spender] = self._totals.get(spender, Usage()) + usage
+        total = self._totals[spender] = usage + self._totals.get(spender)
         names = asdict(spender) | {"day": _start_of(today)}
         # With $max, a write that was given up and arrives late undoes nothing.
         change = {"$set": names, "$max": total.model_dump(exclude={"cost"})}
         await self._writes.submit((digest([self._writer, names]), change))
 
     async def subtotals(self, query: UsageQuery, *by: Dimension) -> list[Subtotal]:
+        """Those that ended earliest come first."""
         sums = {name: {"$sum": f"${name}"} for name in Usage.model_fields}
-        group = {"_id": {name: f"${name}" for name in by}, "task_name": {"$last": "$task_name"}} | sums
-        found = await aggregate(self._rows, [{"$match": _matching(query)}, {"$sort": {"day": 1}}, {"$group": group}])
+        latest = {name: {"$last": f"${name}"} for name in ("day", "task_name")}
+        group, in_order = {"_id": {name: f"${name}" for name in by}} | latest | sums, {"$sort": {"day": 1}}
+        found = await aggregate(self._rows, [{"$match": _matching(query)}, in_order, {"$group": group}, in_order])
         return [Subtotal(each["_id"], each["task_name"], Usage.model_validate(each)) for each in found]
 
     def _begin(self, day: date) -> None:

@@ -11,6 +11,7 @@ from pydantic import BaseModel, Field, ValidationInfo, field_validator
 
 from app.agents.interface import Ending
 from app.agents.transcript import NO_TEXT
+from app.agents.usage import Usage
 from app.definitions.playbooks.models import PlaybookRef
 from app.kit.storage.packing import PackedBytes
 from app.runs.approvals import Approval
@@ -62,6 +63,7 @@ class Reason(StrEnum):
     AGENT_ERROR = "agent_error"
     ACCESS_REVOKED = "access_revoked"
     OUTCOME_UNKNOWN = "outcome_unknown"
+    OVER_BUDGET = "over_budget"
     CANNOT_RUN = "cannot_run"
     APPROVAL_REJECTED = "approval_rejected"
     APPROVAL_EXPIRED = "approval_expired"
@@ -268,6 +270,7 @@ class Run(BaseModel, frozen=True):
     attempts: list[Attempt] = []
     approvals: list[Approval] = []
     calls: list[Call] = []
+    usage: Usage | None = None  # of those calls
 
     origin: Origin
     plan: Plan

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from app.cli.client import Json, path
+from app.cli.commands.usage import usage_words
 from app.cli.definitions import reference_words
 from app.cli.invocation import CommandGroup, IdempotencyKey, Invocation, Limit, OnlyTask, Url
 from app.cli.output import Exit, Failure, facts, listed, local_time, paragraph, say, say_json, say_line, table
@@ -58,6 +59,7 @@ def show(cli: Invocation, run_id: RunId) -> None:
             "Finished": local_time(run["finished_at"]),
             "Attempts": len(run["attempts"]),
             "Took": _took(run),
+            "Usage": run.get("usage") and usage_words(run["usage"]),
             "Playbook": reference_words(run["playbook"]),
             "Inputs": run["inputs"],
             "Decisions": "\n".join(_decision_words(each) for each in run["approvals"]),

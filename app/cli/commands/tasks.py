@@ -18,6 +18,7 @@ commands = CommandGroup("Create, run and manage tasks.")
 Inputs = Annotated[
     list[str] | None, typer.Option("--input", "-i", metavar="NAME=TEXT", help="Or NAME:=JSON. Repeatable.")
 ]
+CostCap = Annotated[float | None, typer.Option(metavar="DOLLARS", help="A cap on what its models may cost.")]
 _SETTINGS = ("inputs", "fallback", "timeout_seconds", "max_queue_seconds", "concurrency", "budget", "notify")
 
 
@@ -81,6 +82,9 @@ def create(
     event: Annotated[str | None, typer.Option(metavar="TYPE", help="Fire on events of this type.")] = None,
     inputs: Inputs = None,
     read_only: Annotated[bool, typer.Option("--read-only", help="The agent changes nothing.")] = False,
+    max_cost_per_run: CostCap = None,
+    max_cost_per_day: CostCap = None,
+    max_cost_per_month: CostCap = None,
     show_secrets: ShowSecrets = False,
     idempotency_key: IdempotencyKey = None,
 ) -> None:
@@ -90,6 +94,8 @@ def create(
         raise Failure(Exit.INVALID, "Give --agent with --prompt, or --playbook.")
     body = {"name": name, "dynamic_agent_id": agent, "prompt": prompt, "trigger": trigger, "read_only": read_only}
     body["playbook"] = playbook and cli.api.find("playbook", playbook)["id"]
+    caps = {"run": max_cost_per_run, "day": max_cost_per_day, "month": max_cost_per_month}
+    body["budget"] = {f"max_cost_per_{unit}": cap for unit, cap in caps.items() if cap is not None} or None
     task = cli.api.post("/tasks", body | {"inputs": named_values("--input", inputs)}, key=idempotency_key)
     withhold_secret(task, asked_for=show_secrets)
     cli.report(task, f"Created {task['id']}.")

@@ -22,6 +22,7 @@ OWN_FAULTS = (
     Reason.APPROVAL_EXPIRED,
     Reason.EVENT_TIMEOUT,
     Reason.OUTCOME_UNKNOWN,
+    Reason.OVER_BUDGET,
 )
 
 

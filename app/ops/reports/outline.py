@@ -61,6 +61,7 @@ def outline(run: Run, calls: Sequence[JournalEntry]) -> Iterator[Block]:
         else None,
         queued=run.queued_at,
         finished=run.finished_at,
+        usage=run.usage.in_words if run.usage else None,
     )
     if run.error or run.response.response_full:
         yield Heading(2, "Result")

@@ -9,6 +9,7 @@ import bson
 from app.agents.interface import Ending
 from app.agents.stored_events import final_event, omission_event
 from app.agents.transcript import MAX_EVENTS, MAX_EVENTS_BYTES, NO_TEXT, Transcript
+from app.agents.usage import Usage
 from app.runs.drafts import follow_up_context, follow_up_step
 from app.runs.machine._change import change, change_attempt
 from app.runs.machine.lifecycle import open_attempt
@@ -23,6 +24,7 @@ class Recording:
     transcript: Transcript
     live_pieces: int = 0
     started_at: datetime | None = None  # None if it was recovered from a lost worker's live copy
+    usage: Usage | None = None
 
 
 def join(follow_up: Run, parent: Run) -> Run:
@@ -74,6 +76,7 @@ def record(run: Run, recording: Recording, ending: Ending, now: datetime) -> Run
     return change(
         change_attempt(run, response_preview=preview, running_seconds=seconds),
         calls=[*run.calls, call],
+        usage=recording.usage + run.usage if recording.usage else run.usage,
         response_full=response,
         response_preview=preview,
         events=[*_most_recent(run.response.events), *events],

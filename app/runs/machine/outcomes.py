@@ -23,6 +23,7 @@ _REASONS = {
     Ending.UNKNOWN: Reason.OUTCOME_UNKNOWN,
     Ending.FAILED: Reason.AGENT_ERROR,
     Ending.REVOKED: Reason.ACCESS_REVOKED,
+    Ending.OVER_BUDGET: Reason.OVER_BUDGET,
 }
 
 
@@ -43,7 +44,8 @@ def conclude(run: Run, outcome: Outcome, recording: Recording, policy: RetryPoli
     # Retrying an answer that never arrived as a new attempt would repeat all that the agent did before it asked.
     unsent_answer = outcome.ending is Ending.NOT_STARTED and approvals.answer_due(run)
     unsent = outcome.ending is Ending.UNAVAILABLE or unsent_answer
-    if recording.live_pieces or not unsent:  # followers have seen those pieces, and need the call to end
+    # Followers have seen the live pieces, and need the call to end. Tokens are paid for, however it ended.
+    if recording.live_pieces or recording.usage or not unsent:
         run = calls.record(run, recording, outcome.ending, now)
     run = change(run, worker_lost=False)
     if unsent:

@@ -14,6 +14,7 @@ import { brand, resumeSession, signInPage, signOut } from "./pages/sign-in.js";
 import { taskFormPage } from "./pages/task-form.js";
 import { taskPage } from "./pages/task.js";
 import { tasksPage } from "./pages/tasks.js";
+import { usagePage } from "./pages/usage.js";
 import { healthWarning } from "./parts/health.js";
 import { button, external, failure } from "./parts/widgets.js";
 
@@ -32,8 +33,9 @@ const ROUTES = [
   ["/playbooks/new", playbookPage],
   ["/playbooks/:id", playbookPage],
   ["/templates", templatesPage],
+  ["/usage", usagePage],
 ];
-const SECTIONS = ["Overview", "Tasks", "Runs", "Inbox", "Playbooks", "Templates"];
+const SECTIONS = ["Overview", "Tasks", "Runs", "Inbox", "Playbooks", "Templates", "Usage"];
 
 function inboxCount() {
   const count = h("span.count", { hidden: true });

@@ -29,6 +29,7 @@ const ICONS = {
   Inbox: "M2 9l2-6h8l2 6v4H2zM2 9h3.5l1 1.5h3l1-1.5H14",
   Playbooks: "M8 2l6 3-6 3-6-3zM2 8l6 3 6-3M2 11l6 3 6-3",
   Templates: "M2.5 2.5h4v4h-4zM9.5 2.5h4v4h-4zM2.5 9.5h4v4h-4zM9.5 9.5h4v4h-4z",
+  Usage: "M8 2a6 6 0 1 0 6 6H8zM10.5 2.5v3h3a6 6 0 0 0-3-3z",
   external: "M5 11l6-6M6 5h5v5",
 };
 

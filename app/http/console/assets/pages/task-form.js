@@ -78,6 +78,11 @@ const optionFields = (fields, inputs, playbooks, choices) => [
         hint: "0 means never.",
       }),
     ),
+    columns(
+      ...["run", "day", "month"].map((unit) =>
+        fields.add(`budget.max_cost_per_${unit}`, `Most cost a ${unit} ($)`, number, { fractional: true }),
+      ),
+    ),
     notifyFields(fields, choices),
     fields.add("follow_up_users", "Who else may follow up from Webex", names),
   ]),

@@ -4,6 +4,7 @@ import { h } from "../lib/dom.js";
 import { live } from "../lib/live.js";
 import { link, remember } from "../lib/router.js";
 import { plural, duration } from "../lib/format.js";
+import { plot } from "./plot.js";
 import { card, picker, tone } from "./widgets.js";
 
 const CLOCK = { hour: "numeric", minute: "2-digit" };
@@ -32,41 +33,12 @@ function firstStart({ bars, minutes }) {
 
 function bucketed(runs, start, { bars, minutes }) {
   const size = minutes * 60_000;
-  const buckets = Array.from({ length: bars }, (_, index) => ({ start: new Date(start + index * size), runs: [] }));
-  for (const run of runs) buckets[Math.floor((new Date(run.started_at) - start) / size)]?.runs.push(run);
+  const buckets = Array.from({ length: bars }, (_, index) => {
+    const from = new Date(start + index * size);
+    return { from, label: from.toLocaleString([], { ...DATE, ...CLOCK }), items: [] };
+  });
+  for (const run of runs) buckets[Math.floor((new Date(run.started_at) - start) / size)]?.items.push(run);
   return buckets;
-}
-
-/** `parts` gives a bucket's `[class, amount]` pairs from the bottom up. `describe` gives the same as text. */
-function plot({ title, legend, parts, describe, scale, step }, buckets, { format }) {
-  const stacks = buckets.map((bucket) => parts(bucket.runs).filter(([, amount]) => amount > 0));
-  const tallest = Math.max(...stacks.map((stack) => stack.reduce((sum, [, amount]) => sum + amount, 0)), 1);
-  const top = 2 * step(tallest) * Math.ceil(tallest / 2 / step(tallest)); // so that the middle line is round too
-  const bars = buckets.map(({ start, runs }, index) =>
-    h(
-      "div.bar",
-      { title: `${start.toLocaleString([], { ...DATE, ...CLOCK })}: ${describe(runs)}` },
-      stacks[index].map(([kind, amount]) => h(`i.${kind}`, { style: { height: `${(100 * amount) / top}%` } })),
-    ),
-  );
-  const ticks = [buckets[0], buckets[buckets.length >> 1]].map(({ start }) => start.toLocaleString([], format));
-  const whole = describe(buckets.flatMap((bucket) => bucket.runs));
-  return h(
-    "figure.chart",
-    h("figcaption", h("h3", title), ...Object.entries(legend).map(([kind, name]) => h(`span.key.${kind}`, name))),
-    h(
-      "div.scale",
-      { ariaHidden: "true" },
-      [top, top / 2].map((amount) => h("span", scale(amount))),
-      h("span", "0"),
-    ),
-    h("div.bars", { role: "img", ariaLabel: `${title}: ${whole}` }, bars),
-    h(
-      "div.ticks",
-      { ariaHidden: "true" },
-      [...ticks, "now"].map((tick) => h("span", tick)),
-    ),
-  );
 }
 
 const outcomes = (all) => ({
@@ -90,15 +62,20 @@ const DURATIONS = {
   step: (seconds) => (seconds > 180 ? 60 : seconds > 20 ? 15 : 1),
 };
 
-/** Each is `[value, address]`: a number, and the list of what it counts. */
+/** Each is `[value, address]`: a number, and the list of what it counts if there is one. */
 export function figures(named) {
-  const figure = ([name, [value, to]]) => link(to, h("span", name), " ", h("strong", value));
+  const figure = ([name, [value, to]]) => {
+    const content = [h("span", name), " ", h("strong", value)];
+    return to ? link(to, ...content) : h("div", content);
+  };
   return h("div.figures", Object.entries(named).map(figure));
 }
 
 function draw({ runs: found, complete, start, period }, task) {
   const buckets = bucketed(found, start, period);
-  const runs = buckets.flatMap((bucket) => bucket.runs);
+  const runs = buckets.flatMap((bucket) => bucket.items);
+  const times = [buckets[0], buckets[buckets.length >> 1]].map(({ from }) => from.toLocaleString([], period.format));
+  const ticks = [...times, "now"];
   const [good, bad] = ["good", "bad"].map((outcome) => withOutcome(runs, outcome).length);
   const list = (query) =>
     `/runs?${new URLSearchParams({ ...query, ...(task && { task }), from: new Date(start).toISOString() })}`;
@@ -111,7 +88,7 @@ function draw({ runs: found, complete, start, period }, task) {
   return h(
     "div",
     numbers,
-    runs.length > 0 && h("div.charts", plot(outcomes(runs), buckets, period), plot(DURATIONS, buckets, period)),
+    runs.length > 0 && h("div.charts", plot(outcomes(runs), buckets, ticks), plot(DURATIONS, buckets, ticks)),
     !complete && h("p.hint.padded", `From the newest ${plural(found.length, "run")}. Earlier ones are left out.`),
   );
 }

@@ -23,8 +23,8 @@ export function paragraph(value, { lines = 6 }) {
 }
 
 /** Text that is not a number is sent as typed, so that the API explains the error. */
-export function number(value) {
-  const input = h("input", { value, inputMode: "numeric", autocomplete: "off" });
+export function number(value, { fractional } = {}) {
+  const input = h("input", { value, inputMode: fractional ? "decimal" : "numeric", autocomplete: "off" });
   function read() {
     const [, sign, digits] = input.value.trim().match(/^(-?)0*(\d+(?:\.\d+)?)$/) ?? [];
     return digits ? parseJson(sign + digits) : input.value.trim() || null;

@@ -7,6 +7,7 @@ import { exactTime, withoutAdvice } from "../lib/format.js";
 import { playbookLink } from "./playbook-choice.js";
 import { wasDismissed } from "./review.js";
 import { runLink, timeTaken, triggerOf } from "./runs.js";
+import { describeCost, describeUsage } from "./usage.js";
 import { card, code, disclosure, external, facts, lazyDisclosure, notice, padded } from "./widgets.js";
 
 const HOOKS = {
@@ -26,6 +27,8 @@ export const runFacts = (run, playbookName, temporal) =>
     Trigger: run.trigger && [triggerOf(run), run.requested_by && `, by ${run.requested_by}`],
     [run.trigger && !run.attempts.length ? "Queued" : "Started"]: exactTime(run.started_at),
     Took: timeTaken(run),
+    Usage: run.usage && describeUsage(run.usage),
+    Cost: run.usage && describeCost(run.usage),
     Playbook: run.playbook && playbookLink(run.playbook, playbookName),
     Follows: runLink(run.parent_run_id),
     "Replaced by": runLink(run.superseded_by),

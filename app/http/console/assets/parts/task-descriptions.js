@@ -2,6 +2,7 @@
 import { h } from "../lib/dom.js";
 import { allOf, anyOf, plural, sentenceCase, when } from "../lib/format.js";
 import { guideFor } from "./providers.js";
+import { dollars } from "./usage.js";
 import { badge } from "./widgets.js";
 
 const LABELS = { auto_paused: "Auto-paused" };
@@ -69,7 +70,12 @@ export function describeFilter({ trigger }) {
 
 export function describeBudget({ task: { budget }, default_failure_limit: defaultLimit, owner_runs_per_day: shared }) {
   const [daily, failures] = [budget?.max_runs_per_day, budget?.max_consecutive_failures ?? defaultLimit];
+  const caps = ["run", "day", "month"].flatMap((unit) => {
+    const cap = budget?.[`max_cost_per_${unit}`];
+    return cap ? `${dollars(cap)} a ${unit}` : [];
+  });
   return lines(
+    caps.length > 0 && `Stops at a cost of ${anyOf(caps)}.`,
     daily ? `At most ${plural(daily, "run")} a day (UTC).` : !shared && "Any number of runs a day.",
     shared && `The owner's tasks share ${plural(shared, "run")} a day (UTC).`,
     failures ? `Pauses after ${plural(failures, "failed run")} in a row.` : "Failures never pause it.",
