@@ -22,13 +22,14 @@ from app.cli.commands.doctor import doctor
 from app.cli.commands.login import login, logout
 from app.cli.commands.manifests import apply, export
 from app.cli.commands.migrate import migrate
+from app.cli.commands.usage import usage
 from app.cli.invocation import CommandGroup
 from app.cli.output import Failure, say_line
 
 commands = CommandGroup("Run AI-agent tasks unattended.")
 for command in (dev, console_link, migrate):
     commands.command()(command)
-for api_command in (login, logout, apply, export, audit, doctor):
+for api_command in (login, logout, apply, export, usage, audit, doctor):
     commands.api_command()(api_command)
 for noun in (tasks, runs, approvals, deliveries, playbooks, templates, agents, schedule, hook, destinations):
     commands.add_typer(noun.commands, name=noun.__name__.rpartition(".")[2])

@@ -13,6 +13,7 @@ from app.definitions.tasks.models import Task
 from app.execution.calls import CallBuilder
 from app.execution.leases import HeldLease, Leases
 from app.execution.observed_agent import ObservedAgent
+from app.execution.safeguards.meters import Meters
 from app.kit.clock import now
 from app.runs.live.recorder import Recorder
 from app.runs.live.store import OutputStore
@@ -37,6 +38,7 @@ class Attempts:
     leases: Leases
     policy: RetryPolicy
     output: OutputStore
+    meters: Meters
     default_timeout_seconds: float
 
     async def make(self, run: Run, task: Task, held: HeldLease) -> Run | None:
@@ -45,7 +47,7 @@ class Attempts:
         async def start(call: AgentCall, transcript: Transcript) -> Outcome:
             confirm = partial(self._confirm_lease, held)
             call = replace(call, message=message_for(run), briefing=briefing_for(run, task, now()), before_send=confirm)
-            return await self.observed.run(call, transcript)
+            return self.meters.refuse_unpriced(task, call.agent_id) or await self.observed.run(call, transcript)
 
         await self.leases.confirm(held)  # here too, so that waiting for MongoDB is not taken for a slow agent
         return await self._supervise(run, task, held, start)
@@ -71,7 +73,8 @@ class Attempts:
     async def _supervise(self, run: Run, task: Task, held: HeldLease, streaming: Streaming) -> Run | None:
         call, recorder, started_at = self.builder.build(run, task), Recorder(self.output, run), now()
         transcript, limit = recorder.transcript, task.timeout_seconds or self.default_timeout_seconds
-        async with recorder.copying():
+        async with recorder.copying(), self.meters.metering(task, call.agent_id, run.usage) as meter:
+            call = replace(call, meter=meter)
             time_left = limit - run.attempts[-1].running_seconds
             outcome = await _within(_guarded(streaming, call, transcript), time_left, held.ended)
             if outcome is None:
@@ -80,7 +83,7 @@ class Attempts:
                     return None  # the lease lapses, and whoever takes it over asks the agent for the call
                 await self.agent.cancel(call)
 
-        recording = Recording(transcript, recorder.pieces, started_at)
+        recording = Recording(transcript, recorder.pieces, started_at, meter.usage)
         if outcome is WORKER_LOST:
             return await self.give_up(run, task)
         if outcome is None and held.ended.is_set():

@@ -12,8 +12,10 @@ from temporalio.client import Client
 
 from app.agents.directory import build_agents
 from app.agents.http import agent_http_client
+from app.agents.prices import Prices
 from app.control.audit import AuditTrail
 from app.control.tasks.agent_checks import AgentChecks
+from app.control.tasks.cost_caps import CostCaps
 from app.control.tasks.purge import Purger
 from app.control.tasks.sync import TaskSync
 from app.control.tasks.writing import TaskWriter
@@ -41,6 +43,7 @@ from app.runs.admission.admission import Admission
 from app.runs.admission.capacity import Capacity
 from app.runs.admission.claims import ClaimStore
 from app.runs.events import Audience
+from app.runs.ledger import Ledger
 from app.runs.live.store import OutputStore
 from app.runs.preparation import Preparation
 from app.runs.signals.signaller import Signaller
@@ -74,6 +77,7 @@ class Definitions:
         settings = kit.settings
         self.memberships = Memberships(kit.database, settings)
         self.agents = build_agents(settings, kit.agent_http, read_environment(), self.memberships)
+        self.prices = Prices({name: agent.entry for name, agent in self.agents.named.items()})
         self.providers = enabled_providers(settings)
         self.schedule_policy = SchedulePolicy.of(settings)
         self.playbook_store = PlaybookStore(kit.database)
@@ -87,6 +91,7 @@ class Runs:
         self.tracing = _tracing(settings)
         self.store = RunStore(database)
         self.output = OutputStore(database, self.store)
+        self.ledger = Ledger(database)
         self.workflows = TaskWorkflows(kit.temporal, settings.temporal_task_queue)
         self.signaller = Signaller(self.workflows, self.store, kit.background)
 
@@ -147,6 +152,7 @@ class Control:
         self.audit = AuditTrail(kit.database, settings.audit_retention_days)
         self.task_writer = TaskWriter(tasks, self.audit)
         self.schedules = TaskSchedules(kit.temporal, settings.temporal_task_queue)
+        self.cost_caps = CostCaps(definitions.prices, definitions.playbooks)
         self.agent_checks = AgentChecks(tasks, definitions.playbooks, definitions.agents, chat, kit.rollout, settings)
         self.sync = TaskSync(
             tasks=tasks,
@@ -162,7 +168,9 @@ class Control:
             outbox=outputs.outbox,
             background=kit.background,
         )
-        self.budgets = Budgets(tasks, runs.store.counts, self.sync, settings.budget_max_runs_per_day_per_owner)
+        self.budgets = Budgets(
+            tasks, runs.store.counts, runs.ledger, self.sync, settings.budget_max_runs_per_day_per_owner
+        )
 
 
 class Layers(NamedTuple):

@@ -25,6 +25,7 @@ from app.execution.queues import Queues
 from app.execution.reconciler import Reconciler
 from app.execution.resync import Resync
 from app.execution.safeguards.circuit_breaker import CircuitBreaker
+from app.execution.safeguards.meters import Meters, UsageMetrics
 from app.execution.typed_agent import TypedAgent
 from app.kit.errors import Unavailable
 from app.kit.storage.housekeeping import Housekeeping, Job
@@ -110,7 +111,11 @@ class Execution:
         agent = TypedAgent(definitions.agents)
         observed = ObservedAgent(agent, kit.metrics, runs.tracing)
         calls = CallBuilder(runs.store, settings.dynamic_agents_system_email, kit.sandbox)
-        attempts = Attempts(agent, observed, calls, self.leases, policy, runs.output, settings.attempt_timeout_seconds)
+        counters = UsageMetrics(kit.metrics, definitions.prices.models)
+        meters = Meters(definitions.prices, runs.ledger, control.budgets, counters, kit.background)
+        attempts = Attempts(
+            agent, observed, calls, self.leases, policy, runs.output, meters, settings.attempt_timeout_seconds
+        )
         breaker = CircuitBreaker(tasks, runs.store.counts, control.sync, settings)
         hooks: dict[str, Hook] = {
             "disable_task": DisableOnRevocation(tasks),

@@ -1,0 +1,99 @@
+"""Stands before and after each call to a model: it holds the call to its task's cost caps, and records its usage."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+
+from app.agents.interface import CallError, Ending, Outcome
+from app.agents.prices import Prices
+from app.agents.usage import Meter, Usage, dollars
+from app.definitions.tasks.models import Task
+from app.execution.safeguards.budgets import Budgets
+from app.kit.concurrency.background import Background
+from app.kit.metrics import Metrics
+from app.kit.storage.mongo import through_outages
+from app.runs.ledger import Ledger, Spender
+
+TOKEN_KINDS = ("input", "output", "cache_read", "cache_write")
+
+
+class UsageMetrics:
+    def __init__(self, metrics: Metrics, models: list[str]) -> None:
+        self._calls = metrics.counter("model_calls", "Calls that models took.", agent=models, priced=["true", "false"])
+        self._tokens = metrics.counter(
+            "model_tokens",
+            "Their tokens. The input includes both kinds of cached ones.",
+            agent=models,
+            kind=TOKEN_KINDS,
+        )
+        self._cost = metrics.counter("model_cost_dollars", "The cost of those that have a price.", agent=models)
+
+    def count(self, agent: str, usage: Usage) -> None:
+        self._calls.labels(agent, "false" if usage.cost is None else "true").inc()
+        self._cost.labels(agent).inc(usage.known_cost)
+        for kind in TOKEN_KINDS:
+            self._tokens.labels(agent, kind).inc(getattr(usage, f"{kind}_tokens"))
+
+
+@dataclass(frozen=True)
+class Meters:
+    prices: Prices
+    ledger: Ledger
+    budgets: Budgets
+    metrics: UsageMetrics
+    background: Background
+
+    def refuse_unpriced(self, task: Task, agent: str) -> Outcome | None:
+        """If the task has a cap that this agent's calls would pass unseen."""
+        if task.has_cost_cap and (reason := self.prices.why_unknown(agent)):
+            return Outcome(Ending.OVER_BUDGET, f"The task has a cost cap, so the call was not made. {reason}")
+        return None
+
+    @asynccontextmanager
+    async def metering(self, task: Task, agent: str, earlier: Usage | None = None) -> AsyncIterator["TaskMeter"]:
+        """`earlier` is what the same run has spent before. On leaving, the ledger has every call."""
+        meter = TaskMeter(self, task, agent, earlier)
+        yield meter
+        if meter.recording:
+            await asyncio.wait([meter.recording])  # a failure is logged, and is no reason to lose the answer
+
+
+@dataclass
+class TaskMeter(Meter):
+    meters: Meters
+    task: Task
+    agent: str
+    earlier: Usage | None
+    usage: Usage | None = None  # of the calls through this meter
+    recording: asyncio.Task[None] | None = field(default=None, init=False)  # the latest, which covers those before
+
+    async def check(self) -> None:
+        if not self.task.has_cost_cap:
+            return
+        if refusal := self.meters.refuse_unpriced(self.task, self.agent):
+            raise CallError.of(refusal)
+        if self.recording:
+            await asyncio.shield(self.recording)
+        if reason := await through_outages(self._why_stopped):
+            advice = "Resume it once there is room, and it goes on from there."
+            raise CallError(Ending.OVER_BUDGET, f"The run was stopped before a call to the model: {reason}. {advice}")
+
+    def add(self, tokens: Usage) -> Usage:
+        meters, task = self.meters, self.task
+        usage = meters.prices.apply(self.agent, tokens)
+        self.usage = usage + self.usage
+        meters.metrics.count(self.agent, usage)
+        spender = Spender(task.id, task.name, task.owner_id and task.owner_id.lower(), self.agent)
+        self.recording = meters.background.start(meters.ledger.record(spender, usage))
+        return usage
+
+    async def _why_stopped(self) -> str | None:
+        budgets = self.meters.budgets
+        self.task = task = await budgets.tasks.find(self.task.id) or self.task  # a cap may have been changed since
+        if overrun := await budgets.cost_overrun(task):
+            await budgets.pause(task, overrun)
+            return overrun.what
+        cap = task.budget.max_cost_per_run if task.budget else None
+        spent = Usage.total([self.earlier, self.usage]).known_cost
+        return f"it has cost {dollars(spent)}, and max_cost_per_run is {dollars(cap)}" if cap and spent >= cap else None
