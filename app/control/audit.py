@@ -6,7 +6,7 @@ entry unconfirmed, and loses none. If a retry then makes the same change, its en
 
 import secrets
 import time
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Collection, Iterable, Mapping
 from contextlib import asynccontextmanager
 from datetime import datetime
 from typing import Any, Literal
@@ -18,6 +18,7 @@ from pymongo.errors import PyMongoError
 
 from app.kit.clock import now
 from app.kit.errors import Refusal
+from app.kit.identity.access import GROUP, Scope
 from app.kit.identity.caller import Caller
 from app.kit.ids import digest
 from app.kit.storage.mongo import Database, Document, create_indexes, expire
@@ -50,7 +51,7 @@ class AuditTrail:
 
     async def prepare(self) -> None:
         await expire(self._entries, "at", self._retention_days * 86400)
-        newest_first = (IndexModel([(field, 1), ("_id", -1)]) for field in ("owners", "task_id"))
+        newest_first = (IndexModel([(field, 1), ("_id", -1)]) for field in ("owners", "task_id", "playbook_id"))
         await create_indexes(self._entries, *newest_first, IndexModel("subject", sparse=True))
 
     @asynccontextmanager
@@ -79,9 +80,25 @@ class AuditTrail:
             log.info("audit", **entry.model_dump(exclude_defaults=True, exclude={"at"}), owners=readers)
         await self._finish(entry, change)
 
-    async def page(self, owner: str | None, matching: Document, before: str | None, limit: int) -> list[AuditEntry]:
-        conditions = matching | {"owners": owner and owner.lower(), "_id": before and {"$lt": before}}
+    async def leave_to(self, team: str | None, **subject: str) -> None:
+        """A team finds entries through its tasks and playbooks. Those of a deleted one have to name the team."""
+        if team:
+            await self._entries.update_many(subject, {"$addToSet": {"owners": GROUP + team}})
+
+    async def page(
+        self,
+        scope: Scope | None,
+        held: Mapping[str, Collection[str]],
+        matching: Document,
+        before: str | None,
+        limit: int,
+    ) -> list[AuditEntry]:
+        """`held` has the ids of what the scope's teams have now, under `task_id` and `playbook_id`."""
+        conditions = matching | {"_id": before and {"$lt": before}}
         query = {name: value for name, value in conditions.items() if value}
+        if scope:
+            readers = [*([scope.owner.lower()] if scope.owner else []), *(GROUP + team for team in scope.teams)]
+            query["$or"] = [{field: {"$in": list(ids)}} for field, ids in {"owners": readers, **held}.items() if ids]
         found = self._entries.find(query, sort=[("_id", -1)], limit=limit)
         return [AuditEntry(id=each["_id"], **each) async for each in found]
 

@@ -2,17 +2,19 @@
 
 from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass, replace
+from types import EllipsisType
 from typing import Any
 
 from app.control.audit import AuditEntry, AuditTrail, NoAudit, edited_fields
 from app.definitions.playbooks.library import Library
 from app.definitions.playbooks.models import Draft, Playbook, PlaybookRef, TemplateRef, Version
 from app.definitions.playbooks.store import PlaybookStore
-from app.definitions.tasks.dependents import Dependents
+from app.definitions.tasks.dependents import Dependents, describe
 from app.kit.clock import now
 from app.kit.errors import Conflict, Outdated
 from app.kit.etags import UNCONDITIONAL, Precondition
 from app.kit.idempotency import KeyedRequest
+from app.kit.identity.access import Ownership, Permission, Scope, require, require_member
 from app.kit.identity.caller import Caller
 from app.kit.ids import candidate_ids
 from app.kit.stored import keeping_unknown
@@ -32,17 +34,23 @@ class PlaybookEditor:
         cloned_from: TemplateRef | None = None,
         chosen_id: str | None = None,
         *,
+        team: str | None = None,
+        key: str = "",
         request: KeyedRequest | None = None,
     ) -> Playbook:
+        require_member(caller, team)
         for playbook_id in [chosen_id] if chosen_id else candidate_ids(draft.name, "playbook"):
             if request:
                 if first := await self.store.created_by(request.id):
+                    require(caller, Permission.VIEW, first.ownership, "playbook")
                     return first
                 request.require_unanswered()
-            await self.library.check(draft, caller.email)
+            await self.library.check(draft, Ownership(caller.email, team))
             playbook = Playbook(
                 id=playbook_id,
                 owner_id=caller.email,
+                team=team,
+                key=key,
                 draft=draft,
                 cloned_from=cloned_from,
                 updated_at=now(),
@@ -57,13 +65,22 @@ class PlaybookEditor:
         raise Outdated("Too many playbooks have this name. Choose another.")
 
     async def update(
-        self, playbook_id: str, draft: Draft, caller: Caller, expected: Precondition = UNCONDITIONAL
+        self,
+        playbook_id: str,
+        draft: Draft,
+        caller: Caller,
+        expected: Precondition = UNCONDITIONAL,
+        team: str | EllipsisType | None = ...,
     ) -> Playbook:
+        """Without `team`, it stays where it is."""
         while True:
-            stored = await self.library.accessible(playbook_id, caller, expected)
-            await self.library.check(draft, stored.owner_id)
+            stored = await self.library.accessible(playbook_id, caller, expected, Permission.EDIT)
             playbook = stored.edited(keeping_unknown(draft, stored.draft))
-            fields = edited_fields(stored.draft.model_dump(), playbook.draft.model_dump())
+            if team is not ... and team != stored.team:
+                playbook.team = team
+                await self._require_movable(stored, playbook, caller)
+            await self.library.check(draft, playbook.ownership)
+            fields = edited_fields(*(each.draft.model_dump() | {"team": each.team} for each in (stored, playbook)))
             with suppress(Outdated):
                 async with self._recording(caller, "update_playbook", stored, fields=fields) as entry:
                     await self.store.replace(playbook)
@@ -75,37 +92,53 @@ class PlaybookEditor:
         while True:
             # Read before the draft: if a newer draft is published meanwhile, it takes the number and we look again.
             latest = await self.store.version(PlaybookRef(id=playbook_id))
-            playbook = await self.library.accessible(playbook_id, caller, expected)
+            playbook = await self.library.accessible(playbook_id, caller, expected, Permission.EDIT)
             if (version := await self.library.next_version(playbook, latest, caller)) is not latest:
                 async with self._recording(caller, "publish_playbook", playbook) as entry:
                     entry.confirmed = await self.store.add_version(version)
                 if not entry.confirmed:
                     continue
-            await self.dependents.recheck(version, playbook.owner_id)
+            await self.dependents.recheck(version, playbook)
             return version
 
     async def delete(self, playbook_id: str, caller: Caller, expected: Precondition = UNCONDITIONAL) -> None:
         while True:
-            playbook = await self.library.accessible(playbook_id, caller, expected)
-            if users := await self.dependents.describe(playbook_id):
-                raise Conflict(f"The playbook is in use by {', '.join(users[:10])}.")
+            playbook = await self.library.accessible(playbook_id, caller, expected, Permission.EDIT)
+            if users := await self.dependents.users(playbook_id):
+                raise Conflict(f"The playbook is in use by {describe(users, caller)}.")
             with suppress(Outdated):
                 async with self._recording(caller, "delete_playbook", playbook) as entry:
                     await self.store.delete(playbook)
                     entry.confirmed = True
+                await self.audit.leave_to(playbook.team, playbook_id=playbook_id)
                 return
 
-    async def copy_for(self, owner_id: str, ref: PlaybookRef, *, with_fallback: bool = True) -> PlaybookRef:
+    async def copy_for(self, user: Ownership, ref: PlaybookRef, *, with_fallback: bool = True) -> PlaybookRef:
         """For a hand-over: the version in use, as a playbook that the last owner can no longer change."""
         playbook, version = await self.store.find(ref.id), await self.store.version(ref)
-        if not (playbook and version) or playbook.owner_id.lower() == owner_id.lower():
+        if not (playbook and version) or playbook.serves(user):
             return ref
         fallback = version.definition.fallback if with_fallback else None  # a fallback's own never runs
-        fallback = fallback and await self.copy_for(owner_id, fallback, with_fallback=False)
-        owner, editor = Caller(owner_id, None, is_admin=False), replace(self, audit=NoAudit())
-        copy = await editor.create(version.definition.model_copy(update={"fallback": fallback}), owner)
+        fallback = fallback and await self.copy_for(user, fallback, with_fallback=False)
+        owner, editor = Caller(user.owner_id or "", None, False, Scope.of(user).teams), replace(self, audit=NoAudit())
+        key = "" if playbook.key == playbook.id or await self._with_key(playbook.key, user) else playbook.key
+        draft = version.definition.model_copy(update={"fallback": fallback})
+        copy = await editor.create(draft, owner, team=user.team, key=key)
         published = await editor.publish(copy.id, owner)
         return published.ref if ref.version else PlaybookRef(id=copy.id)
+
+    async def _require_movable(self, stored: Playbook, moved: Playbook, caller: Caller) -> None:
+        require(caller, Permission.TRANSFER, stored.ownership, "playbook")
+        require_member(caller, moved.team)
+        if other := await self._with_key(moved.key, moved.ownership):
+            whose = moved.team or moved.owner_id
+            raise Conflict(f"{whose} already has a playbook with the key {moved.key!r}: {other.id}. Delete one first.")
+        if stranded := [user for user in await self.dependents.users(stored.id) if not moved.serves(user.ownership)]:
+            raise Conflict(f"team: the playbook has to stay in {stored.team} for {describe(stranded, caller)}.")
+
+    async def _with_key(self, key: str, among: Ownership) -> Playbook | None:
+        found = await self.store.keyed(key, Scope.of(among))
+        return next((each for each in found if each.ownership.holder == among.holder), None)
 
     def _recording(
         self, caller: Caller, action: str, playbook: Playbook, **facts: Any

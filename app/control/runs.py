@@ -8,14 +8,17 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
+from app.control.approvals import Request, Requests
 from app.control.audit import AuditTrail
 from app.definitions.playbooks.library import Library
+from app.definitions.tasks.models import Task
 from app.definitions.tasks.store import TaskStore
 from app.kit.clock import now
 from app.kit.errors import BadRequest, Conflict, NotFound
 from app.kit.etags import Precondition
-from app.kit.fields import without_nulls
+from app.kit.fields import same_json, without_nulls
 from app.kit.idempotency import KeyedRequest
+from app.kit.identity.access import Ownership, Permission, require
 from app.kit.identity.caller import Caller
 from app.runs.admission.admission import Admission, Admitted
 from app.runs.approvals import Decision
@@ -62,21 +65,23 @@ class RunControl:
     async def start(
         self, task_id: str, caller: Caller, inputs: dict[str, Any], request: KeyedRequest | None, expected: Precondition
     ) -> str:
-        task = await self.tasks.accessible(task_id, caller)
+        task = await self.tasks.accessible(task_id, caller, Permission.RUN)
         if request and await self._has_run(request):
             return request.id
         expected.require(task.etag)
+        if task.team and await self._adds_words(task, inputs):
+            require(caller, Permission.INSTRUCT, task.ownership)
         run = manual_run(
             task, caller.email, request.id if request else None, without_nulls(inputs) if task.playbook else inputs
         )
         if task.playbook:
-            version = await self.playbooks.resolve(task.playbook, task.owner_id)
+            version = await self.playbooks.resolve(task.playbook, task)
             version.require_declared(inputs)
             version.require_runnable(task.dynamic_agent_id, without_nulls(run.plan.inputs))
         return await self._admit(run, caller, "run_task", run.run_id)
 
     async def backfill(self, task_id: str, start: datetime, end: datetime, caller: Caller) -> dict[datetime, Admitted]:
-        task = await self.tasks.accessible(task_id, caller)
+        task = await self.tasks.accessible(task_id, caller, Permission.RUN)
         async with self.audit.recording(
             caller, "backfill_task", [task.owner_id], task_id, (start, end), task_id=task_id
         ) as entry:
@@ -87,7 +92,7 @@ class RunControl:
     async def follow_up(
         self, task_id: str, parent_id: str, given: FollowUp, caller: Caller, request: KeyedRequest | None, action: str
     ) -> str:
-        task = await self.tasks.accessible(task_id, caller)
+        task = await self.tasks.accessible(task_id, caller, Permission.INSTRUCT)
         if request and await self._has_run(request):
             return request.id
         if not task.enabled:
@@ -103,14 +108,15 @@ class RunControl:
     async def readable(self, run_id: str, caller: Caller) -> Run:
         """Whoever owned the task at the time may still read a run."""
         run = await self.runs.get(run_id)
-        if not caller.may_access(run.owner_id):
-            caller.require_access(await self.tasks.owner_of(run.task_id))
+        if not (caller.is_admin or caller.owns(run.owner_id)):
+            require(caller, Permission.VIEW, await self._ownership(run), "run")
         return run
 
     async def cancel(self, run_id: str, caller: Caller, expected: Expectation | None = None) -> Run:
         while True:  # a worker may change the run between our read and our write
             run = await self.runs.get(run_id)
-            caller.require_access(owner := await self._present_owner(run))
+            require(caller, Permission.RUN, ownership := await self._ownership(run), "run")
+            owner = ownership.owner_id
             if expected:
                 expected.require(run)
             if (cancelled := commands.cancel(run, caller.email, now())) is run:
@@ -125,7 +131,10 @@ class RunControl:
     async def resume(self, run_id: str, caller: Caller, expected: Expectation | None = None) -> Run:
         while True:
             run = await self.runs.get(run_id)
-            task = await self.tasks.accessible(run.task_id, caller)
+            require(caller, Permission.RUN, await self._ownership(run), "run")
+            task = await self.tasks.get(run.task_id)
+            if run.workspace != task.workspace:  # its words are an earlier owner's
+                require(caller, Permission.INSTRUCT, task.ownership)
             if expected:
                 expected.require(run)
             resumed = commands.resume(run, task, caller.email, now())
@@ -133,17 +142,29 @@ class RunControl:
             if await self._record(caller, "resume_run", run, task.owner_id, save):
                 return resumed
 
-    async def decide(self, approval_id: str, decision: Decision, caller: Caller) -> Run:
+    async def decide(self, approval_id: str, decision: Decision, caller: Caller) -> Request:
         while True:
-            run = await self.runs.get(approvals.run_id_of(approval_id))
-            task = await self.tasks.accessible(run.task_id, caller)
-            decided = approvals.decide(run, approval_id, decision, caller.email, now())
+            request = await Requests(self.tasks, self.runs).get(approval_id, caller, to_decide=True)
+            if decision.decision == "approve" and request.approval.status == "pending":
+                request.require_may_approve()
+            run, withhold = request.run, not request.allows(Permission.INSTRUCT)
+            decided = approvals.decide(run, approval_id, decision, caller.email, now(), withhold_comment=withhold)
             if decided is run:
-                return run
-            facts = {"approval_id": approval_id, "decision": approvals.find(decided, approval_id).status}
-            save = partial(self._save, run, decided, Signal(facts["decision"]))
-            if await self._record(caller, "decide_approval", run, task.owner_id, save, **facts):
-                return decided
+                return request
+            approval = approvals.find(decided, approval_id)
+            facts = {"approval_id": approval_id, "decision": approval.status}
+            save = partial(self._save, run, decided, Signal(approval.status))
+            if await self._record(caller, "decide_approval", run, request.task.owner_id, save, **facts):
+                return Request(approval, decided, request.task, caller)
+
+    async def _adds_words(self, task: Task, inputs: dict[str, Any]) -> bool:
+        """A form sends back the values that it was filled with, and those are the owner's."""
+        known = task.inputs
+        if inputs and task.playbook:
+            declared = (await self.playbooks.resolve(task.playbook, task)).definition.inputs
+            known = {name: each.default for name, each in declared.items()} | without_nulls(known)
+            inputs = without_nulls(inputs)
+        return not same_json(known | inputs, known)
 
     async def _admit(self, run: Run, caller: Caller, action: str, named_run_id: str) -> str:
         ids = {"task_id": run.task_id, "run_id": named_run_id}
@@ -175,11 +196,11 @@ class RunControl:
         request.require_unanswered()
         return False
 
-    async def _present_owner(self, run: Run) -> str | None:
+    async def _ownership(self, run: Run) -> Ownership:
         try:
-            return await self.tasks.owner_of(run.task_id)
+            return (await self.tasks.stored(run.task_id)).ownership
         except NotFound:  # CAIPE could leave runs behind when it deleted a task
-            return run.owner_id
+            return Ownership(run.owner_id)
 
     async def _save(self, before: Run, after: Run, signal: Signal) -> bool:
         saved = await self.runs.save(before, after)

@@ -27,6 +27,7 @@ def within(scope: Scope) -> Document:
     return {"$or": [own, teams]} if scope.teams else own
 
 
-def keyed(key: str, owner: str) -> Document:
+def keyed(key: str, scope: Scope) -> Document:
     """Earlier releases stored no key. It was then the id, or what the id was derived from."""
-    return {"$or": [{"key": key}, {"_id": {"$in": [key, derived_id(key, owner)]}}]}
+    named = {"$or": [{"key": key}, {"_id": {"$in": [key, derived_id(key, scope.owner or "")]}}]}
+    return {"$and": [within(scope), named]}

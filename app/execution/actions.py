@@ -129,12 +129,12 @@ class Actions:
         if not run.plan.playbook:
             raise BadRequest("The run has neither steps nor a playbook.")
         try:
-            return await self.playbooks.resolve(run.plan.playbook, task.owner_id)
+            return await self.playbooks.resolve(run.plan.playbook, task)
         except BadRequest:
             if run.origin.trigger != "fallback":
                 raise
             # A fallback that was chosen before a hand-over is the last owner's, and the task has a copy.
             copy = task.fallback
             if not copy and task.playbook:
-                copy = (await self.playbooks.resolve(task.playbook, task.owner_id)).definition.fallback
-            return await self.playbooks.resolve(copy or run.plan.playbook, task.owner_id)
+                copy = (await self.playbooks.resolve(task.playbook, task)).definition.fallback
+            return await self.playbooks.resolve(copy or run.plan.playbook, task)

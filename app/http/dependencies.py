@@ -78,4 +78,5 @@ def tag(response: Response, etag: str) -> None:
 
 CurrentCaller = Annotated[Caller, Depends(current_caller)]
 IfMatch = Annotated[Precondition, Depends(_precondition)]
-Mine = Annotated[bool, Query(description="For an admin: only their own.")]
+Mine = Annotated[bool, Query(description="For an admin: only their own and their teams'.")]
+InTeam = Annotated[str | None, Query(max_length=200, description="Only this team's.")]

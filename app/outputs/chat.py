@@ -100,6 +100,8 @@ class ChatThreads:
         """After a hand-over, whether or not the task is published now."""
         anothers = {"_id": chat_thread_id(task.id), "owner_id": {"$ne": task.owner_id or self._system_email}}
         if await self._conversations.find_one(anothers, ["_id"]):
+            if task.team:  # any member's edit can take it over, with no hand-over before
+                await self.unshare(task.id)
             await self._conversations.update_one(anothers, self._thread_update(task, now(), {}))
 
     async def delete(self, task_id: str) -> None:

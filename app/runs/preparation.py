@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from app.definitions.playbooks.library import Library
 from app.definitions.playbooks.models import Version
 from app.definitions.playbooks.placeholders import reaches
+from app.definitions.tasks.models import Task
 from app.expressions.messages import ConditionRequest
 from app.expressions.sandbox import Sandbox
 from app.expressions.syntax import paths_read
@@ -48,10 +49,11 @@ class Preparation:
             return lifecycle.abort(run, f"Step {step.name!r}: {reply.fault}", now())
         return steps.skip(run, reply.mismatch, now()) if reply.mismatch else steps.let_run(run)
 
-    async def preview(self, run: Run) -> Run:
+    async def preview(self, run: Run, task: Task | None = None) -> Run:
         """A new run at the first step that it would begin, or skipped. Raises `BadRequest` if it would fail first."""
-        if run.plan.playbook:
-            run = self.load_playbook(run, await self.playbooks.resolve(run.plan.playbook, run.owner_id))
+        if ref := run.plan.playbook:
+            finding = self.playbooks.resolve(ref, task) if task else self.playbooks.published(ref, None)
+            run = self.load_playbook(run, await finding)
         if run.needs_previous:
             run = await self.load_previous(run)
         while not run.state.finished and run.current_step.undecided:

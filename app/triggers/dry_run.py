@@ -52,7 +52,7 @@ class DryRunner:
         if run.origin.delivery and (fault := delivery.payload.json_fault):
             reason = f"{fault} The agent would get it as text."
         try:
-            run = await self.preparation.preview(run)
+            run = await self.preparation.preview(run, task)
             reason, message = run.error or reason, None if run.state.finished else message_for(run)
         except BadRequest as error:
             reason = f"The run would fail: {error}"

@@ -6,6 +6,7 @@ from contextlib import aclosing, asynccontextmanager
 from fastapi import APIRouter
 from starlette.types import ASGIApp
 
+from app.control.approvals import Requests
 from app.control.playbooks import PlaybookEditor
 from app.control.replay import Replayer
 from app.control.runs import RunControl
@@ -127,6 +128,7 @@ class Steering:
             triggers.firer,
             audit,
         )
+        self.requests = Requests(tasks, runs.store)
         self.replayer = Replayer(ingress.deliveries, ingress.pipeline, audit)
         self.idempotency_keys = IdempotencyKeys(kit.database)
 
@@ -135,7 +137,7 @@ class Ops:
     """Diagnostics, status, manifests, templates and reports."""
 
     def __init__(self, layers: Layers, ingress: Ingress, steering: Steering) -> None:
-        kit, definitions, runs, _, triggers, control = layers
+        kit, definitions, runs, _, triggers, _ = layers
         settings, database, tasks = kit.settings, kit.database, definitions.tasks
         self.templates = Templates(definitions.agents, kit.rollout)
         self.reporter = Reporter(settings.report_font_file, kit.metrics)
@@ -150,7 +152,7 @@ class Ops:
         self.diagnostics = Diagnostics(self.monitor, tasks, runs.store, triggers.log, self.templates, kit.rollout)
         self.gauges = Gauges(self.monitor)
 
-        self.manifests = Manifests(database, steering.editor, steering.playbook_editor, control.sync)
+        self.manifests = Manifests(database, steering.tasks, steering.playbook_editor)
         conditions = TaskConditions(tasks, runs.store, steering.secrets, definitions.providers, stuck)
         self.task_list = TaskList(tasks, runs.store, conditions, definitions.schedule_policy)
         self.run_status = RunStatus(tasks, runs.store, History(database), kit.rollout)

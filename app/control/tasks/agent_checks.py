@@ -63,11 +63,11 @@ class AgentChecks:
         """Does the task fit its playbooks, and can it use its agents?"""
         agents, summary = [task.dynamic_agent_id], f"Each run sends the prompt to {task.dynamic_agent_id}."
         try:
-            version = task.playbook and await self.playbooks.resolve(task.playbook, task.owner_id)
+            version = task.playbook and await self.playbooks.resolve(task.playbook, task)
             if version:
                 task.require_fit(version)
             if fallback := task.fallback or (version and version.definition.fallback):
-                await self.playbooks.check_fallback(fallback, task.owner_id)
+                await self.playbooks.check_fallback(fallback, task)
         except BadRequest as refusal:
             return Ack(ack_status="failed", ack_detail=str(refusal))
         if version:

@@ -17,10 +17,10 @@ class CostCaps:
     async def require_prices(self, task: Task) -> None:
         if not task.has_cost_cap:
             return
-        version = task.playbook and await self.playbooks.resolve(task.playbook, task.owner_id)
+        version = task.playbook and await self.playbooks.resolve(task.playbook, task)
         agents = _agents_of(version, task) if version else [task.dynamic_agent_id]
         if fallback := task.fallback or (version and version.definition.fallback):
-            agents += _agents_of(await self.playbooks.resolve(fallback, task.owner_id), task)
+            agents += _agents_of(await self.playbooks.resolve(fallback, task), task)
         for agent in filter(None, agents):
             if reason := self.prices.why_unknown(agent):
                 with concerning("budget"):

@@ -4,19 +4,21 @@ from dataclasses import dataclass
 from typing import Any
 
 from app.control.playbooks import PlaybookEditor
+from app.control.tasks.consent import taken_over, with_consent
 from app.control.tasks.secrets import WebhookSecrets, sender_of
 from app.control.tasks.writing import TaskWriter
 from app.cron.caipe import numbers_weekdays, rewrite_weekdays
 from app.definitions.playbooks.library import Library
-from app.definitions.tasks.models import NewOwner, Saved, Task, TaskDefinition, TaskInput
+from app.definitions.tasks.models import NewOwner, Pause, Saved, Task, TaskDefinition, TaskInput
 from app.definitions.tasks.schedule_policy import SchedulePolicy, with_standard_schedule
 from app.definitions.tasks.store import TaskStore
 from app.definitions.tasks.triggers import SECRET_FIELDS, CronTrigger, SealedWebhookTrigger, WebhookTrigger
 from app.kit.clock import now
-from app.kit.errors import BadRequest, Conflict, Invalid, Outdated, concerning
+from app.kit.errors import BadRequest, Conflict, Forbidden, Invalid, Outdated, concerning
 from app.kit.etags import Precondition
 from app.kit.fields import pick, same_json
 from app.kit.idempotency import KeyedRequest
+from app.kit.identity.access import Permission, Scope, require, require_member
 from app.kit.identity.caller import Caller
 from app.kit.ids import candidate_ids
 from app.kit.stored import keeping_unknown
@@ -36,16 +38,25 @@ class TaskEditor:
     writer: TaskWriter
 
     async def create(
-        self, given: TaskInput, caller: Caller, chosen_id: str | None = None, *, request: KeyedRequest | None = None
+        self,
+        given: TaskInput,
+        caller: Caller,
+        chosen_id: str | None = None,
+        *,
+        key: str = "",
+        request: KeyedRequest | None = None,
     ) -> Saved:
         require_agent(given)
+        require_member(caller, given.team)
+        accepted_at = now() if given.team or given.playbook or given.fallback else None
         for task_id in [chosen_id] if chosen_id else candidate_ids(given.name, "task"):
             if request:
                 if first := await self.store.created_by(request.id):
-                    caller.require_access(first.owner_id)
+                    require(caller, Permission.EDIT, first.ownership)
                     return await self.secrets.on_repeat(first)
                 request.require_unanswered()
             fields = _definition(with_standard_schedule(given, task_id), None) | _owner(given, caller)
+            fields |= {"key": key, "accepted_at": accepted_at}
             task = Task(id=task_id, revision=1, request_id=request.id if request else None, **fields)
             await self._check(task, None)
             saved = await self.secrets.on_create(task, given)
@@ -60,7 +71,7 @@ class TaskEditor:
 
         async def change(stored: Task) -> Task:
             nonlocal setup
-            caller.require_access(stored.owner_id)
+            require(caller, Permission.EDIT, stored.ownership)
             expected.require(stored.etag)
             if revision not in (None, stored.revision):
                 raise Outdated("The task has changed since it was read.")
@@ -70,12 +81,34 @@ class TaskEditor:
             # One that CAIPE left without an agent can still be changed in other ways.
             if stored.dynamic_agent_id or stored.playbook or (task.enabled and not stored.enabled):
                 require_agent(task)
-            await self._check(task, stored)
+            if task.team != stored.team:
+                require(caller, Permission.TRANSFER, stored.ownership)
+                require_member(caller, task.team)
+                await self._require_free_key(task)
+            await self._check(with_consent(stored, task, caller), stored)
             saved = await self.secrets.on_update(task, stored, given)
             setup = saved.webhook_setup
-            return saved.task
+            return await self.vet(stored, saved.task, caller)
 
         return Saved(await self.writer.edit(task_id, change, caller, "update_task"), setup)
+
+    async def vet(self, stored: Task, edited: Task, caller: Caller) -> Task:
+        """The edit as it may be stored. If it makes the caller the owner, the task must be one that they could make."""
+        task = with_consent(stored, edited, caller)
+        if task.workspace != stored.workspace:
+            await self._check(task, stored)
+        return task
+
+    async def take_over(self, task_id: str, caller: Caller, expected: Precondition) -> Saved:
+        async def change(stored: Task) -> Task:
+            require(caller, Permission.EDIT, stored.ownership)
+            expected.require(stored.etag)
+            if not (stored.team or caller.owns(stored.owner_id)):
+                raise Conflict("Only a team's task can be taken over. Hand this one over instead.")
+            await self._check(task := taken_over(stored, caller), stored)
+            return task
+
+        return Saved(await self.writer.edit(task_id, change, caller, "take_over_task"))
 
     async def hand_over(self, task_id: str, owner: NewOwner, caller: Caller, expected: Precondition) -> Saved:
         """The last owner keeps no way to steer the task or to hear from it, and nor do those whom they listed."""
@@ -85,9 +118,15 @@ class TaskEditor:
             nonlocal setup
             expected.require(task.etag)
             fields = pick(owner, ["owner_id", "owner_sub"])
-            fields |= {"last_ack": None, "notify": None, "follow_up_users": []}
+            fields |= {"last_ack": None, "notify": None, "follow_up_users": [], "accepted_at": now()}
+            if not task.team:
+                fields["approvers"] = []
+            elif not caller.owns(owner.owner_id):
+                reason = f"{caller.email} handed it to {owner.owner_id}, who has to resume it."
+                fields |= {"accepted_at": None, "paused": Pause(reason=reason), "team_may_instruct": False}
+            await self._require_free_key(handed := task.model_copy(update=fields))
             for name, ref in pick(task, ["playbook", "fallback"]).items():
-                fields[name] = ref and await self.playbook_editor.copy_for(owner.owner_id, ref)
+                fields[name] = ref and await self.playbook_editor.copy_for(handed.ownership, ref)
             keep_secret = owner.keep_secret or not task.owner_id or task.owner_id.lower() == owner.owner_id.lower()
             saved = Saved(task) if keep_secret else await self.secrets.on_hand_over(task)
             setup = saved.webhook_setup
@@ -95,11 +134,17 @@ class TaskEditor:
 
         return Saved(await self.writer.edit(task_id, change, caller, "hand_over_task"), setup)
 
+    async def _require_free_key(self, task: Task) -> None:
+        for other in await self.store.keyed(task.key, Scope.of(task.ownership)):
+            if other.id != task.id and other.ownership.holder == task.ownership.holder:
+                whose = task.team or task.owner_id
+                raise Conflict(f"{whose} already has a task with the key {task.key!r}: {other.id}. Delete one first.")
+
     async def _check(self, task: Task, stored: Task | None) -> None:
         """A task can always be disabled as it stands, even if the rules have changed since it was saved."""
-        if task.notify and not (stored and stored.notify == task.notify):
+        if task.notify and not (stored and (stored.notify, stored.workspace) == (task.notify, task.workspace)):
             with concerning("notify"):
-                self.destinations.require_allowed(task.notify, task.owner_id)
+                await self.destinations.require_open(task.notify, task.owner_id)
         if task.enabled or not stored or _firing(task) != _firing(stored):
             self.secrets.check(task)
         if task.enabled:
@@ -111,10 +156,10 @@ class TaskEditor:
         if stored and not task.enabled and _same_work(task, stored):
             return
         if task.fallback:
-            await self.playbooks.check_fallback(task.fallback, task.owner_id)
+            await self.playbooks.check_fallback(task.fallback, task)
         if task.playbook:
             with concerning("playbook"):
-                version = await self.playbooks.resolve(task.playbook, task.owner_id)
+                version = await self.playbooks.resolve(task.playbook, task)
             task.require_fit(version)
         elif not task.prompt.strip():
             raise Invalid("prompt: must not be blank, unless the task names a playbook.")
@@ -157,6 +202,8 @@ def _trigger(given: TaskInput, stored: Task | None) -> object:
 
 def _owner(given: TaskInput, caller: Caller) -> dict[str, Any]:
     if caller.is_admin and given.owner_id and not caller.owns(given.owner_id):
+        if given.team:
+            raise Forbidden("owner_id: a team's task belongs to whoever writes it. A member can take it over later.")
         return {"owner_id": given.owner_id, "owner_sub": None}
     return {"owner_id": caller.email, "owner_sub": caller.subject}
 

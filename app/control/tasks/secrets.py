@@ -1,6 +1,6 @@
 """A webhook task's own secret: when it gets one, and how one is replaced."""
 
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -13,6 +13,7 @@ from app.kit.clock import now
 from app.kit.errors import BadRequest, Conflict, concerning
 from app.kit.etags import Precondition
 from app.kit.idempotency import KeyedRequest
+from app.kit.identity.access import Permission, require
 from app.kit.identity.caller import Caller
 from app.kit.ids import digest
 from app.kit.secrets.vault import Vault
@@ -85,13 +86,19 @@ class WebhookSecrets:
         return Saved(task, {"secret": await self.vault.open(task.id, task.trigger.secret_envelope)})
 
     async def rotate(
-        self, task_id: str, request: RotationRequest, caller: Caller, keyed: KeyedRequest | None, expected: Precondition
+        self,
+        task_id: str,
+        request: RotationRequest,
+        caller: Caller,
+        keyed: KeyedRequest | None,
+        expected: Precondition,
+        vet: Callable[[Task, Task, Caller], Awaitable[Task]],
     ) -> Rotated:
-        """Replaces the secret without refusing a sender that still has the old one."""
+        """Replaces the secret without refusing a sender that still has the old one. `vet` settles who owns the task."""
         rotated = Rotated(secret=None, previous_secret_expires_at=None)
 
         async def change(task: Task) -> Task:
-            caller.require_access(task.owner_id)
+            require(caller, Permission.EDIT, task.ownership)
             trigger = task.trigger
             if not (isinstance(trigger, SealedWebhookTrigger) and trigger.uses_own_secret):
                 raise Conflict("Only a webhook task with a secret of its own has one to rotate.")
@@ -112,7 +119,7 @@ class WebhookSecrets:
             marks = {MADE_BY: keyed.id} if keyed else {}
             trigger = await self._with_secret(task.id, trigger, secret, request.overlap_seconds, marks)
             rotated.previous_secret_expires_at = trigger.previous_secret_expires_at
-            return task.model_copy(update={"trigger": trigger})
+            return await vet(task, task.model_copy(update={"trigger": trigger}), caller)
 
         await self.writer.edit(task_id, change, caller, "rotate_secret")
         return rotated

@@ -1,16 +1,28 @@
 """Checking playbooks, and finding the version that a reference means."""
 
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
 
-from app.definitions.playbooks.models import Draft, Playbook, PlaybookRef, Version
+from pydantic import BaseModel
+
+from app.definitions.playbooks.models import Dependent, Draft, Playbook, PlaybookRef, Version
 from app.definitions.playbooks.store import PlaybookStore, UnreadablePlaybook
 from app.expressions.sandbox import Sandbox
 from app.kit.clock import now
 from app.kit.errors import BadRequest, FieldError, Invalid, concerning
 from app.kit.etags import UNCONDITIONAL, Precondition
 from app.kit.fields import same_json
+from app.kit.identity.access import Ownership, Permission, require
 from app.kit.identity.caller import Caller
+
+
+class Unaccepted(BaseModel):
+    """A playbook's latest version, which a task does not run yet because someone else published it."""
+
+    playbook_id: str
+    version: int
+    published_by: str
 
 
 @dataclass(frozen=True)
@@ -19,9 +31,15 @@ class Library:
     allowed_scopes: Collection[str]
     sandbox: Sandbox
 
-    async def accessible(self, playbook_id: str, caller: Caller, expected: Precondition = UNCONDITIONAL) -> Playbook:
+    async def accessible(
+        self,
+        playbook_id: str,
+        caller: Caller,
+        expected: Precondition = UNCONDITIONAL,
+        permission: Permission = Permission.VIEW,
+    ) -> Playbook:
         playbook = await self.store.get(playbook_id)
-        caller.require_access(playbook.owner_id)
+        require(caller, permission, playbook.ownership, "playbook")
         expected.require(playbook.etag)
         return playbook
 
@@ -29,7 +47,7 @@ class Library:
         """What publishing would give. This stores nothing."""
         if problems := playbook.draft.find_problems():
             raise Invalid.of(problems)
-        await self.check(playbook.draft, playbook.owner_id)
+        await self.check(playbook.draft, playbook.ownership)
         if latest and same_json(latest.definition, playbook.draft):
             return latest
         return Version(
@@ -38,14 +56,40 @@ class Library:
             definition=playbook.draft.finished(),
             published_by=caller.email,
             published_at=now(),
+            team=playbook.team,
         )
 
-    async def resolve(self, ref: PlaybookRef, owner_id: str | None) -> Version:
-        """Only the owner's own: whoever can edit a playbook decides what is done in the name of the task's owner."""
+    async def resolve(self, ref: PlaybookRef, task: Dependent) -> Version:
+        """The version that the task runs. It runs in the name of the task's owner, so they must have agreed to it."""
+        version = await self.published(ref, task.ownership)
+        if version.accepted_by(task):
+            return version
+        if not ref.version and (earlier := await self.store.last_accepted(ref.id, task)):
+            return await self.published(earlier.ref, task.ownership)
+        raise BadRequest(
+            f"{version.published_by} published version {version.version} of {version.definition.name!r}, "
+            "and the task's owner has not agreed to it. Take the task over to run it."
+        )
+
+    async def unaccepted(self, task: Dependent) -> list[Unaccepted]:
+        """For the task's playbook and its fallback."""
+        latest: list[Version] = []
+        with suppress(BadRequest):  # the task's check says what is wrong
+            if task.playbook:
+                latest.append(await self.published(task.playbook, task.ownership))
+            if fallback := task.fallback or (latest[0].definition.fallback if latest else None):
+                latest.append(await self.published(fallback, task.ownership))
+        return [Unaccepted(**vars(version)) for version in latest if not version.accepted_by(task)]
+
+    async def published(self, ref: PlaybookRef, user: Ownership | None) -> Version:
+        """The pinned version or the latest, if `user` may name the playbook. None is for what will not be run."""
         try:
             playbook = await self.store.find(ref.id)
-            if playbook is None or playbook.owner_id.lower() != (owner_id or "").lower():
-                raise BadRequest(f"The owner has no playbook {ref.id!r}.")
+            if playbook is None or (user and not playbook.serves(user)):
+                whose = (
+                    f"Neither the team {user.team} nor the owner has a" if user and user.team else "The owner has no"
+                )
+                raise BadRequest(f"{whose} playbook {ref.id!r}.")
             version = await self.store.version(ref)
         except UnreadablePlaybook as error:  # a run then fails with the cause, and does not block its queue
             raise BadRequest(str(error)) from None
@@ -55,17 +99,18 @@ class Library:
         self._check_scopes(version.definition)
         return version
 
-    async def check_fallback(self, ref: PlaybookRef, owner_id: str | None) -> None:
+    async def check_fallback(self, ref: PlaybookRef, task: Dependent) -> None:
         with concerning("fallback"):
-            (await self.resolve(ref, owner_id)).require_fit_as_fallback()
+            (await self.resolve(ref, task)).require_fit_as_fallback()
 
-    async def check(self, draft: Draft, owner_id: str) -> None:
+    async def check(self, draft: Draft, ownership: Ownership) -> None:
         self._check_scopes(draft)
         for index, step in enumerate(draft.steps):
-            if step.output_schema and (flaw := await self.sandbox.flaw_in(step.output_schema, owner_id)):
+            if step.output_schema and (flaw := await self.sandbox.flaw_in(step.output_schema, ownership.holder)):
                 raise Invalid.of([FieldError(("steps", index, "output_schema"), flaw)])
         if draft.fallback:
-            await self.check_fallback(draft.fallback, owner_id)
+            with concerning("fallback"):
+                (await self.published(draft.fallback, ownership)).require_fit_as_fallback()
 
     def _check_scopes(self, draft: Draft) -> None:
         for index, step in enumerate(draft.steps):

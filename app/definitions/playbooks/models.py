@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator
 from datetime import datetime, timedelta
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Protocol, Self
 
 from pydantic import (
     AfterValidator,
@@ -233,6 +233,19 @@ class PlaybookDefinition(Draft):
         return sorted(needed - set(given))
 
 
+class Dependent(Protocol):
+    """A task, as far as its playbooks are concerned."""
+
+    owner_id: str | None
+    team: str | None
+    accepted_at: datetime | None
+    playbook: PlaybookRef | None
+    fallback: PlaybookRef | None
+
+    @property
+    def ownership(self) -> Ownership: ...
+
+
 class TemplateRef(Stored):
     template: str
     version: int
@@ -261,6 +274,12 @@ class Playbook(BaseModel):
     def ownership(self) -> Ownership:
         return Ownership(self.owner_id, self.team)
 
+    def serves(self, user: Ownership) -> bool:
+        """Whether a task, or another playbook, may name it: one of its team's, or of its owner's."""
+        return (self.team is not None and self.team == user.team) or self.owner_id.lower() == (
+            user.owner_id or ""
+        ).lower()
+
     def edited(self, draft: Draft) -> Self:
         moment = max(now(), self.updated_at + timedelta(milliseconds=1))
         return self.model_copy(update={"draft": draft, "updated_at": moment, "edit_of": self.updated_at})
@@ -286,6 +305,12 @@ class Version(BaseModel):
     @property
     def ref(self) -> PlaybookRef:
         return PlaybookRef(id=self.playbook_id, version=self.version)
+
+    def accepted_by(self, task: Dependent) -> bool:
+        """Where a team is involved, others can publish. Their version waits until the task's owner agrees to it."""
+        if not (self.team or task.team) or self.published_by.lower() == (task.owner_id or "").lower():
+            return True
+        return task.accepted_at is not None and self.published_at <= task.accepted_at
 
     def require_declared(self, inputs: Iterable[str]) -> None:
         """An input that the playbook does not declare is most likely misspelt, and would be ignored."""

@@ -10,8 +10,10 @@ import structlog
 from pydantic import ValidationError
 from pymongo import IndexModel
 
-from app.definitions.playbooks.models import LatestVersion, Playbook, PlaybookRef, Version
+from app.definitions import scopes
+from app.definitions.playbooks.models import Dependent, LatestVersion, Playbook, PlaybookRef, Version
 from app.kit.errors import Conflict, NotFound, Outdated
+from app.kit.identity.access import Ownership, Scope
 from app.kit.storage.mongo import ANY_CASE, Database, Document, aggregate, create_indexes, insert_new
 from app.kit.validation import explain
 
@@ -48,6 +50,7 @@ def _read(shape: type[Shape], document: Document) -> Shape:
 
 def _fields(playbook: Playbook) -> Document:
     fields = playbook.model_dump(exclude=None if playbook.request_id else {"request_id"})
+    fields["team_digest"] = scopes.team_digest(playbook.team)
     if not playbook.draft.find_problems():
         return fields
     outline = playbook.draft.model_dump(include={"name", "description", "fallback"})
@@ -64,8 +67,7 @@ class PlaybookStore:
         self._versions = database.collection("autonomous_playbook_versions")
 
     async def prepare(self) -> None:
-        by_owner = IndexModel([("owner_id", 1), ("_id", 1)], collation=ANY_CASE, name="owner_in_any_case")
-        await create_indexes(self._playbooks, by_owner, IndexModel("request_id", unique=True, sparse=True))
+        await create_indexes(self._playbooks, *scopes.INDEXES, IndexModel("request_id", unique=True, sparse=True))
         await create_indexes(self._versions, IndexModel([("playbook_id", 1), ("version", -1)]))
 
     async def find(self, playbook_id: str) -> Playbook | None:
@@ -81,9 +83,23 @@ class PlaybookStore:
             return playbook
         raise NotFound("There is no such playbook.")
 
-    async def search(self, owner: str | None, after: str, limit: int) -> list[Playbook]:
+    async def ownerships(self, playbook_ids: list[str]) -> dict[str, Ownership]:
+        """Of unreadable playbooks too."""
+        found = self._playbooks.find({"_id": {"$in": playbook_ids}}, ["owner_id", "team"], sort=[("_id", 1)])
+        return {each["_id"]: Ownership(each.get("owner_id"), each.get("team")) async for each in found}
+
+    async def ids(self, scope: Scope) -> list[str]:
+        return [each["_id"] async for each in self._playbooks.find(scopes.within(scope), ["_id"], collation=ANY_CASE)]
+
+    async def keyed(self, key: str, scope: Scope) -> list[Playbook]:
+        found = [
+            _read_playbook(each) async for each in self._playbooks.find(scopes.keyed(key, scope), collation=ANY_CASE)
+        ]
+        return [playbook for playbook in found if key in (playbook.key, playbook.id)]
+
+    async def search(self, scope: Scope | None, after: str, limit: int) -> list[Playbook]:
         """An unreadable playbook is left out, so that it affects no other."""
-        query = {"_id": {"$gt": after}} | ({} if owner is None else {"owner_id": owner})
+        query = {"_id": {"$gt": after}} | (scopes.within(scope) if scope else {})
         playbooks: list[Playbook] = []
         async for document in self._playbooks.find(query, collation=ANY_CASE, sort=[("_id", 1)], batch_size=limit):
             try:
@@ -121,6 +137,14 @@ class PlaybookStore:
     async def version(self, ref: PlaybookRef) -> Version | None:
         query = {"playbook_id": ref.id} | ({"version": ref.version} if ref.version else {})
         document = await self._versions.find_one(query, sort=[("version", -1)])
+        return _read(Version, document) if document else None
+
+    async def last_accepted(self, playbook_id: str, task: Dependent) -> Version | None:
+        """The newest for which `Version.accepted_by` holds."""
+        accepted: list[Document] = [{"published_by": task.owner_id}]
+        accepted += [{"published_at": {"$lte": task.accepted_at}}] if task.accepted_at else []
+        accepted += [] if task.team else [{"team": None}]
+        document = await self._versions.find_one({"playbook_id": playbook_id, "$or": accepted}, sort=[("version", -1)])
         return _read(Version, document) if document else None
 
     async def versions(self, playbook_id: str, before: int | None, limit: int) -> list[Version]:

@@ -6,6 +6,7 @@ from functools import cached_property
 from pydantic import ValidationError
 
 from app.cron.caipe import in_caipe_dialect, rewrite_weekdays
+from app.definitions.keys import key_of
 from app.definitions.scopes import team_digest
 from app.definitions.tasks.models import Task
 from app.definitions.tasks.triggers import CronTrigger, SealedWebhookTrigger
@@ -27,14 +28,18 @@ class StoredTask:
 
     def __init__(self, document: Document) -> None:
         self._document = document
-        self.key: object = document["_id"]  # the id as it is stored, which may be no string
-        self.id = str(self.key)
+        self.stored_id: object = document["_id"]  # which may be no string
+        self.id = str(self.stored_id)
         self.name = self._text("name") or self.id
         self.owner_id = self._text("owner_id")
-        self.ownership = Ownership(self.owner_id, self._text("team"))
+        self.ownership = Ownership(self.owner_id, self._text("team"), document.get("team_may_instruct") is True)
         self.agent = self._text("agent")
         self.dynamic_agent_id = self._text("dynamic_agent_id")
         self.enabled = document.get("enabled") is not False
+
+    @property
+    def key(self) -> str:
+        return self._text("key") or key_of(self.id, self.owner_id or "")
 
     @cached_property
     def task(self) -> Task | None:

@@ -163,6 +163,11 @@ class Task(TaskDefinition):
         self.key = self.key or key_of(self.id, self.owner_id or "")
 
     @property
+    def awaits_owner(self) -> bool:
+        """An admin has handed a team's task to someone who has not agreed to it yet."""
+        return self.team is not None and self.accepted_at is None
+
+    @property
     def ownership(self) -> Ownership:
         return Ownership(self.owner_id, self.team, self.team_may_instruct)
 

@@ -45,6 +45,7 @@ class TaskFilter:
     after: str | None = None  # an id
     text: str = ""  # in its name, its id or its agent's id
     agent: str | None = None
+    approvers: Collection[str] | None = None
     enabled: bool | None = None
     paused: bool = False  # for any cause
     pause_causes: Collection[str] | None = None
@@ -64,6 +65,7 @@ class TaskFilter:
         equal = {"owner_id": self.owner, "dynamic_agent_id": self.agent, "trigger.event_type": self.event_type}
         among = {
             "_id": self.ids,
+            "approvers": self.approvers,
             "paused.cause": self.pause_causes,
             "last_ack.ack_status": self.ack_statuses,
             "trigger.type": self.trigger_types,
@@ -120,6 +122,7 @@ class TaskStore:
             IndexModel([("owner_id", 1), *BY_AGENT], collation=ANY_CASE, name="owner_by_agent"),
             IndexModel([("trigger.type", 1), ("enabled", 1)]),
             IndexModel("paused.cause"),
+            IndexModel("approvers"),
             IndexModel("trigger.event_type", sparse=True),
             IndexModel([("synced", 1), ("schedule_paused", 1)]),
             IndexModel("request_id", unique=True, sparse=True),
@@ -149,10 +152,12 @@ class TaskStore:
         return read_task(document) if document else None
 
     async def accessible(self, task_id: str, caller: Caller, permission: Permission = Permission.VIEW) -> Task:
-        stored = await self.stored(task_id)
-        # Asked first, since the reason why a task cannot be read is for those who may see it.
-        require(caller, permission, stored.task.ownership if stored.task else stored.ownership)
-        return stored.read()
+        return (await self.permitted(task_id, caller, permission)).read()
+
+    async def permitted(self, task_id: str, caller: Caller, permission: Permission = Permission.VIEW) -> StoredTask:
+        """Access comes first, since the reason why a task cannot be read is only for those who may see it."""
+        require(caller, permission, (stored := await self.stored(task_id)).ownership)
+        return stored
 
     async def stored(self, task_id: str) -> StoredTask:
         """Works for an unreadable task too, so that its owner can delete it."""
@@ -162,9 +167,18 @@ class TaskStore:
 
     async def with_key(self, key: str, caller: Caller) -> list[Task]:
         """Among the caller's own and their teams'. Each team, and the caller, has at most one."""
-        query = {"$and": [scopes.within(Scope(caller.email, caller.groups)), scopes.keyed(key, caller.email)]}
-        found = [StoredTask(document).task async for document in self._tasks.find(query, collation=ANY_CASE)]
-        return [task for task in found if task and task.key == key]
+        return await self.keyed(key, Scope(caller.email, caller.groups))
+
+    async def keyed(self, key: str, scope: Scope) -> list[Task]:
+        found = self._tasks.find(scopes.keyed(key, scope), collation=ANY_CASE)
+        tasks = [StoredTask(document).task async for document in found]
+        return [task for task in tasks if task and key in (task.key, task.id)]
+
+    async def outlines(self, scope: Scope | None) -> list[StoredTask]:
+        """With only their names, keys, owners and teams."""
+        which = TaskFilter(scope=scope)
+        found = self._tasks.find(which.query, ["name", "key", "owner_id", "team"], collation=which.collation)
+        return [StoredTask(document) for document in await found.to_list(None)]
 
     async def visible(self, scope: Scope | None) -> Visible | None:
         """The scope, for what names its task but not its team. That way it follows a task from team to team."""
@@ -183,12 +197,6 @@ class TaskStore:
             self._subjects[caller] = True
         elif subjects:
             raise Forbidden("The tasks of this email address belong to another account. An admin can hand them over.")
-
-    async def owner_of(self, task_id: str) -> str | None:
-        """Works for an unreadable task too, so that its owner can delete it."""
-        if not (document := await self._tasks.find_one({"_id": task_id}, ["owner_id"])):
-            raise no_such_task()
-        return StoredTask(document).owner_id
 
     async def all_stored(self, which: TaskFilter = ALL_TASKS, batch: int = BATCH) -> AsyncIterator[StoredTask]:
         """In the order of their ids."""

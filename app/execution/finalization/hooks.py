@@ -67,6 +67,8 @@ class StartFallback:
             "fallback",
             derived_id("fallback", run.run_id),  # so there is one at most, however often the run is resumed and fails
             trigger_id=run.run_id,
+            owner_id=run.owner_id,  # who chose the fallback, should the task have changed hands since
+            workspace=run.workspace,
             partition=run.scheduling.partition,
             playbook=run.plan.fallback,
             fallback=None,

@@ -7,12 +7,14 @@ from typing import Annotated, Any, Self
 from fastapi import Query
 from pydantic import BaseModel, Field
 
+from app.definitions.playbooks.library import Library, Unaccepted
 from app.definitions.tasks.store import TaskStore
 from app.http.console.markdown import render_markdown
 from app.http.dependencies import CurrentCaller, Part, Providers
 from app.http.routes.tasks import TaskView, TaskViews
 from app.http.routing import console_router
 from app.kit.clock import now
+from app.kit.identity.access import Ownership, Permission, Scope, Visible, allows, require, scope_of
 from app.kit.rollout import Rollout
 from app.kit.settings import Settings
 from app.ops.diagnostics.monitor import Concern, Monitor
@@ -66,6 +68,7 @@ class Choices(BaseModel):
     providers: dict[str, ProviderChoice]
     destinations: list[DestinationChoice]
     email_domains: list[str]
+    teams: list[str] = Field(description="The caller's groups.")
 
 
 class TaskRow(BaseModel):
@@ -88,6 +91,8 @@ class TaskDetail(TaskRow):
 
     default_failure_limit: int
     owner_runs_per_day: int | None
+    may_instruct: bool = Field(description="Whether the caller may give inputs and follow-ups.")
+    unaccepted: list[Unaccepted]
 
 
 class TaskRows(BaseModel):
@@ -140,28 +145,28 @@ async def list_choices(
     destinations: Part[Destinations],
     owner: Annotated[str | None, Query(max_length=320, description="Of the task, if not the caller.")] = None,
 ) -> Choices:
-    caller.require_access(owner := owner or caller.email)
-    open_ones = {name: each for name, each in destinations.named.items() if each.is_open_to(owner)}
+    require(caller, Permission.VIEW, Ownership(owner := owner or caller.email))
+    open_ones = await destinations.open_to(owner)
     return Choices(
         providers={name: ProviderChoice.of(provider) for name, provider in providers.items()},
         destinations=[DestinationChoice(name=name, type=each.type) for name, each in open_ones.items()],
         email_domains=sorted(destinations.email_domains),
+        teams=sorted(caller.groups),
     )
 
 
 @router.get("/health")
 async def check_health(caller: CurrentCaller, monitor: Part[Monitor], rollout: Part[Rollout]) -> HealthView:
     """Every open page asks now and then, so unlike the diagnostics it calls no agent."""
-    workspace = caller.email.lower()
-    health = await monitor.snapshot(None if caller.is_admin else workspace)
-    return HealthView(concerns=health.concerns, dispatched=rollout.dispatches(workspace))
+    health = await monitor.snapshot(scope_of(caller))
+    return HealthView(concerns=health.concerns, dispatched=rollout.dispatches(caller.email.lower()))
 
 
 @router.get("/overview")
 async def summarise_tasks(
     caller: CurrentCaller, task_list: Part[TaskList], views: Part[TaskViews], shown: str = ""
 ) -> TaskSummary:
-    listing, groups = await task_list.summary(caller.scope, shown)
+    listing, groups = await task_list.summary(scope_of(caller), shown)
     counts = {group: len(ids) for group, ids in groups.items()}
     unlisted = {group: len({*ids} - {row.id for row in listing.rows}) for group, ids in groups.items()}
     return TaskSummary.of(listing, views, counts=counts, unlisted=unlisted)
@@ -171,7 +176,7 @@ async def summarise_tasks(
 async def page_tasks(
     asked: Annotated[TaskQuery, Query()], caller: CurrentCaller, task_list: Part[TaskList], views: Part[TaskViews]
 ) -> TaskPage:
-    listing, page = await task_list.page(caller.scope if asked.everyone else caller.email, asked)
+    listing, page = await task_list.page(scope_of(caller, mine=not asked.everyone, team=asked.team), asked)
     return TaskPage.of(listing, views, page=page)
 
 
@@ -181,13 +186,16 @@ async def describe_task(
     caller: CurrentCaller,
     tasks: Part[TaskStore],
     task_list: Part[TaskList],
+    playbooks: Part[Library],
     views: Part[TaskViews],
     settings: Part[Settings],
 ) -> TaskDetail:
-    caller.require_access(owner := await tasks.owner_of(task_id))
+    stored = await tasks.permitted(task_id, caller)
     return TaskDetail.of(
-        await task_list.one(owner, task_id),
+        await task_list.one(Scope(stored.owner_id) if stored.owner_id else None, task_id),
         views,
+        may_instruct=allows(caller, Permission.INSTRUCT, stored.ownership),
+        unaccepted=await playbooks.unaccepted(stored.task) if stored.task else [],
         default_failure_limit=settings.budget_max_consecutive_failures,
         owner_runs_per_day=settings.budget_max_runs_per_day_per_owner,
     )
@@ -203,9 +211,9 @@ async def recent_activity(
 ) -> RecentRuns:
     """The newest runs of the period, as many as a chart is drawn from."""
     if task_id:
-        caller.require_access(await tasks.owner_of(task_id))
-    since, owner = now() - timedelta(hours=hours), None if task_id else caller.scope
-    found = await runs.outlines.newest(since, RUNS_A_CHART, owner=owner, task_id=task_id)
+        await tasks.permitted(task_id, caller)
+    visible = Visible(None, frozenset([task_id])) if task_id else await tasks.visible(scope_of(caller))
+    found = await runs.outlines.newest(now() - timedelta(hours=hours), RUNS_A_CHART, visible)
     return RecentRuns(runs=found, complete=len(found) < RUNS_A_CHART)
 
 

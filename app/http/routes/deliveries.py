@@ -6,12 +6,14 @@ from fastapi import Query, Response
 from pydantic import BaseModel, Field
 
 from app.control.replay import Replayer
-from app.control.tasks.secrets import Rotated, RotationRequest, WebhookSecrets
+from app.control.tasks.secrets import Rotated, RotationRequest
+from app.control.tasks.steering import TaskControl
 from app.definitions.tasks.store import TaskStore
 from app.http.dependencies import CurrentCaller, IfMatch, Part
 from app.http.idempotency import Keyed
 from app.http.routing import json_router
 from app.kit.errors import Conflict
+from app.kit.identity.access import Permission
 from app.triggers.deliveries.history import DeliveryHistory
 from app.triggers.deliveries.models import DeliveryOutcome, LoggedDelivery, OutcomeKind
 from app.triggers.dry_run import DryRunner, DryRunResult, Sample
@@ -84,7 +86,7 @@ async def replay_delivery(
     response: Response,
 ) -> Replayed:
     """Queue a new run from a logged delivery, if the trigger as it is now accepts it."""
-    task = await tasks.accessible(task_id, caller)
+    task = await tasks.accessible(task_id, caller, Permission.RUN)
     outcome = await replayer.replay(task, delivery_id, caller, request, expected)
     if outcome.run_id is None:
         raise outcome.refusal or Conflict(f"The trigger filters this delivery out. {outcome.reason}")
@@ -104,7 +106,7 @@ async def replay_deliveries(
     expected: IfMatch,
 ) -> list[Replayed]:
     """Replay several deliveries, oldest first. One that cannot be replayed does not stop the others."""
-    task = await tasks.accessible(task_id, caller)
+    task = await tasks.accessible(task_id, caller, Permission.RUN)
     outcomes = await replayer.replay_all(task, given.delivery_ids, caller, request, expected)
     return [_replayed(delivery_id, outcome) for delivery_id, outcome in outcomes.items()]
 
@@ -125,10 +127,10 @@ async def rehearse_task(
 async def rotate_secret(
     task_id: str,
     caller: CurrentCaller,
-    secrets: Part[WebhookSecrets],
+    control: Part[TaskControl],
     request: Keyed,
     expected: IfMatch,
     given: RotationRequest | None = None,
 ) -> Rotated:
-    """Replace the webhook secret. The old one also verifies until the overlap ends."""
-    return await secrets.rotate(task_id, given or RotationRequest(), caller, request, expected)
+    """Replace the webhook secret. The old one also verifies until the overlap ends. A member becomes the owner."""
+    return await control.rotate_secret(task_id, given or RotationRequest(), caller, request, expected)

@@ -25,7 +25,7 @@ class TaskOutcome(BaseModel):
 
 
 class EventReceipt(BaseModel):
-    tasks: list[TaskOutcome] = Field(description="Each of the caller's enabled tasks that has the event's type.")
+    tasks: list[TaskOutcome] = Field(description="Each enabled task, the caller's or a team's, with the event's type.")
     kept_for_steps: bool = Field(description="A run under way has a step that waits for events of this type.")
 
 
@@ -33,9 +33,9 @@ class EventReceipt(BaseModel):
 async def publish_event(
     request: Request, caller: CurrentCaller, settings: Part[Settings], events: Part[EventRouter]
 ) -> EventReceipt:
-    """A CloudEvent 1.0, structured or binary, for the caller's own tasks and runs. Sending it again is safe."""
+    """A CloudEvent 1.0, structured or binary, for the caller's and their teams' tasks. A repeat is safe."""
     body = await read_body(request, settings.webhook_max_payload_bytes)
-    outcomes, kept = await events.route(read_event(request.headers, body, caller.email))
+    outcomes, kept = await events.route(read_event(request.headers, body, caller.email), caller)
     tasks = [
         TaskOutcome(task_id=task_id, outcome=outcome.kind, run_id=outcome.run_id, reason=outcome.reason)
         for task_id, outcome in outcomes.items()

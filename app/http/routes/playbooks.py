@@ -19,12 +19,13 @@ from app.definitions.playbooks.models import (
     Version,
 )
 from app.definitions.playbooks.store import PlaybookStore
-from app.definitions.tasks.dependents import BrokenTask, Dependents
-from app.http.dependencies import CurrentCaller, IfMatch, Mine, Part, tag
+from app.definitions.tasks.dependents import BrokenTask, Dependents, WaitingTask
+from app.http.dependencies import CurrentCaller, IfMatch, InTeam, Mine, Part, tag
 from app.http.idempotency import Keyed
 from app.http.routing import json_router
 from app.kit.errors import FieldError, NotFound
-from app.kit.fields import AgentId, Name, same_json, without
+from app.kit.fields import AgentId, Name, Team, pick, same_json, without
+from app.kit.identity.access import Permission, allows, scope_of
 from app.ops.templates.catalog import Template, Templates, TemplateStatus
 
 router = json_router("playbooks")
@@ -36,7 +37,9 @@ class PlaybookView(Draft):
     """The draft."""
 
     id: str
+    key: str = Field(description="What a file calls it. Unique in its team, or else among its owner's playbooks.")
     owner_id: str
+    team: str | None
     latest_version: int | None = Field(description="Null until it is first published.")
     unpublished_changes: bool = Field(description="The draft differs from the latest version, or there is none.")
     problems: list[FieldError] = Field(description="What must be finished before the draft can be published.")
@@ -47,7 +50,7 @@ class PlaybookView(Draft):
     def of(cls, playbook: Playbook, latest: LatestVersion | None) -> Self:
         return cls(
             **vars(playbook.draft),
-            **playbook.model_dump(include={"id", "owner_id", "cloned_from", "updated_at"}),
+            **playbook.model_dump(include={"id", "key", "owner_id", "team", "cloned_from", "updated_at"}),
             latest_version=latest.version if latest else None,
             unpublished_changes=not (latest and same_json(latest.definition, playbook.draft)),
             problems=[each.alone() for each in playbook.draft.find_problems()],
@@ -55,10 +58,12 @@ class PlaybookView(Draft):
 
 
 class PlaybookInput(Draft):
+    team: Team | None = Field(None, description="A group whose members share it. If left out, it keeps its team.")
+
     @model_validator(mode="before")
     @classmethod
     def _without_read_only_fields(cls, given: object) -> object:
-        return without(given, PlaybookView.model_fields.keys() - Draft.model_fields.keys())
+        return without(given, PlaybookView.model_fields.keys() - cls.model_fields.keys())
 
     @model_validator(mode="after")
     def _is_small(self) -> Self:
@@ -67,7 +72,7 @@ class PlaybookInput(Draft):
 
     @property
     def draft(self) -> Draft:
-        return Draft(**vars(self))
+        return Draft(**pick(self, Draft.model_fields))
 
 
 class VersionView(PlaybookDefinition):
@@ -78,12 +83,15 @@ class VersionView(PlaybookDefinition):
 
     @classmethod
     def of(cls, version: Version, **more: Any) -> Self:
-        facts = version.model_dump(exclude={"definition", "playbook_id"})
+        facts = version.model_dump(exclude={"definition", "playbook_id", "team"})
         return cls(id=version.playbook_id, **vars(version.definition), **facts, **more)
 
 
 class PublishCheck(BaseModel):
     breaks: list[BrokenTask] = Field(description="The tasks that take the latest version, and do not fit this one.")
+    waits: list[WaitingTask] = Field(
+        description="Others' tasks, which keep their version until someone takes them over."
+    )
 
 
 class Published(PublishCheck, VersionView):
@@ -97,6 +105,7 @@ class TemplateView(TemplateStatus, Template):
 
 class CloneRequest(BaseModel):
     name: Name | None = Field(None, description="Otherwise the template's.")
+    team: Team | None = Field(None, description="A group whose members share the copy.")
     agents: dict[AgentId, AgentId] = Field({}, description="The agent for each role.")
     dynamic_agent_id: AgentId | None = Field(None, description="The agent for every other role. Otherwise the task's.")
 
@@ -119,10 +128,14 @@ async def list_playbooks(
     limit: Annotated[int, Query(ge=1, le=500)] = 500,
     cursor: Annotated[str, Query(description="The id of the last playbook on the page before.")] = "",
     mine: Mine = False,
+    team: InTeam = None,
 ) -> list[PlaybookView]:
-    found = await store.search(caller.email if mine else caller.scope, cursor, limit)
+    """The caller's playbooks and their teams', or everyone's for an admin."""
+    found = await store.search(scope_of(caller, mine=mine, team=team), cursor, limit)
     latest = await store.latest([each.id for each in found])
-    return [PlaybookView.of(each, latest.get(each.id)) for each in found if caller.may_access(each.owner_id)]
+    return [
+        PlaybookView.of(each, latest.get(each.id)) for each in found if allows(caller, Permission.VIEW, each.ownership)
+    ]
 
 
 @router.post("/playbooks", status_code=201)
@@ -130,7 +143,7 @@ async def create_playbook(
     given: PlaybookInput, caller: CurrentCaller, editor: Part[PlaybookEditor], request: Keyed, reply: PlaybookReply
 ) -> PlaybookView:
     """Save a draft, which may be unfinished. Tasks can use it once it is published."""
-    return await reply(await editor.create(given.draft, caller, request=request))
+    return await reply(await editor.create(given.draft, caller, team=given.team, request=request))
 
 
 @router.get("/playbooks/{playbook_id}")
@@ -150,7 +163,8 @@ async def update_playbook(
     reply: PlaybookReply,
 ) -> PlaybookView:
     """Replace the draft. Published versions, and so the tasks, are untouched."""
-    return await reply(await editor.update(playbook_id, given.draft, caller, expected))
+    team = given.team if "team" in given.model_fields_set else ...
+    return await reply(await editor.update(playbook_id, given.draft, caller, expected, team))
 
 
 @router.delete("/playbooks/{playbook_id}", status_code=204)
@@ -167,7 +181,8 @@ async def check_playbook(
     """Which tasks publishing the draft would break. It is refused whenever publishing would be."""
     playbook = await playbooks.accessible(playbook_id, caller, expected)
     version = await playbooks.next_version(playbook, None, caller)
-    return PublishCheck(breaks=await dependents.broken_by(version, playbook.owner_id))
+    breaks, waits = await dependents.effects(version, playbook, caller)
+    return PublishCheck(breaks=breaks, waits=waits)
 
 
 @router.post("/playbooks/{playbook_id}/publish")
@@ -182,7 +197,8 @@ async def publish_playbook(
     """Freeze the draft as the next version. An unchanged draft gives the latest version again."""
     playbook = await playbooks.accessible(playbook_id, caller)
     version = await editor.publish(playbook_id, caller, expected)
-    return Published.of(version, breaks=await dependents.broken_by(version, playbook.owner_id))
+    breaks, waits = await dependents.effects(version, playbook, caller)
+    return Published.of(version, breaks=breaks, waits=waits)
 
 
 @router.get("/playbooks/{playbook_id}/versions")
@@ -243,4 +259,4 @@ async def clone_template(
     template, given = templates.get(template_id), given or CloneRequest()
     definition = template.with_agents(given.agents, given.dynamic_agent_id)
     draft = definition.model_copy(update={"name": given.name or definition.name})
-    return await reply(await editor.create(draft, caller, template.origin, request=request))
+    return await reply(await editor.create(draft, caller, template.origin, team=given.team, request=request))

@@ -1,9 +1,10 @@
 """Routes that give what a run has produced: as a stream, call by call, or as a report."""
 
-from collections.abc import AsyncIterator
-from contextlib import nullcontext
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import nullcontext, suppress
 from datetime import datetime
 from functools import partial
+from time import monotonic
 from typing import Annotated, Literal
 from urllib.parse import quote
 
@@ -13,9 +14,12 @@ from pydantic import BaseModel, Field
 
 from app.agents.interface import Ending
 from app.control.runs import RunControl
+from app.definitions.tasks.store import RECENT_SECONDS
 from app.http.dependencies import CurrentCaller, Part
 from app.http.routing import json_router
 from app.http.serving import Stopping
+from app.kit.errors import Forbidden, NotFound
+from app.kit.storage.mongo import OUTAGE
 from app.kit.validation import in_words
 from app.ops.reports.reporter import Reporter, ReportFormat
 from app.runs.journal import index_after
@@ -66,6 +70,18 @@ async def _following(
         yield follow
 
 
+async def _while_readable(frames: AsyncIterator[str], read: Callable[[], Awaitable[object]]) -> AsyncIterator[str]:
+    """A task can leave the reader's team while nothing happens to its run."""
+    checked_at = monotonic()
+    with suppress(NotFound, Forbidden):
+        async for frame in frames:
+            if monotonic() - checked_at > RECENT_SECONDS:
+                with suppress(*OUTAGE):
+                    await read()
+                checked_at = monotonic()
+            yield frame
+
+
 @router.get(
     "/runs/{run_id}/events",
     response_class=StreamingResponse,
@@ -83,9 +99,13 @@ async def follow_run(
     """The run from its beginning: `state`, `attempt`, `text`, `tool_start`, `tool_end` and `warning`, then `end`."""
     run = await control.readable(run_id, caller)
     position = Position.parse(last_event_id) if last_event_id else Position()
-    follower = Follower(feeds, partial(control.readable, caller=caller), run, position)
+    read = partial(control.readable, caller=caller)
+    follower = Follower(feeds, read, run, position)
+    frames = follower.frames(stopping)
+    if not (caller.is_admin or caller.owns(run.owner_id)):
+        frames = _while_readable(frames, partial(read, run_id))
     return StreamingResponse(
-        follower.frames(stopping) if follow else ["".join(await follower.frames_so_far())],
+        frames if follow else ["".join(await follower.frames_so_far())],
         media_type=EVENT_STREAM,
         headers={"Cache-Control": "no-store", "X-Accel-Buffering": "no"},  # nginx would hold the events back
     )

@@ -9,11 +9,12 @@ from pydantic import BaseModel, Field, computed_field
 
 from app.control.runs import Expectation, RunControl
 from app.definitions.playbooks.models import PlaybookRef, Step
-from app.http.dependencies import CurrentCaller, IfMatch, Part
+from app.http.dependencies import CurrentCaller, IfMatch, InTeam, Part
 from app.http.idempotency import Keyed
 from app.http.routing import json_router
 from app.kit.errors import Invalid, Refusal
 from app.kit.fields import Inputs, Instant, NotBlank
+from app.kit.identity.access import scope_of
 from app.kit.settings import Settings
 from app.ops.status.runs import RunStatus, Waiting
 from app.runs.approvals import Approval
@@ -22,7 +23,6 @@ from app.runs.message import shadow_message
 from app.runs.models import Attempt, Reason, Run, RunTrigger, State, Status
 from app.runs.steps import RunStep
 from app.runs.storage.history import RunQuery
-from app.runs.storage.store import RunStore
 
 router = json_router("runs")
 
@@ -221,10 +221,15 @@ async def list_task_runs(
 
 @router.get("/runs")
 async def list_runs(
-    query: Filters, caller: CurrentCaller, status: Part[RunStatus], settings: Part[Settings], task_id: str | None = None
+    query: Filters,
+    caller: CurrentCaller,
+    status: Part[RunStatus],
+    settings: Part[Settings],
+    task_id: str | None = None,
+    team: InTeam = None,
 ) -> list[RunView]:
-    """The caller's runs, or everyone's for an admin."""
-    found = await status.page(replace(query, task_id=task_id), caller)
+    """The caller's runs and those of their teams' tasks, or everyone's for an admin."""
+    found = await status.page(replace(query, task_id=task_id), scope_of(caller, team=team))
     return [RunView.of(each.run, settings, abridged=each.abridged) for each in found]
 
 
@@ -292,12 +297,11 @@ async def follow_up_run(
     run_id: str,
     given: FollowUpText,
     caller: CurrentCaller,
-    runs: Part[RunStore],
     control: Part[RunControl],
     request: Keyed,
 ) -> FollowUpAccepted:
     """Queue a run that continues this one's conversation with the text."""
-    task_id = (await runs.get(run_id)).task_id
+    task_id = (await control.readable(run_id, caller)).task_id
     message = FollowUp(given.user_text.strip(), caller.email, "api", caipe_wording=False)
     queued = await control.follow_up(task_id, run_id, message, caller, request, "follow_up_run")
     return FollowUpAccepted(task_id=task_id, run_id=queued, parent_run_id=run_id)

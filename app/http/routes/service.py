@@ -8,8 +8,11 @@ from pydantic import BaseModel, Field
 from app.agents.directory import Directory
 from app.agents.interface import Owner
 from app.control.audit import AuditEntry, AuditTrail
-from app.http.dependencies import CurrentCaller, Part
+from app.definitions.playbooks.store import PlaybookStore
+from app.definitions.tasks.store import TaskFilter, TaskStore
+from app.http.dependencies import CurrentCaller, InTeam, Part
 from app.http.routing import json_router
+from app.kit.identity.access import GROUP, SERVICE, Ownership, Permission, Scope, require, scope_of
 from app.kit.settings import Settings
 from app.ops.diagnostics.workspace import Diagnosis, Diagnostics
 from app.ops.doctor.checks import run_checks
@@ -29,7 +32,7 @@ async def list_agents(caller: CurrentCaller, directory: Part[Directory], setting
     """The named agents that the caller may use. Those of Dynamic Agents are not listed."""
     agents = [
         AgentView(id=name, protocol=entry.protocol, description=entry.description)
-        for name, entry in directory.open_to(caller.email).items()
+        for name, entry in directory.open_to(caller.email, caller.groups).items()
     ]
     if settings.demo_agent and "demo" not in directory.named:
         agents.append(AgentView(id="demo", protocol="demo", description="Not a model: it describes what it is sent."))
@@ -40,29 +43,40 @@ async def list_agents(caller: CurrentCaller, directory: Part[Directory], setting
 async def list_audit(
     caller: CurrentCaller,
     audit: Part[AuditTrail],
+    tasks: Part[TaskStore],
+    playbooks: Part[PlaybookStore],
     limit: Annotated[int, Query(ge=1, le=500)] = 100,
     cursor: Annotated[str | None, Query(description="The id of the last entry on the page before.")] = None,
     owner: Annotated[str | None, Query(description="For an admin: only this owner's.")] = None,
     task_id: str | None = None,
     action: str | None = None,
+    team: InTeam = None,
 ) -> list[AuditEntry]:
-    """What was done to the caller's tasks, runs and playbooks, or to everyone's for an admin. Newest first."""
-    return await audit.page(caller.scope or owner, {"task_id": task_id, "action": action}, cursor, limit)
+    """What was done to the caller's and their teams' tasks, runs and playbooks, or to all for an admin.
+
+    Newest first.
+    """
+    scope, held = scope_of(caller, team=team) or (Scope(owner) if owner else None), {}
+    if scope and scope.teams:
+        teams = Scope(teams=scope.teams)
+        held = {"task_id": await tasks.ids(TaskFilter(scope=teams)), "playbook_id": await playbooks.ids(teams)}
+    return await audit.page(scope, held, {"task_id": task_id, "action": action}, cursor, limit)
 
 
 @router.get("/workspaces/{owner}/automation/diagnostics")
 async def diagnose(
-    owner: Annotated[str, Path(max_length=320, description="The owner's email.")],
+    owner: Annotated[str, Path(max_length=320, description="The owner's email, or `group:NAME` for a team.")],
     caller: CurrentCaller,
     diagnostics: Part[Diagnostics],
 ) -> Diagnosis:
-    """For the owner or an admin. It holds ids, states, counts and fixed reasons only."""
-    caller.require_access(owner)
-    return await diagnostics.of(owner.lower(), caller)
+    """For the owner, a member or an admin. It holds ids, states, counts and fixed reasons only."""
+    team = owner.removeprefix(GROUP) if owner.startswith(GROUP) else None
+    require(caller, Permission.VIEW, Ownership(None, team) if team else Ownership(owner), "team")
+    return await diagnostics.of(Scope(teams=frozenset([team])) if team else Scope(owner), caller)
 
 
 @router.get("/doctor")
 async def check_dependencies(caller: CurrentCaller, settings: Part[Settings]) -> list[CheckResult]:
     """For an admin: check MongoDB, Temporal, the workers, KMS, Keycloak and the agents. It changes nothing."""
-    caller.require_admin()
+    require(caller, Permission.ADMINISTER, SERVICE)
     return await run_checks(settings, Owner(caller.email, caller.subject))

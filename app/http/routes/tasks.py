@@ -10,14 +10,16 @@ from pydantic import BaseModel, Field, model_validator
 
 from app.control.tasks.secrets import WebhookSecrets
 from app.control.tasks.steering import TaskControl
+from app.definitions.playbooks.library import Library, Unaccepted
 from app.definitions.tasks.models import Ack, NewOwner, Pause, Saved, Task, TaskDefinition, TaskInput
 from app.definitions.tasks.schedule_policy import SchedulePolicy, schedule_in_words
 from app.definitions.tasks.store import TaskFilter, TaskStore
 from app.definitions.tasks.triggers import StoredTrigger
-from app.http.dependencies import CurrentCaller, IfMatch, Mine, Part, Providers, tag
+from app.http.dependencies import CurrentCaller, IfMatch, InTeam, Mine, Part, Providers, tag
 from app.http.idempotency import Keyed
 from app.http.routing import json_router
 from app.kit.fields import Instant, without
+from app.kit.identity.access import Permission, allows, scope_of
 from app.kit.settings import Settings
 from app.outputs.chat import ChatThreads
 from app.senders.providers import CAIPE_FORM_PROVIDERS
@@ -27,6 +29,7 @@ router = json_router("tasks")
 
 class TaskView(TaskDefinition):
     id: str
+    key: str = Field(description="What a file calls it. Unique in its team, or else among its owner's tasks.")
     metadata: dict[str, Any] = Field({}, exclude=True)
     trigger: StoredTrigger
     owner_id: str | None
@@ -38,6 +41,11 @@ class TaskView(TaskDefinition):
     schedule_description: str | None = Field(description="A cron or interval trigger, in words.")
     next_run: datetime | None
     chat_conversation_id: str | None
+    unaccepted: list[Unaccepted] = Field(
+        [],
+        exclude_if=lambda versions: not versions,
+        description="Of a task read by itself: newer playbook versions, which wait for someone to take it over.",
+    )
 
 
 class SavedTask(TaskView):
@@ -133,11 +141,12 @@ async def list_tasks(
     owner: Annotated[str | None, Query(description="For an admin: only this owner's.")] = None,
     dynamic_agent_id: str | None = None,
     mine: Mine = False,
+    team: InTeam = None,
 ) -> list[TaskView]:
-    """The caller's tasks, or everyone's for an admin, in the order of their ids."""
-    whose = caller.email if mine else caller.scope or owner
-    found = tasks.search(TaskFilter(owner=whose, after=cursor, agent=dynamic_agent_id or None), limit)
-    return [views.of(task) async for task in found if caller.may_access(task.owner_id)]
+    """The caller's tasks and their teams', or everyone's for an admin, in the order of their ids."""
+    scope, whose = scope_of(caller, mine=mine, team=team), owner if caller.is_admin and not mine else None
+    found = tasks.search(TaskFilter(scope=scope, owner=whose, after=cursor, agent=dynamic_agent_id or None), limit)
+    return [views.of(task) async for task in found if allows(caller, Permission.VIEW, task.ownership)]
 
 
 @router.post("/tasks", status_code=201)
@@ -149,11 +158,16 @@ async def create_task(
 
 @router.get("/tasks/{task_id}")
 async def get_task(
-    task_id: str, caller: CurrentCaller, tasks: Part[TaskStore], views: Part[TaskViews], response: Response
+    task_id: str,
+    caller: CurrentCaller,
+    tasks: Part[TaskStore],
+    playbooks: Part[Library],
+    views: Part[TaskViews],
+    response: Response,
 ) -> TaskView:
     task = await tasks.accessible(task_id, caller)
     tag(response, task.etag)
-    return views.of(task)
+    return views.of(task).model_copy(update={"unaccepted": await playbooks.unaccepted(task)})
 
 
 @router.put("/tasks/{task_id}")
@@ -165,7 +179,10 @@ async def update_task(
     expected: IfMatch,
     reply: TaskReply,
 ) -> SavedTask:
-    """Replace the task. A field that the CAIPE UI does not know keeps its value if left out, and null resets it."""
+    """Replace the task. A field that the CAIPE UI does not know keeps its value if left out, and null resets it.
+
+    Whoever changes what a team's task does becomes its owner, so that its runs then act as them.
+    """
     return reply(await control.update(task_id, given, caller, expected))
 
 
@@ -184,8 +201,19 @@ async def hand_over_task(
     expected: IfMatch,
     reply: TaskReply,
 ) -> SavedTask:
-    """For an admin: give the task to a new owner. Its id and webhook URL stay, and its secret is replaced."""
+    """For an admin: give the task to a new owner. Its id and webhook URL stay, and its secret is replaced.
+
+    A team's task is paused until the new owner resumes it.
+    """
     return reply(await control.hand_over(task_id, given, caller, expected))
+
+
+@router.post("/tasks/{task_id}/take-over")
+async def take_over_task(
+    task_id: str, caller: CurrentCaller, control: Part[TaskControl], expected: IfMatch, reply: TaskReply
+) -> SavedTask:
+    """Have a team's task run as the caller, as it stands and with the latest versions of its playbooks."""
+    return reply(await control.take_over(task_id, caller, expected))
 
 
 @router.post("/tasks/{task_id}/pause")

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import Self
 
 from app.kit.errors import Forbidden, NotFound
 from app.kit.identity.caller import Caller
@@ -79,6 +80,11 @@ def require_member(caller: Caller, team: str | None) -> None:
         raise Forbidden(f"team: you are not in the group {team!r}.")
 
 
+def principals_of(caller: Caller) -> list[str]:
+    """Each name by which a list of approvers can mean the caller."""
+    return [caller.email.lower(), *(GROUP + group for group in caller.groups)]
+
+
 def is_among(caller: Caller, principals: Collection[str]) -> bool:
     """Each is an email or `group:NAME`."""
     return any(
@@ -94,10 +100,18 @@ class Scope:
     owner: str | None = None
     teams: frozenset[str] = frozenset()
 
+    @classmethod
+    def of(cls, thing: Ownership) -> Self:
+        """Its owner's and its team's."""
+        return cls(thing.owner_id or "", frozenset([thing.team] if thing.team else []))
 
-def scope_of(caller: Caller) -> Scope | None:
-    """`Permission.VIEW`, in the form that a query takes."""
-    return None if caller.is_admin else Scope(caller.email, caller.groups)
+
+def scope_of(caller: Caller, *, mine: bool = False, team: str | None = None) -> Scope | None:
+    """`Permission.VIEW`, in the form that a query takes. With `mine`, an admin's is like anyone's."""
+    if team:
+        require_member(caller, team)
+        return Scope(teams=frozenset([team]))
+    return None if caller.is_admin and not mine else Scope(caller.email, caller.groups)
 
 
 @dataclass(frozen=True)
@@ -106,3 +120,6 @@ class Visible:
 
     owner: str | None
     task_ids: frozenset[str] = frozenset()
+
+    def covers(self, owner: str, task_id: str) -> bool:
+        return task_id in self.task_ids or (self.owner is not None and owner.lower() == self.owner.lower())

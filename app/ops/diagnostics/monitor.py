@@ -10,6 +10,7 @@ from typing import Literal
 from app.definitions.tasks.store import TaskFilter, TaskStore
 from app.execution.heartbeats import Heartbeats
 from app.kit.clock import now
+from app.kit.identity.access import Scope, Visible
 from app.kit.rollout import Rollout
 from app.ops.diagnostics.stuck import Stuck, StuckTasks
 from app.runs.models import State
@@ -72,17 +73,14 @@ class Monitor:
     heartbeats: Heartbeats
     rollout: Rollout
 
-    async def snapshot(self, workspace: str | None) -> HealthSnapshot:
-        """Of one workspace, or with None of the whole service."""
-        runs = self.runs
-        theirs = (
-            None if workspace is None else {load.task_id for load in await runs.queue.loads(workspaces=[workspace])}
-        )
+    async def snapshot(self, scope: Scope | None) -> HealthSnapshot:
+        """With None, of the whole service."""
+        runs, visible = self.runs, await self.tasks.visible(scope)
         entries, paused, reviews, fire_delay, overdue = await asyncio.gather(
-            runs.queue.entries(theirs),
-            self.tasks.ids(TaskFilter(owner=workspace, paused=True)),
-            runs.inbox.reviews(workspace, MOST_COUNTED),
-            runs.counts.longest_fire_delay(workspace, since=now() - FIRE_WINDOW),
+            self._queues(visible),
+            self.tasks.ids(TaskFilter(scope=scope, paused=True)),
+            runs.inbox.reviews(visible, MOST_COUNTED),
+            runs.counts.longest_fire_delay(visible, since=now() - FIRE_WINDOW),
             self.heartbeats.schedules_overdue(),
         )
         free = [
@@ -91,7 +89,7 @@ class Monitor:
             if not entry.queued or (entry.task_id not in paused and self.rollout.dispatches(entry.workspace))
         ]
         unfinished = Counter(entry.state for entry in entries if not State(entry.state).finished)
-        approvals = await runs.inbox.approvals(workspace) if unfinished[State.WAITING_APPROVAL] else []
+        approvals = await runs.inbox.approvals(visible) if unfinished[State.WAITING_APPROVAL] else []
         return HealthSnapshot(
             unfinished=unfinished,
             held=len(entries) - len(free),
@@ -100,8 +98,14 @@ class Monitor:
             needing_review=len(reviews),
             scheduler_lag=max(overdue, fire_delay),
             live_workers=await self.heartbeats.live_workers(),
-            stuck=await self.stuck.of(workspace),
+            stuck=await self.stuck.of(scope),
         )
+
+    async def _queues(self, visible: Visible | None) -> list[QueueEntry]:
+        if visible is None:
+            return await self.runs.queue.entries()
+        own = await self.runs.queue.loads(workspaces=[visible.owner.lower()]) if visible.owner else []
+        return await self.runs.queue.entries({*visible.task_ids, *(load.task_id for load in own)})
 
     async def _dispatch_age(self, entries: Sequence[QueueEntry]) -> float:
         """How long any run has had nothing to wait for but a worker."""

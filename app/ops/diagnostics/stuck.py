@@ -11,6 +11,7 @@ from app.definitions.tasks.schedule_policy import SchedulePolicy
 from app.definitions.tasks.store import TaskFilter, TaskStore
 from app.definitions.tasks.triggers import TimedTrigger
 from app.kit.concurrency.batching import SingleFlight
+from app.kit.identity.access import Scope
 from app.runs.admission.capacity import Capacity
 from app.triggers.deliveries.history import DeliveryHistory
 
@@ -32,15 +33,14 @@ class StuckTasks:
         self._latest: TTLCache[None, list[object]] = TTLCache(maxsize=1, ttl=PASSES_PER_SCAN * self.reconcile_seconds)
         self._scans: SingleFlight[None, list[object]] = SingleFlight()
 
-    async def of(self, workspace: str | None) -> Stuck:
-        """One owner's, or with None everyone's."""
-        enabled = TaskFilter(owner=workspace, enabled=True)
+    async def of(self, scope: Scope | None) -> Stuck:
+        enabled = TaskFilter(scope=scope, enabled=True)
         failures, budget, full, refused, broken = await asyncio.gather(
             self.tasks.ids(replace(enabled, pause_causes=["failures"])),
             self.tasks.ids(replace(enabled, pause_causes=["budget"])),
-            self.capacity.full_tasks(workspace),
+            self._full(scope),
             self.deliveries.awaiting_replay(),
-            self._broken(workspace),
+            self._broken(scope),
         )
         return {
             "failures": sorted(failures),
@@ -51,15 +51,22 @@ class StuckTasks:
             "unreadable": [stored.id for stored in broken if not stored.task],
         }
 
-    async def _broken(self, workspace: str | None) -> list[StoredTask]:
+    async def _full(self, scope: Scope | None) -> set[str]:
+        """The queues go by owner, so a team's tasks are picked out of everyone's."""
+        full = await self.capacity.full_tasks(
+            scope.owner.lower() if scope and scope.owner and not scope.teams else None
+        )
+        return await self.tasks.ids(TaskFilter(scope=scope, ids=full)) if full and scope else full
+
+    async def _broken(self, scope: Scope | None) -> list[StoredTask]:
         """All tasks are read only now and then. Those that were broken are read again, so a repair shows at once."""
         if (suspects := self._latest.get(None)) is None:
             suspects = await self._scans.run(None, self._scan)
-        return await self._broken_among(TaskFilter(owner=workspace, ids=suspects)) if suspects else []
+        return await self._broken_among(TaskFilter(scope=scope, ids=suspects)) if suspects else []
 
     async def _scan(self) -> list[object]:
-        keys = self._latest[None] = [stored.key for stored in await self._broken_among(TaskFilter())]
-        return keys
+        ids = self._latest[None] = [stored.stored_id for stored in await self._broken_among(TaskFilter())]
+        return ids
 
     async def _broken_among(self, which: TaskFilter) -> list[StoredTask]:
         return [stored async for stored in self.tasks.all_stored(which) if self._is_broken(stored)]

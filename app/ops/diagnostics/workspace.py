@@ -1,4 +1,4 @@
-"""One workspace's health, for its owner."""
+"""The health of one workspace: an owner's, or a team's."""
 
 import asyncio
 from collections import Counter
@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field
 
 from app.definitions.tasks.store import TaskFilter, TaskStore
 from app.kit.clock import now
+from app.kit.identity.access import Scope
 from app.kit.identity.caller import Caller
 from app.kit.rollout import Rollout
 from app.kit.settings import RuntimeMode
@@ -98,13 +99,14 @@ class Diagnostics:
     templates: Templates
     rollout: Rollout
 
-    async def of(self, workspace: str, caller: Caller) -> Diagnosis:
-        since, enabled = now() - WINDOW, self.rollout.dispatches(workspace)
+    async def of(self, scope: Scope, caller: Caller) -> Diagnosis:
+        workspace = (scope.owner or caller.email).lower()  # the rollout goes by owner, and a team has several
+        since, enabled, visible = now() - WINDOW, self.rollout.dispatches(workspace), await self.tasks.visible(scope)
         health, recent, stored, task_ids, statuses = await asyncio.gather(
-            self.monitor.snapshot(workspace),
-            self.runs.outlines.newest(since, MOST_COUNTED, owner=workspace),
-            self.runs.counts.of_owner(workspace, MOST_COUNTED),
-            self.tasks.ids(TaskFilter(owner=workspace)),
+            self.monitor.snapshot(scope),
+            self.runs.outlines.newest(since, MOST_COUNTED, visible),
+            self.runs.counts.stored(visible, MOST_COUNTED),
+            self.tasks.ids(TaskFilter(scope=scope)),
             self.templates.statuses(caller, workspace),
         )
         deliveries = await self.deliveries.totals(task_ids, since, MOST_COUNTED)

@@ -1,27 +1,28 @@
-"""Making one owner's tasks and playbooks match a manifest."""
+"""Making tasks and playbooks match a manifest."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Literal, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
 from app.control.playbooks import PlaybookEditor
 from app.control.tasks.editing import TaskEditor, require_agent
-from app.definitions.keys import derived_id, key_of, new_id
-from app.definitions.playbooks.models import Playbook, PlaybookDefinition, PlaybookRef
+from app.definitions.playbooks.models import PlaybookDefinition, PlaybookRef
+from app.definitions.tasks.documents import StoredTask
 from app.definitions.tasks.models import Saved, Task
 from app.definitions.tasks.schedule_policy import schedule_in_words, with_standard_schedule
-from app.kit.errors import BadRequest, Conflict, Outdated, Refusal, Unavailable
+from app.kit.errors import BadRequest, Outdated, Refusal, Unavailable
 from app.kit.etags import UNCONDITIONAL
 from app.kit.fields import AgentId, pick, same_json
+from app.kit.identity.access import Ownership, scope_of
 from app.kit.identity.caller import Caller
+from app.ops.manifests.lookup import Lookup, keys_of
 from app.ops.manifests.models import Change, Manifest, Mistake, PlaybookEntry, TaskEntry, written_playbook, written_task
 
 EntryT = TypeVar("EntryT", TaskEntry, PlaybookEntry)
-OwnedT = TypeVar("OwnedT", Task, Playbook)
 TRIES = 10
+MOST_TWINS = 3
 
 
 @dataclass(frozen=True)
@@ -29,17 +30,22 @@ class Applier:
     editor: TaskEditor
     playbook_editor: PlaybookEditor
     caller: Caller
+    manifest: Manifest
+    _playbook_ids: set[str] = field(default_factory=set)  # of the entries so far
+    _others: list[StoredTask] = field(default_factory=list)  # the tasks that the caller can see outside the manifest
 
-    async def apply(self, manifest: Manifest) -> AsyncIterator[Change | Mistake]:
+    async def apply(self) -> AsyncIterator[Change | Mistake]:
         """Playbooks first. An entry that refers to a refused one is skipped, so each mistake is reported once."""
-        refused: set[str] = set()
+        manifest, refused = self.manifest, set[str]()
+        held = {(entry.key, Ownership(self.caller.email, entry.team).holder) for entry in manifest.tasks}
+        visible = await self.editor.store.outlines(scope_of(self.caller))
+        self._others.extend(each for each in visible if (each.key, each.ownership.holder) not in held)
         for index in _fallbacks_first(manifest.playbooks):
             playbook = manifest.playbooks[index]
             if playbook.fallback and playbook.fallback.id in refused:
                 refused.add(playbook.key)
                 continue
-            apply_playbook = partial(self._playbook, task_keys={task.key for task in manifest.tasks})
-            for result in await _apply_entry(apply_playbook, playbook, ("playbooks", index)):
+            for result in await _apply_entry(self._playbook, playbook, ("playbooks", index)):
                 if isinstance(result, Mistake):
                     refused.add(playbook.key)
                 yield result
@@ -48,55 +54,72 @@ class Applier:
                 for result in await _apply_entry(self._task, task, ("tasks", index)):
                     yield result
 
-    async def _playbook(self, entry: PlaybookEntry, task_keys: Collection[str]) -> Change:
-        """The tasks with these keys are in the manifest, and are checked later."""
-        owner = self.caller.email
-        fields = pick(entry, PlaybookDefinition.model_fields) | {"fallback": await self._by_id(entry.fallback)}
-        wanted = PlaybookDefinition(**fields)
-        stored = await self._own(self.playbook_editor.store.find, entry.key)
-        its_id = stored.id if stored else new_id(entry.key, owner)
-        latest = await self.playbook_editor.store.version(PlaybookRef(id=its_id))
-        before = written_playbook(entry.key, latest.definition, owner) if latest else None
-        change = _change("playbook", its_id, before, written_playbook(entry.key, wanted, owner))
+    async def _playbook(self, entry: PlaybookEntry) -> Change:
+        editor, caller, key, team = self.playbook_editor, self.caller, entry.key, entry.team
+        lookup = Lookup(editor.store, caller)
+        fields = pick(entry, PlaybookDefinition.model_fields) | {"fallback": await self._by_id(entry.fallback, team)}
+        wanted, stored = PlaybookDefinition(**fields), await lookup.entry(key, team)
+        its_id = stored.id if stored else await lookup.new_id(key, team)
+        self._playbook_ids.add(its_id)
+        latest = await editor.store.version(PlaybookRef(id=its_id))
+        keys = await keys_of(editor.store, [wanted.fallback, latest.definition.fallback if latest else None])
+        before = written_playbook(key, latest.definition, stored.team, keys) if stored and latest else None
+        change = _change("playbook", its_id, before, written_playbook(key, wanted, team, keys))
         if change.action != "unchanged":
             if stored is None:
-                await self.playbook_editor.create(wanted, self.caller, chosen_id=its_id)
-            elif not same_json(stored.draft, wanted):
-                if latest is None or not same_json(stored.draft, latest.definition):
+                stored = await editor.create(wanted, caller, chosen_id=its_id, team=team, key=key)
+            elif (edited := not same_json(stored.draft, wanted)) or stored.team != team:
+                if edited and (latest is None or not same_json(stored.draft, latest.definition)):
                     change.notes.append("This replaces a draft that was never published.")
-                await self.playbook_editor.update(its_id, wanted, self.caller)
-            latest = await self.playbook_editor.publish(its_id, self.caller)
+                stored = await editor.update(its_id, wanted, caller, team=team)
+            latest = await editor.publish(its_id, caller)
+            broken, waiting = await editor.dependents.effects(latest, stored, caller)
+            outside = {each.id for each in self._others}  # the rest are checked with their own entries
             change.notes += [
                 f"This breaks the task {each.task_id}, which is not in these files: {each.reason}"
-                for each in await self.playbook_editor.dependents.broken_by(latest, owner)
-                if key_of(each.task_id, owner) not in task_keys
+                for each in broken
+                if each.task_id in outside
+            ]
+            change.notes += [
+                f"The task {each.task_id}, of {each.owner_id}, keeps its version until someone takes it over."
+                for each in waiting
+                if each.task_id in outside
             ]
         return change.model_copy(update={"version": latest and latest.version})
 
     async def _task(self, entry: TaskEntry) -> Change:
-        owner = self.caller.email
-        references = {name: await self._by_id(getattr(entry, name)) for name in ("playbook", "fallback")}
+        lookup = Lookup(self.editor.store, self.caller)
+        references = {name: await self._by_id(getattr(entry, name), entry.team) for name in ("playbook", "fallback")}
         entry = entry.model_copy(update=references)
-        stored = await self._own(self.editor.store.find, entry.key)
-        its_id = stored.id if stored else new_id(entry.key, owner)
+        stored = await lookup.entry(entry.key, entry.team)
+        its_id = stored.id if stored else await lookup.new_id(entry.key, entry.team)
         entry = with_standard_schedule(_with_agent(entry, stored), its_id)
         refusal = _revocation(stored, entry) if stored and entry.enabled else None
         if refusal is not None:
             entry = entry.model_copy(update={"enabled": False})
-        before = written_task(entry.key, stored, owner) if stored else None
-        change = _change("task", its_id, before, written_task(entry.key, entry, owner))
+        named = [*references.values(), *((stored.playbook, stored.fallback) if stored else ())]
+        keys = await keys_of(self.playbook_editor.store, named)
+        before = written_task(entry.key, stored, keys) if stored else None
+        change = _change("task", its_id, before, written_task(entry.key, entry, keys))
         whole = entry.as_input()
         if stored is None:
-            saved = await self.editor.create(whole, self.caller, its_id)
-        elif change.action == "update":
-            if entry.enabled or stored.dynamic_agent_id or stored.playbook:  # one that CAIPE left without can stay off
-                require_agent(whole)
-            saved = await self.editor.update(its_id, whole, self.caller, UNCONDITIONAL, stored.revision)
-            change.notes += _update_notes(stored, saved)
+            saved = await self.editor.create(whole, self.caller, its_id, key=entry.key)
+            change.notes += _twin_notes(entry, self._others)
         else:
             saved = Saved(stored)
-            if stored.playbook or stored.fallback:  # which the same manifest may just have changed
-                await self.editor.check_work(stored, stored)
+            if change.action == "update":
+                if (
+                    entry.enabled or stored.dynamic_agent_id or stored.playbook
+                ):  # one that CAIPE left without can stay off
+                    require_agent(whole)
+                saved = await self.editor.update(its_id, whole, self.caller, UNCONDITIONAL, stored.revision)
+            if await self._waits_for_these_files(saved.task):
+                taken = await self.editor.take_over(its_id, self.caller, UNCONDITIONAL)
+                saved, change.action = Saved(taken.task, saved.webhook_setup), "update"
+                change.notes.append("It now runs the version of its playbook that is in these files.")
+            elif change.action == "unchanged" and (stored.playbook or stored.fallback):
+                await self.editor.check_work(stored, stored)  # the same manifest may just have changed them
+            change.notes += _update_notes(stored, saved)
         if refusal is not None:
             enable = f"`autonomous tasks enable {its_id}`"
             change.notes.append(f"It stays disabled until {enable}. Its agent refused it: {refusal}")
@@ -105,18 +128,14 @@ class Applier:
         change.webhook_setup, change.schedule_description = saved.webhook_setup, schedule_in_words(saved.task)
         return change
 
-    async def _by_id(self, ref: PlaybookRef | None) -> PlaybookRef | None:
-        found = await self._own(self.playbook_editor.store.find, ref.id) if ref else None
-        return ref.model_copy(update={"id": found.id}) if ref and found else ref
+    async def _waits_for_these_files(self, task: Task) -> bool:
+        """The caller has seen both the task and the version that it waits with, and so can agree to them."""
+        waiting = {each.playbook_id for each in await self.editor.playbooks.unaccepted(task)}
+        return bool(waiting) and waiting <= self._playbook_ids
 
-    async def _own(self, find: Callable[[str], Awaitable[OwnedT | None]], key: str) -> OwnedT | None:
-        """Never another owner's, not even for an admin."""
-        if found := await find(derived_id(key, self.caller.email)):
-            if not self.caller.owns(found.owner_id):
-                raise Conflict("key: what had this key was handed to another owner. Choose a new key.")
-            return found
-        found = await find(key)
-        return found if found and self.caller.owns(found.owner_id) else None
+    async def _by_id(self, ref: PlaybookRef | None, team: str | None) -> PlaybookRef | None:
+        found = await Lookup(self.playbook_editor.store, self.caller).reference(ref.id, team) if ref else None
+        return ref.model_copy(update={"id": found.id}) if ref and found else ref
 
 
 async def _apply_entry(
@@ -164,7 +183,18 @@ def _revocation(stored: Task, entry: TaskEntry) -> str | None:
     return ack.ack_detail if ack and ack.ack_status == "failed" else None
 
 
+def _twin_notes(entry: TaskEntry, others: Sequence[StoredTask]) -> list[str]:
+    twins = [each for each in others if each.key == entry.key or each.name.casefold() == entry.name.casefold()]
+    return [
+        f"This makes a twin of {each.id}, which has the same {'key' if each.key == entry.key else 'name'} and belongs "
+        f"to {f'the team {each.ownership.team}' if each.ownership.team else each.owner_id}. Both will run."
+        for each in twins[:MOST_TWINS]
+    ]
+
+
 def _update_notes(stored: Task, saved: Saved) -> Iterator[str]:
+    if saved.task.workspace != stored.workspace:
+        yield f"This makes you its owner in place of {stored.owner_id}, so its runs will act as you."
     if saved.task.enabled and not stored.enabled:
         yield "This enables a task that is disabled. To keep it off, write `enabled: false`."
     before, after = stored.trigger, saved.task.trigger

@@ -1,33 +1,39 @@
-"""One owner's tasks and playbooks as a manifest."""
+"""A caller's and their teams' tasks and playbooks as a manifest."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from operator import itemgetter
 from typing import Any
 
 from app.cron.caipe import needs_caipe_rules, parse_as_caipe
 from app.cron.words import describe_days
-from app.definitions.keys import key_of
-from app.definitions.playbooks.models import PlaybookRef
+from app.definitions.playbooks.models import Playbook, PlaybookRef
 from app.definitions.playbooks.store import PlaybookStore
 from app.definitions.tasks.models import Task
 from app.definitions.tasks.store import TaskFilter, TaskStore
+from app.kit.identity.access import Permission, allows, scope_of
 from app.kit.identity.caller import Caller
 from app.ops.manifests.models import InvalidManifest, read_manifest, written_playbook, written_task
 
 
-async def export(tasks: TaskStore, playbooks: PlaybookStore, caller: Caller) -> dict[str, list[Any]]:
+async def export(tasks: TaskStore, playbooks: PlaybookStore, caller: Caller, team: str | None) -> dict[str, list[Any]]:
     """Playbooks as they were last published. Any warnings are under a key that `apply` ignores."""
-    owner = caller.email
+    scope = scope_of(caller, mine=True, team=team)
+
+    def is_ours(each: Task | Playbook) -> bool:
+        return allows(replace(caller, is_admin=bool(team)), Permission.VIEW, each.ownership)
+
+    found = list(filter(is_ours, await playbooks.search(scope, after="", limit=0)))
+    keys = {each.id: each.key for each in found}
     published = [
-        written_playbook(key_of(each.id, owner), latest.definition, owner)
-        for each in await playbooks.search(owner, after="", limit=0)
-        if caller.owns(each.owner_id) and (latest := await playbooks.version(PlaybookRef(id=each.id)))
+        written_playbook(each.key, latest.definition, each.team, keys)
+        for each in found
+        if (latest := await playbooks.version(PlaybookRef(id=each.id)))
     ]
-    found = tasks.search(TaskFilter(owner=owner))
-    own = [(key_of(each.id, owner), each) async for each in found if caller.owns(each.owner_id)]
+    own = [(each.key, each) async for each in tasks.search(TaskFilter(scope=scope)) if is_ours(each)]
     exported = {  # by key, since ids differ from owner to owner
         "playbooks": sorted(published, key=itemgetter("key")),
-        "tasks": sorted((written_task(key, task, owner) for key, task in own), key=itemgetter("key")),
+        "tasks": sorted((written_task(key, task, keys) for key, task in own), key=itemgetter("key")),
     }
     warnings = sorted(_warnings(exported, own))
     return {"x-warnings": warnings, **exported} if warnings else exported

@@ -1,15 +1,16 @@
 """A manifest, how it is read and written, and what applying one reports. Pure."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, Field, StringConstraints, ValidationError, model_validator
 
-from app.definitions.keys import key_of
-from app.definitions.playbooks.models import PlaybookDefinition
+from app.definitions.playbooks.models import Playbook, PlaybookDefinition
+from app.definitions.tasks.documents import StoredTask
 from app.definitions.tasks.models import Task, TaskDefinition, TaskInput
 from app.definitions.tasks.triggers import WebhookTrigger
 from app.kit.errors import FieldError
+from app.kit.fields import Team
 from app.kit.validation import field_errors, in_words, reject
 
 MOST_ENTRIES = 500
@@ -38,6 +39,7 @@ class TaskEntry(TaskInput):
 
 class PlaybookEntry(PlaybookDefinition):
     key: Key
+    team: Team | None = Field(None, description="A group at the OIDC issuer, whose members share it.")
 
     @model_validator(mode="after")
     def _knows_its_names(self) -> Self:
@@ -63,19 +65,25 @@ class Change(BaseModel):
     kind: Literal["task", "playbook"]
     key: str
     id: str
-    action: Literal["create", "update", "unchanged"]
+    action: Literal["create", "update", "delete", "unchanged"]
     before: dict[str, Any] | None = Field(description="As `GET /export` would give it.")
-    after: dict[str, Any]
+    after: dict[str, Any] | None = Field(description="Null for a deletion, whose `before` is only an outline.")
     notes: list[str] = []
     schedule_description: str | None = Field(None, description="When a task fires, in words.")
     version: int | None = Field(None, description="Of a playbook.")
     webhook_setup: dict[str, str] | None = Field(None, description="As in the reply that creates a task.")
+
+    @classmethod
+    def deletion(cls, kind: Literal["task", "playbook"], stored: StoredTask | Playbook, name: str) -> Self:
+        outline = {"key": stored.key, "name": name} | ({"team": team} if (team := stored.ownership.team) else {})
+        return cls(kind=kind, key=stored.key, id=stored.id, action="delete", before=outline, after=None)
 
 
 class Applied(BaseModel):
     dry_run: bool
     changes: list[Change]
     stopped: str | None = Field(None, description="Why the rest was not applied. Applying again is safe.")
+    prune_digest: str | None = Field(None, description="Stands for the deletions that a dry run shows.")
 
 
 class ManifestErrors(BaseModel):
@@ -103,9 +111,9 @@ def read_manifest(given: object) -> Manifest:
 
 def _out_of_place(manifest: Manifest) -> Iterator[Mistake]:
     for section, entries in (("playbooks", manifest.playbooks), ("tasks", manifest.tasks)):
-        keys = [entry.key for entry in entries]
-        for index, key in enumerate(keys):
-            if keys.index(key) < index:
+        keys = [(entry.key, entry.team) for entry in entries]
+        for index, (key, team) in enumerate(keys):
+            if keys.index((key, team)) < index:
                 yield Mistake(path=(section, index, "key"), message=f"{key!r} is already the key of another.")
     for index, task in enumerate(manifest.tasks):
         for name in UNMANAGED & task.model_fields_set:
@@ -114,23 +122,27 @@ def _out_of_place(manifest: Manifest) -> Iterator[Mistake]:
             yield Mistake(path=("tasks", index, "trigger", "secret"), message=_NO_SECRETS)
 
 
-def written_task(key: str, task: Task | TaskEntry, owner: str) -> dict[str, Any]:
+def written_task(key: str, task: Task | TaskEntry, keys: Mapping[str, str]) -> dict[str, Any]:
     """Without defaults, so that two tasks which mean the same are written alike."""
     fields = task.model_dump(mode="json", include=set(_TASK_FIELDS), exclude_defaults=True)
     declarable = set(WebhookTrigger.model_fields) if isinstance(task.trigger, WebhookTrigger) else None
     trigger = task.trigger.model_dump(mode="json", include=declarable, exclude_defaults=True)
     if task.dynamic_agent_id:
         fields.pop("agent", None)
-    return _with_keys({"key": key, **fields, "trigger": {"type": task.trigger.type} | trigger}, owner)
+    return _with_keys({"key": key, **fields, "trigger": {"type": task.trigger.type} | trigger}, keys)
 
 
-def written_playbook(key: str, definition: PlaybookDefinition, owner: str) -> dict[str, Any]:
-    return _with_keys({"key": key} | definition.model_dump(mode="json", exclude_defaults=True), owner)
+def written_playbook(
+    key: str, definition: PlaybookDefinition, team: str | None, keys: Mapping[str, str]
+) -> dict[str, Any]:
+    named = {"key": key} | ({"team": team} if team else {})
+    return _with_keys(named | definition.model_dump(mode="json", exclude_defaults=True), keys)
 
 
-def _with_keys(fields: dict[str, Any], owner: str) -> dict[str, Any]:
+def _with_keys(fields: dict[str, Any], keys: Mapping[str, str]) -> dict[str, Any]:
+    """`keys` has the playbooks' keys, by id."""
     for name in fields.keys() & {"playbook", "fallback"}:
-        key = key_of(fields[name]["id"], owner)
+        key = keys.get(fields[name]["id"], fields[name]["id"])
         fields[name] = fields[name] | {"id": key} if "version" in fields[name] else key
     return fields
 

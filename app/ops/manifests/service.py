@@ -9,20 +9,22 @@ from pymongo.errors import PyMongoError
 
 from app.control.audit import NoAudit
 from app.control.playbooks import PlaybookEditor
-from app.control.tasks.editing import TaskEditor
-from app.control.tasks.sync import TaskSync
+from app.control.tasks.steering import TaskControl
 from app.control.tasks.writing import TaskWriter
 from app.definitions.playbooks.models import Playbook, PlaybookRef, Version
 from app.definitions.playbooks.store import PlaybookStore
 from app.definitions.tasks.dependents import Dependents
 from app.definitions.tasks.models import Task
 from app.definitions.tasks.store import TaskStore
-from app.kit.errors import Unavailable
+from app.kit.errors import Conflict, NotFound, Refusal
+from app.kit.identity.access import Scope
 from app.kit.identity.caller import Caller
+from app.kit.ids import digest
 from app.kit.storage.mongo import Database
 from app.ops.manifests.applying import Applier
 from app.ops.manifests.exporting import export
 from app.ops.manifests.models import Applied, Change, InvalidManifest, Manifest, Mistake
+from app.ops.manifests.pruning import deletions
 
 
 class DryRunTaskStore(TaskStore):
@@ -46,6 +48,10 @@ class DryRunPlaybookStore(PlaybookStore):
     async def find(self, playbook_id: str) -> Playbook | None:
         return self._drafts.get(playbook_id) or await super().find(playbook_id)
 
+    async def keyed(self, key: str, scope: Scope) -> list[Playbook]:
+        stored = {each.id: each for each in await super().keyed(key, scope)}
+        return list((stored | {each.id: each for each in self._drafts.values() if each.key == key}).values())
+
     async def insert(self, playbook: Playbook) -> bool:
         await self.replace(playbook)
         return True
@@ -65,52 +71,66 @@ class DryRunPlaybookStore(PlaybookStore):
 @dataclass(frozen=True)
 class Manifests:
     database: Database
-    editor: TaskEditor
+    tasks: TaskControl
     playbook_editor: PlaybookEditor
-    sync: TaskSync
 
-    async def apply(self, manifest: Manifest, caller: Caller, *, dry_run: bool) -> Applied:
-        """Raises `InvalidManifest`, and changes nothing, if the dry run finds a mistake."""
+    async def apply(
+        self, manifest: Manifest, caller: Caller, *, dry_run: bool, prune: bool = False, shown: str | None = None
+    ) -> Applied:
+        """Raises `InvalidManifest`, and changes nothing, if the dry run finds a mistake.
+
+        `shown` is the `prune_digest` of a dry run. Nothing is done if what would be deleted has changed since.
+        """
         planned = await self._dry_run(manifest, caller)
-        if dry_run or all(change.action == "unchanged" for change in planned):
-            return Applied(dry_run=dry_run, changes=planned)
-        return await self._apply(manifest, caller)
+        doomed = await deletions(self.playbook_editor.dependents, manifest, planned, caller) if prune else []
+        prune_digest = digest([(each.kind, each.id) for each in doomed]) if prune else None
+        if shown not in (None, prune_digest):
+            raise Conflict("What would be deleted has changed since it was shown, so nothing was done. Apply again.")
+        if dry_run or all(change.action == "unchanged" for change in planned + doomed):
+            return Applied(dry_run=dry_run, changes=planned + doomed, prune_digest=prune_digest)
+        return await self._apply(manifest, caller, doomed)
 
-    async def export(self, caller: Caller) -> dict[str, list[Any]]:
-        return await export(self.editor.store, self.playbook_editor.store, caller)
+    async def export(self, caller: Caller, team: str | None) -> dict[str, list[Any]]:
+        return await export(self.tasks.tasks, self.playbook_editor.store, caller, team)
 
     async def _dry_run(self, manifest: Manifest, caller: Caller) -> list[Change]:
         tasks, playbooks = DryRunTaskStore(self.database), DryRunPlaybookStore(self.database)
         library = replace(self.playbook_editor.library, store=playbooks)
-        editor = replace(self.editor, store=tasks, playbooks=library, writer=TaskWriter(tasks, NoAudit()))
+        editor = replace(self.tasks.editor, store=tasks, playbooks=library, writer=TaskWriter(tasks, NoAudit()))
         playbook_editor = PlaybookEditor(playbooks, library, Dependents(tasks, playbooks), NoAudit())
-        results = [result async for result in Applier(editor, playbook_editor, caller).apply(manifest)]
+        results = [result async for result in Applier(editor, playbook_editor, caller, manifest).apply()]
         if mistakes := [result for result in results if isinstance(result, Mistake)]:
             raise InvalidManifest(mistakes)
         return [result.model_copy(update={"webhook_setup": None}) for result in results if isinstance(result, Change)]
 
-    async def _apply(self, manifest: Manifest, caller: Caller) -> Applied:
+    async def _apply(self, manifest: Manifest, caller: Caller, doomed: list[Change]) -> Applied:
         """If it has to stop part-way, it still tells what it did, since that includes secrets that are shown once."""
         applied = Applied(dry_run=False, changes=[])
         try:
-            async for result in Applier(self.editor, self.playbook_editor, caller).apply(manifest):
+            async for result in Applier(self.tasks.editor, self.playbook_editor, caller, manifest).apply():
                 if isinstance(result, Mistake):
                     applied.stopped = f"{'.'.join(map(str, result.path))}: {result.message}"
                     break
                 applied.changes.append(result)
-        except Unavailable as reason:
+            for change in () if applied.stopped else doomed:
+                with suppress(NotFound):  # someone else's apply got there first
+                    await (self.tasks if change.kind == "task" else self.playbook_editor).delete(change.id, caller)
+                applied.changes.append(change)
+        except Refusal as reason:
             applied.stopped = str(reason)
         except PyMongoError:
             applied.stopped = "MongoDB is unavailable."
-        edited = [change for change in applied.changes if change.kind == "task" and change.action != "unchanged"]
+        edited = [
+            change for change in applied.changes if change.kind == "task" and change.action in ("create", "update")
+        ]
         await asyncio.gather(*map(self._sync_and_check, edited))
         return applied
 
     async def _sync_and_check(self, change: Change) -> None:
         """A misspelt agent is no reason to refuse a task, but its owner should hear of it now."""
-        await self.sync.after_edit(change.id)
+        await self.tasks.sync.after_edit(change.id)
         with suppress(PyMongoError):
-            task = await self.editor.store.find(change.id)
+            task = await self.tasks.tasks.find(change.id)
             ack = task.last_ack if task else None
             if ack and ack.ack_status == "failed" and not any(ack.ack_detail in note for note in change.notes):
                 change.notes.append(f"It cannot use its agent: {ack.ack_detail}")

@@ -7,6 +7,7 @@ from typing import Literal
 
 from app.control.tasks.secrets import WebhookSecrets
 from app.definitions.tasks.store import TaskFilter, TaskStore
+from app.kit.identity.access import Scope
 from app.ops.diagnostics.stuck import StuckTasks
 from app.runs.models import Reason
 from app.runs.storage.store import RunStore
@@ -45,9 +46,10 @@ class TaskConditions:
     providers: Mapping[str, Provider]
     stuck: StuckTasks
 
-    async def of(self, owner: str | None, ids: Sequence[str]) -> dict[str, list[TaskCondition]]:
-        """For these of the owner's tasks, or of anyone's. However many they are, it takes the same few queries."""
-        tasks, runs, owned = self.tasks, self.runs, TaskFilter(owner=owner or None)
+    async def of(self, scope: Scope | None, ids: Sequence[str]) -> dict[str, list[TaskCondition]]:
+        """For these of the scope's tasks. However many they are, it takes the same few queries."""
+        tasks, runs, owned = self.tasks, self.runs, TaskFilter(scope=scope)
+        visible = await tasks.visible(scope)
 
         async def awaiting_secret() -> set[str]:
             issuers = [name for name, provider in self.providers.items() if provider.issues_secret]
@@ -55,9 +57,9 @@ class TaskConditions:
             return {task.id async for task in found if self.secrets.awaits_secret(task)}
 
         stuck, failures, reviews, approvals, (secretless, disabled, paused, check_failed) = await asyncio.gather(
-            self.stuck.of(owner and owner.lower()),
+            self.stuck.of(scope),
             runs.outlines.failing(ids),
-            runs.inbox.reviews(owned.owner),
+            runs.inbox.reviews(visible),
             runs.inbox.approvals(None),
             asyncio.gather(
                 awaiting_secret(),

@@ -6,6 +6,7 @@ from pydantic import BaseModel, Field
 
 from app.definitions.tasks.store import TaskStore
 from app.kit.errors import NotFound
+from app.kit.identity.access import Scope, scope_of
 from app.kit.identity.caller import Caller
 from app.kit.rollout import Rollout
 from app.runs.models import Run, State
@@ -25,18 +26,20 @@ class RunStatus:
     history: History
     rollout: Rollout
 
-    async def page(self, query: RunQuery, caller: Caller) -> list[Listed]:
-        found = await self.history.page(replace(query, owner=caller.scope))
-        return [each for each in found if caller.may_access(each.run.owner_id)]
+    async def page(self, query: RunQuery, scope: Scope | None) -> list[Listed]:
+        visible = await self.tasks.visible(scope)
+        found = await self.history.page(replace(query, visible=visible))
+        # MongoDB's way of ignoring case takes more emails to be the same than ours does.
+        return [each for each in found if not visible or visible.covers(each.run.owner_id or "", each.run.task_id)]
 
     async def page_of_task(self, task_id: str, query: RunQuery, caller: Caller) -> list[Listed]:
         query = replace(query, task_id=task_id)
         try:
-            caller.require_access(await self.tasks.owner_of(task_id))
+            await self.tasks.permitted(task_id, caller)
         except NotFound:  # CAIPE could leave runs behind when it deleted a task
-            if not (left := await self.history.page(query)):
+            if not await self.page(RunQuery(1, task_id), scope_of(caller)):
                 raise
-            return [each for each in left if caller.may_access(each.run.owner_id)]
+            return await self.page(query, scope_of(caller))
         return await self.history.page(query)
 
     async def why_waiting(self, run: Run) -> Waiting | None:

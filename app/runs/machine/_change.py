@@ -7,9 +7,9 @@ from app.runs.models import PARTS, Run, State, new_version
 
 _STOPPED = {State.FAILED, State.CANCELLED}
 NEXT_STATES: Mapping[State, Set[State]] = {
-    State.QUEUED: {State.RUNNING, State.WAITING_APPROVAL, State.SUCCESS, State.SKIPPED, *_STOPPED},
+    State.QUEUED: {State.RUNNING, State.WAITING_APPROVAL, State.SUCCESS, State.SKIPPED, State.NEEDS_REVIEW, *_STOPPED},
     State.RUNNING: {State.QUEUED, State.WAITING_APPROVAL, State.SUCCESS, State.NEEDS_REVIEW, *_STOPPED},
-    State.WAITING_APPROVAL: {State.QUEUED, *_STOPPED},
+    State.WAITING_APPROVAL: {State.QUEUED, State.NEEDS_REVIEW, *_STOPPED},
     State.FAILED: {State.QUEUED},
     State.NEEDS_REVIEW: {State.QUEUED, State.CANCELLED},
     State.SUCCESS: set(),

@@ -77,7 +77,9 @@ def expire(run: Run, now: datetime) -> Run:
     return finish(expired, State.FAILED, Reason.APPROVAL_EXPIRED, "Nobody decided in time.", now)
 
 
-def decide(run: Run, approval_id: str, decision: Decision, by: str, now: datetime) -> Run:
+def decide(
+    run: Run, approval_id: str, decision: Decision, by: str, now: datetime, *, withhold_comment: bool = False
+) -> Run:
     """The run itself when the same decision has been made before."""
     approval = find(run, approval_id)
     approved = decision.decision == "approve"
@@ -91,6 +93,8 @@ def decide(run: Run, approval_id: str, decision: Decision, by: str, now: datetim
     _check(approval.question or Question(kind="tool_approval"), decision)
 
     run = change_approval(run, status=status, values=values, decided_by=by, decided_at=now, comment=decision.comment)
+    if withhold_comment and decision.comment and approval.kind != "gate":
+        run = change_approval(run, comment_withheld=True)
     if approval.kind == "gate" and not approved:  # the API ends the run, and leaves its hooks to a worker
         return begin_finalizing(finish(run, State.FAILED, Reason.APPROVAL_REJECTED, f"Rejected by {by}.", now))
     # An agent is told of a rejection too, and goes on without the tool.

@@ -3,10 +3,13 @@
 from datetime import datetime
 
 from app.definitions.tasks.models import Task
+from app.definitions.tasks.triggers import InboundTrigger
 from app.kit.errors import Conflict
+from app.kit.fields import pick, same_json
+from app.runs.drafts import draft
 from app.runs.machine import approvals, steps
 from app.runs.machine._change import annotate, change, change_step
-from app.runs.machine.lifecycle import finish
+from app.runs.machine.lifecycle import begin_finalizing, finish
 from app.runs.models import Finalization, Reason, Run, Scheduling, State
 
 MOST_ATTEMPTS = 200
@@ -45,7 +48,7 @@ def resume(run: Run, task: Task, by: str, now: datetime) -> Run:
     if run.event_wait:
         run = change_step(run, waiting=None)
     return change(
-        hand_over(run, task, now),
+        _give(run, task, now),
         state=State.QUEUED,
         reason=None,
         error=None,
@@ -59,7 +62,32 @@ def resume(run: Run, task: Task, by: str, now: datetime) -> Run:
 
 
 def hand_over(run: Run, task: Task, now: datetime) -> Run:
-    """Gives the run to the task's present owner. The run itself if it is theirs."""
+    """After the task has changed hands. The run itself if there is nothing to do, or not yet."""
+    if not task.team:
+        return _give(run, task, now)
+    if run.workspace == task.workspace or run.state.finished or run.scheduling.lease:
+        return run
+    # Whoever took a team's task over agreed to it as it stands, and not to what was queued before.
+    if replanned := _replanned(run, task):
+        return replanned
+    error = f"{task.owner_id} now owns the task. They can resume this run, which will then act as them."
+    return begin_finalizing(finish(run, State.NEEDS_REVIEW, Reason.CANNOT_RUN, error, now))
+
+
+def _replanned(run: Run, task: Task) -> Run | None:
+    """As if it had been admitted now. None if it has begun, or holds words that are not the task's."""
+    trigger = run.origin.trigger
+    own_inputs = trigger == "manual" and not same_json(run.plan.inputs, task.inputs)
+    if trigger in (None, "fallback") or run.attempts or run.conversation.parent_run_id or own_inputs:
+        return None
+    mapped = task.trigger.input_mappings if isinstance(task.trigger, InboundTrigger) and run.origin.delivery else ()
+    inputs = task.inputs | {name: value for name, value in run.plan.inputs.items() if name in mapped}
+    fresh = draft(task, "manual", inputs=inputs)
+    return change(run, **pick(fresh, ["owner_id", "workspace", "plan", "steps", "step", "request_prompt"]))
+
+
+def _give(run: Run, task: Task, now: datetime) -> Run:
+    """To the task's present owner. The run itself if it is theirs."""
     if run.workspace == task.workspace:
         return run
     # The task has been given copies of its playbooks, since a run can use only its owner's.

@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 
 import pymongo
 
+from app.kit.identity.access import Visible
 from app.kit.storage.mongo import ANY_CASE, Document
 from app.runs.models import Reason, State
 from app.runs.storage.indexes import ABANDONED, EPOCH, IN_QUEUE, NEWEST_FIRST, RunCollection
@@ -16,9 +17,12 @@ LONGEST_PREDECESSOR = timedelta(days=1)
 
 
 class RunCounts(RunCollection):
-    async def of_owner(self, owner: str, limit: int, begun_since: datetime | None = None) -> int:
-        query = {"owner_id": owner} | (_begun_since(begun_since) if begun_since else {})
+    async def of_owner(self, owner: str, limit: int, begun_since: datetime) -> int:
+        query = {"owner_id": owner} | _begun_since(begun_since)
         return await self._runs.count_documents(query, limit=limit, collation=ANY_CASE)
+
+    async def stored(self, visible: Visible | None, limit: int) -> int:
+        return len(await self._by_start(visible, {}, ["started_at"], limit))
 
     async def of_task(self, task_id: str, limit: int, begun_since: datetime) -> int:
         return await self._runs.count_documents({"task_id": task_id} | _begun_since(begun_since), limit=limit)
@@ -41,15 +45,15 @@ class RunCounts(RunCollection):
         runs = await self._runs.find(decisive, ["state", "finished_at"], sort=NEWEST_FIRST, limit=latest).to_list(None)
         return sum(run["state"] != State.SUCCESS and run["finished_at"] > (since or EPOCH) for run in runs)
 
-    async def longest_fire_delay(self, workspace: str | None, since: datetime) -> float:
+    async def longest_fire_delay(self, visible: Visible | None, since: datetime) -> float:
         """In seconds: how long after its occurrence any of the latest scheduled runs was queued."""
-        fields = ["workspace", "state", "scheduled_for", "queued_at", "backfilled", "resumed_by"]
+        fields = ["workspace", "task_id", "state", "scheduled_for", "queued_at", "backfilled", "resumed_by"]
         latest = self._runs.find({"started_at": {"$gte": since}}, fields, sort=NEWEST_FIRST, limit=RECENT_STARTS)
         delays: list[float] = [
             (run["queued_at"] - run["scheduled_for"]).total_seconds()
             async for run in latest
             if run.get("scheduled_for")
-            and workspace in (None, run["workspace"])
+            and (visible is None or visible.covers(run["workspace"], run["task_id"]))
             and not (run.get("backfilled") or run.get("resumed_by") or run["state"] == State.SKIPPED)
         ]
         return max([0, *delays])

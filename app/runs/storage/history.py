@@ -1,6 +1,5 @@
 """Lists of runs, kept cheap however much the runs hold: the CAIPE UI asks for one every five seconds."""
 
-import re
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -10,10 +9,11 @@ from pydantic import ValidationError
 from app.agents.text import SEE_THE_RUN
 from app.kit.errors import BadRequest
 from app.kit.fields import without_nulls
-from app.kit.storage.mongo import ANY_CASE, Document
+from app.kit.identity.access import Visible
+from app.kit.storage.mongo import Document
 from app.runs.models import PREVIEW_CHARACTERS, Run, RunTrigger, State
 from app.runs.storage.documents import CONTENT, read_run
-from app.runs.storage.indexes import FROM_CAIPE, IN_QUEUE, NEWEST_FIRST, RunCollection
+from app.runs.storage.indexes import FROM_CAIPE, IN_QUEUE, NEWEST_FIRST, RunCollection, among
 
 log = structlog.get_logger()
 
@@ -25,7 +25,7 @@ CAIPE_RUN_SIZE = 32 * 2**10  # its documents do not say, so this stands in
 class RunQuery:
     limit: int
     task_id: str | None = None
-    owner: str | None = None
+    visible: Visible | None = None
     states: tuple[State, ...] = ()
     trigger: RunTrigger | None = None
     since: datetime | None = None
@@ -36,9 +36,9 @@ class RunQuery:
     oldest_first: bool = False
 
     @property
-    def by_owner(self) -> bool:
-        """Whether the owner's index serves it. That one ignores case, so a query that uses it can use no other."""
-        return self.owner is not None and not (self.task_id or self.id_prefix or self.parent_run_id)
+    def is_narrow(self) -> bool:
+        """Whether an index of its own serves it better than those by which a caller's runs are found."""
+        return bool(self.task_id or self.id_prefix or self.parent_run_id)
 
 
 @dataclass(frozen=True)
@@ -51,12 +51,15 @@ class History(RunCollection):
     async def page(self, query: RunQuery) -> list[Listed]:
         """Runs come with their prompt, response and events for as long as those fit on the page."""
         projection = dict.fromkeys(("context", *CONTENT), False)
-        collation = ANY_CASE if query.by_owner else None
-        found = self._runs.find(await self._conditions(query), projection, collation=collation, batch_size=query.limit)
-        if query.id_prefix:
-            found = found.hint("_id_")
-        order = [(field, 1) for field, _ in NEWEST_FIRST] if query.oldest_first else NEWEST_FIRST
-        documents = await found.sort(order).limit(query.limit).to_list(None)
+        conditions, limit = await self._conditions(query), query.limit
+        if query.is_narrow:
+            order = [(field, 1) for field, _ in NEWEST_FIRST] if query.oldest_first else NEWEST_FIRST
+            found = self._runs.find(conditions | among(query.visible), projection, sort=order, batch_size=limit)
+            documents = await found.hint("_id_" if query.id_prefix else None).limit(limit).to_list(None)
+        else:
+            documents = await self._by_start(
+                query.visible, conditions, projection, limit, oldest_first=query.oldest_first
+            )
 
         whole, room = [], CONTENT_PER_PAGE
         for document in documents:
@@ -80,9 +83,6 @@ class History(RunCollection):
     async def _conditions(self, query: RunQuery) -> Document:
         named = {"task_id": query.task_id, "parent_run_id": query.parent_run_id, "trigger": query.trigger}
         conditions: list[Document] = [without_nulls(named)]
-        if query.owner is not None:
-            in_any_case = {"$regex": f"^{re.escape(query.owner)}$", "$options": "i"}
-            conditions.append({"owner_id": query.owner if query.by_owner else in_any_case})
         if prefix := (query.id_prefix or "").lower():
             conditions.append({"_id": {"$gte": prefix, "$lt": f"{prefix}\U0010ffff"}})
         if query.states:
@@ -95,7 +95,7 @@ class History(RunCollection):
         if query.until:
             conditions.append({"started_at": {"$lt": query.until}})
         if query.after:
-            if not (last := await self._runs.find_one({"_id": query.after}, ["started_at"])):
+            if not (last := await self._runs.find_one({"_id": query.after} | among(query.visible), ["started_at"])):
                 raise BadRequest("cursor: must be the run_id of the last run on the page before.")
             past, from_ = ("$gt", "$gte") if query.oldest_first else ("$lt", "$lte")
             conditions.append({"started_at": {from_: last["started_at"]}})

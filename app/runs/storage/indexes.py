@@ -1,10 +1,14 @@
 """The runs' collection, its indexes, and the conditions that a query must repeat to use a partial one."""
 
+import re
 from datetime import UTC, datetime
+from operator import itemgetter
 from typing import Any
 
 from pymongo import IndexModel
+from pymongo.collation import Collation
 
+from app.kit.identity.access import Visible
 from app.kit.storage.mongo import ANY_CASE, Database, Document
 from app.runs.models import Run, State
 from app.runs.storage.documents import read_run
@@ -70,6 +74,14 @@ INDEXES = (
 )
 
 
+def among(visible: Visible | None) -> Document:
+    """For a query that an index narrows by something else."""
+    if visible is None:
+        return {}
+    own = [] if visible.owner is None else [{"owner_id": {"$regex": f"^{re.escape(visible.owner)}$", "$options": "i"}}]
+    return {"$or": [*own, {"task_id": {"$in": list(visible.task_ids)}}]}
+
+
 class RunCollection:
     """The base of each class that queries the runs."""
 
@@ -79,3 +91,22 @@ class RunCollection:
     async def _find_one(self, query: Document, projection: Document | None = None, **options: Any) -> Run | None:
         document = await self._runs.find_one(query, projection, **options)
         return read_run(document) if document else None
+
+    async def _by_start(
+        self, visible: Visible | None, query: Document, fields: Any, limit: int, *, oldest_first: bool = False
+    ) -> list[Document]:
+        """The owner's index ignores case, so no query can use it and the tasks' index too. Two are merged instead."""
+        parts: list[tuple[Document, Collation | None]] = [] if visible else [({}, None)]
+        if visible and visible.owner is not None:
+            parts.append(({"owner_id": visible.owner}, ANY_CASE))
+        if visible and visible.task_ids:
+            parts.append(({"task_id": {"$in": list(visible.task_ids)}}, None))
+        order = [(field, 1) for field, _ in NEWEST_FIRST] if oldest_first else NEWEST_FIRST
+        found: list[Document] = []
+        for whose, collation in parts:
+            runs = self._runs.find(query | whose, fields, collation=collation, sort=order, batch_size=limit)
+            found += await runs.limit(limit).to_list(None)
+        if len(parts) > 1:
+            once = {run["_id"]: run for run in found if isinstance(run.get("started_at"), datetime)}
+            found = sorted(once.values(), key=itemgetter("started_at", "_id"), reverse=not oldest_first)
+        return found[:limit]

@@ -5,7 +5,8 @@ from datetime import datetime
 
 from pydantic import BaseModel, Field
 
-from app.kit.storage.mongo import ANY_CASE, Document, aggregate
+from app.kit.identity.access import Visible
+from app.kit.storage.mongo import Document, aggregate
 from app.runs.models import State
 from app.runs.storage.indexes import FROM_CAIPE, NEWEST_FIRST, RunCollection
 
@@ -29,13 +30,8 @@ class RunOutline(BaseModel):
 
 
 class OutlineStore(RunCollection):
-    async def newest(
-        self, since: datetime, limit: int, *, owner: str | None = None, task_id: str | None = None
-    ) -> list[RunOutline]:
-        named = {"owner_id": owner, "task_id": task_id}
-        query = {"started_at": {"$gte": since}} | {field: value for field, value in named.items() if value}
-        found = self._runs.find(query, FIELDS, collation=ANY_CASE if owner else None, batch_size=limit)
-        return _outlines(await found.sort(NEWEST_FIRST).limit(limit).to_list(None))
+    async def newest(self, since: datetime, limit: int, visible: Visible | None) -> list[RunOutline]:
+        return _outlines(await self._by_start(visible, {"started_at": {"$gte": since}}, FIELDS, limit))
 
     async def newest_of_each(self, task_ids: Sequence[str], limit: int) -> dict[str, list[RunOutline]]:
         return {task_id: _outlines(runs) for task_id, runs in (await self._look_up(task_ids, {}, limit)).items()}

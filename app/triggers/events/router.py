@@ -11,7 +11,9 @@ import structlog
 from app.definitions.tasks.models import Task
 from app.definitions.tasks.store import TaskFilter, TaskStore
 from app.definitions.tasks.triggers import EventTrigger
-from app.kit.errors import Conflict, OverCapacity
+from app.kit.errors import Conflict, Forbidden, OverCapacity
+from app.kit.identity.access import Permission, require, scope_of
+from app.kit.identity.caller import Caller
 from app.kit.storage.mongo import promptly
 from app.runs.events import Audience, Event
 from app.runs.models import RawDelivery
@@ -34,9 +36,9 @@ class EventRouter:
     waits: Waits
     audience: Audience
 
-    async def route(self, event: Event) -> tuple[dict[str, DeliveryOutcome], bool]:
+    async def route(self, event: Event, sender: Caller | None = None) -> tuple[dict[str, DeliveryOutcome], bool]:
         """Each enabled task's outcome, and whether a step keeps the event. Raises `OverCapacity` if any is full."""
-        tasks = await promptly(self._listeners(event))
+        tasks, refused = await promptly(self._listeners(event, sender))
         try:
             kept = await promptly(self.waits.offer(event))
         except OverCapacity:
@@ -45,14 +47,24 @@ class EventRouter:
         outcomes = await self._submit_to_all(tasks, event)
         heard = "event_received" if outcomes or kept else "event_unheard"
         log.info(heard, key=event.key, type=event.type, tasks=len(outcomes))
-        return outcomes, kept
+        return outcomes | refused, kept
 
-    async def _listeners(self, event: Event) -> list[Task]:
-        return [
-            task
-            async for task in self.tasks.search(TaskFilter(owner=event.owner, event_type=event.type))
-            if isinstance(task.trigger, EventTrigger) and self.audience.hears(task.workspace, event)
-        ]
+    async def _listeners(self, event: Event, sender: Caller | None) -> tuple[list[Task], dict[str, DeliveryOutcome]]:
+        """A sender is also heard by their teams' tasks, or else is told by each why not."""
+        tasks, refused = [], {}
+        scope = scope_of(sender, mine=True) if sender else None
+        async for task in self.tasks.search(TaskFilter(scope=scope, event_type=event.type)):
+            if not isinstance(task.trigger, EventTrigger):
+                continue
+            if self.audience.hears(task.workspace, event):
+                tasks.append(task)
+            elif sender and task.team:
+                try:
+                    require(sender, Permission.INSTRUCT, task.ownership)
+                    tasks.append(task)
+                except Forbidden as refusal:  # not logged with its body, which a member could replay
+                    refused[task.id] = DeliveryOutcome.refused(refusal)
+        return tasks, refused
 
     async def _submit_to_all(self, tasks: list[Task], event: Event) -> dict[str, DeliveryOutcome]:
         """A task that fails or is full stops no other. A disabled one only logs the event, for a replay."""
