@@ -25,6 +25,7 @@ from app.http.routes import (
     schedules,
     service,
     tasks,
+    usage,
     webhooks,
 )
 from app.kit.identity.authenticators import Authenticator, OidcAuthenticator, ProxyAuthenticator
@@ -52,7 +53,7 @@ def create_application(authenticate: Authenticator | None, parts: Parts, origins
         routers.append(login.router)
     if authenticate:
         routers += [tasks.router, runs.router, schedules.router, playbooks.router, approvals.router, run_output.router]
-        routers += [events.router, deliveries.router, manifests.router, service.router, reference.router]
+        routers += [events.router, deliveries.router, manifests.router, usage.router, service.router, reference.router]
         describe(application, routers, trusts_proxy=trusts_proxy)
     include_routers(application, routers, parts)
 

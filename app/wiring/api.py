@@ -36,6 +36,7 @@ from app.ops.reports.reporter import Reporter
 from app.ops.status.conditions import TaskConditions
 from app.ops.status.runs import RunStatus
 from app.ops.status.task_list import TaskList
+from app.ops.status.usage import UsageReports
 from app.ops.templates.catalog import Templates
 from app.outputs.webex.bot import WebexBot
 from app.runs.live.feeds import Feeds
@@ -111,6 +112,7 @@ class Steering:
             self.secrets,
             definitions.schedule_policy,
             definitions.playbooks,
+            definitions.prices,
             ingress.rules,
             self.playbook_editor,
             control.task_writer,
@@ -156,6 +158,7 @@ class Ops:
         conditions = TaskConditions(tasks, runs.store, steering.secrets, definitions.providers, stuck)
         self.task_list = TaskList(tasks, runs.store, conditions, definitions.schedule_policy)
         self.run_status = RunStatus(tasks, runs.store, History(database), kit.rollout)
+        self.usage = UsageReports(runs.ledger, tasks)
         self.feeds = Feeds(runs.store, runs.output, kit.background)
 
 

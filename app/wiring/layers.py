@@ -15,7 +15,6 @@ from app.agents.http import agent_http_client
 from app.agents.prices import Prices
 from app.control.audit import AuditTrail
 from app.control.tasks.agent_checks import AgentChecks
-from app.control.tasks.cost_caps import CostCaps
 from app.control.tasks.purge import Purger
 from app.control.tasks.sync import TaskSync
 from app.control.tasks.writing import TaskWriter
@@ -152,8 +151,9 @@ class Control:
         self.audit = AuditTrail(kit.database, settings.audit_retention_days)
         self.task_writer = TaskWriter(tasks, self.audit)
         self.schedules = TaskSchedules(kit.temporal, settings.temporal_task_queue)
-        self.cost_caps = CostCaps(definitions.prices, definitions.playbooks)
-        self.agent_checks = AgentChecks(tasks, definitions.playbooks, definitions.agents, chat, kit.rollout, settings)
+        self.agent_checks = AgentChecks(
+            tasks, definitions.playbooks, definitions.agents, definitions.prices, chat, kit.rollout, settings
+        )
         self.sync = TaskSync(
             tasks=tasks,
             runs=runs.store,

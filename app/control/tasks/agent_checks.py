@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from app.agents.interface import Agent, Owner
+from app.agents.prices import Prices
+from app.control.tasks.cost_caps import require_prices
 from app.definitions.playbooks.library import Library
 from app.definitions.tasks.models import Ack, Task
 from app.definitions.tasks.store import TaskFilter, TaskStore
@@ -26,6 +28,7 @@ class AgentChecks:
     tasks: TaskStore
     playbooks: Library
     agent: Agent
+    prices: Prices
     chat: ChatThreads
     rollout: Rollout
     settings: Settings
@@ -68,6 +71,7 @@ class AgentChecks:
                 task.require_fit(version)
             if fallback := task.fallback or (version and version.definition.fallback):
                 await self.playbooks.check_fallback(fallback, task)
+            await require_prices(task, self.playbooks, self.prices)
         except BadRequest as refusal:
             return Ack(ack_status="failed", ack_detail=str(refusal))
         if version:

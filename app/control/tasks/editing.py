@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
+from app.agents.prices import Prices
 from app.control.playbooks import PlaybookEditor
 from app.control.tasks.consent import taken_over, with_consent
+from app.control.tasks.cost_caps import require_prices
 from app.control.tasks.secrets import WebhookSecrets, sender_of
 from app.control.tasks.writing import TaskWriter
 from app.cron.caipe import numbers_weekdays, rewrite_weekdays
@@ -33,6 +35,7 @@ class TaskEditor:
     secrets: WebhookSecrets
     schedules: SchedulePolicy
     playbooks: Library
+    prices: Prices
     rules: TriggerRules
     playbook_editor: PlaybookEditor
     writer: TaskWriter
@@ -153,7 +156,8 @@ class TaskEditor:
         await self.check_work(task, stored)
 
     async def check_work(self, task: Task, stored: Task | None) -> None:
-        if stored and not task.enabled and _same_work(task, stored):
+        newly_capped = task.has_cost_cap and not (stored and stored.has_cost_cap)
+        if stored and not task.enabled and _same_work(task, stored) and not newly_capped:
             return
         if task.fallback:
             await self.playbooks.check_fallback(task.fallback, task)
@@ -163,6 +167,7 @@ class TaskEditor:
             task.require_fit(version)
         elif not task.prompt.strip():
             raise Invalid("prompt: must not be blank, unless the task names a playbook.")
+        await require_prices(task, self.playbooks, self.prices)
 
 
 def require_agent(given: TaskDefinition) -> None:

@@ -82,9 +82,7 @@ class TaskControl:
                 raise Forbidden(f"The task was handed to {task.owner_id}. They can resume it, or you can take it over.")
             return await self.take_over(task_id, caller, expected)
         if task.paused and task.paused.cause == "budget" and (spent := await self.spent_budget(task)):
-            raise Conflict(
-                f"The task cannot be resumed: {spent}. It resumes at midnight UTC, or once the limit is raised."
-            )
+            raise Conflict(f"The task cannot be resumed: {spent}.")
         return await self._synced(Saved(await self.writer.pause(task_id, None, caller, expected, since)))
 
     async def _synced(self, saved: Saved) -> Saved:

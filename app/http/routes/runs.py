@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from fastapi import Depends, Query
 from pydantic import BaseModel, Field, computed_field
 
+from app.agents.usage import Usage
 from app.control.runs import Expectation, RunControl
 from app.definitions.playbooks.models import PlaybookRef, Step
 from app.http.dependencies import CurrentCaller, IfMatch, InTeam, Part
@@ -102,6 +103,7 @@ class RunView(BaseModel):
     step: int = Field(0, description="The index of the current step.")
     attempts: list[Attempt] = []
     approvals: list[Approval] = []
+    usage: Usage | None = Field(None, description="Up to when it last stopped running. Null if it called no model.")
 
     parent_run_id: str | None = None
     root_run_id: str | None = None

@@ -73,7 +73,7 @@ class UsageReports:
             return replace(query, visible=await self.tasks.visible(Scope(teams=frozenset([team]))))
         if query.task_id:
             with suppress(NotFound):  # the usage of a deleted task is still its owner's
-                await self.tasks.accessible(query.task_id, caller, Permission.VIEW)
+                await self.tasks.permitted(query.task_id, caller, Permission.VIEW)
                 return query  # all that counts against its caps, whoever owned it then
         return replace(query, visible=await self.tasks.visible(scope_of(caller)))
 

@@ -59,9 +59,9 @@ def collector():
 
 
 @pytest.fixture(scope="module")
-async def observed(servers, collector, tmp_path_factory):
+async def observed(servers, collector, named_agents, tmp_path_factory):
     async with serve(collector.app) as url:
-        settings = {
+        settings = named_agents.settings | {
             "OTEL_EXPORTER_OTLP_ENDPOINT": url,
             "OTEL_BSP_SCHEDULE_DELAY": "100",
             "LOG_LEVEL": "DEBUG",
