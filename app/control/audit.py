@@ -16,6 +16,7 @@ from pydantic import BaseModel, Field
 from pymongo import DeleteMany, IndexModel, UpdateMany, UpdateOne
 from pymongo.errors import PyMongoError
 
+from app.definitions.tasks.authors import Author
 from app.kit.clock import now
 from app.kit.errors import Refusal
 from app.kit.identity.access import GROUP, Scope
@@ -65,8 +66,7 @@ class AuditTrail:
         **facts: Any,
     ) -> AsyncIterator[AuditEntry]:
         """Around the write that changes `subject` from `version`. The block sets `confirmed` if that write was made."""
-        who: Document = {"actor": actor.email, "via": "api"} if isinstance(actor, Caller) else {"via": actor}
-        entry = AuditEntry(action=action, confirmed=False, **who, **facts)
+        entry = AuditEntry(confirmed=False, **author_of(actor, action)._asdict(), **facts)
         readers = sorted({owner.lower() for owner in owners if owner})
         change = {"subject": subject, "change": digest([action, entry.actor, str(version)])}
         await self._entries.insert_one({"_id": entry.id, "owners": readers} | entry.model_dump(exclude={"id"}) | change)
@@ -130,5 +130,5 @@ class NoAudit(AuditTrail):
         yield AuditEntry(action=action, via="api")
 
 
-def edited_fields(before: Document, after: Document) -> list[str]:
-    return sorted(name for name in before | after if digest(before.get(name)) != digest(after.get(name)))
+def author_of(actor: Actor, action: str) -> Author:
+    return Author(actor.email, "api", action) if isinstance(actor, Caller) else Author(None, actor, action)

@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 from types import EllipsisType
 from typing import Any
 
-from app.control.audit import AuditEntry, AuditTrail, NoAudit, edited_fields
+from app.control.audit import AuditEntry, AuditTrail, NoAudit
 from app.definitions.playbooks.library import Library
 from app.definitions.playbooks.models import Draft, Playbook, PlaybookRef, TemplateRef, Version
 from app.definitions.playbooks.store import PlaybookStore
 from app.definitions.tasks.dependents import Dependents, describe
 from app.kit.clock import now
+from app.kit.diffs import edited_fields
 from app.kit.errors import Conflict, Outdated
 from app.kit.etags import UNCONDITIONAL, Precondition
 from app.kit.idempotency import KeyedRequest

@@ -11,6 +11,7 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 from app.http.bodies import read_body
 from app.http.dependencies import current_caller, dependants
 from app.http.idempotency import finishing_key
+from app.http.keys import with_task_id
 from app.http.problems import PROBLEMS, of_request
 from app.kit.bodies import parse_json
 from app.kit.errors import FieldError, Invalid
@@ -89,7 +90,8 @@ class JsonRoute(APIRoute):
             if has_json:
                 request = await _ReadRequest.read(request)
             if needs_caller:
-                await current_caller(request)  # a stranger is told to sign in before any field is judged
+                caller = await current_caller(request)  # a stranger is told to sign in before any field is judged
+                request = await with_task_id(request, caller)
             if is_strict:
                 strictness.check(request, await request.json() if has_json else None)
             return await finishing_key(handle, request)

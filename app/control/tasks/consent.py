@@ -1,9 +1,9 @@
 """A run acts as its task's owner. So in a team, whoever changes what a task does becomes its owner."""
 
-from app.control.audit import edited_fields
 from app.definitions.tasks.documents import task_fields
 from app.definitions.tasks.models import Task, TaskDefinition
 from app.kit.clock import now
+from app.kit.diffs import edited_fields
 from app.kit.identity.caller import Caller
 
 # Every other field counts as what the task does, so a new one is safe until it is listed here.

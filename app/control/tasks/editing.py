@@ -68,7 +68,14 @@ class TaskEditor:
         raise Outdated("Too many tasks have this name. Choose another.")
 
     async def update(
-        self, task_id: str, given: TaskInput, caller: Caller, expected: Precondition, revision: int | None = None
+        self,
+        task_id: str,
+        given: TaskInput,
+        caller: Caller,
+        expected: Precondition,
+        revision: int | None = None,
+        *,
+        action: str = "update_task",
     ) -> Saved:
         given, setup = with_standard_schedule(given, task_id), None
 
@@ -93,7 +100,7 @@ class TaskEditor:
             setup = saved.webhook_setup
             return await self.vet(stored, saved.task, caller)
 
-        return Saved(await self.writer.edit(task_id, change, caller, "update_task"), setup)
+        return Saved(await self.writer.edit(task_id, change, caller, action), setup)
 
     async def vet(self, stored: Task, edited: Task, caller: Caller) -> Task:
         """The edit as it may be stored. If it makes the caller the owner, the task must be one that they could make."""

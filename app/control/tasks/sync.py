@@ -43,6 +43,7 @@ class TaskSync:
         await asyncio.wait([self.background.start(self.sync(task_id))], timeout=WAIT_SECONDS)
 
     async def after_deletion(self, task_id: str) -> None:
+        await self.tasks.revisions.delete_for(task_id)
         withdrawing = self.background.start(self._withdraw(task_id))
         await asyncio.gather(self.purger.purge(task_id), asyncio.wait([withdrawing], timeout=WAIT_SECONDS))
 
@@ -64,11 +65,13 @@ class TaskSync:
         except UnreadableTask:
             await self.tasks.mark_synced(task_id, 0)
             raise
+        await self.tasks.revisions.delete_for(task_id)
         purged, _ = await asyncio.gather(self.purger.purge(task_id), self._withdraw(task_id))
         return purged
 
     async def _finish_edit(self, task: Task) -> None:
         """Part of the sync, so that the reconciler finishes it after a crash."""
+        await self.tasks.revisions.keep(task)  # now, since an earlier release would overwrite it without a copy
         if task.revision > 1:
             await asyncio.gather(self._hand_over_runs(task), self.chat.move_thread(task))
         if not self.rollout.shadow:

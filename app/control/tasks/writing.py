@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from app.control.audit import Actor, AuditTrail, edited_fields
+from app.control.audit import Actor, AuditTrail, author_of
 from app.definitions.tasks.documents import task_fields
 from app.definitions.tasks.models import Pause, Task, TaskDefinition
+from app.definitions.tasks.revisions import with_first_revision
 from app.definitions.tasks.store import TaskStore
 from app.kit.clock import now
+from app.kit.diffs import edited_fields
 from app.kit.errors import PreconditionFailed
 from app.kit.etags import UNCONDITIONAL, Precondition
 from app.kit.identity.caller import Caller
@@ -23,7 +25,7 @@ class TaskWriter:
     async def insert(self, task: Task, caller: Caller) -> bool:
         subject = task.request_id or task.id  # a retry of the request may choose another id
         async with self.audit.recording(caller, "create_task", [task.owner_id], subject, task_id=task.id) as entry:
-            entry.confirmed = await self.store.insert(task)
+            entry.confirmed = await self.store.insert(with_first_revision(task, author_of(caller, entry.action)))
         return entry.confirmed
 
     async def delete(self, task_id: str, owner: str | None, actor: Actor, expected: Precondition) -> None:
@@ -67,7 +69,7 @@ class TaskWriter:
                 entry.confirmed = await self.store.replace(stored, edited)
             return entry.confirmed
 
-        return await self.store.edit(task_id, change, replace)
+        return await self.store.edit(task_id, change, replace, author_of(actor, action))
 
 
 def _audited(task: Task) -> dict[str, Any]:

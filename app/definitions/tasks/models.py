@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator
 from app.definitions.approvers import Approvers, PreventSelfApproval
 from app.definitions.keys import key_of
 from app.definitions.playbooks.models import Reference, Version
+from app.definitions.tasks.authors import StoredHeader
 from app.definitions.tasks.triggers import (
     SECRET_FIELDS,
     InboundTrigger,
@@ -148,6 +149,7 @@ class Task(TaskDefinition):
     paused: Pause | None = None
 
     revision: int = 0  # counts edits; 0 is a document that only CAIPE has written
+    last_revision: StoredHeader | None = None
     created_at: datetime = Field(default_factory=now)
     scheduled_since: datetime = Field(default_factory=now)  # earlier occurrences never run
     resumed_at: datetime | None = None  # when a pause ended or a resumed run succeeded; earlier failures do not count
@@ -172,11 +174,23 @@ class Task(TaskDefinition):
         return Ownership(self.owner_id, self.team, self.team_may_instruct)
 
     @property
-    def etag(self) -> str:
-        """Of the owner and of what a PUT would overwrite. The service's own bookkeeping does not change it."""
+    def editable(self) -> dict[str, Any]:
+        """The owner and what a PUT would overwrite, without secrets or the service's own bookkeeping."""
         covered = {*TaskDefinition.model_fields, "trigger", "owner_id"}
         secrets = {"trigger": {*SECRET_FIELDS, "has_secret"}}
-        return etag_of(self.model_dump(mode="json", include=covered, exclude=secrets, exclude_defaults=True))
+        return self.model_dump(mode="json", include=covered, exclude=secrets, exclude_defaults=True)
+
+    @property
+    def etag(self) -> str:
+        return etag_of(self.editable)
+
+    @property
+    def revision_number(self) -> int | None:
+        """None for the moment until we have stored what CAIPE's service wrote."""
+        if (header := self.last_revision) is None:
+            return 1 if self.revision else None
+        changed_unrecorded = header.edits != self.revision and header.etag != self.etag  # by an earlier release
+        return header.number + changed_unrecorded
 
     @property
     def has_generated_secret(self) -> bool:

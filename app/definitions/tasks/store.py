@@ -17,8 +17,10 @@ from pymongo.collation import Collation
 
 from app.definitions import scopes
 from app.definitions.playbooks.models import PlaybookRef
+from app.definitions.tasks.authors import SERVICE, Author
 from app.definitions.tasks.documents import ONLY_IF_SET, StoredTask, read_task, task_fields
 from app.definitions.tasks.models import Ack, Task
+from app.definitions.tasks.revisions import Revisions
 from app.kit.clock import now
 from app.kit.errors import Conflict, Forbidden, NotFound
 from app.kit.etags import UNCONDITIONAL, Precondition
@@ -109,12 +111,14 @@ class TaskStore:
     def __init__(self, database: Database) -> None:
         self._tasks = database.collection("autonomous_tasks")
         self._deletions = database.collection("autonomous_deletions")
+        self.revisions = Revisions(database)
         self._lookups = Lookups(self._tasks)
         self._active: TTLCache[str, _Cached] = TTLCache(maxsize=4096, ttl=RECENT_SECONDS)
         self._edits = 0
         self._subjects: TTLCache[Caller, bool] = TTLCache(maxsize=4096, ttl=SUBJECT_SECONDS)
 
     async def prepare(self) -> None:
+        await self.revisions.prepare()
         await create_indexes(
             self._tasks,
             *scopes.INDEXES,
@@ -245,17 +249,21 @@ class TaskStore:
         task_id: str,
         change: Callable[[Task], Awaitable[Task]],
         replace: Callable[[Task, Task], Awaitable[bool]] | None = None,
+        author: Author = SERVICE,
     ) -> Task:
         """Stores what `change` makes of the current task, asking it again if another edit got there first."""
         for _ in range(EDIT_TRIES):
             stored = await self.get(task_id)
             edited = (await change(stored)).model_copy(update={"revision": stored.revision + 1})
+            edited = await self.revisions.numbered(stored, edited, author)
             if await (replace or self.replace)(stored, edited):
                 return edited
         raise _contended()
 
     async def replace(self, stored: Task, edited: Task) -> bool:
         """False when another edit got there first."""
+        if edited.revision_number != stored.revision_number:
+            await self.revisions.keep(stored)
         fields = task_fields(edited) | {"synced": False}
         unset = {name: "" for name in ONLY_IF_SET if name not in fields}
         update = {"$set": fields, "$unset": unset} if unset else {"$set": fields}
