@@ -10,7 +10,6 @@ from pydantic import BaseModel, Field, SecretStr, TypeAdapter, ValidationError, 
 from app.definitions.approvers import Approver
 from app.definitions.tasks.models import Notify
 from app.kit.errors import BadRequest, CannotStart, Unavailable
-from app.kit.identity.access import GROUP
 from app.kit.identity.memberships import Memberships
 from app.kit.settings import Settings, Url, reveal
 from app.kit.validation import explain, in_words
@@ -26,9 +25,6 @@ class _Destination(BaseModel, extra="forbid"):
     owners: list[str] | None = None  # whose tasks may name it
     approvers: list[Approver] = []  # whose requests for approval are sent to it
     link_only: bool = False
-
-    def is_open_to(self, owner: str | None) -> bool:
-        return self.owners is None or (owner or "").lower() in map(str.lower, self.owners)
 
 
 class SlackDestination(_Destination):
@@ -107,22 +103,12 @@ class Destinations:
 
     async def of_approver(self, approver: str, owner: str | None) -> list[str]:
         """The destinations that list the approver, and the approver's own address."""
-        listing = [name for name, each in self._named().items() if _folded(approver) in map(_folded, each.approvers)]
+        listing = [name for name, each in self._named().items() if approver in each.approvers]
         names = [name for name in listing if await self.find(name, owner)]
         return [*names, approver] if self.may_mail(approver) else names
 
     def may_mail(self, address: str) -> bool:
         return bool(re.fullmatch(ADDRESS, address)) and address.partition("@")[2].lower() in self.email_domains
-
-    @property
-    def named(self) -> Named:
-        return self._named()
-
-    def require_allowed(self, notify: Notify, owner: str | None) -> None:
-        choices = [name for name, each in self.named.items() if each.is_open_to(owner)]
-        if not all(name in choices if name in self.named else self.may_mail(name) for name in notify.to):
-            choices += [f"an address at {domain}" for domain in sorted(self.email_domains)]
-            raise BadRequest(f"notify.to: the operator allows {', '.join(choices) or 'no destination'}.")
 
     async def require_open(self, notify: Notify, owner: str | None) -> None:
         if all([await self.find(name, owner) for name in notify.to]):
@@ -144,7 +130,3 @@ class Destinations:
 
     async def _is_open(self, destination: Destination, owner: str | None) -> bool:
         return destination.owners is None or await self._memberships.is_among(owner, destination.owners)
-
-
-def _folded(approver: str) -> str:
-    return approver if approver.startswith(GROUP) else approver.lower()

@@ -1,5 +1,6 @@
 """`autonomous dev`, run as a user runs it."""
 
+import asyncio
 import contextlib
 import json
 import os
@@ -19,8 +20,10 @@ from app.dev.credential import read_credential
 from app.dev.processes import Process
 from app.kit.ports import LOOPBACK, free_port
 from app.kit.settings import Settings
+from tests.support.destinations import open_inboxes
 from tests.support.local import until_gone
 from tests.support.paths import ROOT
+from tests.support.users import task_body
 from tests.support.waiting import eventually
 
 
@@ -117,6 +120,15 @@ async def test_printed_steps_and_the_readmes_lead_to_finished_runs_that_outlast_
         run = await eventually(lambda: (run := dev.shell(f"api /runs/{run_id}"))["finished_at"] and run)
         assert run["state"] == "failed"
         assert "'dmeo'" in run["error"]
+
+        async with open_inboxes() as inboxes:
+            url = json.loads(inboxes.settings["NOTIFY_DESTINATIONS"])["chat"]["url"]
+            add = [dev.command()[0], "destinations", "add", "ops", "--url", url]
+            await asyncio.to_thread(subprocess.run, add, env=dev.env, check=True)
+            notifying = task_body(dynamic_agent_id="demo", notify={"to": ["ops"], "events": ["success"]})
+            created = dev.shell(f"api /tasks -d '{json.dumps(notifying)}'")
+            run_id = dev.shell(f"api /tasks/{created['id']}/run -X POST")["run_id"]
+            assert f"{dev.port}/console/runs/{run_id}" in str(await eventually(lambda: inboxes.slack))
         token = read_credential(dev.home).token
         await dev.stop_with(signal.SIGINT)
     assert read_credential(dev.home) is None

@@ -1,6 +1,7 @@
 """What notifications hold, and who gets them. Delivery and its failures are in execution/test_safeguards.py."""
 
 import json
+from pathlib import Path
 
 import pytest
 
@@ -57,7 +58,7 @@ def add_webhook(service):
 
     def add(name, **fields):
         pager = json.loads(service.env["NOTIFY_DESTINATIONS"])["pager"]
-        (service.folder / "destinations.json").write_text(json.dumps({name: pager | fields}))
+        Path(service.env["NOTIFY_DESTINATIONS_FILE"]).write_text(json.dumps({name: pager | fields}))
 
     return add
 
@@ -143,7 +144,7 @@ async def test_approvers_are_told_without_notify(owner, inboxes, add_webhook, si
     assert (event["data"]["detail"], event["data"]["url"]) == ("Restart the database?", url)
     await eventually(lambda: len(mail()) >= 2)
     seen = sorted((to, url in text, "Restart the database?" in text) for to, text in mail())
-    assert seen == [("Lead@example.com", True, True), ("dba@example.com", True, False)]
+    assert seen == [("dba@example.com", True, False), ("lead@example.com", True, True)]
 
 
 async def test_a_link_only_destination_gets_no_answer(owner, inboxes, add_webhook):

@@ -11,8 +11,8 @@ import { card, empty, header } from "../parts/widgets.js";
 
 const MAX_PER_KIND = 25;
 
-const titleOf = ({ run_id: id, task_name: name }, detail) => [
-  link(path`/runs/${id}`, name),
+const titleOf = ({ run_id: id, task_name: name, may_view_run: mayViewRun = true }, detail) => [
+  mayViewRun ? link(path`/runs/${id}`, name) : name,
   detail && h("span.muted", ` · ${detail}`),
 ];
 

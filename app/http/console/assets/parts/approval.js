@@ -77,6 +77,8 @@ export function decisionRecord(approval) {
 export function approvalCard(approval, title) {
   const url = path`/approvals/${approval.id}`;
   const { tools = [], fields: questions = [], decisions = ["approve", "reject"] } = approval.question ?? {};
+  // A run's own list of approvals does not say what the reader may do.
+  const { may_approve: mayApprove = true, may_view_run: mayViewRun = true, approvers = [] } = approval;
   const fields = new Fields({ answers: { ...questions.map(defaultAnswer) } });
   // The agent names the fields, and a name can hold dots, so the form keys them by index.
   const byName = {
@@ -105,20 +107,23 @@ export function approvalCard(approval, title) {
   const content = [
     facts({
       Owner: approval.owner_id,
-      Run: runLink(approval.run_id),
+      Approvers: approvers.join(", "),
+      Run: mayViewRun && runLink(approval.run_id),
       Agent: approval.dynamic_agent_id,
       Asked: exactTime(approval.requested_at),
     }),
     h("p.verbatim", approval.message),
     tools.map(toolCall),
     approval.kind === "gate" && messageToAgent(approval),
-    questions.map((question, index) => answerField(fields, question, index)),
+    mayApprove
+      ? questions.map((question, index) => answerField(fields, question, index))
+      : h("p.muted", "Someone else must approve this."),
     fields.add("comment", "Comment (optional)", text),
   ];
   const actions = [
     h("button", { disabled: true, hidden: true }), // as the default button, it keeps Enter from deciding
     decisions.includes("reject") && submit("Reject", "plain", "reject"),
-    decisions.includes("approve") && submit("Approve", "primary", "approve"),
+    mayApprove && decisions.includes("approve") && submit("Approve", "primary", "approve"),
   ];
   const expiry = h("span.muted.while-pending", "Expires ", when(approval.expires_at));
   const keep = { name: `approval ${approval.id}`, fields };
