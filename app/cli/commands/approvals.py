@@ -35,6 +35,8 @@ def show(cli: Invocation, approval_id: ApprovalId) -> None:
             "Status": approval["status"],
             "Task": f"{approval['task_name']} ({approval['task_id']})",
             "Owner": approval["owner_id"],
+            "Approvers": listed(approval["approvers"]),
+            "You may": None if approval["may_approve"] else "only reject it",
             "Run": approval["run_id"],
             "Step": approval["step_name"],
             "Agent": approval["dynamic_agent_id"],

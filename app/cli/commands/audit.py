@@ -7,6 +7,7 @@ import typer
 from app.cli.client import Json
 from app.cli.invocation import Invocation, Limit, OnlyTask
 from app.cli.output import listed, local_time
+from app.cli.teams import OnlyTeam
 
 
 def audit(
@@ -14,10 +15,12 @@ def audit(
     task: OnlyTask = None,
     action: Annotated[str | None, typer.Option(help="Only this action, such as update_task.")] = None,
     owner: Annotated[str | None, typer.Option(help="For an admin: only this owner's.")] = None,
+    team: OnlyTeam = None,
     limit: Limit = 50,
 ) -> None:
     """List who did what, newest first. A deleted task can be named by its id."""
-    entries = cli.api.pages("/audit", limit, task_id=task and _task_id(cli, task), action=action, owner=owner)
+    task_id = task and _task_id(cli, task)
+    entries = cli.api.pages("/audit", limit, task_id=task_id, action=action, owner=owner, team=team)
     cli.table(entries, _row, "Nothing has been recorded.")
 
 

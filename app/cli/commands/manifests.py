@@ -10,8 +10,9 @@ import typer
 
 from app.cli.client import ApiError, Client, Json
 from app.cli.definitions import show_schedule
-from app.cli.invocation import Invocation
-from app.cli.output import Exit, Failure, say, say_json, say_line, warn
+from app.cli.invocation import Invocation, Yes, confirm
+from app.cli.output import Exit, Failure, listed, say, say_json, say_line, warn
+from app.cli.teams import OnlyTeam
 from app.cli.values import write_file
 from app.cli.webhooks import ShowSecrets, show_webhook_setup, withhold_secret
 
@@ -26,14 +27,17 @@ def apply(
     more: Annotated[list[Path] | None, typer.Argument(metavar="[FILE]...", help="More, as from -f *.yaml.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the changes, and make none.")] = False,
     check: Annotated[bool, typer.Option("--check", help="As --dry-run, but exit with 1 if there are any.")] = False,
+    prune: Annotated[bool, typer.Option("--prune", help="Delete what the files once made, and now lack.")] = False,
+    yes: Yes = False,
     show_secrets: ShowSecrets = False,
 ) -> None:
-    """Make your tasks and playbooks match files. If anything is invalid, nothing is changed."""
+    """Make tasks and playbooks match files. If anything is invalid, nothing is changed."""
     from app.cli.manifests.merging import read_manifest_files
 
     manifest = read_manifest_files([*files, *(more or [])], cli.api.get("/apply/schema"))
     try:
-        applied = cli.api.post("/apply", manifest.content, dry_run=dry_run or check)
+        shown = _confirm_deletions(cli.api, manifest.content, yes=yes) if prune and not (dry_run or check) else None
+        applied = cli.api.post("/apply", manifest.content, dry_run=dry_run or check, prune=prune, prune_digest=shown)
     except ApiError as refusal:
         if not (mistakes := refusal.body.get("mistakes")):
             raise
@@ -54,12 +58,14 @@ def apply(
 
 
 def export(
-    cli: Invocation, output: Annotated[Path | None, typer.Option("--output", "-o", help="Write to this file.")] = None
+    cli: Invocation,
+    output: Annotated[Path | None, typer.Option("--output", "-o", help="Write to this file.")] = None,
+    team: OnlyTeam = None,
 ) -> None:
-    """Print your tasks and playbooks as a file for `apply`. It holds no secret."""
+    """Print your and your teams' tasks and playbooks as a file for `apply`. It holds no secret."""
     from app.cli.manifests.writing import to_yaml
 
-    manifest = {section: entries for section, entries in cli.api.get("/export").items() if entries}
+    manifest = {section: entries for section, entries in cli.api.get("/export", team=team).items() if entries}
     text = json.dumps(manifest, indent=2) + "\n" if cli.as_json else to_yaml(manifest)
     if output:
         write_file(output, text.encode())
@@ -67,6 +73,18 @@ def export(
         say(text, end="")
     for warning in manifest.get("x-warnings", []):
         warn(f"Warning: {warning}")
+
+
+def _confirm_deletions(client: Client, manifest: object, *, yes: bool) -> str:
+    """Returns what binds the real apply to the deletions that were shown."""
+    planned = client.post("/apply", manifest, dry_run=True, prune=True)
+    deletions = [change for change in planned["changes"] if change["action"] == "delete"]
+    for change in deletions:
+        along = "runs" if change["kind"] == "task" else "versions"
+        warn(f"The {change['kind']} {change['key']} ({change['id']}) will be deleted, with all of its {along}.")
+    if deletions and not yes:
+        confirm("Delete what the files no longer hold?")
+    return str(planned["prune_digest"])
 
 
 def _show(client: Client, change: Json, dry_run: bool) -> None:
@@ -89,8 +107,8 @@ def _show(client: Client, change: Json, dry_run: bool) -> None:
 
 def _summary(applied: Json) -> str:
     count = Counter(change["action"] for change in applied["changes"])
-    if not (count["create"] or count["update"]):
+    if count.keys() <= {"unchanged"}:
         return f"No changes: {count['unchanged']} up to date."
-    if applied["dry_run"]:
-        return f"Dry run: {count['create']} to create, {count['update']} to update, {count['unchanged']} unchanged."
-    return f"{count['create']} created, {count['update']} updated, {count['unchanged']} unchanged."
+    actions = ["create", "update", *["delete"] * bool(count["delete"])]
+    changed = listed(f"{count[each]} to {each}" if applied["dry_run"] else f"{count[each]} {each}d" for each in actions)
+    return f"{'Dry run: ' * applied['dry_run']}{changed}, {count['unchanged']} unchanged."

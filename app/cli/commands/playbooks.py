@@ -9,6 +9,7 @@ from app.cli.client import Json, path
 from app.cli.definitions import show_definition
 from app.cli.invocation import CommandGroup, Invocation, Yes, confirm
 from app.cli.output import facts, listed, local_time, say_json, warn
+from app.cli.teams import NewTeam, NoTeam, OnlyTeam, set_team
 
 commands = CommandGroup("Read and publish playbooks. `autonomous apply` writes them.")
 
@@ -16,10 +17,12 @@ PlaybookName = Annotated[str, typer.Argument(metavar="PLAYBOOK", help="Its id, k
 
 
 @commands.api_command("list")
-def list_playbooks(cli: Invocation) -> None:
-    """List your playbooks, or everyone's for an admin."""
+def list_playbooks(cli: Invocation, team: OnlyTeam = None) -> None:
+    """List your playbooks and your teams', or everyone's for an admin."""
     advice = "No playbooks. Make one with `autonomous apply -f FILE` or `autonomous templates clone`."
-    cli.table(cli.api.pages("/playbooks"), _row, advice)
+    playbooks = cli.api.pages("/playbooks", team=team)
+    shared = any(each["team"] for each in playbooks)
+    cli.table(playbooks, lambda each: _row(each) | ({"TEAM": each["team"]} if shared else {}), advice)
 
 
 @commands.api_command()
@@ -30,11 +33,13 @@ def show(
 ) -> None:
     """Show a playbook's steps."""
     playbook = cli.api.find("playbook", name)
+    team = playbook["team"]
     if version:
         playbook = cli.api.get(path("playbooks", playbook["id"], "versions", str(version)))
     if cli.as_json:
         return say_json(playbook)
-    facts({"Id": playbook["id"], "Version": version or f"draft; published: {playbook['latest_version'] or 'none'}"})
+    shown = version or f"draft; published: {playbook['latest_version'] or 'none'}"
+    facts({"Id": playbook["id"], "Team": team, "Version": shown})
     return show_definition(playbook)
 
 
@@ -55,7 +60,15 @@ def publish(cli: Invocation, name: PlaybookName, yes: Yes = False) -> None:
     if breaks and not yes and sys.stdin.isatty():
         confirm("Publish anyway?")
     version = cli.api.call("POST", f"{route}/publish", None, unchanged)
+    for waiting in version["waits"]:
+        warn(f"{waiting['task_id']} runs as {waiting['owner_id']}, and keeps its version until `tasks take-over`.")
     cli.report(version, f"{version['id']} is at version {version['version']}.")
+
+
+@commands.api_command("set-team")
+def set_playbook_team(cli: Invocation, name: PlaybookName, team: NewTeam = None, none: NoTeam = False) -> None:
+    """Give a playbook to a team, with all of its versions."""
+    set_team(cli, "playbook", name, team, none=none)
 
 
 @commands.api_command()

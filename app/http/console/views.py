@@ -14,7 +14,7 @@ from app.http.dependencies import CurrentCaller, Part, Providers
 from app.http.routes.tasks import TaskView, TaskViews
 from app.http.routing import console_router
 from app.kit.clock import now
-from app.kit.identity.access import Ownership, Permission, Scope, Visible, allows, require, scope_of
+from app.kit.identity.access import Ownership, Permission, Scope, Visible, require, scope_of
 from app.kit.rollout import Rollout
 from app.kit.settings import Settings
 from app.ops.diagnostics.monitor import Concern, Monitor
@@ -68,7 +68,6 @@ class Choices(BaseModel):
     providers: dict[str, ProviderChoice]
     destinations: list[DestinationChoice]
     email_domains: list[str]
-    teams: list[str] = Field(description="The caller's groups.")
 
 
 class TaskRow(BaseModel):
@@ -91,7 +90,6 @@ class TaskDetail(TaskRow):
 
     default_failure_limit: int
     owner_runs_per_day: int | None
-    may_instruct: bool = Field(description="Whether the caller may give inputs and follow-ups.")
     unaccepted: list[Unaccepted]
 
 
@@ -151,7 +149,6 @@ async def list_choices(
         providers={name: ProviderChoice.of(provider) for name, provider in providers.items()},
         destinations=[DestinationChoice(name=name, type=each.type) for name, each in open_ones.items()],
         email_domains=sorted(destinations.email_domains),
-        teams=sorted(caller.groups),
     )
 
 
@@ -194,7 +191,6 @@ async def describe_task(
     return TaskDetail.of(
         await task_list.one(Scope(stored.owner_id) if stored.owner_id else None, task_id),
         views,
-        may_instruct=allows(caller, Permission.INSTRUCT, stored.ownership),
         unaccepted=await playbooks.unaccepted(stored.task) if stored.task else [],
         default_failure_limit=settings.budget_max_consecutive_failures,
         owner_runs_per_day=settings.budget_max_runs_per_day_per_owner,

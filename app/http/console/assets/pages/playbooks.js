@@ -13,7 +13,7 @@ export const versionBadge = ({ latest_version: version }) => version && badge("p
 export const draftBadge = ({ unpublished_changes: differs, problems }) =>
   differs && badge("draft", problems.length ? "Unfinished draft" : "Draft");
 
-export async function playbooksPage({ signal }) {
+export async function playbooksPage({ signal, user }) {
   const name = (each) => [
     h("div.name", link(path`/playbooks/${each.id}`, each.name)),
     h("div.subtitle", each.unpublished_changes && "Draft: ", each.steps.map((step) => step.name).join(" → ")),
@@ -23,6 +23,7 @@ export async function playbooksPage({ signal }) {
     load: (page) => api.get("/playbooks", page),
     columns: [
       ["Playbook", name],
+      ...(user.groups.length ? [["Team", (each) => each.team, "wide muted"]] : []),
       ["Published", (each) => versionBadge(each) || draftBadge(each), "state"],
       ["Edited", (each) => when(each.updated_at), "wide short number muted"],
     ],

@@ -6,6 +6,7 @@ import { editor, loadForEditing } from "../parts/editor.js";
 import { columns, confirmed, Fields, submit } from "../parts/form.js";
 import { playbookChoice, publishedPlaybooks } from "../parts/playbook-choice.js";
 import { agentSuggestions } from "../parts/task-actions.js";
+import { takeOverNotice, taskTeamFields } from "../parts/teams.js";
 import { losses, lossList, triggerEditor } from "../parts/trigger-editor.js";
 import { setupDialog } from "../parts/webhook-setup.js";
 import { card, disclosure, header, padded, toast } from "../parts/widgets.js";
@@ -44,7 +45,7 @@ function notifyFields(fields, { destinations, email_domains: domains }) {
   ];
 }
 
-const optionFields = (fields, inputs, playbooks, choices) => [
+const optionFields = (fields, inputs, playbooks, choices, user) => [
   disclosure("Inputs and fallback", [
     inputs,
     columns(
@@ -86,14 +87,16 @@ const optionFields = (fields, inputs, playbooks, choices) => [
     notifyFields(fields, choices),
     fields.add("follow_up_users", "Who else may follow up from Webex", names),
   ]),
+  disclosure("Team and approvers", taskTeamFields(fields, user)),
 ];
 
 export async function taskFormPage({ id, query, user, signal }) {
   const stored = id && (await loadForEditing("task", id));
-  const owner = stored ? stored.owner_id : user.email;
+  const team = query.get("team");
+  const owner = stored && !stored.team ? stored.owner_id : user.email; // a team's task becomes its editor's
   const [agents, playbooks, choices] = await Promise.all([
     agentSuggestions(),
-    publishedPlaybooks(owner),
+    publishedPlaybooks(owner, stored?.team ?? team),
     consoleApi.get("/choices", { owner }),
   ]);
   const { providers } = choices;
@@ -101,7 +104,7 @@ export async function taskFormPage({ id, query, user, signal }) {
   const [top, cancel, button, versions] = [h("div"), h("span"), submit(), new Map()];
 
   function draw(task) {
-    const fields = new Fields(task ?? { name: "", dynamic_agent_id: Object.keys(agents)[0], playbook });
+    const fields = new Fields(task ?? { name: "", dynamic_agent_id: Object.keys(agents)[0], playbook, team });
     const about = [
       fields.add("name", "Name", text, { blank: "", placeholder: "Nightly report" }),
       fields.add("description", "Description (optional)", text),
@@ -111,7 +114,8 @@ export async function taskFormPage({ id, query, user, signal }) {
     const content = [
       card("What to do", padded(about, work.content)),
       card("When", padded(fields.adopt("trigger", trigger))),
-      card("Options", padded(optionFields(fields, work.inputs, playbooks, choices))),
+      card("Options", padded(optionFields(fields, work.inputs, playbooks, choices, user))),
+      takeOverNotice(task, user, "Changing more than its name or description"),
     ];
     return { fields, content, also: work.also };
   }

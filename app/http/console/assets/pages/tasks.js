@@ -1,4 +1,4 @@
-import { consoleApi } from "../lib/api.js";
+import { consoleApi, path } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { debounced, live } from "../lib/live.js";
 import { linkButton, remember } from "../lib/router.js";
@@ -6,6 +6,7 @@ import { plural, when } from "../lib/format.js";
 import { HeldRows, recentRuns, taskCell } from "../parts/task-rows.js";
 import { describeTrigger } from "../parts/task-descriptions.js";
 import { enabledSwitch, runNow } from "../parts/task-actions.js";
+import { teamChoices } from "../parts/teams.js";
 import { button, card, empty, header, pager, picker, rows, table } from "../parts/widgets.js";
 
 const FILTERS = { "": "All tasks", attention: "Needing attention", failing: "Failing", paused: "Paused" };
@@ -18,11 +19,12 @@ const ORDERS = {
 };
 const OWNERS = { "": "Mine", true: "Everyone's" };
 
-const newTask = () => linkButton("/tasks/new", "New task", "primary");
+const newTask = (team) => linkButton(team ? path`/tasks/new?team=${team}` : "/tasks/new", "New task", "primary");
 const runButton = (row) => button("Run", () => runNow(row), "plain", { ariaLabel: `Run ${row.name}` });
 
 function columnsFor(everyone) {
-  const subtitle = ({ task, problem }) => (task ? [describeTrigger(task), everyone && ` · ${task.owner_id}`] : problem);
+  const whose = (task) => [task.team, everyone && task.owner_id].map((name) => name && ` · ${name}`);
+  const subtitle = ({ task, problem }) => (task ? [describeTrigger(task), whose(task)] : problem);
   return [
     ["Task", (row) => taskCell(row, subtitle(row))],
     ["Recent runs", recentRuns, "wide state"],
@@ -38,19 +40,21 @@ function groupOf({ task }) {
   return task.dynamic_agent_id ? `Agent ${task.dynamic_agent_id}` : "Playbooks";
 }
 
-function nothingFound({ search, show }) {
+function nothingFound({ search, show, team }) {
   if (search) return empty("No task matches", "Search by name, id or agent.");
   if (show) return empty("No task matches", `None is ${FILTERS[show].toLowerCase()}.`);
-  return empty("No tasks yet", "Give an agent a prompt and a trigger.", newTask());
+  return empty("No tasks yet", "Give an agent a prompt and a trigger.", newTask(team));
 }
 
 export async function tasksPage({ signal, query, user }) {
   const oneOf = (choices, name) => (Object.hasOwn(choices, query.get(name)) ? query.get(name) : "");
+  const teams = { "": "Any team or none", ...teamChoices(user) };
   const filter = {
     search: query.get("search"),
     show: oneOf(FILTERS, "show"),
     sort: oneOf(ORDERS, "sort"),
     everyone: oneOf(OWNERS, "everyone"),
+    team: oneOf(teams, "team"),
     page: Number(query.get("page")?.match(/^\d{1,6}$/)),
   };
   const held = new HeldRows();
@@ -87,6 +91,7 @@ export async function tasksPage({ signal, query, user }) {
   const choose = (label, name, choices) =>
     picker(label, choices, filter[name], (value) => setFilter({ [name]: value }));
   const filters = [choose("Show", "show", FILTERS), choose("Sort", "sort", ORDERS)];
+  if (user.groups.length) filters.push(choose("Team", "team", teams));
   return [
     header("Tasks", { actions: newTask() }),
     h("div.task-filters", search, filters, user.is_admin && choose("Owner", "everyone", OWNERS)),

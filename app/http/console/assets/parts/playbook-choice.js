@@ -14,13 +14,14 @@ export const playbookName = ({ id }) =>
 
 export const playbookLink = ({ id, version }, name) => link(path`/playbooks/${id}`, name, version && ` v${version}`);
 
-/** The names, by id, of the owner's published playbooks. A name that is not unique includes the id. */
-export async function publishedPlaybooks(owner) {
+/** The names, by id, of the owner's and the team's published playbooks. A name that is not unique includes the id. */
+export async function publishedPlaybooks(owner, team) {
   const all = [];
   for (let page; !page || page.length === PAGE_SIZE; all.push(...page)) {
     page = await api.get("/playbooks", { limit: PAGE_SIZE, cursor: all.at(-1)?.id });
   }
-  const usable = all.filter((each) => each.latest_version && each.owner_id.toLowerCase() === owner?.toLowerCase());
+  const serves = (each) => (team && each.team === team) || each.owner_id.toLowerCase() === owner?.toLowerCase();
+  const usable = all.filter((each) => each.latest_version && serves(each));
   const isUnique = (name) => usable.filter((each) => each.name === name).length === 1;
   return Object.fromEntries(usable.map(({ id, name }) => [id, isUnique(name) ? name : `${name} (${id})`]));
 }

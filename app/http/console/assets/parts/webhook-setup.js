@@ -5,6 +5,7 @@ import { exactTime } from "../lib/format.js";
 import { choice, text } from "./controls.js";
 import { Fields, form, formDialog, submit } from "./form.js";
 import { guideFor } from "./providers.js";
+import { takeOverNotice } from "./teams.js";
 import { button, card, copyable, dialog, notice, padded, toast } from "./widgets.js";
 
 const OVERLAPS = { 0: "No longer: it has leaked", 3600: "For an hour", 86400: "For a day" };
@@ -31,8 +32,9 @@ export function setupDialog(task, secret) {
   });
 }
 
-function rotateDialog({ task, etag }, senderIssues) {
+function rotateDialog({ task, etag }, senderIssues, user) {
   const layout = (fields) => [
+    takeOverNotice(task, user, "Replacing the secret"),
     senderIssues && pasted(fields, task),
     fields.add("overlap_seconds", "Accept the old secret", choice, { choices: OVERLAPS }),
   ];
@@ -51,13 +53,13 @@ function secretInWords({ awaits_secret: awaited, trigger }) {
   return ["A secret is stored, and cannot be shown.", overlap];
 }
 
-function setupCard(row, providers) {
+function setupCard(row, providers, user) {
   const { task } = row;
   const { provider, secret_name: operators, client_id: client } = task.trigger;
   const local = ["127.0.0.1", "localhost"].includes(location.hostname);
   const change = task.awaits_secret
     ? button("Add secret", () => setupDialog(task))
-    : button("Replace secret", () => rotateDialog(row, providers[provider]));
+    : button("Replace secret", () => rotateDialog(row, providers[provider], user));
   return card(
     `Connect ${guideFor(provider).label}`,
     padded(
@@ -65,10 +67,11 @@ function setupCard(row, providers) {
       address(task),
       local && h("p.hint", "Only this machine can reach this address. A sender elsewhere needs a tunnel to it."),
       h("p.muted", secretInWords(task)),
+      task.awaits_secret && takeOverNotice(task, user, "Adding the secret"),
     ),
     !operators && !client && change,
   );
 }
 
-export const webhookSetup = (row, { providers }) =>
-  row.task.trigger.type === "webhook" ? setupCard(row, providers) : notice("info", "This is no longer a webhook.");
+export const webhookSetup = (row, { providers, user }) =>
+  row.task.trigger.type === "webhook" ? setupCard(row, providers, user) : notice("info", "This is no longer a webhook.");

@@ -1,0 +1,35 @@
+"""What the commands for tasks and for playbooks share about teams."""
+
+from typing import Annotated, Literal
+
+import typer
+
+from app.cli.client import path
+from app.cli.invocation import Invocation, TaskName, Yes, confirm
+from app.cli.output import Exit, Failure
+
+OnlyTeam = Annotated[str | None, typer.Option("--team", help="Only this team's.")]
+NewTeam = Annotated[str | None, typer.Argument(metavar="[TEAM]", help="A group that you are in.")]
+NoTeam = Annotated[bool, typer.Option("--none", help="Take it out of its team, and leave it to its owner.")]
+
+
+def set_team(cli: Invocation, kind: Literal["task", "playbook"], name: str, team: str | None, *, none: bool) -> None:
+    if bool(team) == none:
+        raise Failure(Exit.INVALID, "Give either a team or --none.")
+    found, unchanged = cli.api.get_to_change(route := path(f"{kind}s", cli.api.find(kind, name)["id"]))
+    saved = cli.api.call("PUT", route, found | {"team": team}, unchanged)
+    cli.report(saved, f"{saved['id']} belongs to {f'the team {team}' if team else saved['owner_id']}.")
+
+
+def set_task_team(cli: Invocation, name: TaskName, team: NewTeam = None, none: NoTeam = False) -> None:
+    """Give a task to a team, with its runs and its history."""
+    set_team(cli, "task", name, team, none=none)
+
+
+def take_over(cli: Invocation, name: TaskName, yes: Yes = False) -> None:
+    """Have a team's task run as you, as it stands and with the latest versions of its playbooks."""
+    task, unchanged = cli.api.get_to_change(route := cli.api.task_path(name))
+    if not yes:
+        confirm(f"{task['id']} runs as {task['owner_id']}. Have it run as you, with your access?")
+    task = cli.api.call("POST", f"{route}/take-over", None, unchanged)
+    cli.report(task, f"{task['id']} runs as {task['owner_id']}.")
