@@ -25,6 +25,7 @@ from app.kit.identity.caller import Caller
 from app.kit.ids import candidate_ids
 from app.kit.stored import keeping_unknown
 from app.outputs.notifications.destinations import Destinations
+from app.outputs.notifications.when import check_when
 from app.triggers.rules.trigger_rules import TriggerRules
 
 
@@ -168,12 +169,16 @@ class TaskEditor:
             return
         if task.fallback:
             await self.playbooks.check_fallback(task.fallback, task)
+        schemas = [] if task.output_schema is None else [task.output_schema]
         if task.playbook:
             with concerning("playbook"):
                 version = await self.playbooks.resolve(task.playbook, task)
             task.require_fit(version)
+            schemas = version.definition.output_schemas
         elif not task.prompt.strip():
             raise Invalid("prompt: must not be blank, unless the task names a playbook.")
+        with concerning("notify"):
+            check_when(task.notify, schemas)
         await require_prices(task, self.playbooks, self.prices)
 
 
