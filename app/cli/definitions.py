@@ -43,6 +43,10 @@ def reference_words(reference: Json | None) -> str | None:
     return f"{reference['id']}, version {reference['version'] or 'latest'}" if reference else None
 
 
+def schema_words(schema: Json | None) -> str | None:
+    return None if schema is None else listed(schema.get("properties", ())) or str(schema.get("type", "any JSON"))
+
+
 def show_definition(definition: Json) -> None:
     paragraph(definition["name"], definition["description"] or "No description.")
     inputs = definition["inputs"].items()
@@ -53,4 +57,7 @@ def show_definition(definition: Json) -> None:
         traits = {f"agent {agent}": agent, "after an approval": step["approval"], "read only": step["read_only"]}
         heading = listed([f"Step {number}", step["name"], *(trait for trait, holds in traits.items() if holds)])
         awaited = step["wait_for"] and f"Waits for the event {step['wait_for']['event_type']}."
-        paragraph(heading, step["prompt"] or awaited or "It has no prompt yet.")
+        condition = step["when"] and f"Only if: {step['when']}"
+        output = (words := schema_words(step["output_schema"])) and f"Output: {words}"
+        work = step["prompt"].rstrip() or awaited or "It has no prompt yet."
+        paragraph(heading, "\n".join(filter(None, (condition, work, output))))

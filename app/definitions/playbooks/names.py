@@ -41,9 +41,9 @@ class Names:
             return f"{error} {'Write it without {{ }}.' if '{{' in expression else _LITERALS}"
         for path in filter(None, paths):
             if path[0] not in ROOTS:
-                return f"{short(spell(path))} is unknown. {_CHOICE}. {_LITERALS}"
+                return f"the name {short(spell(path))} is unknown. {_CHOICE}. {_LITERALS}"
             if problem := self._problem(path):
-                return f"{short(spell(path))} is unknown: {problem}"
+                return f"the name {short(spell(path))} is unknown: {problem}"
         return None
 
     def _problem(self, path: Path) -> str | None:

@@ -100,7 +100,7 @@ def _with_event_state(steps: list[object], fields: Document) -> list[object]:
     return [
         step
         | {"event_key": next(heard, None), "waiting": fields.get("awaited") if index == fields.get("step") else None}
-        if isinstance(step, dict) and step.get("wait_for")
+        if isinstance(step, dict) and step.get("wait_for") and not step.get("skip_reason")
         else step
         for index, step in enumerate(steps)
     ]
@@ -110,11 +110,12 @@ def _sizes(run: Run) -> Document:
     """For lists, which leave out what is large."""
     response = len(run.response.response_full or "")
     size = (
-        response + len(run.request_prompt or "") + len(str([run.response.events, run.plan.inputs, run.plan.previous]))
+        response + len(run.request_prompt or "") + len(str([run.response.events, run.plan.inputs]))
     )
     size += sum(len(approval.model_dump_json()) for approval in run.approvals)
     size += sum(len(text or "") for step in run.steps for text in (*step.texts, step.result, step.output_json))
     size += sum(len(str(step.output_schema)) for step in run.steps if step.output_schema)
+    size += len(run.plan.previous.model_dump_json()) if run.plan.previous else 0
     return {"content_size": size} | ({"response_length": response} if response >= PREVIEW_CHARACTERS else {})
 
 

@@ -90,9 +90,9 @@ async def test_a_condition_that_fails_or_runs_away_fails_its_step_and_keeps_what
 
 
 async def test_a_run_cannot_be_resumed_without_a_payload_that_a_later_step_reads(owner, service):
-    for last, status in (("Last.", 200), ("{{ payload.action }}", 409)):
+    for last, status in (("Last.", 202), ("{{ payload.action }}", 409)):
         playbook = await owner.publish("First.", "Second.", last)
-        task = await owner.create(GITHUB, says("One."), fails(), says("Fine."), playbook=playbook)
+        task = await owner.create(GITHUB, says("One."), fails("No."), says("Fine."), playbook=playbook)
         run_id = (await owner.run_in(await task.accept(), "failed"))["run_id"]
         expired = {"$set": {"context": None, "payload_expired": True}}
         await service.database.autonomous_runs.update_one({"_id": run_id}, expired)
@@ -120,7 +120,7 @@ async def test_an_output_that_is_too_large_fails_its_step(owner):
 async def test_previous_moves_on_only_at_a_success_of_the_task_itself(owner):
     step = CLASSIFY | {"prompt": "{{ previous.output.kind }}|{{ previous.time }}|{{ run.time }}"}
     fallback = await owner.publish("Tell someone.")
-    answers = says('{"kind": "bug"}'), fails(), says("Told."), says('{"kind": "question"}')
+    answers = says('{"kind": "bug"}'), fails("No."), says("Told."), says('{"kind": "question"}')
     task = await owner.create(MANUAL, *answers, playbook=await owner.publish(step), fallback=fallback)
     first, _ = await task.run(), await task.run()
     await task.called(3)

@@ -5,9 +5,9 @@ from datetime import timedelta
 import pytest
 
 from app.kit.clock import now
-from tests.support.agent import breaks, fails
+from tests.support.agent import breaks, fails, says
 from tests.support.deployment import deploy
-from tests.support.users import GITHUB
+from tests.support.users import GITHUB, MANUAL
 from tests.support.waiting import eventually
 
 
@@ -65,3 +65,11 @@ async def test_deleting_runs_repeats_no_occurrence_and_reports_none_missed(servi
     assert len(task.calls) == 1
     span = {"start": (now() - timedelta(days=800)).isoformat(), "end": now().isoformat()}
     assert (await owner.request("POST", f"{task.path}/backfill", span)).status_code == 400
+
+
+async def test_a_task_that_remembers_keeps_its_last_success(service, owner):
+    task = await owner.create(MANUAL, says("Older."), says("Newer."), fails("no"), says("Next."), remember=True)
+    _, newer, _ = [await task.run() for _ in range(3)]
+    await sweep_after(service, task, days=61)
+    assert [run["run_id"] for run in await task.runs()] == [newer["run_id"]]
+    assert (await task.run())["previous"]["result"] == "Newer."

@@ -1,8 +1,11 @@
 """The promises, held against the state machine through any order of dispatches, outcomes, crashes and commands."""
 
+import json
 from collections import Counter
 from contextlib import suppress
+from dataclasses import replace
 from datetime import timedelta
+from operator import or_
 
 import bson
 from hypothesis import HealthCheck, seed, settings
@@ -22,13 +25,23 @@ from app.runs.machine import approvals, calls, commands, lifecycle, outcomes, st
 from app.runs.machine.calls import Recording
 from app.runs.machine.next_action import Action, next_action, withdraw
 from app.runs.machine.outcomes import RETRIES, RetryPolicy
-from app.runs.models import Lease, State
+from app.runs.message import message_for
+from app.runs.models import Lease, Reason, State
 from app.runs.storage.documents import read_run, run_fields, update_between
 from tests.support.users import task_body
 
 POLICY = RetryPolicy(timedelta(seconds=2), dispatch_wait=timedelta(seconds=60), approval_ttl=timedelta(seconds=100))
 WAIT = {"wait_for": {"event_type": "done", "correlation": {"path": "id", "value": "1"}, "timeout_seconds": 100}}
-AGENT_STEPS = st.fixed_dictionaries({"prompt": st.just("Go."), "approval": st.booleans(), "read_only": st.booleans()})
+AGENT_STEPS = st.fixed_dictionaries(
+    {
+        "prompt": st.sampled_from(["Go.", "Go on from {{ previous.time }} to {{ run.time }}."]),
+        "approval": st.booleans(),
+        "read_only": st.booleans(),
+        "output_schema": st.sampled_from([None, {"$comment": "Anything."}]),
+    }
+)
+WHENS = st.fixed_dictionaries({"when": st.sampled_from([None, "`true`", "`false`"])})
+STEPS = st.builds(or_, AGENT_STEPS | st.just(WAIT), WHENS)
 QUESTION = Question(kind="tool_approval", tools=[ToolCall(name="merge", arguments="{}")])
 UNSENT = (Ending.UNAVAILABLE, Ending.NOT_STARTED)
 
@@ -40,9 +53,10 @@ def through_bson(document):
 class Promises(RuleBasedStateMachine):
     """The run lives in a document, as in MongoDB. What the world has seen is kept apart from it, to compare."""
 
-    @initialize(plan=st.lists(AGENT_STEPS | st.just(WAIT), max_size=3), read_only=st.booleans())
-    def admit(self, plan, read_only):
-        self.task = Task(id="t", owner_id="ana@example.com", read_only=read_only and not plan, **task_body())
+    @initialize(plan=st.lists(STEPS, max_size=3), read_only=st.booleans(), remember=st.booleans())
+    def admit(self, plan, read_only, remember):
+        own = {} if plan else {"read_only": read_only, "remember": remember}
+        self.task = Task(id="t", owner_id="ana@example.com", **own, **task_body())
         if plan:
             definition = Draft(name="Plan", steps=[step | {"name": f"s{place}"} for place, step in enumerate(plan)])
             self.version = Version(
@@ -56,6 +70,9 @@ class Promises(RuleBasedStateMachine):
         self.agent_was_called = False
         self.may_have_acted = set()  # steps, since a person last asked for a repeat
         self.finished_steps = set()
+        self.conditions = {}  # by step, whether its `when` held
+        self.outputs = {}  # by step
+        self.prompts = {}  # by step
         self.tries = Counter()  # by step, since a person last stepped in
         self.asked_for = {}  # by approval, whose run it was when it asked
         self.gate_opened_for = {}  # by step, the owner whose run was approved
@@ -101,6 +118,24 @@ class Promises(RuleBasedStateMachine):
                 return withdraw(run, self.task, self.now)
             case Action.LOAD_PLAYBOOK:
                 return steps.load_playbook(run, self.version)
+            case Action.LOAD_PREVIOUS:
+                assert not run.attempts, "no step sees another `previous` than the first did"
+                return steps.load_previous(run, draft(self.task, "manual", response_full="Before."))
+            case Action.EVALUATE_WHEN:
+                return self.evaluate_when(run)
+        return self.work_on_step(action, run)
+
+    def evaluate_when(self, run):
+        assert run.step not in self.conditions, "a condition is evaluated once"
+        self.conditions[run.step] = run.current_step.when == "`true`"
+        if self.conditions[run.step]:
+            return steps.let_run(run)
+        self.finished_steps.add(run.step)
+        return steps.skip(run, "It gave false.", self.now)
+
+    def work_on_step(self, action, run):
+        assert not run.current_step.when or self.conditions[run.step], "nothing of a step precedes its condition"
+        match action:
             case Action.BEGIN_WAIT:
                 return steps.begin_wait(run, self.now)
             case Action.CHECK_EVENT if self.event_came:
@@ -118,6 +153,8 @@ class Promises(RuleBasedStateMachine):
         self.calling = calls.begin(run, lease, self.task.owner_id, None, self.now)
         step = run.agent_step
         assert run.workspace == self.task.workspace
+        sent = message_for(self.calling)
+        assert self.prompts.setdefault(run.step, sent) == sent, "a retry or a resumption is sent the same message"
         assert self.finished_steps == set(range(run.step)), "steps go in order, and one that finished is not repeated"
         if approvals.answer_due(self.calling):
             assert run.latest_approval.status in ("approved", "rejected")
@@ -158,6 +195,9 @@ class Promises(RuleBasedStateMachine):
         if ending in (Ending.NOT_STARTED, Ending.UNKNOWN) and not approvals.answer_due(run):
             self.tries[run.step] += 1
         outcome = Outcome(ending, "So it went.", QUESTION if ending is Ending.ASKED else None, retry_after)
+        if ending is Ending.DONE and run.agent_step.output_schema:
+            self.outputs[run.step] = {"$step": run.step}
+            outcome = replace(outcome, output=json.dumps(self.outputs[run.step]))
         self.save(run, outcomes.conclude(run, outcome, Recording(transcript, 0, self.now), POLICY, self.tick()))
         self.save(self.run, commands.catch_up(self.run, run.workspace, self.now))
         if ending is Ending.DONE and run.plan.playbook:
@@ -223,7 +263,13 @@ class Promises(RuleBasedStateMachine):
         run = self.run
         assert not run.unreadable
         assert not (run.state is State.SKIPPED and self.agent_was_called)
-        assert (run.state is State.SUCCESS) == (bool(run.steps) and len(self.finished_steps) == len(run.steps))
+        skipped = {index for index, held in self.conditions.items() if not held}
+        at_end = bool(run.steps) and len(self.finished_steps) == len(run.steps)
+        assert (run.state is State.SUCCESS) == (at_end and self.finished_steps != skipped)
+        assert (run.reason is Reason.ALL_STEPS_SKIPPED) == (at_end and self.finished_steps == skipped)
+        assert skipped == {index for index, step in enumerate(run.steps) if step.skip_reason}
+        assert skipped.isdisjoint(each.step for each in (*run.attempts, *run.approvals))
+        assert not at_end or run.output == self.outputs.get(max(self.outputs, default=None))
         assert (run.state is State.RUNNING) == bool(run.scheduling.lease)
         assert run.state.finished == bool(run.finished_at)
         assert all(count <= 1 + RETRIES for count in self.tries.values())

@@ -12,6 +12,7 @@ import { deliveryCard, requestCard, runFacts, runNotices } from "../parts/run-fa
 import { isFinished, runColumns } from "../parts/runs.js";
 import { isDecided } from "../parts/decided.js";
 import { Transcript } from "../parts/transcript.js";
+import { valueView } from "../parts/value.js";
 import { badge, card, header, padded, rows, table } from "../parts/widgets.js";
 
 const MAX_FOLLOW_UPS = 100;
@@ -53,7 +54,11 @@ export async function runPage({ id, signal, temporal }) {
   function drawAnswer() {
     const missing = answerFirst || (isCaughtUp() && !transcript.has(run.response_full ?? ""));
     const title = run.state === "success" ? "Result" : "The answer, as far as it got";
-    answer.show(missing && run.response_full, (text) => text && card(title, padded(markdown(text))));
+    const isOutput = run.output !== null && run.steps[run.attempts.at(-1).step].output !== null;
+    answer.show([missing && !isOutput && run.response_full, run.output], ([text, output]) => [
+      text && card(title, padded(markdown(text))),
+      output !== null && card("Output", padded(valueView(output))),
+    ]);
   }
 
   async function load() {

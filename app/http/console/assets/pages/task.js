@@ -5,6 +5,7 @@ import { go, keep, link, linkButton } from "../lib/router.js";
 import { sentenceCase, when } from "../lib/format.js";
 import { activityCard } from "../parts/chart.js";
 import { deliveryLog, testCard } from "../parts/deliveries.js";
+import { describeSchema } from "../parts/output-schema.js";
 import { playbookLink, playbookName } from "../parts/playbook-choice.js";
 import { runHistory } from "../parts/runs.js";
 import {
@@ -43,7 +44,9 @@ async function runsTab(context) {
 
 function definition({ task }) {
   const prompt = task.playbook ? h("p.muted", "The task runs its playbook.") : h("p.verbatim", task.prompt);
-  return card("Prompt", padded(prompt, disclosure("The whole task, as JSON", code(task))));
+  const memory = task.remember && h("p.muted", "The agent is also told the result of the last run that succeeded.");
+  const output = task.output_schema && [h("h3", "Output"), describeSchema(task.output_schema)];
+  return card("Prompt", padded(prompt, memory, output, disclosure("The whole task, as JSON", code(task))));
 }
 
 /** Makes a tab that is redrawn when the task changes, but not for each new run. */

@@ -3,9 +3,19 @@ import { h } from "../lib/dom.js";
 import { anything, checkbox, json, number, paragraph, text } from "./controls.js";
 import { fieldError } from "./fields.js";
 import { columns, Fields } from "./form.js";
+import { outputSchemaField } from "./output-schema.js";
 import { playbookChoice } from "./playbook-choice.js";
 import { repeater } from "./repeater.js";
 import { card, disclosure, padded } from "./widgets.js";
+
+const PLACEHOLDERS = [
+  "{{ inputs.NAME }}",
+  "{{ payload.FIELD }}",
+  "{{ steps.NAME.result }}",
+  "{{ steps.NAME.output.FIELD }}",
+  "{{ previous.result }}",
+  "{{ run.time }}",
+];
 
 export const freshStep = () => ({ name: "", prompt: "" });
 
@@ -32,13 +42,21 @@ function gate(step) {
   });
 }
 
+const unfoldedIf = (value, details) => Object.assign(details, { open: Boolean(value) });
+
 const stepLayout = (agents) => (step) => [
   columns(
     step.add("name", "Step name", text, { blank: "" }),
     step.add("dynamic_agent_id", "Step agent", text, { suggestions: agents, placeholder: "The default" }),
   ),
   step.add("prompt", "Prompt", paragraph, { lines: 4 }),
+  step.add("when", "Run this step only if", text, {
+    mono: true,
+    placeholder: "Always",
+    hint: "JMESPath, such as steps.triage.output.kind == 'bug'",
+  }),
   gate(step),
+  unfoldedIf(step.source.output_schema, disclosure("Structured output", outputSchemaField(step))),
   disclosure("More", [
     step.add("read_only", "This step changes nothing", checkbox, { hint: "So it may be repeated without review." }),
     step.add("scope", "Token scope", text, { mono: true }),
@@ -98,11 +116,6 @@ export function playbookFields(fields, agents, playbooks) {
       columns(playbookChoice(fields, "fallback", fallback, { "": "Nothing", ...playbooks })),
     ]),
   ];
-  const placeholders = [
-    "A prompt can hold ",
-    h("code", "{{ inputs.NAME }}"),
-    " and ",
-    h("code", "{{ steps.NAME.result }}"),
-  ];
+  const placeholders = ["A prompt can hold ", PLACEHOLDERS.map((name, index) => [index > 0 && ", ", h("code", name)])];
   return [card("About", padded(about)), card("Steps", padded(h("p.hint", placeholders), fields.adopt("steps", steps)))];
 }

@@ -30,6 +30,7 @@ export const runFacts = (run, playbookName, temporal) =>
     Usage: run.usage && describeUsage(run.usage),
     Cost: run.usage && describeCost(run.usage),
     Playbook: run.playbook && playbookLink(run.playbook, playbookName),
+    "Last success": runLink(run.previous?.run_id),
     Follows: runLink(run.parent_run_id),
     "Replaced by": runLink(run.superseded_by),
     Temporal: temporal && external(temporal + path`/workflows/task-${run.task_id}`, "Workflow", "link"),

@@ -1,8 +1,12 @@
 // A run's steps and attempts, filled in from its events.
+import { revealControlCharacters } from "../lib/control-characters.js";
 import { fill, h } from "../lib/dom.js";
 import { duration, withoutAdvice } from "../lib/format.js";
+import { section } from "../lib/live.js";
 import { decisionRecord } from "./approval.js";
 import { markdown } from "./markdown.js";
+import { workerOf } from "./step-descriptions.js";
+import { valueView } from "./value.js";
 import { badge, code, notice, tone } from "./widgets.js";
 
 class AttemptView {
@@ -56,6 +60,12 @@ class AttemptView {
   }
 }
 
+/** A task without a playbook has one step, whose output the page shows as the run's. */
+function outcomeOf({ skip_reason: skipped, output }, { playbook }) {
+  if (skipped) return revealControlCharacters(h("p.muted", skipped));
+  return playbook && output !== null && h("details.attempt", h("summary", "Output"), valueView(output));
+}
+
 export class Transcript {
   node = h("ol.timeline");
   #steps = [];
@@ -67,12 +77,14 @@ export class Transcript {
   /** From the run's document, which also knows the steps that have not begun. */
   outline(run) {
     run.steps.forEach((step, index) => {
-      const { node, title, decisions } = this.#step(index);
-      const state = index < run.step ? "success" : index === run.step ? run.state : "ahead";
-      const worker = step.wait_for ? `waits for ${step.wait_for.event_type}` : step.dynamic_agent_id;
+      const { node, title, decisions, outcome } = this.#step(index);
+      const reached = index < run.step ? "success" : index === run.step ? run.state : "ahead";
+      const state = step.skip_reason ? "skipped" : reached;
       const decided = run.approvals.filter((each) => each.step === index && each.status !== "pending");
       node.className = tone(state);
-      fill(title, h("h3", run.playbook ? step.name : "Ask the agent"), h("span.muted", worker));
+      fill(title, h("h3", run.playbook ? step.name : "Ask the agent"), h("span.muted", workerOf(step)));
+      if (step.skip_reason) title.append(badge("skipped"));
+      outcome.show([step.skip_reason, run.playbook && step.output], () => outcomeOf(step, run));
       decisions.append(...decided.slice(decisions.childElementCount).map(decisionRecord));
     });
     run.attempts.forEach((attempt, index) => this.#attempts[index]?.describe(attempt));
@@ -107,14 +119,18 @@ export class Transcript {
 
   #step(index) {
     while (this.#steps.length <= index) {
-      const [title, decisions] = [h("div.title"), h("div")];
-      this.#steps.push({ title, decisions, node: this.node.appendChild(h("li", title, decisions)) });
+      const [title, decisions, outcome] = [h("div.title"), h("div"), section()];
+      const node = this.node.appendChild(h("li", title, decisions, outcome));
+      this.#steps.push({ title, decisions, outcome, node });
     }
     return this.#steps[index];
   }
 
   #attempt({ attempt: index, step = 0 }) {
-    if (!this.#attempts[index]) this.#step(step).node.append((this.#attempts[index] = new AttemptView(this.open)).node);
+    if (!this.#attempts[index]) {
+      this.#attempts[index] = new AttemptView(this.open);
+      this.#step(step).outcome.before(this.#attempts[index].node);
+    }
     return this.#attempts[index];
   }
 }

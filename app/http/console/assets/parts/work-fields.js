@@ -1,10 +1,12 @@
 // The part of the task form that says what to run: an agent with a prompt, or a playbook with its inputs.
 import { parseJson } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
-import { json, paragraph, text } from "./controls.js";
+import { checkbox, json, paragraph, text } from "./controls.js";
 import { columns, Fields } from "./form.js";
 import { inputFields, publishedVersion } from "./inputs.js";
+import { outputSchemaField } from "./output-schema.js";
 import { playbookChoice } from "./playbook-choice.js";
+import { disclosure } from "./widgets.js";
 
 const asIs = (field) => {
   try {
@@ -45,6 +47,12 @@ export function workFields(fields, { agents, playbooks, versions }) {
     placeholder: '{ "repository": "example/shop" }',
     hint: "For the playbook's placeholders, or else added to the prompt.",
   });
+  const answer = disclosure("Memory and structured output", [
+    fields.add("remember", "Tell the agent its last result", checkbox, { hint: "From the last run that succeeded." }),
+    outputSchemaField(fields),
+  ]);
+  const usesAnswer = Boolean(fields.source.remember || fields.source.output_schema);
+  answer.open = usesAnswer;
   const about = h("div.stack");
   const chosen = () => JSON.stringify([playbook.read(), version.read()]);
   let declared = {};
@@ -52,6 +60,7 @@ export function workFields(fields, { agents, playbooks, versions }) {
   async function describe() {
     const key = chosen();
     prompt.hidden = Boolean(playbook.read());
+    answer.hidden = prompt.hidden && !usesAnswer; // a task with a playbook must have them cleared
     if (playbook.read() && !versions.has(key)) {
       // Saving says what is wrong with a version that cannot be read.
       const found = await publishedVersion({ id: playbook.read(), version: version.read() }).catch(() => null);
@@ -71,7 +80,7 @@ export function workFields(fields, { agents, playbooks, versions }) {
   version.input.oninput = inputs.input.oninput = describe;
   describe();
   return {
-    content: [columns(agent, playbook, version), prompt, about],
+    content: [columns(agent, playbook, version), prompt, answer, about],
     inputs,
     also: {
       applyTo: () => declared.fields?.applyTo(),

@@ -1,0 +1,16 @@
+// A published step as people read it.
+import { h } from "../lib/dom.js";
+import { describeSchema } from "./output-schema.js";
+
+/** Who or what does the step. */
+export const workerOf = (step) => (step.wait_for ? `waits for ${step.wait_for.event_type}` : step.dynamic_agent_id);
+
+export const describeStep = (step) =>
+  h(
+    "div",
+    h("div.title", h("h3", step.name), h("span.muted", workerOf(step))),
+    step.when && h("p.muted", "Only if ", h("code", step.when)),
+    step.approval && h("p.muted", "After an approval"),
+    step.prompt && h("p.verbatim", step.prompt),
+    step.output_schema && [h("p.muted", "Output"), describeSchema(step.output_schema)],
+  );
