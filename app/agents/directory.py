@@ -7,12 +7,13 @@ from functools import partial
 import httpx
 
 from app.agents.a2a.client import MAX_REPLY_BYTES, A2aAgent
-from app.agents.agents_file import AgentEntry, read_agents_file
+from app.agents.agents_file import AgentEntry, Credentials, ToolServerEntry, read_agents_file
 from app.agents.dynamic.client import DynamicAgents
 from app.agents.endpoint import AgentEndpoint, Key
 from app.agents.http import FITS_A_HEADER
 from app.agents.interface import Agent, AgentCall, Ending, Outcome, Owner, Probe
 from app.agents.tokens import OwnerTokens
+from app.agents.tools.servers import ToolServers, title_of
 from app.agents.tools.toolset import Toolset
 from app.agents.transcript import Transcript
 from app.kit.errors import CannotStart
@@ -25,7 +26,6 @@ from app.kit.storage.mongo import through_outages
 class NamedAgent:
     entry: AgentEntry
     client: Agent
-    tools: Toolset = field(default_factory=Toolset)
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,7 @@ class Directory(Agent):
 
     named: Mapping[str, NamedAgent]
     others: Agent
+    tool_servers: ToolServers
     other_names: Collection[str] | None = None  # all that `others` answers to, where that is known
     memberships: Memberships | None = None  # without them, nobody is in a group
     acts_as: Mapping[str, Collection[str]] = field(default_factory=dict)  # each tool server's accounts
@@ -43,7 +44,10 @@ class Directory(Agent):
 
     def tools_of(self, agent_id: str) -> Toolset:
         """Empty for an agent that brings its own."""
-        return self.named[agent_id].tools if agent_id in self.named else Toolset()
+        return Toolset(self.tool_servers, self.named[agent_id].entry.tools if agent_id in self.named else {})
+
+    async def aclose(self) -> None:
+        await self.tool_servers.aclose()
 
     async def run(self, call: AgentCall, transcript: Transcript) -> Outcome:
         if reason := await self._why_denied(call.agent_id, call.owner):
@@ -92,40 +96,53 @@ class Directory(Agent):
 def build_agents(
     settings: Settings, http: httpx.AsyncClient, environment: Mapping[str, str], memberships: Memberships | None = None
 ) -> Directory:
-    file = read_agents_file(settings.agents_file)
+    file, endpoints = read_agents_file(settings.agents_file), _Endpoints(settings, http, environment)
     named = {
-        name: NamedAgent(entry, _client(name, entry, settings, http, environment))
-        for name, entry in file.agents.items()
+        name: NamedAgent(entry, _client(entry, endpoints.of_agent(name, entry))) for name, entry in file.agents.items()
     }
+    servers = ToolServers(file.tool_servers, endpoints.of_tool_server, environment)
     tokens = owner_tokens(settings, http, settings.dynamic_agents_oauth2_audience, settings.dynamic_agents_oauth2_scope)
     other_names = ["demo"] if settings.demo_agent else None
     acts_as = {name: server.acts_as for name, server in file.tool_servers.items()}
-    return Directory(named, DynamicAgents(http, settings, tokens), other_names, memberships, acts_as)
+    return Directory(named, DynamicAgents(http, settings, tokens), servers, other_names, memberships, acts_as)
 
 
-def _client(
-    name: str, entry: AgentEntry, settings: Settings, http: httpx.AsyncClient, environment: Mapping[str, str]
-) -> Agent:
-    where = f"AGENTS_FILE ({settings.agents_file}): agents.{name}"
-    key, tokens = None, None
-    if entry.key_env:
-        key = Key(environment.get(entry.key_env, "").strip(), entry.key_header)
-        if not FITS_A_HEADER.fullmatch(key.value):  # the name is not repeated, in case it is the key itself
-            raise CannotStart(f"{where}.key_env: must name an environment variable that holds a key")
-    if owner_token := entry.owner_token:
-        tokens = owner_tokens(settings, http, owner_token.audience, owner_token.scope)
-        if tokens is None:
-            raise CannotStart(f"{where}.owner_token: needs DYNAMIC_AGENTS_OAUTH2_TOKEN_URL and its client")
-    endpoint = AgentEndpoint(
-        http=http,
-        title=f"Agent '{name}'",
-        url=entry.url,
-        tokens=tokens,
-        key=key,
-        through_proxy=True,
-        timeout_seconds=entry.silence_seconds,
-        probe_timeout_seconds=settings.dynamic_agents_preflight_timeout_seconds,
-    )
+@dataclass(frozen=True)
+class _Endpoints:
+    settings: Settings
+    http: httpx.AsyncClient
+    environment: Mapping[str, str] = field(repr=False)
+
+    def of_agent(self, name: str, entry: AgentEntry) -> AgentEndpoint:
+        return self._of(f"agents.{name}", f"Agent '{name}'", entry.url, entry, entry.silence_seconds)
+
+    def of_tool_server(self, name: str, entry: ToolServerEntry) -> AgentEndpoint:
+        return self._of(f"tool_servers.{name}", title_of(name), entry.url or "", entry, entry.timeout_seconds)
+
+    def _of(self, place: str, title: str, url: str, entry: Credentials, timeout_seconds: float) -> AgentEndpoint:
+        where = f"AGENTS_FILE ({self.settings.agents_file}): {place}"
+        key, tokens = None, None
+        if entry.key_env:
+            key = Key(self.environment.get(entry.key_env, "").strip(), entry.key_header)
+            if not FITS_A_HEADER.fullmatch(key.value):  # the name is not repeated, in case it is the key itself
+                raise CannotStart(f"{where}.key_env: must name an environment variable that holds a key")
+        if owner_token := entry.owner_token:
+            tokens = owner_tokens(self.settings, self.http, owner_token.audience, owner_token.scope)
+            if tokens is None:
+                raise CannotStart(f"{where}.owner_token: needs DYNAMIC_AGENTS_OAUTH2_TOKEN_URL and its client")
+        return AgentEndpoint(
+            http=self.http,
+            title=title,
+            url=url,
+            tokens=tokens,
+            key=key,
+            through_proxy=True,
+            timeout_seconds=timeout_seconds,
+            probe_timeout_seconds=self.settings.dynamic_agents_preflight_timeout_seconds,
+        )
+
+
+def _client(entry: AgentEntry, endpoint: AgentEndpoint) -> Agent:
     if entry.protocol == "a2a":
         return A2aAgent(replace(endpoint, max_event_bytes=MAX_REPLY_BYTES))
     # The model library takes over a second and 50 MB to import.

@@ -34,11 +34,16 @@ class Key:
 
 @dataclass(frozen=True)
 class Request:
-    """A POST of `body`, or without one a GET."""
+    """Unless it names a method, a POST of `body`, or without one a GET."""
 
     url: str
-    body: Mapping[str, object] | None = None
+    body: Mapping[str, object] | bytes | None = None  # JSON
     headers: Mapping[str, str] = field(default_factory=dict)
+    method: str | None = None
+
+    @property
+    def content(self) -> bytes | None:
+        return json.dumps(self.body).encode() if isinstance(self.body, Mapping) else self.body or None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -153,20 +158,21 @@ class AgentEndpoint:
         return outcome_of_refusal(response.http, response.body, self.explain(response))
 
     async def _send(self, owner: Owner, request: Request, before_send: BeforeSend = do_nothing) -> AgentResponse:
-        response = await self._send_once(owner, request, before_send)
+        response = await self.send_once(owner, request, before_send)
         if response.http.status_code == 401 and self.tokens:  # no work has begun, so a fresh token gets one try
-            response = await self._send_once(owner, request, before_send)
+            response = await self.send_once(owner, request, before_send)
         return response
 
-    async def _send_once(self, owner: Owner, request: Request, before_send: BeforeSend) -> AgentResponse:
+    async def send_once(self, owner: Owner, request: Request, before_send: BeforeSend = do_nothing) -> AgentResponse:
+        """Raises httpx's errors, and `CallError` if there is no token. The caller closes a successful response."""
         key = Key(await self.tokens.token_for(owner)) if self.tokens else self.key
         headers = {"Accept": "application/json", "Content-Type": "application/json", **request.headers}
         if key:
             headers |= {key.header: key.value} if key.header else {"Authorization": f"Bearer {key.value}"}
         built = self.http.build_request(
-            "POST" if request.body else "GET",
+            request.method or ("POST" if request.body else "GET"),
             request.url,
-            content=json.dumps(request.body) if request.body else None,
+            content=request.content,
             headers=headers,
             timeout=httpx.Timeout(self.timeout_seconds, connect=min(self.timeout_seconds, MAX_CONNECT_SECONDS)),
             extensions={THROUGH_PROXY: self.through_proxy},

@@ -8,12 +8,13 @@ import socket
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from subprocess import DEVNULL, PIPE, Popen
+from subprocess import DEVNULL, Popen
 
 import aiohttp
 
 from app.kit.errors import CannotStart
 from app.kit.ports import LOOPBACK
+from app.kit.processes import reaper
 
 START_SECONDS = 120.0
 POLL_SECONDS = 0.02
@@ -71,7 +72,7 @@ class Process:
         if self.port is not None:
             require_free_port(self.port, self.name)
         self._child = await self._spawn()
-        self._ended = asyncio.create_task(_wait_and_reap(self._child, _reaper(self._child.pid)))
+        self._ended = asyncio.create_task(_wait_and_reap(self._child, reaper(self._child.pid)))
         try:
             await self._until_ready()
         except BaseException:
@@ -166,14 +167,8 @@ async def first_exit(processes: Sequence[Process]) -> str:
             task.cancel()
 
 
-def _reaper(group: int) -> Popen[bytes]:
-    """A shell that kills the process group when its input closes, as it does even if this process dies of SIGKILL."""
-    command = ["/bin/sh", "-c", 'read -r _; kill -s KILL -- "-$0"', str(group)]
-    return Popen(command, stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL, start_new_session=True)
-
-
-async def _wait_and_reap(child: asyncio.subprocess.Process, reaper: Popen[bytes]) -> int:
+async def _wait_and_reap(child: asyncio.subprocess.Process, killer: Popen[bytes]) -> int:
     try:
         return await child.wait()
     finally:
-        reaper.communicate()
+        killer.communicate()

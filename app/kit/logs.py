@@ -21,6 +21,8 @@ TALKATIVE_LIBRARIES = (
     "urllib3",
     "uvicorn",
 )
+# The MCP SDK's warnings quote what a server sent. Its session logs under the name "client".
+QUOTING_LIBRARIES = ("client", "mcp")
 
 
 def _exception_without_message(_logger: object, _level: str, event: EventDict) -> EventDict:
@@ -55,3 +57,5 @@ def configure_logs(level: str) -> None:
     logging.basicConfig(level=level, handlers=[handler], force=True)
     for library in TALKATIVE_LIBRARIES:
         logging.getLogger(library).setLevel(max(logging.WARNING, logging.root.level))
+    for library in QUOTING_LIBRARIES:
+        logging.getLogger(library).setLevel(logging.CRITICAL)

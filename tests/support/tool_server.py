@@ -1,13 +1,16 @@
 """A real MCP server, built on the official SDK. Run as a program, it speaks over stdio."""
 
 import asyncio
+import json
 import os
+import time
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Any
 
 from mcp.server.mcpserver import Context, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
+from starlette.requests import Request
 
 KEY = "autonomous-agents/idempotency-key"
 
@@ -27,9 +30,14 @@ class ToolServer:
         self.url = ""
         self.calls: list[Received] = []
         self.release = asyncio.Event()
+        self.requests: list[tuple[str, dict]] = []  # the method and headers of each, before the SDK sees it
+        self.instead = {}  # by method: a reply of tests.support.agent, which is played in place of the SDK's
         self.mcp = MCPServer("notes", log_level="CRITICAL")
         for tool in (self.get_note, self.add_note, self.delete_note, self.get_sum, self.get_error, self.get_bytes):
             self.mcp.add_tool(tool)
+
+    def count(self, method):
+        return sum(each == method for each, _ in self.requests)
 
     def calls_with(self, text):
         """Tests share a server, so each picks out its calls by a text of its own."""
@@ -75,10 +83,29 @@ class ToolServer:
 @asynccontextmanager
 async def running_tool_server(port=0, **options):
     """Yield a server whose `url` goes in AGENTS_FILE. `options` go to the SDK's `streamable_http_app`."""
-    from tests.support.serving import serve  # the program runs without this package
+    # The program runs without these.
+    from tests.support.agent import _Played
+    from tests.support.serving import serve
 
     server = ToolServer()
-    async with serve(server.mcp.streamable_http_app(**options), port=port) as url:
+    sdk = server.mcp.streamable_http_app(**options)
+
+    async def app(scope, receive, send):
+        if scope["type"] != "http":
+            return await sdk(scope, receive, send)
+        request = Request(scope, receive)
+        unread = [{"type": "http.request", "body": await request.body()}]
+        method = json.loads(await request.body() or "{}").get("method", request.method)
+        server.requests.append((method, dict(request.headers)))
+        if method in server.instead:
+            return await _Played(server.instead[method])(scope, receive, send)
+
+        async def again():
+            return unread.pop() if unread else await receive()
+
+        return await sdk(scope, again, send)
+
+    async with serve(app, port=port) as url:
         server.url = f"{url}/mcp"
         try:
             yield server
@@ -94,8 +121,12 @@ def crash() -> str:
     os._exit(3)
 
 
+async def hang() -> str:
+    time.sleep(3600)  # noqa: ASYNC251 (the whole process stops answering, and ignores the end of its input)
+
+
 if __name__ == "__main__":
     program = ToolServer().mcp
-    program.add_tool(get_process)
-    program.add_tool(crash)
+    for each in (get_process, crash, hang):
+        program.add_tool(each)
     program.run()

@@ -1,21 +1,32 @@
 """One agent's tools. Every call passes through here, so none can go beyond the grants."""
 
 import asyncio
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from app.agents.interface import BeforeSend, CallError, Ending, Owner, do_nothing
 from app.agents.tools.grants import Grant, Grants, matches
-from app.agents.tools.interface import Tool, ToolResult, ToolServer
+from app.agents.tools.interface import Tool, ToolResult
+from app.agents.tools.servers import ToolServers
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What the servers really offer."""
+
+    tools: list[Tool]
+    unmatched_grants: list[str]  # the operator's patterns that match none of a server's tools
+    unmatched_filters: list[str]  # a task's or a step's patterns that match no granted tool
+    flaws: list[str]  # a sentence for each granted tool whose schema is wrong
 
 
 @dataclass(frozen=True)
 class Toolset:
-    """False if it grants nothing. Only `list`, `check` and `call` do any I/O."""
+    """False if it grants nothing. Only the methods that are awaited do any I/O."""
 
-    grants: Mapping[str, Grants] = field(default_factory=dict)  # by server
-    servers: Mapping[str, ToolServer] = field(default_factory=dict)
+    servers: ToolServers
+    grants: Mapping[str, Grants]  # by server
     filters: tuple[Collection[str], ...] = ()  # a tool must match a pattern of each
     read_only: bool = False
 
@@ -34,28 +45,20 @@ class Toolset:
         grant = self.grants[server].of(name)
         return grant if grant is Grant.READ or not self.read_only else None
 
-    @property
-    def acts_as(self) -> frozenset[str]:
-        """The accounts, in lower case, under which these tools' writes appear."""
-        writable = (name for name in self._servers_in_use() if self.grants[name].write or self.grants[name].ask)
-        return frozenset() if self.read_only else frozenset().union(*(self.servers[name].acts_as for name in writable))
-
-    async def list(self, owner: Owner) -> dict[str, Tool]:
+    async def list(self, owner: Owner, *, fresh_token: bool = False) -> dict[str, Tool]:
         """In a stable order, which a host's prompt cache needs. Raises `CallError`, never with `UNKNOWN`."""
         servers = self._servers_in_use()
-        listings = await asyncio.gather(*(self.servers[server].list_tools(owner) for server in servers))
-        listed = {
-            f"{server}.{name}": each[name] for server, each in zip(servers, listings, strict=True) for name in each
-        }
+        asked = (self.servers.by_name[server].list_tools(owner, fresh_token=fresh_token) for server in servers)
         return {
-            name: Tool(name, listed[name].description, listed[name].schema, grant)
+            f"{server}.{name}": Tool(f"{server}.{name}", listed[name].description, listed[name].schema, grant)
+            for server, listed in zip(servers, await asyncio.gather(*asked), strict=True)
             for name in sorted(listed)
-            if (grant := self.grant_of(name))
+            if (grant := self.grant_of(f"{server}.{name}"))
         }
 
     async def check(self, owner: Owner, tool: Tool, arguments: object) -> str | None:
         """Why the arguments do not fit the tool's schema, in words for the model. Raises `CallError`."""
-        return None if isinstance(arguments, dict) else "The arguments must be a JSON object."
+        return await self.servers.checker.misfit(owner, tool, arguments)
 
     async def call(
         self,
@@ -66,14 +69,25 @@ class Toolset:
         key: str | None = None,
         before_send: BeforeSend = do_nothing,
     ) -> ToolResult:
-        """Makes the call once. Raises `CallError`, with `UNKNOWN` unless the server provably did not start it.
+        """Sends the call at most once. Raises `CallError`, with `UNKNOWN` unless it provably did not start.
 
         `key` is for servers that deduplicate. `before_send` is awaited last of all, and what it raises passes through.
         """
         if not self.grant_of(tool.name):
             raise CallError(Ending.FAILED, f"The agent is not granted the tool '{tool.name}'.")
-        server, _, name = tool.name.partition(".")
-        return await self.servers[server].call(owner, name, arguments, key, before_send)
+        return await self.servers.by_name[tool.name.partition(".")[0]].call(owner, tool, arguments, key, before_send)
+
+    async def survey(self, owner: Owner) -> Survey:
+        """Raises `CallError`."""
+        tools = await self.list(owner)
+        unmatched = []
+        for server in self._servers_in_use():
+            listed = await self.servers.by_name[server].list_tools(owner)
+            patterns = (pattern for grant in Grant for pattern in self.grants[server].patterns(grant))
+            unmatched += [f"{server}.{pattern}" for pattern in _unmatched(patterns, listed)]
+        flaws = [flaw for tool in tools.values() if (flaw := await self.servers.checker.flaw(owner, tool))]
+        innermost = self.filters[-1] if self.filters else ()  # a step need not use all that its task allows
+        return Survey([*tools.values()], unmatched, _unmatched(innermost, tools), flaws)
 
     def _servers_in_use(self) -> tuple[str, ...]:
         """A server that has been narrowed away is not asked, so its trouble cannot stop the run."""
@@ -83,3 +97,7 @@ class Toolset:
             if (grants.read or not self.read_only)
             and all(matches(server, (each.partition(".")[0] for each in patterns)) for patterns in self.filters)
         )
+
+
+def _unmatched(patterns: Iterable[str], names: Collection[str]) -> list[str]:
+    return [pattern for pattern in patterns if not any(matches(name, [pattern]) for name in names)]
