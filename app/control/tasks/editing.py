@@ -160,6 +160,8 @@ class TaskEditor:
             self.secrets.check(task)
         if task.enabled:
             self.schedules.require_usable(task)
+        if task.output_schema and (flaw := await self.rules.sandbox.flaw_in(task.output_schema, task.workspace)):
+            raise Invalid(f"output_schema: {flaw}")
         await self.rules.check(task, stored)
         await self.check_work(task, stored)
 
