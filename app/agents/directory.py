@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import cast
 
 import httpx
 
@@ -12,6 +13,7 @@ from app.agents.dynamic.client import DynamicAgents
 from app.agents.endpoint import AgentEndpoint, Key
 from app.agents.http import FITS_A_HEADER
 from app.agents.interface import Agent, AgentCall, Ending, Outcome, Owner, Probe
+from app.agents.models.conversation import Model
 from app.agents.tokens import OwnerTokens
 from app.agents.tools.servers import ToolServers, title_of
 from app.agents.tools.toolset import Toolset
@@ -49,11 +51,21 @@ class Directory(Agent):
     async def aclose(self) -> None:
         await self.tool_servers.aclose()
 
-    async def run(self, call: AgentCall, transcript: Transcript) -> Outcome:
+    def model_of(self, agent_id: str) -> Model | None:
+        """None for an agent that has a loop of its own."""
+        agent = self.named.get(agent_id)
+        return cast(Model, agent.client) if agent and agent.entry.protocol != "a2a" else None
+
+    async def refusal(self, call: AgentCall) -> Outcome | None:
         if reason := await self._why_denied(call.agent_id, call.owner):
             return Outcome(Ending.REVOKED, f"{reason} Ask the operator for access, then enable the task again.")
         if reason := self._why_unknown(call.agent_id, call.owner):
             return Outcome(Ending.FAILED, reason)
+        return None
+
+    async def run(self, call: AgentCall, transcript: Transcript) -> Outcome:
+        if refusal := await self.refusal(call):
+            return refusal
         if call.briefing and call.agent_id in self.named:  # Dynamic Agents briefs its agents itself
             call = replace(call, message=f"{call.message}\n\n{call.briefing}")
         return await self._client(call.agent_id).run(call, transcript)

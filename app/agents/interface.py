@@ -114,6 +114,9 @@ def outcome_of_question(question: Question) -> Outcome:
     return Outcome(Ending.ASKED, question=question)
 
 
+Streaming = Callable[[AgentCall, Transcript], Awaitable[Outcome]]
+
+
 class Agent(Protocol):
     async def run(self, call: AgentCall, transcript: Transcript) -> Outcome:
         """Streams one call into `transcript`. Failures are outcomes, not exceptions."""

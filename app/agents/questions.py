@@ -87,6 +87,7 @@ class Question(BaseModel):
     tools: list[ToolCall] = []
     fields: list[FormField] = []
     decisions: list[Literal["approve", "reject"]] = ["approve", "reject"]
+    call_id: str | None = None  # among the run's calls, if a model asks to make that one
 
     def filled(self, values: Mapping[str, object]) -> dict[str, str]:
         """The form as an agent gets it: text alone, with a default for each field that was left out."""

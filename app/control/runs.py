@@ -24,7 +24,7 @@ from app.runs.admission.admission import Admission, Admitted
 from app.runs.approvals import Decision
 from app.runs.drafts import FollowUp, follow_up_run, manual_run
 from app.runs.machine import approvals, commands
-from app.runs.models import Run, State
+from app.runs.models import Run, State, WriteOutcome
 from app.runs.signals.signaller import Signaller
 from app.runs.storage.store import RunStore
 from app.triggers.schedules import Firer
@@ -128,7 +128,9 @@ class RunControl:
             if await (write() if asked_before else self._record(caller, "cancel_run", run, owner, write)):
                 return cancelled
 
-    async def resume(self, run_id: str, caller: Caller, expected: Expectation | None = None) -> Run:
+    async def resume(
+        self, run_id: str, caller: Caller, expected: Expectation | None = None, outcome: WriteOutcome | None = None
+    ) -> Run:
         while True:
             run = await self.runs.get(run_id)
             require(caller, Permission.RUN, await self._ownership(run), "run")
@@ -137,9 +139,10 @@ class RunControl:
                 require(caller, Permission.INSTRUCT, task.ownership)
             if expected:
                 expected.require(run)
-            resumed = commands.resume(run, task, caller.email, now())
+            resumed = commands.resume(run, task, caller.email, now(), outcome)
             save = partial(self._save, run, resumed, Signal.RUN_RESUMED)
-            if await self._record(caller, "resume_run", run, task.owner_id, save):
+            facts = without_nulls({"decision": outcome})
+            if await self._record(caller, "resume_run", run, task.owner_id, save, **facts):
                 return resumed
 
     async def decide(self, approval_id: str, decision: Decision, caller: Caller) -> Request:

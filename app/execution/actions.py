@@ -95,6 +95,8 @@ class Actions:
         with self.leases.hold(run.run_id, run.scheduling.lease) as held:
             if run.unreadable:
                 return await self.finalizer.record_call(run, lifecycle.abort(run, run.why_unreadable, now()), task)
+            if run.journaled:
+                return await self.finalizer.record_call(run, await self.attempts.take_up(run, held), task)
             recovered = await self.attempts.recover(run)
             if recovered.cancelled_by or not recovered.calls[-1].remote_task_id:
                 return await self.finalizer.record_call(run, await self.attempts.give_up(recovered, task), task)

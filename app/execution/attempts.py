@@ -1,19 +1,23 @@
 """One call to the agent, made under a lease."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable
 from dataclasses import dataclass, replace
 from functools import partial
 
 import structlog
 
-from app.agents.interface import Agent, AgentCall, Ending, Outcome
+from app.agents.interface import Agent, AgentCall, Ending, Outcome, Streaming
 from app.agents.transcript import Transcript
+from app.agents.usage import Usage
 from app.definitions.tasks.models import Task
 from app.execution.calls import CallBuilder
 from app.execution.leases import HeldLease, Leases
-from app.execution.observed_agent import ObservedAgent
+from app.execution.loop.loops import Loops, catch_up
+from app.execution.loop.step_journal import Fenced, StepJournal
+from app.execution.observer import Observer
 from app.execution.safeguards.meters import Meters
+from app.execution.typed_output import checked
 from app.kit.clock import now
 from app.runs.live.recorder import Recorder
 from app.runs.live.store import OutputStore
@@ -25,7 +29,6 @@ from app.runs.models import Run
 
 log = structlog.get_logger()
 
-Streaming = Callable[[AgentCall, Transcript], Awaitable[Outcome]]
 WORKER_LOST = Outcome(Ending.UNKNOWN, "The worker was lost during the attempt.")
 WORKER_STOPPED = "The worker had to stop before the agent had finished."
 
@@ -33,7 +36,8 @@ WORKER_STOPPED = "The worker had to stop before the agent had finished."
 @dataclass(frozen=True)
 class Attempts:
     agent: Agent
-    observed: ObservedAgent
+    loops: Loops
+    observer: Observer
     builder: CallBuilder
     leases: Leases
     policy: RetryPolicy
@@ -43,14 +47,33 @@ class Attempts:
 
     async def make(self, run: Run, task: Task, held: HeldLease) -> Run | None:
         """Streams the call that `run` has begun. Returns the run as it ends, or None if another worker is to end it."""
+        await self.leases.confirm(held)  # here too, so that waiting for MongoDB is not taken for a slow agent
+        journal = await self.loops.open(run, held) if run.journaled else None
+        agent = partial(self.loops.run, run, held, journal) if journal else self.agent.run
+
+        async def answer(call: AgentCall, transcript: Transcript) -> Outcome:
+            return await checked(await agent(call, transcript), call, transcript)
 
         async def start(call: AgentCall, transcript: Transcript) -> Outcome:
             confirm = partial(self._confirm_lease, held)
             call = replace(call, message=message_for(run), briefing=briefing_for(run, task, now()), before_send=confirm)
-            return self.meters.refuse_unpriced(task, call.agent_id) or await self.observed.run(call, transcript)
+            return self.meters.refuse_unpriced(task, call.agent_id) or await self.observer.run(answer, call, transcript)
 
-        await self.leases.confirm(held)  # here too, so that waiting for MongoDB is not taken for a slow agent
-        return await self._supervise(run, task, held, start)
+        return await self._supervise(run, task, held, start, journal)
+
+    async def take_up(self, run: Run, held: HeldLease) -> Run | None:
+        """Ends a lost worker's call to a model, so that the next one goes on from the journal."""
+        if not (journal := await self.loops.take_over(run, held)):
+            return None
+        recorder = await Recorder.recovered(self.output, run)
+        async with recorder.copying():
+            catch_up(recorder.transcript, journal)
+        used = [each.usage for each in journal.current if each.usage]
+        recovered = Recording(recorder.transcript, recorder.pieces, usage=Usage.total(used) if used else None)
+        if not (recording := await _with_journal(recovered, journal)):
+            return None
+        run = calls.record(run, recording, Ending.UNKNOWN, now())
+        return outcomes.put_back(run, recording, run.cancelled_by, now(), worker_lost=True)
 
     async def recover(self, run: Run) -> Run:
         """The run with as much of a lost worker's call as had been copied."""
@@ -61,7 +84,7 @@ class Attempts:
         """Follows a recovered call to its end, if the agent can be asked for it."""
 
         async def follow(call: AgentCall, transcript: Transcript) -> Outcome:
-            return await self.agent.rejoin(call, transcript) or WORKER_LOST
+            return await checked(await self.agent.rejoin(call, transcript) or WORKER_LOST, call, transcript)
 
         return await self._supervise(run, task, held, follow)
 
@@ -70,7 +93,9 @@ class Attempts:
         await self.agent.cancel(self.builder.build(run, task))
         return outcomes.interrupt(run, run.cancelled_by, WORKER_LOST.reason, self.policy, now())
 
-    async def _supervise(self, run: Run, task: Task, held: HeldLease, streaming: Streaming) -> Run | None:
+    async def _supervise(
+        self, run: Run, task: Task, held: HeldLease, streaming: Streaming, journal: StepJournal | None = None
+    ) -> Run | None:
         call, recorder, started_at = self.builder.build(run, task), Recorder(self.output, run), now()
         transcript, limit = recorder.transcript, task.timeout_seconds or self.default_timeout_seconds
         async with recorder.copying(), self.meters.metering(task, call.agent_id, run.usage) as meter:
@@ -83,11 +108,15 @@ class Attempts:
                     return None  # the lease lapses, and whoever takes it over asks the agent for the call
                 await self.agent.cancel(call)
 
-        recording = Recording(transcript, recorder.pieces, started_at, meter.usage)
+        seen = Recording(transcript, recorder.pieces, started_at, meter.usage)
+        if not (recording := await _with_journal(seen, journal)):
+            return None
         if outcome is WORKER_LOST:
             return await self.give_up(run, task)
         if outcome is None and held.ended.is_set():
             run = calls.record(run, recording, Ending.UNKNOWN, now())
+            if journal:
+                return outcomes.put_back(run, recording, held.cancelled_by, now())
             return outcomes.interrupt(run, held.cancelled_by, WORKER_STOPPED, self.policy, now())
         return outcomes.conclude(run, outcome or _timed_out(task, limit), recording, self.policy, now())
 
@@ -96,9 +125,23 @@ class Attempts:
             await asyncio.Future()  # the call is about to be cancelled, and must send nothing meanwhile
 
 
+async def _with_journal(recording: Recording, journal: StepJournal | None) -> Recording | None:
+    """The run may say only what the journal has on disk. None if another worker has taken the journal over."""
+    if not journal:
+        return recording
+    try:
+        await journal.commit()
+    except Fenced:
+        return None
+    progressed = any(each.settled for each in journal.current)
+    return replace(recording, progressed=progressed, unknown_write=journal.unknown_write)
+
+
 async def _guarded(streaming: Streaming, call: AgentCall, transcript: Transcript) -> Outcome:
     try:
         return await streaming(call, transcript)
+    except Fenced:
+        return WORKER_LOST
     except Exception as error:  # a fault of ours, which must not leave the run open
         log.error("attempt_crashed", exc_info=error)
         return Outcome(Ending.UNKNOWN, f"The worker met an unexpected {type(error).__name__}; see its log.")

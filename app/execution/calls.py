@@ -47,15 +47,18 @@ class CallBuilder:
             message_id=derived_id("message", run.run_id, len(run.attempts) - 1, len(run.calls)),
         )
 
-    async def _said_before(self, run: Run) -> list[Exchange]:
+    async def earlier_runs(self, run: Run) -> list[Run]:
         """For an agent that keeps no conversation: the run that began it and the latest follow-ups, oldest first."""
         if not run.conversation.parent_run_id:
             return []
         earlier = await through_outages(lambda: self.runs.conversation(run, MOST_FOLLOW_UPS))
-        return [_exchange(each, run) for each in earlier if each.calls or each.from_caipe]
+        return [each for each in earlier if each.calls or each.from_caipe]
+
+    async def _said_before(self, run: Run) -> list[Exchange]:
+        return [exchange_of(each, run) for each in await self.earlier_runs(run)]
 
 
-def _exchange(earlier: Run, run: Run) -> Exchange:
+def exchange_of(earlier: Run, run: Run) -> Exchange:
     """What was really sent: a playbook may have gone on to a step that was never allowed to run."""
     attempt, response = earlier.last_attempt_sent, earlier.response.response_full
     sent = at_step(earlier, attempt.step) if attempt else earlier

@@ -34,6 +34,10 @@ class HeldLease:
     taken_over: bool = False  # by another worker, who now answers for the call
     draining: bool = False  # this worker has to stop
 
+    def drain(self) -> None:
+        self.draining = self.draining or not self.ended.is_set()
+        self.ended.set()
+
 
 class Leases:
     def __init__(self, store: LeaseStore, lifetime: timedelta, background: Background) -> None:
@@ -69,14 +73,19 @@ class Leases:
             await through_outages(lambda: self._renew([held]))
         return not held.ended.is_set()
 
+    async def leave_if_draining(self, held: HeldLease) -> None:
+        """For an attempt that another worker can take up from here. It does not return, since it is cancelled."""
+        if self._leaving:
+            held.drain()
+            await asyncio.Future()
+
     def stop_waiting(self) -> None:
         """Stops waiting for other workers' leases. A worker that is staying will do that."""
         self._leaving = True
 
     def end_all(self) -> None:
         for held in self._held.values():
-            held.draining = not held.ended.is_set()
-            held.ended.set()
+            held.drain()
 
     async def take_over(self, run: Run, lease: Lease) -> Run | None:
         """Waits for the lease's holder. If it proves dead, returns the run under a lease of this worker's."""

@@ -25,9 +25,14 @@ class Approval(BaseModel, frozen=True):
     expires_at: datetime
     decided_by: str | None = None
     decided_at: datetime | None = None
+    decided_for: str | None = Field(None, description="For a model's tool call: the owner as whom it may be made.")
     comment: str | None = None
     comment_withheld: bool = Field(False, description="The agent is not told: its author may not instruct the run.")
     values: dict[str, Any] = Field({}, description="What was filled into a form.")
+
+    @property
+    def call_id(self) -> str | None:
+        return self.question.call_id if self.question else None
 
 
 class Decision(BaseModel):

@@ -38,6 +38,7 @@ def draft(task: Task, trigger: RunTrigger, run_id: str | None = None, **fields: 
         "inputs": task.inputs,
         "default_agent": task.dynamic_agent_id,
         "fallback": task.fallback,
+        "tools": None if trigger == "fallback" else task.tools,  # as with `read_only`, a fallback has other work to do
         "root_run_id": run_id if task.trigger.type == "webhook" else None,
         "execution_context_id": derived_id("webhook" if task.trigger.type == "webhook" else "run", task.id, run_id),
         "version": new_version(),
@@ -80,9 +81,7 @@ def follow_up_step(parent: Run) -> AgentStep:
     step = next((each for each in (*called, *parent.steps) if isinstance(each, AgentStep)), None)
     if step is None:
         return AgentStep(name="follow-up", dynamic_agent_id=parent.steps[0].dynamic_agent_id)
-    return AgentStep(
-        name="follow-up", dynamic_agent_id=step.dynamic_agent_id, read_only=step.read_only, scope=step.scope
-    )
+    return AgentStep(name="follow-up", **pick(step, ["dynamic_agent_id", "read_only", "scope", "tools"]))
 
 
 def follow_up_context(parent: Run) -> str | None:

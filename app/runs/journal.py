@@ -1,13 +1,17 @@
 """A run's journal: each of its calls with the whole of its output, in order."""
 
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal
 
 from pydantic import BaseModel
+from pydantic_core import from_json
 
 from app.agents.interface import Ending
 from app.agents.tools.grants import Grant
-from app.kit.errors import BadRequest
+from app.agents.usage import Usage
 from app.runs.models import Run, State
 
 # For a call that does not say how it ended, by the state of the attempt that it was the last of.
@@ -49,7 +53,10 @@ class JournalEntry(BaseModel, frozen=True):
     # Of a call to a model:
     briefing: str | None = None  # the first keeps what the model was told of the time
     reply: str | None = None  # as the model's host needs it back. It holds the thinking, so it is never shown.
-    requests: list[ToolRequest] = []
+    requests: list[ToolRequest] = []  # their calls take the numbers that follow
+    repair: str | None = None  # what it was told was wrong with its last answer
+    dropped_before: int = 0  # the index of the first message whose result it was sent whole
+    usage: Usage | None = None
 
     # Of a call to a tool:
     tool: str | None = None
@@ -63,16 +70,56 @@ class JournalEntry(BaseModel, frozen=True):
         """What the agent said after its last tool call, which is not among the events."""
         return (self.result or "")[-self.last_words_length :] if self.last_words_length else ""
 
+    @property
+    def settled(self) -> bool:
+        """It has its place in the model's conversation, and is never made again."""
+        answered = self.kind == "tool" and self.state in (Ending.FAILED, "refused", "rejected")
+        return answered or self.state == Ending.DONE
+
+    @property
+    def in_doubt(self) -> bool:
+        """It is a write that may have been sent, and has no result."""
+        return self.kind == "tool" and self.state in ("running", Ending.UNKNOWN)
+
+    @property
+    def numbered_requests(self) -> Iterator[tuple[int, ToolRequest]]:
+        return enumerate(self.requests, self.number + 1)
+
+
+@dataclass(frozen=True)
+class Record:
+    """The entries that a worker appends at once. Only one record can take each position of a sequence."""
+
+    sequence: str
+    position: int
+    entries: list[JournalEntry]
+
+
+def sequence_id(run: Run, step: int) -> str:
+    """All of a step's attempts share one sequence, so that each goes on where the last stopped."""
+    return f"{run.run_id}.{step + 1}"
+
+
+def latest_entries(records: Iterable[Record]) -> dict[int, JournalEntry]:
+    """By number. A write has one entry before it is sent and another after, and the later one counts."""
+    return {entry.number: entry for record in records for entry in record.entries}
+
+
+def json_text(value: object) -> str:
+    """Half of a surrogate pair stays an escape, since BSON cannot hold it."""
+    return json.dumps(value, ensure_ascii=False).encode(errors="backslashreplace").decode()
+
+
+def json_value(text: str) -> Any:
+    """The text itself unless it is strict JSON, which has no NaN, no half of a surrogate pair and no endless depth."""
+    try:
+        return from_json(text, allow_inf_nan=False)
+    except ValueError:
+        return text
+
 
 def entry_id(run: Run, index: int) -> str:
     return f"{run.run_id}.{index + 1}"
-
-
-def index_after(run: Run, cursor: str) -> int:
-    ids = [entry_id(run, index) for index in range(len(run.calls) or 1)]  # CAIPE's runs have one call, and list none
-    if cursor not in ids:
-        raise BadRequest("cursor: must be the id of the last call on the page before.")
-    return ids.index(cursor) + 1
 
 
 def entry_in(run: Run, index: int, result: str | None) -> JournalEntry:

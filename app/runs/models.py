@@ -68,6 +68,7 @@ class Reason(StrEnum):
     APPROVAL_REJECTED = "approval_rejected"
     APPROVAL_EXPIRED = "approval_expired"
     CANCELLED = "cancelled"
+    OWNER_CHANGED = "owner_changed"
     TASK_DISABLED = "task_disabled"
     TASK_PAUSED = "task_paused"
     SHADOW = "shadow"
@@ -108,6 +109,21 @@ class Call(BaseModel, frozen=True):
     live_pieces: int = 0  # in a whole live copy
 
 
+WriteOutcome = Literal["happened", "did_not_happen"]
+
+
+class UnknownWrite(BaseModel, frozen=True):
+    """A call to a tool that may or may not have taken effect. Only a person can say."""
+
+    call_id: str = Field(description="Among the run's calls.")
+    attempt: int = Field(description="The index of the attempt that made it.")
+    tool: str
+    arguments: str = Field(description="JSON text. It is marked if it is cut, and the call has all of it.")
+    error: str = Field(description="Why its outcome is unknown.")
+    outcome: WriteOutcome | None = Field(None, description="What the person who resumed the run said.")
+    resolved_by: str | None = None
+
+
 class RawDelivery(BaseModel, frozen=True):
     """The delivery that started a run, byte for byte."""
 
@@ -133,6 +149,7 @@ class Lease(Slot, frozen=True):
     token: str
     expires_at: datetime
     permit: str | None = None  # a place under the task's own `concurrency.limit`
+    journaled: bool = False  # the agent is a model, whose loop any worker can take up from the journal
 
 
 class Burst(BaseModel, frozen=True):
@@ -185,6 +202,7 @@ class Plan(BaseModel, frozen=True):
     inputs: dict[str, Any] = {}
     default_agent: str | None = None  # for a playbook's steps that name none
     fallback: PlaybookRef | None = None
+    tools: list[str] | None = None  # narrows the tools of every step
     remember: bool = False  # it reads `previous`, and so will the next run
     previous: Previous | None = None
     fired_at: datetime | None = None  # kept where a playbook reads it, since a resumption moves `queued_at`
@@ -221,6 +239,7 @@ class Scheduling(BaseModel, frozen=True):
     waiting_since: datetime | None = None
     give_up_at: datetime | None = None  # the agent asked us to stay away for longer than we wait
     worker_lost: bool = False  # during the last attempt, which is no fault of the task
+    losses: int = 0  # of workers in a row, with nothing added to the journal in between
 
 
 class Finalization(BaseModel, frozen=True):
@@ -270,6 +289,7 @@ class Run(BaseModel, frozen=True):
     attempts: list[Attempt] = []
     approvals: list[Approval] = []
     calls: list[Call] = []
+    unknown_write: UnknownWrite | None = None
     usage: Usage | None = None  # of those calls
 
     origin: Origin
@@ -365,6 +385,16 @@ class Run(BaseModel, frozen=True):
     def begun_since_queued(self) -> bool:
         """Whether it has had an attempt since it was admitted or last resumed."""
         return bool(self.attempts) and self.attempts[-1].started_at >= self.queued_at
+
+    @property
+    def first_attempt_since_resumed(self) -> int:
+        """Its index, which is 0 if nobody has resumed the run."""
+        return max((index for index, each in enumerate(self.attempts) if each.requested_by), default=0)
+
+    @property
+    def journaled(self) -> bool:
+        """Whether the call under way can be taken up again where it stops."""
+        return bool(self.scheduling.lease and self.scheduling.lease.journaled)
 
     @property
     def last_attempt_sent(self) -> Attempt | None:

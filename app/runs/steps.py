@@ -43,6 +43,7 @@ class AgentStep(_Step, frozen=True):
     prompt: str = ""
     approval: Gate | None = None
     read_only: bool = False
+    tools: list[str] | None = None
     scope: str | None = None
 
     @property

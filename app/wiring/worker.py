@@ -20,13 +20,13 @@ from app.execution.holds import Holds
 from app.execution.leases import Leases
 from app.execution.limits.fair_share import ConcurrencyLimits
 from app.execution.limits.slots import Demand, Slots
-from app.execution.observed_agent import ObservedAgent
+from app.execution.loop.loops import Loops
+from app.execution.observer import Observer
 from app.execution.queues import Queues
 from app.execution.reconciler import Reconciler
 from app.execution.resync import Resync
 from app.execution.safeguards.circuit_breaker import CircuitBreaker
 from app.execution.safeguards.meters import Meters, UsageMetrics
-from app.execution.typed_agent import TypedAgent
 from app.kit.errors import Unavailable
 from app.kit.storage.housekeeping import Housekeeping, Job
 from app.kit.storage.mongo import promptly
@@ -108,13 +108,14 @@ class Execution:
             timedelta(seconds=settings.dispatch_wait_seconds),
             timedelta(seconds=settings.approval_ttl_seconds),
         )
-        agent = TypedAgent(definitions.agents)
-        observed = ObservedAgent(agent, kit.metrics, runs.tracing)
+        agent = definitions.agents
+        observer = Observer(kit.metrics, runs.tracing)
         calls = CallBuilder(runs.store, settings.dynamic_agents_system_email, kit.sandbox)
         counters = UsageMetrics(kit.metrics, definitions.prices.models)
         meters = Meters(definitions.prices, runs.ledger, control.budgets, counters, kit.background)
+        loops = Loops(agent, runs.store.journal, calls, self.leases)
         attempts = Attempts(
-            agent, observed, calls, self.leases, policy, runs.output, meters, settings.attempt_timeout_seconds
+            agent, loops, observer, calls, self.leases, policy, runs.output, meters, settings.attempt_timeout_seconds
         )
         breaker = CircuitBreaker(tasks, runs.store.counts, control.sync, settings)
         hooks: dict[str, Hook] = {

@@ -1,7 +1,7 @@
 """`autonomous runs`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -77,7 +77,7 @@ def show(cli: Invocation, run_id: RunId) -> None:
         ]
         table(rows)
         for call in cli.api.pages(path("runs", run_id, "calls"), page_size=100):
-            if call["result"] != run["response_full"]:
+            if call["kind"] == "agent" and call["result"] != run["response_full"]:
                 which = f"{run['steps'][call['step']]['name']}, attempt {run['attempts'][call['attempt']]['number']}"
                 paragraph(f"Earlier answer ({which}{', cut short' * call['cut']})", call["result"])
     return paragraph("Answer", run["response_full"])
@@ -125,8 +125,18 @@ def resume(
     run_ids: Annotated[list[str], typer.Argument(metavar="RUN...", help="Their ids.")],
     if_state: IfState = None,
     if_attempts: IfAttempts = None,
+    outcome: Annotated[
+        Literal["happened", "did_not_happen"] | None,
+        typer.Option(help="What became of one run's unknown write. If it did not happen, it is made again."),
+    ] = None,
 ) -> None:
     """Queue a new attempt of runs that failed or need review. Exits with 1 unless all were resumed."""
+    if outcome:
+        if len(run_ids) > 1:
+            raise typer.BadParameter("is about one call, so it takes one run.", param_hint="--outcome")
+        run = cli.api.post(path("runs", run_ids[0], "resume"), {"outcome": outcome} | _expecting(if_state, if_attempts))
+        cli.report(run, f"Resumed {run_ids[0]}.")
+        return
     results = cli.api.post("/runs/resume", {"run_ids": run_ids} | _expecting(if_state, if_attempts))
     if cli.as_json:
         say_json(results)

@@ -14,6 +14,7 @@ from pydantic import (
     model_validator,
 )
 
+from app.agents.tools.grants import ToolPatterns
 from app.definitions.approvers import Approvers, PreventSelfApproval
 from app.definitions.keys import key_of
 from app.definitions.playbooks.names import JsonSchema, Names
@@ -113,6 +114,9 @@ class DraftStep(Stored):
     wait_for: DraftWaitFor | None = Field(None, description=_WAIT_FOR)
     approval: Annotated[Gate | None, BeforeValidator(_gate_from_flag, json_schema_input_type=Gate | bool | None)] = None
     read_only: bool = False
+    tools: ToolPatterns | None = Field(
+        None, description="Leave a model only those of its tools that match one of these."
+    )
     scope: str | None = Field(None, max_length=500, description="Narrows the owner's token to these of STEP_SCOPES.")
     when: JmesPath | None = Field(None, description="JMESPath. Unless its result is true, the step is skipped.")
     output_schema: Schema | None = Field(
@@ -130,7 +134,7 @@ class DraftStep(Stored):
         if self.name and self.name in earlier:
             yield FieldError(("name",), "an earlier step has this name.")
         if self.wait_for:
-            for name in ("prompt", "dynamic_agent_id", "approval", "scope", "output_schema"):
+            for name in ("prompt", "dynamic_agent_id", "approval", "scope", "tools", "output_schema"):
                 if getattr(self, name):
                     yield FieldError((name,), "must be left out of a step that has wait_for.")
         elif not self.prompt.strip():

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
+from app.agents.tools.grants import ToolPatterns
 from app.definitions.approvers import Approvers, PreventSelfApproval
 from app.definitions.keys import key_of
 from app.definitions.playbooks.models import Reference, Version
@@ -106,7 +107,7 @@ class TaskDefinition(Editable):
 
     KEPT = (
         *("metadata", "budget", "notify", "read_only", "timeout_seconds", "max_queue_seconds"),
-        *("output_schema", "remember"),
+        *("tools", "output_schema", "remember"),
         *("follow_up_users", "playbook", "inputs", "fallback", "concurrency"),
         *("team", "team_may_instruct", "approvers", "prevent_self_approval"),
     )
@@ -124,7 +125,14 @@ class TaskDefinition(Editable):
     fallback: Reference | None = Field(None, description="The playbook to run when a run fails for good.")
     budget: Budget | None = None
     notify: Notify | None = None
-    read_only: bool = Field(False, description="The agent changes nothing, so an uncertain attempt may be repeated.")
+    read_only: bool = Field(
+        False,
+        description="The agent changes nothing: a model gets only its `read` tools, and another agent's uncertain "
+        "attempt may be repeated.",
+    )
+    tools: ToolPatterns | None = Field(
+        None, description="Leave a model only those of its tools that match one of these."
+    )
     output_schema: Schema | None = Field(
         None, description="A JSON Schema that the answer must fit. The JSON in the answer becomes the run's `output`."
     )

@@ -5,14 +5,15 @@ from contextlib import nullcontext, suppress
 from datetime import datetime
 from functools import partial
 from time import monotonic
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import quote
 
 from fastapi import Depends, Header, Query, Response
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, Field
 
-from app.agents.interface import Ending
+from app.agents.tools.grants import Grant
+from app.agents.usage import Usage
 from app.control.runs import RunControl
 from app.definitions.tasks.store import RECENT_SECONDS
 from app.http.dependencies import CurrentCaller, Part
@@ -22,7 +23,7 @@ from app.kit.errors import Forbidden, NotFound
 from app.kit.storage.mongo import OUTAGE
 from app.kit.validation import in_words
 from app.ops.reports.reporter import Reporter, ReportFormat
-from app.runs.journal import index_after
+from app.runs.journal import CallState, JournalEntry, json_value
 from app.runs.live.events import POSITION_PATTERN, Position
 from app.runs.live.feeds import Feeds
 from app.runs.live.follower import Follower
@@ -53,12 +54,21 @@ class CallView(BaseModel):
     id: str
     step: int = Field(description="The step's index.")
     attempt: int = Field(description="The attempt's index among all of the run's.")
-    kind: Literal["agent"]
-    state: Ending = Field(description="How the call ended.")
+    kind: Literal["model", "tool", "agent"] = Field(description="`agent` for a remote one, or a model without tools.")
+    state: CallState = Field(description="How the call ended, or what a call to a tool waits for.")
     started_at: datetime
     finished_at: datetime | None = None
-    result: str | None = Field(None, description="What the agent answered, or had said when the call ended.")
-    cut: bool = Field(False, description="Release 0.1.0 made the call, and kept only the beginning of its result.")
+    tool: str | None = Field(None, description="The server's name, a dot and the tool's.")
+    arguments: Any = Field(None, description="A tool's, as the model gave them.")
+    grant: Grant | None = Field(None, description="Under which a tool was called. Null if none allows it.")
+    result: str | None = Field(None, description="What was answered, or had been when the call ended, or the error.")
+    cut: bool = Field(False, description="Only the beginning of the result was kept.")
+    resolved_by: str | None = Field(None, description="Who said what had become of a write with an unknown outcome.")
+    usage: Usage | None = Field(None, description="Of a call to a model.")
+
+    @classmethod
+    def of(cls, entry: JournalEntry) -> Self:
+        return cls(**vars(entry) | {"arguments": entry.arguments and json_value(entry.arguments)})
 
 
 async def _following(
@@ -120,10 +130,9 @@ async def list_calls(
     limit: Annotated[int, Query(ge=1, le=100)] = 20,
     cursor: Annotated[str | None, Query(description="The id of the last call on the page before.")] = None,
 ) -> list[CallView]:
-    """The run's calls to agents that have ended, in order, each with its whole answer."""
+    """The run's calls to models, tools and agents, in order, each with its whole result."""
     run = await control.readable(run_id, caller)
-    entries = await runs.journal.read(run, index_after(run, cursor) if cursor else 0, limit)
-    return [CallView(**vars(entry)) for entry in entries]
+    return [CallView.of(entry) for entry in await runs.journal.calls(run, cursor, limit)]
 
 
 @router.get(

@@ -21,7 +21,7 @@ from app.ops.status.runs import RunStatus, Waiting
 from app.runs.approvals import Approval
 from app.runs.drafts import FollowUp
 from app.runs.message import shadow_message
-from app.runs.models import Attempt, Reason, Run, RunTrigger, State, Status
+from app.runs.models import Attempt, Reason, Run, RunTrigger, State, Status, UnknownWrite, WriteOutcome
 from app.runs.steps import RunStep
 from app.runs.storage.history import RunQuery
 
@@ -103,6 +103,7 @@ class RunView(BaseModel):
     step: int = Field(0, description="The index of the current step.")
     attempts: list[Attempt] = []
     approvals: list[Approval] = []
+    unknown_write: UnknownWrite | None = Field(None, description="To resume the run, say what became of this call.")
     usage: Usage | None = Field(None, description="Up to when it last stopped running. Null if it called no model.")
 
     parent_run_id: str | None = None
@@ -141,6 +142,12 @@ class RunView(BaseModel):
 
 class RunRequest(BaseModel):
     inputs: Inputs = Field({}, description="Laid over the task's own inputs.")
+
+
+class ResumeRequest(Expectation):
+    outcome: WriteOutcome | None = Field(
+        None, description="Needed for a run's `unknown_write`. With `did_not_happen`, that call is made again."
+    )
 
 
 class RunIds(Expectation):
@@ -265,10 +272,10 @@ async def resume_run(
     caller: CurrentCaller,
     control: Part[RunControl],
     settings: Part[Settings],
-    expected: Expectation | None = None,
+    given: ResumeRequest | None = None,
 ) -> RunView:
-    """Queue a new attempt of a run that failed or needs review."""
-    return RunView.of(await control.resume(run_id, caller, expected), settings)
+    """Queue a new attempt of a run that failed or needs review. A model with tools goes on from its last call."""
+    return RunView.of(await control.resume(run_id, caller, given, given.outcome if given else None), settings)
 
 
 @router.post("/runs/resume")

@@ -35,6 +35,7 @@ class Recorder:
         recorder, pieces = cls(store, run), await store.read(run, len(run.calls))
         for piece in pieces:
             recorder.transcript.replay(piece)
+        recorder.transcript.take_pieces()  # they are in the copy already
         recorder._batch = Batch(len(pieces), [])
         return recorder
 

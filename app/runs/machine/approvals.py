@@ -63,7 +63,9 @@ def pass_on(run: Run, question: Question, ttl: timedelta, now: datetime) -> Run:
 
 def ask_again(run: Run, now: datetime) -> Run:
     """What was asked or approved while the run acted as one owner says nothing of its acting as another."""
-    last = run.latest_approval if run.has_open_attempt else None
+    # A model's loop sees for itself for whom a call was approved, and may have made that call long ago.
+    asked = [each for each in run.approvals if each.attempt == len(run.attempts) - 1 and run.has_open_attempt]
+    last = next((each for each in reversed(asked) if each.status == "pending" or not each.call_id), None)
     if not last:
         return change(run, retries=0)  # the next attempt is then no retry, and needs its own approval
     if last.status == "rejected" or (last.status == "pending" and now >= last.expires_at):
@@ -93,6 +95,8 @@ def decide(
     _check(approval.question or Question(kind="tool_approval"), decision)
 
     run = change_approval(run, status=status, values=values, decided_by=by, decided_at=now, comment=decision.comment)
+    if approval.call_id:
+        run = change_approval(run, decided_for=run.workspace)
     if withhold_comment and decision.comment and approval.kind != "gate":
         run = change_approval(run, comment_withheld=True)
     if approval.kind == "gate" and not approved:  # the API ends the run, and leaves its hooks to a worker
@@ -103,7 +107,7 @@ def decide(
 
 def answer_due(run: Run) -> Answer | None:
     """What the agent is to be told, if the attempt under way continues after a question."""
-    if (last := run.latest_approval) and last.question:
+    if (last := run.latest_approval) and last.question and not last.call_id:
         return Answer(last.question.kind, last.status == "approved", last.question.filled(last.values))
     return None
 

@@ -7,14 +7,17 @@ from typing import Any
 import bson
 
 from app.agents.interface import Ending
+from app.agents.questions import LARGEST_QUESTION_BYTES
 from app.agents.stored_events import final_event, omission_event
+from app.agents.text import shorten
 from app.agents.transcript import MAX_EVENTS, MAX_EVENTS_BYTES, NO_TEXT, Transcript
 from app.agents.usage import Usage
 from app.runs.drafts import follow_up_context, follow_up_step
+from app.runs.journal import JournalEntry
 from app.runs.machine._change import change, change_attempt
 from app.runs.machine.lifecycle import open_attempt
 from app.runs.machine.steps import at_step
-from app.runs.models import PREVIEW_CHARACTERS, Call, Lease, Run, State
+from app.runs.models import PREVIEW_CHARACTERS, Call, Lease, Run, State, UnknownWrite
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,8 @@ class Recording:
     live_pieces: int = 0
     started_at: datetime | None = None  # None if it was recovered from a lost worker's live copy
     usage: Usage | None = None
+    progressed: bool = False  # the journal gained a model's reply or a tool's result
+    unknown_write: JournalEntry | None = None
 
 
 def join(follow_up: Run, parent: Run) -> Run:
@@ -80,6 +85,14 @@ def record(run: Run, recording: Recording, ending: Ending, now: datetime) -> Run
         response_full=response,
         response_preview=preview,
         events=[*_most_recent(run.response.events), *events],
+        unknown_write=recording.unknown_write and _for_review(recording.unknown_write),
+    )
+
+
+def _for_review(write: JournalEntry) -> UnknownWrite:
+    arguments = shorten(write.arguments or "", LARGEST_QUESTION_BYTES)
+    return UnknownWrite(
+        call_id=write.id, attempt=write.attempt, tool=write.tool or "", arguments=arguments, error=write.result or ""
     )
 
 

@@ -4,13 +4,13 @@ from datetime import datetime
 
 from app.definitions.tasks.models import Task
 from app.definitions.tasks.triggers import InboundTrigger
-from app.kit.errors import Conflict
+from app.kit.errors import Conflict, Invalid
 from app.kit.fields import pick, same_json
 from app.runs.drafts import draft
 from app.runs.machine import approvals, steps
 from app.runs.machine._change import annotate, change, change_step
 from app.runs.machine.lifecycle import begin_finalizing, finish
-from app.runs.models import Finalization, Reason, Run, Scheduling, State
+from app.runs.models import Finalization, Reason, Run, Scheduling, State, WriteOutcome
 
 MOST_ATTEMPTS = 200
 
@@ -33,7 +33,7 @@ def end_as_cancelled(run: Run, by: str, now: datetime) -> Run:
     return change(run, cancelled_by=by, finalizing=run.left_agent_waiting)
 
 
-def resume(run: Run, task: Task, by: str, now: datetime) -> Run:
+def resume(run: Run, task: Task, by: str, now: datetime, outcome: WriteOutcome | None = None) -> Run:
     """Queues a new attempt of the step that stopped the run, for the task's present owner."""
     if run.state not in (State.FAILED, State.NEEDS_REVIEW):
         raise Conflict(f"Only a run that failed or needs review can be resumed, and this one is {run.state}.")
@@ -45,6 +45,7 @@ def resume(run: Run, task: Task, by: str, now: datetime) -> Run:
         raise Conflict("The run's payload has expired (PAYLOAD_RETENTION_DAYS). Have its sender deliver it again.")
     if len(run.attempts) >= MOST_ATTEMPTS:
         raise Conflict(f"The run has had {MOST_ATTEMPTS} attempts. Run the task instead.")
+    run = _resolve_write(run, outcome, by)
     if run.event_wait:
         run = change_step(run, waiting=None)
     return change(
@@ -61,6 +62,17 @@ def resume(run: Run, task: Task, by: str, now: datetime) -> Run:
     )
 
 
+def _resolve_write(run: Run, outcome: WriteOutcome | None, by: str) -> Run:
+    write = run.unknown_write
+    if not write or write.outcome:
+        if outcome:
+            raise Conflict("The run has no write whose outcome is unknown, so nothing was done. Leave outcome out.")
+        return run
+    if not outcome:
+        raise Invalid(f"outcome: say whether the call to {write.tool} happened or did_not_happen.")
+    return change(run, unknown_write=write.model_copy(update={"outcome": outcome, "resolved_by": by}))
+
+
 def hand_over(run: Run, task: Task, now: datetime) -> Run:
     """After the task has changed hands. The run itself if there is nothing to do, or not yet."""
     if not task.team:
@@ -71,7 +83,7 @@ def hand_over(run: Run, task: Task, now: datetime) -> Run:
     if replanned := _replanned(run, task):
         return replanned
     error = f"{task.owner_id} now owns the task. They can resume this run, which will then act as them."
-    return begin_finalizing(finish(run, State.NEEDS_REVIEW, Reason.CANNOT_RUN, error, now))
+    return begin_finalizing(finish(run, State.NEEDS_REVIEW, Reason.OWNER_CHANGED, error, now))
 
 
 def _replanned(run: Run, task: Task) -> Run | None:

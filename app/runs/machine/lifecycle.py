@@ -37,7 +37,7 @@ def finish(run: Run, state: State, reason: Reason | None, error: str | None, now
 
 def abort(run: Run, error: str, now: datetime) -> Run:
     """Ends a run that cannot go on for a fault of ours or of its document."""
-    if run.state is State.RUNNING:
+    if run.state is State.RUNNING and not run.journaled:  # a resumption would find a write in the journal
         return finish(run, State.NEEDS_REVIEW, Reason.OUTCOME_UNKNOWN, f"{error} The agent may have acted.", now)
     return finish(run, State.FAILED, Reason.CANNOT_RUN, error, now)
 

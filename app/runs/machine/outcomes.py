@@ -1,11 +1,12 @@
 """What follows from the way a call ended. A call is not idempotent, so it matters how far it got."""
 
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Any
 
 from app.agents.interface import Ending, Outcome
+from app.agents.text import as_sentences
 from app.runs.machine import approvals, calls, steps
 from app.runs.machine._change import change, change_attempt
 from app.runs.machine.calls import Recording
@@ -14,6 +15,7 @@ from app.runs.machine.lifecycle import finish
 from app.runs.models import Reason, Run, State
 
 RETRIES = 3
+MOST_LOSSES = 5
 LONGEST_BACKOFF = timedelta(seconds=30)
 LONGEST_RETRY_AFTER = timedelta(days=400)  # past any DISPATCH_WAIT_SECONDS, and within what a date can hold
 
@@ -45,9 +47,11 @@ def conclude(run: Run, outcome: Outcome, recording: Recording, policy: RetryPoli
     unsent_answer = outcome.ending is Ending.NOT_STARTED and approvals.answer_due(run)
     unsent = outcome.ending is Ending.UNAVAILABLE or unsent_answer
     # Followers have seen the live pieces, and need the call to end. Tokens are paid for, however it ended.
-    if recording.live_pieces or recording.usage or not unsent:
+    if recording.live_pieces or recording.usage or recording.progressed or not unsent:
         run = calls.record(run, recording, outcome.ending, now)
-    run = change(run, worker_lost=False)
+    run = change(_after_progress(run, recording), worker_lost=False, losses=0)
+    if recording.unknown_write:
+        return _review_write(run, now)
     if unsent:
         return _wait_for_agent(run, outcome, policy, now)
     run = change(run, waits=0, waiting_since=None)
@@ -66,11 +70,50 @@ def interrupt(run: Run, cancelled_by: str | None, why: str, policy: RetryPolicy,
     return _retry_or_fail(run, Outcome(Ending.UNKNOWN, why), policy, now)
 
 
+def put_back(
+    run: Run, recording: Recording, cancelled_by: str | None, now: datetime, *, worker_lost: bool = False
+) -> Run:
+    """`interrupt`, for a call to a model. Its attempt stays open, and goes on from the journal on any worker."""
+    run = _after_progress(run, recording)
+    if cancelled_by:
+        run = end_as_cancelled(run, cancelled_by, now)
+        return change(run, error=f"{run.error} {_in_doubt(run)}") if run.unknown_write else run
+    if run.unknown_write:
+        return _review_write(change(run, worker_lost=True), now)
+    if (losses := run.scheduling.losses + worker_lost) >= MOST_LOSSES:
+        error = f"{losses} workers in a row were lost at the same point of this run, which may be what stops them."
+        return finish(run, State.FAILED, Reason.CANNOT_RUN, error, now)
+    run = change_attempt(run, state=State.QUEUED)
+    return change(run, state=State.QUEUED, not_before=now, lease=None, losses=losses)
+
+
+def _after_progress(run: Run, recording: Recording) -> Run:
+    """Failures count only while they come in a row. `max_tool_calls` keeps that from going on for ever."""
+    if not recording.progressed:
+        return run
+    return change(run, retries=0, waits=0, waiting_since=None, losses=0)
+
+
+def _review_write(run: Run, now: datetime) -> Run:
+    assert run.unknown_write
+    advice = "Check, then resume the run and say whether it did."
+    error = as_sentences(run.unknown_write.error, _in_doubt(run), advice)
+    return finish(run, State.NEEDS_REVIEW, Reason.OUTCOME_UNKNOWN, error, now)
+
+
+def _in_doubt(run: Run) -> str:
+    assert run.unknown_write
+    return f"The call to {run.unknown_write.tool} may have taken effect."
+
+
 def _retry_or_fail(run: Run, outcome: Outcome, policy: RetryPolicy, now: datetime) -> Run:
+    if run.journaled and outcome.ending is Ending.UNKNOWN:  # it ran out of time, and the journal has all that it did
+        outcome = replace(outcome, ending=Ending.FAILED)
     uncertain, retries = outcome.ending is Ending.UNKNOWN, run.scheduling.retries
     repeatable = outcome.ending is Ending.NOT_STARTED or (uncertain and run.agent_step.read_only)
     # A model that breaks off is as safe to call again as one that never started, but it did start.
-    broke_off = outcome.ending is Ending.NOT_STARTED and run.response.response_full
+    began = run.response.response_full or (run.journaled and run.response.events)
+    broke_off = outcome.ending is Ending.NOT_STARTED and began
     reason = Reason.AGENT_ERROR if broke_off else _REASONS[outcome.ending]
     if repeatable and retries < RETRIES:
         run = change_attempt(run, state=State.FAILED, error=outcome.reason, finished_at=now)
@@ -98,7 +141,7 @@ def _wait_for_agent(run: Run, outcome: Outcome, policy: RetryPolicy, now: dateti
 
 def _without_attempt(run: Run, outcome: Outcome, now: datetime) -> Run:
     """The agent did nothing, so the attempt is taken back, unless an approval or some output hangs on it."""
-    if run.latest_approval:
+    if run.latest_approval or (run.journaled and run.latest_call):
         return change_attempt(run, state=State.QUEUED)
     if run.latest_call:
         return change_attempt(run, state=State.FAILED, error=outcome.reason, finished_at=now)

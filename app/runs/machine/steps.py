@@ -167,7 +167,7 @@ def _step(step: Step, agent: str | None, read_only: bool) -> RunStep:
     common = pick(step, ["name", "when", "output_schema"]) | {"dynamic_agent_id": agent}
     if step.wait_for:
         return EventStep(wait_for=step.wait_for, **common)
-    own = pick(step, ["prompt", "approval", "scope"])
+    own = pick(step, ["prompt", "approval", "scope", "tools"])
     return AgentStep(read_only=read_only or step.read_only, **common, **own)
 
 

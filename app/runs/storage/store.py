@@ -111,7 +111,7 @@ class RunStore(RunCollection):
         if replaces_response := 0 < len(before.calls) < len(after.calls):
             await self.journal.append_latest(before)
         saved = await self._saver.save(before, after)
-        if replaces_response and not saved and not await self.existing([before.run_id]):
+        if (replaces_response or before.journaled) and not saved and not await self.existing([before.run_id]):
             await self.journal.delete_runs([before.task_id], [before.run_id])  # its task's purge may be past that
         return saved
 

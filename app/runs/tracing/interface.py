@@ -4,7 +4,7 @@ from contextlib import AbstractContextManager, nullcontext
 
 from starlette.types import ASGIApp
 
-from app.agents.interface import Agent, AgentCall, Outcome
+from app.agents.interface import AgentCall, Outcome, Streaming
 from app.agents.transcript import Transcript
 from app.runs.models import Run
 
@@ -17,5 +17,5 @@ class Tracing:
         """Gives the run's `traceparent`, by which its calls join the trace however much later they are made."""
         return nullcontext()
 
-    async def call(self, agent: Agent, call: AgentCall, transcript: Transcript) -> Outcome:
-        return await agent.run(call, transcript)
+    async def call(self, streaming: Streaming, call: AgentCall, transcript: Transcript) -> Outcome:
+        return await streaming(call, transcript)

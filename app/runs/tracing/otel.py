@@ -14,7 +14,7 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from app.agents.interface import Agent, AgentCall, Ending, Outcome
+from app.agents.interface import AgentCall, Ending, Outcome, Streaming
 from app.agents.transcript import Transcript
 from app.runs.models import Run
 from app.runs.tracing.interface import Tracing
@@ -54,10 +54,10 @@ class OtelTracing(Tracing):
             span.set_attributes({"task.id": run.task_id, "run.id": run.run_id, "run.trigger": run.origin.trigger or ""})
             yield self._traceparent()
 
-    async def call(self, agent: Agent, call: AgentCall, transcript: Transcript) -> Outcome:
+    async def call(self, streaming: Streaming, call: AgentCall, transcript: Transcript) -> Outcome:
         with self._span("call agent", SpanKind.CLIENT, self._context(call.traceparent)) as span:
             span.set_attributes({"agent.id": call.agent_id, "agent.conversation.id": call.conversation_id})
-            outcome = await agent.run(replace(call, traceparent=self._traceparent()), transcript)
+            outcome = await streaming(replace(call, traceparent=self._traceparent()), transcript)
             span.set_attribute("agent.ending", outcome.ending.value)
             span.set_status(StatusCode.UNSET if outcome.ending in (Ending.DONE, Ending.ASKED) else StatusCode.ERROR)
             return outcome

@@ -2,7 +2,7 @@
 
 from prometheus_client import Histogram
 
-from app.agents.interface import Agent, AgentCall, Ending, Outcome
+from app.agents.interface import AgentCall, Ending, Outcome, Streaming
 from app.agents.transcript import Transcript
 from app.kit.metrics import Metrics
 from app.runs.tracing.interface import Tracing
@@ -11,9 +11,8 @@ INTERRUPTED = "interrupted"  # a call that we ended: cancelled, timed out, or it
 CALL_SECONDS = (0.1, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 600, 1800, 3600)
 
 
-class ObservedAgent:
-    def __init__(self, agent: Agent, metrics: Metrics, tracing: Tracing) -> None:
-        self._agent = agent
+class Observer:
+    def __init__(self, metrics: Metrics, tracing: Tracing) -> None:
         self._tracing = tracing
         self._calls = metrics.counter(
             "agent_calls", "Calls to agents, by how they ended.", ending=[*Ending, INTERRUPTED]
@@ -28,11 +27,11 @@ class ObservedAgent:
             "agent_warnings", "Warnings from agents, such as of an MCP server or a credential that is unavailable."
         )
 
-    async def run(self, call: AgentCall, transcript: Transcript) -> Outcome:
+    async def run(self, streaming: Streaming, call: AgentCall, transcript: Transcript) -> Outcome:
         ending = INTERRUPTED
         try:
             with self._seconds.time():
-                outcome = await self._tracing.call(self._agent, call, transcript)
+                outcome = await self._tracing.call(streaming, call, transcript)
             ending = outcome.ending
             return outcome
         finally:

@@ -1,0 +1,95 @@
+"""A step's calls to its model and tools, as the worker that holds the run's lease knows them and adds to them."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any
+
+from app.agents.interface import Ending
+from app.kit.clock import now
+from app.runs.journal import JournalEntry, Record, latest_entries, sequence_id
+from app.runs.models import Run
+
+Append = Callable[[Record], Awaitable[bool]]
+"""False if another worker has taken the record's position."""
+
+LINGER_SECONDS = 0.05  # for an entry that would only cost a repeat if it were lost, so that it can share a record
+FULL_RECORD = 2**20  # in characters. The entry that reaches this still goes in.
+
+
+class Fenced(Exception):
+    """Another worker has appended to the journal, and now answers for the run."""
+
+
+class StepJournal:
+    """Records are appended one after another, so none has a gap before it. Without `append`, nothing is stored."""
+
+    def __init__(self, run: Run, records: Sequence[Record] = (), append: Append | None = None) -> None:
+        self.entries = latest_entries(records)  # by number
+        self._sequence = sequence_id(run, run.step)
+        self._place = {"step": run.step, "attempt": len(run.attempts) - 1, "agent_call": len(run.calls)}
+        self._append = append
+        self._position = len(records)
+        self._unwritten: dict[int, JournalEntry] = {}
+        self._writing: asyncio.Task[None] | None = None
+        self._lingering: asyncio.TimerHandle | None = None
+
+    @property
+    def current(self) -> list[JournalEntry]:
+        """The entries of the call to the agent that the run has under way."""
+        return [each for each in self.entries.values() if each.agent_call == self._place["agent_call"]]
+
+    @property
+    def unknown_write(self) -> JournalEntry | None:
+        """Writes are made one at a time, and nothing follows one whose outcome is unknown."""
+        return next((each for each in self.entries.values() if each.in_doubt), None)
+
+    def id_of(self, number: int) -> str:
+        return f"{self._sequence}.{number}"
+
+    def begin(self, number: int, **fields: Any) -> JournalEntry:
+        """The entry for a call that starts now. It has yet to be added."""
+        fields |= self._place
+        return JournalEntry(id=self.id_of(number), number=number, state="running", started_at=now(), **fields)
+
+    def add(self, entry: JournalEntry, **changes: Any) -> JournalEntry:
+        """In place of any earlier entry for the same call. It is stored soon."""
+        entry = self.entries[entry.number] = entry.model_copy(update=changes)
+        if self._append:
+            self._unwritten[entry.number] = entry
+            self._lingering = self._lingering or asyncio.get_running_loop().call_later(LINGER_SECONDS, self.flush)
+        return entry
+
+    def end(self, entry: JournalEntry, state: Ending | str, result: str | None, **changes: Any) -> JournalEntry:
+        return self.add(entry, state=state, result=result, finished_at=now(), **changes)
+
+    def flush(self) -> asyncio.Task[None]:
+        """Begins at once to store what has been added. After a failure, nothing more is."""
+        if self._lingering:
+            self._lingering.cancel()
+            self._lingering = None
+        if self._writing is None or (self._writing.done() and not self._writing.exception()):
+            self._writing = asyncio.create_task(self._write())
+        return self._writing
+
+    async def commit(self) -> None:
+        """Returns once all that has been added is on disk. Raises `Fenced`."""
+        if self._writing or self._unwritten:
+            await asyncio.shield(self.flush())
+
+    async def fence(self) -> None:
+        """Takes the next position, so that a worker which read the journal earlier can add nothing. Raises `Fenced`."""
+        await self._write_record([])
+
+    async def _write(self) -> None:
+        while self._unwritten:
+            entries, size = [], 0
+            while self._unwritten and size < FULL_RECORD:
+                entries.append(entry := self._unwritten.pop(next(iter(self._unwritten))))
+                size += sum(len(text or "") for text in (entry.reply, entry.arguments, entry.result, entry.structured))
+            await self._write_record(entries)
+
+    async def _write_record(self, entries: list[JournalEntry]) -> None:
+        assert self._append
+        if not await self._append(Record(self._sequence, self._position, entries)):
+            raise Fenced
+        self._position += 1
