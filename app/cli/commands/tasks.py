@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from app.cli.client import ApiError, Json, path
-from app.cli.definitions import reference_words, show_schedule, trigger_from, trigger_words
+from app.cli.definitions import reference_words, schema_words, show_schedule, trigger_from, trigger_words
 from app.cli.invocation import CommandGroup, IdempotencyKey, Invocation, TaskName, Yes
 from app.cli.output import Exit, Failure, facts, local_time, paragraph, say, say_json
 from app.cli.values import Headers, SecretFile, moment, named_headers, named_values, read_secret, read_text
@@ -60,6 +60,8 @@ def show(cli: Invocation, name: TaskName) -> None:
             "Agent": task["dynamic_agent_id"],
             "Playbook": reference_words(task["playbook"]),
             "Check": ack and f"{ack['ack_status']}: {ack['ack_detail']}",
+            "Remembers": "its last result" if task["remember"] else None,
+            "Output": schema_words(task["output_schema"]),
             "Read only": "yes" if task["read_only"] else None,
         }
         | {_label(field): trigger.get(field) for field in ("filter", "condition", "input_mappings", "debounce")}
@@ -82,6 +84,7 @@ def create(
     event: Annotated[str | None, typer.Option(metavar="TYPE", help="Fire on events of this type.")] = None,
     inputs: Inputs = None,
     read_only: Annotated[bool, typer.Option("--read-only", help="The agent changes nothing.")] = False,
+    remember: Annotated[bool, typer.Option("--remember", help="Tell the agent its last result.")] = False,
     max_cost_per_run: CostCap = None,
     max_cost_per_day: CostCap = None,
     max_cost_per_month: CostCap = None,
@@ -93,6 +96,7 @@ def create(
     if not (agent or playbook):
         raise Failure(Exit.INVALID, "Give --agent with --prompt, or --playbook.")
     body = {"name": name, "dynamic_agent_id": agent, "prompt": prompt, "trigger": trigger, "read_only": read_only}
+    body["remember"] = remember
     body["playbook"] = playbook and cli.api.find("playbook", playbook)["id"]
     caps = {"run": max_cost_per_run, "day": max_cost_per_day, "month": max_cost_per_month}
     body["budget"] = {f"max_cost_per_{unit}": cap for unit, cap in caps.items() if cap is not None} or None
