@@ -13,7 +13,6 @@ from urllib.parse import quote, urlencode, urlsplit
 from app.cli.credentials.logins import LoginFile
 from app.cli.credentials.machines import machine_token
 from app.cli.output import Exit, Failure
-from app.definitions.keys import key_of
 from app.dev.credential import data_folder, is_local_token, running_credential
 from app.kit.ports import LOOPBACK_HOSTS
 
@@ -76,7 +75,7 @@ class Client:
         return found
 
     def find(self, kind: Literal["task", "playbook"], name: str) -> Json:
-        """By its id, or else by its name or its key, if only one of the caller's own has that."""
+        """The server knows ids, and tasks' keys. A name, or a playbook's key, must be that of only one."""
         if re.fullmatch(r"\w[\w.-]*", name):
             try:
                 return dict(self.get(path(f"{kind}s", name)))
@@ -85,12 +84,12 @@ class Client:
                     raise
         known = self.pages(f"/{kind}s", mine=True)
         found = [each for each in known if each["id"] == name]
-        found = found or [each for each in known if name.casefold() in (each["name"].casefold(), _key(each))]
+        found = found or [each for each in known if name.casefold() in (each["name"].casefold(), each["key"])]
         if len(found) > 1:
             choices = (f"  {each['id']}  {each['name']}" for each in found)
             raise Failure(Exit.INVALID, f"{len(found)} {kind}s are called {name!r}. Give the id of one:", *choices)
         if not found:
-            close = get_close_matches(name, [word for each in known for word in (each["name"], _key(each))], n=1)
+            close = get_close_matches(name, [word for each in known for word in (each["name"], each["key"])], n=1)
             hint = f" Did you mean {close[0]!r}?" if close else ""
             raise Failure(Exit.NOT_FOUND, f"There is no {kind} {name!r}.{hint}")
         return found[0]
@@ -173,7 +172,3 @@ def checked_url(url: str) -> str:
     if not usable or not url.isascii() or parts.username is not None or parts.query or parts.fragment:
         raise Failure(Exit.INVALID, "--url or AUTONOMOUS_URL must be like https://host:port: no password or query.")
     return parts.geturl().rstrip("/").removesuffix("/api/v1")
-
-
-def _key(found: Json) -> str:
-    return key_of(found["id"], found["owner_id"] or "")

@@ -109,9 +109,7 @@ def _with_event_state(steps: list[object], fields: Document) -> list[object]:
 def _sizes(run: Run) -> Document:
     """For lists, which leave out what is large."""
     response = len(run.response.response_full or "")
-    size = (
-        response + len(run.request_prompt or "") + len(str([run.response.events, run.plan.inputs]))
-    )
+    size = response + len(run.request_prompt or "") + len(str([run.response.events, run.plan.inputs]))
     size += sum(len(approval.model_dump_json()) for approval in run.approvals)
     size += sum(len(text or "") for step in run.steps for text in (*step.texts, step.result, step.output_json))
     size += sum(len(str(step.output_schema)) for step in run.steps if step.output_schema)

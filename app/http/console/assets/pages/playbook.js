@@ -6,6 +6,7 @@ import { editor, isDeleted, loadForEditing } from "../parts/editor.js";
 import { confirmed, Fields, submit } from "../parts/form.js";
 import { publishedPlaybooks } from "../parts/playbook-choice.js";
 import { freshStep, playbookFields } from "../parts/playbook-fields.js";
+import { versionActions } from "../parts/revisions.js";
 import { describeStep } from "../parts/step-descriptions.js";
 import { agentSuggestions } from "../parts/task-actions.js";
 import { badge, button, card, code, confirmThen, disclosure, header, padded, toast } from "../parts/widgets.js";
@@ -15,6 +16,7 @@ function versionList(versions) {
   const entry = (each) =>
     disclosure(
       h("span", `Version ${each.version} `, h("span.muted", when(each.published_at), ` by ${each.published_by}`)),
+      versionActions(each, versions[0].version),
       each.steps.map(describeStep),
       disclosure("The whole version, as JSON", code(each)),
     );

@@ -7,6 +7,7 @@ import { activityCard } from "../parts/chart.js";
 import { deliveryLog, testCard } from "../parts/deliveries.js";
 import { describeSchema } from "../parts/output-schema.js";
 import { playbookLink, playbookName } from "../parts/playbook-choice.js";
+import { revisionList } from "../parts/revisions.js";
 import { runHistory } from "../parts/runs.js";
 import {
   conditionBadges,
@@ -70,6 +71,7 @@ function tabsOf({ trigger }) {
     ...(inbound && { deliveries: deliveryLog, test: (_, shown) => testCard(shown().task) }),
     ...(trigger.type === "webhook" && { setup: taskTab(webhookSetup) }),
     definition: taskTab(definition),
+    revisions: revisionList,
   };
 }
 
