@@ -27,6 +27,7 @@ def draft(task: Task, trigger: RunTrigger, run_id: str | None = None, **fields: 
         "run_id": run_id,
         "task_id": task.id,
         "task_name": task.name,
+        "task_revision": task.revision_number,
         "owner_id": task.owner_id,
         "workspace": task.workspace,
         "partition": partition_of(task),

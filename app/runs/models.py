@@ -198,6 +198,7 @@ class Previous(BaseModel, frozen=True):
 class Plan(BaseModel, frozen=True):
     """What the run is to do, as its task defined it at admission."""
 
+    task_revision: int | None = None
     playbook: PlaybookRef | None = None
     inputs: dict[str, Any] = {}
     default_agent: str | None = None  # for a playbook's steps that name none

@@ -48,6 +48,7 @@ def show(cli: Invocation, run_id: RunId) -> None:
         {
             "Id": run["run_id"],
             "Task": f"{run['task_name']} ({run['task_id']})",
+            "Revision": run.get("task_revision"),
             "Owner": run["owner_id"],
             "State": run["state"],
             "Reason": _reason(run),

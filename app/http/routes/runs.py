@@ -68,6 +68,7 @@ class RunView(BaseModel):
     run_id: str
     task_id: str
     task_name: str
+    task_revision: int | None = Field(None, description="The revision of its task when the run was queued.")
     owner_id: str | None = None
     state: State
     reason: Reason | None = None

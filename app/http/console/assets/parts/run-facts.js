@@ -21,6 +21,9 @@ const HOOKS = {
   stop_agent: "stopping the agent",
 };
 
+const revisionLink = ({ task_id: task, task_revision: number }) =>
+  number && link(path`/tasks/${task}/revisions?revision=${number}`, String(number));
+
 export const runFacts = (run, playbookName, temporal) =>
   facts({
     Owner: run.owner_id,
@@ -29,6 +32,7 @@ export const runFacts = (run, playbookName, temporal) =>
     Took: timeTaken(run),
     Usage: run.usage && describeUsage(run.usage),
     Cost: run.usage && describeCost(run.usage),
+    Revision: revisionLink(run),
     Playbook: run.playbook && playbookLink(run.playbook, playbookName),
     "Last success": runLink(run.previous?.run_id),
     Follows: runLink(run.parent_run_id),
