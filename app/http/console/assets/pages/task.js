@@ -19,6 +19,7 @@ import {
   describeTrigger,
 } from "../parts/task-descriptions.js";
 import { enabledSwitch, runNow } from "../parts/task-actions.js";
+import { taskUsageCard } from "../parts/usage.js";
 import { webhookSetup } from "../parts/webhook-setup.js";
 import {
   badge,
@@ -34,13 +35,14 @@ import {
   padded,
 } from "../parts/widgets.js";
 
-async function runsTab(context) {
+async function runsTab(context, shown) {
   const advice = "Wait for the trigger, or press Run now.";
-  const [chart, { list, filter }] = await Promise.all([
+  const [chart, usage, { list, filter }] = await Promise.all([
     activityCard(context, context.id),
+    taskUsageCard(context, shown),
     runHistory(context, path`/tasks/${context.id}/runs`, { named: false, advice }),
   ]);
-  return [chart, h("div.toolbar", h("h2", "History"), filter), list];
+  return [chart, usage, h("div.toolbar", h("h2", "History"), filter), list];
 }
 
 function definition({ task }) {
