@@ -11,6 +11,7 @@ from app.cli.commands import (
     destinations,
     hook,
     playbooks,
+    revisions,
     runs,
     schedule,
     tasks,
@@ -31,6 +32,8 @@ for command in (dev, console_link, migrate):
     commands.command()(command)
 for api_command in (login, logout, apply, export, usage, audit, doctor):
     commands.api_command()(api_command)
+tasks.commands.add_typer(revisions.of_tasks)
+playbooks.commands.add_typer(revisions.of_playbooks)
 for noun in (tasks, runs, approvals, deliveries, playbooks, templates, agents, schedule, hook, destinations):
     commands.add_typer(noun.commands, name=noun.__name__.rpartition(".")[2])
 

@@ -363,3 +363,29 @@ async def test_an_unreadable_task_can_be_deleted(cli, owner, service):
     assert "cannot be read" in (await cli("tasks", "show", task.id, exits=2)).err
     await cli("tasks", "delete", task.id, "--yes")
     assert await task.stored() is None
+
+
+async def test_revisions_and_versions_are_listed_compared_and_restored(cli, owner):
+    task = await owner.create(prompt="Read.\nSummarise.")
+    await task.edit(prompt="Read.\nClose\x1b[2J.")
+    path = f"/playbooks/{(playbook := await owner.publish('One.'))}"
+    await owner.call("PUT", path, {"name": "Playbook", "steps": [{"name": "step 1", "prompt": "Two."}]})
+    await owner.post(f"{path}/publish")
+
+    listing, diff, asked, versions = await asyncio.gather(
+        cli("tasks", "revisions", task.id),
+        cli("tasks", "diff", task.id),
+        cli("tasks", "restore", task.id, 1, exits=2),
+        cli("playbooks", "diff", playbook),
+    )
+    assert listing.out.splitlines()[1].split()[3:] == [owner.email, "update_task", "prompt"]
+    assert diff.out == "From revision 1 to 2:\nprompt\n    Read.\n  - Summarise.\n  + Close\\x1b[2J.\n"
+    assert "  + Summarise.\n" in asked.err
+    assert versions.out.endswith("  - One.\n  + Two.\n")
+
+    await asyncio.gather(cli("tasks", "restore", task.id, 1, "--yes"), cli("playbooks", "restore", playbook, 1))
+    assert (await task.read())["prompt"] == "Read.\nSummarise."
+    assert (await owner.get(path))["steps"][0]["prompt"] == "One."
+    await task.delete()
+    recorded = (await cli("audit", "--task", task.id, "--json")).json
+    assert [each["action"] for each in recorded] == ["delete_task", "restore_task", "update_task", "create_task"]
