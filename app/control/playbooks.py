@@ -7,7 +7,7 @@ from typing import Any
 
 from app.control.audit import AuditEntry, AuditTrail, NoAudit
 from app.definitions.playbooks.library import Library
-from app.definitions.playbooks.models import Draft, Playbook, PlaybookRef, TemplateRef, Version
+from app.definitions.playbooks.models import Draft, Playbook, PlaybookRef, Step, TemplateRef, Version
 from app.definitions.playbooks.store import PlaybookStore
 from app.definitions.tasks.dependents import Dependents, describe
 from app.kit.clock import now
@@ -123,7 +123,8 @@ class PlaybookEditor:
         fallback = fallback and await self.copy_for(user, fallback, with_fallback=False)
         owner, editor = Caller(user.owner_id or "", None, False, Scope.of(user).teams), replace(self, audit=NoAudit())
         key = "" if playbook.key == playbook.id or await self._with_key(playbook.key, user) else playbook.key
-        draft = version.definition.model_copy(update={"fallback": fallback})
+        steps = [_without_approvers(step) for step in version.definition.steps]
+        draft = version.definition.model_copy(update={"fallback": fallback, "steps": steps})
         copy = await editor.create(draft, owner, team=user.team, key=key)
         published = await editor.publish(copy.id, owner)
         return published.ref if ref.version else PlaybookRef(id=copy.id)
@@ -133,7 +134,7 @@ class PlaybookEditor:
         require_member(caller, moved.team)
         if other := await self._with_key(moved.key, moved.ownership):
             whose = moved.team or moved.owner_id
-            raise Conflict(f"{whose} already has a playbook with the key {moved.key!r}: {other.id}. Delete one first.")
+            raise Conflict(f"team: {whose} already has a playbook with the key {moved.key!r}: {other.id}.")
         if stranded := [user for user in await self.dependents.users(stored.id) if not moved.serves(user.ownership)]:
             raise Conflict(f"team: the playbook has to stay in {stored.team} for {describe(stranded, caller)}.")
 
@@ -147,3 +148,9 @@ class PlaybookEditor:
         return self.audit.recording(
             caller, action, [playbook.owner_id], playbook.id, playbook.updated_at, playbook_id=playbook.id, **facts
         )
+
+
+def _without_approvers(step: Step) -> Step:
+    """They were the last owner's choice."""
+    gate = step.approval and step.approval.model_copy(update={"approvers": []})
+    return step.model_copy(update={"approval": gate})

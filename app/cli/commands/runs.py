@@ -10,6 +10,7 @@ from app.cli.commands.usage import usage_words
 from app.cli.definitions import reference_words
 from app.cli.invocation import CommandGroup, IdempotencyKey, Invocation, Limit, OnlyTask, Url
 from app.cli.output import Exit, Failure, facts, listed, local_time, paragraph, say, say_json, say_line, table
+from app.cli.teams import OnlyTeam
 from app.cli.values import moment, write_file
 from app.cli.waiting import Follow, Timeout, Wait, excerpt, report_queued, wait_for_run
 
@@ -28,12 +29,13 @@ def list_runs(
     since: Annotated[str | None, typer.Option(help="Such as 2027-03-01, or 2027-03-01T09:00Z.")] = None,
     until: Annotated[str | None, typer.Option(help="Only runs started before this time.")] = None,
     search: Annotated[str | None, typer.Option(help="A run's id, or its first four or more characters.")] = None,
+    team: OnlyTeam = None,
     limit: Limit = 20,
 ) -> None:
     """List runs, newest first."""
     route = cli.api.task_path(task, "runs") if task else "/runs"
     period: Json = {"since": moment("--since", since), "until": moment("--until", until)}
-    runs = cli.api.pages(route, limit, cursor_field="run_id", state=state, search=search, **period)
+    runs = cli.api.pages(route, limit, cursor_field="run_id", state=state, search=search, team=team, **period)
     cli.table(runs, _row, "No runs.")
 
 

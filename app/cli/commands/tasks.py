@@ -8,7 +8,8 @@ import typer
 from app.cli.client import ApiError, Json, path
 from app.cli.definitions import reference_words, schema_words, show_schedule, trigger_from, trigger_words
 from app.cli.invocation import CommandGroup, IdempotencyKey, Invocation, TaskName, Yes
-from app.cli.output import Exit, Failure, facts, local_time, paragraph, say, say_json
+from app.cli.output import Exit, Failure, facts, listed, local_time, paragraph, say, say_json
+from app.cli.teams import OnlyTeam, set_task_team, take_over
 from app.cli.values import Headers, SecretFile, moment, named_headers, named_values, read_secret, read_text
 from app.cli.waiting import Follow, Timeout, Wait, report_queued
 from app.cli.webhooks import EventName, ShowSecrets, hook_url, provider_of, show_webhook_setup, withhold_secret
@@ -27,12 +28,15 @@ def list_tasks(
     cli: Invocation,
     owner: Annotated[str | None, typer.Option(help="For an admin: only this owner's.")] = None,
     agent: Annotated[str | None, typer.Option(help="Only this agent's.")] = None,
+    team: OnlyTeam = None,
 ) -> None:
-    """List your tasks, or everyone's for an admin."""
-    tasks = cli.api.pages("/tasks", owner=owner, dynamic_agent_id=agent)
-    several_owners = len({task["owner_id"] for task in tasks}) > 1
+    """List your tasks and your teams', or everyone's for an admin."""
+    tasks = cli.api.pages("/tasks", owner=owner, dynamic_agent_id=agent, team=team)
+    whose = {"TEAM": "team"} if any(task["team"] for task in tasks) else {}
+    if whose or len({task["owner_id"] for task in tasks}) > 1:
+        whose["OWNER"] = "owner_id"
     advice = "No tasks. Make one with `autonomous apply -f FILE` or `autonomous tasks create`."
-    cli.table(tasks, lambda task: _row(task) | ({"OWNER": task["owner_id"]} if several_owners else {}), advice)
+    cli.table(tasks, lambda task: _row(task) | {title: task[field] for title, field in whose.items()}, advice)
 
 
 @commands.api_command()
@@ -47,7 +51,10 @@ def show(cli: Invocation, name: TaskName) -> None:
             "Id": task["id"],
             "Name": task["name"],
             "Description": task["description"],
+            "Team": task["team"] and task["team"] + " (its members may instruct it)" * task["team_may_instruct"],
             "Owner": task["owner_id"],
+            "Approvers": listed(task["approvers"]),
+            "Self-approval": "prevented" if task["prevent_self_approval"] else None,
             "State": _state(task),
             "Paused": pause and pause["reason"],
             "Next trial": pause and local_time(pause["next_trial_at"]),
@@ -59,6 +66,10 @@ def show(cli: Invocation, name: TaskName) -> None:
             "Next run": local_time(task["next_run"]),
             "Agent": task["dynamic_agent_id"],
             "Playbook": reference_words(task["playbook"]),
+            "Not accepted": listed(
+                f"{each['playbook_id']}, version {each['version']}, by {each['published_by']}"
+                for each in task.get("unaccepted", [])
+            ),
             "Check": ack and f"{ack['ack_status']}: {ack['ack_detail']}",
             "Remembers": "its last result" if task["remember"] else None,
             "Output": schema_words(task["output_schema"]),
@@ -88,6 +99,7 @@ def create(
     max_cost_per_run: CostCap = None,
     max_cost_per_day: CostCap = None,
     max_cost_per_month: CostCap = None,
+    team: Annotated[str | None, typer.Option(help="Share it with this group.")] = None,
     show_secrets: ShowSecrets = False,
     idempotency_key: IdempotencyKey = None,
 ) -> None:
@@ -97,6 +109,7 @@ def create(
         raise Failure(Exit.INVALID, "Give --agent with --prompt, or --playbook.")
     body = {"name": name, "dynamic_agent_id": agent, "prompt": prompt, "trigger": trigger, "read_only": read_only}
     body["remember"] = remember
+    body["team"] = team
     body["playbook"] = playbook and cli.api.find("playbook", playbook)["id"]
     caps = {"run": max_cost_per_run, "day": max_cost_per_day, "month": max_cost_per_month}
     body["budget"] = {f"max_cost_per_{unit}": cap for unit, cap in caps.items() if cap is not None} or None
@@ -182,7 +195,7 @@ def rotate_secret(
     secret_file: SecretFile = None,
     idempotency_key: IdempotencyKey = None,
 ) -> None:
-    """Replace a webhook's secret, and print the new one."""
+    """Replace a webhook's secret, and print the new one. A team's task then runs as you."""
     route = cli.api.task_path(name, "rotate-secret")
     body = {"overlap_seconds": overlap, "secret": read_secret(secret_file) if own or secret_file else None}
     rotated = cli.api.post(route, body, key=idempotency_key)
@@ -215,6 +228,10 @@ def dry_run(
         paragraph("Message", result["message"])
     if not result["fires"]:
         raise Failure(Exit.NO)
+
+
+commands.api_command()(take_over)
+commands.api_command("set-team")(set_task_team)
 
 
 def _set_enabled(cli: Invocation, name: str, *, enabled: bool) -> None:

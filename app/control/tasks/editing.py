@@ -95,7 +95,9 @@ class TaskEditor:
             if task.team != stored.team:
                 require(caller, Permission.TRANSFER, stored.ownership)
                 require_member(caller, task.team)
-                await self._require_free_key(task)
+                if other := await self._with_same_key(task):
+                    whose = task.team or task.owner_id
+                    raise Conflict(f"team: {whose} already has a task with the key {task.key!r}: {other.id}.")
             await self._check(with_consent(stored, task, caller), stored)
             saved = await self.secrets.on_update(task, stored, given)
             setup = saved.webhook_setup
@@ -135,7 +137,8 @@ class TaskEditor:
             elif not caller.owns(owner.owner_id):
                 reason = f"{caller.email} handed it to {owner.owner_id}, who has to resume it."
                 fields |= {"accepted_at": None, "paused": Pause(reason=reason), "team_may_instruct": False}
-            await self._require_free_key(handed := task.model_copy(update=fields))
+            if await self._with_same_key(handed := task.model_copy(update=fields)):
+                fields["key"] = task.id  # the new owner's files go on naming the task that they have
             for name, ref in pick(task, ["playbook", "fallback"]).items():
                 fields[name] = ref and await self.playbook_editor.copy_for(handed.ownership, ref)
             keep_secret = owner.keep_secret or not task.owner_id or task.owner_id.lower() == owner.owner_id.lower()
@@ -145,11 +148,11 @@ class TaskEditor:
 
         return Saved(await self.writer.edit(task_id, change, caller, "hand_over_task"), setup)
 
-    async def _require_free_key(self, task: Task) -> None:
-        for other in await self.store.keyed(task.key, Scope.of(task.ownership)):
-            if other.id != task.id and other.ownership.holder == task.ownership.holder:
-                whose = task.team or task.owner_id
-                raise Conflict(f"{whose} already has a task with the key {task.key!r}: {other.id}. Delete one first.")
+    async def _with_same_key(self, task: Task) -> Task | None:
+        found = await self.store.keyed(task.key, Scope.of(task.ownership))
+        return next(
+            (each for each in found if each.id != task.id and each.ownership.holder == task.ownership.holder), None
+        )
 
     async def _check(self, task: Task, stored: Task | None) -> None:
         """A task can always be disabled as it stands, even if the rules have changed since it was saved."""

@@ -75,7 +75,8 @@ async def test_keys_are_each_owners_own_even_for_an_admin(owner, admin):
     assert third["action"] == "create"
 
     await admin.call("PUT", f"/tasks/{first['id']}/owner", {"owner_id": admin.email, "owner_sub": admin.subject})
-    assert "another owner" in (await mistakes(owner, task()))["tasks.0.key"]
+    [again] = await apply(owner, task())
+    assert (again["action"], again["id"] in (first["id"], second["id"])) == ("create", False)
 
 
 async def test_one_mistake_stops_everything_and_a_dry_run_finds_the_same(owner):

@@ -29,9 +29,11 @@ function actions(playbook) {
     go("/playbooks");
   }
   const warning = "The draft and every published version are deleted. This cannot be undone.";
+  const team = playbook.team ? path`&team=${playbook.team}` : "";
+  const newTask = path`/tasks/new?trigger=manual&playbook=${playbook.id}` + team;
   return [
     button("Delete", () => confirmThen(`Delete ${playbook.name}?`, warning, "Delete playbook", remove)),
-    playbook.latest_version && linkButton(path`/tasks/new?trigger=manual&playbook=${playbook.id}`, "Use in a task"),
+    playbook.latest_version && linkButton(newTask, "Use in a task"),
   ];
 }
 
@@ -49,27 +51,33 @@ function heading(playbook, dirty) {
   });
 }
 
-/** Publishes the draft if it is unchanged on the server. Asks first if that would break any task. */
+/** Publishes the draft if it is unchanged on the server. Asks first if that would break or miss any task. */
 async function publish(draft) {
   const [url, seen] = [path`/playbooks/${draft.id}`, { ifMatch: etagOf(draft) }];
-  const { breaks } = await (await api.raw(`${url}/check`, seen)).json();
+  const { breaks, waits } = await (await api.raw(`${url}/check`, seen)).json();
   const broken = h("ul.losses", ...breaks.map((each) => h("li", h("strong", each.task_name), ": ", each.reason)));
   const title = `Publishing will break ${plural(breaks.length, "task")}`;
   if (breaks.length && !(await confirmed(title, broken, "Publish anyway"))) return null;
+  const waiting = [
+    h("p.muted", "They run as others. Each keeps its version until its owner accepts this one, or you take it over."),
+    h("ul.losses", ...waits.map((each) => h("li", h("strong", each.task_name), ": ", each.owner_id))),
+  ];
+  const notYet = `${plural(waits.length, "task")} will not run it yet`;
+  if (waits.length && !(await confirmed(notYet, waiting, "Publish"))) return null;
   return api.post(`${url}/publish`, undefined, seen);
 }
 
 export async function playbookPage({ id, user, signal }) {
   const [stored, agents] = await Promise.all([id && loadForEditing("playbook", id), agentSuggestions()]);
   const versions = stored && !isDeleted(stored) ? await api.get(path`/playbooks/${id}/versions`) : [];
-  const { [id]: _, ...others } = await publishedPlaybooks(stored?.owner_id ?? user.email);
+  const { [id]: _, ...others } = await publishedPlaybooks(stored?.owner_id ?? user.email, stored?.team);
   const [top, published] = [h("div"), h("div.stack", versionList(versions))];
   let isDirty = false;
   let newest = stored?.latest_version ?? null;
 
   function draw(playbook) {
     const fields = new Fields(playbook ?? { name: "", steps: [freshStep()] });
-    return { fields, content: playbookFields(fields, agents, others) };
+    return { fields, content: playbookFields(fields, agents, others, user) };
   }
 
   function onShow(playbook, dirty = isDirty) {

@@ -20,6 +20,7 @@ import {
 } from "../parts/task-descriptions.js";
 import { enabledSwitch, runNow } from "../parts/task-actions.js";
 import { taskUsageCard } from "../parts/usage.js";
+import { describeApprovers, takeOverButton, unacceptedWarnings } from "../parts/teams.js";
 import { webhookSetup } from "../parts/webhook-setup.js";
 import {
   badge,
@@ -91,20 +92,22 @@ function deleteButton({ id, name, etag }) {
   return button("Delete", () => confirmThen(`Delete ${name}?`, warning, "Delete task", remove));
 }
 
-function actions(row) {
+function actions(row, user) {
   const [url, paused, seen] = [path`/tasks/${row.id}`, row.task.paused, { ifMatch: row.etag }];
   return [
     h("label.switch-label", enabledSwitch(row), "Enabled"),
     paused
       ? button("Resume", () => api.post(`${url}/resume`, { since: paused.since }, seen))
       : button("Pause", () => api.post(`${url}/pause`, undefined, seen)),
+    takeOverButton(row, user),
     linkButton(`${url}/edit`, "Edit"),
     deleteButton(row),
     button("Run now", () => runNow(row), "primary"),
   ];
 }
 
-function warnings({ id, task, conditions, problem }) {
+function warnings(row) {
+  const { id, task, conditions, problem } = row;
   const { paused, last_ack: check } = task;
   const has = (condition) => conditions.includes(condition);
   const refused = path`/tasks/${id}/deliveries?outcome=over_capacity`;
@@ -118,6 +121,7 @@ function warnings({ id, task, conditions, problem }) {
     has("full") && "As many runs are waiting as a task may have, so more are refused.",
     has("needs_replay") && ["Some ", link(refused, "deliveries found no room"), ", and have no run. Replay them."],
     has("needs_secret") && ["Deliveries are refused until you ", link(path`/tasks/${id}/setup`, "add the secret"), "."],
+    ...unacceptedWarnings(row),
     checkFailed && [detail, " (Checked ", when(check.ack_at), ".)"],
     (has("needs_review") || has("waiting_approval")) && ["A run waits for you in the ", link("/inbox", "inbox"), "."],
   ].map((warning) => warning && notice("warning", warning));
@@ -135,7 +139,7 @@ function summary(row, { temporal, user }) {
       parent,
       beside: badges.length ? badges : badge("active"),
       about: task.description,
-      actions: actions(row),
+      actions: actions(row, user),
     }),
     warnings(row),
     facts({
@@ -143,7 +147,8 @@ function summary(row, { temporal, user }) {
       "Next run": task.next_run && when(task.next_run),
       Agent: task.dynamic_agent_id,
       Playbook: playbook && playbookLink(playbook, row.playbookName),
-      Owner: task.owner_id !== user.email && task.owner_id,
+      Team: task.team,
+      Owner: (task.team || task.owner_id !== user.email) && task.owner_id,
       Id: h("code", task.id),
       Temporal: temporal && [
         external(temporal + path`/workflows/task-${task.id}`, "Workflow", "link"),
@@ -156,6 +161,7 @@ function summary(row, { temporal, user }) {
         Schedule: schedule,
         Filter: describeFilter(task),
         Budget: describeBudget(row),
+        Approvers: describeApprovers(task),
         Notifications: describeNotifications(task),
       }),
     ),

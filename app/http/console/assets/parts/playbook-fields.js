@@ -6,6 +6,7 @@ import { columns, Fields } from "./form.js";
 import { outputSchemaField } from "./output-schema.js";
 import { playbookChoice } from "./playbook-choice.js";
 import { repeater } from "./repeater.js";
+import { approverFields, teamField } from "./teams.js";
 import { card, disclosure, padded } from "./widgets.js";
 
 const PLACEHOLDERS = [
@@ -23,9 +24,13 @@ export const freshStep = () => ({ name: "", prompt: "" });
 function gate(step) {
   const fields = new Fields({ gated: Boolean(step.source.approval), ...step.source.approval });
   const box = fields.add("gated", "Ask for approval first", checkbox);
-  const details = columns(
-    fields.add("message", "Question for the approver", paragraph, { lines: 2 }),
-    fields.add("ttl_seconds", "Expires after (seconds)", number),
+  const details = h(
+    "div.stack",
+    columns(
+      fields.add("message", "Question for the approver", paragraph, { lines: 2 }),
+      fields.add("ttl_seconds", "Expires after (seconds)", number),
+    ),
+    approverFields(fields, "In place of the task's approvers."),
   );
   box.input.onchange = () => (details.hidden = !box.read());
   box.input.onchange();
@@ -37,7 +42,7 @@ function gate(step) {
     showError: (sentence, at) => fields.showError(sentence, at || "gated"),
     read() {
       const { gated, ...approval } = fields.applyTo();
-      return gated ? approval : null;
+      return gated ? { ...approval, approvers: approval.approvers ?? [] } : null;
     },
   });
 }
@@ -95,7 +100,7 @@ function declaredInputs(declared = {}) {
   return { ...list, showError };
 }
 
-export function playbookFields(fields, agents, playbooks) {
+export function playbookFields(fields, agents, playbooks, user) {
   const steps = repeater(fields.source.steps, {
     noun: "step",
     named: "name",
@@ -111,6 +116,7 @@ export function playbookFields(fields, agents, playbooks) {
       fields.add("dynamic_agent_id", "Default agent", text, { suggestions: agents, placeholder: "The task's" }),
     ),
     fields.add("description", "Description (optional)", paragraph, { lines: 2 }),
+    teamField(fields, user),
     disclosure("Inputs and fallback", [
       fields.adopt("inputs", declaredInputs(fields.source.inputs)),
       columns(playbookChoice(fields, "fallback", fallback, { "": "Nothing", ...playbooks })),

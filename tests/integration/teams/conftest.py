@@ -1,0 +1,24 @@
+import pytest
+
+from tests.support.deployment import deploy
+from tests.support.issuer import StandInIssuer
+from tests.support.teams import Team
+
+
+@pytest.fixture(scope="session")
+async def new_team(servers, tmp_path_factory):
+    async with StandInIssuer().serving() as issuer:
+        settings = {
+            "AUTH_MODE": "oidc",
+            "OIDC_ISSUER": issuer.url,
+            "OIDC_AUDIENCE": issuer.audience,
+            "OIDC_ELIGIBLE_EVERYONE": "true",
+            "OIDC_ADMIN_GROUPS": "admins",
+        }
+        async with deploy(servers, tmp_path_factory.mktemp("teams"), **settings) as deployment:
+            yield lambda: Team(deployment, issuer)
+
+
+@pytest.fixture
+def team(new_team):
+    return new_team()

@@ -1,0 +1,160 @@
+"""Nobody's words run under another's identity without that person's consent."""
+
+import pytest
+
+from tests.support.agent import fails, frame, says, streams
+from tests.support.events import emit, on
+from tests.support.teams import edit
+from tests.support.users import GITHUB, MANUAL
+
+
+def spoken(task):
+    """Each message's first line, and as whom it was sent."""
+    return [(call.message.partition("\n")[0], call.subject) for call in task.calls]
+
+
+async def republish(user, playbook_id, prompt):
+    await edit(user, f"/playbooks/{playbook_id}", steps=[{"name": "only", "prompt": prompt}])
+    return await user.post(f"/playbooks/{playbook_id}/publish")
+
+
+@pytest.mark.parametrize("role", ["member", "admin"])
+async def test_whoever_changes_what_a_task_does_becomes_its_owner(team, role):
+    task, editor = await team.create(prompt="First."), getattr(team, role)
+    renamed = await edit(editor, task.path, name="Renamed", description="Tidied.", enabled=False)
+    assert renamed.json()["owner_id"] == team.owner.email
+    await editor.finished((await editor.post(f"{task.path}/run"))["run_id"])
+
+    assert (await edit(editor, task.path, prompt="Second.")).json()["owner_id"] == editor.email
+    await task.run()
+    assert spoken(task) == [("First.", team.owner.subject), ("Second.", editor.subject)]
+
+
+async def test_a_restore_a_new_secret_and_any_setting_count_as_changes(team):
+    task = await team.create(GITHUB, prompt="First.")
+    await task.edit(prompt="Second.")
+    changes = [
+        lambda user: user.post(f"{task.path}/revisions/1/restore"),
+        lambda user: user.post(f"{task.path}/rotate-secret"),
+        lambda user: edit(user, task.path, approvers=[user.email]),
+        lambda user: edit(user, task.path, team_may_instruct=True),
+        lambda user: edit(user, task.path, follow_up_users=[user.email]),
+        lambda user: edit(user, task.path, read_only=True),
+    ]
+    for change in changes:
+        await change(member := team.person(team.name))
+        assert [(await task.read())[field] for field in ("owner_id", "owner_sub")] == [member.email, member.subject]
+
+
+async def test_inputs_follow_ups_and_events_need_the_owners_leave(team):
+    task = await team.create(on("built"), inputs={"depth": 1})
+    run_id = (await team.member.post(f"{task.path}/run", {"inputs": {"depth": 1}}))["run_id"]
+    await team.member.finished(run_id)
+
+    async def attempts(user):
+        inputs = await user.request("POST", f"{task.path}/run", {"inputs": {"depth": 2}})
+        follow_up = await user.request("POST", f"/runs/{run_id}/follow-up", {"user_text": "More."})
+        return (
+            inputs.status_code,
+            follow_up.status_code,
+            (await emit(user, "built", {})).get(task.id, {}).get("outcome"),
+        )
+
+    assert await attempts(team.member) == (403, 403, "rejected")
+    assert await attempts(team.admin) == (403, 403, None)
+    assert (len(await task.runs()), await team.owner.get(f"{task.path}/deliveries")) == (1, [])
+    await task.edit(team_may_instruct=True)
+    assert await attempts(team.member) == (200, 202, "accepted")
+    assert await attempts(team.admin) == (403, 403, None)
+
+
+async def test_a_form_takes_answers_from_the_owner_and_the_approvers_only(team):
+    form = frame("input_required", interrupt_id="i", type="form_input", prompt="Where?", fields=[{"field_name": "to"}])
+    task = await team.create(MANUAL, streams(form), says("Done."), approvers=[team.approver.email.upper()])
+    approval = await team.owner.approval_of(run_id := await task.start())
+    assert not (await team.member.get(f"/approvals/{approval['id']}"))["may_approve"]
+    assert (await team.member.decide(approval, "approve", values={"to": "prod"})).status_code == 403
+    assert (await team.approver.decide(approval, "approve", values={"to": "test"})).status_code == 200
+    assert (await team.owner.finished(run_id))["state"] == "success"
+
+
+@pytest.mark.parametrize(("role", "withheld"), [("member", True), ("owner", False), ("approver", False)])
+async def test_a_members_comment_on_a_rejection_is_kept_from_the_agent(team, role, withheld):
+    asking = frame("input_required", interrupt_id="i", type="tool_approval", tool_name="deploy", tool_args={})
+    task = await team.create(MANUAL, streams(asking), says("Fine."), approvers=[f"group:{team.on_call}"])
+    approval = await team.owner.approval_of(await task.start())
+    decided = (await getattr(team, role).decide(approval, "reject", comment="Not today.")).json()
+    assert (decided["comment"], decided["comment_withheld"]) == ("Not today.", withheld)
+
+
+async def test_anothers_version_waits_until_the_owner_agrees_to_it(team):
+    playbook_id = await team.publish("First.")
+    task = await team.create(playbook=playbook_id)
+    published = await republish(team.member, playbook_id, "Second.")
+    assert [each["task_id"] for each in published["waits"]] == [task.id]
+    await task.edit(timeout_seconds=60)  # which is no agreement to what the owner may not have seen
+    assert [each["published_by"] for each in (await task.read())["unaccepted"]] == [team.member.email]
+    await task.run()
+
+    await team.owner.post(f"{task.path}/take-over")
+    await task.run()
+    await republish(team.admin, playbook_id, "Third.")
+    await task.run()
+    await team.member.post(f"{task.path}/take-over")
+    await task.run()
+    owner, member = team.owner.subject, team.member.subject
+    assert spoken(task) == [("First.", owner), ("Second.", owner), ("Second.", owner), ("Third.", member)]
+
+
+async def test_a_fallback_and_a_task_outside_the_team_wait_too(team):
+    fallback_id = await team.publish("First.")
+    task = await team.owner.create(MANUAL, fails("No."), says("Told."), fallback=fallback_id)
+    assert (await republish(team.member, fallback_id, "Second."))["waits"] == []  # the member may not see the task
+    refusal = await team.member.request("DELETE", f"/playbooks/{fallback_id}")
+    assert (refusal.status_code, task.id in refusal.text) == (409, False)
+    await edit(team.owner, f"/playbooks/{fallback_id}", team=None)
+    await task.run()
+    await task.called(2)
+    assert spoken(task)[1] == ("First.", team.owner.subject)
+
+
+async def test_what_was_queued_runs_as_the_new_owner_only_in_their_words(team):
+    task = await team.create(GITHUB, prompt="First.")
+    await team.owner.post(f"{task.path}/pause")
+    delivery, with_inputs = await task.accept(), await task.start({"inputs": {"also": "mine"}})
+    await edit(team.member, task.path, prompt="Second.")
+    await team.member.post(f"{task.path}/resume")
+    assert (await team.member.finished(delivery))["state"] == "success"
+    held = await team.member.finished(with_inputs)
+    assert (held["state"], held["reason"]) == ("needs_review", "owner_changed")
+    assert spoken(task) == [("Second.", team.member.subject)]
+
+    assert (await team.owner.request("POST", f"/runs/{with_inputs}/resume")).status_code == 403
+    await team.member.post(f"/runs/{with_inputs}/resume")
+    await team.member.run_in(with_inputs, "success")
+    assert spoken(task)[1] == ("First.", team.member.subject)
+
+
+async def test_a_run_that_has_begun_stops_for_the_new_owner(team):
+    task = await team.create(playbook=await team.publish("First.", {"prompt": "Second.", "approval": True}))
+    approval = await team.owner.approval_of(run_id := await task.start())
+    await team.member.post(f"{task.path}/take-over")
+    await team.member.run_in(run_id, "needs_review")
+    assert (await team.owner.decide(approval, "approve")).status_code == 409
+    assert spoken(task) == [("First.", team.owner.subject)]
+
+
+async def test_an_admin_cannot_make_a_member_answer_for_a_task(team):
+    task, member = await team.create(), team.member
+    for_another = await team.admin.request("POST", "/tasks", await task.read() | {"owner_id": member.email})
+    assert for_another.status_code == 403
+
+    await edit(team.admin, task.path, prompt="An admin's.")
+    await team.admin.call("PUT", f"{task.path}/owner", {"owner_id": member.email, "owner_sub": member.subject})
+    run_id = await task.start()
+    for other in (team.admin, team.owner):
+        assert (await other.request("POST", f"{task.path}/resume")).status_code == 403
+    assert "has to resume it" in (await member.get(f"/runs/{run_id}"))["waiting"]["message"]
+    await member.post(f"{task.path}/resume")
+    await member.run_in(run_id, "success")
+    assert spoken(task) == [("An admin's.", member.subject)]
