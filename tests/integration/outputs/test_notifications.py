@@ -16,9 +16,9 @@ from tests.support.waiting import eventually
 CONSOLE = "https://agents.example.com/console"
 AGENTS = """
 tool_servers:
-  github: {url: "http://127.0.0.1:1/mcp", acts_as: [Review-Bot]}
+  github: {url: "NO_AGENT/mcp", acts_as: [Review-Bot]}
 agents:
-  for-sre: {protocol: a2a, url: "http://127.0.0.1:1", allow: ["group:SRE"]}
+  for-sre: {protocol: a2a, url: "NO_AGENT", allow: ["group:SRE"]}
 """
 
 
@@ -38,7 +38,7 @@ async def issuer():
 async def service(servers, inboxes, issuer, tmp_path_factory):
     folder = tmp_path_factory.mktemp("notifications")
     (folder / "destinations.json").write_text("{}")
-    (folder / "agents.yaml").write_text(AGENTS)
+    (folder / "agents.yaml").write_text(AGENTS.replace("NO_AGENT", issuer.url))
     settings = inboxes.settings | {
         "NOTIFY_DESTINATIONS_FILE": str(folder / "destinations.json"),
         "AGENTS_FILE": str(folder / "agents.yaml"),
@@ -68,8 +68,10 @@ def sign_in(service, issuer):
     """Shows the service someone's groups, and gives the agents that they may use."""
 
     async def agents_of(email, *groups):
-        headers = {"Authorization": f"Bearer {issuer.token(email=email, groups=list(groups))}"}
+        token = issuer.token(email=email, sub=service.user(email.partition("@")[0]).subject, groups=list(groups))
+        headers = {"Authorization": f"Bearer {token}"}
         reply = await service.http.get(f"http://127.0.0.1:{service.env['PUBLIC_PORT']}/api/v1/agents", headers=headers)
+        assert reply.is_success, reply.text
         return [agent["id"] for agent in reply.json()]
 
     return agents_of
@@ -165,8 +167,10 @@ async def test_a_groups_destination_and_agent_are_closed_to_a_member_who_left(
     task = await owner.create(MANUAL, fails("no"), fails("no"), notify={"to": ["sre"]})
     await task.run()
     await told(inboxes, task, 1)
+    assert (await (await owner.create(dynamic_agent_id="for-sre")).run())["reason"] == "agent_error"  # it was called
 
     assert await sign_in(owner.email, "sre") == []
+    assert (await (await owner.create(dynamic_agent_id="for-sre")).run())["reason"] == "access_revoked"
     await task.run()
     refused = {"task_id": task.id, "problem": "destination not allowed"}
     await eventually(lambda: service.database.autonomous_notifications.find_one(refused))
