@@ -21,14 +21,16 @@ x-settings: &settings
   TEMPORAL_UI_URL: http://127.0.0.1:8233
   DYNAMIC_AGENTS_URL: ${DYNAMIC_AGENTS_URL:-http://demo-agent:8001}
   DEMO_AGENT: ${DEMO_AGENT:-true}
+  AGENTS_FILE: /etc/autonomous-agents/agents.yaml
   CREDENTIAL_KEY_FILE: /var/lib/autonomous-agents/key
 
 x-service: &service
   <<: *image
   restart: unless-stopped
-  # For any setting that this file does not make.
+  # For any setting that this file does not make, and the keys that the agents file names.
   env_file: [{path: .env, required: false}]
   volumes: ["key:/var/lib/autonomous-agents:ro"]
+  configs: [{source: agents, target: /etc/autonomous-agents/agents.yaml}]
   depends_on:
     key: {condition: service_completed_successfully}
     mongodb: {condition: service_healthy}
@@ -155,6 +157,8 @@ services:
     ports: ["127.0.0.1:8233:8080"]
 
 configs:
+  agents:
+    file: ${AGENTS_FILE:-app/dev/demo_agents.yaml}
   temporal-dynamic:
     content: |
       worker.schedulerNamespaceStartWorkflowRPS:

@@ -11,6 +11,7 @@ from fastapi.responses import StreamingResponse
 from pydantic import BaseModel
 
 from app.agents.bodies import json_object
+from app.dev import demo_model
 
 NAME = "demo"
 PAUSE_SECONDS = 0.03  # between events, so that output can be seen to stream
@@ -33,6 +34,7 @@ class _Start(_Conversation):
 
 def create_demo_agent() -> FastAPI:
     app = FastAPI(title="Demo agent", openapi_url=None)
+    app.include_router(demo_model.router)
     streaming: set[str] = set()
 
     async def stream(call: _Start) -> AsyncIterator[str]:

@@ -10,9 +10,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from app.agents.agents_file import read_agents_file
+from app.dev.agents import MODEL_AGENT, TOOLS_AGENT, ModelEndpoint, write_agents_file
 from app.dev.credential import LocalCredential, lock_folder, persistent_token, remove_credential, write_credential
 from app.dev.destinations import destinations_file
-from app.dev.model import MODEL_AGENT, ModelEndpoint
 from app.dev.processes import Process, first_exit, require_free_port, start_together
 from app.dev.servers import Servers, local_servers
 from app.http.console.link import sign_in_link
@@ -33,9 +34,9 @@ class Ports:
     temporal_ui: int | None
 
 
-async def run_until_stopped(folder: Path, ports: Ports, model: ModelEndpoint | None) -> None:
+async def run_until_stopped(folder: Path, ports: Ports, agents_file: Path | None, model: ModelEndpoint | None) -> None:
     """The first signal stops the processes in turn. Each further one kills the process that is being waited for."""
-    serving = asyncio.create_task(_serve(folder, ports, model))
+    serving = asyncio.create_task(_serve(folder, ports, agents_file, model))
     stop_signals = [signal.SIGINT, signal.SIGTERM]
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as nohup leaves it
         stop_signals.append(signal.SIGHUP)
@@ -46,22 +47,25 @@ async def run_until_stopped(folder: Path, ports: Ports, model: ModelEndpoint | N
     _say("Stopped")
 
 
-async def _serve(folder: Path, ports: Ports, model: ModelEndpoint | None) -> None:
+async def _serve(folder: Path, ports: Ports, agents_file: Path | None, model: ModelEndpoint | None) -> None:
     """Until a process dies. Stops in the reverse order of starting, so that a worker can finish its runs."""
     async with contextlib.AsyncExitStack() as running:
         running.enter_context(lock_folder(folder))
         require_free_port(ports.api, "The API")
-        environ = export_environment()
-        if model:
-            environ |= model.settings(folder, environ)
+        environ = export_environment() | ({"AGENTS_FILE": str(agents_file)} if agents_file else {})
+        model_entry = model.entry(environ) if model else None
+        if "AGENTS_FILE" in environ:
+            read_agents_file(Path(environ["AGENTS_FILE"]))  # a mistake is named before any server starts
         temporal_port, ui_port = ports.temporal or free_port(7233), ports.temporal_ui or free_port(8233)
         servers = await running.enter_async_context(
             local_servers(folder, temporal_port=temporal_port, ui_port=ui_port, progress=_say, environ=environ)
         )
         credential = LocalCredential(f"http://{LOOPBACK}:{ports.api}", persistent_token(folder))
-        demo_agent = "DYNAMIC_AGENTS_URL" not in environ
+        demo_port = None if "DYNAMIC_AGENTS_URL" in environ else free_port()
         env = _service_settings(environ, folder, servers, credential) | {"PORT": str(ports.api)}
-        service = _service_processes(env, folder / "logs", demo_agent=demo_agent)
+        env |= _agent_settings(environ, folder, demo_port, model_entry)
+        named = read_agents_file(load_settings(env).agents_file).agents
+        service = _service_processes(env, folder / "logs", demo_port)
         if servers.temporal is None:
             await _require_temporal(servers.temporal_address)
 
@@ -72,7 +76,7 @@ async def _serve(folder: Path, ports: Ports, model: ModelEndpoint | None) -> Non
 
         shell_script = write_credential(folder, credential)
         running.callback(remove_credential, folder)
-        _say(_welcome(credential, shell_script, servers, model, demo_agent=demo_agent))
+        _say(_welcome(credential, shell_script, servers, [*named], demo_agent=bool(demo_port)))
         running.callback(_say, "Stopping")
         raise CannotStart(await first_exit([*filter(None, (servers.mongodb, servers.temporal)), *service]))
 
@@ -96,16 +100,24 @@ def _service_settings(
     return env
 
 
-def _service_processes(env: Mapping[str, str], logs: Path, *, demo_agent: bool) -> list[Process]:
+def _agent_settings(
+    environ: Mapping[str, str], folder: Path, demo_port: int | None, model: Mapping[str, object] | None
+) -> dict[str, str]:
+    demo_url = f"http://{LOOPBACK}:{demo_port}" if demo_port else None
+    env = {"DYNAMIC_AGENTS_URL": demo_url, "DEMO_AGENT": "true"} if demo_url else {}
+    if "AGENTS_FILE" not in environ and (demo_url or model):
+        env["AGENTS_FILE"] = str(write_agents_file(folder, demo_url, model))
+    return env
+
+
+def _service_processes(env: Mapping[str, str], logs: Path, demo_port: int | None) -> list[Process]:
     # -P keeps an api.py or an app/ in the current folder from being taken for ours.
     python = [sys.executable, "-P", "-m"]
     processes = []
-    if demo_agent:
-        port = free_port()
+    if demo_port:
         command = [*python, "uvicorn", "--factory", "app.dev.demo_agent:create_demo_agent"]
-        command += ["--host", LOOPBACK, "--port", str(port)]
-        processes.append(Process("The demo agent", command, log=logs / "demo-agent.log", port=port))
-        env = {**env, "DYNAMIC_AGENTS_URL": f"http://{LOOPBACK}:{port}", "DEMO_AGENT": "true"}
+        command += ["--host", LOOPBACK, "--port", str(demo_port)]
+        processes.append(Process("The demo agent", command, log=logs / "demo-agent.log", port=demo_port))
 
     settings = load_settings(env)
     metrics_port = settings.metrics_port or free_port()
@@ -125,12 +137,11 @@ async def _require_temporal(address: str) -> None:
     connection.close()
 
 
-def _welcome(
-    credential: LocalCredential, script: Path, servers: Servers, model: ModelEndpoint | None, *, demo_agent: bool
-) -> str:
+def _welcome(credential: LocalCredential, script: Path, servers: Servers, named: list[str], *, demo_agent: bool) -> str:
+    own = [name for name in named if name != TOOLS_AGENT]
     task = {
         "name": "Hello",
-        "dynamic_agent_id": MODEL_AGENT if model else "demo" if demo_agent else "YOUR-AGENT",
+        "dynamic_agent_id": MODEL_AGENT if MODEL_AGENT in named else "demo" if demo_agent else "YOUR-AGENT",
         "prompt": "Say hello.",
         "trigger": {"type": "interval", "seconds": 10},
     }
@@ -143,7 +154,8 @@ def _welcome(
         # A URI that the user gave can hold a password.
         "MongoDB": servers.mongodb_uri if servers.mongodb else "from MONGODB_URI",
         "Agent": "`demo`, which is not a model" if demo_agent else "from DYNAMIC_AGENTS_URL",
-        "Model": f"the agent `{MODEL_AGENT}`, at {model.url}" if model else "give --model-url to add one",
+        "Tools": f"`{TOOLS_AGENT}` shows tool calls and an approval, with no model" if TOOLS_AGENT in named else None,
+        "Your agents": ", ".join(f"`{name}`" for name in own) or "give --model-url or --agents-file to add some",
         "Notifications": "`autonomous destinations add NAME` adds a Slack channel or a webhook",
         "Data and logs": str(script.parent),
     }

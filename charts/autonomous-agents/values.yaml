@@ -37,6 +37,9 @@ config:
 # key_env names its variable. For example:
 #   llama: {protocol: openai, url: "http://ollama:11434/v1", model: llama3.2, allow: everyone}
 agents: {}
+# The MCP servers whose tools those agents are granted, as under `tool_servers`: see docs/tools.md. For example:
+#   github: {url: "https://mcp.example.com/github", key_env: GITHUB_TOKEN}
+toolServers: {}
 
 # Empty: every built-in provider.
 enabledWebhookProviders: []

@@ -22,6 +22,7 @@ class ToolServers:
     def __init__(
         self, entries: Mapping[str, ToolServerEntry], endpoint: Endpoints, environment: Mapping[str, str]
     ) -> None:
+        self.entries = entries
         self._background = Background()
         self._sandbox = Sandbox(CHECK_CPU_SECONDS)  # its own, so that a slow schema here holds up no trigger
         self.checker = ArgumentChecker(self._sandbox)

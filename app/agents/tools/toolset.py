@@ -9,16 +9,7 @@ from app.agents.interface import BeforeSend, CallError, Ending, Owner, do_nothin
 from app.agents.tools.grants import Grant, Grants, matches
 from app.agents.tools.interface import Tool, ToolResult
 from app.agents.tools.servers import ToolServers
-
-
-@dataclass(frozen=True)
-class Survey:
-    """What the servers really offer."""
-
-    tools: list[Tool]
-    unmatched_grants: list[str]  # the operator's patterns that match none of a server's tools
-    unmatched_filters: list[str]  # a task's or a step's patterns that match no granted tool
-    flaws: list[str]  # a sentence for each granted tool whose schema is wrong
+from app.agents.tools.survey import Survey
 
 
 @dataclass(frozen=True)
@@ -77,8 +68,16 @@ class Toolset:
             raise CallError(Ending.FAILED, f"The agent is not granted the tool '{tool.name}'.")
         return await self.servers.by_name[tool.name.partition(".")[0]].call(owner, tool, arguments, key, before_send)
 
-    async def survey(self, owner: Owner) -> Survey:
-        """Raises `CallError`."""
+    async def survey(self, owner: Owner, seconds: float) -> Survey:
+        """Raises `CallError`. A server that is slow to start goes on starting, so a later survey finds it ready."""
+        try:
+            async with asyncio.timeout(seconds):
+                return await self._survey(owner)
+        except TimeoutError:
+            servers = ", ".join(self._servers_in_use())
+            raise CallError(Ending.UNAVAILABLE, f"The tools of {servers} were not listed in {seconds:g} s.") from None
+
+    async def _survey(self, owner: Owner) -> Survey:
         tools = await self.list(owner)
         unmatched = []
         for server in self._servers_in_use():

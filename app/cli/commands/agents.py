@@ -1,15 +1,40 @@
 """`autonomous agents`."""
 
-from app.cli.invocation import CommandGroup, Invocation
+from typing import Annotated
 
-commands = CommandGroup("See which agents you can use.")
+import typer
+
+from app.cli.client import Json, path
+from app.cli.invocation import CommandGroup, Invocation
+from app.cli.output import listed, say_json, table, warn
+
+commands = CommandGroup("See which agents you can use, and their tools.")
 
 
 @commands.api_command("list")
 def list_agents(cli: Invocation) -> None:
     """List the agents that the operator has named. Those of Dynamic Agents are not listed."""
-    cli.table(
-        cli.api.get("/agents"),
-        lambda each: {"ID": each["id"], "PROTOCOL": each["protocol"], "DESCRIPTION": each["description"]},
-        "The operator has named no agent for you. Those of Dynamic Agents are not listed.",
-    )
+    empty = "The operator has named no agent for you. Those of Dynamic Agents are not listed."
+    cli.table(cli.api.get("/agents"), _agent_row, empty)
+
+
+@commands.api_command("tools")
+def list_tools(cli: Invocation, agent: Annotated[str, typer.Argument(metavar="AGENT")]) -> None:
+    """Ask an agent's tool servers which tools it really has, and which of its grants match nothing."""
+    found = cli.api.get(path("agents", agent, "tools"))
+    if cli.as_json:
+        say_json(found)
+        return
+    rows = [{"ID": each["name"], "GRANT": each["grant"], "DESCRIPTION": each["description"]} for each in found["tools"]]
+    table(rows, "It is granted no tool.")
+    for problem in found["problems"]:
+        warn(problem)
+
+
+def _agent_row(agent: Json) -> dict[str, object]:
+    return {
+        "ID": agent["id"],
+        "PROTOCOL": agent["protocol"],
+        "TOOL SERVERS": listed(agent.get("tools", ())),  # an earlier release sends none
+        "DESCRIPTION": agent["description"],
+    }

@@ -24,6 +24,9 @@ def dev(
     ] = None,
     temporal_port: Annotated[int | None, _port(help="Temporal's port.", show_default="7233, or a free one")] = None,
     ui_port: Annotated[int | None, _port(help="Temporal's Web UI's port.", show_default="8233, or a free one")] = None,
+    agents_file: Annotated[
+        Path | None, typer.Option(help="Your models, agents and tool servers.", show_default="AGENTS_FILE")
+    ] = None,
     model_url: Annotated[
         str | None,
         typer.Option(help="An OpenAI-compatible endpoint, which tasks name as the agent `model`. Key: MODEL_API_KEY."),
@@ -36,15 +39,16 @@ def dev(
     """
     import asyncio
 
+    from app.dev.agents import ModelEndpoint
     from app.dev.dev import Ports, run_until_stopped
-    from app.dev.model import ModelEndpoint
 
     if model and not model_url:
         raise typer.BadParameter("needs --model-url", param_hint="--model")
     folder = (data_dir or data_folder()).resolve()
     ports = Ports(port, temporal_port, ui_port)
+    endpoint = ModelEndpoint(model_url, model) if model_url else None
     try:
-        asyncio.run(run_until_stopped(folder, ports, ModelEndpoint(model_url, model) if model_url else None))
+        asyncio.run(run_until_stopped(folder, ports, agents_file, endpoint))
     except CannotStart as error:
         sys.exit(str(error))
 

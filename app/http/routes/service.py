@@ -1,17 +1,19 @@
 """Routes that tell what the service offers, what was done in it, and how it is."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any
 
 from fastapi import Path, Query
 from pydantic import BaseModel, Field
 
 from app.agents.directory import Directory
-from app.agents.interface import Owner
+from app.agents.interface import CallError, Owner
+from app.agents.tools.grants import Grant, Grants
 from app.control.audit import AuditEntry, AuditTrail
 from app.definitions.playbooks.store import PlaybookStore
 from app.definitions.tasks.store import TaskFilter, TaskStore
 from app.http.dependencies import CurrentCaller, InTeam, Part
 from app.http.routing import json_router
+from app.kit.errors import BadGateway, NotFound
 from app.kit.identity.access import GROUP, SERVICE, Ownership, Permission, Scope, require, scope_of
 from app.kit.settings import Settings
 from app.ops.diagnostics.workspace import Diagnosis, Diagnostics
@@ -23,20 +25,52 @@ router = json_router("service")
 
 class AgentView(BaseModel):
     id: str = Field(description="What a task or a step gives as its dynamic_agent_id.")
-    protocol: Literal["a2a", "openai", "demo"]
+    protocol: str = Field(description="As in the agents file, such as `openai` or `a2a`; or `demo`.")
     description: str
+    tools: dict[str, Grants] = Field({}, description="The patterns that it is granted, by tool server.")
+
+
+class ToolView(BaseModel):
+    name: str = Field(description="`server.tool`, which a task's `tools` can name.")
+    grant: Grant
+    description: str = Field(description="In its server's words.")
+    input_schema: dict[str, Any]
+
+
+class ToolsView(BaseModel):
+    tools: list[ToolView]
+    problems: list[str] = Field(description="Patterns that match nothing, and schemas that are wrong.")
 
 
 @router.get("/agents")
 async def list_agents(caller: CurrentCaller, directory: Part[Directory], settings: Part[Settings]) -> list[AgentView]:
     """The named agents that the caller may use. Those of Dynamic Agents are not listed."""
     agents = [
-        AgentView(id=name, protocol=entry.protocol, description=entry.description)
+        AgentView(id=name, protocol=entry.protocol, description=entry.description, tools=entry.tools)
         for name, entry in directory.open_to(caller.email, caller.groups).items()
     ]
     if settings.demo_agent and "demo" not in directory.named:
         agents.append(AgentView(id="demo", protocol="demo", description="Not a model: it describes what it is sent."))
     return agents
+
+
+@router.get("/agents/{agent_id}/tools")
+async def list_tools(
+    agent_id: str, caller: CurrentCaller, directory: Part[Directory], settings: Part[Settings]
+) -> ToolsView:
+    """The tools that a named agent really has: its servers are asked, as the caller. 502 if one does not say."""
+    if agent_id not in directory.open_to(caller.email, caller.groups):
+        raise NotFound("The agents file has no such agent for you.")
+    owner, seconds = Owner(caller.email, caller.subject), settings.dynamic_agents_preflight_timeout_seconds
+    try:
+        survey = await directory.tools_of(agent_id).survey(owner, seconds)
+    except CallError as error:
+        raise BadGateway(str(error)) from None
+    tools = [
+        ToolView(name=tool.name, grant=tool.grant, description=tool.description, input_schema=tool.schema)
+        for tool in survey.tools
+    ]
+    return ToolsView(tools=tools, problems=survey.problems)
 
 
 @router.get("/audit")

@@ -10,7 +10,7 @@ from temporalio.api.enums.v1 import TaskQueueType
 from temporalio.api.taskqueue.v1 import TaskQueue
 from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
 
-from app.agents.directory import NamedAgent, build_agents, owner_tokens
+from app.agents.directory import owner_tokens
 from app.agents.http import agent_http_client, kind_of, origin
 from app.agents.interface import CallError, Owner
 from app.definitions.tasks.store import TaskFilter, TaskStore
@@ -19,7 +19,7 @@ from app.kit.identity.authenticators import main_authenticator, oidc_authenticat
 from app.kit.identity.oidc import Issuer
 from app.kit.identity.proxies import TrustedProxies, look_up
 from app.kit.secrets.vault import Vault
-from app.kit.settings import Settings, read_environment
+from app.kit.settings import Settings
 from app.kit.storage.mongo import open_database
 from app.kit.temporal import (
     RPC_TIMEOUT,
@@ -29,6 +29,7 @@ from app.kit.temporal import (
     describe_outage,
     lasting_cause,
 )
+from app.ops.doctor.agents import named_agents
 from app.ops.doctor.results import CheckResult, error, ok, unused, warning
 from app.outputs.notifications.destinations import read_destinations
 from app.senders.providers import enabled_providers
@@ -48,7 +49,7 @@ async def run_checks(settings: Settings, owner: Owner) -> list[CheckResult]:
             "Proxies": _proxies(settings),
             "Keycloak": _keycloak(settings, http, owner),
             "Dynamic Agents": _dynamic_agents(settings, http),
-            "Agents": _named_agents(settings, http, owner),
+            "Agents": named_agents(settings, http, owner),
             "Webhooks": _providers(settings),
             "Notifications": _destinations(settings),
             "Service Bus": _service_bus(settings),
@@ -196,20 +197,6 @@ async def _dynamic_agents(settings: Settings, http: httpx.AsyncClient) -> AsyncI
         yield error(subject, f"{origin(url)} answered HTTP {reply.status_code}.", fix)
     else:
         yield ok(subject, f"{origin(url)} answers.")
-
-
-async def _named_agents(settings: Settings, http: httpx.AsyncClient, owner: Owner) -> AsyncIterator[CheckResult]:
-    async def probe(name: str, agent: NamedAgent) -> CheckResult:
-        subject = f"Agent {name}"
-        if agent.entry.owner_token and not owner.subject:
-            return warning(subject, "It was not tried, as it needs a user's token.", "Pass --subject.")
-        found = await agent.client.probe(name, owner)
-        fix = f"Start it, or correct agents.{name} in AGENTS_FILE."
-        return ok(subject, found.detail) if found.usable else error(subject, found.detail, fix)
-
-    named = build_agents(settings, http, read_environment()).named
-    for result in await asyncio.gather(*(probe(name, agent) for name, agent in named.items())):
-        yield result
 
 
 async def _providers(settings: Settings) -> AsyncIterator[CheckResult]:

@@ -15,5 +15,5 @@ metadata:
   labels:
     {{- include "autonomous-agents.labels" $ | nindent 4 }}
 data:
-  agents.yaml: {{ dict "agents" . | toYaml | quote }}
+  agents.yaml: {{ dict "agents" . "tool_servers" $.Values.toolServers | toYaml | quote }}
 {{- end }}

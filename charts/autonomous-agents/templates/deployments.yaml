@@ -47,7 +47,7 @@ spec:
       labels:
         {{- merge dict $component.selector $labels ($values.podLabels | default dict) | toYaml | nindent 8 }}
       annotations:
-        checksum/config: {{ list $settings $.Values.agents | toJson | sha256sum | quote }}
+        checksum/config: {{ list $settings $.Values.agents $.Values.toolServers | toJson | sha256sum | quote }}
         {{- with $values.podAnnotations }}
         {{- toYaml . | nindent 8 }}
         {{- end }}

@@ -1,19 +1,20 @@
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 from app.agents.agents_file import read_agents_file
 from app.agents.directory import build_agents
-from app.dev.model import ModelEndpoint
+from app.dev.agents import ModelEndpoint, write_agents_file
 from app.kit.errors import CannotStart
 from app.kit.settings import load_settings
 from tests.support.paths import ROOT
 
 DOCS = ROOT / "docs" / "agents.md"
 ENTRY = "agents:\n  a:\n    protocol: a2a\n    url: http://127.0.0.1:1\n    allow: everyone\n"
+
+MODEL = ENTRY.replace("a2a", "openai")
 
 
 @pytest.fixture
@@ -47,6 +48,16 @@ def test_the_documented_file_says_who_may_use_what_even_as_windows_saves_it(file
         (ENTRY.replace("  a:", "  a b:"), "agents.a b"),
         (ENTRY + "    allow: [s3cret@example.com]", "the key allow on line"),
         (ENTRY + "  a: {}", "the key a on line"),
+        (ENTRY + "    tools: {notes: {read: get}}", "tools is only for a model"),
+        (MODEL + "    tools: {notes: {read: get}}", "agents.a.tools names notes, which is not in tool_servers"),
+        (MODEL + "    tools: {notes: {reed: get}}", "agents.a.tools.notes.reed"),
+        (MODEL + "    tools: {notes: {ask: ['merge_(pr|mr)']}}", "must be a tool's name"),
+        (ENTRY + "tool_servers: {a.b: {command: [x]}}", "must be 1 to 32 letters"),
+        (ENTRY + "tool_servers: {n: {env: [A]}}", "give either url or command"),
+        (ENTRY + "tool_servers: {n: {command: [x], env: [A=s3cret]}}", "must be an environment variable's name"),
+        (ENTRY + "tool_servers: {n: {command: [x], key_env: K}}", "only for a url"),
+        (ENTRY + "tool_servers: {n: {url: 'http://u:s3cret@127.0.0.1:1'}}", "a key goes in key_env"),
+        (ENTRY + "tool_servers: {n: {url: 'http://127.0.0.1:1', key_env: K}}", "tool_servers.n.key_env: must name"),
         (ENTRY + "    model: small", "model is only for a model"),
         (ENTRY + "    key_env: s3cret", "agents.a.key_env: must name"),
         (ENTRY + "    owner_token: {audience: a}", "needs DYNAMIC_AGENTS_OAUTH2_TOKEN_URL"),
@@ -65,7 +76,7 @@ def test_a_bad_file_stops_the_start_with_one_line_and_no_secret(file, http, text
 
 @pytest.mark.parametrize("url", ["http://127.0.0.1:11434", "http://127.0.0.1:11434/v1/"])
 def test_dev_names_its_model_in_a_file_that_holds_no_key(tmp_path, url):
-    file = Path(ModelEndpoint(url, "small").settings(tmp_path, {"MODEL_API_KEY": "s3cret"})["AGENTS_FILE"])
+    file = write_agents_file(tmp_path, None, ModelEndpoint(url, "small").entry({"MODEL_API_KEY": "s3cret"}))
     entry = read_agents_file(file).agents["model"]
     assert (entry.url, entry.model, entry.key_env) == ("http://127.0.0.1:11434/v1", "small", "MODEL_API_KEY")
     assert "s3cret" not in file.read_text()
@@ -73,7 +84,7 @@ def test_dev_names_its_model_in_a_file_that_holds_no_key(tmp_path, url):
 
 def test_dev_refuses_a_model_url_that_is_not_one(tmp_path):
     with pytest.raises(CannotStart, match="--model-url: must be an http"):
-        ModelEndpoint("localhost:11434", None).settings(tmp_path, {})
+        ModelEndpoint("localhost:11434", None).entry({})
 
 
 def test_a_key_may_replace_one_that_was_merged_in(file):
@@ -89,6 +100,6 @@ import sys, api, worker, app.cli.main, app.dev.dev, app.dev.demo_agent
 from app.agents.directory import build_agents
 from app.kit.settings import load_settings
 build_agents(load_settings(dict(MONGODB_URI="m", MONGODB_DATABASE="d", AGENTS_FILE={str(file)!r})), None, dict())
-print(sorted(sys.modules.keys() & ["authlib", "openai", "pydantic_ai"]))
+print(sorted(sys.modules.keys() & ["authlib", "mcp", "openai", "pydantic_ai"]))
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True, cwd=DOCS.parents[1]).strip() == imported

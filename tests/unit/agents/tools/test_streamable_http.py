@@ -23,6 +23,10 @@ def error(code, status=200):
     return responds(status, {"jsonrpc": "2.0", "id": None, "error": {"code": code, "message": "No such note"}})
 
 
+def subject_of(bearer):
+    return jwt.decode(bearer.removeprefix("Bearer "), options={"verify_signature": False})["sub"]
+
+
 async def hangs_up(wire):
     await wire.start(200, "application/json")
 
@@ -49,10 +53,7 @@ async def test_no_session_carries_two_owners_tokens(toolset, server):
     for owner in (OWNER, OTHER, OWNER):
         await call(tools, "get_sum", owner, a=1, b=1)
     pairs = {
-        (
-            headers["mcp-session-id"],
-            jwt.decode(headers["authorization"][7:], options={"verify_signature": False})["sub"],
-        )
+        (headers["mcp-session-id"], subject_of(headers["authorization"]))
         for _, headers in server.requests
         if "mcp-session-id" in headers
     }
@@ -135,7 +136,8 @@ async def test_a_reused_connection_that_breaks_is_not_tried_again(toolset, serve
         tools = await toolset(url=f"http://{relay.address}/mcp")
         writing = asyncio.create_task(call(tools, "add_note", text="hold"))
         await eventually(lambda: server.calls)
-        relay.cut()
+        for writer in relay._writers:  # unlike `cut`, this would let a second try through
+            writer.close()
         assert ((await failure_of(writing)).ending, server.count("tools/call")) == (Ending.UNKNOWN, 1)
 
 

@@ -44,7 +44,7 @@ async def test_a_server_that_is_narrowed_away_is_not_asked(toolset):
 
 
 async def test_a_survey_names_the_patterns_that_match_nothing(tools):
-    survey = await tools.narrowed(["notes.get_*", "notes.get_bytes", "nots.*"]).survey(OWNER)
+    survey = await tools.narrowed(["notes.get_*", "notes.get_bytes", "nots.*"]).survey(OWNER, 60)
     assert [tool.name for tool in survey.tools] == ["notes.get_note", "notes.get_sum"]
     assert (survey.unmatched_grants, survey.unmatched_filters) == (["notes.merge_*"], ["notes.get_bytes", "nots.*"])
 

@@ -1,8 +1,10 @@
-"""`autonomous dev --model-url`: an agents file of one agent, written for the user."""
+"""The agents file that `autonomous dev` writes for a user who has none: the demo's tools, and `--model-url`."""
 
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import httpx
 import yaml
@@ -13,6 +15,7 @@ from app.kit.errors import CannotStart
 from app.kit.validation import explain
 
 MODEL_AGENT = "model"
+TOOLS_AGENT = "demo-tools"
 KEY_VARIABLE = "MODEL_API_KEY"
 
 
@@ -21,9 +24,9 @@ class ModelEndpoint:
     url: str
     name: str | None
 
-    def settings(self, folder: Path, environ: Mapping[str, str]) -> dict[str, str]:
+    def entry(self, environ: Mapping[str, str]) -> dict[str, Any]:
         if "AGENTS_FILE" in environ:
-            raise CannotStart("--model-url: AGENTS_FILE is set, so name the model in that file.")
+            raise CannotStart("--model-url: there is an agents file, so name the model in that.")
         given = {"protocol": "openai", "url": self.url, "model": self.name, "allow": EVERYONE}
         given |= {"description": self.name, "key_env": KEY_VARIABLE if KEY_VARIABLE in environ else None}
         try:
@@ -32,8 +35,18 @@ class ModelEndpoint:
             raise CannotStart(explain(error.errors(), spell=lambda _: "--model-url")) from None
         if (url := httpx.URL(entry.url)).path == "/":  # as Ollama, vLLM and llama.cpp print their addresses
             entry.url = str(url.copy_with(path="/v1"))
-        file = folder / "model.yaml"
-        file.write_bytes(
-            yaml.safe_dump({"agents": {MODEL_AGENT: entry.model_dump(exclude_defaults=True)}}, encoding="utf-8")
-        )
-        return {"AGENTS_FILE": str(file)}
+        return entry.model_dump(exclude_defaults=True)
+
+
+def write_agents_file(folder: Path, demo_url: str | None, model: Mapping[str, Any] | None) -> Path:
+    content: dict[str, Any] = {"agents": {}}
+    if demo_url:
+        here = Path(__file__).parent
+        content = yaml.safe_load((here / "demo_agents.yaml").read_bytes())
+        content["tool_servers"]["shop"]["command"] = [sys.executable, "-P", str(here / "demo_tools.py")]
+        content["agents"][TOOLS_AGENT]["url"] = f"{demo_url}/v1"
+    if model:
+        content["agents"][MODEL_AGENT] = model
+    file = folder / "generated-agents.yaml"
+    file.write_bytes(yaml.safe_dump(content, encoding="utf-8"))
+    return file
