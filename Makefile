@@ -3,7 +3,7 @@ PYTHON ?= python3
 JOBS ?= 3
 BIN := .venv/bin
 
-.PHONY: install dev test test-browser chaos bench test-deployment lint format schema constraints
+.PHONY: install dev test test-browser test-tools chaos bench test-deployment lint format schema constraints
 
 install: .venv/installed
 
@@ -25,6 +25,10 @@ node_modules/.package-lock.json: package.json package-lock.json
 # Needs chromium, node and npm on PATH.
 test-browser: install node_modules/.package-lock.json
 	$(BIN)/pytest tests/browser
+
+# Tool servers that others wrote. Needs git, node and npm on PATH.
+test-tools: install node_modules/.package-lock.json
+	$(BIN)/pytest tests/tools
 
 # The election needs mongod on PATH.
 chaos: install

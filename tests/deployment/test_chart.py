@@ -53,6 +53,7 @@ CAIPE_VALUES = {
 }
 OUR_VALUES = {
     "agents": {"llama": {"protocol": "openai", "url": "http://ollama:11434/v1", "allow": "everyone"}},
+    "toolServers": {"github": {"url": "https://mcp.example.com", "key_env": "GITHUB_TOKEN"}},
     "imagePullSecrets": [{"name": "registry"}],
     "autoscaling": {"enabled": True, "maxReplicas": 9},
     "nodeSelector": {"pool": "general"},
@@ -312,7 +313,9 @@ def test_named_agents_are_where_the_setting_points(default, tuned, role, tmp_pat
     [mount] = [each for each in tuned.container(role)["volumeMounts"] if each["mountPath"] == str(file.parent)]
     assert {"name": mount["name"], "configMap": {"name": f"{FULLNAME}-named"}} in tuned.pod(role)["spec"]["volumes"]
     (tmp_path / file.name).write_text(tuned.one("ConfigMap", "-named")["data"][file.name])
-    assert read_agents_file(tmp_path / file.name).agents["llama"].allows("owner@example.com")
+    named = read_agents_file(tmp_path / file.name)
+    assert named.agents["llama"].allows("owner@example.com")
+    assert named.tool_servers["github"].key_env == "GITHUB_TOKEN"
     assert "AGENTS_FILE" not in default.env(role)
 
 

@@ -4,9 +4,11 @@ import json
 import os
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
+from app.agents.agents_file import read_agents_file
 from app.kit.identity.authenticators import LocalAuthenticator, main_authenticator
 from app.kit.settings import Settings
 from tests.support.paths import ROOT
@@ -55,6 +57,17 @@ def test_service_accepts_its_environment_and_knows_every_name(services, role, mo
     assert main_authenticator(settings, oidc=None) == LocalAuthenticator(environment["LOCAL_TOKEN"])
     assert settings.temporal_address.partition(":")[0] in services
     assert str(settings.credential_key_file) in services["key"]["entrypoint"][-1]
+
+
+def test_the_agents_file_is_the_demos_unless_one_is_named(read, services):
+    [mounted] = services["worker"]["configs"]
+    assert mounted["target"] == services["worker"]["environment"]["AGENTS_FILE"]
+    default, named = (
+        json.loads(read(LOCAL_TOKEN="t" * 32, **env).stdout)["configs"][mounted["source"]]["file"]
+        for env in ({}, {"AGENTS_FILE": "/srv/ours.yaml"})
+    )
+    demo = read_agents_file(ROOT.joinpath(*Path(default).parts[-3:])).agents["demo-tools"]
+    assert (demo.url, named) == ("http://demo-agent:8001/v1", "/srv/ours.yaml")
 
 
 def test_a_worker_has_time_for_the_longest_attempt(services):

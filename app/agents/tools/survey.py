@@ -1,6 +1,8 @@
 """What an agent's tool servers really offer it, in words for `doctor` and a task's check."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Self
 
 from app.agents.tools.grants import Grant
 from app.agents.tools.interface import Tool
@@ -12,20 +14,28 @@ MOST_NAMED = 20  # for each grant
 class Survey:
     tools: list[Tool]
     unmatched_grants: list[str]  # the operator's patterns that match none of a server's tools
-    unmatched_filters: list[str]  # a task's or a step's patterns that match no granted tool
     flaws: list[str]  # a sentence for each granted tool whose schema is wrong
+    unmatched_patterns: list[str] = field(default_factory=list)  # a task's or a step's, which match no granted tool
+
+    @classmethod
+    def merged(cls, surveys: Sequence[Self]) -> Self:
+        return cls(
+            [*{tool.name: tool for each in surveys for tool in each.tools}.values()],
+            sorted({pattern for each in surveys for pattern in each.unmatched_grants}),
+            sorted({flaw for each in surveys for flaw in each.flaws}),
+        )
 
     @property
     def summary(self) -> str:
         granted = {grant: [tool.name for tool in self.tools if tool.grant is grant] for grant in Grant}
         groups = [f"{_some_of(names)} ({grant})" for grant, names in granted.items() if names]
-        return f"Tools: {'; '.join(groups) or 'none'}."
+        return f"Granted tools: {'; '.join(groups) or 'none'}."
 
     @property
     def problems(self) -> list[str]:
         unmatched = {
             "These grants in AGENTS_FILE match no tool": self.unmatched_grants,
-            "These patterns in `tools` match none that the agent may use here": self.unmatched_filters,
+            "These patterns in `tools` match nothing that AGENTS_FILE grants here": self.unmatched_patterns,
         }
         return [f"{what}: {_some_of(names)}." for what, names in unmatched.items() if names] + self.flaws[:MOST_NAMED]
 

@@ -1,12 +1,12 @@
 """One agent's tools. Every call passes through here, so none can go beyond the grants."""
 
 import asyncio
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from app.agents.interface import BeforeSend, CallError, Ending, Owner, do_nothing
-from app.agents.tools.grants import Grant, Grants, matches
+from app.agents.tools.grants import Grant, Grants, matches, unmatched
 from app.agents.tools.interface import Tool, ToolResult
 from app.agents.tools.servers import ToolServers
 from app.agents.tools.survey import Survey
@@ -79,14 +79,13 @@ class Toolset:
 
     async def _survey(self, owner: Owner) -> Survey:
         tools = await self.list(owner)
-        unmatched = []
+        idle = []
         for server in self._servers_in_use():
             listed = await self.servers.by_name[server].list_tools(owner)
             patterns = (pattern for grant in Grant for pattern in self.grants[server].patterns(grant))
-            unmatched += [f"{server}.{pattern}" for pattern in _unmatched(patterns, listed)]
+            idle += [f"{server}.{pattern}" for pattern in unmatched(patterns, listed)]
         flaws = [flaw for tool in tools.values() if (flaw := await self.servers.checker.flaw(owner, tool))]
-        innermost = self.filters[-1] if self.filters else ()  # a step need not use all that its task allows
-        return Survey([*tools.values()], unmatched, _unmatched(innermost, tools), flaws)
+        return Survey([*tools.values()], idle, flaws)
 
     def _servers_in_use(self) -> tuple[str, ...]:
         """A server that has been narrowed away is not asked, so its trouble cannot stop the run."""
@@ -96,7 +95,3 @@ class Toolset:
             if (grants.read or not self.read_only)
             and all(matches(server, (each.partition(".")[0] for each in patterns)) for patterns in self.filters)
         )
-
-
-def _unmatched(patterns: Iterable[str], names: Collection[str]) -> list[str]:
-    return [pattern for pattern in patterns if not any(matches(name, [pattern]) for name in names)]

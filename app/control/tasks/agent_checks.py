@@ -4,10 +4,13 @@ import asyncio
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from app.agents.interface import Agent, Owner
+from app.agents.directory import Directory
+from app.agents.interface import Owner
 from app.agents.prices import Prices
 from app.control.tasks.cost_caps import require_prices
+from app.control.tasks.tool_checks import with_tools
 from app.definitions.playbooks.library import Library
+from app.definitions.playbooks.models import Step
 from app.definitions.tasks.models import Ack, Task
 from app.definitions.tasks.store import TaskFilter, TaskStore
 from app.kit.clock import now
@@ -27,7 +30,7 @@ IN_DOUBT = TaskFilter(enabled=True, ack_statuses=("failed", "warn"))
 class AgentChecks:
     tasks: TaskStore
     playbooks: Library
-    agent: Agent
+    directory: Directory
     prices: Prices
     chat: ChatThreads
     rollout: Rollout
@@ -63,8 +66,9 @@ class AgentChecks:
         await self._note(task, await self._preflight(task))
 
     async def _preflight(self, task: Task) -> Ack:
-        """Does the task fit its playbooks, and can it use its agents?"""
-        agents, summary = [task.dynamic_agent_id], f"Each run sends the prompt to {task.dynamic_agent_id}."
+        """Does the task fit its playbooks, and can it use its agents and their tools?"""
+        steps: list[tuple[Step | None, str]] = [(None, task.dynamic_agent_id or "")]
+        summary = f"Each run sends the prompt to {task.dynamic_agent_id}."
         try:
             version = task.playbook and await self.playbooks.resolve(task.playbook, task)
             if version:
@@ -76,20 +80,22 @@ class AgentChecks:
             return Ack(ack_status="failed", ack_detail=str(refusal))
         if version:
             definition = version.definition
-            steps = zip(definition.steps, definition.agents(task.dynamic_agent_id), strict=True)
-            agents = list(dict.fromkeys(agent for step, agent in steps if not step.wait_for))
+            pairs = zip(definition.steps, definition.agents(task.dynamic_agent_id), strict=True)
+            steps = [(step, agent or "") for step, agent in pairs if not step.wait_for]
             summary = f"Each run goes through: {', '.join(step.name for step in definition.steps)}."
-        if not agents:
+        if not (agents := list(dict.fromkeys(agent for _, agent in steps))):
             return Ack(ack_status="ok", ack_detail="No step calls an agent.", dry_run_summary=summary)
         if not all(agents):
             return Ack(ack_status="failed", ack_detail="The task names no agent. Edit it and choose one.")
 
         owner = Owner(task.owner_id or self.settings.dynamic_agents_system_email, task.owner_sub)
-        probes = await asyncio.gather(*(self.agent.probe(agent, owner) for agent in agents if agent))
+        probes = await asyncio.gather(*(self.directory.probe(agent, owner) for agent in agents))
         worst = min(probes, key=lambda probe: (False, None, True).index(probe.usable))
         if not worst.usable:
             return Ack(ack_status="warn" if worst.usable is None else "failed", ack_detail=worst.detail)
-        return Ack(ack_status="ok", ack_detail=worst.detail, routed_to=agents[0], dry_run_summary=summary)
+        ack = Ack(ack_status="ok", ack_detail=worst.detail, routed_to=agents[0], dry_run_summary=summary)
+        seconds = self.settings.dynamic_agents_preflight_timeout_seconds
+        return await with_tools(ack, task, steps, self.directory, owner, seconds)
 
     async def _note(self, task: Task, ack: Ack) -> None:
         news = task.last_ack is None or task.last_ack.ack_status != ack.ack_status

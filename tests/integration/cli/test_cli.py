@@ -77,7 +77,7 @@ def cli(front, owner, tmp_path):
 async def test_the_examples_apply_once_and_work(cli, owner, service):
     service.agent.script("demo", says("All is well."))
     first = await cli("apply", "-f", EXAMPLES, "--show-secrets")
-    assert first.out.endswith("7 created, 0 updated, 0 unchanged.\n")
+    assert first.out.endswith("8 created, 0 updated, 0 unchanged.\n")
     assert "  Schedule: At 02:00 every day (" in first.out
     secret = re.findall(r"Secret: (\S+)", first.out)[-1]
 
@@ -91,7 +91,7 @@ async def test_the_examples_apply_once_and_work(cli, owner, service):
         cli(*send, AUTONOMOUS_WEBHOOK_SECRET="wrong", exits=4),
         cli("tasks", "run", "weekly-update", "--input", "repository=example/other"),
     )
-    assert again.out == (await cli("apply", "-f", "-", stdin=exported.out)).out == "No changes: 7 up to date.\n"
+    assert again.out == (await cli("apply", "-f", "-", stdin=exported.out)).out == "No changes: 8 up to date.\n"
     assert report.out == review.out == "All is well.\n"
     assert "Is --event missing?" in filtered.out
 

@@ -115,6 +115,14 @@ async def test_printed_steps_and_the_readmes_lead_to_finished_runs_that_outlast_
         succeeded = {run["trigger"] for run in dev.shell("api /runs") if run["status"] == "success"}
         assert succeeded == {"manual", "schedule", "webhook"}
 
+        on_call = dev.shell(f"api /tasks -d '{json.dumps(task_body(dynamic_agent_id='demo-tools'))}'")
+        run_id = dev.shell(f"api /tasks/{on_call['id']}/run -X POST")["run_id"]
+        [asked] = await eventually(lambda: dev.shell(f"api /runs/{run_id}")["approvals"])
+        assert json.loads(asked["question"]["tools"][0]["arguments"]) == {"service": "checkout", "version": "2.4.0"}
+        dev.shell(f"""api /approvals/{asked["id"]}/decision -d '{{"decision": "approve"}}'""")
+        run = await eventually(lambda: (run := dev.shell(f"api /runs/{run_id}"))["finished_at"] and run)
+        assert "Rolled checkout back to 2.4.0" in run["response_full"]
+
         misspelt = dev.shell(dev.printed("api /tasks").replace('"demo"', '"dmeo"'))
         run_id = dev.shell(f"api /tasks/{misspelt['id']}/run -X POST")["run_id"]
         run = await eventually(lambda: (run := dev.shell(f"api /runs/{run_id}"))["finished_at"] and run)
@@ -162,6 +170,11 @@ async def test_death_of_a_child_is_named_and_ends_the_rest(dev):
         assert await dev.process.wait() == 1
         assert "The worker was ended by signal 9" in dev.output()
         await until_gone(dev.descendants)
+
+
+def test_a_mistake_in_the_agents_file_is_named_before_anything_starts(dev, tmp_path):
+    (tmp_path / "ours.yaml").write_text("agents: {a: {protocol: openai, url: 'http://127.0.0.1:1'}}")
+    assert "agents.a.allow: is required" in dev.refusal("--port", free_port(), "--agents-file", "ours.yaml")
 
 
 def test_taken_port_is_named(dev):

@@ -18,8 +18,8 @@ def authorization(turn):
 
 async def test_a_caller_sees_only_the_agents_open_to_them(service, owner):
     assert await owner.get("/agents") == [
-        {"id": "sdk-agent", "protocol": "a2a", "description": "Reviews"},
-        {"id": "chat-model", "protocol": "openai", "description": ""},
+        {"id": "sdk-agent", "protocol": "a2a", "description": "Reviews", "tools": {}},
+        {"id": "chat-model", "protocol": "openai", "description": "", "tools": {}},
     ]
     assert (await service.user("lead").get("/agents"))[-1]["id"] == "reserved"
 

@@ -31,6 +31,7 @@ OPEN = {
 IMPERSONAL = {
     *("tasks.get_settings", "manifests.get_manifest_schema", "schedules.preview_schedule", "service.list_agents"),
     *("playbooks.list_templates", "views.describe_installation", "views.list_choices", "views.render"),
+    "service.list_tools",
 }
 # They make something for the caller, and only a member or an admin can make it the team's.
 CREATING = {"tasks.create_task", "playbooks.create_playbook", "playbooks.clone_template", "manifests.apply_manifest"}

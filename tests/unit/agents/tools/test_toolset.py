@@ -43,10 +43,12 @@ async def test_a_server_that_is_narrowed_away_is_not_asked(toolset):
             assert (bool(narrowed), await narrowed.list(OWNER)) == (False, {})
 
 
-async def test_a_survey_names_the_patterns_that_match_nothing(tools):
-    survey = await tools.narrowed(["notes.get_*", "notes.get_bytes", "nots.*"]).survey(OWNER, 60)
-    assert [tool.name for tool in survey.tools] == ["notes.get_note", "notes.get_sum"]
-    assert (survey.unmatched_grants, survey.unmatched_filters) == (["notes.merge_*"], ["notes.get_bytes", "nots.*"])
+async def test_a_survey_names_the_tools_and_the_grants_that_match_nothing(tools):
+    survey = await tools.survey(OWNER, 60)
+    assert survey.summary == (
+        "Granted tools: notes.get_note, notes.get_sum (read); notes.add_note (write); notes.delete_note (ask)."
+    )
+    assert survey.problems == ["These grants in AGENTS_FILE match no tool: notes.merge_*."]
 
 
 async def test_arguments_are_checked_against_the_schema(tools):
