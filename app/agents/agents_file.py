@@ -1,5 +1,6 @@
 """Reads `AGENTS_FILE`. docs/agents.md and docs/tools.md describe it."""
 
+import re
 from collections.abc import Collection
 from pathlib import Path
 from typing import Annotated, Literal, Self
@@ -16,10 +17,20 @@ from app.kit.validation import in_words
 
 EVERYONE = "everyone"
 
+AgentProtocol = Literal["a2a", "openai", "anthropic", "azure", "bedrock", "gemini"]
+
+_PUBLIC_URLS = {
+    "openai": "https://api.openai.com/v1",
+    "anthropic": "https://api.anthropic.com",
+    "gemini": "https://generativelanguage.googleapis.com",
+}
+_API_PATHS = {"anthropic": r"/v1(/messages)?$", "gemini": r"/v1beta$", "bedrock": r"/model$"}
+_OUR_PARAMETERS = {"model", "modelId", "messages", "contents", "stream", "n", "tools", "toolConfig"}
 _MODEL_FIELDS = {"model", "system_prompt", "context_tokens", "parameters", "tools", "max_tool_calls", "price"}
 _VariableName = Annotated[
     str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$"), in_words("must be an environment variable's name")
 ]
+_Region = Annotated[str, StringConstraints(pattern=r"^[a-z]+(-[a-z]+)+-[0-9]+$"), in_words("must be an AWS region")]
 _HeaderName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]+$"), in_words("must be a header's name")]
 
 
@@ -111,8 +122,9 @@ class Price(_Strict):
 
 
 class AgentEntry(Credentials):
-    protocol: Literal["a2a", "openai", "anthropic", "azure", "bedrock", "gemini"]
-    url: Annotated[Url, AfterValidator(_base_url)]
+    protocol: AgentProtocol
+    url: Annotated[Url, AfterValidator(_base_url)] = ""
+    region: _Region = ""
     allow: Annotated[list[Annotated[str, AfterValidator(_grantee)]], BeforeValidator(split_names)]
     description: str = ""
     silence_seconds: Seconds = 300
@@ -128,9 +140,35 @@ class AgentEntry(Credentials):
     def _fields_agree(self) -> Self:
         if self.protocol == "a2a" and (misplaced := self.model_fields_set & _MODEL_FIELDS):
             raise ValueError(f"{min(misplaced)} is only for a model, not for protocol a2a")
-        if reserved := self.parameters.keys() & {"model", "messages", "stream", "n", "tools"}:
+        if reserved := self.parameters.keys() & _OUR_PARAMETERS:
             raise ValueError(f"parameters cannot set {min(reserved)}")
+        if self.protocol not in ("a2a", "openai") and not self.model:
+            raise ValueError(f"protocol {self.protocol} needs a model")
+        if (self.protocol == "bedrock") != bool(self.region):
+            raise ValueError(
+                "region is only for protocol bedrock" if self.region else "protocol bedrock needs a region"
+            )
+        if self.protocol == "bedrock" and self.owner_token:
+            raise ValueError("protocol bedrock takes no owner_token")
+        if "?" in self.url and self.protocol in _API_PATHS:
+            raise ValueError(f"protocol {self.protocol} takes no query in its url")
+        self.url = self._given_url() if self.url else self._default_url()
         return self
+
+    def _given_url(self) -> str:
+        """Hosts show their addresses with the API's path, or without."""
+        if self.protocol == "azure" and (url := httpx.URL(self.url)).path == "/":
+            return str(url.copy_with(path=f"/openai/deployments/{self.model}" if url.query else "/openai/v1"))
+        return re.sub(_API_PATHS[self.protocol], "", self.url) if self.protocol in _API_PATHS else self.url
+
+    def _default_url(self) -> str:
+        if self.protocol == "bedrock":
+            return f"https://bedrock-runtime.{self.region}.amazonaws.com"
+        if self.protocol not in _PUBLIC_URLS:
+            raise ValueError(f"protocol {self.protocol} needs a url")
+        if not self.key_env:  # so that a forgotten url sends no prompt, and no owner's token, to a public host
+            raise ValueError(f"give a url, or a key_env for {_PUBLIC_URLS[self.protocol]}")
+        return _PUBLIC_URLS[self.protocol]
 
     @property
     def allows_groups(self) -> bool:

@@ -158,10 +158,9 @@ def _client(entry: AgentEntry, endpoint: AgentEndpoint) -> Agent:
     if entry.protocol == "a2a":
         return A2aAgent(replace(endpoint, max_event_bytes=MAX_REPLY_BYTES))
     # The model library takes over a second and 50 MB to import.
-    from app.agents.models.client import ChatModel
-    from app.agents.models.openai import OpenAiHost
+    from app.agents.models.hosts import build_model
 
-    return ChatModel(OpenAiHost(endpoint, entry.model, entry.parameters), entry.system_prompt, entry.context_tokens)
+    return build_model(entry, endpoint)
 
 
 def owner_tokens(settings: Settings, http: httpx.AsyncClient, audience: str, scope: str | None) -> OwnerTokens | None:

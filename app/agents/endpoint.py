@@ -19,6 +19,7 @@ from app.agents.text import as_sentences
 from app.agents.tokens import OwnerTokens
 
 MAX_CONNECT_SECONDS = 10.0
+BROKEN_CONNECTION = Outcome(Ending.UNKNOWN, "The connection broke before the agent had finished.")
 
 Classifier = Callable[[AgentResponse], Outcome]
 """Says what a refusal means."""
@@ -30,6 +31,10 @@ log = structlog.get_logger()
 class Key:
     value: str = field(repr=False)
     header: str | None = None  # otherwise it is a bearer token
+
+    @property
+    def as_header(self) -> dict[str, str]:
+        return {self.header: self.value} if self.header else {"Authorization": f"Bearer {self.value}"}
 
 
 @dataclass(frozen=True)
@@ -84,8 +89,7 @@ class AgentEndpoint:
     @asynccontextmanager
     async def open(self, call: AgentCall, request: Request) -> AsyncIterator[AgentResponse]:
         """Like `run`, but leaves the status to the caller. Raises `CallError`."""
-        if call.owner.scope and not self.tokens:
-            raise CallError(Ending.FAILED, "The step sets a scope, but there is no token exchange to narrow.")
+        self.check_scope(call.owner)
         if call.fresh_token and self.tokens:
             self.tokens.forget(call.owner)
         if call.traceparent:
@@ -98,6 +102,10 @@ class AgentEndpoint:
             async with aclosing(response.http):
                 yield response
 
+    def check_scope(self, owner: Owner) -> None:
+        if owner.scope and not self.tokens:
+            raise CallError(Ending.FAILED, "The step sets a scope, but there is no token exchange to narrow.")
+
     @contextmanager
     def classifying_errors(self) -> Iterator[None]:
         """Once a request is sent, no error proves that the agent did not start."""
@@ -106,7 +114,7 @@ class AgentEndpoint:
         except httpx.TimeoutException:
             raise CallError.of(self.silent()) from None
         except httpx.HTTPError:
-            raise CallError(Ending.UNKNOWN, "The connection broke before the agent had finished.") from None
+            raise CallError.of(BROKEN_CONNECTION) from None
 
     async def look_up(self, owner: Owner, request: Request, classify: Classifier | None = None) -> AgentResponse:
         """Makes a quick request that starts no work, and so is always safe to repeat. Raises `CallError`."""
@@ -168,7 +176,7 @@ class AgentEndpoint:
         key = Key(await self.tokens.token_for(owner)) if self.tokens else self.key
         headers = {"Accept": "application/json", "Content-Type": "application/json", **request.headers}
         if key:
-            headers |= {key.header: key.value} if key.header else {"Authorization": f"Bearer {key.value}"}
+            headers |= key.as_header
         built = self.http.build_request(
             request.method or ("POST" if request.body else "GET"),
             request.url,

@@ -44,12 +44,18 @@ class _Router(httpx.AsyncBaseTransport):
     def __init__(self, limits: httpx.Limits) -> None:
         self._limits = limits
         self._by_proxy: dict[str | None, _Transport] = {None: _Transport(limits=limits)}
+        self._proxy_by_origin: dict[str, str | None] = {}  # finding one reads the whole environment
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
-        proxy = proxy_for(request.url) if request.extensions.get(THROUGH_PROXY) else None
+        proxy = self._proxy_for(request.url) if request.extensions.get(THROUGH_PROXY) else None
         if proxy and proxy not in self._by_proxy:
             self._by_proxy[proxy] = _Transport(limits=self._limits, proxy=httpx.Proxy(proxy))
         return await self._by_proxy[proxy].handle_async_request(request)
+
+    def _proxy_for(self, url: httpx.URL) -> str | None:
+        if (server := origin(url)) not in self._proxy_by_origin:
+            self._proxy_by_origin[server] = proxy_for(url)
+        return self._proxy_by_origin[server]
 
     async def aclose(self) -> None:
         for transport in self._by_proxy.values():
@@ -119,7 +125,7 @@ async def _httpx_errors(timeout_seconds: float | None) -> AsyncIterator[None]:
         raise httpx.RemoteProtocolError("The reply was not valid HTTP") from error
 
 
-def origin(url: str) -> str:
+def origin(url: str | httpx.URL) -> str:
     """Names a server without the credentials that its URL may hold."""
     parsed = httpx.URL(url)
     return f"{parsed.scheme}://{parsed.netloc.decode()}"

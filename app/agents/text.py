@@ -29,9 +29,13 @@ class BoundedText:
         self.size += min(len(encoded), room)
 
     def __str__(self) -> str:
-        # JSON can carry half of a surrogate pair and BSON cannot. This joins the halves that met and replaces the rest.
-        text = self._kept.getvalue().encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
+        text = well_formed(self._kept.getvalue())
         return text + CUT_MARK if self.cut else text
+
+
+def well_formed(text: str) -> str:
+    """JSON can carry half of a surrogate pair and BSON cannot. Joins the halves that met, and replaces the rest."""
+    return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
 
 
 def shorten(text: str, limit: int) -> str:

@@ -12,6 +12,7 @@ TALKATIVE_LIBRARIES = (
     "azure",
     "boto3",
     "botocore",
+    "google_genai",
     "httpcore",
     "httpx",
     "httpx2",

@@ -2,19 +2,19 @@
 
 import re
 from collections.abc import Sequence
-from itertools import islice
+from itertools import chain, islice
 
-from pydantic_ai.messages import ModelMessage, ModelResponse, TextPart
+from pydantic_ai.messages import ModelMessage, ModelResponse, TextPart, ThinkingPart
 from pydantic_ai.usage import RequestUsage
+from pydantic_core import from_json
 
 from app.agents.text import shorten, without_thinking
 
 # Hosts have words of their own for an answer that broke off, so only a list of the good ones is safe.
-_WHOLE = {"stop", "stop_sequence", "end_turn", "eos", "eos_token", "complete"}
+_WHOLE = {"stop", "stop_sequence", "end_turn", "eos", "eos_token", "complete", "tool_calls", "tool_use"}
 _UNFINISHED = {
-    "length": "The model reached its token limit before it had finished.",
-    "content_filter": "The host's content filter stopped the answer.",
-    "tool_calls": "The model asked for a tool, and it has none here.",
+    "length": "The model reached its token limit before it had finished",
+    "content_filter": "The host's content filter stopped the answer",
 }
 _END_OF_THINKING = re.compile(r"(?<![ `'\"(])</think>")  # and not a mention of the tag
 
@@ -33,18 +33,38 @@ def is_whole(finish_reason: str) -> bool:
     return finish_reason.lower() in _WHOLE
 
 
-def why_unfinished(response: ModelResponse, *, has_tools: bool) -> str | None:
+def finish_reason_of(response: ModelResponse) -> str | None:
+    """In the host's own word. None if the stream ended before it."""
     details = response.provider_details or {}
-    if refusal := details.get("refusal"):
+    reason = details.get("finish_reason") or details.get("block_reason") or response.finish_reason
+    return str(reason) if reason else None
+
+
+def why_unfinished(response: ModelResponse, *, has_tools: bool) -> str | None:
+    if refusal := (response.provider_details or {}).get("refusal"):
         return f"The model refused: {shorten(str(refusal), 1000)}"
-    reason = str(details.get("finish_reason") or response.finish_reason)
-    if response.tool_calls and (is_whole(reason) or reason == "tool_calls"):
-        return None if has_tools else _UNFINISHED["tool_calls"]
+    reason, calls = finish_reason_of(response) or "", response.tool_calls
+    asks_for_tool = reason in ("tool_calls", "tool_use", "function_call")
+    if (calls or asks_for_tool) and not has_tools:
+        return "The model asked for a tool, and it has none here."
     if not is_whole(reason):
-        return _UNFINISHED.get(reason, f"The host ended the answer early, with the reason '{shorten(reason, 200)}'.")
-    if not answer_in(response).strip():
+        meaning = _UNFINISHED.get(response.finish_reason or "", "The host ended the answer early")
+        return f"{meaning}, with the reason '{shorten(reason, 200)}'."
+    if (asks_for_tool and not calls) or (calls and _breaks_off(calls[-1].args)):
+        return "The model's tool calls were cut off, perhaps at its token limit, so none of them was made."
+    if not (calls or answer_in(response).strip()):
         return "The model gave an empty answer. Some hosts do so when the prompt does not fit the model's context."
     return None
+
+
+def _breaks_off(arguments: object) -> bool:
+    """Some hosts give the reason `tool_calls` for any reply that began one, even at the token limit."""
+    if isinstance(arguments, str) and arguments.strip():
+        try:
+            from_json(arguments)
+        except ValueError as error:
+            return str(error).startswith("EOF")
+    return False
 
 
 def answer_in(response: ModelResponse) -> str:
@@ -56,10 +76,15 @@ def answer_in(response: ModelResponse) -> str:
     return without_thinking(text).lstrip("\n")
 
 
-def why_truncated(messages: Sequence[ModelMessage], usage: RequestUsage, context_tokens: int | None) -> str | None:
+def why_truncated(
+    messages: Sequence[ModelMessage], response: ModelResponse, context_tokens: int | None, *, cuts_prompts: bool
+) -> str | None:
     """Ollama silently cuts a prompt to the size of the context, so a prompt that fills that counts as cut."""
+    if finish_reason_of(response) == "model_context_window_exceeded":
+        return "The model's context was full before it had finished."
+    usage = response.usage
     fills_context = context_tokens is not None and usage.input_tokens >= context_tokens - TOLERANCE
-    if not (fills_context or _counts_too_few(messages, usage)):
+    if not (cuts_prompts and (fills_context or _counts_too_few(messages, usage, context_tokens))):
         return None
     return (
         f"The host read only {usage.input_tokens} tokens of a longer prompt, so the model did not see all of it. "
@@ -67,13 +92,16 @@ def why_truncated(messages: Sequence[ModelMessage], usage: RequestUsage, context
     )
 
 
-def _counts_too_few(messages: Sequence[ModelMessage], usage: RequestUsage) -> bool:
-    read = usage.input_tokens
-    if read < SMALLEST_CONTEXT:
+def _counts_too_few(messages: Sequence[ModelMessage], usage: RequestUsage, context_tokens: int | None) -> bool:
+    # Ollama drops whole messages where it can, so its count may be well short of the context.
+    limits = [context_tokens] if context_tokens else []
+    if (read := usage.input_tokens) >= SMALLEST_CONTEXT:
+        # A count that is a usual size of context is suspect, and gets no margin. Any other may leave cached tokens out.
+        is_round = min(read % 1024, -read % 1024) <= TOLERANCE
+        limits.append(read if is_round else int(MARGIN * (read + usage.cache_read_tokens + usage.cache_write_tokens)))
+    if not limits:
         return False
-    # A count that is a usual size of context is suspect, and gets no margin. Any other may leave cached tokens out.
-    is_round = min(read % 1024, -read % 1024) <= TOLERANCE
-    most = read if is_round else int(MARGIN * (read + usage.cache_read_tokens + usage.cache_write_tokens))
-    contents = (getattr(part, "content", None) for message in messages for part in message.parts)
-    words = (word for text in contents if isinstance(text, str) for word in _WORD.finditer(text))
-    return next(islice(words, most, None), None) is not None
+    # Chat templates leave earlier thinking out.
+    parts = (part for message in messages for part in message.parts if not isinstance(part, ThinkingPart))
+    texts = (text for part in parts if isinstance(text := getattr(part, "content", None), str))
+    return next(islice(chain.from_iterable(map(_WORD.finditer, texts)), min(limits), None), None) is not None

@@ -1,13 +1,13 @@
-"""Checks and normalizes a stream of chat completion chunks on its way to the library.
+"""Checks a host's stream on its way to the library.
 
 The library takes a stream that was cut off for a whole one, and passes over errors in shapes that it does not know.
 """
 
 import asyncio
-import json
 import re
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
+from dataclasses import dataclass
 from typing import Any
 
 import httpx
@@ -27,28 +27,71 @@ _BAD_NATIVE_REASON = re.compile(
     "tokens|length|incomplete|error|malformed|filter|safety|recitation|prohibited|blocklist|refusal", re.IGNORECASE
 )
 
+Chunk = dict[str, Any]
 
-class ChunkNormalizer:
-    def __init__(self, endpoint: AgentEndpoint) -> None:
-        self._endpoint = endpoint
-        self._finish_reason: str | None = None
-        self._characters = 0
 
-    async def normalize(self, response: AgentResponse) -> AsyncGenerator[bytes]:
+@dataclass
+class ChunkReader:
+    """For a host that always ends a reply with its reason, whose absence then shows that the stream was cut."""
+
+    endpoint: AgentEndpoint
+    response: AgentResponse
+    _characters: int = 0
+
+    async def read(self) -> AsyncGenerator[Chunk]:
+        if not self.response.streams:
+            raise CallError.of(self.endpoint.unreadable(self.response, "a stream"))
+        async with aclosing(self.response.events(unterminated=True)) as events:
+            async for event in events:
+                if chunk := self._chunk_in(event):
+                    self._count(chunk)
+                    yield chunk
+
+    def _chunk_in(self, event: ServerEvent) -> Chunk | None:
+        if event.cut:
+            raise CallError(Ending.FAILED, f"{self.endpoint.title} sent a part of its answer that is too large.")
+        if event.name != "error" and (chunk := event.json()):
+            return chunk
+        if event.name == "ping" or (event.name != "error" and event.data.strip() in ("", "{}", "[DONE]")):
+            return None
+        if event.name != "error" and event.data.lstrip().startswith("{"):
+            raise CallError(Ending.UNKNOWN, f"{self.endpoint.title} sent a part of its answer that could not be read.")
+        return self._error(error_object(event.data))
+
+    def _error(self, body: Chunk) -> Chunk:
+        if not isinstance(body.get("error"), dict):  # no SDK would take it for an error
+            raise CallError.of(self.response.reported(error_in(body)))
+        return body
+
+    def _count(self, kept: object) -> None:
+        self._characters += len(str(kept))
+        if self._characters > MOST_CHARACTERS:
+            raise CallError(Ending.FAILED, f"{self.endpoint.title} sent an answer that did not end.")
+
+
+@dataclass
+class CompletionReader(ChunkReader):
+    """For OpenAI's chat completions, which each host bends in its own way."""
+
+    _finish_reason: str | None = None
+
+    async def read(self) -> AsyncGenerator[Chunk]:
         """Raises `CallError` unless the host is known to have finished."""
-        if not response.streams:  # it has ignored `stream`
-            whole = await response.read()
+        if not self.response.streams:  # it has ignored `stream`
+            whole = await self.response.read()
             if not (whole.get("choices") or error_in(whole)):
-                raise CallError.of(self._endpoint.unreadable(response, "a completion"))
-            yield _frame(self._normalized(whole))
+                raise CallError.of(self.endpoint.unreadable(self.response, "a completion"))
+            yield self._normalized(whole)
             return
-        async with aclosing(response.events(unterminated=True)) as events:
+        async with aclosing(self.response.events(unterminated=True)) as events:
             while event := await self._next(events):
                 if event.data.strip() == "[DONE]":
                     await drain(events)
                     return
+                if self._finish_reason and _is_broken(event):  # no more than the token count is lost
+                    continue
                 if chunk := self._chunk_in(event):
-                    yield _frame(chunk)
+                    yield self._normalized(chunk)
         if self._finish_reason is None:
             raise CallError.of(CLOSED_EARLY)
 
@@ -60,29 +103,14 @@ class ChunkNormalizer:
                 return await anext(events, None)
         return None
 
-    def _chunk_in(self, event: ServerEvent) -> dict[str, Any] | None:
-        if event.cut:
-            raise CallError(Ending.FAILED, f"{self._endpoint.title} sent a part of its answer that is too large.")
-        if event.name == "error":
-            return _error(error_object(event.data))
-        if chunk := event.json():
-            return self._normalized(chunk)
-        if event.name == "ping" or event.data.strip() in ("", "{}"):
-            return None
-        if event.data.lstrip().startswith("{"):
-            if self._finish_reason:
-                return None
-            raise CallError(Ending.UNKNOWN, f"{self._endpoint.title} sent a part of its answer that could not be read.")
-        return _error(error_object(event.data))
-
-    def _normalized(self, chunk: dict[str, Any]) -> dict[str, Any]:
+    def _normalized(self, chunk: Chunk) -> Chunk:
         """Only what the library needs, so that no oddity elsewhere in a chunk can trouble it."""
         if chunk.get("error") or (not chunk.get("choices") and error_in(chunk)):
-            return _error(chunk)
-        normalized: dict[str, Any] = {"model": chunk.get("model"), "usage": chunk.get("usage"), "choices": []}
+            return self._error(chunk)
+        normalized: Chunk = {"model": chunk.get("model"), "usage": chunk.get("usage"), "choices": []}
         match chunk.get("choices"):
             case [{"error": error}, *_] if error:
-                return _error({"error": error})
+                return self._error({"error": error})
             case [dict(choice), *_]:
                 delta = choice.get("delta") or choice.get("message") or {}
                 self._count(delta)
@@ -91,24 +119,18 @@ class ChunkNormalizer:
                 normalized["choices"] = [{"index": 0, "delta": delta, "finish_reason": self._finish_reason}]
         return normalized
 
-    def _count(self, delta: object) -> None:
-        self._characters += len(str(delta))
-        if self._characters > MOST_CHARACTERS:
-            raise CallError(Ending.FAILED, f"{self._endpoint.title} sent an answer that did not end.")
+    def _error(self, body: Chunk) -> Chunk:
+        """In OpenAI's shape."""
+        details = body["error"] if isinstance(body.get("error"), dict) else body
+        return {"error": {"message": error_in(body), "code": details.get("code"), "type": details.get("type")}}
 
 
-def _finish_reason(choice: dict[str, Any], delta: object) -> str:
+def _is_broken(event: ServerEvent) -> bool:
+    return not event.cut and event.name != "error" and event.data.lstrip().startswith("{") and not event.json()
+
+
+def _finish_reason(choice: Chunk, delta: object) -> str:
     if isinstance(delta, dict) and delta.get("function_call"):  # the old form of a tool call, which the library ignores
-        return "tool_calls"
+        return "function_call"
     native = str(choice.get("native_finish_reason"))  # a router's `stop` can hide the host's own reason
     return native if _BAD_NATIVE_REASON.search(native) else str(choice.get("finish_reason") or "")
-
-
-def _error(body: dict[str, Any]) -> dict[str, Any]:
-    """In OpenAI's shape."""
-    details = body["error"] if isinstance(body.get("error"), dict) else body
-    return {"error": {"message": error_in(body), "code": details.get("code"), "type": details.get("type")}}
-
-
-def _frame(chunk: dict[str, Any]) -> bytes:
-    return f"data: {json.dumps(chunk)}\n\n".encode()

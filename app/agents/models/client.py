@@ -1,61 +1,39 @@
 """The client for a model, whatever its host."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractAsyncContextManager
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from typing import Any
 
-from pydantic_ai import exceptions
 from pydantic_ai.direct import model_request_stream
-from pydantic_ai.messages import (
-    ModelMessage,
-    ModelResponse,
-    PartDeltaEvent,
-    PartStartEvent,
-    TextPart,
-    TextPartDelta,
-)
-from pydantic_ai.models import Model as LibraryModel
-from pydantic_ai.models import ModelRequestParameters
+from pydantic_ai.exceptions import UnexpectedModelBehavior, UserError
+from pydantic_ai.messages import ModelMessage, ModelResponse, PartDeltaEvent, PartStartEvent, TextPart, TextPartDelta
+from pydantic_ai.models import ModelRequestParameters, StreamedResponse
 
 from app.agents.interface import Agent, AgentCall, CallError, Ending, Outcome, Owner, Probe
-from app.agents.models.answers import answer_in, why_truncated, why_unfinished
+from app.agents.models.answers import answer_in, finish_reason_of, why_truncated, why_unfinished
 from app.agents.models.conversation import (
+    MAX_STORED_BYTES,
     AssistantMessage,
     Message,
     Model,
     ModelError,
     PromptTooLong,
     Reply,
-    TokenCounts,
     ToolDefinition,
     UserMessage,
 )
-from app.agents.models.messages import history_of, parameters_of, stored_form, tool_calls_in
-from app.agents.transcript import Transcript
+from app.agents.models.host import Host, RequestRejected
+from app.agents.models.messages import history_of, make_storable, stored_form, tool_calls_in
+from app.agents.models.metering import tokens_of
+from app.agents.models.schemas import for_output, for_tools, lists_all_properties
+from app.agents.response import CLOSED_EARLY
+from app.agents.text import shorten
+from app.agents.transcript import MAX_NAME_BYTES, MAX_TEXT_BYTES, Transcript
+from app.agents.usage import Usage
 
-
-class Host(Protocol):
-    def connect(self, call: AgentCall) -> AbstractAsyncContextManager[LibraryModel]:
-        """The library's model, for one request. It never retries: that is for the dispatcher to decide.
-
-        Raises `CallError` in place of the library's errors, and on leaving if the answer did not come whole.
-        """
-
-    async def probe(self, owner: Owner) -> Probe:
-        """Checks, at no cost, that the host would take a request."""
-
-
-def ending_of(error: exceptions.ModelAPIError) -> Ending:
-    """A call to a model has no effect but its cost, so a host's own fault is retried."""
-    match error:
-        case exceptions.ModelQuotaExceededError():
-            return Ending.FAILED
-        case exceptions.ModelRateLimitError() | exceptions.ModelUnavailableError():
-            return Ending.UNAVAILABLE
-        case exceptions.ModelServerError() | exceptions.ModelTimeoutError():
-            return Ending.NOT_STARTED
-    return Ending.FAILED
+# The library trusts the shape of what it gets, be it a tool's schema or a host's reply.
+_MALFORMED = (UserError, UnexpectedModelBehavior, AttributeError, LookupError, RecursionError, TypeError, ValueError)
 
 
 @dataclass(frozen=True)
@@ -88,38 +66,78 @@ class ChatModel(Agent, Model):
         tools: Sequence[ToolDefinition] = (),
         output_schema: Mapping[str, Any] | None = None,
     ) -> Reply:
+        await call.meter.check()
         history = history_of(self.system_prompt, messages)
-        response = await self._stream(call, history, parameters_of(tools, output_schema), transcript)
-        usage = response.usage
-        tokens = TokenCounts(usage.input_tokens, usage.output_tokens, usage.cache_read_tokens, usage.cache_write_tokens)
-        reply = Reply(text=answer_in(response), tokens=tokens, model=response.model_name or "", provider="openai")
-        if reason := why_truncated(history, usage, self.context_tokens):
-            raise PromptTooLong(reason, reply)
-        if reason := why_unfinished(response, has_tools=bool(tools)):
-            raise ModelError(reason, reply)
-        return replace(reply, tool_calls=tool_calls_in(response, tools), stored=stored_form(response))
-
-    async def _stream(
-        self, call: AgentCall, history: list[ModelMessage], parameters: ModelRequestParameters, transcript: Transcript
-    ) -> ModelResponse:
-        begun = False
-        async with (
-            self.host.connect(call) as model,
-            model_request_stream(model, history, model_request_parameters=parameters) as stream,
-        ):
-            async for event in stream:
-                match event:
-                    case (
-                        PartStartEvent(part=TextPart(content=text))
-                        | PartDeltaEvent(delta=TextPartDelta(content_delta=text))
-                    ):
-                        text = text if begun else text.lstrip("\n")  # blank lines follow the thinking
-                        begun = begun or bool(text)
-                        transcript.say(text)
-            return stream.get()
+        # Many hosts hold a model to the schema from its first token, so that it could never call a tool.
+        if output_schema and not tools and (not self.host.closes_objects or lists_all_properties(output_schema)):
+            with suppress(RequestRejected):  # the host has no structured output, or none for this schema
+                return await self._request(call, history, transcript, tools, for_output(output_schema))
+        return await self._request(call, history, transcript, tools, for_tools(tools))
 
     async def cancel(self, call: AgentCall) -> None:
         """A host stops when the connection closes, as it has by now."""
 
     async def probe(self, agent_id: str, owner: Owner) -> Probe:
-        return await self.host.probe(owner)
+        try:
+            return await self.host.probe(owner)
+        except CallError as error:
+            return error.probe
+
+    async def _request(
+        self,
+        call: AgentCall,
+        history: list[ModelMessage],
+        transcript: Transcript,
+        tools: Sequence[ToolDefinition],
+        parameters: ModelRequestParameters,
+    ) -> Reply:
+        response = None
+        try:
+            async with (
+                self.host.connect(call) as model,
+                model_request_stream(model, history, model_request_parameters=parameters) as stream,
+            ):
+                try:
+                    await _say(stream, transcript)
+                finally:  # a host charges for a reply that is cut off, too
+                    response = stream.get()
+                    usage = call.meter.add(tokens_of(history, parameters.function_tools, response))
+            return self._reply(response, usage, history, tools)
+        except _MALFORMED as error:
+            title, cause = self.host.endpoint.title, type(error).__name__
+            if response:
+                raise ModelError(f"{title} sent a reply that could not be read ({cause}).") from None
+            said = shorten(str(error), 500) if isinstance(error, UserError) else cause
+            raise RequestRejected(f"{title} could not be asked, perhaps for a tool's schema: {said}") from None
+
+    def _reply(
+        self, response: ModelResponse, usage: Usage, history: list[ModelMessage], tools: Sequence[ToolDefinition]
+    ) -> Reply:
+        if finish_reason_of(response) is None:
+            raise CallError.of(CLOSED_EARLY)
+        make_storable(response)
+        reply = Reply(
+            text=shorten(answer_in(response), MAX_TEXT_BYTES),
+            usage=usage,
+            model=shorten(response.model_name or self.host.model, MAX_NAME_BYTES),
+            provider=self.host.protocol,
+        )
+        if reason := why_truncated(history, response, self.context_tokens, cuts_prompts=self.host.protocol == "openai"):
+            raise PromptTooLong(reason, reply)
+        if reason := why_unfinished(response, has_tools=bool(tools)):
+            raise ModelError(reason, reply)
+        if not response.tool_calls:
+            return reply
+        if len(stored := stored_form(response)) > MAX_STORED_BYTES:
+            raise ModelError(f"The model's tool calls and thinking are over {MAX_STORED_BYTES} bytes.", reply)
+        return replace(reply, tool_calls=tool_calls_in(response, tools), stored=stored.decode())
+
+
+async def _say(stream: StreamedResponse, transcript: Transcript) -> None:
+    begun = False
+    async for event in stream:
+        match event:
+            case PartStartEvent(part=TextPart(content=text)) | PartDeltaEvent(delta=TextPartDelta(content_delta=text)):
+                text = text if begun else text.lstrip("\n")  # blank lines follow the thinking
+                begun = begun or bool(text)
+                transcript.say(text)

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 from app.agents.interface import AgentCall, CallError, Ending
 from app.agents.transcript import Transcript
+from app.agents.usage import Usage
 
 MAX_STORED_BYTES = 2 * 1024 * 1024
 
@@ -49,21 +50,11 @@ class ToolResult:
 Message = UserMessage | AssistantMessage | ToolResult
 
 
-@dataclass(frozen=True)
-class TokenCounts:
-    """All are zero if the host gave no count. `input_tokens` includes the cached ones."""
-
-    input_tokens: int = 0
-    output_tokens: int = 0
-    cache_read_tokens: int = 0
-    cache_write_tokens: int = 0
-
-
 @dataclass(frozen=True, kw_only=True)
 class Reply:
     text: str  # without the thinking
     tool_calls: Sequence[ToolCall] = ()
-    tokens: TokenCounts
+    usage: Usage
     model: str  # as the host names it
     provider: str  # the agent's `protocol`
     stored: str | None = None  # JSON within MAX_STORED_BYTES, with the thinking. Never shown; None if `text` is all
@@ -96,5 +87,5 @@ class Model(Protocol):
     ) -> Reply:
         """One request, whose text goes into `transcript` as it comes. Raises `CallError` unless the reply is whole.
 
-        The host is asked to keep to `output_schema` if it can. The caller has to check that it did.
+        Without tools, the host is asked to keep to `output_schema` if it can. The caller has to check that it did.
         """

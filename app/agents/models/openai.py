@@ -1,94 +1,75 @@
-"""A host of OpenAI's chat completions API, as Ollama, vLLM, llama.cpp and most others offer it."""
+"""Hosts of OpenAI's chat completions API: OpenAI, Azure, Ollama, vLLM, llama.cpp and most others."""
 
-from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import AsyncGenerator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, Self
 
 import httpx2
-from openai import AsyncOpenAI
-from pydantic_ai.exceptions import ModelAPIError, ModelContextWindowExceededError
+from openai import APIError, APIStatusError, AsyncOpenAI, NotGiven, Omit
+from openai.types.chat import ChatCompletionChunk
 from pydantic_ai.models import Model
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.profiles.openai import OpenAIModelProfile
 from pydantic_ai.providers.openai_compatible import OpenAICompatibleProvider
-from pydantic_ai.settings import ModelSettings
 
-from app.agents.endpoint import AgentEndpoint, Request
-from app.agents.interface import AgentCall, CallError, Ending, Owner, Probe
-from app.agents.models.chunks import ChunkNormalizer
-from app.agents.models.client import Host, ending_of
-from app.agents.models.conversation import PromptTooLong
-from app.agents.models.relay import Relay
-from app.agents.refusals import error_in, is_permanent, retry_after
-from app.agents.response import AgentResponse
+from app.agents.endpoint import Request
+from app.agents.interface import CallError, Ending, Owner, Probe
+from app.agents.models.chunks import Chunk, CompletionReader
+from app.agents.models.relay import NO_KEY, RelayedHost, current_relay, relayed_client
+from app.agents.refusals import error_in
 from app.agents.text import shorten
 
 MODELS, COMPLETIONS = "/models", "/chat/completions"
 
-# Some hosts give the running total in every chunk, and none gives increments.
-_PROFILE = OpenAIModelProfile(openai_chat_streaming_repeats_usage_totals=True)
+_PROFILE = OpenAIModelProfile(
+    openai_chat_streaming_repeats_usage_totals=True,  # some hosts give the total in every chunk, and none increments
+    # The library would judge these by the model's name, and without seeing `parameters`. The host knows better.
+    supports_json_schema_output=True,
+    openai_chat_function_tools_require_reasoning_off=False,
+)
+_SDK_OPTIONS = {"extra_headers", "extra_body", "timeout"}
 
 
-@dataclass(frozen=True)
-class OpenAiHost(Host):
-    endpoint: AgentEndpoint
-    model: str | None = None  # otherwise the only one that it serves
-    parameters: Mapping[str, Any] = field(default_factory=dict)
+class OpenAiHost(RelayedHost):
+    protocol = "openai"
 
-    @asynccontextmanager
-    async def connect(self, call: AgentCall) -> AsyncIterator[Model]:
-        name = self.model or self._only_one(await self._served(call.owner))
-        relay = Relay(self.endpoint, call, self.endpoint.below(COMPLETIONS), ChunkNormalizer(self.endpoint).normalize)
-        async with httpx2.AsyncClient(transport=relay, trust_env=False) as http:
-            sdk = AsyncOpenAI(base_url=self.endpoint.url, api_key="the relay has it", http_client=http, max_retries=0)
-            provider = OpenAICompatibleProvider("openai-compatible", openai_client=sdk, profile=_PROFILE)
-            try:
-                yield OpenAIChatModel(name, provider=provider, settings=ModelSettings(extra_body=dict(self.parameters)))
-            except ModelAPIError as error:
-                raise relay.error or self._explain(error, relay.response) from None
-        if relay.error:
-            raise relay.error
+    def build(self, name: str) -> Model:
+        sdk = AsyncOpenAI(base_url=self.endpoint.url, api_key=NO_KEY, http_client=relayed_client(COMPLETIONS))
+        sdk.chat.completions.create = _create  # type: ignore[method-assign, assignment]
+        provider = OpenAICompatibleProvider("openai-compatible", openai_client=sdk, profile=_PROFILE)
+        return OpenAIChatModel(name, provider=provider)
+
+    async def model_name(self, owner: Owner) -> str:
+        return self.model or self._only_one(await self._served(owner))
 
     async def probe(self, owner: Owner) -> Probe:
         try:
             served = await self._served(owner)
-            model = self.model or self._only_one(served)
         except CallError as error:
             if error.outcome.ending is Ending.FAILED and await self._works_unlisted(owner):
                 return Probe(True, f"{self.endpoint.title} takes requests, though it does not list its models.")
-            return error.probe
+            raise
+        model = self.model or self._only_one(served)
         if {model, f"{model}:latest"}.isdisjoint(served):  # some servers take any name, so this proves nothing
             return Probe(None, f"{self.endpoint.title} answers, but does not list the model '{model}'.")
         return Probe(True, f"{self.endpoint.title} serves the model '{shorten(model, 200)}'.")
 
-    def _explain(self, error: ModelAPIError, response: AgentResponse | None) -> CallError:
-        if response is None:
-            return CallError(Ending.FAILED, f"{self.endpoint.title} was not called: {shorten(error.message, 500)}")
-        body = {"error": error.body} if response.http.is_success else response.body
-        if not response.http.is_success:
-            reason = self.endpoint.explain(response)
-        elif error.in_stream:
-            reason = response.reported(error_in(body)).reason
-        else:
-            reason = f"{self.endpoint.title} sent no answer that could be read: {response.quote(error.message)}"
-        if isinstance(error, ModelContextWindowExceededError):
-            return PromptTooLong(reason)
-        ending = Ending.FAILED if is_permanent(body) else ending_of(error)
-        return CallError(ending, reason, retry_after(response.http))
-
     async def _works_unlisted(self, owner: Owner) -> bool:
-        """Anthropic refuses to list models even for a good key, and an Azure deployment has no list.
-
-        A request without messages is refused only after the key has been accepted, and costs nothing.
-        """
+        """Anthropic refuses to list models even for a good key, and an Azure deployment has no list."""
         with suppress(CallError):
             listing = await self.endpoint.fetch(owner, Request(self.endpoint.below(MODELS)))
             if self.model and (listing.http.status_code in (401, 403) or "api-version=" in self.endpoint.url):
-                empty = Request(self.endpoint.below(COMPLETIONS), {"model": self.model, "messages": []})
-                response = await self.endpoint.fetch(owner, empty)
-                return response.http.status_code in (400, 422) and "messages" in error_in(response.body).lower()
+                return bool((await self._send_nothing(owner)).usable)
         return False
+
+    async def _send_nothing(self, owner: Owner) -> Probe:
+        """A request without messages is refused only after the key has been accepted, and costs nothing."""
+        empty = Request(self.endpoint.below(COMPLETIONS), {"model": self.model, "messages": []})
+        response = await self.endpoint.fetch(owner, empty)
+        if response.http.status_code in (400, 422) and "messages" in error_in(response.body).lower():
+            return Probe(True, f"{self.endpoint.title} takes requests for the model '{self.model}'.")
+        return self.refusal(response)
 
     async def _served(self, owner: Owner) -> list[str]:
         data = (await self.endpoint.look_up(owner, Request(self.endpoint.below(MODELS)))).body.get("data")
@@ -101,3 +82,52 @@ class OpenAiHost(Host):
         choice = shorten(", ".join(served), 300) or "none"
         reason = f"{self.endpoint.title} needs its model named, in AGENTS_FILE or with --model. It lists: {choice}"
         raise CallError(Ending.FAILED, reason)
+
+
+class AzureHost(OpenAiHost):
+    protocol = "azure"
+    key_header = "api-key"
+
+    async def probe(self, owner: Owner) -> Probe:
+        """Azure's list of models is its catalogue, and says nothing of deployments."""
+        return await self._send_nothing(owner)
+
+
+async def _create(**fields: Any) -> "_Stream":
+    """In place of the SDK's method, which takes half of a request's CPU to check, encode and parse the same again."""
+    relay = current_relay.get()
+    body = {
+        name: value
+        for name, value in fields.items()
+        if name not in _SDK_OPTIONS and not isinstance(value, Omit | NotGiven)
+    }
+    response = await relay.send(COMPLETIONS, body, {})
+    if not response.http.is_success:
+        refusal = httpx2.Response(max(400, response.http.status_code), request=httpx2.Request("POST", COMPLETIONS))
+        raise APIStatusError(error_in(response.body), response=refusal, body=response.body.get("error", response.body))
+    return _Stream(relay.chunks(CompletionReader(relay.endpoint, response)))
+
+
+@dataclass
+class _Stream:
+    """As much of the SDK's `AsyncStream` as the library uses."""
+
+    chunks: AsyncGenerator[Chunk]
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> ChatCompletionChunk:
+        chunk = await anext(self.chunks)
+        if error := chunk.get("error"):
+            raise APIError(error["message"], httpx2.Request("POST", COMPLETIONS), body=error)
+        return ChatCompletionChunk.construct(**chunk)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        await self.chunks.aclose()

@@ -18,7 +18,7 @@ async def test_a_call_and_its_result_go_back_to_the_host(scripted, endpoint_at):
     model, messages = ChatModel(OpenAiHost(endpoint_at(scripted.url), "small")), [UserMessage("Review")]
     reply = await model.request(CALL, messages, Transcript(), [DIFF])
     (call,) = reply.tool_calls
-    assert (call.tool, call.arguments, reply.tokens.input_tokens) == (DIFF.name, {"n": 7}, 100)
+    assert (call.tool, call.arguments, reply.usage.input_tokens) == (DIFF.name, {"n": 7}, 100)
     messages += [reply.message, ToolResult(call.id, "+1 -1")]
     reply = await model.request(CALL, messages, Transcript(), [DIFF])
     assert reply.text == "Fine."
