@@ -3,12 +3,19 @@ import pytest
 from tests.support.deployment import deploy
 from tests.support.issuer import StandInIssuer
 from tests.support.teams import Team
+from tests.support.tool_agents import running_tool_agents
 
 
 @pytest.fixture(scope="session")
-async def new_team(servers, tmp_path_factory):
+async def agents(tmp_path_factory):
+    async with running_tool_agents(tmp_path_factory.mktemp("tools")) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+async def new_team(servers, agents, tmp_path_factory):
     async with StandInIssuer().serving() as issuer:
-        settings = {
+        settings = agents.settings | {
             "AUTH_MODE": "oidc",
             "OIDC_ISSUER": issuer.url,
             "OIDC_AUDIENCE": issuer.audience,

@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.agent import fails, frame, says, streams
 from tests.support.events import emit, on
+from tests.support.scripted import calls_tools, completes
 from tests.support.teams import edit
 from tests.support.users import GITHUB, MANUAL
 
@@ -78,13 +79,31 @@ async def test_a_form_takes_answers_from_the_owner_and_the_approvers_only(team):
     assert (await team.owner.finished(run_id))["state"] == "success"
 
 
-@pytest.mark.parametrize(("role", "withheld"), [("member", True), ("owner", False), ("approver", False)])
-async def test_a_members_comment_on_a_rejection_is_kept_from_the_agent(team, role, withheld):
-    asking = frame("input_required", interrupt_id="i", type="tool_approval", tool_name="deploy", tool_args={})
-    task = await team.create(MANUAL, streams(asking), says("Fine."), approvers=[f"group:{team.on_call}"])
-    approval = await team.owner.approval_of(await task.start())
-    decided = (await getattr(team, role).decide(approval, "reject", comment="Not today.")).json()
-    assert (decided["comment"], decided["comment_withheld"]) == ("Not today.", withheld)
+@pytest.mark.parametrize(("role", "told"), [("member", False), ("owner", True), ("approver", True)])
+async def test_a_members_comment_on_a_rejected_tool_call_is_kept_from_the_model(team, agents, role, told):
+    model, decider = agents.script(), getattr(team, role)
+    model.plays(calls_tools(model.call("delete_note", "all")), completes("Done."))
+    task = await team.create(approvers=[f"group:{team.on_call}"], **model.fields)
+    approval = await team.owner.approval_of(run_id := await task.start())
+    [listed] = await decider.get("/approvals")
+    assert model.mark in listed["question"]["tools"][0]["arguments"]
+    assert (await decider.decide(approval, "reject", comment="Not today.")).json()["comment"] == "Not today."
+    await team.owner.run_in(run_id, "success")
+    assert ("Not today." in str(model.requests), model.made) == (told, [])
+
+
+async def test_a_tool_call_that_was_approved_for_one_owner_is_not_made_for_the_next(team, agents):
+    model = agents.script()
+    model.plays(calls_tools(model.call("delete_note", "all")), completes("Done."))
+    task = await team.create(**model.fields)
+    first = await team.owner.approval_of(run_id := await task.start())
+    await team.owner.post(f"{task.path}/pause")
+    await team.owner.decide(first, "approve")
+    await team.member.post(f"{task.path}/take-over")
+    await team.member.run_in(run_id, "needs_review")
+    await team.member.post(f"{task.path}/resume")
+    await team.member.post(f"/runs/{run_id}/resume")
+    assert ((await team.member.approval_of(run_id))["id"] != first["id"], model.made) == (True, [])
 
 
 async def test_anothers_version_waits_until_the_owner_agrees_to_it(team):

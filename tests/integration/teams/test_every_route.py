@@ -12,6 +12,7 @@ from app.http.dependencies import dependants
 from app.ops.status.task_list import TaskQuery
 from tests.support.agent import breaks
 from tests.support.events import on
+from tests.support.usage import has_spent
 from tests.support.users import GITHUB, MANUAL, task_body
 
 ROLES = ("outsider", "approver", "member", "owner", "admin")
@@ -23,7 +24,7 @@ OPEN = {
     *("monitoring.about", "monitoring.health", "monitoring.ready", "reference.page", "reference.start"),
     *("reference.asset", "login.get_login_settings", "sign_in.get_session", "sign_in.sign_out"),
     *("sign_in.sign_in_by_link", "sign_in.begin_oidc_sign_in", "sign_in.finish_oidc_sign_in"),
-    *("webhooks.receive_webex_event", "webhooks.receive_delivery", "webhooks.receive_agentfleet_delivery"),
+    *("webhooks.receive_webex_event", "webhooks.receive_delivery"),
     *("webhooks.receive_follow_up", "webhooks.confirm_url"),
     *("cascade.outline_tasks", "cascade.disable_task", "cascade.delete_task"),
 }
@@ -41,7 +42,7 @@ LISTS = {
     **dict.fromkeys(("views.summarise_tasks", "views.recent_activity", "views.check_health"), TEAM),
     **dict.fromkeys(("views.page_tasks", "manifests.export_manifest", "events.publish_event"), MEMBERS),
     "runs.resume_runs": TEAM,
-    "usage.get_usage": set(),  # no model has been called
+    "usage.get_usage": TEAM,
     "approvals.list_approvals": TEAM | {"approver"},
 }
 # Their path names one of the team's things, and only these may call them.
@@ -104,6 +105,7 @@ class Scene:
         await team.create(on("deployed"), prompt="Note it.")
         reviewed = await team.create(MANUAL, breaks())
         assert (await reviewed.run())["state"] == "needs_review"
+        await has_spent(task, 1.5)
         approval = await owner.approval_of(run_id := await task.accept())
         await owner.decide(approval, "approve")
         await owner.finished(run_id)

@@ -4,6 +4,7 @@ import asyncio
 
 from tests.support.agent import breaks, content
 from tests.support.teams import edit
+from tests.support.usage import has_spent
 from tests.support.users import MANUAL
 
 GATED = {"prompt": "Deploy.", "approval": True}
@@ -11,7 +12,7 @@ GATED = {"prompt": "Deploy.", "approval": True}
 
 async def seen_by(user, task):
     """The lists that tell the user of the task."""
-    routes = ("/tasks", "/runs", "/runs?state=needs_review", "/approvals", "/audit")
+    routes = ("/tasks", "/runs", "/runs?state=needs_review", "/approvals", "/audit", "/usage")
     return {route for route in routes if task.id in (await user.request("GET", route)).text}
 
 
@@ -21,10 +22,11 @@ async def test_the_lists_follow_a_task_into_a_team_to_another_and_out(team):
     first_member, second_member = team.member, team.person(second)
     task = await owner.create(MANUAL, breaks())
     await task.run()
+    await has_spent(task, 1.5)
     await task.edit(playbook=await owner.publish(GATED))
     await owner.approval_of(await task.start())
     everything = await seen_by(owner, task)
-    assert len(everything) == 5
+    assert len(everything) == 6
 
     for name, sees, blind in ((team.name, first_member, second_member), (second, second_member, first_member)):
         await task.edit(team=name)
