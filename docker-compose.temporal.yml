@@ -19,6 +19,7 @@ x-settings: &settings
   MONGODB_DATABASE: autonomous
   TEMPORAL_ADDRESS: temporal:7233
   TEMPORAL_UI_URL: http://127.0.0.1:8233
+  PUBLIC_URL: http://127.0.0.1:8002
   DYNAMIC_AGENTS_URL: ${DYNAMIC_AGENTS_URL:-http://demo-agent:8001}
   DEMO_AGENT: ${DEMO_AGENT:-true}
   AGENTS_FILE: /etc/autonomous-agents/agents.yaml

@@ -42,7 +42,7 @@ def test_the_documented_file_says_who_may_use_what_even_as_windows_saves_it(file
     [
         (ENTRY.replace("allow", "alow"), "agents.a.alow"),
         (ENTRY.replace("everyone", "[]"), "agents.a.allow: is required"),
-        (ENTRY.replace("everyone", "admins"), "must be an email, a domain or everyone"),
+        (ENTRY.replace("everyone", "admins"), "must be an email, a domain, group:NAME or everyone"),
         (ENTRY.replace("//", "//user:s3cret@"), "a key goes in key_env"),
         (ENTRY.replace(":1\n", ":1?api-version=1&key=s3cret\n"), "a key goes in key_env"),
         (ENTRY.replace("  a:", "  a b:"), "agents.a b"),
