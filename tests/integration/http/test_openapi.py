@@ -53,6 +53,7 @@ async def ids(fuzzed, user):
         "delivery_id": (await user.get(f"{task.path}/deliveries"))[0]["id"],
         "playbook_id": playbook_id,
         "version": 1,
+        "number": 1,
         "approval_id": approval["id"],
         "template_id": (await user.get("/templates"))[0]["id"],
         "owner": user.email,
