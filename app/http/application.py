@@ -30,6 +30,7 @@ from app.http.routes import (
     webhooks,
 )
 from app.kit.identity.authenticators import Authenticator, OidcAuthenticator, ProxyAuthenticator
+from app.kit.identity.memberships import Memberships
 
 
 def create_application(authenticate: Authenticator | None, parts: Parts, origins: Sequence[str]) -> FastAPI:
@@ -45,6 +46,8 @@ def create_application(authenticate: Authenticator | None, parts: Parts, origins
         redirect_slashes=False,
     )
     application.state.authenticate = authenticate
+    # Only an issuer names a caller's groups, so any other port would erase them.
+    application.state.memberships = parts[Memberships] if isinstance(authenticate, OidcAuthenticator) else None
     explain_failures(application)
 
     routers = [webhooks.router, api_probes]

@@ -61,6 +61,8 @@ async def current_caller(request: Request) -> Caller:
         authenticate: Authenticator = request.app.state.authenticate
         tasks: TaskStore = request.app.state.parts[TaskStore]
         await tasks.require_own_subject(caller := await authenticate(request))
+        if memberships := request.app.state.memberships:
+            await memberships.record(caller)
         request.state.caller = caller
     return caller
 

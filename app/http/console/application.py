@@ -2,7 +2,6 @@
 
 from dataclasses import asdict, fields
 from pathlib import Path
-from typing import cast
 
 import httpx
 from fastapi import FastAPI, Request, Response
@@ -18,7 +17,6 @@ from app.http.problems import explain_failures
 from app.kit.errors import NotFound
 from app.kit.identity.authenticators import Authenticator, LocalAuthenticator, OidcAuthenticator
 from app.kit.identity.caller import Caller
-from app.kit.identity.memberships import Memberships
 from app.kit.ids import digest
 from app.kit.settings import Settings
 from app.kit.storage.mongo import Database
@@ -52,8 +50,7 @@ def add_console(
         oidc = OidcClient(internet, settings, authenticate.eligibility)
         # No session outlives the rule that admitted it, or is read by a release that knows other fields of a caller.
         realm = digest([settings.oidc_issuer, asdict(authenticate.eligibility), [each.name for each in fields(Caller)]])
-        sessions, memberships = Sessions(database, realm, oidc.refresh), cast(Memberships, parts[Memberships])
-        authenticate = sign_in.ConsoleAuthenticator(sessions, authenticate, oidc, memberships)
+        authenticate = sign_in.ConsoleAuthenticator(Sessions(database, realm, oidc.refresh), authenticate, oidc)
     elif isinstance(authenticate, LocalAuthenticator):
         authenticate = sign_in.ConsoleAuthenticator(Sessions(database, authenticate.token), authenticate)
     else:
@@ -63,6 +60,7 @@ def add_console(
 
     console = FastAPI(openapi_url=None, redirect_slashes=False)
     console.state.authenticate = application.state.authenticate = authenticate
+    console.state.memberships = application.state.memberships
     explain_failures(console)
     include_routers(console, [sign_in.router, views.router], {**parts, sign_in.ConsoleAuthenticator: authenticate})
     console.mount("/assets", StaticFiles(directory=ASSETS))

@@ -17,7 +17,6 @@ from app.kit.clock import now
 from app.kit.errors import Forbidden, NotFound, Unauthorized
 from app.kit.identity.authenticators import LOCAL_USER, Authenticator, LocalAuthenticator
 from app.kit.identity.caller import Caller
-from app.kit.identity.memberships import Memberships
 from app.kit.settings import Settings
 
 if TYPE_CHECKING:
@@ -41,15 +40,8 @@ class ConsoleAuthenticator:
     sessions: Sessions
     otherwise: Authenticator
     oidc: "OidcClient | None" = None
-    memberships: Memberships | None = None  # only where callers come with their groups
 
     async def __call__(self, request: Request) -> Caller:
-        caller = await self._caller(request)
-        if self.memberships:
-            await self.memberships.record(caller)
-        return caller
-
-    async def _caller(self, request: Request) -> Caller:
         if KEY_HEADER not in request.headers:
             return await self.otherwise(request)
         if caller := await self.sessions.find(request.headers):

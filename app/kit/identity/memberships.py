@@ -31,7 +31,7 @@ class Memberships:
         if self._clock() - self._since >= RENEW_SECONDS:
             self._written, self._since = {}, self._clock()
         email = caller.email.lower()
-        if self._written.get(email) != caller.groups:
+        if self._written.get(email) != caller.groups and not is_service_account(email):
             fields = {"groups": sorted(caller.groups), "seen_at": now()}
             await self._records.update_one({"_id": email}, {"$set": fields}, upsert=True)
             self._written[email] = caller.groups

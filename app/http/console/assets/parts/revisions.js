@@ -71,6 +71,7 @@ export async function revisionList({ signal, query, id }) {
     const warning = "These changes are saved as a new revision. In a team, they can make you the task's owner.";
     confirmRestore(`Restore revision ${number}?`, warning, diff, async () => {
       const saved = await api.post(`${all}/${number}/restore`, undefined, { ifMatch });
+      list.restart();
       if (saved.webhook_setup) setupDialog(saved, saved.webhook_setup.secret);
       else setTimeout(toast, 0, `Revision ${number} is restored.`); // once the dialog has closed
     });
