@@ -33,13 +33,13 @@ def show(
 ) -> None:
     """Show a playbook's steps."""
     playbook = cli.api.find("playbook", name)
-    team = playbook["team"]
+    whose = {"Team": playbook["team"], "Owner": playbook["owner_id"]}
     if version:
         playbook = cli.api.get(path("playbooks", playbook["id"], "versions", str(version)))
     if cli.as_json:
         return say_json(playbook)
     shown = version or f"draft; published: {playbook['latest_version'] or 'none'}"
-    facts({"Id": playbook["id"], "Team": team, "Version": shown})
+    facts({"Id": playbook["id"], **whose, "Version": shown})
     return show_definition(playbook)
 
 
@@ -69,6 +69,13 @@ def publish(cli: Invocation, name: PlaybookName, yes: Yes = False) -> None:
 def set_playbook_team(cli: Invocation, name: PlaybookName, team: NewTeam = None, none: NoTeam = False) -> None:
     """Give a playbook to a team, with all of its versions."""
     set_team(cli, "playbook", name, team, none=none)
+
+
+@commands.api_command()
+def take_over(cli: Invocation, name: PlaybookName) -> None:
+    """Become the owner of a team's playbook, as when its owner has left the team."""
+    playbook = cli.api.post(path("playbooks", cli.api.find("playbook", name)["id"], "take-over"))
+    cli.report(playbook, f"{playbook['id']} belongs to {playbook['owner_id']}.")
 
 
 @commands.api_command()

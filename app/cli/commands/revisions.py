@@ -41,7 +41,8 @@ def restore_task(
     if not yes:
         preview = cli.api.get(f"{route}/{number}/diff", base=_latest(cli, route), restorable=True)
         _show(preview, "revision", stderr=True)
-        confirm(f"Restore revision {number} of {task['id']}?")
+        owner = f" It runs as {task['owner_id']}, and may then run as you." if task["team"] else ""
+        confirm(f"Restore revision {number} of {task['id']}?{owner}")
     restored = cli.api.call("POST", f"{route}/{number}/restore", None, unchanged)
     withhold_secret(restored, asked_for=show_secrets)
     cli.report(restored, f"Restored revision {number} of {task['id']}.")

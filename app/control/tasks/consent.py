@@ -16,12 +16,11 @@ def with_consent(stored: Task, edited: Task, caller: Caller) -> Task:
     before, after = ({name: fields.get(name) for name in names} for fields in map(task_fields, (stored, edited)))
     changed = edited_fields(before, after)
     inherits_leave = edited.team != stored.team and edited.team_may_instruct  # which the owner gave to another team
-    if edited.team and (changed or inherits_leave) and (stored.awaits_owner or not caller.owns(stored.owner_id)):
+    needs_owner = (stored.team or edited.team) and (changed or inherits_leave)
+    if needs_owner and (stored.awaits_owner or not caller.owns(stored.owner_id)):
         return taken_over(edited, caller)
     chose_playbook = not {"playbook", "fallback"}.isdisjoint(changed)
-    if chose_playbook or (edited.team and not (stored.team or stored.accepted_at)):
-        return edited.model_copy(update={"accepted_at": now()})
-    return edited
+    return edited.model_copy(update={"accepted_at": now()}) if chose_playbook else edited
 
 
 def taken_over(task: Task, caller: Caller) -> Task:

@@ -174,6 +174,14 @@ async def delete_playbook(
     await editor.delete(playbook_id, caller, expected)
 
 
+@router.post("/playbooks/{playbook_id}/take-over")
+async def take_over_playbook(
+    playbook_id: str, caller: CurrentCaller, editor: Part[PlaybookEditor], expected: IfMatch, reply: PlaybookReply
+) -> PlaybookView:
+    """Become the owner of a team's playbook. Its tasks keep their owners."""
+    return await reply(await editor.take_over(playbook_id, caller, expected))
+
+
 @router.get("/playbooks/{playbook_id}/check")
 async def check_playbook(
     playbook_id: str, caller: CurrentCaller, playbooks: Part[Library], dependents: Part[Dependents], expected: IfMatch

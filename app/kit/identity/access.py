@@ -17,7 +17,7 @@ class Permission(StrEnum):
     EDIT = "edit"
     DECIDE = "decide"
     INSTRUCT = "instruct"  # put words of one's own into a run, which acts as the owner
-    TRANSFER = "transfer"  # take it out of its team
+    TRANSFER = "transfer"  # move it to another team, or out of its own
     ADMINISTER = "administer"
 
 
@@ -51,7 +51,7 @@ def allows(caller: Caller, permission: Permission, thing: Ownership) -> bool:
             invited = (member and thing.team_may_instruct) or is_among(caller, thing.approvers)
             return owner or invited or (admin and not thing.team)
         case Permission.TRANSFER:
-            return owner or admin
+            return (owner and (member or not thing.team)) or admin
         case Permission.ADMINISTER:
             return admin
 
@@ -67,7 +67,7 @@ def require(caller: Caller, permission: Permission, thing: Ownership, kind: str 
     if not allows(caller, Permission.VIEW, thing):
         raise Forbidden("This belongs to another owner.")
     if permission is Permission.TRANSFER:
-        raise Forbidden(f"Only its owner, {thing.owner_id}, or an admin may take the {kind} out of its team.")
+        raise Forbidden(f"Only an admin, or {thing.owner_id} while in the team, may take the {kind} out of it.")
     raise Forbidden(
         f"Your words would run as the task's owner, {thing.owner_id}. "
         "Take the task over first, or have its owner set team_may_instruct."

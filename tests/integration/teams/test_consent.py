@@ -31,6 +31,29 @@ async def test_whoever_changes_what_a_task_does_becomes_its_owner(team, role):
     assert spoken(task) == [("First.", team.owner.subject), ("Second.", editor.subject)]
 
 
+@pytest.mark.parametrize(
+    "trigger", [GITHUB | {"payload_schema": {"type": "object"}}, {"type": "cron", "schedule": "H 3 1 1 *"}, on("built")]
+)
+async def test_switching_a_task_off_and_on_is_no_change(team, trigger):
+    task = await team.create(trigger, playbook=await team.publish("One."), budget={"max_runs_per_day": 5})
+    if task.secret:
+        await team.owner.post(f"{task.path}/rotate-secret")
+    for enabled in (False, True):
+        assert (await edit(team.member, task.path, enabled=enabled)).json()["owner_id"] == team.owner.email
+
+
+async def test_an_admin_shares_a_task_as_it_is_but_answers_for_any_change_made_with_a_move(team):
+    playbook_id = await team.owner.publish("First.")
+    task = await team.owner.create(playbook=playbook_id)
+    await republish(team.admin, playbook_id, "Second.")  # without a team, an admin acts for the owner
+    for path in (f"/playbooks/{playbook_id}", task.path):
+        await edit(team.admin, path, team=team.name)
+    await task.run()
+    assert spoken(task) == [("Second.", team.owner.subject)]
+    moved = await edit(team.admin, task.path, team=None, playbook=None, prompt="Third.")
+    assert moved.json()["owner_id"] == team.admin.email
+
+
 async def test_a_restore_a_new_secret_and_any_setting_count_as_changes(team):
     task = await team.create(GITHUB, prompt="First.")
     await task.edit(prompt="Second.")

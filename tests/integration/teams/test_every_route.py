@@ -59,7 +59,7 @@ GUARDED = {
             *("playbooks.check_playbook", "playbooks.publish_playbook", "playbooks.list_versions"),
             *("playbooks.get_version", "revisions.diff_version", "revisions.restore_playbook"),
             *("revisions.list_revisions", "revisions.get_revision", "revisions.diff_revision"),
-            "revisions.restore_task",
+            *("revisions.restore_task", "playbooks.take_over_playbook"),
         ),
         TEAM,
     ),

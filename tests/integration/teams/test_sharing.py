@@ -70,6 +70,16 @@ async def test_a_playbook_stays_in_the_team_while_anothers_task_runs_it(team):
     assert (refusal.status_code, task.id in refusal.text) == (409, True)
 
 
+async def test_whoever_leaves_the_group_keeps_what_they_own_until_a_member_takes_it_over(team):
+    playbook_id = await team.publish("One.")
+    paths = [(await team.create(playbook=playbook_id)).path, f"/playbooks/{playbook_id}"]
+    leaver = team.regroup(team.owner)
+    for path in paths:
+        assert (await edit(leaver, path, team=None)).status_code == 403
+        await team.member.post(f"{path}/take-over")
+        assert (await leaver.request("GET", path)).status_code == 404
+
+
 async def test_a_stream_ends_when_its_task_leaves_the_readers_team(team):
     async def talks_on(wire):
         while True:

@@ -20,11 +20,15 @@ COLUMNS = (
 
 def cell(caller, permission):
     variants = {
-        "yes": TASK,
-        "with `team_may_instruct`": replace(TASK, team_may_instruct=True),
-        "without a team": replace(TASK, team=None),
+        "yes": (caller, TASK),
+        "with `team_may_instruct`": (caller, replace(TASK, team_may_instruct=True)),
+        "while a member": (
+            replace(caller, groups=caller.groups | {"sre"}) if caller.owns(TASK.owner_id) else caller,
+            TASK,
+        ),
+        "without a team": (caller, replace(TASK, team=None)),
     }
-    return next((words for words, task in variants.items() if allows(caller, permission, task)), "no")
+    return next((words for words, (who, task) in variants.items() if allows(who, permission, task)), "no")
 
 
 def test_the_manual_has_the_policys_table():

@@ -9,6 +9,7 @@ import { freshStep, playbookFields } from "../parts/playbook-fields.js";
 import { versionActions } from "../parts/revisions.js";
 import { describeStep } from "../parts/step-descriptions.js";
 import { agentSuggestions } from "../parts/task-actions.js";
+import { owns } from "../parts/teams.js";
 import { badge, button, card, code, confirmThen, disclosure, header, padded, toast } from "../parts/widgets.js";
 import { draftBadge, versionBadge } from "./playbooks.js";
 
@@ -23,7 +24,7 @@ function versionList(versions) {
   return versions.length > 0 && card("Published versions", padded(versions.map(entry)));
 }
 
-function actions(playbook) {
+function actions(playbook, user) {
   async function remove() {
     await api.delete(path`/playbooks/${playbook.id}`, undefined, { ifMatch: etagOf(playbook) });
     go("/playbooks");
@@ -31,14 +32,20 @@ function actions(playbook) {
   const warning = "The draft and every published version are deleted. This cannot be undone.";
   const team = playbook.team ? path`&team=${playbook.team}` : "";
   const newTask = path`/tasks/new?trigger=manual&playbook=${playbook.id}` + team;
+  async function takeOver() {
+    await api.post(path`/playbooks/${playbook.id}/take-over`);
+    go(path`/playbooks/${playbook.id}`);
+  }
+  const title = `It belongs to ${playbook.owner_id}, who keeps it even after leaving the team.`;
   return [
+    playbook.team && !owns(user, playbook) && button("Take over", takeOver, "plain", { title }),
     button("Delete", () => confirmThen(`Delete ${playbook.name}?`, warning, "Delete playbook", remove)),
     playbook.latest_version && linkButton(newTask, "Use in a task"),
   ];
 }
 
 /** The form shows the draft, so the version badge appears only while the draft equals that version. */
-function heading(playbook, dirty) {
+function heading(playbook, dirty, user) {
   const parent = ["/playbooks", "Playbooks"];
   if (!playbook) return header("New playbook", { parent });
   const { name, latest_version: version, unpublished_changes: differs } = playbook;
@@ -47,7 +54,7 @@ function heading(playbook, dirty) {
     parent,
     beside: dirty ? badge("draft", "Unsaved changes") : draftBadge(playbook) || versionBadge(playbook),
     about: differs && `This draft is not published. ${inUse}`,
-    actions: !isDeleted(playbook) && actions(playbook),
+    actions: !isDeleted(playbook) && actions(playbook, user),
   });
 }
 
@@ -82,7 +89,7 @@ export async function playbookPage({ id, user, signal }) {
 
   function onShow(playbook, dirty = isDirty) {
     isDirty = dirty;
-    fill(top, heading(playbook, dirty));
+    fill(top, heading(playbook, dirty, user));
     if (!playbook || playbook.latest_version === newest) return;
     newest = playbook.latest_version;
     const list = (all) => fill(published, versionList(all));
