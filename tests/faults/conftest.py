@@ -4,6 +4,8 @@ import pytest
 
 from app.dev.servers import local_servers
 from tests.support.deployment import PROMPT_TIMERS
+from tests.support.relay import MongoRelay
+from tests.support.tool_agents import running_tool_agents
 
 
 @pytest.fixture(scope="package")
@@ -20,6 +22,18 @@ async def servers(expendable_servers):
         if not process.running:
             await process.start()
     return expendable_servers
+
+
+@pytest.fixture
+async def relay(servers):
+    async with MongoRelay(servers.mongodb_uri).serving() as serving:
+        yield serving
+
+
+@pytest.fixture
+async def tool_agents(tmp_path):
+    async with running_tool_agents(tmp_path) as running:
+        yield running
 
 
 def pytest_generate_tests(metafunc):

@@ -11,15 +11,19 @@ import httpx
 import pytest
 
 from tests.support.agent import says
+from tests.support.scripted import calls_tools, completes
 from tests.support.users import GITHUB, context_of
 from tests.support.waiting import eventually
 
 TASKS = 4
 
 
-async def slowly(wire):
-    await asyncio.sleep(0.2)
-    await says("Done.")(wire)
+def slowly(reply):
+    async def play(wire):
+        await asyncio.sleep(0.2)
+        await reply(wire)
+
+    return play
 
 
 async def kill(victim, chance):
@@ -38,12 +42,15 @@ async def freeze(victim, chance):
 
 
 @pytest.mark.parametrize("harm", [kill, freeze])
-async def test_nothing_acknowledged_is_lost_repeated_or_reordered(seed, harm, servers, launch):
+async def test_nothing_acknowledged_is_lost_repeated_or_reordered(seed, harm, servers, launch, tool_agents):
     chance = random.Random(seed)
-    service = await launch(apis=2, workers=2)
+    service = await launch(apis=2, workers=2, **tool_agents.settings)
     owner = service.user()
-    tasks = [await owner.create(GITHUB, slowly) for _ in range(TASKS)]
-    acknowledged = {task: [] for task in tasks}
+    tasks = [await owner.create(GITHUB, slowly(says("Done."))) for _ in range(TASKS)]
+    model = tool_agents.script()
+    model.plays(*map(slowly, [*[calls_tools(model.call("get_note"), model.call("add_note"))] * 2, completes("Done.")]))
+    with_tools = await owner.create(GITHUB, **model.fields)
+    acknowledged = {task: [] for task in [*tasks, with_tools]}
     calm = asyncio.Event()
 
     async def deliver(task, number):
@@ -69,7 +76,7 @@ async def test_nothing_acknowledged_is_lost_repeated_or_reordered(seed, harm, se
             await harm(victim, chance)
         calm.set()
 
-    await asyncio.gather(torment(), *map(send, tasks))
+    await asyncio.gather(torment(), *map(send, acknowledged))
 
     for task, run_ids in acknowledged.items():
         await owner.finished(run_ids[-1])
@@ -79,6 +86,10 @@ async def test_nothing_acknowledged_is_lost_repeated_or_reordered(seed, harm, se
         assert {states[run_ids[number]] for number in uncertain} <= {"needs_review"}
         assert len(uncertain) <= len(service.workers), "only a lost worker's attempt may be uncertain"
 
+        if task is with_tools:
+            writes = [call.key for call in model.received if call.tool == "add_note"]
+            assert 2 * (len(run_ids) - len(uncertain)) <= len(set(writes)) == len(writes) <= 2 * len(run_ids)
+            continue
         seen = [context_of(call)["data"]["number"] for call in task.calls]
         assert seen == sorted(set(seen))
         assert set(seen) | uncertain == set(range(len(run_ids)))

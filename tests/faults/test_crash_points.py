@@ -7,15 +7,8 @@ import pytest
 
 from app.kit.ids import chat_thread_id
 from tests.support.agent import revoked
-from tests.support.relay import MongoRelay
 from tests.support.users import GITHUB
 from tests.support.waiting import eventually
-
-
-@pytest.fixture
-async def relay(servers):
-    async with MongoRelay(servers.mongodb_uri).serving() as serving:
-        yield serving
 
 
 async def test_a_crash_during_admission_hides_no_delivery(relay, launch):

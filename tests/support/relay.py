@@ -25,6 +25,10 @@ class Relay:
 
     def cut(self):
         self._cut = True
+        self.reset()
+
+    def reset(self):
+        """Closes the connections that there are."""
         for writer in self._writers:
             writer.close()
 

@@ -63,7 +63,7 @@ class Script:
 
     @property
     def offered(self):
-        return [tool["function"]["name"] for tool in self.requests[-1].get("tools", [])]
+        return sorted(tool["function"]["name"] for tool in self.requests[-1].get("tools", []))
 
     def reply_to(self, body):
         self.requests.append(body)

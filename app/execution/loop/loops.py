@@ -67,7 +67,8 @@ class Loops:
         model = self.directory.model_of(call.agent_id)
         assert model
         try:
-            calls = ToolCalls(run, call, toolset, await toolset.list(call.owner), journal, transcript)
+            tools = await toolset.list(call.owner, fresh_token=call.fresh_token)
+            calls = ToolCalls(run, call, toolset, tools, journal, transcript)
             limit = self.directory.named[call.agent_id].entry.max_tool_calls
             at_boundary = partial(self.leases.leave_if_draining, held)
             return await ModelLoop(model, calls, await self._earlier(run), limit, at_boundary).run()

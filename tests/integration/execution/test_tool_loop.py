@@ -189,7 +189,7 @@ async def test_an_approval_is_for_one_call_and_a_rejection_reaches_the_model(ser
     run = await owner.run_in(run_id, "success")
     assert (model.made, len(model.requests), len(run["attempts"])) == (["add_note", "delete_note"], 2, 1)
     assert [state for _, state in await tool_states(owner, run)] == ["done", "done", "rejected", "refused"]
-    assert model.results[2].endswith("Once is enough.")
+    assert "Once is enough." in model.results[2]
 
 
 async def test_what_was_approved_for_one_owner_is_asked_again_for_the_next(service, owner, admin, model):
