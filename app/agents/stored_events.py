@@ -20,6 +20,7 @@ class Piece:
     call_id: str = ""
     name: str = ""
     failed: bool = False
+    state: str = ""  # of a model's call that has no result for a cause other than its tool's error, such as "unknown"
 
 
 def piece_of(event: dict[str, Any]) -> Piece | None:
@@ -30,7 +31,7 @@ def piece_of(event: dict[str, Any]) -> Piece | None:
         case {"name": "tool_notification_start", "metadata": {"tool_call_id": call_id, "tool_name": name}}:
             return Piece("tool_start", text, call_id, name)
         case {"name": "tool_notification_end", "metadata": {"tool_call_id": call_id, "tool_name": name} as metadata}:
-            return Piece("tool_end", text, call_id, name, bool(metadata.get("error")))
+            return Piece("tool_end", text, call_id, name, bool(metadata.get("error")), metadata.get("state", ""))
         case {"description": description} if description in (NARRATION, WARNING):
             return Piece("text" if description == NARRATION else "warning", text)
     return None

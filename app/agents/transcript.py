@@ -73,7 +73,7 @@ class Transcript:
             case "tool_start":
                 self._start_tool(piece.call_id, piece.name, BoundedText(MAX_PART_BYTES, piece.text))
             case "tool_end":
-                self.end_tool(piece.call_id, piece.text, failed=piece.failed)
+                self.end_tool(piece.call_id, piece.text, failed=piece.failed, state=piece.state)
             case "warning":
                 self.warn(piece.text)
             case "remote_task_id":
@@ -136,12 +136,13 @@ class Transcript:
         """Names a tool call that began before the agent asked a question, and has yet to end."""
         self._tool_names[call_id] = name
 
-    def end_tool(self, call_id: str, output: str, *, failed: bool = False) -> None:
+    def end_tool(self, call_id: str, output: str, *, failed: bool = False, state: str = "") -> None:
         self.tool_successes += not failed
         self.tool_failures += failed
         call_id = shorten(call_id, MAX_NAME_BYTES)
         name = self._tool_names.get(call_id, "")
         metadata: dict[str, object] = {"tool_call_id": call_id, "tool_name": name, "error": failed}
+        metadata |= {"state": state} if state else {}
         part = BoundedText(MAX_PART_BYTES, output)
         self._keep(RunEvent(call_id, "tool_notification_end", f"Tool call completed: {name}", part, metadata))
 

@@ -3,8 +3,9 @@
 import json
 import signal
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Annotated, NoReturn
 
 import typer
@@ -33,7 +34,7 @@ def report_queued(
 
 def wait_for_run(cli: Invocation, run_id: str, *, live: bool, timeout: int | None) -> None:
     """Shows the run's output if `live`, and else only its result. Raises unless the run succeeded."""
-    printer = _EventPrinter(live=live)
+    printer = _EventPrinter(partial(cli.api.get, path("runs", run_id)), live=live)
     going_on = f"The run goes on: autonomous runs follow {run_id}"
     try:
         with _deadline(timeout, Failure(Exit.TIMED_OUT, f"Waited {timeout} s. {going_on}")):
@@ -53,7 +54,22 @@ def wait_for_run(cli: Invocation, run_id: str, *, live: bool, timeout: int | Non
         printer.show_answer(run["response_full"] or "")
     if run["state"] != "success":
         code = Exit.NEEDS_REVIEW if run["state"] == "needs_review" else Exit.NO
-        raise Failure(code, f"Run {run_id} ended as {run['state']}. {run['error'] or ''}".strip())
+        raise Failure(
+            code, f"Run {run_id} ended as {run['state']}. {run['error'] or ''}".strip(), *unknown_write_words(run)
+        )
+
+
+def unknown_write_words(run: Json) -> list[str]:
+    """The call that a person must check, and how to say what they found."""
+    write = run.get("unknown_write")
+    if not write or write["outcome"] or run["status"] != "failed":
+        return []
+    resume = f"autonomous runs resume {run['run_id']} --if-attempts {len(run['attempts'])} --outcome"
+    return [
+        f"The call: {write['tool']} {write['arguments']}",
+        f"If it took effect: {resume} happened",
+        f"If not, to make it again: {resume} did_not_happen",
+    ]
 
 
 def _events(client: Client, run_id: str) -> Iterator[tuple[str, Json]]:
@@ -108,15 +124,27 @@ def excerpt(text: str) -> str:
     return " ".join(text[:SHOWN_CHARACTERS].split()) + "…" * (len(text) > SHOWN_CHARACTERS)
 
 
+def _approval_words(run: Json) -> list[str]:
+    """A call's arguments are shown whole, since the next line says how to approve them."""
+    if not (pending := [each for each in run["approvals"] if each["status"] == "pending"]):
+        return []
+    approval = pending[-1]
+    if approval["kind"] != "tool_approval":
+        return [f"Waiting for an approval. See `autonomous approvals show {approval['id']}`."]
+    calls = (f"  {tool['name']} {tool['arguments']}" for tool in approval["question"]["tools"])
+    return ["Waiting for an approval of:", *calls, f"Run `autonomous approvals approve {approval['id']}`, or `reject`."]
+
+
 class _EventPrinter:
     """The agent's words go to standard output, and all else to standard error."""
 
-    def __init__(self, *, live: bool) -> None:
+    def __init__(self, read_run: Callable[[], Json], *, live: bool) -> None:
+        self._read_run = read_run
         self._printed = ""  # in the latest attempt
         self._live = live
         self._mid_line = False
         self._attempts: set[int] = set()
-        self._waiting: str | None = None
+        self._waiting: list[str] = []
 
     def show(self, name: str, data: Json) -> None:
         match name:
@@ -137,7 +165,8 @@ class _EventPrinter:
             case "tool_start":
                 self._note(f"  -> {data['name']} {excerpt(data['arguments'])}")
             case "tool_end":
-                self._note(f"  <- {'failed: ' if data['failed'] else ''}{excerpt(data['output'])}")
+                state = f" {data.get('state', 'failed').replace('_', ' ')}" if data["failed"] else ""
+                self._note(f"  <- {data['name']}{state}: {excerpt(data['output'])}")
 
     def show_answer(self, answer: str) -> None:
         """The live output is a copy that can have gaps, and the run's own answer is whole."""
@@ -152,11 +181,12 @@ class _EventPrinter:
             say()
 
     def _show_wait(self, data: Json) -> None:
-        waiting = data["error"] if data["state"] == "queued" else None
+        waiting = [data["error"]] if data["state"] == "queued" and data["error"] else []
         if data["state"] == "waiting_approval":
-            waiting = "Waiting for an approval. See `autonomous approvals list`."
-        if waiting and waiting != self._waiting:
-            self._note(waiting)
+            waiting = _approval_words(self._read_run())
+        if waiting != self._waiting:
+            for line in waiting:
+                self._note(line)
         self._waiting = waiting
 
     def _note(self, text: str) -> None:

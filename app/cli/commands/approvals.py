@@ -68,7 +68,9 @@ def reject(cli: Invocation, approval_id: ApprovalId, comment: Comment = None) ->
 
 def _decide(cli: Invocation, approval_id: str, decision: Json) -> None:
     approval = cli.api.post(path("approvals", approval_id, "decision"), decision)
-    decided = f"{approval['status'].capitalize()} step {approval['step_name']} of {approval['run_id']}"
+    tools = listed(tool["name"] for tool in approval["question"]["tools"]) if approval["question"] else ""
+    what = f"the call to {tools} in" if tools else f"step {approval['step_name']} of"
+    decided = f"{approval['status'].capitalize()} {what} {approval['run_id']}"
     cli.report(approval, f"{decided}, by {approval['decided_by']}.")
 
 

@@ -73,6 +73,7 @@ def show(cli: Invocation, name: TaskName) -> None:
             "Check": ack and f"{ack['ack_status']}: {ack['ack_detail']}",
             "Remembers": "its last result" if task["remember"] else None,
             "Output": schema_words(task["output_schema"]),
+            "Tools": "none" if task.get("tools") == [] else listed(task.get("tools") or ()),
             "Read only": "yes" if task["read_only"] else None,
         }
         | {_label(field): trigger.get(field) for field in ("filter", "condition", "input_mappings", "debounce")}
@@ -95,6 +96,9 @@ def create(
     event: Annotated[str | None, typer.Option(metavar="TYPE", help="Fire on events of this type.")] = None,
     inputs: Inputs = None,
     read_only: Annotated[bool, typer.Option("--read-only", help="The agent changes nothing.")] = False,
+    tools: Annotated[
+        list[str] | None, typer.Option("--tool", help="Leave a model only these, such as 'github.get_*'. Repeatable.")
+    ] = None,
     remember: Annotated[bool, typer.Option("--remember", help="Tell the agent its last result.")] = False,
     max_cost_per_run: CostCap = None,
     max_cost_per_day: CostCap = None,
@@ -110,6 +114,7 @@ def create(
     body = {"name": name, "dynamic_agent_id": agent, "prompt": prompt, "trigger": trigger, "read_only": read_only}
     body["remember"] = remember
     body["team"] = team
+    body["tools"] = tools or None
     body["playbook"] = playbook and cli.api.find("playbook", playbook)["id"]
     caps = {"run": max_cost_per_run, "day": max_cost_per_day, "month": max_cost_per_month}
     body["budget"] = {f"max_cost_per_{unit}": cap for unit, cap in caps.items() if cap is not None} or None

@@ -63,7 +63,9 @@ def output_event(piece: Piece, attempt: int, position: Position) -> LiveEvent:
         "text": {"text": piece.text},
         "warning": {"message": piece.text},
         "tool_start": call | {"arguments": piece.text},
-        "tool_end": call | {"output": piece.text, "failed": piece.failed},
+        "tool_end": call
+        | {"output": piece.text, "failed": piece.failed}
+        | ({"state": piece.state} if piece.state else {}),
     }
     return LiveEvent(piece.kind, {"attempt": attempt} | details[piece.kind], position)
 

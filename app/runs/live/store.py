@@ -40,7 +40,7 @@ class OutputStore:
         """To the call that `run` has under way. Safe to repeat."""
         place = {"task_id": run.task_id, "run_id": run.run_id, "call": len(run.calls), "end": batch.end}
         key = f"{run.run_id}:{len(run.calls)}:{batch.start}"
-        pieces = [asdict(piece) | {"kind": STORED_KINDS.get(piece.kind, piece.kind)} for piece in batch.pieces]
+        pieces = [*map(_stored_piece, batch.pieces)]
         content = {"_id": key, "written_at": now(), "start": batch.start, "pieces": pieces}
         await insert_new(self._batches, [content | place])
 
@@ -71,6 +71,11 @@ class OutputStore:
         """A worker goes on writing until it learns that the task was deleted."""
         if not await self._runs.existing([run.run_id]):
             await self._batches.delete_many({"task_id": run.task_id, "run_id": run.run_id})
+
+
+def _stored_piece(piece: Piece) -> Document:
+    fields = asdict(piece) | {"kind": STORED_KINDS.get(piece.kind, piece.kind)}
+    return {name: value for name, value in fields.items() if value or name != "state"}  # new since 0.1.0
 
 
 def _read_piece(stored: Document) -> Piece:

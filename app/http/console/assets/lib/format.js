@@ -30,4 +30,4 @@ export function duration(seconds) {
 }
 
 /** The error of a run in review ends in advice to resume it, which no longer holds once someone has decided. */
-export const withoutAdvice = (error) => error?.replace(/: check, then resume [^.]*\.$/, ".");
+export const withoutAdvice = (error) => error?.replace(/(: check|\. Check), then resume [^.]*\.$/, ".");

@@ -69,7 +69,7 @@ const optionFields = (fields, inputs, playbooks, choices, user) => [
       fields.add("concurrency.limit", "Keys at once", number),
     ),
     fields.add("read_only", "The agent changes nothing", checkbox, {
-      hint: "An attempt whose outcome is unknown is then repeated, instead of waiting for your review.",
+      hint: "A model gets only the tools that read. An attempt whose outcome is unknown is repeated without review.",
     }),
   ]),
   disclosure("Budget and notifications", [

@@ -22,6 +22,7 @@ import { enabledSwitch, runNow } from "../parts/task-actions.js";
 import { taskUsageCard } from "../parts/usage.js";
 import { describeApprovers, takeOverButton, unacceptedWarnings } from "../parts/teams.js";
 import { webhookSetup } from "../parts/webhook-setup.js";
+import { describePatterns } from "../parts/tool-patterns.js";
 import {
   badge,
   button,
@@ -160,6 +161,7 @@ function summary(row, { temporal, user }) {
       facts({
         Schedule: schedule,
         Filter: describeFilter(task),
+        Tools: describePatterns(task.tools),
         Budget: describeBudget(row),
         Approvers: describeApprovers(task),
         Notifications: describeNotifications(task),

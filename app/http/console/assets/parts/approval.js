@@ -7,6 +7,7 @@ import { checkbox, checkboxes, choice, names, number, text } from "./controls.js
 import { Fields, form, submit } from "./form.js";
 import { runLink } from "./runs.js";
 import { markDecided } from "./decided.js";
+import { exactCall } from "./tool-calls.js";
 import { card, code, disclosure, facts, lazyDisclosure, padded, showAlert } from "./widgets.js";
 
 const labelled = (choices) => Object.fromEntries(choices.map((each) => [each, each]));
@@ -50,7 +51,7 @@ function messageToAgent({ id }) {
   return lazyDisclosure("What the agent will be sent", () => api.get(path`/approvals/${id}`).then(show));
 }
 
-const toolCall = (tool) => h("div.field", h("span.label", "Tool ", h("code", tool.name)), code(tool.arguments));
+const toolCall = (tool) => exactCall(tool.name, tool.arguments);
 
 const outcome = ({ status, decided_by: by, comment }) =>
   [sentenceCase(status), by && ` by ${by}`, comment && `: ${comment}`].filter(Boolean).join("");

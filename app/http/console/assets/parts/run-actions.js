@@ -4,7 +4,7 @@ import { h } from "../lib/dom.js";
 import { go } from "../lib/router.js";
 import { paragraph } from "./controls.js";
 import { formDialog } from "./form.js";
-import { steer } from "./review.js";
+import { steer, writeInDoubt } from "./review.js";
 import { isFinished } from "./runs.js";
 import { button } from "./widgets.js";
 
@@ -21,8 +21,10 @@ function followUp({ run_id: id }) {
   formDialog("Continue this run", "Send", { user_text: "" }, layout, send, { keep: `follow-up ${id}` });
 }
 
+const canResume = (run) => run.status === "failed" && !writeInDoubt(run); // that has a card with its own buttons
+
 const ACTIONS = [
-  { label: "Resume", kind: "primary", when: (run) => run.status === "failed", act: (run) => steer(run, "resume") },
+  { label: "Resume", kind: "primary", when: canResume, act: (run) => steer(run, "resume") },
   { label: "Dismiss", when: (run) => run.state === "needs_review", act: (run) => steer(run, "cancel") },
   { label: "Cancel run", when: (run) => !isFinished(run), act: (run) => steer(run, "cancel") },
   { label: "Continue", when: (run) => isFinished(run) && run.execution_context_id, act: followUp },

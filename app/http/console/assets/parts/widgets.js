@@ -11,6 +11,7 @@ const TONES = {
   bad: [
     "failed",
     "rejected",
+    "refused",
     "blocked",
     "expired",
     "over_capacity",
@@ -23,6 +24,9 @@ const TONES = {
   waiting: [
     "needs_review",
     "waiting_approval",
+    "asked",
+    "ask",
+    "unknown",
     "pending",
     "paused",
     "auto_paused",

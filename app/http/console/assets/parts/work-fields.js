@@ -6,6 +6,7 @@ import { columns, Fields } from "./form.js";
 import { inputFields, publishedVersion } from "./inputs.js";
 import { outputSchemaField } from "./output-schema.js";
 import { playbookChoice } from "./playbook-choice.js";
+import { toolsDisclosure } from "./tool-patterns.js";
 import { disclosure } from "./widgets.js";
 
 const asIs = (field) => {
@@ -80,7 +81,7 @@ export function workFields(fields, { agents, playbooks, versions }) {
   version.input.oninput = inputs.input.oninput = describe;
   describe();
   return {
-    content: [columns(agent, playbook, version), prompt, answer, about],
+    content: [columns(agent, playbook, version), prompt, toolsDisclosure(fields, agent), answer, about],
     inputs,
     also: {
       applyTo: () => declared.fields?.applyTo(),
