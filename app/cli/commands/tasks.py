@@ -114,11 +114,12 @@ def create(
     body = {"name": name, "dynamic_agent_id": agent, "prompt": prompt, "trigger": trigger, "read_only": read_only}
     body["remember"] = remember
     body["team"] = team
-    body["tools"] = tools or None
     body["playbook"] = playbook and cli.api.find("playbook", playbook)["id"]
     caps = {"run": max_cost_per_run, "day": max_cost_per_day, "month": max_cost_per_month}
     body["budget"] = {f"max_cost_per_{unit}": cap for unit, cap in caps.items() if cap is not None} or None
-    task = cli.api.post("/tasks", body | {"inputs": named_values("--input", inputs)}, key=idempotency_key)
+    task = cli.api.post(
+        "/tasks", body | {"inputs": named_values("--input", inputs), "tools": tools or None}, key=idempotency_key
+    )
     withhold_secret(task, asked_for=show_secrets)
     cli.report(task, f"Created {task['id']}.")
     if not cli.as_json:
