@@ -61,6 +61,8 @@ def dollars(cost: float) -> str:
 class Meter:
     """Stands before and after each call to a model. This one has no caps, knows no price and records nothing."""
 
+    latest: Usage | None = None  # of the call since the last check, however that ended
+
     async def check(self) -> None:
         """Raises `CallError` if a cost cap forbids another call."""
 

@@ -79,10 +79,8 @@ class AgentChecks:
         except BadRequest as refusal:
             return Ack(ack_status="failed", ack_detail=str(refusal))
         if version:
-            definition = version.definition
-            pairs = zip(definition.steps, definition.agents(task.dynamic_agent_id), strict=True)
-            steps = [(step, agent or "") for step, agent in pairs if not step.wait_for]
-            summary = f"Each run goes through: {', '.join(step.name for step in definition.steps)}."
+            steps = [*task.agent_steps(version)]
+            summary = f"Each run goes through: {', '.join(step.name for step in version.definition.steps)}."
         if not (agents := list(dict.fromkeys(agent for _, agent in steps))):
             return Ack(ack_status="ok", ack_detail="No step calls an agent.", dry_run_summary=summary)
         if not all(agents):

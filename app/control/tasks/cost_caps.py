@@ -2,7 +2,6 @@
 
 from app.agents.prices import Prices
 from app.definitions.playbooks.library import Library
-from app.definitions.playbooks.models import Version
 from app.definitions.tasks.models import Task
 from app.kit.errors import BadRequest, concerning
 
@@ -11,15 +10,10 @@ async def require_prices(task: Task, playbooks: Library, prices: Prices) -> None
     if not task.has_cost_cap:
         return
     version = task.playbook and await playbooks.resolve(task.playbook, task)
-    agents = _agents_in(version, task) if version else [task.dynamic_agent_id]
+    agents = [agent for _, agent in task.agent_steps(version)] if version else [task.dynamic_agent_id or ""]
     if fallback := task.fallback or (version and version.definition.fallback):
-        agents += _agents_in(await playbooks.resolve(fallback, task), task)
+        agents += [agent for _, agent in task.agent_steps(await playbooks.resolve(fallback, task))]
     for agent in filter(None, agents):
         if reason := prices.why_unknown(agent):
             with concerning("budget"):
                 raise BadRequest(f"A cost cap cannot be kept. {reason}")
-
-
-def _agents_in(version: Version, task: Task) -> list[str | None]:
-    steps = zip(version.definition.steps, version.definition.agents(task.dynamic_agent_id), strict=True)
-    return [agent for step, agent in steps if not step.wait_for]

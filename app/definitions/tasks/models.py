@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator
 from app.agents.tools.grants import ToolPatterns
 from app.definitions.approvers import Approvers, PreventSelfApproval
 from app.definitions.keys import key_of
-from app.definitions.playbooks.models import Reference, Version
+from app.definitions.playbooks.models import Reference, Step, Version
 from app.definitions.tasks.authors import StoredHeader
 from app.definitions.tasks.triggers import (
     SECRET_FIELDS,
@@ -225,6 +225,11 @@ class Task(TaskDefinition):
     @property
     def concurrency_limit(self) -> int:
         return self.concurrency.limit if self.concurrency else 1
+
+    def agent_steps(self, version: Version) -> list[tuple[Step, str]]:
+        """Each step that calls an agent, with that agent's name, which is empty if nothing names one."""
+        pairs = zip(version.definition.steps, version.definition.agents(self.dynamic_agent_id), strict=True)
+        return [(step, agent or "") for step, agent in pairs if not step.wait_for]
 
     def require_fit(self, version: Version) -> None:
         """Raises `BadRequest` unless the task gives the playbook what it needs, and nothing else."""

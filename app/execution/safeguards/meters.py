@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from app.agents.interface import CallError, Ending, Outcome
 from app.agents.prices import Prices
@@ -66,9 +66,10 @@ class TaskMeter(Meter):
     agent: str
     earlier: Usage | None
     usage: Usage | None = None  # of the calls through this meter
-    recording: asyncio.Task[None] | None = field(default=None, init=False)  # the latest, which covers those before
+    recording: asyncio.Task[None] | None = None  # the last to begin, which covers those before
 
     async def check(self) -> None:
+        self.latest = None
         if not self.task.has_cost_cap:
             return
         if refusal := self.meters.refuse_unpriced(self.task, self.agent):
@@ -81,7 +82,7 @@ class TaskMeter(Meter):
 
     def add(self, tokens: Usage) -> Usage:
         meters, task = self.meters, self.task
-        usage = meters.prices.apply(self.agent, tokens)
+        usage = self.latest = meters.prices.apply(self.agent, tokens)
         self.usage = usage + self.usage
         meters.metrics.count(self.agent, usage)
         spender = Spender(task.id, task.name, task.owner_id and task.owner_id.lower(), self.agent)

@@ -24,7 +24,7 @@ function breakdown(noun, items, name) {
   const columns = [[noun, name], ...AMOUNTS];
   const rest = items.length - MOST_ROWS;
   const more = rest > 0 && h("footer.more.muted", `${plural(rest, "more row")}, which autonomous usage lists.`);
-  return card(null, [table(columns, rows(columns, items.slice(0, MOST_ROWS))), more]);
+  return card(`By ${noun.toLowerCase()}`, [table(columns, rows(columns, items.slice(0, MOST_ROWS))), more]);
 }
 
 function draw(report) {
