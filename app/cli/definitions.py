@@ -1,5 +1,6 @@
 """Triggers and playbooks in the words of the command line."""
 
+import json
 import re
 
 from app.cli.client import Json
@@ -59,5 +60,6 @@ def show_definition(definition: Json) -> None:
         awaited = step["wait_for"] and f"Waits for the event {step['wait_for']['event_type']}."
         condition = step["when"] and f"Only if: {step['when']}"
         output = (words := schema_words(step["output_schema"])) and f"Output: {words}"
-        work = step["prompt"].rstrip() or awaited or "It has no prompt yet."
+        called = step["tool"] and f"Calls {step['tool']} with {json.dumps(step['arguments'] or {}, ensure_ascii=False)}"
+        work = step["prompt"].rstrip() or called or awaited or "It has no prompt yet."
         paragraph(heading, "\n".join(filter(None, (condition, work, output))))

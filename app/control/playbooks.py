@@ -7,7 +7,8 @@ from typing import Any
 
 from app.control.audit import AuditEntry, AuditTrail, NoAudit
 from app.definitions.playbooks.library import Library
-from app.definitions.playbooks.models import Draft, Playbook, PlaybookRef, Step, TemplateRef, Version
+from app.definitions.playbooks.models import Draft, Playbook, PlaybookRef, TemplateRef, Version
+from app.definitions.playbooks.steps import Step
 from app.definitions.playbooks.store import PlaybookStore
 from app.definitions.tasks.dependents import Dependents, describe
 from app.kit.clock import now

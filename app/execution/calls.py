@@ -60,11 +60,12 @@ class CallBuilder:
 
 def exchange_of(earlier: Run, run: Run) -> Exchange:
     """What was really sent: a playbook may have gone on to a step that was never allowed to run."""
-    attempt, response = earlier.last_attempt_sent, earlier.response.response_full
+    call, attempt = earlier.last_call_sent, earlier.last_attempt_sent
     sent = at_step(earlier, attempt.step) if attempt else earlier
+    response = sent.current_step.result if call and call is not earlier.calls[-1] else earlier.response.response_full
     if response and (attempt or earlier).state is not State.SUCCESS:
         response += BROKE_OFF
     # A remote task means nothing to another agent, should the task have been given one since.
     same_agent = attempt and sent.current_step.dynamic_agent_id == run.current_step.dynamic_agent_id
-    remote_task_id = earlier.calls[-1].remote_task_id if same_agent else None
+    remote_task_id = call.remote_task_id if call and same_agent else None
     return Exchange(message_for(sent), response or "(no answer)", remote_task_id)

@@ -14,9 +14,9 @@ async def checked(outcome: Outcome, call: AgentCall, transcript: Transcript) -> 
     """It asks nothing again, since the agent may have acted. A model has had its try at a repair by now."""
     if not (call.output and outcome.ending is Ending.DONE):
         return outcome
-    if transcript.text.endswith(CUT_MARK):
+    if (answer := outcome.output or transcript.text).endswith(CUT_MARK):
         return _TOO_LARGE
-    reply = await call.output.read(transcript.text)
+    reply = await call.output.read(answer)
     if reply.json is None:
         why = f"does not fit output_schema: {reply.mismatch}" if reply.mismatch else f"was not checked. {reply.fault}"
         return Outcome(Ending.FAILED, f"The answer {why}")

@@ -24,30 +24,31 @@ _WIDENING = ("$ref", "$dynamicRef", "allOf", "anyOf", "oneOf", "if", "dependentS
 _SCALARS = ("string", "number", "integer", "boolean", "null")
 
 
-def _from_text(schema: object) -> object:
-    if not isinstance(schema, str):
-        return schema
+def _from_text(document: object) -> object:
+    if not isinstance(document, str):
+        return document
     try:
-        return parse_json(schema.encode())
+        return parse_json(document.encode())
     except Invalid:
         raise ValueError("must be a JSON object") from None
 
 
 # A return type would replace the field's own in the OpenAPI document.
-def _stored_as_text(schema: dict[str, Any], dump: SerializerFunctionWrapHandler, info: SerializationInfo):  # type: ignore[no-untyped-def]
-    """MongoDB can hold neither all of a schema's keys nor all of its numbers."""
-    return dump(schema) if info.mode_is_json() else json.dumps(schema)
+def _stored_as_text(document: dict[str, Any], dump: SerializerFunctionWrapHandler, info: SerializationInfo):  # type: ignore[no-untyped-def]
+    """MongoDB can hold neither every key nor every number."""
+    return dump(document) if info.mode_is_json() else json.dumps(document)
 
 
-def _small_and_finite(schema: dict[str, Any]) -> dict[str, Any]:
-    if len(json.dumps(schema, allow_nan=False)) > LARGEST_OBJECT_BYTES:
+def _small_and_finite(document: dict[str, Any]) -> dict[str, Any]:
+    if len(json.dumps(document, allow_nan=False)) > LARGEST_OBJECT_BYTES:
         raise ValueError(f"must be at most {LARGEST_OBJECT_BYTES} bytes")
-    return schema
+    return document
 
 
-Schema = Annotated[
+JsonDocument = Annotated[
     dict[str, Any], BeforeValidator(_from_text), AfterValidator(_small_and_finite), WrapSerializer(_stored_as_text)
 ]
+Schema = JsonDocument
 JmesPath = Annotated[str, StringConstraints(max_length=2000), NotBlank]
 
 

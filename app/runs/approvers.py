@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from app.definitions.playbooks.models import Gate
+from app.definitions.playbooks.steps import Gate
 from app.definitions.tasks.models import Task
 from app.kit.identity.access import Ownership
 from app.runs.approvals import Approval

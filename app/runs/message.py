@@ -8,12 +8,15 @@ from app.definitions.tasks.models import Task
 from app.definitions.tasks.triggers import CronTrigger, TimedTrigger
 from app.runs.models import Previous, Reason, Run
 from app.runs.names import as_timestamp
+from app.runs.steps import ToolStep
 from app.senders.json_text import as_json
 from app.senders.payload import Payload, context_block
 
 
 def message_for(run: Run) -> str:
     """The prompt, then what the trigger brought. A playbook places inputs itself, and its first agent gets the body."""
+    if run.steps and isinstance(run.current_step, ToolStep):  # only people read it, such as those who approve it
+        return run.request_prompt or ""
     parts = [run.request_prompt or ""]
     if run.plan.inputs and not run.plan.playbook:
         parts.append(f"Inputs:\n{json.dumps(run.plan.inputs, indent=2, ensure_ascii=False)}")

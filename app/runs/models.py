@@ -15,7 +15,7 @@ from app.agents.usage import Usage
 from app.definitions.playbooks.models import PlaybookRef
 from app.kit.storage.packing import PackedBytes
 from app.runs.approvals import Approval
-from app.runs.steps import AgentStep, EventStep, EventWait, RunStep
+from app.runs.steps import AgentStep, EventStep, EventWait, RunStep, is_prompted
 
 PREVIEW_CHARACTERS = 500
 
@@ -347,8 +347,8 @@ class Run(BaseModel, frozen=True):
 
     @property
     def step_gets_payload(self) -> bool:
-        """Only the first step that calls an agent does."""
-        return not any(isinstance(step, AgentStep) and not step.skip_reason for step in self.steps[: self.step])
+        """Only the first step that sends an agent a prompt does."""
+        return not any(is_prompted(step) and not step.skip_reason for step in self.steps[: self.step])
 
     @property
     def time(self) -> datetime:
@@ -398,8 +398,14 @@ class Run(BaseModel, frozen=True):
         return bool(self.scheduling.lease and self.scheduling.lease.journaled)
 
     @property
+    def last_call_sent(self) -> Call | None:
+        """The last that an agent heard, which that of a tool step is not."""
+        heard = (each for each in reversed(self.calls) if is_prompted(self.steps[self.attempts[each.attempt].step]))
+        return next(heard, None)
+
+    @property
     def last_attempt_sent(self) -> Attempt | None:
-        return self.attempts[self.calls[-1].attempt] if self.calls else None
+        return self.attempts[call.attempt] if (call := self.last_call_sent) else None
 
     @property
     def latest_call(self) -> Call | None:

@@ -4,9 +4,10 @@ from collections.abc import Collection
 from datetime import datetime
 from typing import Any
 
-from app.definitions.playbooks.placeholders import paths_in, reaches, render
+from app.definitions.playbooks.placeholders import Renderer, paths_in, reaches
 from app.expressions.syntax import Path
 from app.runs.models import Previous, Run
+from app.runs.steps import ToolStep
 from app.senders.payload import Payload
 
 
@@ -33,12 +34,21 @@ def names_for(run: Run, paths: Collection[Path]) -> dict[str, Any]:
 
 def filled(run: Run, text: str) -> str:
     """Raises TooLong."""
+    return _renderer(run, [text]).text(text)
+
+
+def filled_arguments(run: Run, step: ToolStep) -> Any:
+    """The same each time, so that a call which is taken up again is the one that was approved. Raises TooLong."""
+    return _renderer(run, step.texts).value(step.arguments or {})
+
+
+def _renderer(run: Run, texts: list[str]) -> Renderer:
     earlier = [step.name for step in run.steps[: run.step]]
-    paths = paths_in([text], earlier)
+    paths = paths_in(texts, earlier)
     names = names_for(run, paths)
     if (raw := run.origin.delivery) and reaches(paths, "payload"):
         names["payload"] = Payload(raw.body, raw.content_type).data
-    return render(text, names, earlier)
+    return Renderer(names, earlier)
 
 
 def as_timestamp(moment: datetime) -> str:

@@ -7,8 +7,9 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Discriminator, Tag
 
-from app.definitions.playbooks.models import Gate, WaitFor
-from app.expressions.fields import Schema
+from app.definitions.playbooks.placeholders import texts_in
+from app.definitions.playbooks.steps import Gate, WaitFor
+from app.expressions.fields import JsonDocument, Schema
 
 
 class _Step(BaseModel, frozen=True, extra="allow"):
@@ -51,6 +52,17 @@ class AgentStep(_Step, frozen=True):
         return [self.prompt, self.approval.message if self.approval else ""]
 
 
+class ToolStep(AgentStep, frozen=True):
+    """It is an attempt of its agent like any other, in which the tool is called and the model is not."""
+
+    tool: str
+    arguments: JsonDocument | None = None
+
+    @property
+    def texts(self) -> list[str]:
+        return [*super().texts, *(text for _, text in texts_in(self.arguments))]
+
+
 class EventWait(BaseModel, frozen=True):
     correlation: str
     until: datetime
@@ -72,9 +84,16 @@ class EventStep(_Step, frozen=True):
         return [self.wait_for.correlation.value]
 
 
+def is_prompted(step: object) -> bool:
+    return isinstance(step, AgentStep) and not isinstance(step, ToolStep)
+
+
 def _type_of(step: object) -> str:
-    waits = step.get("wait_for") if isinstance(step, dict) else isinstance(step, EventStep)
-    return "event" if waits else "agent"
+    fields = step if isinstance(step, dict) else getattr(step, "__dict__", {})
+    return "event" if fields.get("wait_for") else "tool" if fields.get("tool") else "agent"
 
 
-RunStep = Annotated[Annotated[AgentStep, Tag("agent")] | Annotated[EventStep, Tag("event")], Discriminator(_type_of)]
+RunStep = Annotated[
+    Annotated[AgentStep, Tag("agent")] | Annotated[ToolStep, Tag("tool")] | Annotated[EventStep, Tag("event")],
+    Discriminator(_type_of),
+]

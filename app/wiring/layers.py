@@ -80,7 +80,7 @@ class Definitions:
         self.providers = enabled_providers(settings)
         self.schedule_policy = SchedulePolicy.of(settings)
         self.playbook_store = PlaybookStore(kit.database)
-        self.playbooks = Library(self.playbook_store, settings.step_scopes, kit.sandbox)
+        self.playbooks = Library(self.playbook_store, settings.step_scopes, kit.sandbox, self.agents.tools_of)
         self.tasks = TaskStore(kit.database)
 
 

@@ -3,7 +3,7 @@
 from playwright.async_api import expect
 
 from tests.support.agent import says
-from tests.support.forms import save_task
+from tests.support.forms import has_error, save_task
 from tests.support.pages import field, fill, press, shows
 from tests.support.users import MANUAL
 
@@ -62,3 +62,20 @@ async def test_a_branch_is_written_checked_and_shown(page, owner, refusals):
     await expect(page.locator(".timeline > li").last).to_contain_text("Skipped")
     await shows(page, "gave false; steps.triage.output.kind is")
     await expect(page.locator("dl.value").first.locator("dd").first).to_have_text("<b>question</b>")
+
+
+async def test_a_tool_step_is_written_with_an_argument_in_each_row(page, owner, refusals):
+    refusals.add(422)
+    playbook = await owner.publish({"tool": "github.add_comment", "arguments": {"labels": ["bug"], "draft": False}})
+    await page.goto(f"playbooks/{playbook}")
+    await expect(field(page, "Prompt")).to_be_hidden()
+    await press(page, "Add argument")
+    await field(page, "Argument").last.fill("body")
+    await field(page, "Value").last.fill("{{ steps.review.result }}")
+    await press(page, "Save and publish")
+    await has_error(field(page, "Value").last, "no earlier step")
+    await field(page, "Value").last.fill("{{ payload.title }}")
+    await press(page, "Save and publish")
+    await shows(page, "Version 2 is published.")
+    [step] = (await owner.get(f"/playbooks/{playbook}"))["steps"]
+    assert step["arguments"] == {"labels": ["bug"], "draft": False, "body": "{{ payload.title }}"}

@@ -16,6 +16,11 @@ ServerName = Annotated[
     StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_-]{0,31}$"),
     in_words("must be 1 to 32 letters, digits, _ and -, and begin with a letter"),
 ]
+ToolName = Annotated[
+    str,
+    StringConstraints(strip_whitespace=True, pattern=r"^[A-Za-z0-9_-]{1,32}\.[A-Za-z0-9_./-]{1,128}$"),
+    in_words("must be a server's name, a dot and a tool's name, such as github.get_diff"),
+]
 ToolPattern = Annotated[
     str,
     StringConstraints(strip_whitespace=True, pattern=r"^[A-Za-z0-9_*-]{1,32}\.[A-Za-z0-9_./*-]{1,128}$"),

@@ -10,7 +10,7 @@ from app.agents.prices import Prices
 from app.control.tasks.cost_caps import require_prices
 from app.control.tasks.tool_checks import with_tools
 from app.definitions.playbooks.library import Library
-from app.definitions.playbooks.models import Step
+from app.definitions.playbooks.steps import Step
 from app.definitions.tasks.models import Ack, Task
 from app.definitions.tasks.store import TaskFilter, TaskStore
 from app.kit.clock import now

@@ -178,6 +178,9 @@ class TaskEditor:
         if task.playbook:
             with concerning("playbook"):
                 version = await self.playbooks.resolve(task.playbook, task)
+                self.playbooks.require_granted(
+                    version.definition, task.dynamic_agent_id, task.tools, read_only=task.read_only
+                )
             task.require_fit(version)
             schemas = version.definition.output_schemas
         elif not task.prompt.strip():

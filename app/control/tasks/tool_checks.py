@@ -8,7 +8,7 @@ from app.agents.directory import Directory
 from app.agents.interface import CallError, Owner
 from app.agents.tools.grants import unmatched
 from app.agents.tools.survey import Survey
-from app.definitions.playbooks.models import Step
+from app.definitions.playbooks.steps import Step
 from app.definitions.tasks.models import Ack, Task
 
 

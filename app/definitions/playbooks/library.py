@@ -1,11 +1,12 @@
 """Checking playbooks, and finding the version that a reference means."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass
 
 from pydantic import BaseModel
 
+from app.agents.tools.toolset import Toolset
 from app.definitions.playbooks.models import Dependent, Draft, Playbook, PlaybookRef, Version
 from app.definitions.playbooks.store import PlaybookStore, UnreadablePlaybook
 from app.expressions.sandbox import Sandbox
@@ -30,6 +31,7 @@ class Library:
     store: PlaybookStore
     allowed_scopes: Collection[str]
     sandbox: Sandbox
+    tools_of: Callable[[str], Toolset]  # by agent
 
     async def accessible(
         self,
@@ -105,12 +107,32 @@ class Library:
 
     async def check(self, draft: Draft, ownership: Ownership) -> None:
         self._check_scopes(draft)
+        self.require_granted(draft)
         for index, step in enumerate(draft.steps):
             if step.output_schema and (flaw := await self.sandbox.flaw_in(step.output_schema, ownership.holder)):
                 raise Invalid.of([FieldError(("steps", index, "output_schema"), flaw)])
         if draft.fallback:
             with concerning("fallback"):
                 (await self.published(draft.fallback, ownership)).require_fit_as_fallback()
+
+    def require_granted(
+        self, draft: Draft, agent: str | None = None, tools: Collection[str] | None = None, *, read_only: bool = False
+    ) -> None:
+        """Each tool step's agent must have its tool. The other arguments are a task's, and no server is asked."""
+        for index, step in enumerate(draft.steps):
+            if not (step.tool and (its_agent := step.dynamic_agent_id or draft.dynamic_agent_id or agent)):
+                continue
+            granted = self.tools_of(its_agent)
+            if not granted.grant_of(step.tool):
+                reason = f"AGENTS_FILE does not grant agent '{its_agent}' the tool {step.tool}"
+            elif not granted.narrowed(read_only=read_only or step.read_only).grant_of(step.tool):
+                reason = f"{step.tool} is not a read tool, so read_only rules it out"
+            elif not granted.narrowed(tools).grant_of(step.tool):
+                reason = f"the task's tools leave out {step.tool}"
+            else:
+                continue
+            with concerning("steps", index, "tool"):
+                raise BadRequest(f"Step {step.name!r}: {reason}.")
 
     def _check_scopes(self, draft: Draft) -> None:
         for index, step in enumerate(draft.steps):

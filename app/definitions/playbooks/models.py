@@ -1,6 +1,6 @@
 """A playbook's definition, its draft and its published versions."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
 from typing import Annotated, Any, Protocol, Self
 
@@ -9,52 +9,33 @@ from pydantic import (
     BaseModel,
     BeforeValidator,
     Field,
-    StringConstraints,
     ValidationError,
     model_validator,
 )
 
-from app.agents.tools.grants import ToolPatterns
-from app.definitions.approvers import Approvers, PreventSelfApproval
 from app.definitions.keys import key_of
 from app.definitions.playbooks.names import JsonSchema, Names
-from app.definitions.playbooks.placeholders import names_in, paths_in
+from app.definitions.playbooks.steps import DraftStep, Step
 from app.expressions import syntax
-from app.expressions.fields import JmesPath, Schema, unknown_field
+from app.expressions.fields import unknown_field
 from app.kit.clock import now
 from app.kit.errors import BadRequest, FieldError, concerning
 from app.kit.etags import etag_of
 from app.kit.fields import (
-    LONGEST_PROMPT,
     AgentId,
     Description,
-    Duration,
-    EventType,
     InputName,
     Name,
-    NotBlank,
     storable,
 )
 from app.kit.identity.access import Ownership
 from app.kit.stored import Stored
-from app.kit.validation import Path, field_errors, in_words, reject
-from app.senders.filters import PAYLOAD_PATH
+from app.kit.validation import field_errors, reject
 
 MOST_STEPS = 20
 MOST_INPUTS = 50
 LARGEST_DEFINITION_BYTES = 512 * 2**10
 FALLBACK_INPUTS = ("deadLetteredWorkflowInstanceId", "deadLetteredWorkflowId", "failureReason")
-
-StepName = Annotated[
-    str,
-    StringConstraints(strip_whitespace=True, pattern=r"^[^{}\x00-\x1f]{1,100}$"),
-    in_words("must be 1 to 100 characters on one line, without { or }"),
-]
-EventPath = Annotated[
-    str,
-    StringConstraints(max_length=200, pattern=f"^{PAYLOAD_PATH.pattern}$"),
-    in_words("must be 1 to 8 names of letters, digits, _ and -, joined by dots"),
-]
 
 
 class PlaybookRef(Stored):
@@ -67,97 +48,6 @@ def _ref_from_id(given: object) -> object:
 
 
 Reference = Annotated[PlaybookRef, BeforeValidator(_ref_from_id, json_schema_input_type=PlaybookRef | str)]
-
-
-class Gate(Stored):
-    message: str = Field("", max_length=4000, description="What the approver is asked. It can hold placeholders.")
-    ttl_seconds: Duration | None = Field(None, description="Otherwise APPROVAL_TTL_SECONDS.")
-    approvers: Approvers = Field([])  # in place of the task's
-    prevent_self_approval: PreventSelfApproval = False
-
-
-def _gate_from_flag(given: object) -> object:
-    return ({} if given else None) if isinstance(given, bool) else given
-
-
-class DraftCorrelation(Stored):
-    path: str = Field("", max_length=200)
-    value: str = Field("", max_length=1000)
-
-
-class Correlation(DraftCorrelation):
-    path: EventPath = Field(description="A dotted path in the event.")
-    value: Annotated[str, NotBlank] = Field(
-        max_length=1000, description="What must be there. It can hold placeholders."
-    )
-
-
-class DraftWaitFor(Stored):
-    event_type: str = Field("", max_length=200)
-    correlation: DraftCorrelation = DraftCorrelation()
-    timeout_seconds: Duration | None = None
-
-
-class WaitFor(DraftWaitFor):
-    event_type: EventType
-    correlation: Correlation
-    timeout_seconds: Duration
-
-
-_WAIT_FOR = "In place of an agent and a prompt. The event is the result."
-
-
-class DraftStep(Stored):
-    name: Annotated[str, StringConstraints(strip_whitespace=True, max_length=100)] = ""
-    dynamic_agent_id: AgentId | None = Field(None, description="Otherwise the playbook's, or else the task's.")
-    prompt: str = Field("", max_length=LONGEST_PROMPT)
-    wait_for: DraftWaitFor | None = Field(None, description=_WAIT_FOR)
-    approval: Annotated[Gate | None, BeforeValidator(_gate_from_flag, json_schema_input_type=Gate | bool | None)] = None
-    read_only: bool = False
-    tools: ToolPatterns | None = Field(
-        None, description="Leave a model only those of its tools that match one of these."
-    )
-    scope: str | None = Field(None, max_length=500, description="Narrows the owner's token to these of STEP_SCOPES.")
-    when: JmesPath | None = Field(None, description="JMESPath. Unless its result is true, the step is skipped.")
-    output_schema: Schema | None = Field(
-        None, description="A JSON Schema that the answer must fit. The JSON in the answer becomes the step's `output`."
-    )
-
-    def placeholders(self) -> Iterator[str]:
-        return (name for text in self._texts().values() for name in names_in(text))
-
-    def paths(self, earlier: Collection[str]) -> list[syntax.Path]:
-        """What it reads. `earlier` are the names of the steps before it."""
-        return paths_in(self._texts().values(), earlier) + (syntax.paths_read(self.when) if self.when else [])
-
-    def conflicts(self, earlier: Collection[str]) -> Iterator[FieldError]:
-        if self.name and self.name in earlier:
-            yield FieldError(("name",), "an earlier step has this name.")
-        if self.wait_for:
-            for name in ("prompt", "dynamic_agent_id", "approval", "scope", "tools", "output_schema"):
-                if getattr(self, name):
-                    yield FieldError((name,), "must be left out of a step that has wait_for.")
-        elif not self.prompt.strip():
-            yield FieldError(("prompt",), "must not be blank, unless the step waits for an event.")
-
-    def unknown_names(self, known: Names) -> Iterator[FieldError]:
-        if self.when and (problem := known.expression_problem(self.when)):
-            yield FieldError(("when",), problem)
-        for field, text in self._texts().items():
-            if problem := next(filter(None, map(known.placeholder_problem, dict.fromkeys(names_in(text)))), None):
-                yield FieldError(field, problem)
-
-    def _texts(self) -> dict[Path, str]:
-        return {
-            ("prompt",): self.prompt,
-            ("approval", "message"): self.approval.message if self.approval else "",
-            ("wait_for", "correlation", "value"): self.wait_for.correlation.value if self.wait_for else "",
-        }
-
-
-class Step(DraftStep):
-    name: StepName
-    wait_for: WaitFor | None = Field(None, description=_WAIT_FOR)
 
 
 class Input(Stored):
@@ -196,7 +86,7 @@ class Draft(Stored):
         known = Names({*self.inputs, *FALLBACK_INPUTS}, self.output_schemas)
         for index, step in enumerate(self.steps):
             yield from _of_step(index, step.unknown_names(known))
-            known.steps[step.name] = {} if step.wait_for else step.output_schema
+            known.steps[step.name] = step.output_schema if step.prompt else step.output_schema or {}
 
     def finished(self) -> "PlaybookDefinition":
         return PlaybookDefinition.model_validate(self.model_dump(exclude_defaults=True))

@@ -5,7 +5,7 @@ A placeholder is a path, and never an expression. So filling it in takes no long
 
 import json
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from decimal import Decimal
 from typing import Any
 
@@ -43,6 +43,15 @@ def path_of(name: str, steps: Collection[str]) -> Path | None:
     return (found[1], *_parts(found[2])) if (found := _PATH.fullmatch(name)) else None
 
 
+def texts_in(value: object, at: tuple[str | int, ...] = ()) -> Iterator[tuple[tuple[str | int, ...], str]]:
+    """Each text in a JSON value, with its place."""
+    if isinstance(value, str):
+        yield at, value
+    elif isinstance(value, dict | list):
+        for key, each in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from texts_in(each, (*at, key))
+
+
 def paths_in(texts: Iterable[str], steps: Collection[str]) -> list[Path]:
     names = dict.fromkeys(name for text in texts for name in names_in(text))
     return [path for name in names if (path := path_of(name, steps))]
@@ -53,25 +62,47 @@ def reaches(paths: Iterable[Path], *wanted: str) -> bool:
     return any(path[: len(wanted)] == wanted[: len(path)] for path in paths)
 
 
-def render(text: str, names: Mapping[str, Any], steps: Collection[str] = ()) -> str:
-    """A path with no value gives nothing. Text goes in as it is, and any other value as JSON. Raises TooLong."""
-    texts: dict[str, str] = {}
-    length = len(text)
+class Renderer:
+    """It raises TooLong as soon as all that it has filled in passes the limit."""
 
-    def fill(found: re.Match[str]) -> str:
-        nonlocal length
-        escaped, name = found[1], found[2]
-        if escaped:
-            return found[0][1:]
-        if name not in texts:
-            path = path_of(name, steps)
-            # What a version was published with before these names were ours is still just text.
-            texts[name] = _as_text(value_at(names, path)) if path and path[0] in names else found[0]
-        if (length := length + len(texts[name])) > LONGEST_RENDERING:
+    def __init__(self, names: Mapping[str, Any], steps: Collection[str] = ()) -> None:
+        self._names = names
+        self._steps = steps
+        self._room = LONGEST_RENDERING
+
+    def text(self, text: str) -> str:
+        """A path with no value gives nothing. Text goes in as it is, and any other value as JSON."""
+        self._count(text)
+        return _PLACEHOLDER.sub(self._fill, text)
+
+    def value(self, value: object) -> Any:
+        """A text that is one placeholder gives that value as it is. If there is none, its key is left out."""
+        if isinstance(value, dict):
+            pairs = ((key, given, self.value(given)) for key, given in value.items())
+            return {key: each for key, given, each in pairs if each is not None or given is None}
+        if isinstance(value, list):
+            return [self.value(each) for each in value]
+        if not isinstance(value, str):
+            return value
+        if (found := _PLACEHOLDER.fullmatch(value)) and (path := self._path(found)):
+            return json.loads(self._count(json.dumps(value_at(self._names, path), ensure_ascii=False, default=float)))
+        return self.text(value)
+
+    def _fill(self, found: re.Match[str]) -> str:
+        if path := self._path(found):
+            return self._count(_as_text(value_at(self._names, path)))
+        return found[0].removeprefix("\\")
+
+    def _path(self, found: re.Match[str]) -> Path | None:
+        """None for braces that are just text."""
+        path = None if found[1] else path_of(found[2], self._steps)
+        return path if path and path[0] in self._names else None
+
+    def _count(self, text: str) -> str:
+        self._room -= len(text)
+        if self._room < 0:
             raise TooLong(f"with its placeholders filled in, it would be over {LONGEST_RENDERING} characters")
-        return texts[name]
-
-    return _PLACEHOLDER.sub(fill, text)
+        return text
 
 
 def value_at(value: object, path: Path) -> object:

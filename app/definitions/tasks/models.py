@@ -9,7 +9,8 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator
 from app.agents.tools.grants import ToolPatterns
 from app.definitions.approvers import Approvers, PreventSelfApproval
 from app.definitions.keys import key_of
-from app.definitions.playbooks.models import Reference, Step, Version
+from app.definitions.playbooks.models import Reference, Version
+from app.definitions.playbooks.steps import Step
 from app.definitions.tasks.authors import StoredHeader
 from app.definitions.tasks.triggers import (
     SECRET_FIELDS,

@@ -15,9 +15,11 @@ from app.execution.loop.history import History
 from app.execution.loop.model_loop import ModelLoop
 from app.execution.loop.step_journal import Fenced, StepJournal
 from app.execution.loop.tool_calls import ToolCalls, show_end, show_start
+from app.execution.loop.tool_step import call_tool
 from app.kit.storage.mongo import through_outages
 from app.runs.journal import Record, latest_entries, sequence_id
 from app.runs.models import Run
+from app.runs.steps import ToolStep
 from app.runs.storage.journal import Journal
 
 WORKER_LOST = "The worker was lost during the call."
@@ -33,8 +35,9 @@ class Loops:
     leases: Leases
 
     def drives(self, run: Run) -> bool:
-        """Whether the current step's agent is a model. Any other has a loop of its own."""
-        return self.directory.model_of(run.agent_step.dynamic_agent_id or "") is not None
+        """Whether the current step calls a tool or a model. Any other agent has a loop of its own."""
+        step = run.agent_step
+        return isinstance(step, ToolStep) or self.directory.model_of(step.dynamic_agent_id or "") is not None
 
     async def open(self, run: Run, held: HeldLease) -> StepJournal:
         first_call = run.attempt_number == 1 and not run.latest_call
@@ -64,11 +67,13 @@ class Loops:
         toolset = self._toolset(run)
         if not (toolset or journal.entries):  # nothing can be done twice, so the run's own document is record enough
             journal = StepJournal(run)
-        model = self.directory.model_of(call.agent_id)
-        assert model
         try:
             tools = await toolset.list(call.owner, fresh_token=call.fresh_token)
             calls = ToolCalls(run, call, toolset, tools, journal, transcript)
+            if isinstance(step := run.current_step, ToolStep):
+                return await call_tool(step, calls)
+            model = self.directory.model_of(call.agent_id)
+            assert model
             limit = self.directory.named[call.agent_id].entry.max_tool_calls
             at_boundary = partial(self.leases.leave_if_draining, held)
             return await ModelLoop(model, calls, await self._earlier(run), limit, at_boundary).run()

@@ -15,6 +15,7 @@ from app.kit.ids import derived_id
 from app.runs.approvals import Approval
 from app.runs.journal import JournalEntry, ToolRequest, json_text, json_value
 from app.runs.models import Run
+from app.runs.steps import ToolStep
 
 CUT_SHORT = "The attempt was stopped during the call."
 TOO_LARGE_TO_APPROVE = (
@@ -96,8 +97,8 @@ class ToolCalls:
             result = await self.toolset.call(self.call.owner, tool, arguments, key=key, before_send=before_send)
         except CallError as error:
             reason, unknown = error.outcome.reason, error.outcome.ending is Ending.UNKNOWN
-            if unknown and sent and not write:  # the model may ask again, or do without
-                return self._end(entry, Ending.FAILED, reason)
+            if unknown and sent and not write:
+                return self._broken_read(entry, reason)
             self._end(entry, Ending.UNKNOWN if unknown and sent else Ending.NOT_STARTED, reason)
             if unknown and not sent:
                 raise CallError(Ending.NOT_STARTED, reason) from None
@@ -111,6 +112,13 @@ class ToolCalls:
         entry = self._end(entry, state, result.text, cut=result.cut, structured=structured)
         if write:
             self.journal.flush()
+        return entry
+
+    def _broken_read(self, entry: JournalEntry, reason: str) -> JournalEntry:
+        """A model may ask again, or do without. A tool step is retried."""
+        entry = self._end(entry, Ending.FAILED, reason)
+        if isinstance(self.run.current_step, ToolStep):
+            raise CallError(Ending.NOT_STARTED, reason)
         return entry
 
     def _decline(self, entry: JournalEntry, state: str, why: str) -> JournalEntry:

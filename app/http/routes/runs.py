@@ -9,7 +9,8 @@ from pydantic import BaseModel, Field, computed_field
 
 from app.agents.usage import Usage
 from app.control.runs import Expectation, RunControl
-from app.definitions.playbooks.models import PlaybookRef, Step
+from app.definitions.playbooks.models import PlaybookRef
+from app.definitions.playbooks.steps import Step
 from app.http.dependencies import CurrentCaller, IfMatch, InTeam, Part
 from app.http.idempotency import Keyed
 from app.http.routing import json_router
@@ -47,7 +48,7 @@ class StepView(Step):
 
     dynamic_agent_id: str | None = None
     result: str | None = Field(None, description="What later steps can use.")
-    output: Any = Field(None, description="The JSON in the result, which fits `output_schema`.")
+    output: Any = Field(None, description="The JSON that fits `output_schema`, or that a tool gave.")
     skip_reason: str | None = Field(None, description="Why `when` did not hold, if the step was skipped.")
 
     @classmethod

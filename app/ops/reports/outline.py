@@ -9,7 +9,7 @@ from datetime import datetime
 from app.runs.approvals import Approval
 from app.runs.journal import JournalEntry
 from app.runs.models import Attempt, Run
-from app.runs.steps import EventStep, RunStep
+from app.runs.steps import EventStep, RunStep, ToolStep
 
 # Control characters can steer a terminal, and directional overrides can make text read as what it is not.
 _DECEPTIVE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -82,7 +82,11 @@ def _step(run: Run, index: int, step: RunStep, calls: Sequence[JournalEntry]) ->
         yield from _facts(waits_for=step.wait_for.event_type, state=state)
     else:
         yield from _facts(agent=step.dynamic_agent_id, state=state, scope=step.scope)
-        yield from _passages(prompt=step.prompt or run.request_prompt)
+        if isinstance(step, ToolStep):
+            yield from _facts(tool=step.tool)
+            yield from _passages(arguments=_json(step.arguments) if step.arguments else None)
+        else:
+            yield from _passages(prompt=step.prompt or run.request_prompt)
     result = None if step.result == run.response.response_full and index == run.step else step.result
     yield from _passages(when=step.when, skipped_because=step.skip_reason, result=result)
     for place, attempt in attempts.items():

@@ -13,6 +13,7 @@ from app.runs.machine.calls import Recording
 from app.runs.machine.commands import end_as_cancelled
 from app.runs.machine.lifecycle import finish
 from app.runs.models import Reason, Run, State
+from app.runs.steps import ToolStep
 
 RETRIES = 3
 MOST_LOSSES = 5
@@ -59,6 +60,9 @@ def conclude(run: Run, outcome: Outcome, recording: Recording, policy: RetryPoli
         return approvals.pass_on(run, outcome.question, policy.approval_ttl, now)
     if outcome.ending is Ending.DONE:
         return steps.complete(run, recording.transcript.text, now, outcome.output)
+    # Unlike a model, a tool step cannot go on without its call.
+    if isinstance(run.current_step, ToolStep) and (asked := run.latest_approval) and asked.status == "rejected":
+        return finish(run, State.FAILED, Reason.APPROVAL_REJECTED, f"Rejected by {asked.decided_by}.", now)
     return _retry_or_fail(run, outcome, policy, now)
 
 

@@ -6,8 +6,9 @@ from datetime import datetime, timedelta
 
 from app.agents.stored_events import final_event
 from app.agents.text import CUT_MARK, shorten
-from app.definitions.playbooks.models import Step, Version
+from app.definitions.playbooks.models import Version
 from app.definitions.playbooks.placeholders import TooLong, paths_in, reaches
+from app.definitions.playbooks.steps import Step
 from app.expressions.syntax import Path, paths_read
 from app.kit.fields import pick, without_nulls
 from app.runs.events import correlation
@@ -15,8 +16,9 @@ from app.runs.machine import approvals
 from app.runs.machine._change import change, change_attempt, change_step
 from app.runs.machine.lifecycle import finish, open_attempt
 from app.runs.models import Previous, Reason, Run, State
-from app.runs.names import filled
-from app.runs.steps import AgentStep, EventStep, EventWait, RunStep
+from app.runs.names import filled, filled_arguments
+from app.runs.steps import AgentStep, EventStep, EventWait, RunStep, ToolStep, is_prompted
+from app.senders.json_text import as_json
 
 LARGEST_STEP_RESULT_BYTES = 128 * 2**10
 LONGEST_GATE_MESSAGE_BYTES = 16 * 2**10
@@ -66,6 +68,8 @@ def skip(run: Run, why: str, now: datetime) -> Run:
 def at_step(run: Run, index: int) -> Run:
     """With that step's prompt filled in, if it has one of its own. Raises TooLong."""
     run, step = change(run, step=index), run.steps[index]
+    if isinstance(step, ToolStep):
+        return change(run, request_prompt=f"{step.tool} {as_json(filled_arguments(run, step), indent=2)}")
     if run.plan.playbook and isinstance(step, AgentStep):
         return change(run, request_prompt=filled(run, step.prompt))
     return run
@@ -81,11 +85,13 @@ def problem(run: Run) -> str | None:
     if cut := cut_result(run, paths_in(step.texts, [each.name for each in run.steps[: run.step]])):
         return cut
     try:
-        texts = [filled(run, text) for text in step.texts]
+        if isinstance(step, AgentStep):
+            at_step(run, run.step)
+            filled(run, step.approval.message if step.approval else "")
+        elif not filled(run, step.wait_for.correlation.value).strip():
+            return f"Step {step.name!r}: the correlation value is empty."
     except TooLong as error:
         return f"Step {step.name!r}: {error}."
-    if isinstance(step, EventStep) and not texts[0].strip():
-        return f"Step {step.name!r}: the correlation value is empty."
     return None
 
 
@@ -93,8 +99,10 @@ def cut_result(run: Run, paths: Collection[Path]) -> str | None:
     """Why the current step cannot read `paths`."""
     for earlier in run.steps[: run.step]:
         whole = ["result"] if earlier.output_json else ["result", "output"]
-        if _is_cut(earlier.result) and any(reaches(paths, "steps", earlier.name, each) for each in whole):
-            too_long = f"the result of {earlier.name!r} is over {LARGEST_STEP_RESULT_BYTES // 2**10} KiB"
+        if _is_cut(earlier) and any(reaches(paths, "steps", earlier.name, each) for each in whole):
+            limit = f"{LARGEST_STEP_RESULT_BYTES // 2**10} KiB"
+            limit += " or its server's max_result_bytes" * isinstance(earlier, ToolStep)
+            too_long = f"the result of {earlier.name!r} is over {limit}"
             return f"Step {run.current_step.name!r}: {too_long}, so it cannot be quoted whole."
     return None
 
@@ -104,7 +112,8 @@ def needs_payload(run: Run) -> bool:
     remaining = run.steps[run.step :]
     paths = paths_in([text for step in remaining for text in step.texts], [])
     paths += [path for step in remaining if step.when and step.undecided for path in paths_read(step.when)]
-    return run.step_gets_payload or reaches(paths, "payload")
+    gets_it = run.step_gets_payload and (not run.steps or any(map(is_prompted, remaining)))
+    return gets_it or reaches(paths, "payload")
 
 
 def request_approval(run: Run, default_ttl: timedelta, now: datetime) -> Run:
@@ -167,9 +176,13 @@ def _step(step: Step, agent: str | None, read_only: bool) -> RunStep:
     common = pick(step, ["name", "when", "output_schema"]) | {"dynamic_agent_id": agent}
     if step.wait_for:
         return EventStep(wait_for=step.wait_for, **common)
-    own = pick(step, ["prompt", "approval", "scope", "tools"])
-    return AgentStep(read_only=read_only or step.read_only, **common, **own)
+    common |= pick(step, ["approval", "scope"]) | {"read_only": read_only or step.read_only}
+    if step.tool:  # narrowed to its tool, so that no other server is asked
+        return ToolStep(tool=step.tool, arguments=step.arguments, tools=[step.tool], **common)
+    return AgentStep(prompt=step.prompt, tools=step.tools, **common)
 
 
-def _is_cut(result: str | None) -> bool:
-    return result is not None and result.endswith(CUT_MARK) and len(result.encode()) > LARGEST_STEP_RESULT_BYTES
+def _is_cut(step: RunStep) -> bool:
+    result = step.result or ""
+    over_limit = isinstance(step, ToolStep) or len(result.encode()) > LARGEST_STEP_RESULT_BYTES
+    return over_limit and result.endswith(CUT_MARK)

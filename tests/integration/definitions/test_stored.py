@@ -88,7 +88,7 @@ async def test_an_unreadable_playbook_hides_no_other(owner, service):
 async def test_a_version_that_this_release_cannot_run_is_listed_and_fails_its_runs_with_the_cause(owner, service):
     playbook = await owner.publish("One.")
     task = await owner.create(GITHUB, playbook=playbook)
-    without_prompt = {"$set": {"definition.steps": [{"name": "diff", "tool": "github.get_diff"}]}}
+    without_prompt = {"$set": {"definition.steps": [{"name": "pause", "sleep_seconds": 60}]}}
     await service.database.autonomous_playbook_versions.update_one({"playbook_id": playbook}, without_prompt)
     assert [each["latest_version"] for each in await owner.get("/playbooks")] == [1]
     assert "cannot be read: definition.steps.0.prompt" in (await owner.run_in(await task.accept(), "failed"))["error"]

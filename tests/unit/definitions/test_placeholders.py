@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from app.definitions.playbooks.models import Draft
-from app.definitions.playbooks.placeholders import TooLong, names_in, path_of, render, value_at
+from app.definitions.playbooks.placeholders import Renderer, TooLong, names_in, path_of, value_at
 from app.expressions.syntax import spell
 from app.senders.payload import Payload
 
@@ -23,6 +23,10 @@ REVIEW = {
         "labels": {"properties": {}, "additionalProperties": {"type": "string"}},
     },
 }
+
+
+def render(text, names, steps=()):
+    return Renderer(names, steps).text(text)
 
 
 @seeded
@@ -71,6 +75,30 @@ def test_a_senders_numbers_and_broken_text_survive():
 def test_a_large_value_quoted_many_times_is_refused_early():
     with pytest.raises(TooLong):
         render("{{ payload }}" * 15_000, {"payload": "x" * 2**20})
+
+
+def test_arguments_count_towards_one_limit():
+    with pytest.raises(TooLong):
+        Renderer({"payload": ["x" * 100_000]}).value({"all": ["{{ payload }}"] * 3000})
+
+
+def test_an_argument_that_is_one_placeholder_keeps_its_type():
+    payload = {"n": 7, "tags": ["{{ payload.n }}"], "off": False}
+    given = {
+        "number": "{{ payload.n }}",
+        "title": "#{{ payload.n }}",
+        "{{ payload.n }}": {"tags": "{{ payload.tags }}", "flags": ["{{payload.off}}", 0]},
+        "missing": "{{ payload.absent }}",
+        "cleared": None,
+        "escaped": r"\{{ payload.n }}",
+    }
+    assert Renderer({"payload": payload}).value(given) == {
+        "number": 7,
+        "title": "#7",
+        "{{ payload.n }}": {"tags": ["{{ payload.n }}"], "flags": [False, 0]},
+        "cleared": None,
+        "escaped": "{{ payload.n }}",
+    }
 
 
 def problems(**step):

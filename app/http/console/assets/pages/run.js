@@ -13,7 +13,7 @@ import { isFinished, runColumns } from "../parts/runs.js";
 import { isDecided } from "../parts/decided.js";
 import { Transcript } from "../parts/transcript.js";
 import { valueView } from "../parts/value.js";
-import { badge, card, header, padded, rows, table } from "../parts/widgets.js";
+import { badge, card, code, header, padded, rows, table } from "../parts/widgets.js";
 
 const MAX_FOLLOW_UPS = 100;
 const [RUNNING_MS, WAITING_MS] = [500, 1000];
@@ -54,9 +54,10 @@ export async function runPage({ id, signal, temporal }) {
   function drawAnswer() {
     const missing = answerFirst || (isCaughtUp() && !transcript.has(run.response_full ?? ""));
     const title = run.state === "success" ? "Result" : "The answer, as far as it got";
-    const isOutput = run.output !== null && run.steps[run.attempts.at(-1).step].output !== null;
+    const step = run.steps[run.attempts.at(-1)?.step];
+    const isOutput = run.output !== null && step.output !== null;
     answer.show([missing && !isOutput && run.response_full, run.output], ([text, output]) => [
-      text && card(title, padded(markdown(text))),
+      text && card(title, padded(step?.tool ? code(text) : markdown(text))),
       output !== null && card("Output", padded(valueView(output))),
     ]);
   }

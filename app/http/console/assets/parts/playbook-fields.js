@@ -7,6 +7,7 @@ import { outputSchemaField } from "./output-schema.js";
 import { playbookChoice } from "./playbook-choice.js";
 import { repeater } from "./repeater.js";
 import { approverFields, teamField } from "./teams.js";
+import { promptOrTool } from "./tool-fields.js";
 import { card, disclosure, padded } from "./widgets.js";
 
 const PLACEHOLDERS = [
@@ -54,7 +55,7 @@ const stepLayout = (agents) => (step) => [
     step.add("name", "Step name", text, { blank: "" }),
     step.add("dynamic_agent_id", "Step agent", text, { suggestions: agents, placeholder: "The default" }),
   ),
-  step.add("prompt", "Prompt", paragraph, { lines: 4 }),
+  promptOrTool(step),
   step.add("when", "Run this step only if", text, {
     mono: true,
     placeholder: "Always",
@@ -122,6 +123,6 @@ export function playbookFields(fields, agents, playbooks, user) {
       columns(playbookChoice(fields, "fallback", fallback, { "": "Nothing", ...playbooks })),
     ]),
   ];
-  const placeholders = ["A prompt can hold ", PLACEHOLDERS.map((name, index) => [index > 0 && ", ", h("code", name)])];
+  const placeholders = ["Prompts and arguments can hold ", PLACEHOLDERS.map((name, index) => [index > 0 && ", ", h("code", name)])];
   return [card("About", padded(about)), card("Steps", padded(h("p.hint", placeholders), fields.adopt("steps", steps)))];
 }

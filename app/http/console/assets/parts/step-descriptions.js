@@ -1,9 +1,11 @@
 // A published step as people read it.
 import { h } from "../lib/dom.js";
 import { describeSchema } from "./output-schema.js";
+import { valueView } from "./value.js";
 
 /** Who or what does the step. */
-export const workerOf = (step) => (step.wait_for ? `waits for ${step.wait_for.event_type}` : step.dynamic_agent_id);
+export const workerOf = ({ wait_for: wait, tool, dynamic_agent_id: agent }) =>
+  wait ? `waits for ${wait.event_type}` : tool ? `calls ${tool}` : agent;
 
 export const describeStep = (step) =>
   h(
@@ -12,5 +14,6 @@ export const describeStep = (step) =>
     step.when && h("p.muted", "Only if ", h("code", step.when)),
     step.approval && h("p.muted", "After an approval"),
     step.prompt && h("p.verbatim", step.prompt),
+    step.arguments && valueView(step.arguments),
     step.output_schema && [h("p.muted", "Output"), describeSchema(step.output_schema)],
   );

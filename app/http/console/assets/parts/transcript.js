@@ -18,7 +18,9 @@ class AttemptView {
   #described;
   text = "";
 
-  constructor(open) {
+  /** A tool step's text is its tool's result, which is shown with the call. */
+  constructor(open, isToolStep) {
+    this.isToolStep = isToolStep;
     this.node = h("details.attempt", { open }, this.#summary, this.#output, this.#error);
   }
 
@@ -34,6 +36,7 @@ class AttemptView {
   }
 
   addText({ text }) {
+    if (this.isToolStep) return;
     this.text += text;
     this.#passage ??= this.#output.appendChild(markdown());
     this.#passage.add(text);
@@ -77,7 +80,7 @@ export class Transcript {
   /** From the run's document, which also knows the steps that have not begun. */
   outline(run) {
     run.steps.forEach((step, index) => {
-      const { node, title, decisions, outcome } = this.#step(index);
+      const { node, title, decisions, outcome } = Object.assign(this.#step(index), { callsTool: Boolean(step.tool) });
       const reached = index < run.step ? "success" : index === run.step ? run.state : "ahead";
       const state = step.skip_reason ? "skipped" : reached;
       const decided = run.approvals.filter((each) => each.step === index && each.status !== "pending");
@@ -128,7 +131,7 @@ export class Transcript {
 
   #attempt({ attempt: index, step = 0 }) {
     if (!this.#attempts[index]) {
-      this.#attempts[index] = new AttemptView(this.open);
+      this.#attempts[index] = new AttemptView(this.open, this.#step(step).callsTool);
       this.#step(step).outcome.before(this.#attempts[index].node);
     }
     return this.#attempts[index];

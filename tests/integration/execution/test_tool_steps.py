@@ -1,0 +1,161 @@
+"""Steps that call a tool, and no model."""
+
+import json
+
+import pytest
+
+from tests.support.deployment import deploy
+from tests.support.scripted import completes
+from tests.support.tool_agents import running_tool_agents
+from tests.support.users import GITHUB, MANUAL, task_body
+from tests.support.waiting import eventually
+
+AGENT = {"dynamic_agent_id": "note-taker"}
+VERDICT = {"type": "object", "required": ["verdict"], "properties": {"verdict": {"type": "string"}}}
+
+
+@pytest.fixture(scope="module")
+async def agents(tmp_path_factory):
+    async with running_tool_agents(tmp_path_factory.mktemp("tools")) as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+async def service(servers, agents, tmp_path_factory):
+    async with deploy(servers, tmp_path_factory.mktemp("tool-steps"), LOG_LEVEL="DEBUG", **agents.settings) as running:
+        yield running
+
+
+@pytest.fixture
+def model(agents):
+    agents.tools.release.clear()
+    yield agents.script()
+    agents.tools.release.set()
+
+
+def step(model, tool, text="", **fields):
+    name, arguments = model.call(tool, text)
+    return {"tool": name, "arguments": arguments} | fields
+
+
+async def task_of(owner, *steps, trigger=MANUAL, **fields):
+    return await owner.create(trigger, playbook=await owner.publish(*steps), **AGENT | fields)
+
+
+async def resumed(owner, run, **body):
+    await owner.post(f"/runs/{run['run_id']}/resume", body)
+    return run["run_id"]
+
+
+async def calls_of(owner, run):
+    return [(each["tool"], each["state"]) for each in await owner.get(f"/runs/{run['run_id']}/calls")]
+
+
+async def test_the_model_only_reads_and_its_checked_result_is_written(service, owner, model):
+    model.plays(completes("Risky, I would say."), completes('{"verdict": "risky {{ run.id }}"}'), completes("Yes."))
+    task = await task_of(
+        owner,
+        {"name": "size", "tool": "notes.get_sum", "arguments": {"a": "{{ payload.added }}", "b": 2}},
+        {"name": "review", "prompt": f"{model.mark}: {{{{ steps.size.output.sum }}}}", "output_schema": VERDICT},
+        step(model, "add_note", "{{ steps.review.output.verdict }}", when="steps.size.output.sum > `40`"),
+        trigger=GITHUB,
+    )
+    run = await owner.run_in(await task.accept({"added": 40}), "success")
+
+    assert model.requests[0]["messages"][-1]["content"].startswith(f"{model.mark}: 42\n\nContext:")
+    assert [call.arguments for call in model.received] == [{"text": f"risky {{{{ run.id }}}} {model.mark}"}]
+    assert (run["steps"][0]["output"], run["output"]) == ({"sum": 42}, {"verdict": "risky {{ run.id }}"})
+    assert run["response_full"].startswith("added risky")
+    asked_once_more = [(None, "done"), (None, "done")]
+    assert await calls_of(owner, run) == [("notes.get_sum", "done"), *asked_once_more, ("notes.add_note", "done")]
+    assert "notes.add_note" in (await owner.request("GET", f"/runs/{run['run_id']}/report")).text
+    assert model.mark not in service.logs() + (await task.workflow.fetch_history()).to_json()
+
+    follow_up = await owner.post(f"/runs/{run['run_id']}/follow-up", {"user_text": "Sure?"})
+    await owner.run_in(follow_up["run_id"], "success")
+    asked, answered, _ = (each["content"] for each in model.requests[-1]["messages"][-3:])
+    assert (asked.startswith(f"{model.mark}: 42"), json.loads(answered)) == (True, run["output"])
+
+
+async def test_a_call_that_needs_approval_shows_its_arguments_and_a_rejection_ends_the_run(owner, model):
+    task = await task_of(owner, step(model, "delete_note", "{{ run.id }}"), step(model, "get_note"))
+    approval = await owner.approval_of(run_id := await task.start())
+    [shown] = approval["question"]["tools"]
+    assert json.loads(shown["arguments"]) == {"text": f"{run_id} {model.mark}"}
+    await owner.decide(approval, "reject")
+    run = await owner.run_in(run_id, "failed")
+    assert (run["reason"], run["error"], model.made) == ("approval_rejected", f"Rejected by {owner.email}.", [])
+
+    await owner.decide(await owner.approval_of(await resumed(owner, run)), "approve")
+    run = await owner.run_in(run_id, "success")
+    assert model.made == ["delete_note", "get_note"]
+    assert [state for _, state in await calls_of(owner, run)] == ["rejected", "done", "done"]
+
+
+async def test_a_gate_shows_the_call_that_it_holds_back(owner, model):
+    task = await task_of(owner, step(model, "add_note", "{{ run.id }}", approval=True), trigger=GITHUB)
+    approval = await owner.approval_of(run_id := await task.accept())
+    tool, _, arguments = (await owner.get(f"/approvals/{approval['id']}"))["prompt"].partition(" ")
+    await owner.decide(approval, "approve")
+    await owner.run_in(run_id, "success")
+    assert (tool, [json.loads(arguments)]) == ("notes.add_note", [call.arguments for call in model.received])
+
+
+@pytest.mark.parametrize(("outcome", "times"), [("happened", 1), ("did_not_happen", 2)])
+async def test_a_write_with_an_unknown_outcome_is_made_again_only_if_a_person_says_so(
+    agents, owner, model, outcome, times
+):
+    run = await (await task_of(owner, step(model, "hasty.add_note", "hold"), step(model, "get_note"))).run()
+    assert (run["state"], run["unknown_write"]["tool"]) == ("needs_review", "hasty.add_note")
+    agents.tools.release.set()
+    await owner.run_in(await resumed(owner, run, outcome=outcome), "success")
+    assert model.made == ["add_note"] * times + ["get_note"]
+
+
+async def test_a_read_that_breaks_off_is_retried(agents, owner, model):
+    run_id = await (await task_of(owner, step(model, "hasty.get_note", "hold"))).start()
+    await eventually(lambda: len(model.made) > 1, "a second try")
+    agents.tools.release.set()
+    assert (await owner.run_in(run_id, "success"))["response_full"] == f"read hold {model.mark}"
+
+
+async def test_a_tools_error_fails_its_step_and_resuming_repeats_no_earlier_write(owner, model):
+    run = await (await task_of(owner, step(model, "add_note"), step(model, "get_error", "No such note."))).run()
+    assert run["error"].startswith("Step 'step 2': the call to notes.get_error failed.")
+    assert "No such note." in run["error"]
+    await owner.run_in(await resumed(owner, run), "failed")
+    assert model.made == ["add_note", "get_error", "get_error"]
+
+
+async def test_a_call_is_not_made_with_a_missing_or_cut_value(owner, model):
+    large = {"name": "large", "tool": "notes.get_bytes", "arguments": {"size": 110_000}}
+    for steps, cause in (
+        ([{"tool": "notes.add_note", "arguments": {"text": "{{ payload.absent }}"}}], "'text' is a required property"),
+        ([large, step(model, "add_note", "{{ steps.large.result }}")], "max_result_bytes, so it cannot be quoted"),
+        ([step(model, "get_note", output_schema=VERDICT), step(model, "add_note")], "does not fit output_schema"),
+    ):
+        run = await (await task_of(owner, *steps)).run()
+        assert (run["state"], cause in run["error"]) == ("failed", True), run["error"]
+    assert model.made == ["get_note"]
+
+
+async def test_grants_are_checked_at_save(owner, model):
+    writes = await owner.publish(step(model, "add_note"))
+    ungranted = {"name": "Plan", "steps": [{"name": "drop", "tool": "notes.drop_all"}]} | AGENT
+    for cause, path, body in (
+        ("does not grant agent 'note-taker' the tool notes.drop_all", "/playbooks", ungranted),
+        ("does not grant agent 'agent-", "/tasks", task_body(playbook=writes)),
+        ("read_only rules it out", "/tasks", task_body(playbook=writes, read_only=True, **AGENT)),
+        ("tools leave out notes.add_note", "/tasks", task_body(playbook=writes, tools=["notes.get_*"], **AGENT)),
+    ):
+        reply = await owner.request("POST", path, body)
+        assert (reply.status_code, cause in reply.json()["detail"]) == (400, True), reply.text
+
+
+async def test_a_version_published_later_cannot_go_beyond_the_tasks_limits(owner, model):
+    playbook = await owner.publish(step(model, "get_note"))
+    task = await owner.create(playbook=playbook, read_only=True, **AGENT)
+    await owner.call("PUT", f"/playbooks/{playbook}", {"name": "Plan", "steps": [step(model, "add_note", name="w")]})
+    await owner.post(f"/playbooks/{playbook}/publish")
+    run = await task.run()
+    assert (run["state"], "has no tool" in run["error"], model.made) == ("failed", True, [])
