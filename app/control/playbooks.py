@@ -103,6 +103,22 @@ class PlaybookEditor:
             await self.dependents.recheck(version, playbook)
             return version
 
+    async def take_over(self, playbook_id: str, caller: Caller, expected: Precondition) -> Playbook:
+        """So that whoever made a team's playbook does not keep it after leaving the team."""
+        while True:
+            stored = await self.library.accessible(playbook_id, caller, expected, Permission.EDIT)
+            if caller.owns(stored.owner_id):
+                return stored
+            if not stored.team:
+                raise Conflict("Only a team's playbook can be taken over.")
+            playbook = stored.edited(stored.draft).model_copy(update={"owner_id": caller.email})
+            await self._require_still_serves(playbook, caller)
+            with suppress(Outdated):
+                async with self._recording(caller, "take_over_playbook", stored, fields=["owner_id"]) as entry:
+                    await self.store.replace(playbook)
+                    entry.confirmed = True
+                return playbook
+
     async def delete(self, playbook_id: str, caller: Caller, expected: Precondition = UNCONDITIONAL) -> None:
         while True:
             playbook = await self.library.accessible(playbook_id, caller, expected, Permission.EDIT)
@@ -136,8 +152,11 @@ class PlaybookEditor:
         if other := await self._with_key(moved.key, moved.ownership):
             whose = moved.team or moved.owner_id
             raise Conflict(f"team: {whose} already has a playbook with the key {moved.key!r}: {other.id}.")
-        if stranded := [user for user in await self.dependents.users(stored.id) if not moved.serves(user.ownership)]:
-            raise Conflict(f"team: the playbook has to stay in {stored.team} for {describe(stranded, caller)}.")
+        await self._require_still_serves(moved, caller)
+
+    async def _require_still_serves(self, changed: Playbook, caller: Caller) -> None:
+        if stranded := [user for user in await self.dependents.users(changed.id) if not changed.serves(user.ownership)]:
+            raise Conflict(f"The playbook is in use by {describe(stranded, caller)}, which would lose it.")
 
     async def _with_key(self, key: str, among: Ownership) -> Playbook | None:
         found = await self.store.keyed(key, Scope.of(among))

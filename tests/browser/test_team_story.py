@@ -96,7 +96,8 @@ async def test_a_team_shares_its_tasks_and_an_outsider_learns_nothing(service, t
     await visit_as(page, COLLEAGUE, "tasks")
     await shows(page, "Manual · sre")
     await press(page, "Run Restart checkout")
-    await shows(page, "Restart it now?")
+    await shows(page, "Someone else must approve this.")
+    await expect(button(page, "Approve")).to_have_count(0)
     [approval] = (await on_call("approvals", "list", "--json")).json
     run_id = approval["run_id"]
     assert "someone else must approve" in (await colleague("approvals", "approve", approval["id"], exits=4)).err

@@ -93,11 +93,7 @@ class TaskEditor:
             if stored.dynamic_agent_id or stored.playbook or (task.enabled and not stored.enabled):
                 require_agent(task)
             if task.team != stored.team:
-                require(caller, Permission.TRANSFER, stored.ownership)
-                require_member(caller, task.team)
-                if other := await self._with_same_key(task):
-                    whose = task.team or task.owner_id
-                    raise Conflict(f"team: {whose} already has a task with the key {task.key!r}: {other.id}.")
+                task = await self._moved(stored, task, caller)
             await self._check(with_consent(stored, task, caller), stored)
             saved = await self.secrets.on_update(task, stored, given)
             setup = saved.webhook_setup
@@ -147,6 +143,18 @@ class TaskEditor:
             return saved.task.model_copy(update=fields)
 
         return Saved(await self.writer.edit(task_id, change, caller, "hand_over_task"), setup)
+
+    async def _moved(self, stored: Task, task: Task, caller: Caller) -> Task:
+        require(caller, Permission.TRANSFER, stored.ownership)
+        require_member(caller, task.team)
+        if other := await self._with_same_key(task):
+            whose = task.team or task.owner_id
+            raise Conflict(f"team: {whose} already has a task with the key {task.key!r}: {other.id}.")
+        if stored.team:
+            return task
+        # Joining a team keeps the versions that the task runs, and agrees to none that wait.
+        waits = await self.playbooks.unaccepted(stored)
+        return task.model_copy(update={"accepted_at": (stored.accepted_at or stored.created_at) if waits else now()})
 
     async def _with_same_key(self, task: Task) -> Task | None:
         found = await self.store.keyed(task.key, Scope.of(task.ownership))

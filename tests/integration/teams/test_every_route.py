@@ -19,18 +19,18 @@ ROLES = ("outsider", "approver", "member", "owner", "admin")
 TEAM = frozenset({"member", "owner", "admin"})
 MEMBERS, OWNER, ADMIN = TEAM - {"admin"}, frozenset({"owner"}), frozenset({"admin"})
 
-# They take no identity: probes, signing in, what a sender signs, and what CAIPE's UI calls when an agent is deleted.
+# They take no identity: probes, signing in, what a sender signs, and what CAIPE's UI calls without one.
 OPEN = {
     *("monitoring.about", "monitoring.health", "monitoring.ready", "reference.page", "reference.start"),
     *("reference.asset", "login.get_login_settings", "sign_in.get_session", "sign_in.sign_out"),
     *("sign_in.sign_in_by_link", "sign_in.begin_oidc_sign_in", "sign_in.finish_oidc_sign_in"),
     *("webhooks.receive_webex_event", "webhooks.receive_delivery"),
     *("webhooks.receive_follow_up", "webhooks.confirm_url"),
-    *("cascade.outline_tasks", "cascade.disable_task", "cascade.delete_task"),
+    *("cascade.outline_tasks", "cascade.disable_task", "cascade.delete_task", "tasks.get_settings"),
 }
 # Anyone who has signed in may call them, and they tell of nothing that is somebody's.
 IMPERSONAL = {
-    *("tasks.get_settings", "manifests.get_manifest_schema", "schedules.preview_schedule", "service.list_agents"),
+    *("manifests.get_manifest_schema", "schedules.preview_schedule", "service.list_agents"),
     *("playbooks.list_templates", "views.describe_installation", "views.list_choices", "views.render"),
     "service.list_tools",
 }

@@ -27,11 +27,22 @@ function followUpsCard(runs) {
 /** Adds a card for each pending approval. The card stays after the decision. */
 function approvalCards() {
   const [node, cards] = [h("div.stack"), new Map()];
+
+  /** The run does not say whether its reader may approve. Until that is known, the service is there to refuse. */
+  async function restrict(approval, title) {
+    const asked = await api.get(path`/approvals/${approval.id}`).catch(() => null);
+    const shown = cards.get(approval.id);
+    if (asked?.may_approve !== false || isDecided(shown)) return;
+    cards.set(approval.id, approvalCard(asked, title));
+    shown.replaceWith(cards.get(approval.id));
+  }
+
   function update({ approvals, playbook, steps }) {
     for (const approval of approvals) {
       if (approval.status === "pending" && !cards.has(approval.id)) {
         const title = ["Decision", playbook && h("span.muted", ` · ${steps[approval.step].name}`)];
         cards.set(approval.id, node.appendChild(approvalCard(approval, title)));
+        restrict(approval, title);
       }
       cards.get(approval.id)?.update(approval);
     }
