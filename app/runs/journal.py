@@ -139,6 +139,7 @@ def entry_in(run: Run, index: int, result: str | None) -> JournalEntry:
         result=result,
         events=run.response.events[max(0, end - call.event_count) : end],
         last_words_length=call.last_words_length,
+        usage=call.usage,
     )
 
 

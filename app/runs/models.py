@@ -107,6 +107,7 @@ class Call(BaseModel, frozen=True):
     last_words_length: int  # of what the agent said after its last tool call, with which the response ends
     last_words: str = ""  # their beginning, which the first release kept in place of a journal
     live_pieces: int = 0  # in a whole live copy
+    usage: Usage | None = None
 
 
 WriteOutcome = Literal["happened", "did_not_happen"]

@@ -76,6 +76,7 @@ def record(run: Run, recording: Recording, ending: Ending, now: datetime) -> Run
         event_count=len(events),
         last_words_length=len(transcript.last_words),
         live_pieces=recording.live_pieces,
+        usage=recording.usage,
     )
     seconds = run.attempts[-1].running_seconds + (now - (recording.started_at or now)).total_seconds()
     return change(
