@@ -162,7 +162,8 @@ async def test_a_crash_loses_no_entry_and_a_retry_doubles_none(servers, tmp_path
 
         doomed, sending = await service.add_api(MONGODB_URI=f"mongodb://{relay.address}"), []
         for action, done, owner, subject, (method, path, body, headers) in cases:
-            writes = 2 if action == "delete_task" else 1  # a deletion is noted before it is made
+            # A deletion is noted before it is made, and an edit first keeps the last revision.
+            writes = 2 if action in ("delete_task", "update_task") else 1
             relay.stick(marks := (subject, owner.email), after_writes=1 + writes * done)
             url = f"{service.urls[1]}/api/v1{path}"
             sending.append(

@@ -175,7 +175,7 @@ async def test_publishing_says_beforehand_and_afterwards_which_tasks_it_breaks(o
     }
     await owner.create(GITHUB, playbook={"id": playbook, "version": 1})
     await owner.create(MANUAL, playbook=playbook)  # whoever starts it gives the input
-    assert await owner.get(f"{path}/check") == {"breaks": []}
+    assert await owner.get(f"{path}/check") == {"breaks": [], "waits": []}
 
     await owner.call("PUT", path, {"name": "Next", "inputs": {"new": {"required": True}}, "steps": [GO]})
     breaks = (await owner.get(f"{path}/check"))["breaks"]
