@@ -27,7 +27,7 @@ from app.kit.storage.mongo import through_outages
 @dataclass(frozen=True)
 class NamedAgent:
     entry: AgentEntry
-    client: Agent
+    client: A2aAgent | Model
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Directory(Agent):
     def model_of(self, agent_id: str) -> Model | None:
         """None for an agent that has a loop of its own."""
         agent = self.named.get(agent_id)
-        return cast(Model, agent.client) if agent and agent.entry.protocol != "a2a" else None
+        return agent.client if agent and not isinstance(agent.client, A2aAgent) else None
 
     async def refusal(self, call: AgentCall) -> Outcome | None:
         if reason := await self._why_denied(call.agent_id, call.owner):
@@ -72,21 +72,23 @@ class Directory(Agent):
 
     async def rejoin(self, call: AgentCall, transcript: Transcript) -> Outcome | None:
         """An owner who has lost access meanwhile gets nothing more from the agent."""
-        if await self._why_denied(call.agent_id, call.owner):
+        if self.model_of(call.agent_id) or await self._why_denied(call.agent_id, call.owner):
             return None
         return await self._client(call.agent_id).rejoin(call, transcript)
 
     async def cancel(self, call: AgentCall) -> None:
         """Needs no permission: work that has begun should stop, above all if its owner has lost access."""
-        await self._client(call.agent_id).cancel(call)
+        if not self.model_of(call.agent_id):  # whose host stops when the connection closes
+            await self._client(call.agent_id).cancel(call)
 
     async def probe(self, agent_id: str, owner: Owner) -> Probe:
         if reason := await self._why_denied(agent_id, owner) or self._why_unknown(agent_id, owner):
             return Probe(False, reason)
-        return await self._client(agent_id).probe(agent_id, owner)
+        return await (self.model_of(agent_id) or self._client(agent_id)).probe(agent_id, owner)
 
     def _client(self, name: str) -> Agent:
-        return self.named[name].client if name in self.named else self.others
+        """Not for a model, which the loop asks itself."""
+        return cast(Agent, self.named[name].client) if name in self.named else self.others
 
     def _why_unknown(self, name: str, owner: Owner) -> str | None:
         if self.other_names is None or name in self.named or name in self.other_names:
@@ -154,7 +156,7 @@ class _Endpoints:
         )
 
 
-def _client(entry: AgentEntry, endpoint: AgentEndpoint) -> Agent:
+def _client(entry: AgentEntry, endpoint: AgentEndpoint) -> A2aAgent | Model:
     if entry.protocol == "a2a":
         return A2aAgent(replace(endpoint, max_event_bytes=MAX_REPLY_BYTES))
     # The model library takes over a second and 50 MB to import.

@@ -5,6 +5,7 @@ import json
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from contextlib import aclosing, asynccontextmanager, contextmanager
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 
 import httpx
 import structlog
@@ -25,6 +26,7 @@ Classifier = Callable[[AgentResponse], Outcome]
 """Says what a refusal means."""
 
 log = structlog.get_logger()
+_parsed = lru_cache(httpx.URL)
 
 
 @dataclass(frozen=True)
@@ -179,7 +181,7 @@ class AgentEndpoint:
             headers |= key.as_header
         built = self.http.build_request(
             request.method or ("POST" if request.body else "GET"),
-            request.url,
+            _parsed(request.url),
             content=request.content,
             headers=headers,
             timeout=httpx.Timeout(self.timeout_seconds, connect=min(self.timeout_seconds, MAX_CONNECT_SECONDS)),

@@ -5,7 +5,6 @@ import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from http.cookiejar import CookieJar, DefaultCookiePolicy
 from typing import cast
 from urllib.request import getproxies, proxy_bypass
 
@@ -31,11 +30,21 @@ NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout, httpx
 def agent_http_client() -> httpx.AsyncClient:
     """One for each process. It has no limit on connections, since the limits on runs are enforced before a call."""
     limits = httpx.Limits(max_connections=None, keepalive_expiry=KEEP_ALIVE_SECONDS)
-    return httpx.AsyncClient(
+    return _Client(
         transport=_Router(limits),
         headers={"Accept-Encoding": "identity"},  # compression holds a stream back, and hides its size
-        cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])),  # owners share the client, so it keeps no cookies
     )
+
+
+class _Client(httpx.AsyncClient):
+    @property  # type: ignore[misc]
+    def cookies(self) -> httpx.Cookies:
+        return _NoCookies()
+
+
+class _NoCookies(httpx.Cookies):
+    def extract_cookies(self, response: httpx.Response) -> None:
+        """Owners share the client, so it keeps none. A jar that refused them would still parse every response."""
 
 
 class _Router(httpx.AsyncBaseTransport):

@@ -155,7 +155,7 @@ def _welcome(credential: LocalCredential, script: Path, servers: Servers, named:
         "MongoDB": servers.mongodb_uri if servers.mongodb else "from MONGODB_URI",
         "Agent": "`demo`, which is not a model" if demo_agent else "from DYNAMIC_AGENTS_URL",
         "Tools": f"`{TOOLS_AGENT}` shows tool calls and an approval, with no model" if TOOLS_AGENT in named else None,
-        "Your agents": ", ".join(f"`{name}`" for name in own) or "give --model-url or --agents-file to add some",
+        "Your agents": ", ".join(f"`{name}`" for name in own) or "give --model or --agents-file to add some",
         "Notifications": "`autonomous destinations add NAME` adds a Slack channel or a webhook",
         "Data and logs": str(script.parent),
     }

@@ -7,7 +7,7 @@ import asyncio
 import re
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import httpx
@@ -74,6 +74,8 @@ class CompletionReader(ChunkReader):
     """For OpenAI's chat completions, which each host bends in its own way."""
 
     _finish_reason: str | None = None
+    _call_ids: list[str] = field(default_factory=list)
+    _places: dict[int, int] = field(default_factory=dict)  # in `_call_ids`, by the host's index
 
     async def read(self) -> AsyncGenerator[Chunk]:
         """Raises `CallError` unless the host is known to have finished."""
@@ -107,17 +109,29 @@ class CompletionReader(ChunkReader):
         """Only what the library needs, so that no oddity elsewhere in a chunk can trouble it."""
         if chunk.get("error") or (not chunk.get("choices") and error_in(chunk)):
             return self._error(chunk)
-        normalized: Chunk = {"model": chunk.get("model"), "usage": chunk.get("usage"), "choices": []}
+        normalized: Chunk = {"model": str(chunk.get("model") or ""), "usage": chunk.get("usage"), "choices": []}
         match chunk.get("choices"):
             case [{"error": error}, *_] if error:
                 return self._error({"error": error})
             case [dict(choice), *_]:
                 delta = choice.get("delta") or choice.get("message") or {}
                 self._count(delta)
+                self._tell_calls_apart(delta)
                 if is_whole(self._finish_reason or "stop"):  # a later reason does not undo a bad one
                     self._finish_reason = _finish_reason(choice, delta) or self._finish_reason
                 normalized["choices"] = [{"index": 0, "delta": delta, "finish_reason": self._finish_reason}]
         return normalized
+
+    def _tell_calls_apart(self, delta: Chunk) -> None:
+        """Some hosts give every call the index 0, and the library would join them into one."""
+        for call in delta.get("tool_calls") or ():
+            if (index := call.get("index")) is None:
+                continue
+            place, is_named = self._places.get(index), (call.get("function") or {}).get("name")
+            if place is None or (is_named and call.get("id") and call["id"] != self._call_ids[place]):
+                self._places[index] = place = len(self._call_ids)
+                self._call_ids.append(call.get("id"))
+            call["index"] = place
 
     def _error(self, body: Chunk) -> Chunk:
         """In OpenAI's shape."""

@@ -10,18 +10,16 @@ from pydantic_ai.exceptions import UnexpectedModelBehavior, UserError
 from pydantic_ai.messages import ModelMessage, ModelResponse, PartDeltaEvent, PartStartEvent, TextPart, TextPartDelta
 from pydantic_ai.models import ModelRequestParameters, StreamedResponse
 
-from app.agents.interface import Agent, AgentCall, CallError, Ending, Outcome, Owner, Probe
+from app.agents.interface import AgentCall, CallError, Owner, Probe
 from app.agents.models.answers import answer_in, finish_reason_of, why_truncated, why_unfinished
 from app.agents.models.conversation import (
     MAX_STORED_BYTES,
-    AssistantMessage,
     Message,
     Model,
     ModelError,
     PromptTooLong,
     Reply,
     ToolDefinition,
-    UserMessage,
 )
 from app.agents.models.host import Host, RequestRejected
 from app.agents.models.messages import history_of, make_storable, stored_form, tool_calls_in
@@ -37,26 +35,10 @@ _MALFORMED = (UserError, UnexpectedModelBehavior, AttributeError, LookupError, R
 
 
 @dataclass(frozen=True)
-class ChatModel(Agent, Model):
-    """The host remembers nothing, so a follow-up brings the conversation with it."""
-
+class ChatModel(Model):
     host: Host
     system_prompt: str | None = None
     context_tokens: int | None = None
-
-    async def run(self, call: AgentCall, transcript: Transcript) -> Outcome:
-        messages: list[Message] = []
-        for exchange in await call.earlier():
-            messages += [UserMessage(exchange.message), AssistantMessage(exchange.answer)]
-        try:
-            reply = await self.request(call, [*messages, UserMessage(call.message)], transcript)
-        except CallError as error:
-            if error.outcome.ending is Ending.UNAVAILABLE and transcript.text:
-                # The attempt has output to keep, so it is used up. It has had no effect, and may be made again.
-                return replace(error.outcome, ending=Ending.NOT_STARTED)
-            return error.outcome
-        transcript.finish(reply.text)
-        return Outcome(Ending.DONE)
 
     async def request(
         self,
@@ -73,9 +55,6 @@ class ChatModel(Agent, Model):
             with suppress(RequestRejected):  # the host has no structured output, or none for this schema
                 return await self._request(call, history, transcript, tools, for_output(output_schema))
         return await self._request(call, history, transcript, tools, for_tools(tools))
-
-    async def cancel(self, call: AgentCall) -> None:
-        """A host stops when the connection closes, as it has by now."""
 
     async def probe(self, agent_id: str, owner: Owner) -> Probe:
         try:

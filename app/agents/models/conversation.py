@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from app.agents.interface import AgentCall, CallError, Ending
+from app.agents.interface import AgentCall, CallError, Ending, Owner, Probe
 from app.agents.transcript import Transcript
 from app.agents.usage import Usage
 
@@ -52,7 +52,7 @@ Message = UserMessage | AssistantMessage | ToolResult
 
 @dataclass(frozen=True, kw_only=True)
 class Reply:
-    text: str  # without the thinking
+    text: str  # without the thinking, and cut at MAX_TEXT_BYTES
     tool_calls: Sequence[ToolCall] = ()
     usage: Usage
     model: str  # as the host names it
@@ -89,3 +89,6 @@ class Model(Protocol):
 
         Without tools, the host is asked to keep to `output_schema` if it can. The caller has to check that it did.
         """
+
+    async def probe(self, agent_id: str, owner: Owner) -> Probe:
+        """Checks, at no cost, that the host would take a request."""

@@ -1,17 +1,22 @@
 """Hosts of OpenAI's chat completions API: OpenAI, Azure, Ollama, vLLM, llama.cpp and most others."""
 
+import json
 from collections.abc import AsyncGenerator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import httpx2
+from cachetools import LRUCache
 from openai import APIError, APIStatusError, AsyncOpenAI, NotGiven, Omit
 from openai.types.chat import ChatCompletionChunk
-from pydantic_ai.models import Model
+from pydantic import ValidationError
+from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.profiles.openai import OpenAIModelProfile
 from pydantic_ai.providers.openai_compatible import OpenAICompatibleProvider
+from pydantic_ai.tools import ToolDefinition
 
 from app.agents.endpoint import Request
 from app.agents.interface import CallError, Ending, Owner, Probe
@@ -21,6 +26,7 @@ from app.agents.refusals import error_in
 from app.agents.text import shorten
 
 MODELS, COMPLETIONS = "/models", "/chat/completions"
+KEPT_TOOLSETS = 16
 
 _PROFILE = OpenAIModelProfile(
     openai_chat_streaming_repeats_usage_totals=True,  # some hosts give the total in every chunk, and none increments
@@ -28,6 +34,7 @@ _PROFILE = OpenAIModelProfile(
     supports_json_schema_output=True,
     openai_chat_function_tools_require_reasoning_off=False,
 )
+_CHUNK = {"id": "", "created": 0, "object": "chat.completion.chunk"}
 _SDK_OPTIONS = {"extra_headers", "extra_body", "timeout"}
 
 
@@ -38,7 +45,7 @@ class OpenAiHost(RelayedHost):
         sdk = AsyncOpenAI(base_url=self.endpoint.url, api_key=NO_KEY, http_client=relayed_client(COMPLETIONS))
         sdk.chat.completions.create = _create  # type: ignore[method-assign, assignment]
         provider = OpenAICompatibleProvider("openai-compatible", openai_client=sdk, profile=_PROFILE)
-        return OpenAIChatModel(name, provider=provider)
+        return _ChatCompletions(name, provider=provider)
 
     async def model_name(self, owner: Owner) -> str:
         return self.model or self._only_one(await self._served(owner))
@@ -93,6 +100,22 @@ class AzureHost(OpenAiHost):
         return await self._send_nothing(owner)
 
 
+class _ChatCompletions(OpenAIChatModel):
+    def customize_request_parameters(self, model_request_parameters: ModelRequestParameters) -> ModelRequestParameters:
+        """Every round offers the same tools, and the library would copy and rewrite their schemas each time."""
+        tools = model_request_parameters.function_tools
+        if not tools:
+            return super().customize_request_parameters(model_request_parameters)
+        key = json.dumps([(tool.name, tool.description, tool.parameters_json_schema) for tool in tools])
+        if key not in self._rewritten:
+            self._rewritten[key] = super().customize_request_parameters(model_request_parameters).function_tools
+        return replace(model_request_parameters, function_tools=self._rewritten[key])
+
+    @cached_property
+    def _rewritten(self) -> LRUCache[str, list[ToolDefinition]]:
+        return LRUCache(KEPT_TOOLSETS)
+
+
 async def _create(**fields: Any) -> "_Stream":
     """In place of the SDK's method, which takes half of a request's CPU to check, encode and parse the same again."""
     relay = current_relay.get()
@@ -121,7 +144,10 @@ class _Stream:
         chunk = await anext(self.chunks)
         if error := chunk.get("error"):
             raise APIError(error["message"], httpx2.Request("POST", COMPLETIONS), body=error)
-        return ChatCompletionChunk.construct(**chunk)
+        try:
+            return ChatCompletionChunk.model_validate(_CHUNK | chunk)
+        except ValidationError:  # this takes anything, and ten times as long
+            return ChatCompletionChunk.construct(**chunk)
 
     async def __aenter__(self) -> Self:
         return self

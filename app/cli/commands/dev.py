@@ -27,11 +27,13 @@ def dev(
     agents_file: Annotated[
         Path | None, typer.Option(help="Your models, agents and tool servers.", show_default="AGENTS_FILE")
     ] = None,
-    model_url: Annotated[
+    model: Annotated[
         str | None,
-        typer.Option(help="An OpenAI-compatible endpoint, which tasks name as the agent `model`. Key: MODEL_API_KEY."),
+        typer.Option(help="A model, which tasks name as the agent `model`: anthropic:NAME, say. Key: MODEL_API_KEY."),
     ] = None,
-    model: Annotated[str | None, typer.Option(help="Which of its models.", show_default="the only one")] = None,
+    model_url: Annotated[
+        str | None, typer.Option(help="Its host, such as Ollama. --model can be left out if that has only one.")
+    ] = None,
 ) -> None:
     """Run everything on this machine: Temporal, MongoDB, the API, a worker and a demo agent.
 
@@ -42,11 +44,9 @@ def dev(
     from app.dev.agents import ModelEndpoint
     from app.dev.dev import Ports, run_until_stopped
 
-    if model and not model_url:
-        raise typer.BadParameter("needs --model-url", param_hint="--model")
     folder = (data_dir or data_folder()).resolve()
     ports = Ports(port, temporal_port, ui_port)
-    endpoint = ModelEndpoint(model_url, model) if model_url else None
+    endpoint = ModelEndpoint(model_url, model) if model or model_url else None
     try:
         asyncio.run(run_until_stopped(folder, ports, agents_file, endpoint))
     except CannotStart as error:

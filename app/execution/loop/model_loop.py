@@ -7,9 +7,7 @@ from functools import cached_property
 from itertools import groupby
 
 from app.agents.interface import CallError, Ending, Outcome
-from app.agents.models.conversation import Model, PromptTooLong, Reply, ToolDefinition, UserMessage
-from app.agents.text import shorten
-from app.agents.transcript import MAX_NAME_BYTES, MAX_TEXT_BYTES
+from app.agents.models.conversation import Model, ModelError, PromptTooLong, Reply, ToolDefinition, UserMessage
 from app.execution.loop.history import History, replies_in
 from app.execution.loop.tool_calls import ApprovalNeeded, ToolCalls
 from app.runs.journal import JournalEntry, ToolRequest, json_text
@@ -98,10 +96,12 @@ class ModelLoop:
             # A call to a model has no effect but its cost, so one that is cut off is safe to make again.
             ending = Ending.NOT_STARTED if error.outcome.ending is Ending.UNKNOWN else error.outcome.ending
             if ending in (Ending.NOT_STARTED, Ending.FAILED):
-                self._journal.end(entry, Ending.FAILED, error.outcome.reason)
+                unusable = error.reply if isinstance(error, ModelError) else None
+                self._journal.end(entry, Ending.FAILED, error.outcome.reason, usage=unusable and unusable.usage)
             raise CallError.of(replace(error.outcome, ending=ending)) from None
-        text = shorten(reply.text, MAX_TEXT_BYTES)
-        return self._journal.end(entry, Ending.DONE, text, reply=reply.stored, requests=_requests_in(reply))
+        return self._journal.end(
+            entry, Ending.DONE, reply.text, reply=reply.stored, requests=_requests_in(reply), usage=reply.usage
+        )
 
     async def _make_calls(self, reply: JournalEntry) -> None:
         """In the model's order, except that reads which follow one another go side by side."""
@@ -131,6 +131,5 @@ class ModelLoop:
 
 def _requests_in(reply: Reply) -> list[ToolRequest]:
     return [
-        ToolRequest(tool=shorten(each.tool, MAX_NAME_BYTES), arguments=json_text(each.arguments), model_id=each.id)
-        for each in reply.tool_calls
+        ToolRequest(tool=each.tool, arguments=json_text(each.arguments), model_id=each.id) for each in reply.tool_calls
     ]

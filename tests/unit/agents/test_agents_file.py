@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from app.agents.agents_file import read_agents_file
+from app.agents.agents_file import AgentEntry, read_agents_file
 from app.agents.directory import build_agents
 from app.dev.agents import ModelEndpoint, write_agents_file
 from app.kit.errors import CannotStart
@@ -63,6 +63,12 @@ def test_the_documented_file_says_who_may_use_what_even_as_windows_saves_it(file
         (ENTRY + "    owner_token: {audience: a}", "needs DYNAMIC_AGENTS_OAUTH2_TOKEN_URL"),
         (ENTRY + "    owner_token: {audience: a}\n    key_env: K", "not both"),
         (ENTRY.replace("a2a", "openai") + "    model: 3.10", "agents.a.model"),
+        (ENTRY.replace("url: http://127.0.0.1:1", ""), "protocol a2a needs a url"),
+        (ENTRY.replace("a2a", "openai").replace("url: http://127.0.0.1:1", ""), "give a url, or a key_env"),
+        (ENTRY.replace("a2a", "anthropic"), "needs a model"),
+        (ENTRY.replace("a2a", "bedrock") + "    model: m", "needs a region"),
+        (ENTRY.replace("a2a", "bedrock") + "    model: m\n    region: example.com/", "must be an AWS region"),
+        (ENTRY + "    region: us-east-1", "only for protocol bedrock"),
     ],
 )
 def test_a_bad_file_stops_the_start_with_one_line_and_no_secret(file, http, text, named):
@@ -82,9 +88,48 @@ def test_dev_names_its_model_in_a_file_that_holds_no_key(tmp_path, url):
     assert "s3cret" not in file.read_text()
 
 
-def test_dev_refuses_a_model_url_that_is_not_one(tmp_path):
-    with pytest.raises(CannotStart, match="--model-url: must be an http"):
-        ModelEndpoint("localhost:11434", None).entry({})
+@pytest.mark.parametrize(
+    ("url", "name", "fields"),
+    [
+        (None, "anthropic:claude", ("anthropic", "https://api.anthropic.com", "claude")),
+        (None, "bedrock:nova-v1:0", ("bedrock", "https://bedrock-runtime.eu-west-1.amazonaws.com", "nova-v1:0")),
+        ("http://127.0.0.1:1", "azure:gpt", ("azure", "http://127.0.0.1:1/openai/v1", "gpt")),
+        ("http://127.0.0.1:1", "llama3.2:1b", ("openai", "http://127.0.0.1:1/v1", "llama3.2:1b")),
+    ],
+)
+def test_dev_takes_the_host_from_the_models_name(tmp_path, url, name, fields):
+    given = ModelEndpoint(url, name).entry({"MODEL_API_KEY": "s3cret", "AWS_REGION": "eu-west-1"})
+    entry = read_agents_file(write_agents_file(tmp_path, None, given)).agents["model"]
+    assert (entry.protocol, entry.url, entry.model) == fields
+
+
+@pytest.mark.parametrize(
+    ("url", "name", "why"),
+    [
+        ("localhost:11434", None, "--model-url: must be an http"),
+        (None, "llama3.2:1b", "give --model-url"),
+        (None, "anthropic:claude", "MODEL_API_KEY"),
+        (None, "bedrock:nova", "AWS_REGION"),
+    ],
+)
+def test_dev_says_what_a_model_lacks(url, name, why):
+    with pytest.raises(CannotStart, match=why):
+        ModelEndpoint(url, name).entry({})
+
+
+@pytest.mark.parametrize(
+    ("protocol", "given", "url"),
+    [
+        ("openai", None, "https://api.openai.com/v1"),
+        ("gemini", None, "https://generativelanguage.googleapis.com"),
+        ("gemini", "https://example.com/v1beta/", "https://example.com"),
+        ("anthropic", "https://example.com/anthropic/v1/messages", "https://example.com/anthropic"),
+        ("azure", "https://example.com/openai/v1/", "https://example.com/openai/v1"),
+        ("azure", "https://example.com?api-version=1", "https://example.com/openai/deployments/m?api-version=1"),
+    ],
+)
+def test_a_hosts_url_has_a_default_and_can_be_given_as_the_host_shows_it(protocol, given, url):
+    assert AgentEntry(protocol=protocol, url=given, model="m", key_env="KEY", allow="everyone").url == url
 
 
 def test_a_key_may_replace_one_that_was_merged_in(file):
@@ -92,7 +137,14 @@ def test_a_key_may_replace_one_that_was_merged_in(file):
     assert [entry.allows("owner@example.org") for entry in read_agents_file(file).agents.values()] == [True, False]
 
 
-@pytest.mark.parametrize(("protocol", "imported"), [("a2a", "[]"), ("openai", "['openai', 'pydantic_ai']")])
+@pytest.mark.parametrize(
+    ("protocol", "imported"),
+    [
+        ("a2a", "[]"),
+        ("openai\n    model: m", "['openai', 'pydantic_ai']"),
+        ("anthropic\n    model: m", "['anthropic', 'pydantic_ai']"),
+    ],
+)
 def test_the_model_library_is_imported_only_for_a_model(file, protocol, imported):
     file.write_text(ENTRY.replace("a2a", protocol))
     program = f"""
@@ -100,6 +152,6 @@ import sys, api, worker, app.cli.main, app.dev.dev, app.dev.demo_agent
 from app.agents.directory import build_agents
 from app.kit.settings import load_settings
 build_agents(load_settings(dict(MONGODB_URI="m", MONGODB_DATABASE="d", AGENTS_FILE={str(file)!r})), None, dict())
-print(sorted(sys.modules.keys() & ["authlib", "mcp", "openai", "pydantic_ai"]))
+print(sorted(sys.modules.keys() & ["anthropic", "authlib", "google.genai", "mcp", "openai", "pydantic_ai"]))
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True, cwd=DOCS.parents[1]).strip() == imported

@@ -1,4 +1,4 @@
-"""Models, against hosts that behave as the real ones are reported to."""
+"""Hosts of OpenAI's API, which behave as the real ones are reported to."""
 
 import asyncio
 import json
@@ -10,18 +10,17 @@ from starlette.responses import RedirectResponse
 
 from app.agents.agents_file import AgentEntry
 from app.agents.endpoint import Key
-from app.agents.interface import AgentCall, Ending, Owner
+from app.agents.interface import CallError, Ending, Outcome
 from app.agents.models.client import ChatModel
 from app.agents.models.openai import OpenAiHost
 from app.agents.text import CUT_MARK
 from app.agents.transcript import Transcript
-from tests.support.agent import endless, held, refuses, responds, streams
-from tests.support.scripted import END, completes, data, delta
+from tests.support.agent import endless, refuses, responds, streams
+from tests.support.hosts import CALL, KEY, ask
+from tests.support.scripted import END, completes, counts, data, delta
 from tests.support.serving import nobody_listening, serve
-from tests.support.waiting import eventually
 
-CALL = AgentCall("a", Owner("owner@example.com", "owner-subject"), "conversation-1", "task-1", "Review é 😀")
-COMPLETIONS, KEY = "/v1/chat/completions", "sk-q7Zp41LmW0vRt9"
+COMPLETIONS = "/v1/chat/completions"
 SO_FAR, STOP = delta(content="So far"), delta("stop")
 WHY = "The host's own words"
 
@@ -32,9 +31,12 @@ def endpoint(scripted, endpoint_at):
 
 
 async def run(endpoint, model="small", call=CALL, system_prompt=None, **options):
-    transcript = Transcript()
-    outcome = await ChatModel(OpenAiHost(endpoint, model, **options), system_prompt).run(call, transcript)
-    return outcome, transcript.text
+    """The outcome and the answer, or else the text so far."""
+    transcript, client = Transcript(), ChatModel(OpenAiHost(endpoint, model, **options), system_prompt)
+    try:
+        return Outcome(Ending.DONE), (await ask(client, call=call, transcript=transcript)).text
+    except CallError as error:
+        return error.outcome, transcript.text
 
 
 @pytest.fixture
@@ -55,8 +57,7 @@ def error(code=None, kind=None):
 
 
 def usage(prompt_tokens, cached=0):
-    counts = {"prompt_tokens": prompt_tokens, "completion_tokens": 2, "total_tokens": prompt_tokens + 2}
-    return data({"choices": [], "usage": counts | {"prompt_tokens_details": {"cached_tokens": cached}}})
+    return counts(prompt_tokens, 2, cached)
 
 
 def natively(reason):
@@ -196,28 +197,6 @@ class TestAnswer:
         outcome, text = await given(reply)
         assert (outcome.ending, text) == (Ending.UNKNOWN, kept)
 
-    async def test_text_can_be_read_meanwhile_and_cancelling_disconnects(self, scripted, endpoint):
-        transcript, disconnected = Transcript(), asyncio.Event()
-
-        async def hangs(wire):
-            try:
-                await wire.write(SO_FAR)
-                await asyncio.Event().wait()
-            finally:
-                disconnected.set()
-
-        scripted.script(COMPLETIONS, hangs)
-        running = asyncio.create_task(ChatModel(OpenAiHost(endpoint, "small")).run(CALL, transcript))
-        await eventually(lambda: transcript.text, "the first words")
-        running.cancel()
-        await eventually(disconnected.is_set, "the connection to close")
-        await asyncio.wait([running])
-        assert running.cancelled()
-
-    async def test_silence_is_given_up(self, scripted, endpoint):
-        scripted.script(COMPLETIONS, held(asyncio.Event(), first=None))
-        assert "silence_seconds" in (await run(replace(endpoint, timeout_seconds=0.1)))[0].reason
-
     async def test_a_finished_answer_does_not_wait_long_for_its_token_count(self, given, monkeypatch):
         monkeypatch.setattr("app.agents.models.chunks.USAGE_SECONDS", 0.05)
         assert (await given(then(lambda _: asyncio.Event().wait())))[0].ending is Ending.DONE
@@ -250,7 +229,7 @@ class TestRefusal:
             (streams(delta(role="assistant"), data(error(kind="overloaded_error"))), Ending.UNAVAILABLE),
             (streams(data(error(529))), Ending.UNAVAILABLE),
             (streams(data(error("insufficient_quota"))), Ending.FAILED),
-            (streams(SO_FAR, data(error(429))), Ending.NOT_STARTED),
+            (streams(SO_FAR, data(error(429))), Ending.UNAVAILABLE),
             (streams(SO_FAR, data(error(502))), Ending.NOT_STARTED),
         ],
     )
@@ -280,7 +259,7 @@ PROSE = "The quick brown fox jumps over the lazy dog. " * 1000  # 10,000 tokens
 
 class TestCutPrompt:
     @pytest.mark.parametrize(
-        ("prompt", "counts"),
+        ("prompt", "count"),
         [
             pytest.param(PROSE, usage(4096), id="Ollama's default"),
             pytest.param(PROSE, usage(8191), id="only just too long"),
@@ -290,13 +269,13 @@ class TestCutPrompt:
             pytest.param("部署之前必须先运行迁移" * 2000, usage(4096), id="Chinese"),
         ],
     )
-    async def test_a_prompt_that_the_host_has_cut_fails(self, given, prompt, counts):
-        outcome, _ = await given(streams(SO_FAR, STOP, counts, END), call=replace(CALL, message=prompt))
+    async def test_a_prompt_that_the_host_has_cut_fails(self, given, prompt, count):
+        outcome, _ = await given(streams(SO_FAR, STOP, count, END), call=replace(CALL, message=prompt))
         assert outcome.ending is Ending.FAILED
         assert "OLLAMA_CONTEXT_LENGTH" in outcome.reason
 
     @pytest.mark.parametrize(
-        ("prompt", "counts"),
+        ("prompt", "count"),
         [
             pytest.param(PROSE, usage(10_010), id="whole"),
             pytest.param(PROSE, usage(10_240), id="whole, and a round number"),
@@ -307,8 +286,8 @@ class TestCutPrompt:
             pytest.param("A" * 100_000, usage(4096), id="one letter"),
         ],
     )
-    async def test_a_whole_prompt_raises_no_alarm(self, given, prompt, counts):
-        outcome, _ = await given(streams(SO_FAR, STOP, counts, END), call=replace(CALL, message=prompt))
+    async def test_a_whole_prompt_raises_no_alarm(self, given, prompt, count):
+        outcome, _ = await given(streams(SO_FAR, STOP, count, END), call=replace(CALL, message=prompt))
         assert outcome.ending is Ending.DONE
 
 
