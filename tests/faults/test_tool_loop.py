@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import pytest
 
 from tests.support.agent import held
+from tests.support.relay import Relay
 from tests.support.scripted import calls_tools, completes
 from tests.support.tool_agents import Script
 from tests.support.users import User
@@ -103,11 +104,15 @@ async def runs_at_every_boundary(owner, agents, relay):
 
 
 @pytest.mark.parametrize("harm", [signal.SIGKILL, signal.SIGSTOP], ids=["killed", "frozen"])
-async def test_a_worker_lost_at_any_boundary_repeats_no_write_and_loses_no_progress(harm, launch, relay, tool_agents):
+async def test_a_worker_lost_at_any_boundary_repeats_no_write_and_loses_no_progress(
+    harm, servers, launch, relay, tool_agents
+):
     service = await launch(workers=0, **tool_agents.settings)
-    victim, owner = await service.add_worker(MONGODB_URI=f"mongodb://{relay.address}"), service.user()
-    runs = await runs_at_every_boundary(owner, tool_agents, relay)
-    os.kill(victim.pid, harm)
+    owner = service.user()
+    async with Relay(servers.temporal_address).serving() as temporal:  # or its open polls would swallow the next tasks
+        victim = await service.add_worker(MONGODB_URI=f"mongodb://{relay.address}", TEMPORAL_ADDRESS=temporal.address)
+        runs = await runs_at_every_boundary(owner, tool_agents, relay)
+        os.kill(victim.pid, harm)
     await service.add_worker()
 
     async def see_through(name, run):

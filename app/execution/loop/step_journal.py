@@ -30,7 +30,7 @@ class StepJournal:
         self._append = append
         self._position = len(records)
         self._unwritten: dict[int, JournalEntry] = {}
-        self._writing: asyncio.Task[None] | None = None
+        self._writing: asyncio.Task[bool] | None = None
         self._lingering: asyncio.TimerHandle | None = None
 
     @property
@@ -62,34 +62,36 @@ class StepJournal:
     def end(self, entry: JournalEntry, state: Ending | str, result: str | None, **changes: Any) -> JournalEntry:
         return self.add(entry, state=state, result=result, finished_at=now(), **changes)
 
-    def flush(self) -> asyncio.Task[None]:
+    def flush(self) -> asyncio.Task[bool]:
         """Begins at once to store what has been added. After a failure, nothing more is."""
         if self._lingering:
             self._lingering.cancel()
             self._lingering = None
-        if self._writing is None or (self._writing.done() and not self._writing.exception()):
+        if self._writing is None or (self._writing.done() and not self._writing.exception() and self._writing.result()):
             self._writing = asyncio.create_task(self._write())
         return self._writing
 
     async def commit(self) -> None:
         """Returns once all that has been added is on disk. Raises `Fenced`."""
-        if self._writing or self._unwritten:
-            await asyncio.shield(self.flush())
+        if (self._writing or self._unwritten) and not await asyncio.shield(self.flush()):
+            raise Fenced
 
-    async def fence(self) -> None:
-        """Takes the next position, so that a worker which read the journal earlier can add nothing. Raises `Fenced`."""
-        await self._write_record([])
+    async def fence(self) -> bool:
+        """Takes the next position, so that a worker which read the journal earlier can add nothing."""
+        return await self._write_record([])
 
-    async def _write(self) -> None:
+    async def _write(self) -> bool:
         while self._unwritten:
             entries, size = [], 0
             while self._unwritten and size < FULL_RECORD:
                 entries.append(entry := self._unwritten.pop(next(iter(self._unwritten))))
                 size += sum(len(text or "") for text in (entry.reply, entry.arguments, entry.result, entry.structured))
-            await self._write_record(entries)
+            if not await self._write_record(entries):
+                return False
+        return True
 
-    async def _write_record(self, entries: list[JournalEntry]) -> None:
+    async def _write_record(self, entries: list[JournalEntry]) -> bool:
         assert self._append
-        if not await self._append(Record(self._sequence, self._position, entries)):
-            raise Fenced
-        self._position += 1
+        appended = await self._append(Record(self._sequence, self._position, entries))
+        self._position += appended
+        return appended
