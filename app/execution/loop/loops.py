@@ -1,6 +1,5 @@
 """Gives a run its journal and its loop, and takes the journal over from a worker that was lost."""
 
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -13,7 +12,7 @@ from app.execution.calls import CallBuilder, exchange_of
 from app.execution.leases import HeldLease, Leases
 from app.execution.loop.history import History
 from app.execution.loop.model_loop import ModelLoop
-from app.execution.loop.step_journal import Fenced, StepJournal
+from app.execution.loop.step_journal import StepJournal
 from app.execution.loop.tool_calls import ToolCalls, show_end, show_start
 from app.execution.loop.tool_step import call_tool
 from app.kit.storage.mongo import through_outages
@@ -49,8 +48,7 @@ class Loops:
         """Its last writer may only be frozen, and is shut out first. None if the lease has been lost in turn."""
         while not held.taken_over:
             journal = self._journal_of(run, held, await self._records(run))
-            with suppress(Fenced):
-                await journal.fence()
+            if await journal.fence():
                 _resolve(journal, run)
                 if (write := journal.unknown_write) and write.state == "running":
                     journal.end(write, Ending.UNKNOWN, WORKER_LOST)

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
 
@@ -93,12 +93,12 @@ class ModelLoop:
         try:
             reply = await self.model.request(self._call, self.history.messages, self._transcript, tools, schema)
         except CallError as error:
-            # A call to a model has no effect but its cost, so one that is cut off is safe to make again.
-            ending = Ending.NOT_STARTED if error.outcome.ending is Ending.UNKNOWN else error.outcome.ending
-            if ending in (Ending.NOT_STARTED, Ending.FAILED):
+            if error.outcome.ending in (Ending.UNKNOWN, Ending.NOT_STARTED, Ending.FAILED):  # the host took it
                 unusable = error.reply if isinstance(error, ModelError) else None
                 self._journal.end(entry, Ending.FAILED, error.outcome.reason, usage=unusable and unusable.usage)
-            raise CallError.of(replace(error.outcome, ending=ending)) from None
+            if error.outcome.ending is Ending.UNKNOWN:  # it has no effect but its cost, so it is safe to make again
+                raise CallError(Ending.NOT_STARTED, error.outcome.reason) from None
+            raise
         return self._journal.end(
             entry, Ending.DONE, reply.text, reply=reply.stored, requests=_requests_in(reply), usage=reply.usage
         )
