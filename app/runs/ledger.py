@@ -6,7 +6,7 @@ processes meet in a row, and the rows grow with the days and not with the calls.
 
 import secrets
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 from typing import Any, Literal
 
@@ -51,7 +51,7 @@ class Subtotal:
 
 class Ledger:
     def __init__(self, database: Database) -> None:
-        self._rows = database.collection("autonomous_usage")
+        self._rows = replicated(database.collection("autonomous_usage"))  # saving the run carries them to disk
         self._writes = Batcher(self._write)
         self._begin(now().date())
 
@@ -64,9 +64,9 @@ class Ledger:
         if (today := now().date()) != self._day:
             self._begin(today)
         total = self._totals[spender] = usage + self._totals.get(spender)
-        names = asdict(spender) | {"day": _start_of(today)}
+        names = vars(spender) | {"day": _start_of(today)}
         # With $max, a write that was given up and arrives late undoes nothing.
-        change = {"$set": names, "$max": total.model_dump(exclude={"cost"})}
+        change = {"$set": names, "$max": vars(total)}
         await self._writes.submit((digest([self._writer, names]), change))
 
     async def subtotals(self, query: UsageQuery, *by: Dimension) -> list[Subtotal]:
@@ -83,7 +83,7 @@ class Ledger:
 
     async def _write(self, changes: list[tuple[str, Document]]) -> Sequence[None]:
         latest = [UpdateOne({"_id": row}, change, upsert=True) for row, change in dict(changes).items()]
-        await through_outages(lambda: replicated(self._rows).bulk_write(latest, ordered=False))
+        await through_outages(lambda: self._rows.bulk_write(latest, ordered=False))
         return [None] * len(changes)
 
 

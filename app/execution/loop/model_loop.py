@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import groupby
 
 from app.agents.interface import CallError, Ending, Outcome
-from app.agents.models.conversation import Model, ModelError, PromptTooLong, Reply, ToolDefinition, UserMessage
+from app.agents.models.conversation import Model, PromptTooLong, Reply, ToolDefinition, UserMessage
 from app.execution.loop.history import History, replies_in
 from app.execution.loop.tool_calls import ApprovalNeeded, ToolCalls
 from app.runs.journal import JournalEntry, ToolRequest, json_text
@@ -94,8 +94,7 @@ class ModelLoop:
             reply = await self.model.request(self._call, self.history.messages, self._transcript, tools, schema)
         except CallError as error:
             if error.outcome.ending in (Ending.UNKNOWN, Ending.NOT_STARTED, Ending.FAILED):  # the host took it
-                unusable = error.reply if isinstance(error, ModelError) else None
-                self._journal.end(entry, Ending.FAILED, error.outcome.reason, usage=unusable and unusable.usage)
+                self._journal.end(entry, Ending.FAILED, error.outcome.reason, usage=self._call.meter.latest)
             if error.outcome.ending is Ending.UNKNOWN:  # it has no effect but its cost, so it is safe to make again
                 raise CallError(Ending.NOT_STARTED, error.outcome.reason) from None
             raise
