@@ -165,7 +165,7 @@ async def test_the_checks_say_which_tools_there_really_are(service, owner):
 
     ack = await eventually(check)
     assert (ack["ack_status"], ack["tools"]) == ("warn", ["git.git_log", "git.git_status"])
-    assert "grants here: files.raed_*." in ack["ack_detail"]
+    assert "it is granted: files.raed_*." in ack["ack_detail"]
 
     found = await owner.get("/agents/a/tools")
     assert {tool["name"]: tool["grant"] for tool in found["tools"]}["files.move_file"] == "ask"

@@ -35,7 +35,7 @@ class Survey:
     def problems(self) -> list[str]:
         unmatched = {
             "These grants in AGENTS_FILE match no tool": self.unmatched_grants,
-            "These patterns in `tools` match nothing that AGENTS_FILE grants here": self.unmatched_patterns,
+            "The task names these, which match no tool that it is granted": self.unmatched_patterns,
         }
         return [f"{what}: {_some_of(names)}." for what, names in unmatched.items() if names] + self.flaws[:MOST_NAMED]
 

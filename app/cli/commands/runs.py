@@ -1,5 +1,6 @@
 """`autonomous runs`."""
 
+import json
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -12,7 +13,7 @@ from app.cli.invocation import CommandGroup, IdempotencyKey, Invocation, Limit, 
 from app.cli.output import Exit, Failure, facts, listed, local_time, paragraph, say, say_json, say_line, table
 from app.cli.teams import OnlyTeam
 from app.cli.values import moment, write_file
-from app.cli.waiting import Follow, Timeout, Wait, excerpt, report_queued, wait_for_run
+from app.cli.waiting import Follow, Timeout, Wait, excerpt, report_queued, unknown_write_words, wait_for_run
 
 commands = CommandGroup("Watch and steer runs.")
 
@@ -54,6 +55,7 @@ def show(cli: Invocation, run_id: RunId) -> None:
             "Owner": run["owner_id"],
             "State": run["state"],
             "Reason": _reason(run),
+            "To resolve": "\n".join(unknown_write_words(run)),
             "Behind": run["waiting"] and run["waiting"]["behind_run_id"],
             "Trigger": run["trigger"],
             "Delivery": run["delivery"] and _delivery_words(run["delivery"]),
@@ -87,6 +89,12 @@ def show(cli: Invocation, run_id: RunId) -> None:
                 which = f"{run['steps'][call['step']]['name']}, attempt {run['attempts'][call['attempt']]['number']}"
                 paragraph(f"Earlier answer ({which}{', cut short' * call['cut']})", call["result"])
     return paragraph("Answer", run["response_full"])
+
+
+@commands.api_command()
+def calls(cli: Invocation, run_id: RunId) -> None:
+    """List a run's calls to models, tools and agents. With --json, each has its whole arguments and result."""
+    cli.table(cli.api.pages(path("runs", run_id, "calls"), page_size=100), _call_row, "It has made no call.")
 
 
 @commands.api_command()
@@ -174,6 +182,13 @@ def _row(run: Json) -> Json:
     what = {"ID": run["run_id"], "TASK": run["task_name"], "STATE": run["state"]}
     result = run["error"] or run["response_preview"]
     return what | {"STARTED": local_time(run["started_at"]), "TOOK": _took(run), "RESULT": result}
+
+
+def _call_row(call: Json) -> Json:
+    what = {"STARTED": local_time(call["started_at"]), "CALL": call["tool"] or call["kind"], "GRANT": call["grant"]}
+    sent = json.dumps(call["arguments"], ensure_ascii=False) if call["tool"] else None
+    used = call["usage"] and usage_words(call["usage"])
+    return what | {"STATE": call["state"], "ARGUMENTS OR USAGE": sent or used, "RESULT": call["result"]}
 
 
 def _expecting(state: str | None, attempts: int | None) -> Json:

@@ -18,8 +18,9 @@ async def with_tools(
     """`steps` are those that call an agent, each with its name. A task without a playbook has the one step None."""
     surveys = []
     for step, agent in steps:
-        tools = directory.tools_of(agent).narrowed(task.tools, read_only=task.read_only)
-        surveys.append((tools.narrowed(step.tools, read_only=step.read_only) if step else tools).survey(owner, seconds))
+        read_only = task.read_only or bool(step and step.read_only)
+        tools = directory.tools_of(agent).narrowed(task.tools).narrowed(_patterns(step), read_only=read_only)
+        surveys.append(tools.survey(owner, seconds))
     try:
         found = await asyncio.gather(*surveys)
     except CallError as error:
@@ -29,7 +30,7 @@ async def with_tools(
     names = [tool.name for tool in whole.tools]
     idle = unmatched(task.tools or (), names)
     for (step, _), survey in zip(steps, found, strict=True):
-        idle += unmatched((step and step.tools) or (), [tool.name for tool in survey.tools])
+        idle += unmatched(_patterns(step) or (), [tool.name for tool in survey.tools])
     whole = replace(whole, unmatched_patterns=[*dict.fromkeys(idle)])
     if not (names or whole.problems):
         return ack
@@ -37,3 +38,9 @@ async def with_tools(
     # The operator's own patterns are not the owner's to mend, and may be for a later release of a server.
     status = "warn" if idle or whole.flaws else "ok"
     return ack.model_copy(update={"ack_status": status, "ack_detail": detail, "tools": names})
+
+
+def _patterns(step: Step | None) -> list[str] | None:
+    if step is None:
+        return None
+    return [step.tool] if step.tool else step.tools

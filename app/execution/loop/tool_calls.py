@@ -136,7 +136,8 @@ def show_start(transcript: Transcript, entry: JournalEntry) -> None:
 
 
 def show_end(transcript: Transcript, entry: JournalEntry) -> None:
-    transcript.end_tool(entry.id, entry.result or "", failed=entry.state != Ending.DONE)
+    state = "" if entry.state in (Ending.DONE, Ending.FAILED) else str(entry.state)
+    transcript.end_tool(entry.id, entry.result or "", failed=entry.state != Ending.DONE, state=state)
 
 
 def _decision_on(run: Run, question: Question) -> Approval | None:

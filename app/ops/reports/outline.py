@@ -6,10 +6,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
+from app.agents.text import SEE_THE_RUN
 from app.runs.approvals import Approval
 from app.runs.journal import JournalEntry
 from app.runs.models import Attempt, Run
 from app.runs.steps import EventStep, RunStep, ToolStep
+
+MOST_CALLS = 500
+QUOTED_CHARACTERS = 4000  # of each call's result
 
 # Control characters can steer a terminal, and directional overrides can make text read as what it is not.
 _DECEPTIVE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -45,8 +49,11 @@ def visible(text: str) -> str:
     return _DECEPTIVE.sub(lambda found: code_point(found[0]), text.replace("\r\n", "\n"))
 
 
-def outline(run: Run, calls: Sequence[JournalEntry]) -> Iterator[Block]:
-    """The result comes first, so that it is the last thing to be lost when a report is cut short."""
+def outline(run: Run, calls: Sequence[JournalEntry], details: Sequence[JournalEntry] = ()) -> Iterator[Block]:
+    """`calls` are those to agents, and `details` the calls to models and tools of which they were made.
+
+    The result comes first, so that it is the last thing to be lost when a report is cut short.
+    """
     yield Heading(1, "Run report", run.task_name)
     yield from _facts(
         run=run.run_id,
@@ -72,6 +79,12 @@ def outline(run: Run, calls: Sequence[JournalEntry]) -> Iterator[Block]:
         yield from _passages(values=_json(run.plan.inputs))
     for index, step in enumerate(run.steps):
         yield from _step(run, index, step, calls[:-1])  # the last one's is the run's result
+    if details := [call for call in details if call.kind != "agent"]:
+        yield Heading(2, "Calls")
+        for number, call in enumerate(details[:MOST_CALLS], 1):
+            yield from _call(run, number, call)
+        if len(details) > MOST_CALLS:
+            yield Fact("Later calls", f"autonomous runs calls {run.run_id}")
 
 
 def _step(run: Run, index: int, step: RunStep, calls: Sequence[JournalEntry]) -> Iterator[Block]:
@@ -105,6 +118,21 @@ def _attempt(attempt: Attempt) -> Iterator[Block]:
         state=attempt.state, started=attempt.started_at, finished=attempt.finished_at, resumed_by=attempt.requested_by
     )
     yield from _passages(error=attempt.error)
+
+
+def _call(run: Run, number: int, call: JournalEntry) -> Iterator[Block]:
+    yield Heading(3, f"Call {number}", call.tool or "model")
+    yield from _facts(
+        step=run.steps[call.step].name if run.plan.playbook else None,
+        grant=call.grant,
+        state=call.state,
+        started=call.started_at,
+        usage=call.usage.in_words if call.usage else None,
+        resolved_by=call.resolved_by,
+    )
+    result = call.result or ""
+    quoted = result[:QUOTED_CHARACTERS] + SEE_THE_RUN * (len(result) > QUOTED_CHARACTERS)
+    yield from _passages(arguments=call.arguments, result=None if result == run.response.response_full else quoted)
 
 
 def _approval(approval: Approval) -> Iterator[Block]:

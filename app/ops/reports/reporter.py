@@ -1,7 +1,7 @@
 """Rendering reports without holding up the API's other work."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from pathlib import Path
@@ -34,12 +34,15 @@ class Reporter:
         self._thread = ThreadPoolExecutor(1, "reports")
         self._permits = asyncio.Semaphore(MOST_WAITING)
 
-    async def render(self, run: Run, calls: list[JournalEntry], form: ReportFormat) -> bytes:
+    async def render(
+        self, run: Run, calls: list[JournalEntry], form: ReportFormat, details: Sequence[JournalEntry] = ()
+    ) -> bytes:
         if self._permits.locked():
             raise OverCapacity("Too many reports are being rendered. Try again shortly.")
         async with self._permits:
             try:
-                report = await asyncio.wrap_future(self._thread.submit(self._render, outline(run, calls), form))
+                blocks = outline(run, calls, details)
+                report = await asyncio.wrap_future(self._thread.submit(self._render, blocks, form))
             except Exception as error:
                 self._reports.labels(form, "failed").inc()
                 log.error("report_failed", run_id=run.run_id, format=form, exc_info=error)

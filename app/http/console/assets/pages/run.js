@@ -7,10 +7,12 @@ import { withoutLayoutShift } from "../lib/layout-shift.js";
 import { approvalCard } from "../parts/approval.js";
 import { markdown } from "../parts/markdown.js";
 import { playbookName } from "../parts/playbook-choice.js";
+import { writeCards } from "../parts/review.js";
 import { runActions } from "../parts/run-actions.js";
 import { deliveryCard, requestCard, runFacts, runNotices } from "../parts/run-facts.js";
 import { isFinished, runColumns } from "../parts/runs.js";
 import { isDecided } from "../parts/decided.js";
+import { callsCard } from "../parts/tool-calls.js";
 import { Transcript } from "../parts/transcript.js";
 import { valueView } from "../parts/value.js";
 import { badge, card, code, header, padded, rows, table } from "../parts/widgets.js";
@@ -55,8 +57,8 @@ export async function runPage({ id, signal, temporal }) {
   let lastState = {}; // the last `state` or `end` event
 
   const state = Object.assign(section(), { role: "status" });
-  const [actions, approvals, transcript] = [runActions(), approvalCards(), new Transcript()];
-  const [about, notices, answer, followUps, request] = Array.from({ length: 5 }, section);
+  const [actions, approvals, writes, transcript] = [runActions(), approvalCards(), writeCards(), new Transcript()];
+  const [about, notices, answer, followUps, request, calls] = Array.from({ length: 6 }, section);
   const eventsMatchRun = () => lastState.state === run.state && lastState.attempts === run.attempts.length;
   const isCaughtUp = () => lastState.ended && eventsMatchRun();
 
@@ -89,9 +91,11 @@ export async function runPage({ id, signal, temporal }) {
     state.show(run.state, badge);
     actions.update(run);
     approvals.update(run);
+    writes.update(run);
     transcript.outline(run);
     about.show(run, () => runFacts(run, nameOfPlaybook, temporal));
     notices.show(run, runNotices);
+    calls.show(Boolean(run.usage), (usedModel) => usedModel && callsCard(id));
     followUps.show(children, followUpsCard);
     request.show([run.message, run.request_prompt, run.inputs], () => requestCard(run));
     drawAnswer();
@@ -120,7 +124,7 @@ export async function runPage({ id, signal, temporal }) {
   }
 
   const [steps, end] = [card("Steps", padded(transcript.node)), h("div.end-of-output")];
-  const output = h("div.stack", approvals, notices, answerFirst ? [answer, steps] : [steps, answer], end);
+  const output = h("div.stack", approvals, writes, notices, answerFirst ? [answer, steps] : [steps, answer], end);
   const following = !isFinished(run) && !history.state?.scrollY;
   actions.onclick = scrollWith(output, () => approvals.pending() ?? end, { signal, following });
   follow();
@@ -129,6 +133,7 @@ export async function runPage({ id, signal, temporal }) {
     actions,
     about,
     output,
+    calls,
     followUps,
     run.delivery && deliveryCard(run),
     request,

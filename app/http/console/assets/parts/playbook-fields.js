@@ -8,6 +8,7 @@ import { playbookChoice } from "./playbook-choice.js";
 import { repeater } from "./repeater.js";
 import { approverFields, teamField } from "./teams.js";
 import { promptOrTool } from "./tool-fields.js";
+import { patternsField } from "./tool-patterns.js";
 import { card, disclosure, padded } from "./widgets.js";
 
 const PLACEHOLDERS = [
@@ -65,6 +66,7 @@ const stepLayout = (agents) => (step) => [
   unfoldedIf(step.source.output_schema, disclosure("Structured output", outputSchemaField(step))),
   disclosure("More", [
     step.add("read_only", "This step changes nothing", checkbox, { hint: "So it may be repeated without review." }),
+    patternsField(step),
     step.add("scope", "Token scope", text, { mono: true }),
     step.add("wait_for", "Wait for an event, in place of a prompt", json, {
       placeholder: '{ "event_type": "…", "correlation": { "path": "…", "value": "…" }, "timeout_seconds": 3600 }',

@@ -6,8 +6,9 @@ import { section } from "../lib/live.js";
 import { decisionRecord } from "./approval.js";
 import { markdown } from "./markdown.js";
 import { workerOf } from "./step-descriptions.js";
+import { liveCall } from "./tool-calls.js";
 import { valueView } from "./value.js";
-import { badge, code, notice, tone } from "./widgets.js";
+import { badge, notice, tone } from "./widgets.js";
 
 class AttemptView {
   #summary = h("summary");
@@ -47,19 +48,14 @@ class AttemptView {
     this.#passage = null;
   }
 
-  callTool({ id, name, arguments: given }) {
-    const status = h("span.muted", "called");
-    const node = h("details.tool", h("summary", h("code", name), status), given && code(given));
-    this.#tools.set(id, { node, status });
-    this.#output.append(node);
+  callTool(call) {
+    this.#tools.set(call.id, this.#output.appendChild(liveCall(call)));
     this.#passage = null;
   }
 
   endTool(result) {
     if (!this.#tools.has(result.id)) this.callTool(result);
-    const { node, status } = this.#tools.get(result.id);
-    fill(status, result.failed ? badge("failed") : "done");
-    if (result.output) node.append(code(result.output));
+    this.#tools.get(result.id).end(result);
   }
 }
 
