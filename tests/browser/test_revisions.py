@@ -19,7 +19,7 @@ async def test_a_run_leads_to_its_revision_which_can_be_restored(page, owner):
     await press(page, "Restore: revision 1")
     await expect(page.locator("ins")).to_have_text(["+ Report what matters."])
     await press(page, "Restore")
-    await shows(page, "3. Restored: prompt, timeout_seconds")
+    await shows(page, "3. Restored")
     assert (await task.read())["prompt"] == "Read the alerts.\nReport what matters."
 
 

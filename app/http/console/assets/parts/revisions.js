@@ -49,7 +49,7 @@ function confirmRestore(title, warning, diff, restore) {
 
 function whatChanged({ number, action, fields }) {
   if (!action) return number === 1 ? "As it was first stored" : "Changed outside this release";
-  return [ACTIONS[action] ?? "Edited", fields.length > 0 && h("span.muted", `: ${fields.join(", ")}`)];
+  return [ACTIONS[action] ?? "Edited", fields.length > 0 && h("span.muted", fields.join(", "))];
 }
 
 /** A task's tab. `?revision=3` opens that one. */
