@@ -8,6 +8,7 @@ from playwright.async_api import expect
 from tests.support.agent import DONE, breaks, content, fails, frame, streams, tool_end, tool_start
 from tests.support.pages import PHONE, press, shows
 from tests.support.paths import ROOT
+from tests.support.usage import has_spent
 from tests.support.users import GITHUB, MANUAL
 
 AXE = ROOT / "node_modules" / "axe-core" / "axe.min.js"
@@ -68,6 +69,7 @@ async def test_the_overview_and_the_tasks_are_accessible(page, audit, owner):
     playbook = await owner.publish("Deploy to {{ inputs.env }}.", inputs={"env": {"default": "test"}})
     await (await owner.create(name="Deploy", playbook=playbook)).run()
     await owner.create(name="Retired", enabled=False)
+    await has_spent(hook, 1.5)
 
     await audit.visit("./", "Latest runs")
     await audit.visit("tasks", "Retired")
@@ -87,6 +89,7 @@ async def test_the_overview_and_the_tasks_are_accessible(page, audit, owner):
     await press(page, "Replace")
     await shows(page, "Copy the secret now.")
     await audit.check("a new secret")
+    await audit.visit("usage", "By agent")
     await audit.visit("nowhere", "Not found")
     assert not audit.findings, "\n".join(audit.findings)
 

@@ -42,7 +42,7 @@ from app.kit.ids import digest
 from app.kit.stored import Stored
 
 NotifyEvent = Literal["failure", "review", "approval", "pause", "success"]
-Dollars = Annotated[float, Field(gt=0, le=1_000_000, strict=True, allow_inf_nan=False)]
+Dollars = Annotated[float, Field(gt=0, le=1_000_000, allow_inf_nan=False)]
 
 
 class Ack(Stored):

@@ -20,16 +20,7 @@ class Overrun:
     """A budget that has run out."""
 
     what: str
-    monthly: bool = False
-
-    @property
-    def ends_at(self) -> datetime:
-        today = _midnight()
-        return (today.replace(day=1) + timedelta(days=31)).replace(day=1) if self.monthly else today + timedelta(days=1)
-
-    @property
-    def ends(self) -> str:
-        return "midnight UTC at the end of the month" if self.monthly else "midnight UTC"
+    ends: str = "midnight UTC"
 
 
 @dataclass(frozen=True)
@@ -50,7 +41,8 @@ class Budgets:
 
     async def pause(self, task: Task, overrun: Overrun) -> None:
         if task.paused and task.paused.cause == "failures":  # its trial must wait, and the pause must outlast the day
-            postponed = task.paused.model_copy(update={"next_trial_at": overrun.ends_at, "trial_run_id": None})
+            tomorrow = _midnight() + timedelta(days=1)
+            postponed = task.paused.model_copy(update={"next_trial_at": tomorrow, "trial_run_id": None})
             await self._replace_pause(task, postponed)
         else:
             pause = Pause(cause="budget", reason=f"Paused until {overrun.ends}: {overrun.what}.")
@@ -82,7 +74,7 @@ class Budgets:
         ):
             if cap and (spent := Usage.total(each.usage for each in counted).known_cost) >= cap:
                 what = f"the task has cost {dollars(spent)}, and max_cost_per_{period} is {dollars(cap)}"
-                return Overrun(what, monthly=period == "month")
+                return Overrun(what) if period == "day" else Overrun(what, "midnight UTC at the end of the month")
         return None
 
     async def _overrun(self, task: Task) -> Overrun | None:

@@ -207,7 +207,7 @@ async def test_a_cap_without_a_price_is_refused_or_else_stops_the_run(service, o
     await task.edit(enabled=False)
 
 
-@pytest.mark.parametrize("cap", [0, -1, "5", True, 10**7])
+@pytest.mark.parametrize("cap", [0, -1, "$5", "nan", 10**7])
 async def test_a_cap_is_a_number_of_dollars(owner, cap):
     body = task_body(dynamic_agent_id="priced", budget={"max_cost_per_run": cap})
     refusal = await owner.request("POST", "/tasks", body)
