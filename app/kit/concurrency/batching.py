@@ -17,11 +17,18 @@ TRICKLE = 5  # callers within one cohort's time
 
 
 class Batcher(Generic[Item, Result]):
-    """Handles one batch at a time. What arrives meanwhile forms the next, so a lone item never waits."""
+    """Handles one batch at a time. What arrives meanwhile forms the next, so a lone item never waits.
+
+    A batch of several shows that more are coming, and `pause_seconds` after it makes the next one larger.
+    """
 
     def __init__(
-        self, handle: Callable[[list[Item]], Awaitable[Sequence[Result | Exception]]], largest: int = LARGEST_BATCH
+        self,
+        handle: Callable[[list[Item]], Awaitable[Sequence[Result | Exception]]],
+        largest: int = LARGEST_BATCH,
+        pause_seconds: float = 0,
     ) -> None:
+        self._pause_seconds = pause_seconds
         self._handle = handle
         self._largest = largest
         self._waiting: dict[asyncio.Future[Result], Item] = {}
@@ -52,6 +59,8 @@ class Batcher(Generic[Item, Result]):
                     answer.set_exception(result)
                 else:
                     answer.set_result(result)
+            if self._pause_seconds and 1 < len(answers) < self._largest:
+                await asyncio.sleep(self._pause_seconds)
         self._draining = None
 
 

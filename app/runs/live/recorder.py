@@ -16,7 +16,7 @@ from app.runs.models import Run
 log = structlog.get_logger()
 
 QUICK_SECONDS = 0.4
-PAUSE_SECONDS = 0.2
+TICK_SECONDS = 0.2
 PAUSE_GROWTH_SECONDS = 0.001  # for each piece written, so that an hour of dripping text makes 2,500 batches
 
 
@@ -56,13 +56,13 @@ class Recorder:
             await self._complete()
 
     async def _keep_up(self) -> None:
-        await asyncio.sleep(QUICK_SECONDS)
+        await _until_tick(QUICK_SECONDS)
         while True:
             try:
                 await promptly(self._flush())
             except PyMongoError as error:
                 log.warning("live_output_not_written", error=type(error).__name__)
-            await asyncio.sleep(PAUSE_SECONDS + PAUSE_GROWTH_SECONDS * self.pieces)
+            await _until_tick(TICK_SECONDS / 2 + PAUSE_GROWTH_SECONDS * self.pieces)
 
     async def _complete(self) -> None:
         """The result has to wait out an outage anyway. After any other failure, followers turn to the run's record."""
@@ -82,3 +82,8 @@ class Recorder:
         if self._batch.pieces:
             await self._store.add(self._run, self._batch)
             self._batch = Batch(self.pieces, [])
+
+
+async def _until_tick(at_least: float) -> None:
+    """All of a worker's recorders keep to one clock, and so share their writes."""
+    await asyncio.sleep(at_least + -(asyncio.get_running_loop().time() + at_least) % TICK_SECONDS)
