@@ -62,7 +62,7 @@ def write_agents_file(folder: Path, demo_url: str | None, model: Mapping[str, An
         content["tool_servers"]["shop"]["command"] = [sys.executable, "-P", str(here / "demo_tools.py")]
         content["agents"][TOOLS_AGENT]["url"] = f"{demo_url}/v1"
     if model:
-        content["agents"][MODEL_AGENT] = model
+        content["agents"] = {MODEL_AGENT: model} | content["agents"]  # the console's form offers the first
     file = folder / "generated-agents.yaml"
-    file.write_bytes(yaml.safe_dump(content, encoding="utf-8"))
+    file.write_bytes(yaml.safe_dump(content, encoding="utf-8", sort_keys=False))
     return file

@@ -123,11 +123,12 @@ class Connection:
 
 async def _list_tools(session: ClientSession) -> dict[str, ListedTool]:
     tools: dict[str, ListedTool] = {}
-    params = None
+    params, size = None, 0
     for _ in range(MAX_PAGES):
         page = await session.list_tools(params=params)
         tools |= listed(page.tools)
-        if len(tools) > MAX_TOOLS:
+        size += len(page.model_dump_json())
+        if len(tools) > MAX_TOOLS or size > MAX_MESSAGE_BYTES:
             break
         if not page.next_cursor:
             return tools

@@ -24,7 +24,7 @@ from app.agents.interface import BeforeSend, CallError, Ending, Owner
 from app.agents.refusals import quote
 from app.agents.text import as_sentences
 from app.agents.tools import streamable_http
-from app.agents.tools.connection import MAX_PAGES, MAX_TOOLS, Connection, TooManyTools
+from app.agents.tools.connection import MAX_MESSAGE_BYTES, MAX_PAGES, MAX_TOOLS, Connection, TooManyTools
 from app.agents.tools.interface import ListedTool, Tool, ToolResult, ToolServer
 from app.agents.tools.results import WANTS_INPUT, error_of, result_of
 from app.agents.tools.stdio import Program
@@ -136,5 +136,5 @@ def _in_words(error: Exception) -> str:
             first = error.errors()[0]
             return quote(f"{'.'.join(map(str, first['loc']))} breaks the protocol ({first['msg']})", None)
         case TooManyTools():
-            return f"it lists more than {MAX_TOOLS} tools, or {MAX_PAGES} pages of them"
+            return f"its list is over {MAX_TOOLS} tools, {MAX_PAGES} pages or {MAX_MESSAGE_BYTES // 2**20} MiB"
     return f"it breaks the protocol ({type(error).__name__})"

@@ -86,10 +86,10 @@ async def _read(child: Process, session: ObjectSendStream[SessionMessage], retir
                 if message := (_refusal if too_long else _parsed)(line + end):
                     await session.send(message)
                 line, too_long = bytearray(), False
+                await asyncio.sleep(0)  # a flood never waits, and would starve the worker's other runs
             line += rest
             if len(line) > MAX_MESSAGE_BYTES:
                 line, too_long = line[:KEPT_BYTES] + line[-KEPT_BYTES:], True
-            await asyncio.sleep(0)  # a flood never waits, and would starve the worker's other runs
     retire()
     await session.aclose()
 

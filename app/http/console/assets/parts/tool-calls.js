@@ -8,7 +8,7 @@ import { badge, card, code, lazyDisclosure, padded } from "./widgets.js";
 
 const PAGE_SIZE = 100;
 const MAX_LISTED = 500;
-const PREVIEW_CHARACTERS = 160;
+const EXCERPT_CHARACTERS = 160;
 const LABELS = { asked: "Waiting for approval", unknown: "Outcome unknown", not_started: "Not made" };
 
 /** Only white space is added: text that would read differently once parsed, such as 1.0, is shown as it is. */
@@ -24,14 +24,14 @@ function indented(text) {
 
 const labelled = (label, text) => text && h("div.field", h("span.label", label), code(text));
 const status = (state) => (state === "done" ? "done" : badge(state, LABELS[state]));
-const preview = (text) => h("span.muted.preview", (text ?? "").slice(0, PREVIEW_CHARACTERS).replace(/\s+/g, " "));
+const excerpt = (text) => h("span.muted.excerpt", (text ?? "").slice(0, EXCERPT_CHARACTERS).replace(/\s+/g, " "));
 
 export const exactCall = (name, text) => labelled(["Tool ", h("code", name)], indented(text));
 
 /** From a `tool_start` event. The result's `end` takes the `tool_end`. */
 export function liveCall({ name, arguments: given }) {
   const state = h("span.muted", "called");
-  const summary = h("summary", h("code", name), preview(given === "{}" ? "" : given), state);
+  const summary = h("summary", h("code", name), excerpt(given === "{}" ? "" : given), state);
   const node = h("details.tool", summary, labelled("Arguments", given));
 
   function end({ failed, output, state: exactly }) {
@@ -46,11 +46,10 @@ function listedCall(call) {
   const { tool, grant, usage, started_at: start, finished_at: end, resolved_by: by } = call;
   const took = end && duration((new Date(end) - new Date(start)) / 1000);
   const about = [grant, usage && describeUsage(usage), usage && describeCost(usage), took, by && `resolved by ${by}`];
+  const name = tool ? h("code", tool) : `The ${call.kind}`;
   return h(
     "details.tool",
-    h("summary", tool ? h("code", tool) : `The ${call.kind}`, preview(about.filter(Boolean).join(" · ")), [
-      h("span.muted", status(call.state)),
-    ]),
+    h("summary", name, excerpt(about.filter(Boolean).join(" · ")), h("span.muted", status(call.state))),
     tool && labelled("Arguments", JSON.stringify(call.arguments, null, 2)),
     labelled("Result", call.result),
   );
