@@ -12,6 +12,7 @@ import httpx
 from anyio.to_thread import current_default_thread_limiter
 from botocore import UNSIGNED
 from botocore.config import Config
+from botocore.eventstream import ParserError
 from botocore.exceptions import BotoCoreError, ClientError, ParamValidationError
 from botocore.exceptions import ConnectionError as NeverSent
 from pydantic_ai.exceptions import ModelAPIError, ModelConnectionError, ModelTimeoutError
@@ -112,7 +113,7 @@ class BedrockHost(Host):
             return CallError(Ending.UNAVAILABLE, f"{title} cannot be reached ({type(cause).__name__}).")
         if isinstance(error, ModelTimeoutError):
             return CallError.of(self.endpoint.silent())
-        if isinstance(error, ModelConnectionError) and error.phase:
+        if isinstance(cause, ParserError) or (isinstance(error, ModelConnectionError) and error.phase):
             return CallError.of(BROKEN_CONNECTION)
         return call_error(error, f"{title} gave no answer: {self._quote(error.message)}", None)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from pydantic_ai.direct import model_request_stream
@@ -95,21 +95,21 @@ class ChatModel(Model):
         if finish_reason_of(response) is None:
             raise CallError.of(CLOSED_EARLY)
         make_storable(response)
-        reply = Reply(
+        if reason := why_truncated(history, response, self.context_tokens, cuts_prompts=self.host.protocol == "openai"):
+            raise PromptTooLong(reason)
+        if reason := why_unfinished(response, has_tools=bool(tools)):
+            raise ModelError(reason)
+        stored = stored_form(response) if response.tool_calls else b""
+        if len(stored) > MAX_STORED_BYTES:
+            raise ModelError(f"The model's tool calls and thinking are over {MAX_STORED_BYTES} bytes.")
+        return Reply(
             text=shorten(answer_in(response), MAX_TEXT_BYTES),
+            tool_calls=tool_calls_in(response, tools),
             usage=usage,
             model=shorten(response.model_name or self.host.model, MAX_NAME_BYTES),
             provider=self.host.protocol,
+            stored=stored.decode() or None,
         )
-        if reason := why_truncated(history, response, self.context_tokens, cuts_prompts=self.host.protocol == "openai"):
-            raise PromptTooLong(reason, reply)
-        if reason := why_unfinished(response, has_tools=bool(tools)):
-            raise ModelError(reason, reply)
-        if not response.tool_calls:
-            return reply
-        if len(stored := stored_form(response)) > MAX_STORED_BYTES:
-            raise ModelError(f"The model's tool calls and thinking are over {MAX_STORED_BYTES} bytes.", reply)
-        return replace(reply, tool_calls=tool_calls_in(response, tools), stored=stored.decode())
 
 
 async def _say(stream: StreamedResponse, transcript: Transcript) -> None:

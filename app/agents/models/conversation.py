@@ -65,11 +65,10 @@ class Reply:
 
 
 class ModelError(CallError):
-    """`reply` is what the host charged for though it is of no use. It has no tool calls."""
+    """A failure that the same request would meet again."""
 
-    def __init__(self, reason: str, reply: Reply | None = None) -> None:
+    def __init__(self, reason: str) -> None:
         super().__init__(Ending.FAILED, reason)
-        self.reply = reply
 
 
 class PromptTooLong(ModelError):

@@ -55,6 +55,15 @@ def failure(scripted, model_of, host):
     return failure
 
 
+class Counting(Meter):
+    def __init__(self):
+        self.counted = []
+
+    def add(self, tokens):
+        self.counted.append(tokens)
+        return tokens
+
+
 def sent(scripted):
     return json.dumps(scripted.received[-1].body)
 
@@ -69,7 +78,7 @@ async def test_another_worker_goes_on_from_a_stored_reply_with_its_thinking(scri
     assert reply.provider == host.entry["protocol"]
 
     answer = await ask(model_of(host), reply.message, ToolResult(call.id, "+1 -1"), tools=[DIFF], transcript=transcript)
-    assert (answer.text, transcript.text, answer.tool_calls) == ("So far", "So far", ())
+    assert (answer.text, transcript.text, answer.tool_calls) == ("So far", "So far", [])
     assert "+1 -1" in sent(scripted)
     assert (SIGNATURE if host in (ANTHROPIC, GEMINI, BEDROCK) else THOUGHT) in sent(scripted)
 
@@ -106,9 +115,8 @@ async def test_a_stream_that_is_cut_anywhere_is_no_reply(failure, host):
 
 async def test_a_reply_that_the_host_stops_fails_and_is_charged_for(failure, host):
     for reply, why in ((host.calls, "length"), (host.answers, "length"), (host.answers, "content_filter")):
-        error = await failure(reply(why))
-        assert isinstance(error, ModelError)
-        assert (error.reply.tool_calls, error.reply.usage.output_tokens) == ((), 9)
+        error = await failure(reply(why), call=replace(CALL, meter=(meter := Counting())))
+        assert (error.outcome.ending, [usage.output_tokens for usage in meter.counted]) == (Ending.FAILED, [9])
         assert ("token limit" if why == "length" else "content filter") in error.outcome.reason
 
 
@@ -128,7 +136,8 @@ async def test_an_error_in_the_stream_counts_as_it_would_before_it(failure, host
 
 
 async def test_a_page_in_place_of_a_stream_is_no_reply(failure):
-    assert (await failure(responds(200, b"<html>Sign in to the proxy</html>", "text/html"))).outcome.reason
+    error = await failure(responds(200, b"<html>Sign in to the proxy</html>", "text/html"))
+    assert error.outcome.ending is Ending.UNKNOWN
 
 
 async def test_a_host_that_is_down_is_waited_for_and_one_that_is_silent_is_given_up(scripted, model_of, host):
@@ -143,7 +152,7 @@ async def test_a_host_that_is_down_is_waited_for_and_one_that_is_silent_is_given
 
 
 async def test_cancelling_disconnects_and_counts_what_had_come(scripted, model_of, host):
-    transcript, disconnected, counted = Transcript(), asyncio.Event(), []
+    transcript, disconnected, meter = Transcript(), asyncio.Event(), Counting()
 
     async def hangs(wire):
         try:
@@ -153,15 +162,13 @@ async def test_cancelling_disconnects_and_counts_what_had_come(scripted, model_o
         finally:
             disconnected.set()
 
-    meter = Meter()
-    meter.add = counted.append
     scripted.script(host.path, hangs)
     asking = asyncio.create_task(ask(model_of(host), call=replace(CALL, meter=meter), transcript=transcript))
     await eventually(lambda: transcript.text, "the first words")
     asking.cancel()
     await eventually(disconnected.is_set, "the connection to close")
     await asyncio.wait([asking])
-    assert (asking.cancelled(), [usage.estimated_calls for usage in counted]) == (True, [1])
+    assert (asking.cancelled(), [usage.estimated_calls for usage in meter.counted]) == (True, [1])
 
 
 async def test_nothing_is_sent_once_the_lease_is_lost(scripted, model_of, host):
