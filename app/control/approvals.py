@@ -10,8 +10,12 @@ from app.kit.identity.caller import Caller
 from app.runs.approvals import Approval
 from app.runs.approvers import barred_from, ownership_of
 from app.runs.machine import approvals
+from app.runs.machine.items import run_of
+from app.runs.machine.steps import at_step
+from app.runs.message import message_for
 from app.runs.models import Run
 from app.runs.storage.store import RunStore
+from app.senders.json_text import as_json
 
 
 @dataclass(frozen=True)
@@ -77,6 +81,17 @@ class Requests:
                 break
             after = runs[-1].approvals[-1].id
         return found[:limit]
+
+    async def held_back(self, request: Request) -> str:
+        """What a pending gate keeps from being sent. One that stands before a list shows the items as well."""
+        run, index = request.run, request.approval.item
+        if index is not None:
+            own = run_of(await self.runs.items.get(run, run.step, index), run, run.step)
+            return message_for(at_step(own, run.step))
+        if not run.fans_out:
+            return message_for(run)
+        listed = [f"{each.index + 1}. {as_json(each.value)}" for each in await self.runs.items.not_done(run)]
+        return "\n".join([message_for(run), "", "For each of these items:", *listed])
 
     async def _tasks_of(self, runs: list[Run]) -> dict[str, Task]:
         ids = {run.task_id for run in runs}

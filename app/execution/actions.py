@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from app.definitions.playbooks.library import Library
 from app.definitions.playbooks.models import Version
 from app.definitions.tasks.models import Task
 from app.execution.attempts import Attempts
+from app.execution.fan_out import FanOut
 from app.execution.finalization.finalizer import Finalizer
 from app.execution.leases import Leases
 from app.kit.clock import now
@@ -51,6 +53,7 @@ class Actions:
     waits: Waits
     leases: Leases
     attempts: Attempts
+    fan_out: FanOut
     finalizer: Finalizer
 
     async def perform(self, action: Action, run: Run, task: Task) -> ActionResult | None:
@@ -79,6 +82,10 @@ class Actions:
                 return await self.preparation.load_previous(run)
             case Action.EVALUATE_WHEN:
                 return await self.preparation.evaluate_when(run)
+            case Action.LIST_ITEMS:
+                listed, items = await self.preparation.list_items(run)
+                await self.runs.items.insert(listed, items)
+                return listed
             case Action.BEGIN_WAIT:
                 return steps.begin_wait(run, now())
             case Action.CHECK_EVENT:
@@ -95,15 +102,9 @@ class Actions:
         with self.leases.hold(run.run_id, run.scheduling.lease) as held:
             if run.unreadable:
                 return await self.finalizer.record_call(run, lifecycle.abort(run, run.why_unreadable, now()), task)
-            if run.journaled:
-                return await self.finalizer.record_call(run, await self.attempts.take_up(run, held), task)
-            recovered = await self.attempts.recover(run)
-            if recovered.cancelled_by or not recovered.calls[-1].remote_task_id:
-                return await self.finalizer.record_call(run, await self.attempts.give_up(recovered, task), task)
-            # Stored first, so that followers leave the lost worker's live copy for this one's.
-            if not await self.finalizer.record(run, recovered, task):
-                return None
-            return await self.finalizer.record_call(recovered, await self.attempts.rejoin(recovered, task, held), task)
+            if run.fans_out:
+                return await self.fan_out.recover(run, task, held)
+            return await self.attempts.end_lost(run, task, held, partial(self.finalizer.record_call, task=task))
 
     async def _debounce(self, first: Run) -> ActionResult | None:
         """`first` leaves the queue last, so after a crash it is simply dispatched again."""

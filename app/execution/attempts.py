@@ -1,7 +1,7 @@
 """One call to the agent, made under a lease."""
 
 import asyncio
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -16,7 +16,7 @@ from app.execution.leases import HeldLease, Leases
 from app.execution.loop.loops import Loops, catch_up
 from app.execution.loop.step_journal import Fenced, StepJournal
 from app.execution.observer import Observer
-from app.execution.safeguards.meters import Meters
+from app.execution.safeguards.meters import Meters, Spending
 from app.execution.typed_output import checked
 from app.kit.clock import now
 from app.runs.live.recorder import Recorder
@@ -26,11 +26,15 @@ from app.runs.machine.calls import Recording
 from app.runs.machine.outcomes import RetryPolicy
 from app.runs.message import briefing_for, message_for
 from app.runs.models import Run
+from app.runs.steps import ToolStep
 
 log = structlog.get_logger()
 
 WORKER_LOST = Outcome(Ending.UNKNOWN, "The worker was lost during the attempt.")
 WORKER_STOPPED = "The worker had to stop before the agent had finished."
+
+Store = Callable[[Run, Run | None], Awaitable[Run | None]]
+"""Stores a change, unless it is None. Gives None if nothing was stored."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +49,7 @@ class Attempts:
     meters: Meters
     default_timeout_seconds: float
 
-    async def make(self, run: Run, task: Task, held: HeldLease) -> Run | None:
+    async def make(self, run: Run, task: Task, held: HeldLease, spending: Spending | None = None) -> Run | None:
         """Streams the call that `run` has begun. Returns the run as it ends, or None if another worker is to end it."""
         await self.leases.confirm(held)  # here too, so that waiting for MongoDB is not taken for a slow agent
         journal = await self.loops.open(run, held) if run.journaled else None
@@ -57,11 +61,24 @@ class Attempts:
         async def start(call: AgentCall, transcript: Transcript) -> Outcome:
             confirm = partial(self._confirm_lease, held)
             call = replace(call, message=message_for(run), briefing=briefing_for(run, task, now()), before_send=confirm)
-            return self.meters.refuse_unpriced(task, call.agent_id) or await self.observer.run(answer, call, transcript)
+            refusal = (
+                None if isinstance(run.current_step, ToolStep) else self.meters.refuse_unpriced(task, call.agent_id)
+            )
+            return refusal or await self.observer.run(answer, call, transcript)
 
-        return await self._supervise(run, task, held, start, journal)
+        return await self._supervise(run, task, held, start, journal, spending)
 
-    async def take_up(self, run: Run, held: HeldLease) -> Run | None:
+    async def end_lost(self, run: Run, task: Task, held: HeldLease, store: Store) -> Run | None:
+        """Ends the call of a worker that was lost, whose lease `run` has taken over."""
+        if run.journaled:
+            return await store(run, await self._take_up(run, held))
+        recovered = await self._recover(run)
+        if recovered.cancelled_by or not recovered.calls[-1].remote_task_id:
+            return await store(run, await self._give_up(recovered, task))
+        # Stored first, so that followers leave the lost worker's live copy for this one's.
+        return await store(run, recovered) and await store(recovered, await self._rejoin(recovered, task, held))
+
+    async def _take_up(self, run: Run, held: HeldLease) -> Run | None:
         """Ends a lost worker's call to a model, so that the next one goes on from the journal."""
         if not (journal := await self.loops.take_over(run, held)):
             return None
@@ -75,12 +92,12 @@ class Attempts:
         run = calls.record(run, recording, Ending.UNKNOWN, now())
         return outcomes.put_back(run, recording, run.cancelled_by, now(), worker_lost=True)
 
-    async def recover(self, run: Run) -> Run:
+    async def _recover(self, run: Run) -> Run:
         """The run with as much of a lost worker's call as had been copied."""
         recorder = await Recorder.recovered(self.output, run)
         return calls.record(run, Recording(recorder.transcript, recorder.pieces), Ending.UNKNOWN, now())
 
-    async def rejoin(self, run: Run, task: Task, held: HeldLease) -> Run | None:
+    async def _rejoin(self, run: Run, task: Task, held: HeldLease) -> Run | None:
         """Follows a recovered call to its end, if the agent can be asked for it."""
 
         async def follow(call: AgentCall, transcript: Transcript) -> Outcome:
@@ -88,17 +105,26 @@ class Attempts:
 
         return await self._supervise(run, task, held, follow)
 
-    async def give_up(self, run: Run, task: Task) -> Run:
+    async def _give_up(self, run: Run, task: Task) -> Run:
         """Ends a recovered call. Its worker may only be cut off, so the agent is told to stop."""
         await self.agent.cancel(self.builder.build(run, task))
         return outcomes.interrupt(run, run.cancelled_by, WORKER_LOST.reason, self.policy, now())
 
     async def _supervise(
-        self, run: Run, task: Task, held: HeldLease, streaming: Streaming, journal: StepJournal | None = None
+        self,
+        run: Run,
+        task: Task,
+        held: HeldLease,
+        streaming: Streaming,
+        journal: StepJournal | None = None,
+        spending: Spending | None = None,
     ) -> Run | None:
         call, recorder, started_at = self.builder.build(run, task), Recorder(self.output, run), now()
         transcript, limit = recorder.transcript, task.timeout_seconds or self.default_timeout_seconds
-        async with recorder.copying(), self.meters.metering(task, call.agent_id, run.usage) as meter:
+        async with (
+            recorder.copying(),
+            self.meters.metering(task, call.agent_id, spending or Spending(run.usage)) as meter,
+        ):
             call = replace(call, meter=meter)
             time_left = limit - run.attempts[-1].running_seconds
             outcome = await _within(_guarded(streaming, call, transcript), time_left, held.ended)
@@ -112,7 +138,7 @@ class Attempts:
         if not (recording := await _with_journal(seen, journal)):
             return None
         if outcome is WORKER_LOST:
-            return await self.give_up(run, task)
+            return await self._give_up(run, task)
         if outcome is None and held.ended.is_set():
             run = calls.record(run, recording, Ending.UNKNOWN, now())
             if journal:

@@ -44,7 +44,7 @@ class CallBuilder:
             fresh_token=bool(run.plan.playbook or run.approvals),
             run_id=run.run_id,
             output=None if schema is None else ExpectedOutput(schema, self.sandbox, run.workspace, task.id),
-            message_id=derived_id("message", run.run_id, len(run.attempts) - 1, len(run.calls)),
+            message_id=derived_id("message", run.key, len(run.attempts) - 1, len(run.calls)),
         )
 
     async def earlier_runs(self, run: Run) -> list[Run]:

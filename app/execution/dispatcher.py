@@ -12,6 +12,7 @@ from app.definitions.tasks.models import Task
 from app.definitions.tasks.store import TaskStore
 from app.execution.actions import ActionResult, Actions
 from app.execution.attempts import Attempts
+from app.execution.fan_out import FanOut
 from app.execution.finalization.finalizer import Finalizer
 from app.execution.holds import Holds
 from app.execution.leases import Leases
@@ -30,7 +31,14 @@ from workflows.messages import Dispatch
 log = structlog.get_logger()
 
 # After one of these, the same dispatch goes on to the run's next action.
-PREPARATIONS = (Action.HAND_OVER, Action.LOAD_PLAYBOOK, Action.LOAD_PREVIOUS, Action.EVALUATE_WHEN, Action.BEGIN_WAIT)
+PREPARATIONS = (
+    Action.HAND_OVER,
+    Action.LOAD_PLAYBOOK,
+    Action.LOAD_PREVIOUS,
+    Action.EVALUATE_WHEN,
+    Action.LIST_ITEMS,
+    Action.BEGIN_WAIT,
+)
 
 
 @dataclass(frozen=True)
@@ -44,6 +52,7 @@ class Dispatcher:
     leases: Leases
     actions: Actions
     attempts: Attempts
+    fan_out: FanOut
     finalizer: Finalizer
     chat_thread: Callable[[Task], str | None]
     background: Background
@@ -121,7 +130,7 @@ class Dispatcher:
         parent_id = None if run.attempts else run.conversation.parent_run_id
         if parent_id and (parent := await self.runs.find(parent_id)):
             ready = calls.join(run, parent)
-        lease = lease.model_copy(update={"journaled": self.attempts.loops.drives(ready)})
+        lease = lease.model_copy(update={"journaled": ready.fans_out or self.attempts.loops.drives(ready)})
         begun = calls.begin(ready, lease, self.attempts.builder.owner_of(task), self.chat_thread(task), now())
         try:
             if not await through_outages(lambda: self.runs.save(run, begun)):
@@ -129,6 +138,8 @@ class Dispatcher:
         except DuplicateKeyError:  # another worker was quicker to the slot, and the workflow will ask again
             return None
         with self.leases.hold(run.run_id, lease) as held:
+            if begun.fans_out:
+                return await self.fan_out.work(begun, task, held)
             return await self.finalizer.record_call(begun, await self.attempts.make(begun, task, held), task)
 
     async def _abort(self, dispatch: Dispatch, error: Exception) -> ActionResult | None:

@@ -3,8 +3,8 @@
 import asyncio
 import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
 from app.kit.clock import now
@@ -22,7 +22,7 @@ SILENT_POLLS = 10  # that must find a lease unrenewed before it is taken over
 FRESH_SHARE = 1 / 3  # of the lifetime. The silent polls take longer, so a lease this fresh is still ours.
 
 
-@dataclass
+@dataclass(eq=False)
 class HeldLease:
     """`ended` is set when the attempt should stop: the run was cancelled, the lease is gone, or time is up."""
 
@@ -44,8 +44,8 @@ class Leases:
         self._store = store
         self._lifetime = lifetime
         self._background = background
-        self._held: dict[str, HeldLease] = {}
-        self._leaving = False
+        self._held: set[HeldLease] = set()
+        self.leaving = False
         self._worker = secrets.token_hex(8)
 
     def start(self) -> None:
@@ -59,13 +59,23 @@ class Leases:
     def is_ours(self, lease: Lease) -> bool:
         return lease.token.startswith(self._worker)
 
+    def hold(self, run_id: str, lease: Lease) -> AbstractContextManager[HeldLease]:
+        return self._keep(HeldLease(run_id, lease.token, lease.expires_at - self._lifetime))
+
+    def share(self, held: HeldLease) -> AbstractContextManager[HeldLease]:
+        """For one of several calls under a lease, so that it can stop at a boundary while the others go on."""
+        shared = replace(held, ended=asyncio.Event())
+        if held.ended.is_set():
+            shared.ended.set()
+        return self._keep(shared)
+
     @contextmanager
-    def hold(self, run_id: str, lease: Lease) -> Iterator[HeldLease]:
-        held = self._held[lease.token] = HeldLease(run_id, lease.token, lease.expires_at - self._lifetime)
+    def _keep(self, held: HeldLease) -> Iterator[HeldLease]:
+        self._held.add(held)
         try:
             yield held
         finally:
-            del self._held[lease.token]
+            self._held.remove(held)
 
     async def confirm(self, held: HeldLease) -> bool:
         """Whether the agent may be called now. The process may have been frozen since it last heard of its lease."""
@@ -75,16 +85,16 @@ class Leases:
 
     async def leave_if_draining(self, held: HeldLease) -> None:
         """For an attempt that another worker can take up from here. It does not return, since it is cancelled."""
-        if self._leaving:
+        if self.leaving:
             held.drain()
             await asyncio.Future()
 
     def stop_waiting(self) -> None:
         """Stops waiting for other workers' leases. A worker that is staying will do that."""
-        self._leaving = True
+        self.leaving = True
 
     def end_all(self) -> None:
-        for held in self._held.values():
+        for held in self._held:
             held.drain()
 
     async def take_over(self, run: Run, lease: Lease) -> Run | None:
@@ -95,13 +105,13 @@ class Leases:
     async def _renew_all(self) -> None:
         """A failure changes nothing: while MongoDB is down, nobody can take a lease away either."""
         if self._held:
-            await self._renew(list(self._held.values()))
+            await self._renew(list(self._held))
 
     async def _renew(self, leases: list[HeldLease]) -> None:
         moment = now()
         if ageing := [each for each in leases if moment - each.renewed_at > self._lifetime / RENEWALS_PER_LEASE]:
             await self._store.renew({each.run_id: each.token for each in ageing}, moment + self._lifetime)
-        statuses = await self._store.statuses([each.run_id for each in leases])
+        statuses = await self._store.statuses(list({each.run_id for each in leases}))
         for held in leases:
             status = statuses.get(held.run_id)
             kept = status is not None and status.token == held.token
@@ -122,7 +132,7 @@ class Leases:
             await asyncio.sleep(self._lifetime.total_seconds() / POLLS_PER_LEASE)
             asked_at = now()
             current = (await self._store.statuses([run_id])).get(run_id)
-            if not (current and current.expires_at and current.token == lease.token) or self._leaving:
+            if not (current and current.expires_at and current.token == lease.token) or self.leaving:
                 return None
             stalled = now() - asked_at > self._lifetime / CHECKS_PER_LEASE
             silent_polls = 0 if stalled or current.expires_at != seen else silent_polls + 1

@@ -14,6 +14,7 @@ from app.expressions.answers import NoJson, json_in
 from app.expressions.messages import (
     LENGTH,
     ConditionRequest,
+    ListRequest,
     RuleSet,
     RulesRequest,
     SandboxReply,
@@ -57,8 +58,10 @@ def _evaluate(request: SandboxRequest) -> SandboxReply:
             case RulesRequest(rules, body, content_type):
                 return _check(rules) if body is None else _apply(rules, _data(body, content_type))
             case ConditionRequest(condition, names, body, content_type):
-                data = json.loads(names) | ({} if body is None else {"payload": _data(body, content_type)})
+                data = _names(names, body, content_type)
                 return SandboxReply(mismatch=_why_not(condition, data, "The condition cannot be evaluated"))
+            case ListRequest():
+                return _list(request, _names(request.names, request.body, request.content_type))
             case SchemaRequest(schema, text):
                 return SandboxReply(fault=flaw_in(json.loads(schema))) if text is None else _fit(schema, text)
     except _Fault as fault:
@@ -72,6 +75,34 @@ def _evaluate(request: SandboxRequest) -> SandboxReply:
 def _data(body: bytes, content_type: str) -> Any:
     """Both libraries expect floats where `Payload.data` has exact decimals."""
     return json.loads(Payload(body, content_type).as_json())
+
+
+def _names(names: str, body: bytes | None, content_type: str) -> Any:
+    return json.loads(names) | ({} if body is None else {"payload": _data(body, content_type)})
+
+
+def _list(request: ListRequest, data: Any) -> SandboxReply:
+    values = _search(request.expression, data, "for_each cannot be evaluated")
+    if values is None:
+        raise _Fault(f"for_each gave no list, since {short(request.expression)} is missing or null.")
+    if not isinstance(values, list):
+        raise _Fault(f"for_each gave {short(as_json(values))}, which is not a list.")
+    if len(values) > request.most_items:
+        raise _Fault(f"for_each gave {len(values)} items, and the limit is {request.most_items}.")
+    if None in values:
+        raise _Fault(
+            f"for_each gave a list in which item {values.index(None) + 1} of {len(values)} is missing or null."
+        )
+    texts = [json.dumps(value) for value in values]
+    if sum(map(len, texts)) > request.most_bytes:
+        raise _Fault(f"for_each gave a list of over {request.most_bytes // 2**20} MiB.")
+
+    def why_skipped(number: int, value: object) -> str | None:
+        failure = f"The condition cannot be evaluated for item {number}"
+        why = request.condition and _why_not(request.condition, data | {"item": value}, failure)
+        return why and _encodable(why)
+
+    return SandboxReply(items=[(texts[index], why_skipped(index + 1, value)) for index, value in enumerate(values)])
 
 
 def _check(rules: RuleSet) -> SandboxReply:

@@ -39,6 +39,20 @@ class ConditionRequest(Struct, frozen=True, tag=True):
     content_type: str = ""
 
 
+class ListRequest(Struct, frozen=True, tag=True):
+    """The items of the list that an expression gives. `names` and `body` are as for a condition."""
+
+    SUBJECT: ClassVar[str] = "for_each"
+
+    expression: str
+    condition: str | None  # for each item, which it sees as `item`
+    most_items: int
+    most_bytes: int
+    names: str
+    body: bytes | None = None
+    content_type: str = ""
+
+
 class SchemaRequest(Struct, frozen=True, tag=True):
     """Whether the JSON in a text fits a schema. Without a text, it asks only whether the schema is well formed."""
 
@@ -48,7 +62,7 @@ class SchemaRequest(Struct, frozen=True, tag=True):
     text: str | None = None
 
 
-SandboxRequest = RulesRequest | ConditionRequest | SchemaRequest
+SandboxRequest = RulesRequest | ConditionRequest | ListRequest | SchemaRequest
 
 
 class SandboxReply(Struct, frozen=True):
@@ -56,6 +70,7 @@ class SandboxReply(Struct, frozen=True):
     mismatch: str | None = None  # why the condition does not hold, or the text does not fit
     values: dict[str, str] = {}  # each result of a trigger's rules as JSON, with sorted keys
     json: str | None = None  # what was found in the text, and fits
+    items: list[tuple[str, str | None]] = []  # each as JSON, with why the condition does not hold for it
 
 
 def framed(message: SandboxRequest | SandboxReply) -> bytes:

@@ -18,6 +18,7 @@ class Approval(BaseModel, frozen=True):
     kind: Literal["gate", "tool_approval", "form_input"]
     status: ApprovalStatus
     step: int = Field(description="The step's index.")
+    item: int | None = Field(None, description="The index of the item that it is for, in a step with `for_each`.")
     attempt: int = Field(description="The attempt's index among all of the run's.")
     message: str
     question: Question | None = Field(None, description="What the agent asked. A gate has none.")
@@ -25,7 +26,7 @@ class Approval(BaseModel, frozen=True):
     expires_at: datetime
     decided_by: str | None = None
     decided_at: datetime | None = None
-    decided_for: str | None = Field(None, description="For a model's tool call: the owner as whom it may be made.")
+    decided_for: str | None = Field(None, description="For a tool call or an item: the owner for whom it holds.")
     comment: str | None = None
     comment_withheld: bool = Field(False, description="The agent is not told: its author may not instruct the run.")
     values: dict[str, Any] = Field({}, description="What was filled into a form.")
@@ -33,6 +34,11 @@ class Approval(BaseModel, frozen=True):
     @property
     def call_id(self) -> str | None:
         return self.question.call_id if self.question else None
+
+    @property
+    def is_for_part(self) -> bool:
+        """For one tool call or one item, and not for the whole attempt."""
+        return self.call_id is not None or self.item is not None
 
 
 class Decision(BaseModel):

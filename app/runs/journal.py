@@ -34,6 +34,7 @@ class JournalEntry(BaseModel, frozen=True):
 
     id: str
     step: int
+    item: int | None = None
     attempt: int
     kind: Literal["agent", "model", "tool"]
     state: CallState
@@ -96,8 +97,8 @@ class Record:
 
 
 def sequence_id(run: Run, step: int) -> str:
-    """All of a step's attempts share one sequence, so that each goes on where the last stopped."""
-    return f"{run.run_id}.{step + 1}"
+    """All of a step's attempts share one sequence, so that each goes on where the last stopped. An item has its own."""
+    return f"{run.run_id}.{step + 1}" if run.item is None else run.key
 
 
 def latest_entries(records: Iterable[Record]) -> dict[int, JournalEntry]:

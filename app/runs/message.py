@@ -24,7 +24,7 @@ def message_for(run: Run) -> str:
         parts.append(f"This run makes up for the one scheduled for {at.isoformat()}.")
     if (previous := run.plan.previous) and not run.plan.playbook:
         parts.append(_reminder(previous))
-    if (raw := run.origin.delivery) and run.step_gets_payload:
+    if (raw := run.origin.delivery) and run.step_gets_payload and not (run.steps and run.current_step.for_each):
         block = context_block(Payload(raw.body, raw.content_type), source=raw.source, event=raw.event)
         parts.append(f"Context:\n{block}")
     if run.steps and (schema := run.current_step.output_schema) is not None:

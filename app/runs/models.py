@@ -117,7 +117,8 @@ class UnknownWrite(BaseModel, frozen=True):
     """A call to a tool that may or may not have taken effect. Only a person can say."""
 
     call_id: str = Field(description="Among the run's calls.")
-    attempt: int = Field(description="The index of the attempt that made it.")
+    item: int | None = Field(None, description="The index of the item that it was for, in a step with `for_each`.")
+    attempt: int = Field(description="The index of the attempt that made it, among its item's if it has one.")
     tool: str
     arguments: str = Field(description="JSON text. It is marked if it is cut, and the call has all of it.")
     error: str = Field(description="Why its outcome is unknown.")
@@ -151,6 +152,7 @@ class Lease(Slot, frozen=True):
     expires_at: datetime
     permit: str | None = None  # a place under the task's own `concurrency.limit`
     journaled: bool = False  # the agent is a model, whose loop any worker can take up from the journal
+    extra_slots: list[Slot] = []  # for the items under way beyond the first
 
 
 class Burst(BaseModel, frozen=True):
@@ -227,6 +229,11 @@ class Response(BaseModel, frozen=True):
     response_preview: str | None = None
     events: list[dict[str, Any]] = []
 
+    @property
+    def result(self) -> str | None:
+        """It is empty if the agent only used tools."""
+        return "" if self.response_full == NO_TEXT else self.response_full
+
 
 class Scheduling(BaseModel, frozen=True):
     """When and where the run may go on."""
@@ -287,6 +294,8 @@ class Run(BaseModel, frozen=True):
 
     steps: list[RunStep] = []
     step: int = 0
+    item: int | None = None  # its index, if this is the run of one of that step's items, which is never stored as one
+    item_json: str | None = None
     request_prompt: str | None = None  # of the latest step that has begun an attempt
     attempts: list[Attempt] = []
     approvals: list[Approval] = []
@@ -318,6 +327,16 @@ class Run(BaseModel, frozen=True):
         for part in PARTS:
             fields |= vars(fields.pop(part))
         return fields
+
+    @property
+    def key(self) -> str:
+        """What the ids of its calls and contexts are made from. The items of a run share its `run_id`."""
+        return self.run_id if self.item is None else f"{self.run_id}.{self.step + 1}.i{self.item + 1}"
+
+    @property
+    def fans_out(self) -> bool:
+        """Its current step is done by its items."""
+        return self.item is None and bool(self.steps and self.current_step.for_each)
 
     @property
     def in_queue(self) -> bool:
@@ -362,8 +381,8 @@ class Run(BaseModel, frozen=True):
 
     @property
     def result(self) -> str | None:
-        """The latest answer. It is empty if the agent only used tools."""
-        return "" if self.response.response_full == NO_TEXT else self.response.response_full
+        """The latest answer."""
+        return self.response.result
 
     @property
     def output(self) -> Any:

@@ -1,5 +1,6 @@
 """What the current step's placeholders and expressions see."""
 
+import json
 from collections.abc import Collection
 from datetime import datetime
 from typing import Any
@@ -23,6 +24,7 @@ def names_for(run: Run, paths: Collection[Path]) -> dict[str, Any]:
         "inputs": run.plan.inputs,
         "payload": None,
         "steps": steps,
+        **({"item": json.loads(run.item_json)} if run.item_json else {}),
         "run": {"id": run.run_id, "time": as_timestamp(run.time), "url": run.plan.url},
         "previous": {
             "result": previous.result,

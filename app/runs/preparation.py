@@ -1,19 +1,22 @@
-"""What comes before a step can begin: the run's playbook, its task's last success, and the step's `when`."""
+"""What comes before a step can begin: the run's playbook, its task's last success, its `when` and its items."""
 
 import json
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from app.definitions.playbooks.library import Library
 from app.definitions.playbooks.models import Version
 from app.definitions.playbooks.placeholders import reaches
+from app.definitions.playbooks.steps import LARGEST_LIST_BYTES, MOST_ITEMS
 from app.definitions.tasks.models import Task
-from app.expressions.messages import ConditionRequest
+from app.expressions.messages import ConditionRequest, ListRequest
 from app.expressions.sandbox import Sandbox
-from app.expressions.syntax import paths_read
+from app.expressions.syntax import Path, paths_read
 from app.kit.clock import now
 from app.kit.errors import BadRequest
 from app.kit.links import Links
-from app.runs.machine import lifecycle, steps
+from app.runs.items import Item
+from app.runs.machine import items, lifecycle, steps
 from app.runs.models import Run, State
 from app.runs.names import names_for
 from app.runs.storage.successes import Successes
@@ -41,13 +44,23 @@ class Preparation:
         paths = paths_read(step.when)
         if problem := steps.cut_result(run, paths):
             return lifecycle.abort(run, problem, now())
-        raw = run.origin.delivery if reaches(paths, "payload") else None
-        body, content_type = (raw.body, raw.content_type) if raw else (None, "")
-        request = ConditionRequest(step.when, json.dumps(names_for(run, paths), default=str), body, content_type)
-        reply = await self.sandbox.evaluate(run.workspace, run.task_id, request)
+        reply = await self.sandbox.evaluate(run.workspace, run.task_id, ConditionRequest(step.when, *_seen(run, paths)))
         if reply.fault:
             return lifecycle.abort(run, f"Step {step.name!r}: {reply.fault}", now())
         return steps.skip(run, reply.mismatch, now()) if reply.mismatch else steps.let_run(run)
+
+    async def list_items(self, run: Run) -> tuple[Run, list[Item]]:
+        """The items have to be stored before the run. Raises `OverCapacity` if the sandbox is busy."""
+        step = run.current_step
+        assert step.for_each
+        paths = [path for each in step.expressions_due for path in paths_read(each)]
+        if problem := steps.cut_result(run, paths):
+            return lifecycle.abort(run, problem, now()), []
+        request = ListRequest(step.for_each, step.item_condition, MOST_ITEMS, LARGEST_LIST_BYTES, *_seen(run, paths))
+        reply = await self.sandbox.evaluate(run.workspace, run.task_id, request)
+        if reply.fault:
+            return lifecycle.abort(run, f"Step {step.name!r}: {reply.fault}", now()), []
+        return items.list_items(run, reply.items, now())
 
     async def preview(self, run: Run, task: Task | None = None) -> Run:
         """A new run at the first step that it would begin, or skipped. Raises `BadRequest` if it would fail first."""
@@ -56,10 +69,16 @@ class Preparation:
             run = self.load_playbook(run, await finding)
         if run.needs_previous:
             run = await self.load_previous(run)
-        while not run.state.finished and run.current_step.undecided:
-            run = await self.evaluate_when(run)
+        while not run.state.finished and ((step := run.current_step).undecided or step.unlisted):
+            run = await self.evaluate_when(run) if step.undecided else (await self.list_items(run))[0]
         if run.state is State.SKIPPED:
             return run
         if error := run.error or steps.problem(run):
             raise BadRequest(error)
         return steps.at_step(run, run.step)
+
+
+def _seen(run: Run, paths: Collection[Path]) -> tuple[str, bytes | None, str]:
+    """What an expression that reads `paths` is given: the names as JSON, and the delivery's body with its type."""
+    raw = run.origin.delivery if reaches(paths, "payload") else None
+    return json.dumps(names_for(run, paths), default=str), raw.body if raw else None, raw.content_type if raw else ""

@@ -7,9 +7,19 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Discriminator, Tag
 
-from app.definitions.playbooks.placeholders import texts_in
+from app.agents.usage import Usage
+from app.definitions.playbooks.placeholders import paths_in, reaches, texts_in
 from app.definitions.playbooks.steps import Gate, WaitFor
 from app.expressions.fields import JsonDocument, Schema
+from app.expressions.syntax import paths_read
+
+
+class ItemList(BaseModel, frozen=True):
+    """What `for_each` gave. It is evaluated once, and the items are stored apart from the run."""
+
+    id: str
+    count: int
+    usage_before: Usage | None = None  # the run's, to which the items' is added
 
 
 class _Step(BaseModel, frozen=True, extra="allow"):
@@ -23,6 +33,9 @@ class _Step(BaseModel, frozen=True, extra="allow"):
     skip_reason: str | None = None  # why `when` did not hold
     output_schema: Schema | None = None
     output_json: str | None = None  # as text, since MongoDB can hold neither every key nor every number
+    for_each: str | None = None
+    max_parallel: int = 1
+    items: ItemList | None = None
 
     @property
     def output(self) -> Any:
@@ -30,7 +43,22 @@ class _Step(BaseModel, frozen=True, extra="allow"):
 
     @property
     def undecided(self) -> bool:
-        return bool(self.when) and not (self.when_held or self.skip_reason)
+        return bool(self.when) and not (self.when_held or self.skip_reason or self.item_condition)
+
+    @property
+    def item_condition(self) -> str | None:
+        """A `when` that reads `item` decides for each item, when they are listed."""
+        return self.when if self.for_each and self.when and reaches(paths_read(self.when), "item") else None
+
+    @property
+    def unlisted(self) -> bool:
+        return bool(self.for_each) and not (self.items or self.skip_reason)
+
+    @property
+    def expressions_due(self) -> list[str]:
+        """Those that have yet to be evaluated."""
+        due = [self.undecided and self.when, *([self.for_each, self.item_condition] if self.unlisted else [])]
+        return [each for each in due if each]
 
     @property
     def texts(self) -> list[str]:
@@ -46,6 +74,10 @@ class AgentStep(_Step, frozen=True):
     read_only: bool = False
     tools: list[str] | None = None
     scope: str | None = None
+
+    @property
+    def gates_each_item(self) -> bool:
+        return bool(self.for_each and self.approval and reaches(paths_in([self.approval.message], []), "item"))
 
     @property
     def texts(self) -> list[str]:
@@ -85,7 +117,8 @@ class EventStep(_Step, frozen=True):
 
 
 def is_prompted(step: object) -> bool:
-    return isinstance(step, AgentStep) and not isinstance(step, ToolStep)
+    """Whether the run itself says something to an agent in it. With `for_each`, only its items do."""
+    return isinstance(step, AgentStep) and not (isinstance(step, ToolStep) or step.for_each)
 
 
 def _type_of(step: object) -> str:

@@ -200,7 +200,8 @@ async def open_layers(settings: Settings, temporal: Client, metrics: Metrics) ->
         triggers = Triggers(kit, definitions, runs)
         control = Control(kit, definitions, runs, outputs, triggers)
         await prepare(definitions, runs, outputs, triggers, control)
-        yield Layers(kit, definitions, runs, outputs, triggers, control)
+        async with aclosing(definitions.agents):
+            yield Layers(kit, definitions, runs, outputs, triggers, control)
 
 
 def parts_of(*layers: object) -> list[Any]:

@@ -13,6 +13,7 @@ from app.execution.actions import Actions
 from app.execution.attempts import Attempts
 from app.execution.calls import CallBuilder
 from app.execution.dispatcher import Dispatcher
+from app.execution.fan_out import FanOut
 from app.execution.finalization.finalizer import Finalizer, Hook
 from app.execution.finalization.hooks import DisableOnRevocation, StartFallback, StopWaitingAgent
 from app.execution.heartbeats import Heartbeats
@@ -120,7 +121,7 @@ class Execution:
         breaker = CircuitBreaker(tasks, runs.store.counts, control.sync, settings)
         hooks: dict[str, Hook] = {
             "disable_task": DisableOnRevocation(tasks),
-            "stop_agent": StopWaitingAgent(agent, calls),
+            "stop_agent": StopWaitingAgent(agent, calls, runs.store.items),
             "fallback": StartFallback(runs.admission),
             "webex_thread": outputs.webex_threads,
             "chat": outputs.chat,
@@ -129,6 +130,7 @@ class Execution:
             "failure_pause": breaker,
         }
         finalizer = Finalizer(tasks, runs.store, kit.metrics, hooks, {"notification": outputs.announcer})
+        fan_out = FanOut(tasks, runs.store, self.slots, self.leases, attempts, finalizer)
         dispatcher = Dispatcher(
             tasks=tasks,
             runs=runs.store,
@@ -136,9 +138,17 @@ class Execution:
             leases=self.leases,
             holds=Holds(runs.store.queue, kit.rollout, control.budgets, breaker),
             actions=Actions(
-                runs.store, definitions.playbooks, runs.preparation, runs.waits, self.leases, attempts, finalizer
+                runs.store,
+                definitions.playbooks,
+                runs.preparation,
+                runs.waits,
+                self.leases,
+                attempts,
+                fan_out,
+                finalizer,
             ),
             attempts=attempts,
+            fan_out=fan_out,
             finalizer=finalizer,
             chat_thread=outputs.chat.thread_of,
             background=kit.background,

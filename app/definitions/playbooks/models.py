@@ -69,7 +69,7 @@ class Draft(Stored):
     @property
     def output_schemas(self) -> list[JsonSchema]:
         """A run's `output` can fit any of them, since the later steps may be skipped."""
-        return [step.output_schema for step in self.steps if step.output_schema is not None]
+        return [step.whole_output_schema or {} for step in self.steps if step.output_schema is not None]
 
     def find_problems(self) -> list[FieldError]:
         """What keeps it from being published."""
@@ -86,7 +86,7 @@ class Draft(Stored):
         known = Names({*self.inputs, *FALLBACK_INPUTS}, self.output_schemas)
         for index, step in enumerate(self.steps):
             yield from _of_step(index, step.unknown_names(known))
-            known.steps[step.name] = step.output_schema if step.prompt else step.output_schema or {}
+            known.steps[step.name] = step.whole_output_schema if step.prompt else step.whole_output_schema or {}
 
     def finished(self) -> "PlaybookDefinition":
         return PlaybookDefinition.model_validate(self.model_dump(exclude_defaults=True))

@@ -1,7 +1,7 @@
 """The names that a step's placeholders and expressions can use, and checking at save that they lead somewhere."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from app.definitions.playbooks.placeholders import path_of
@@ -9,7 +9,7 @@ from app.expressions.fields import unknown_field
 from app.expressions.messages import short
 from app.expressions.syntax import BadExpression, Path, paths_read, spell
 
-ROOTS = ("inputs", "payload", "steps", "run", "previous")
+ROOTS = ("inputs", "payload", "steps", "run", "previous", "item")
 JsonSchema = dict[str, Any]
 
 _TEXT = {"type": "string"}
@@ -23,14 +23,23 @@ class Names:
     inputs: Collection[str]
     run_outputs: Sequence[JsonSchema]  # any of them can be the last run's
     steps: dict[str, JsonSchema | None] = field(default_factory=dict)  # the earlier ones, each with its output's schema
+    item: Path | None = None  # in a step that has for_each: where its items are, or () if they are computed
+
+    def with_item(self, for_each: str | None) -> "Names":
+        return replace(self, item=_items_of(for_each) if for_each else ())
+
+    def list_problem(self, for_each: str) -> str | None:
+        if problem := self.expression_problem(for_each):
+            return problem
+        return (problem := self._problem(_items_of(for_each))) and f"must give a list, but {problem}"
 
     def placeholder_problem(self, name: str) -> str | None:
-        if name.startswith(("item.", "item[")) and not {"[", '"'}.isdisjoint(name):
+        if self.item is None and name.startswith(("item.", "item[")) and not {"[", '"'}.isdisjoint(name):
             return None  # such as Ansible's, which playbooks have always been able to hold
         if not (path := path_of(name, self.steps)) or path[0] not in ROOTS:
             why = "A placeholder is a path, such as steps.NAME.result." if name.startswith(ROOTS) else f"{_CHOICE}."
             return f"{{{{ {name} }}}} is unknown. {why} {_ESCAPE}"
-        if len(path) == 1 and path[0] != "payload":
+        if len(path) == 1 and path[0] not in ("payload", "item"):
             return f"{{{{ {name} }}}} is unknown. Name one of its fields. {_ESCAPE}"
         return (problem := self._problem(path)) and f"{{{{ {name} }}}} is unknown: {problem}"
 
@@ -48,6 +57,10 @@ class Names:
 
     def _problem(self, path: Path) -> str | None:
         match path:
+            case ("item", *_) if self.item is None:
+                return "only a step that has for_each has an item, and for_each itself has none."
+            case ("item", *_) if self.item:
+                return self._problem((*self.item, *path[1:]))
             case ("inputs", name, *_) if name not in self.inputs:
                 return "the playbook declares no such input."
             case ("steps", name, *_) if name not in self.steps:
@@ -65,6 +78,11 @@ class Names:
             case ("run", *_):
                 return unknown_field(_texts("id", "time", "url"), path, 1)
         return None
+
+
+def _items_of(for_each: str) -> Path:
+    """Empty unless the expression is a plain path."""
+    return next(((*path, None) for path in paths_read(for_each) if path and spell(path) == for_each.strip()), ())
 
 
 def _texts(*names: str) -> JsonSchema:

@@ -11,7 +11,7 @@ from pydantic import (
 
 from app.agents.tools.grants import ToolName, ToolPatterns
 from app.definitions.approvers import Approvers, PreventSelfApproval
-from app.definitions.playbooks.names import Names
+from app.definitions.playbooks.names import JsonSchema, Names
 from app.definitions.playbooks.placeholders import names_in, paths_in, texts_in
 from app.expressions import syntax
 from app.expressions.fields import JmesPath, JsonDocument, Schema
@@ -26,6 +26,10 @@ from app.kit.fields import (
 from app.kit.stored import Stored
 from app.kit.validation import Path, in_words
 from app.senders.filters import PAYLOAD_PATH
+
+MOST_ITEMS = 1000
+LARGEST_LIST_BYTES = 2 * 2**20
+MOST_PARALLEL = 100
 
 StepName = Annotated[
     str,
@@ -76,7 +80,17 @@ class WaitFor(DraftWaitFor):
 
 _WAIT_FOR = "In place of an agent and a prompt. The event is the result."
 _LEFT_OUT = {
-    "wait_for": ("prompt", "dynamic_agent_id", "approval", "scope", "tool", "arguments", "tools", "output_schema"),
+    "wait_for": (
+        "prompt",
+        "dynamic_agent_id",
+        "approval",
+        "scope",
+        "tool",
+        "arguments",
+        "tools",
+        "output_schema",
+        "for_each",
+    ),
     "tool": ("prompt", "tools"),
 }
 
@@ -100,17 +114,29 @@ class DraftStep(Stored):
     output_schema: Schema | None = Field(
         None, description="A JSON Schema that the answer must fit. The JSON in the answer becomes the step's `output`."
     )
+    for_each: JmesPath | None = Field(
+        None, description=f"JMESPath that gives a list of up to {MOST_ITEMS}. The step is done for each, as `item`."
+    )
+    max_parallel: int = Field(1, ge=1, le=MOST_PARALLEL, description="How many of those items are under way at once.")
+
+    @property
+    def whole_output_schema(self) -> JsonSchema | None:
+        """With `for_each`, `output_schema` is that of each item, and the step's output is a list."""
+        return {"type": "array", "items": self.output_schema or {}} if self.for_each else self.output_schema
 
     def placeholders(self) -> Iterator[str]:
         return (name for text in self._texts().values() for name in names_in(text))
 
     def paths(self, earlier: Collection[str]) -> list[syntax.Path]:
         """What it reads. `earlier` are the names of the steps before it."""
-        return paths_in(self._texts().values(), earlier) + (syntax.paths_read(self.when) if self.when else [])
+        read = [path for each in (self.when, self.for_each) if each for path in syntax.paths_read(each)]
+        return paths_in(self._texts().values(), earlier) + read
 
     def conflicts(self, earlier: Collection[str]) -> Iterator[FieldError]:
         if self.name and self.name in earlier:
             yield FieldError(("name",), "an earlier step has this name.")
+        if self.max_parallel > 1 and not self.for_each:
+            yield FieldError(("max_parallel",), "must be left out of a step that has no for_each.")
         if kind := next((name for name in _LEFT_OUT if getattr(self, name)), None):
             for name in _LEFT_OUT[kind]:
                 if getattr(self, name):
@@ -121,6 +147,10 @@ class DraftStep(Stored):
             yield FieldError(("prompt",), "must not be blank, unless the step calls a tool or waits for an event.")
 
     def unknown_names(self, known: Names) -> Iterator[FieldError]:
+        if self.for_each:
+            if problem := known.list_problem(self.for_each):
+                yield FieldError(("for_each",), problem)
+            known = known.with_item(None if problem else self.for_each)
         if self.when and (problem := known.expression_problem(self.when)):
             yield FieldError(("when",), problem)
         for field, text in self._texts().items():

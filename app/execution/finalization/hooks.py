@@ -1,5 +1,6 @@
 """What a run's end means for its task and its agent."""
 
+import asyncio
 from dataclasses import dataclass
 
 import structlog
@@ -13,7 +14,9 @@ from app.kit.ids import derived_id
 from app.kit.storage.mongo import Document
 from app.runs.admission.admission import Admission
 from app.runs.drafts import draft
+from app.runs.machine.items import run_of
 from app.runs.models import Reason, Run, State
+from app.runs.storage.items import ItemStore
 
 log = structlog.get_logger()
 
@@ -43,12 +46,17 @@ class StopWaitingAgent:
 
     agent: Agent
     builder: CallBuilder
+    items: ItemStore
 
     def follows(self, run: Run, task: Task) -> bool:
         return run.left_agent_waiting
 
     async def apply(self, run: Run, task: Task) -> None:
-        await self.agent.cancel(self.builder.build(run, task))
+        waiting = [run]
+        if run.fans_out:
+            asking = [each for each in await self.items.not_done(run) if each.state is State.WAITING_APPROVAL]
+            waiting = [run_of(each, run, run.step) for each in asking]
+        await asyncio.gather(*(self.agent.cancel(self.builder.build(each, task)) for each in waiting))
 
 
 @dataclass(frozen=True)

@@ -81,10 +81,13 @@ class Slots:
 
     @asynccontextmanager
     async def reserve(
-        self, run: Run, still_wanted: Callable[[], Awaitable[object]]
+        self, run: Run, still_wanted: Callable[[], Awaitable[object]] | None = None, name: str | None = None
     ) -> AsyncIterator[Reservation | None]:
-        """Waits for a slot. None if the run no longer wants one, or this worker is stopping."""
-        waiter = Waiter(run.workspace, run.scheduling.partition, now())
+        """Waits for a slot. None if the run no longer wants one, or this worker is stopping.
+
+        A run's first slot goes by the name of its partition, and any other needs a `name` of its own.
+        """
+        waiter = Waiter(run.workspace, name or run.scheduling.partition, now())
         granted = self._waiting[waiter] = asyncio.get_running_loop().create_future()
         self._changed.set()
         try:
@@ -150,8 +153,10 @@ class Slots:
             self._published, self._published_at = waiters, moment
 
 
-async def _while_wanted(granted: asyncio.Future[Slot | None], wanted: Callable[[], Awaitable[object]]) -> Slot | None:
+async def _while_wanted(
+    granted: asyncio.Future[Slot | None], wanted: Callable[[], Awaitable[object]] | None
+) -> Slot | None:
     while not (await asyncio.wait([granted], timeout=RECHECK_SECONDS))[0]:
-        if not await wanted():
+        if wanted and not await wanted():
             return None
     return granted.result()

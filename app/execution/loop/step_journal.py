@@ -26,7 +26,12 @@ class StepJournal:
     def __init__(self, run: Run, records: Sequence[Record] = (), append: Append | None = None) -> None:
         self.entries = latest_entries(records)  # by number
         self._sequence = sequence_id(run, run.step)
-        self._place = {"step": run.step, "attempt": len(run.attempts) - 1, "agent_call": len(run.calls)}
+        self._place = {
+            "step": run.step,
+            "item": run.item,
+            "attempt": len(run.attempts) - 1,
+            "agent_call": len(run.calls),
+        }
         self._append = append
         self._position = len(records)
         self._unwritten: dict[int, JournalEntry] = {}

@@ -36,6 +36,13 @@ class UsageMetrics:
             self._tokens.labels(agent, kind).inc(getattr(usage, f"{kind}_tokens"))
 
 
+@dataclass
+class Spending:
+    """What a run has spent so far. Its items share it, so that its cap holds for them together."""
+
+    usage: Usage | None
+
+
 @dataclass(frozen=True)
 class Meters:
     prices: Prices
@@ -51,9 +58,10 @@ class Meters:
         return None
 
     @asynccontextmanager
-    async def metering(self, task: Task, agent: str, earlier: Usage | None = None) -> AsyncIterator["TaskMeter"]:
-        """`earlier` is what the same run has spent before. On leaving, the ledger has every call."""
-        meter = TaskMeter(self, task, agent, earlier)
+    async def metering(self, task: Task, agent: str, spending: Spending) -> AsyncIterator["TaskMeter"]:
+        """On leaving, the ledger has every call."""
+        spender = Spender(task.id, task.name, task.owner_id and task.owner_id.lower(), agent)
+        meter = TaskMeter(self, task, agent, spender, spending)
         yield meter
         if meter.recording:
             await asyncio.wait([meter.recording])  # a failure is logged, and is no reason to lose the answer
@@ -64,7 +72,8 @@ class TaskMeter(Meter):
     meters: Meters
     task: Task
     agent: str
-    earlier: Usage | None
+    spender: Spender  # as whom the call acts, even if the task changes hands meanwhile
+    spending: Spending
     usage: Usage | None = None  # of the calls through this meter
     recording: asyncio.Task[None] | None = None  # the last to begin, which covers those before
 
@@ -81,12 +90,11 @@ class TaskMeter(Meter):
             raise CallError(Ending.OVER_BUDGET, f"The run was stopped before a call to the model: {reason}. {advice}")
 
     def add(self, tokens: Usage) -> Usage:
-        meters, task = self.meters, self.task
+        meters = self.meters
         usage = self.latest = meters.prices.apply(self.agent, tokens)
-        self.usage = usage + self.usage
+        self.usage, self.spending.usage = usage + self.usage, usage + self.spending.usage
         meters.metrics.count(self.agent, usage)
-        spender = Spender(task.id, task.name, task.owner_id and task.owner_id.lower(), self.agent)
-        self.recording = meters.background.start(meters.ledger.record(spender, usage))
+        self.recording = meters.background.start(meters.ledger.record(self.spender, usage))
         return usage
 
     async def _why_stopped(self) -> str | None:
@@ -96,5 +104,5 @@ class TaskMeter(Meter):
             await budgets.pause(task, overrun)
             return overrun.what
         cap = task.budget.max_cost_per_run if task.budget else None
-        spent = Usage.total([self.earlier, self.usage]).known_cost
+        spent = Usage.total([self.spending.usage]).known_cost
         return f"it has cost {dollars(spent)}, and max_cost_per_run is {dollars(cap)}" if cap and spent >= cap else None

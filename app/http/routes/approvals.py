@@ -11,7 +11,6 @@ from app.http.dependencies import CurrentCaller, Part
 from app.http.routing import json_router
 from app.kit.identity.access import Permission
 from app.runs.approvals import Approval, Decision
-from app.runs.message import message_for
 
 router = json_router("approvals")
 
@@ -66,7 +65,7 @@ async def get_approval(approval_id: str, caller: CurrentCaller, requests: Part[R
     """One approval, and for a pending gate the message that it holds back."""
     request = await requests.get(approval_id, caller)
     held_back = (request.approval.kind, request.approval.status) == ("gate", "pending")
-    return ApprovalDetail.of(request, prompt=message_for(request.run) if held_back else None)
+    return ApprovalDetail.of(request, prompt=await requests.held_back(request) if held_back else None)
 
 
 @router.post("/approvals/{approval_id}/decision")

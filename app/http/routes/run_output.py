@@ -22,6 +22,7 @@ from app.http.serving import Stopping
 from app.kit.errors import Forbidden, NotFound
 from app.kit.storage.mongo import OUTAGE
 from app.kit.validation import in_words
+from app.ops.reports.outline import MOST_CALLS, item_outline
 from app.ops.reports.reporter import Reporter, ReportFormat
 from app.runs.journal import CallState, JournalEntry, json_value
 from app.runs.live.events import POSITION_PATTERN, Position
@@ -53,7 +54,8 @@ LastEventId = Annotated[
 class CallView(BaseModel):
     id: str
     step: int = Field(description="The step's index.")
-    attempt: int = Field(description="The attempt's index among all of the run's.")
+    item: int | None = Field(None, description="The item's index, in a step with `for_each`.")
+    attempt: int = Field(description="The attempt's index among all of the run's, or of its item's.")
     kind: Literal["model", "tool", "agent"] = Field(description="`agent` for a remote one, or a model without tools.")
     state: CallState = Field(description="How the call ended, or what a call to a tool waits for.")
     started_at: datetime
@@ -156,5 +158,11 @@ async def get_report(
         "X-Content-Type-Options": "nosniff",
         "Cache-Control": "no-store",
     }
-    report = await reporter.render(run, await runs.journal.read(run), form)
+    details = await runs.journal.calls(run, limit=MOST_CALLS + 1)
+    items = {
+        index: [block async for item in runs.items.each(run, index) for block in item_outline(item)]
+        for index, step in enumerate(run.steps)
+        if step.items
+    }
+    report = await reporter.render(run, await runs.journal.read(run), form, details, items)
     return Response(report, headers=headers, media_type=media_type)

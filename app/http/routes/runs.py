@@ -50,10 +50,13 @@ class StepView(Step):
     result: str | None = Field(None, description="What later steps can use.")
     output: Any = Field(None, description="The JSON that fits `output_schema`, or that a tool gave.")
     skip_reason: str | None = Field(None, description="Why `when` did not hold, if the step was skipped.")
+    item_count: int | None = Field(None, description="How many items `for_each` gave, once the run has reached it.")
+    item_states: dict[State, int] | None = Field(None, description="Of a run read by its id: those items, by state.")
 
     @classmethod
-    def of(cls, step: RunStep) -> Self:
-        return cls.model_validate(vars(step) | {"output": step.output if step.output_json else None})
+    def of(cls, step: RunStep, item_states: dict[State, int] | None = None) -> Self:
+        derived = {"output": step.output if step.output_json else None, "item_count": step.items and step.items.count}
+        return cls.model_validate(vars(step) | derived | {"item_states": item_states})
 
 
 class PreviousView(BaseModel, from_attributes=True):
@@ -123,9 +126,9 @@ class RunView(BaseModel):
     resumed_by: str | None = Field(None, description="Who last resumed it.")
 
     @classmethod
-    def of(cls, run: Run, settings: Settings, **more: Any) -> Self:
+    def of(cls, run: Run, settings: Settings, steps: list[StepView] | None = None, **more: Any) -> Self:
         hidden = {} if settings.chat_history_publish_enabled else {"conversation_id": None}
-        parts = {"delivery": None, "steps": list(map(StepView.of, run.steps)), "output": run.output}
+        parts = {"delivery": None, "steps": steps or list(map(StepView.of, run.steps)), "output": run.output}
         return cls.model_validate(run.flat() | parts | hidden | more)
 
     @computed_field  # type: ignore[prop-decorator]
@@ -250,7 +253,11 @@ async def get_run(
 ) -> RunView:
     run = await control.readable(run_id, caller)
     waiting, delivery = await status.why_waiting(run), DeliveryOutline.of(run)
-    return RunView.of(run, settings, message=shadow_message(run), waiting=waiting, delivery=delivery)
+    steps = [
+        StepView.of(step, (await control.runs.items.totals(run, index)).counts if step.items else None)
+        for index, step in enumerate(run.steps)
+    ]
+    return RunView.of(run, settings, message=shadow_message(run), waiting=waiting, delivery=delivery, steps=steps)
 
 
 @router.post("/runs/{run_id}/cancel", status_code=202)

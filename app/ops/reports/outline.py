@@ -2,18 +2,19 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
 from app.agents.text import SEE_THE_RUN
 from app.runs.approvals import Approval
+from app.runs.items import Item
 from app.runs.journal import JournalEntry
 from app.runs.models import Attempt, Run
 from app.runs.steps import EventStep, RunStep, ToolStep
 
 MOST_CALLS = 500
-QUOTED_CHARACTERS = 4000  # of each call's result
+QUOTED_CHARACTERS = 4000  # of each call's or item's result
 
 # Control characters can steer a terminal, and directional overrides can make text read as what it is not.
 _DECEPTIVE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -49,10 +50,15 @@ def visible(text: str) -> str:
     return _DECEPTIVE.sub(lambda found: code_point(found[0]), text.replace("\r\n", "\n"))
 
 
-def outline(run: Run, calls: Sequence[JournalEntry], details: Sequence[JournalEntry] = ()) -> Iterator[Block]:
+def outline(
+    run: Run,
+    calls: Sequence[JournalEntry],
+    details: Sequence[JournalEntry] = (),
+    items: Mapping[int, Sequence[Block]] | None = None,
+) -> Iterator[Block]:
     """`calls` are those to agents, and `details` the calls to models and tools of which they were made.
 
-    The result comes first, so that it is the last thing to be lost when a report is cut short.
+    `items` are by step. The result comes first, so that it is the last thing to be lost when a report is cut short.
     """
     yield Heading(1, "Run report", run.task_name)
     yield from _facts(
@@ -79,6 +85,7 @@ def outline(run: Run, calls: Sequence[JournalEntry], details: Sequence[JournalEn
         yield from _passages(values=_json(run.plan.inputs))
     for index, step in enumerate(run.steps):
         yield from _step(run, index, step, calls[:-1])  # the last one's is the run's result
+        yield from (items or {}).get(index, ())
     if details := [call for call in details if call.kind != "agent"]:
         yield Heading(2, "Calls")
         for number, call in enumerate(details[:MOST_CALLS], 1):
@@ -101,7 +108,7 @@ def _step(run: Run, index: int, step: RunStep, calls: Sequence[JournalEntry]) ->
         else:
             yield from _passages(prompt=step.prompt or run.request_prompt)
     result = None if step.result == run.response.response_full and index == run.step else step.result
-    yield from _passages(when=step.when, skipped_because=step.skip_reason, result=result)
+    yield from _passages(when=step.when, for_each=step.for_each, skipped_because=step.skip_reason, result=result)
     for place, attempt in attempts.items():
         yield from _attempt(attempt)
         for call in calls:
@@ -110,6 +117,18 @@ def _step(run: Run, index: int, step: RunStep, calls: Sequence[JournalEntry]) ->
         for approval in run.approvals:
             if approval.attempt == place:
                 yield from _approval(approval)
+
+
+def item_outline(item: Item) -> Iterator[Block]:
+    yield Heading(3, f"Item {item.index + 1}")
+    yield from _facts(
+        state=item.state, attempts=str(len(item.attempts)), usage=item.usage.in_words if item.usage else None
+    )
+    yield from _passages(item=_quoted(_json(item.value)), error=item.error, result=_quoted(item.response.result))
+
+
+def _quoted(text: str | None) -> str | None:
+    return text and text[:QUOTED_CHARACTERS] + SEE_THE_RUN * (len(text) > QUOTED_CHARACTERS)
 
 
 def _attempt(attempt: Attempt) -> Iterator[Block]:
@@ -124,15 +143,15 @@ def _call(run: Run, number: int, call: JournalEntry) -> Iterator[Block]:
     yield Heading(3, f"Call {number}", call.tool or "model")
     yield from _facts(
         step=run.steps[call.step].name if run.plan.playbook else None,
+        item=None if call.item is None else str(call.item + 1),
         grant=call.grant,
         state=call.state,
         started=call.started_at,
         usage=call.usage.in_words if call.usage else None,
         resolved_by=call.resolved_by,
     )
-    result = call.result or ""
-    quoted = result[:QUOTED_CHARACTERS] + SEE_THE_RUN * (len(result) > QUOTED_CHARACTERS)
-    yield from _passages(arguments=call.arguments, result=None if result == run.response.response_full else quoted)
+    result = None if call.result == run.response.response_full else _quoted(call.result)
+    yield from _passages(arguments=call.arguments, result=result)
 
 
 def _approval(approval: Approval) -> Iterator[Block]:

@@ -1,7 +1,7 @@
 """Rendering reports without holding up the API's other work."""
 
 import asyncio
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from pathlib import Path
@@ -35,13 +35,18 @@ class Reporter:
         self._permits = asyncio.Semaphore(MOST_WAITING)
 
     async def render(
-        self, run: Run, calls: list[JournalEntry], form: ReportFormat, details: Sequence[JournalEntry] = ()
+        self,
+        run: Run,
+        calls: list[JournalEntry],
+        form: ReportFormat,
+        details: Sequence[JournalEntry] = (),
+        items: Mapping[int, Sequence[Block]] | None = None,
     ) -> bytes:
         if self._permits.locked():
             raise OverCapacity("Too many reports are being rendered. Try again shortly.")
         async with self._permits:
             try:
-                blocks = outline(run, calls, details)
+                blocks = outline(run, calls, details, items)
                 report = await asyncio.wrap_future(self._thread.submit(self._render, blocks, form))
             except Exception as error:
                 self._reports.labels(form, "failed").inc()

@@ -38,8 +38,8 @@ class OutputStore:
 
     async def add(self, run: Run, batch: Batch) -> None:
         """To the call that `run` has under way. Safe to repeat."""
-        place = {"task_id": run.task_id, "run_id": run.run_id, "call": len(run.calls), "end": batch.end}
-        key = f"{run.run_id}:{len(run.calls)}:{batch.start}"
+        place = {"task_id": run.task_id, "run_id": run.key, "call": len(run.calls), "end": batch.end}
+        key = f"{run.key}:{len(run.calls)}:{batch.start}"
         pieces = [*map(_stored_piece, batch.pieces)]
         content = {"_id": key, "written_at": now(), "start": batch.start, "pieces": pieces}
         await insert_new(self._batches, [content | place])
@@ -53,10 +53,10 @@ class OutputStore:
         if not wanted:
             return []
         places = [
-            {"task_id": run.task_id, "run_id": run.run_id, "call": call, "end": {"$gt": after}}
+            {"task_id": run.task_id, "run_id": run.key, "call": call, "end": {"$gt": after}}
             for run, call, after in wanted
         ]
-        starts = {run.run_id: after for run, _, after in wanted}
+        starts = {run.key: after for run, _, after in wanted}
         pieces: dict[str, list[Piece]] = {run_id: [] for run_id in starts}
         for batch in sorted(await self._batches.find({"$or": places}).to_list(None), key=itemgetter("end")):
             so_far = pieces[batch["run_id"]]
@@ -70,7 +70,7 @@ class OutputStore:
     async def delete_if_orphaned(self, run: Run) -> None:
         """A worker goes on writing until it learns that the task was deleted."""
         if not await self._runs.existing([run.run_id]):
-            await self._batches.delete_many({"task_id": run.task_id, "run_id": run.run_id})
+            await self._batches.delete_many({"task_id": run.task_id, "run_id": run.key})
 
 
 def _stored_piece(piece: Piece) -> Document:

@@ -27,15 +27,18 @@ def find(run: Run, approval_id: str) -> Approval:
     raise no_such_approval()
 
 
-def ask(run: Run, message: str, question: Question | None, ttl: timedelta, now: datetime) -> Run:
-    """For the open attempt. Without a question, it is a gate."""
+def ask(
+    run: Run, message: str, question: Question | None, ttl: timedelta, now: datetime, item: int | None = None
+) -> Run:
+    """For the open attempt, or on behalf of one of its items. Without a question, it is a gate."""
     if len(run.approvals) >= MOST_APPROVALS:
         return finish(run, State.FAILED, Reason.CANNOT_RUN, f"The run has asked for {MOST_APPROVALS} approvals.", now)
     approval = Approval(
-        id=f"{run.run_id}.{len(run.approvals) + 1}",
+        id=f"{run.key}.{len(run.approvals) + 1}",
         kind=question.kind if question else "gate",
         status="pending",
         step=run.step,
+        item=item,
         attempt=len(run.attempts) - 1,
         message=message,
         question=question,
@@ -63,15 +66,15 @@ def pass_on(run: Run, question: Question, ttl: timedelta, now: datetime) -> Run:
 
 def ask_again(run: Run, now: datetime) -> Run:
     """What was asked or approved while the run acted as one owner says nothing of its acting as another."""
-    # A model's loop sees for itself for whom a call was approved, and may have made that call long ago.
+    # A model's loop, or an item, sees for itself for whom a call was approved, and may have made that call long ago.
     asked = [each for each in run.approvals if each.attempt == len(run.attempts) - 1 and run.has_open_attempt]
-    last = next((each for each in reversed(asked) if each.status == "pending" or not each.call_id), None)
+    last = next((each for each in reversed(asked) if each.status == "pending" or not each.is_for_part), None)
     if not last:
         return change(run, retries=0)  # the next attempt is then no retry, and needs its own approval
     if last.status == "rejected" or (last.status == "pending" and now >= last.expires_at):
         return run
     run = change_approval(run, status="withdrawn") if last.status == "pending" else run
-    return begin_finalizing(ask(run, last.message, last.question, last.expires_at - last.requested_at, now))
+    return begin_finalizing(ask(run, last.message, last.question, last.expires_at - last.requested_at, now, last.item))
 
 
 def expire(run: Run, now: datetime) -> Run:
@@ -95,11 +98,12 @@ def decide(
     _check(approval.question or Question(kind="tool_approval"), decision)
 
     run = change_approval(run, status=status, values=values, decided_by=by, decided_at=now, comment=decision.comment)
-    if approval.call_id:
+    if approval.is_for_part:
         run = change_approval(run, decided_for=run.workspace)
     if withhold_comment and decision.comment and approval.kind != "gate":
         run = change_approval(run, comment_withheld=True)
-    if approval.kind == "gate" and not approved:  # the API ends the run, and leaves its hooks to a worker
+    # The API ends the run, and leaves its hooks to a worker. An item's gate ends only the item.
+    if approval.kind == "gate" and not approved and approval.item is None:
         return begin_finalizing(finish(run, State.FAILED, Reason.APPROVAL_REJECTED, f"Rejected by {by}.", now))
     # An agent is told of a rejection too, and goes on without the tool.
     return change(change_attempt(run, state=State.QUEUED), state=State.QUEUED, not_before=None, finalizing=False)

@@ -13,7 +13,7 @@ def open_attempt(run: Run, now: datetime, context_id: str | None = None) -> Run:
         # A later attempt must not see half of an earlier one. A follow-up means nothing outside its parent's context.
         fresh = run.attempts and not run.conversation.parent_run_id
         first = run.conversation.execution_context_id or derived_id("run", run.task_id, run.run_id)
-        context_id = derived_id("attempt", run.run_id, len(run.attempts)) if fresh else first
+        context_id = derived_id("attempt", run.key, len(run.attempts)) if fresh else first
     attempt = Attempt(
         step=run.step,
         number=run.attempt_number,

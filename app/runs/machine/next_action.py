@@ -20,6 +20,7 @@ class Action(StrEnum):
     LOAD_PLAYBOOK = "load_playbook"
     LOAD_PREVIOUS = "load_previous"
     EVALUATE_WHEN = "evaluate_when"
+    LIST_ITEMS = "list_items"
     BEGIN_WAIT = "begin_wait"
     CHECK_EVENT = "check_event"
     REQUEST_APPROVAL = "request_approval"
@@ -55,12 +56,21 @@ def _for_step(run: Run) -> Action:
         return Action.LOAD_PREVIOUS
     if run.current_step.undecided:
         return Action.EVALUATE_WHEN
+    if run.current_step.unlisted:
+        return Action.LIST_ITEMS
     match run.current_step:
         case EventStep(waiting=waiting):
             return Action.CHECK_EVENT if waiting else Action.BEGIN_WAIT
-        case AgentStep(approval=gate):
+        case AgentStep() as step:
             approved = run.has_open_attempt or run.scheduling.retries  # an approval covers its attempt's retries
-            return Action.REQUEST_APPROVAL if gate and not approved else Action.CALL_AGENT
+            return Action.REQUEST_APPROVAL if _has_gate(run, step) and not approved else Action.CALL_AGENT
+
+
+def _has_gate(run: Run, step: AgentStep) -> bool:
+    """With `for_each`, either the run asks or each item does. Nobody is asked about an empty list."""
+    if step.items and (not step.items.count or step.gates_each_item == run.fans_out):
+        return False
+    return step.approval is not None
 
 
 def waits_for(run: Run) -> str:
@@ -81,7 +91,7 @@ def withdraw(run: Run, task: Task, now: datetime) -> Run | None:
     if not (task.enabled or run.scheduling.despite_disabled):
         return _drop(run, Reason.TASK_DISABLED, "The task was disabled while this run waited.", now)
     limit = task.max_queue_seconds
-    if limit and not run.begun_since_queued and now - run.queued_at > timedelta(seconds=limit):
+    if limit and run.item is None and not run.begun_since_queued and now - run.queued_at > timedelta(seconds=limit):
         return _drop(run, Reason.STALE, f"The run waited longer than max_queue_seconds ({limit}).", now)
     if run.scheduling.give_up_at and now >= run.scheduling.give_up_at:
         error = f"{run.error} It asked for a longer wait than DISPATCH_WAIT_SECONDS allows."

@@ -38,7 +38,7 @@ class RetryPolicy:
 
     def backoff(self, run: Run, tries: int) -> timedelta:
         # Runs that failed together should not all come back together.
-        spread = 1 - zlib.crc32(run.run_id.encode()) % 250 / 1000
+        spread = 1 - zlib.crc32(run.key.encode()) % 250 / 1000
         return min(self.first_backoff * (1 << min(tries, 10)), max(LONGEST_BACKOFF, self.first_backoff)) * spread
 
 

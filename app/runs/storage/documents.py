@@ -48,8 +48,8 @@ def read_run(document: Document) -> Run:
     )
 
 
-def read_slot(lease: Document) -> Slot:
-    return Slot(**_as_read(lease, _LEASE_KEYS))
+def read_slots(lease: Document) -> list[Slot]:
+    return [Slot(**each) for each in (_as_read(lease, _LEASE_KEYS), *lease.get("extra_slots", ()))]
 
 
 def run_fields(run: Run) -> Document:
@@ -70,8 +70,9 @@ def update_between(before: Run, after: Run) -> Document:
 
 def lease_fields(lease: Lease) -> Document:
     """A unique index lets only one run hold each of `holds`."""
-    holds = [f"slot {lease.overall}", f"owner {lease.in_workspace} {lease.workspace}", f"lane {lease.partition}"]
-    holds += [f"seat {lease.permit}"] if lease.permit else []
+    slots = (lease, *lease.extra_slots)
+    holds = [name for each in slots for name in (f"slot {each.overall}", f"owner {each.in_workspace} {each.workspace}")]
+    holds += [f"lane {lease.partition}", *([f"seat {lease.permit}"] if lease.permit else [])]
     return _as_stored(lease.model_dump(exclude_defaults=True), _LEASE_KEYS) | {"holds": holds}
 
 

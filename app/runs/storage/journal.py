@@ -22,7 +22,7 @@ from app.runs.journal import JournalEntry, Record, entry_id, latest_entry
 from app.runs.models import Run
 from app.runs.storage.migration import caipe_entry, unjournaled_entry
 
-_OUTLINE = ["position", "entries.id", "entries.step", "entries.number"]
+_OUTLINE = ["position", "entries.id", "entries.step", "entries.item", "entries.number"]
 
 
 class Journal:
@@ -60,14 +60,16 @@ class Journal:
         outlines = sorted(await self._entries.find(recorded, _OUTLINE).to_list(None), key=itemgetter("position"))
         located = [(entry, record["_id"]) for record in outlines for entry in record["entries"]]
         record_of = {entry["id"]: key for entry, key in located}  # the last one that has it
-        places = {entry["id"]: (entry["step"], entry["number"]) for entry, _ in located}
-        journaled = {step for step, _ in places.values()}
+        places = {entry["id"]: (entry["step"], entry.get("item", 0), entry["number"]) for entry, _ in located}
+        journaled = {step for step, *_ in places.values()}
         steps = [0] if run.from_caipe else [run.attempts[call.attempt].step for call in run.calls]
-        to_agents = {entry_id(run, index): (step, index) for index, step in enumerate(steps) if step not in journaled}
+        to_agents = {
+            entry_id(run, index): (step, 0, index) for index, step in enumerate(steps) if step not in journaled
+        }
         page = _page(sorted(places := places | to_agents, key=places.__getitem__), after, limit)
 
         entries = {}
-        if indexes := [to_agents[each][1] for each in page if each in to_agents]:
+        if indexes := [to_agents[each][-1] for each in page if each in to_agents]:
             entries = {each.id: each for each in await self.read(run, min(indexes), max(indexes) - min(indexes) + 1)}
         if keys := list({record_of[each] for each in page if each in record_of}):
             async for record in self._entries.find({"_id": {"$in": keys}}):

@@ -4,10 +4,12 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import NamedTuple
 
+from pymongo.errors import DuplicateKeyError
+
 from app.kit.storage.mongo import Database, unjournaled
 from app.runs.machine import calls, commands
 from app.runs.models import Lease, Run, Slot, State
-from app.runs.storage.documents import lease_fields, read_slot
+from app.runs.storage.documents import lease_fields, read_slots
 from app.runs.storage.indexes import IN_QUEUE, RunCollection
 
 
@@ -39,15 +41,29 @@ class LeaseStore(RunCollection):
         """The run under the new lease. None if it has changed, or its holder has renewed the old one after all."""
         ours = calls.take_over(run, lease)
         unrenewed = {"_id": run.run_id, "version": run.version, "lease.expires_at": expired_at}
-        change = {"$set": {"lease": lease_fields(lease), "version": ours.version}}
+        # Its slots stay as they are, since the holder may have changed them after `run` was read.
+        change = {"$set": {"lease.token": lease.token, "lease.expires_at": lease.expires_at, "version": ours.version}}
         if not (await self._runs.update_one(unrenewed, change)).matched_count:
             return None
         status = (await self.statuses([run.run_id])).get(run.run_id)
         return commands.cancel(ours, status.cancelled_by, expired_at) if status and status.cancelled_by else ours
 
+    async def set_extra_slots(self, run: Run, slots: list[Slot]) -> bool:
+        """False if another run has one of them, or the lease that `run` has is gone."""
+        lease = run.scheduling.lease
+        assert lease
+        stored = lease_fields(lease.model_copy(update={"extra_slots": slots}))
+        change = {"$set": {"lease.holds": stored["holds"], "lease.extra_slots": stored.get("extra_slots", [])}}
+        try:
+            return bool(
+                (await self._runs.update_one({"_id": run.run_id, "lease.token": lease.token}, change)).matched_count
+            )
+        except DuplicateKeyError:
+            return False
+
     async def slots_taken(self) -> list[Slot]:
         leased = self._runs.find({"lease.holds": {"$regex": "^slot "}}, {"_id": False, "lease": True}, batch_size=1000)
-        return [read_slot(run["lease"]) for run in await leased.to_list(None)]
+        return [slot for run in await leased.to_list(None) for slot in read_slots(run["lease"])]
 
     async def permits_taken(self, task_id: str) -> list[str]:
         running = IN_QUEUE | {"task_id": task_id, "state": State.RUNNING, "lease.seat": {"$gt": ""}}

@@ -10,6 +10,7 @@ from app.kit.storage.housekeeping import Housekeeping, Job
 from app.kit.storage.mongo import Database, Document
 from app.runs.models import State, new_version
 from app.runs.storage.indexes import FINISHED_WITH_PAYLOAD, RunCollection
+from app.runs.storage.items import ItemStore
 from app.runs.storage.journal import Journal
 from app.runs.storage.occurrences import OccurrenceStore
 from app.runs.storage.successes import Successes
@@ -28,6 +29,7 @@ class Retention(RunCollection):
         self._occurrences = OccurrenceStore(database)
         self._successes = Successes(database)
         self._journal = Journal(database)
+        self._items = ItemStore(database)
         self._housekeeping = Housekeeping(database)
         self._tasks = tasks
         self._payload_days = payload_days
@@ -71,6 +73,7 @@ class Retention(RunCollection):
                 if len(ids) == BATCH:
                     break
         await self._journal.delete_runs(last_fires.keys(), ids)  # first, so that a crash orphans no entry
+        await self._items.delete_runs(last_fires.keys(), ids)
         await self._runs.delete_many(old | {"_id": {"$in": ids}})
         return len(ids)
 

@@ -31,6 +31,7 @@ from app.runs.storage.indexes import (
     WITHOUT_CONTENT,
     RunCollection,
 )
+from app.runs.storage.items import ItemStore
 from app.runs.storage.journal import Journal
 from app.runs.storage.leases import LeaseStore
 from app.runs.storage.occurrences import OccurrenceStore
@@ -56,6 +57,7 @@ class RunStore(RunCollection):
         self._saver = Saver(self._runs)
         self.queue = QueueStore(database)
         self.journal = Journal(database)
+        self.items = ItemStore(database)
         self.leases = LeaseStore(database)
         self.deliveries = AcceptedDeliveries(database)
         self.occurrences = OccurrenceStore(database)
@@ -65,7 +67,7 @@ class RunStore(RunCollection):
         self.successes = Successes(database)
 
     async def prepare(self) -> None:
-        await asyncio.gather(create_indexes(self._runs, *INDEXES), self.journal.prepare())
+        await asyncio.gather(create_indexes(self._runs, *INDEXES), self.journal.prepare(), self.items.prepare())
 
     async def find(self, run_id: str) -> Run | None:
         document = await self._lookups.find(run_id)
@@ -111,8 +113,10 @@ class RunStore(RunCollection):
         if replaces_response := 0 < len(before.calls) < len(after.calls):
             await self.journal.append_latest(before)
         saved = await self._saver.save(before, after)
-        if (replaces_response or before.journaled) and not saved and not await self.existing([before.run_id]):
-            await self.journal.delete_runs([before.task_id], [before.run_id])  # its task's purge may be past that
+        wrote_elsewhere = replaces_response or before.journaled or before.fans_out
+        if wrote_elsewhere and not saved and not await self.existing([before.run_id]):
+            for store in (self.journal, self.items):  # its task's purge may be past them
+                await store.delete_runs([before.task_id], [before.run_id])
         return saved
 
     async def apply(self, run_ids: Sequence[str], transition: Callable[[Run], Run]) -> list[tuple[str, str]]:
@@ -175,6 +179,7 @@ class RunStore(RunCollection):
     async def delete_history(self, task_id: str, until: datetime) -> None:
         """Later runs are those of a new task with the same id."""
         await self.journal.delete_history(task_id, until)
+        await self.items.delete_history(task_id, until)
         await self._runs.delete_many({"task_id": task_id, "started_at": {"$not": {"$gt": until}}})
 
     async def close_abandoned(self) -> int:

@@ -53,6 +53,7 @@ GUARDED = {
             *("tasks.resume_task", "views.describe_task", "schedules.backfill_task", "service.diagnose"),
             *("runs.run_task", "runs.list_task_runs", "runs.get_run", "runs.cancel_run", "runs.resume_run"),
             *("run_output.follow_run", "run_output.list_calls", "run_output.get_report"),
+            *("items.list_items", "items.get_item"),
             *("deliveries.list_deliveries", "deliveries.get_delivery", "deliveries.replay_delivery"),
             *("deliveries.replay_deliveries", "deliveries.rehearse_task", "deliveries.rotate_secret"),
             *("playbooks.get_playbook", "playbooks.update_playbook", "playbooks.delete_playbook"),
@@ -100,7 +101,7 @@ class Scene:
 
     async def set(self):
         team, owner = self.team, self.team.owner
-        playbook_id = await team.publish({"prompt": "Deploy.", "approval": True})
+        playbook_id = await team.publish({"prompt": "Deploy.", "approval": True, "for_each": "`[1]`"})
         task = await team.create(GITHUB, playbook=playbook_id, approvers=[f"group:{team.on_call}"])
         await team.create(on("deployed"), prompt="Note it.")
         reviewed = await team.create(MANUAL, breaks())
@@ -112,7 +113,7 @@ class Scene:
         await owner.approval_of(await task.accept())
         self.ids = {"task_id": task.id, "run_id": run_id, "delivery_id": run_id, "playbook_id": playbook_id}
         self.ids |= {"approval_id": approval["id"], "owner": f"group:{team.name}", "version": 1, "number": 1}
-        self.ids |= {"template_id": "orchestrator"}
+        self.ids |= {"template_id": "orchestrator", "step": 0, "index": 0}
         return self
 
     async def call(self, role, name, body=None, ids=None, **params):
