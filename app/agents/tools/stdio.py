@@ -95,11 +95,12 @@ async def _read(child: Process, session: ObjectSendStream[SessionMessage], retir
 
 
 def _parsed(line: bytearray) -> SessionMessage | None:
-    """Servers also print banners and logs here."""
-    with suppress(ValueError):
-        if line.lstrip().startswith(b"{"):
-            return SessionMessage(jsonrpc_message_adapter.validate_json(line, by_name=False))
-    return _refusal(line, "the reply was not valid JSON-RPC")
+    if not line.lstrip().startswith(b"{"):  # servers also print banners and logs here
+        return None
+    try:
+        return SessionMessage(jsonrpc_message_adapter.validate_json(line, by_name=False))
+    except ValueError:
+        return _refusal(line, "the reply was not valid JSON-RPC")
 
 
 def _refusal(line: bytearray, cause: str = TOO_LARGE) -> SessionMessage | None:

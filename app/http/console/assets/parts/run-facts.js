@@ -5,7 +5,7 @@ import { h } from "../lib/dom.js";
 import { link } from "../lib/router.js";
 import { exactTime, withoutAdvice } from "../lib/format.js";
 import { playbookLink } from "./playbook-choice.js";
-import { wasDismissed } from "./review.js";
+import { wasDismissed, writeInDoubt } from "./review.js";
 import { runLink, timeTaken, triggerOf } from "./runs.js";
 import { describeCost, describeUsage } from "./usage.js";
 import { card, code, disclosure, external, facts, lazyDisclosure, notice, padded } from "./widgets.js";
@@ -46,6 +46,7 @@ function reason(run) {
   if (waiting) return notice("info", waiting.message, ahead);
   if (wasDismissed(run)) return notice("info", `Dismissed by ${run.cancelled_by}. `, withoutAdvice(error));
   if (state === "running" && run.cancelled_by) return notice("info", `Being cancelled by ${run.cancelled_by}.`);
+  if (writeInDoubt(run)) return null; // its card says why
   return error && notice({ failed: "error", needs_review: "warning" }[state] ?? "info", error);
 }
 

@@ -45,7 +45,8 @@ export function liveCall({ name, arguments: given }) {
 function listedCall(call) {
   const { tool, grant, usage, started_at: start, finished_at: end, resolved_by: by } = call;
   const took = end && duration((new Date(end) - new Date(start)) / 1000);
-  const about = [grant, usage && describeUsage(usage), usage && describeCost(usage), took, by && `resolved by ${by}`];
+  const used = usage ? [describeUsage(usage), !usage.unpriced_calls && describeCost(usage)] : [];
+  const about = [grant, ...used, took, by && `resolved by ${by}`];
   const name = tool ? h("code", tool) : `The ${call.kind}`;
   return h(
     "details.tool",
