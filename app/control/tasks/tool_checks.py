@@ -10,6 +10,7 @@ from app.agents.tools.grants import unmatched
 from app.agents.tools.survey import Survey
 from app.definitions.playbooks.steps import Step
 from app.definitions.tasks.models import Ack, Task
+from app.expressions.fields import unknown_field
 
 
 async def with_tools(
@@ -25,6 +26,10 @@ async def with_tools(
         found = await asyncio.gather(*surveys)
     except CallError as error:
         return Ack(ack_status="warn" if error.probe.usable is None else "failed", ack_detail=error.probe.detail)
+
+    for (step, agent), survey in zip(steps, found, strict=True):
+        if step and step.tool and (problem := _why_not_callable(step, agent, survey)):
+            return Ack(ack_status="failed", ack_detail=f"Step {step.name!r}: {problem}")
 
     whole = Survey.merged(found)
     names = [tool.name for tool in whole.tools]
@@ -44,3 +49,15 @@ def _patterns(step: Step | None) -> list[str] | None:
     if step is None:
         return None
     return [step.tool] if step.tool else step.tools
+
+
+def _why_not_callable(step: Step, agent: str, survey: Survey) -> str | None:
+    """Only the arguments' names can be known before a run."""
+    if not (tool := next((each for each in survey.tools if each.name == step.tool), None)):
+        return f"agent '{agent}' has no tool {step.tool} for this task."
+    given, required = step.arguments or {}, tool.schema.get("required")
+    for name in given:
+        if problem := unknown_field(tool.schema, ("arguments", name), 1):
+            return f"for {step.tool}, {problem}"
+    missing = [name for name in required if str(name) not in given] if isinstance(required, list) else []
+    return f"{step.tool} needs the argument {str(missing[0])[:100]!r}." if missing else None

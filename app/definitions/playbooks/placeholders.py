@@ -1,6 +1,6 @@
 """`{{ payload.issue.title }}` and the like in a step's text: plain substitution, done once.
 
-A placeholder is a path, and never an expression. So filling it in takes no longer than reading its value.
+A placeholder is a path, and never an expression. So the time to fill one in can be bounded without a sandbox.
 """
 
 import json
@@ -12,6 +12,7 @@ from typing import Any
 from app.expressions.syntax import Path
 
 LONGEST_RENDERING = 500_000
+MOST_ITEMS_VISITED = 100_000
 
 _PART = re.compile(r'\.([\w-]+)|\."([^"\\{}\n]*)"|\[(-?\d{1,9}|\*)\]')
 _PATH = re.compile(rf"([a-z]+)((?:{_PART.pattern})*)")
@@ -63,12 +64,13 @@ def reaches(paths: Iterable[Path], *wanted: str) -> bool:
 
 
 class Renderer:
-    """It raises TooLong as soon as all that it has filled in passes the limit."""
+    """It raises TooLong as soon as all that it has filled in passes a limit."""
 
     def __init__(self, names: Mapping[str, Any], steps: Collection[str] = ()) -> None:
         self._names = names
         self._steps = steps
         self._room = LONGEST_RENDERING
+        self._items_left = MOST_ITEMS_VISITED
 
     def text(self, text: str) -> str:
         """A path with no value gives nothing. Text goes in as it is, and any other value as JSON."""
@@ -85,12 +87,12 @@ class Renderer:
         if not isinstance(value, str):
             return value
         if (found := _PLACEHOLDER.fullmatch(value)) and (path := self._path(found)):
-            return json.loads(self._count(json.dumps(value_at(self._names, path), ensure_ascii=False, default=float)))
+            return json.loads(self._count(json.dumps(self._at(self._names, path), ensure_ascii=False, default=float)))
         return self.text(value)
 
     def _fill(self, found: re.Match[str]) -> str:
         if path := self._path(found):
-            return self._count(_as_text(value_at(self._names, path)))
+            return self._count(_as_text(self._at(self._names, path)))
         return found[0].removeprefix("\\")
 
     def _path(self, found: re.Match[str]) -> Path | None:
@@ -98,27 +100,33 @@ class Renderer:
         path = None if found[1] else path_of(found[2], self._steps)
         return path if path and path[0] in self._names else None
 
+    def _at(self, value: object, path: Path) -> object:
+        """As JMESPath would find it, except that `.0` is also an index, as it is in `input_mappings`."""
+        for position, part in enumerate(path):
+            if isinstance(value, dict) and isinstance(part, str):
+                value = value.get(part)
+            elif not isinstance(value, list):
+                return None
+            elif part is None:
+                return self._of_each(value, path[position + 1 :])
+            elif isinstance(part, int) or (part.isdecimal() and len(part) < 10):
+                value = value[int(part)] if -len(value) <= int(part) < len(value) else None
+            else:
+                return None
+        return value
+
+    def _of_each(self, items: list[object], path: Path) -> list[object]:
+        """A long list can cost much time and give no text, so its items are counted too."""
+        self._items_left -= len(items)
+        if self._items_left < 0:
+            raise TooLong(f"its placeholders would go through more than {MOST_ITEMS_VISITED} items of lists")
+        return [found for each in items if (found := self._at(each, path)) is not None]
+
     def _count(self, text: str) -> str:
         self._room -= len(text)
         if self._room < 0:
             raise TooLong(f"with its placeholders filled in, it would be over {LONGEST_RENDERING} characters")
         return text
-
-
-def value_at(value: object, path: Path) -> object:
-    """As JMESPath would find it, except that `.0` is also an index, as it is in `input_mappings`."""
-    for position, part in enumerate(path):
-        if isinstance(value, dict) and isinstance(part, str):
-            value = value.get(part)
-        elif not isinstance(value, list):
-            return None
-        elif part is None:
-            return [found for each in value if (found := value_at(each, path[position + 1 :])) is not None]
-        elif isinstance(part, int) or (part.isdecimal() and len(part) < 10):
-            value = value[int(part)] if -len(value) <= int(part) < len(value) else None
-        else:
-            return None
-    return value
 
 
 def _parts(text: str) -> Path:

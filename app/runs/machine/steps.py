@@ -92,6 +92,8 @@ def problem(run: Run) -> str | None:
             return f"Step {step.name!r}: the correlation value is empty."
     except TooLong as error:
         return f"Step {step.name!r}: {error}."
+    except RecursionError:
+        return f"Step {step.name!r}: the value of a placeholder is nested too deep."
     return None
 
 

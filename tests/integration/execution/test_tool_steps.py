@@ -1,6 +1,7 @@
 """Steps that call a tool, and no model."""
 
 import json
+from functools import partial
 
 import pytest
 
@@ -159,3 +160,21 @@ async def test_a_version_published_later_cannot_go_beyond_the_tasks_limits(owner
     await owner.post(f"/playbooks/{playbook}/publish")
     run = await task.run()
     assert (run["state"], "has no tool" in run["error"], model.made) == ("failed", True, [])
+
+
+async def test_the_tasks_check_holds_a_call_to_what_the_server_offers(owner):
+    for call, words in (
+        ({"tool": "notes.get_sum", "arguments": {"a": 1, "b": "{{ payload.b }}"}}, "notes.get_sum (read)"),
+        ({"tool": "notes.get_nothing"}, "has no tool notes.get_nothing"),
+        ({"tool": "notes.get_note", "arguments": {"txt": "a"}}, "Did you mean text?"),
+        ({"tool": "notes.get_sum", "arguments": {"a": 1}}, "needs the argument 'b'"),
+    ):
+        task = await task_of(owner, call)
+        ack = await eventually(partial(last_ack, task), "its check")
+        assert words in ack["ack_detail"]
+        assert (ack["ack_status"] == "ok") == words.endswith("(read)")
+
+
+async def last_ack(task):
+    ack = (await task.read())["last_ack"]
+    return ack and ack["ack_status"] != "pending" and ack

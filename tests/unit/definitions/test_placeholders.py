@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from app.definitions.playbooks.models import Draft
-from app.definitions.playbooks.placeholders import Renderer, TooLong, names_in, path_of, value_at
+from app.definitions.playbooks.placeholders import Renderer, TooLong, names_in, path_of
 from app.expressions.syntax import spell
 from app.senders.payload import Payload
 
@@ -46,7 +46,7 @@ def test_text_without_placeholders_or_backslashes_is_unchanged(text):
 def test_a_placeholder_finds_what_an_expression_would(payload, parts):
     path, names = ("payload", *parts), {"payload": payload}
     assert path_of(spell(path), []) == path
-    assert value_at(names, path) == jmespath.search(spell(path), names)
+    assert Renderer(names).value(f"{{{{ {spell(path)} }}}}") == jmespath.search(spell(path), names)
 
 
 def test_other_tools_templates_are_left_alone():
@@ -75,6 +75,11 @@ def test_a_senders_numbers_and_broken_text_survive():
 def test_a_large_value_quoted_many_times_is_refused_early():
     with pytest.raises(TooLong):
         render("{{ payload }}" * 15_000, {"payload": "x" * 2**20})
+
+
+def test_going_through_a_long_list_many_times_is_refused_early():
+    with pytest.raises(TooLong, match="items"):
+        render("{{ payload[*].absent }}" * 8000, {"payload": [0] * 60_000})
 
 
 def test_arguments_count_towards_one_limit():

@@ -41,7 +41,8 @@ AGENT_STEPS = st.fixed_dictionaries(
     }
 )
 WHENS = st.fixed_dictionaries({"when": st.sampled_from([None, "`true`", "`false`"])})
-STEPS = st.builds(or_, AGENT_STEPS | st.just(WAIT), WHENS)
+CALL = {"prompt": "", "tool": "notes.add", "arguments": {"$set": {"a.b": "{{ run.time }}"}}}
+STEPS = st.builds(or_, AGENT_STEPS | st.builds(or_, AGENT_STEPS, st.just(CALL)) | st.just(WAIT), WHENS)
 QUESTION = Question(kind="tool_approval", tools=[ToolCall(name="merge", arguments="{}")])
 UNSENT = (Ending.UNAVAILABLE, Ending.NOT_STARTED)
 
