@@ -2,6 +2,7 @@
 
 from app.agents.prices import Prices
 from app.definitions.playbooks.library import Library
+from app.definitions.playbooks.models import Version
 from app.definitions.tasks.models import Task
 from app.kit.errors import BadRequest, concerning
 
@@ -10,10 +11,15 @@ async def require_prices(task: Task, playbooks: Library, prices: Prices) -> None
     if not task.has_cost_cap:
         return
     version = task.playbook and await playbooks.resolve(task.playbook, task)
-    agents = [agent for _, agent in task.agent_steps(version)] if version else [task.dynamic_agent_id or ""]
+    agents = _prompted(task, version) if version else [task.dynamic_agent_id or ""]
     if fallback := task.fallback or (version and version.definition.fallback):
-        agents += [agent for _, agent in task.agent_steps(await playbooks.resolve(fallback, task))]
+        agents += _prompted(task, await playbooks.resolve(fallback, task))
     for agent in filter(None, agents):
         if reason := prices.why_unknown(agent):
             with concerning("budget"):
                 raise BadRequest(f"A cost cap cannot be kept. {reason}")
+
+
+def _prompted(task: Task, version: Version) -> list[str]:
+    """A tool step only borrows its agent's grants."""
+    return [agent for step, agent in task.agent_steps(version) if not step.tool]

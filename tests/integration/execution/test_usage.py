@@ -23,7 +23,8 @@ tool_servers:
 agents:
   unpriced: &model {{protocol: openai, url: "{model}", model: small, allow: everyone}}
   priced: &priced {{<<: *model, price: {{input: 1000, output: 10000}}}}
-  with-tools: {{<<: *priced, tools: {{notes: {{read: ["get_*"]}}}}}}
+  with-tools: {{<<: *priced, tools: &tools {{notes: {{read: ["get_*"]}}}}}}
+  unpriced-with-tools: {{<<: *model, tools: *tools}}
 """
 ANSWER = completes("Done.", tokens=(100, 10))  # like every scripted reply, it costs 20 cents
 
@@ -205,6 +206,13 @@ async def test_a_cap_without_a_price_is_refused_or_else_stops_the_run(service, o
 
     await eventually(check_failed)
     await task.edit(enabled=False)
+
+
+async def test_a_tool_step_needs_no_price(owner, model):
+    step = {"dynamic_agent_id": "unpriced-with-tools", "tool": "notes.get_note", "arguments": {"text": "free"}}
+    playbook = await owner.publish(step, "Sum up.")
+    run = await (await owner.create(dynamic_agent_id="priced", playbook=playbook, budget={"max_cost_per_run": 1})).run()
+    assert (run["state"], run["usage"]["cost"]) == ("success", 0.2)
 
 
 @pytest.mark.parametrize("cap", [0, -1, "$5", "nan", 10**7])
