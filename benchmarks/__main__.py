@@ -7,10 +7,11 @@ import time
 
 import uvloop
 
-from benchmarks import fairness, herd, memory, scale, slots, throughput
+from benchmarks import fairness, herd, memory, playbooks, scale, slots, throughput
 from benchmarks.report import hardware
 
-BENCHMARKS = {each.__name__.rpartition(".")[2]: each for each in (throughput, herd, slots, fairness, scale, memory)}
+MODULES = (throughput, herd, slots, fairness, playbooks, scale, memory)
+BENCHMARKS = {each.__name__.rpartition(".")[2]: each for each in MODULES}
 
 
 def positive(text):

@@ -58,8 +58,9 @@ def show_definition(definition: Json) -> None:
         traits = {f"agent {agent}": agent, "after an approval": step["approval"], "read only": step["read_only"]}
         heading = listed([f"Step {number}", step["name"], *(trait for trait, holds in traits.items() if holds)])
         awaited = step["wait_for"] and f"Waits for the event {step['wait_for']['event_type']}."
+        repeated = step["for_each"] and f"For each item of {step['for_each']}, {step['max_parallel']} at once"
         condition = step["when"] and f"Only if: {step['when']}"
         output = (words := schema_words(step["output_schema"])) and f"Output: {words}"
         called = step["tool"] and f"Calls {step['tool']} with {json.dumps(step['arguments'] or {}, ensure_ascii=False)}"
         work = step["prompt"].rstrip() or called or awaited or "It has no prompt yet."
-        paragraph(heading, "\n".join(filter(None, (condition, work, output))))
+        paragraph(heading, "\n".join(filter(None, (repeated, condition, work, output))))

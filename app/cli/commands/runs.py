@@ -69,6 +69,7 @@ def show(cli: Invocation, run_id: RunId) -> None:
             "Inputs": run["inputs"],
             "Last success": run["previous"] and run["previous"]["run_id"],
             "Skipped": "\n".join(f"{step['name']}: {why}" for step in run["steps"] if (why := step["skip_reason"])),
+            "Items": "\n".join(_item_words(step) for step in run["steps"] if step.get("item_states")),
             "Output": run["output"],
             "Decisions": "\n".join(_decision_words(each) for each in run["approvals"]),
             "Follows": run["parent_run_id"],
@@ -95,6 +96,22 @@ def show(cli: Invocation, run_id: RunId) -> None:
 def calls(cli: Invocation, run_id: RunId) -> None:
     """List a run's calls to models, tools and agents. With --json, each has its whole arguments and result."""
     cli.table(cli.api.pages(path("runs", run_id, "calls"), page_size=100), _call_row, "It has made no call.")
+
+
+@commands.api_command()
+def items(
+    cli: Invocation,
+    run_id: RunId,
+    step: Annotated[str | None, typer.Option(help="Its name. Otherwise the last that the run has reached.")] = None,
+    state: Annotated[list[str] | None, typer.Option(help="Such as failed or needs_review. Repeatable.")] = None,
+) -> None:
+    """List the items of a step that has for_each. With --json, each has its whole result."""
+    steps = cli.api.get(path("runs", run_id))["steps"]
+    reached = {each["name"]: index for index, each in enumerate(steps) if each["item_count"] is not None}
+    if not reached or (step and step not in reached):
+        raise Failure(Exit.NOT_FOUND, f"The run has reached no step with for_each{f' called {step!r}' * bool(step)}.")
+    route = path("runs", run_id, "steps", str(reached[step] if step else max(reached.values())), "items")
+    cli.table(cli.api.pages(route, cursor_field="index", page_size=100, state=state), _item_row, "No items.")
 
 
 @commands.api_command()
@@ -189,6 +206,15 @@ def _call_row(call: Json) -> Json:
     sent = json.dumps(call["arguments"], ensure_ascii=False) if call["tool"] else None
     used = call["usage"] and usage_words(call["usage"])
     return what | {"STATE": call["state"], "ARGUMENTS OR USAGE": sent or used, "RESULT": call["result"]}
+
+
+def _item_row(item: Json) -> Json:
+    what = {"ITEM": item["index"] + 1, "VALUE": json.dumps(item["value"], ensure_ascii=False), "STATE": item["state"]}
+    return what | {"ATTEMPTS": len(item["attempts"]), "RESULT": item["error"] or item["result"]}
+
+
+def _item_words(step: Json) -> str:
+    return f"{step['name']}: " + listed(f"{count} {state}" for state, count in step["item_states"].items())
 
 
 def _expecting(state: str | None, attempts: int | None) -> Json:

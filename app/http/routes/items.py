@@ -6,6 +6,7 @@ from typing import Annotated, Any, Self
 from fastapi import Depends, Path, Query
 from pydantic import BaseModel, Field
 
+from app.agents.stored_events import Piece, piece_of
 from app.agents.usage import Usage
 from app.control.runs import RunControl
 from app.definitions.playbooks.steps import MOST_ITEMS
@@ -39,7 +40,7 @@ class ItemView(BaseModel):
 
 
 class ItemDetail(ItemView):
-    events: list[dict[str, Any]] = Field(description="What the agent did, as in a run's `events`.")
+    transcript: list[Piece] = Field(description="Its calls to tools, what the agent said between them, and warnings.")
 
 
 async def _run(run_id: str, step: StepIndex, caller: CurrentCaller, control: Part[RunControl]) -> Run:
@@ -69,6 +70,6 @@ async def list_items(
 async def get_item(
     run: FannedOut, step: StepIndex, index: Annotated[int, Path(ge=0, le=MOST_ITEMS)], runs: Part[RunStore]
 ) -> ItemDetail:
-    """One item, with its events."""
+    """One item, with its transcript."""
     item = await runs.items.get(run, step, index)
-    return ItemDetail.of(item, events=item.response.events)
+    return ItemDetail.of(item, transcript=list(filter(None, map(piece_of, item.response.events))))

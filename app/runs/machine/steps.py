@@ -113,7 +113,7 @@ def needs_payload(run: Run) -> bool:
     """Whether a step that is still to finish would be sent it, or reads it."""
     remaining = run.steps[run.step :]
     paths = paths_in([text for step in remaining for text in step.texts], [])
-    paths += [path for step in remaining if step.when and step.undecided for path in paths_read(step.when)]
+    paths += [path for step in remaining for each in step.expressions_due for path in paths_read(each)]
     gets_it = run.step_gets_payload and (not run.steps or any(map(is_prompted, remaining)))
     return gets_it or reaches(paths, "payload")
 
@@ -178,7 +178,7 @@ def _step(step: Step, agent: str | None, read_only: bool) -> RunStep:
     common = pick(step, ["name", "when", "output_schema"]) | {"dynamic_agent_id": agent}
     if step.wait_for:
         return EventStep(wait_for=step.wait_for, **common)
-    common |= pick(step, ["approval", "scope"]) | {"read_only": read_only or step.read_only}
+    common |= pick(step, ["approval", "scope", "for_each", "max_parallel"]) | {"read_only": read_only or step.read_only}
     if step.tool:  # narrowed to its tool, so that no other server is asked
         return ToolStep(tool=step.tool, arguments=step.arguments, tools=[step.tool], **common)
     return AgentStep(prompt=step.prompt, tools=step.tools, **common)

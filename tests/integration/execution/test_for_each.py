@@ -179,7 +179,7 @@ async def test_each_item_has_a_loop_of_its_own_with_a_model(owner, model):
     assert [(each["item"], each["kind"]) for each in calls] == [
         (index, kind) for index in range(3) for kind in ("model", "tool", "model", "model")
     ]
-    assert "notes.add_note" in str((await owner.get(f"/runs/{run_id}/steps/0/items/1"))["events"])
+    assert "notes.add_note" in str((await owner.get(f"/runs/{run_id}/steps/0/items/1"))["transcript"])
 
 
 async def test_cancelling_stops_the_items_under_way_and_begins_no_more(service, owner):

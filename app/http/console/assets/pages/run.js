@@ -26,6 +26,11 @@ function followUpsCard(runs) {
   return runs.length > 0 && card("Follow-ups", table(columns, rows(columns, runs.toReversed())), cut);
 }
 
+function resultView(text, step) {
+  if (step?.for_each && step.output) return valueView(step.output);
+  return step?.tool || step?.for_each ? code(text) : markdown(text);
+}
+
 /** Adds a card for each pending approval. The card stays after the decision. */
 function approvalCards() {
   const [node, cards] = [h("div.stack"), new Map()];
@@ -70,7 +75,7 @@ export async function runPage({ id, signal, temporal }) {
     const step = run.steps[run.attempts.at(-1)?.step];
     const isOutput = run.output !== null && step.output !== null;
     answer.show([missing && !isOutput && run.response_full, run.output], ([text, output]) => [
-      text && card(title, padded(step?.tool ? code(text) : markdown(text))),
+      text && card(title, padded(resultView(text, step))),
       output !== null && card("Output", padded(valueView(output))),
     ]);
   }

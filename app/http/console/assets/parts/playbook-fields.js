@@ -49,6 +49,22 @@ function gate(step) {
   });
 }
 
+function forEach(step) {
+  const list = step.add("for_each", "Do it for each item of", text, {
+    mono: true,
+    placeholder: "Just once",
+    hint: "JMESPath that gives a list, such as payload.repositories. The step sees each as {{ item }}",
+  });
+  const atOnce = (value) => {
+    const control = number(value ?? 1);
+    return { ...control, read: () => control.read() ?? 1 };
+  };
+  const parallel = step.add("max_parallel", "Items at once", atOnce);
+  list.input.oninput = () => (parallel.hidden = !list.read() && JSON.stringify(parallel.read()) === "1");
+  list.input.oninput();
+  return columns(list, parallel);
+}
+
 const unfoldedIf = (value, details) => Object.assign(details, { open: Boolean(value) });
 
 const stepLayout = (agents) => (step) => [
@@ -57,6 +73,7 @@ const stepLayout = (agents) => (step) => [
     step.add("dynamic_agent_id", "Step agent", text, { suggestions: agents, placeholder: "The default" }),
   ),
   promptOrTool(step),
+  forEach(step),
   step.add("when", "Run this step only if", text, {
     mono: true,
     placeholder: "Always",

@@ -12,6 +12,7 @@ export const describeStep = (step) =>
   h(
     "div",
     h("div.title", h("h3", step.name), h("span.muted", workerOf(step))),
+    step.for_each && h("p.muted", "For each item of ", h("code", step.for_each), `, ${step.max_parallel} at once`),
     step.when && h("p.muted", "Only if ", h("code", step.when)),
     step.approval && h("p.muted", "After an approval"),
     step.tools && h("p.muted", "Tools: ", describePatterns(step.tools)),

@@ -24,7 +24,8 @@ function indented(text) {
 
 const labelled = (label, text) => text && h("div.field", h("span.label", label), code(text));
 const status = (state) => (state === "done" ? "done" : badge(state, LABELS[state]));
-const excerpt = (text) => h("span.muted.excerpt", (text ?? "").slice(0, EXCERPT_CHARACTERS).replace(/\s+/g, " "));
+export const excerpt = (text) =>
+  h("span.muted.excerpt", (text ?? "").slice(0, EXCERPT_CHARACTERS).replace(/\s+/g, " "));
 
 export const exactCall = (name, text) => labelled(["Tool ", h("code", name)], indented(text));
 
@@ -46,7 +47,7 @@ function listedCall(call) {
   const { tool, grant, usage, started_at: start, finished_at: end, resolved_by: by } = call;
   const took = end && duration((new Date(end) - new Date(start)) / 1000);
   const used = usage ? [describeUsage(usage), !usage.unpriced_calls && describeCost(usage)] : [];
-  const about = [grant, ...used, took, by && `resolved by ${by}`];
+  const about = [call.item !== null && `item ${call.item + 1}`, grant, ...used, took, by && `resolved by ${by}`];
   const name = tool ? h("code", tool) : `The ${call.kind}`;
   return h(
     "details.tool",

@@ -4,6 +4,7 @@ import { fill, h } from "../lib/dom.js";
 import { duration, withoutAdvice } from "../lib/format.js";
 import { section } from "../lib/live.js";
 import { decisionRecord } from "./approval.js";
+import { itemList } from "./items.js";
 import { markdown } from "./markdown.js";
 import { workerOf } from "./step-descriptions.js";
 import { liveCall } from "./tool-calls.js";
@@ -19,9 +20,9 @@ class AttemptView {
   #described;
   text = "";
 
-  /** A tool step's text is its tool's result, which is shown with the call. */
-  constructor(open, isToolStep) {
-    this.isToolStep = isToolStep;
+  /** A tool step's text is shown with its call, and that of a step with `for_each` with its items. */
+  constructor(open, hidesText) {
+    this.hidesText = hidesText;
     this.node = h("details.attempt", { open }, this.#summary, this.#output, this.#error);
   }
 
@@ -37,7 +38,7 @@ class AttemptView {
   }
 
   addText({ text }) {
-    if (this.isToolStep) return;
+    if (this.hidesText) return;
     this.text += text;
     this.#passage ??= this.#output.appendChild(markdown());
     this.#passage.add(text);
@@ -76,13 +77,18 @@ export class Transcript {
   /** From the run's document, which also knows the steps that have not begun. */
   outline(run) {
     run.steps.forEach((step, index) => {
-      const { node, title, decisions, outcome } = Object.assign(this.#step(index), { callsTool: Boolean(step.tool) });
+      const view = Object.assign(this.#step(index), { hidesText: Boolean(step.tool || step.for_each) });
+      const { node, title, decisions, outcome } = view;
       const reached = index < run.step ? "success" : index === run.step ? run.state : "ahead";
       const state = step.skip_reason ? "skipped" : reached;
       const decided = run.approvals.filter((each) => each.step === index && each.status !== "pending");
       node.className = tone(state);
       fill(title, h("h3", run.playbook ? step.name : "Ask the agent"), h("span.muted", workerOf(step)));
       if (step.skip_reason) title.append(badge("skipped"));
+      if (step.item_states) {
+        view.items ??= node.insertBefore(itemList(run.run_id, index), outcome);
+        view.items.update(step, state === "running");
+      }
       outcome.show([step.skip_reason, run.playbook && step.output], () => outcomeOf(step, run));
       decisions.append(...decided.slice(decisions.childElementCount).map(decisionRecord));
     });
@@ -127,8 +133,8 @@ export class Transcript {
 
   #attempt({ attempt: index, step = 0 }) {
     if (!this.#attempts[index]) {
-      this.#attempts[index] = new AttemptView(this.open, this.#step(step).callsTool);
-      this.#step(step).outcome.before(this.#attempts[index].node);
+      this.#attempts[index] = new AttemptView(this.open, this.#step(step).hidesText);
+      (this.#step(step).items ?? this.#step(step).outcome).before(this.#attempts[index].node);
     }
     return this.#attempts[index];
   }
