@@ -138,6 +138,8 @@ def _fit(schema_text: str, text: str) -> SandboxReply:
         value = json_in(text, schema.get("type"))
     except NoJson as error:
         return SandboxReply(mismatch=str(error))
+    if schema and value == schema:  # which fits any schema that requires no field
+        return SandboxReply(mismatch="it only repeats the schema.")
     if wrong := misfit(schema, value):
         return SandboxReply(mismatch=_encodable(wrong))
     # Half of a surrogate pair could be neither stored nor sent on.

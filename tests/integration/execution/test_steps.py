@@ -112,6 +112,12 @@ async def test_an_agent_whose_answer_does_not_fit_is_not_asked_again_until_a_per
     assert kept["output_schema"] == KIND
 
 
+async def test_an_answer_that_repeats_the_schema_is_no_output(owner):
+    lenient = KIND | {"required": []}
+    run = await (await owner.create(MANUAL, says(f"You asked for {json.dumps(lenient)}"), output_schema=lenient)).run()
+    assert (run["state"], run["error"].endswith("it only repeats the schema.")) == ("failed", True)
+
+
 async def test_an_output_that_is_too_large_fails_its_step(owner):
     run = await (await owner.create(MANUAL, says(json.dumps(["x" * 140_000])), output_schema={})).run()
     assert (run["state"], run["error"]) == ("failed", "The output is over 128 KiB.")

@@ -18,6 +18,7 @@ VERDICT = {"type": "object", "required": ["verdict"], "properties": {"verdict": 
 @pytest.fixture(scope="module")
 async def agents(tmp_path_factory):
     async with running_tool_agents(tmp_path_factory.mktemp("tools")) as running:
+        running.app.get("/v1/models")(lambda: {"data": [{"id": "small"}]})  # for a task's check
         yield running
 
 

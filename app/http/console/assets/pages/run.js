@@ -73,7 +73,7 @@ export async function runPage({ id, signal, temporal }) {
     const missing = answerFirst || (isCaughtUp() && !transcript.has(run.response_full ?? ""));
     const title = run.state === "success" ? "Result" : "The answer, as far as it got";
     const step = run.steps[run.attempts.at(-1)?.step];
-    const isOutput = run.output !== null && step.output !== null;
+    const isOutput = run.output !== null && step.output_schema !== null;
     answer.show([missing && !isOutput && run.response_full, run.output], ([text, output]) => [
       text && card(title, padded(resultView(text, step))),
       output !== null && card("Output", padded(valueView(output))),
