@@ -26,6 +26,7 @@ _TASK = {
 }
 _STORED_TASK = _TASK | {
     "id": _TASK_ID,
+    "key": _TASK_ID,
     "enabled": True,
     "owner_id": _OWNER,
     "owner_sub": "5d1c9a70",
