@@ -4,6 +4,7 @@ import asyncio
 import os
 import signal
 from dataclasses import dataclass
+from pathlib import Path
 
 import pytest
 
@@ -143,9 +144,16 @@ async def test_a_worker_lost_at_any_boundary_repeats_no_write_and_loses_no_progr
 
 
 async def test_a_worker_that_is_told_to_stop_ends_its_call_and_leaves_the_rest_to_another(launch, tool_agents):
+    """The other has new grants, which undo no decision and let no approval go beyond them."""
     service = await launch(WORKER_DRAIN_SECONDS="80", **tool_agents.settings)
     owner = service.user()
     writing, asking = await stopped_at(owner, tool_agents, call=1), await stopped_at(owner, tool_agents, request=1)
+    approved, rejected = tool_agents.script(), tool_agents.script()
+    approvals = {}
+    for model, tool in [(approved, "hasty.get_error"), (rejected, "delete_note")]:
+        model.plays(calls_tools(model.call(tool)), completes("Done."))
+        run_id = await (await owner.create(**model.fields)).start()
+        approvals[model] = run_id, await owner.approval_of(run_id)
 
     stopping = asyncio.create_task(service.workers[0].stop())
     await eventually(lambda: "worker_draining" in service.logs())
@@ -154,8 +162,17 @@ async def test_a_worker_that_is_told_to_stop_ends_its_call_and_leaves_the_rest_t
     await stopping
     assert (len(writing.model.requests), asking.model.made) == (2, ["get_note"])
 
+    file = Path(tool_agents.settings["AGENTS_FILE"])
+    file.write_text(
+        file.read_text().replace(", ask: [get_error]", "").replace("], ask: [delete_note]", ", delete_note]")
+    )
     await service.add_worker()
     for run in (writing, asking):
         ended = await run.until(lambda read: read["finished_at"])
         assert (ended["state"], len(ended["attempts"])) == ("success", 1)
         assert (run.model.made, len(run.model.requests)) == (CALLS, 4)
+    for model, decision, state in [(approved, "approve", "refused"), (rejected, "reject", "rejected")]:
+        run_id, approval = approvals[model]
+        await owner.decide(approval, decision)
+        await owner.run_in(run_id, "success")
+        assert ((await owner.get(f"/runs/{run_id}/calls"))[1]["state"], model.made) == (state, [])

@@ -22,7 +22,7 @@ agents:
     max_tool_calls: 6
     tools:
       notes: {{read: ["get_*"], write: [add_note], ask: [delete_note]}}
-      hasty: {{read: [get_note], write: [add_note]}}
+      hasty: {{read: [get_note], write: [add_note], ask: [get_error]}}
 """
 
 

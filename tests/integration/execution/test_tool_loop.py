@@ -2,6 +2,8 @@ import json
 
 import pytest
 
+from app.runs.machine.outcomes import RETRIES
+from tests.integration.cli.test_cli import cli, front  # noqa: F401
 from tests.support.agent import held, refuses, streams
 from tests.support.deployment import deploy
 from tests.support.scripted import calls_tools, completes, delta, too_long
@@ -138,7 +140,7 @@ async def test_a_model_that_never_stops_is_stopped_until_a_person_lets_it_go_on(
     assert ((await resume(owner, run))["state"], len(model.made)) == ("success", 8)
 
 
-async def test_a_write_that_times_out_is_asked_about_each_time_and_keeps_its_key(owner, model):
+async def test_a_write_that_times_out_is_asked_about_each_time_and_keeps_its_key(owner, model, cli):  # noqa: F811
     tool, arguments = write = model.call("hasty.add_note", "hold")
     model.plays(calls_tools(write, model.call("get_note")), DONE)
     run = await (await owner.create(**model.fields)).run()
@@ -146,15 +148,29 @@ async def test_a_write_that_times_out_is_asked_about_each_time_and_keeps_its_key
     assert (run["unknown_write"]["tool"], json.loads(run["unknown_write"]["arguments"])) == (tool, arguments)
     assert await tool_states(owner, run) == [(tool, "unknown")]
     assert (await owner.request("POST", f"/runs/{run['run_id']}/resume")).status_code == 422
-    assert (await owner.post("/runs/resume", {"run_ids": [run["run_id"]]}))[0]["resumed"] is False
+    assert "happened or did_not_happen" in (await cli("runs", "resume", run["run_id"], exits=1)).out
 
-    run = await resume(owner, run, outcome="did_not_happen")
+    await cli("runs", "resume", run["run_id"], "--outcome", "did_not_happen")
+    run = await owner.finished(run["run_id"])
     assert (run["state"], run["unknown_write"]["outcome"], len(model.made)) == ("needs_review", None, 2)
     run = await resume(owner, run, outcome="happened")
     assert (run["state"], run["unknown_write"]) == ("success", None)
     assert (model.made, "took effect" in model.results[0]) == (["add_note", "add_note", "get_note"], True)
     assert model.received[0].key == model.received[1].key
     assert (await calls_of(owner, run))[1]["resolved_by"] == owner.email
+
+
+async def test_a_write_that_its_server_turned_away_is_made_later_and_is_not_in_doubt(owner, agents, model):
+    model.plays(calls_tools(model.call("add_note")), DONE)
+    before = agents.tools.count("tools/call")
+    agents.tools.instead["tools/call"] = refuses(503)
+    try:
+        run_id = await (await owner.create(**model.fields)).start()
+        await eventually(lambda: agents.tools.count("tools/call") > before + RETRIES + 1)
+    finally:
+        agents.tools.instead.clear()
+    run = await owner.run_in(run_id, "success")
+    assert (model.made, len(model.requests), len(run["attempts"])) == (["add_note"], 2, 1)
 
 
 async def test_a_run_that_is_out_of_time_or_cancelled_says_whether_a_write_is_in_doubt(owner, agents, model, gate):
