@@ -4,7 +4,6 @@ import asyncio
 import os
 import signal
 from dataclasses import dataclass
-from pathlib import Path
 
 import pytest
 
@@ -162,10 +161,8 @@ async def test_a_worker_that_is_told_to_stop_ends_its_call_and_leaves_the_rest_t
     await stopping
     assert (len(writing.model.requests), asking.model.made) == (2, ["get_note"])
 
-    file = Path(tool_agents.settings["AGENTS_FILE"])
-    file.write_text(
-        file.read_text().replace(", ask: [get_error]", "").replace("], ask: [delete_note]", ", delete_note]")
-    )
+    grants = tool_agents.file.read_text().replace(", ask: [get_error]", "")
+    tool_agents.file.write_text(grants.replace("], ask: [delete_note]", ", delete_note]"))
     await service.add_worker()
     for run in (writing, asking):
         ended = await run.until(lambda read: read["finished_at"])

@@ -72,8 +72,9 @@ class Script:
 
 
 class ToolAgents:
-    def __init__(self, tools):
-        self.tools, self.settings, self._scripts = tools, {}, []
+    def __init__(self, tools, file):
+        self.tools, self.file, self._scripts = tools, file, []
+        self.settings = {"AGENTS_FILE": str(file)}
         self.app = FastAPI()
         self.app.post("/v1/chat/completions")(self._answer)
 
@@ -89,8 +90,7 @@ class ToolAgents:
 @asynccontextmanager
 async def running_tool_agents(folder):
     async with running_tool_server() as tools:
-        agents, file = ToolAgents(tools), folder / "agents.yaml"
+        agents = ToolAgents(tools, folder / "agents.yaml")
         async with serve(agents.app) as url:
-            file.write_text(AGENTS.format(tools=tools.url, model=url))
-            agents.settings = {"AGENTS_FILE": str(file)}
+            agents.file.write_text(AGENTS.format(tools=tools.url, model=url))
             yield agents

@@ -16,6 +16,7 @@ from app.kit.storage.mongo import through_outages
 from app.runs.ledger import Ledger, Spender
 
 TOKEN_KINDS = ("input", "output", "cache_read", "cache_write")
+LINGER_SECONDS = 1  # so that calls in quick succession share a write to the ledger
 
 
 class UsageMetrics:
@@ -63,6 +64,7 @@ class Meters:
         spender = Spender(task.id, task.name, task.owner_id and task.owner_id.lower(), agent)
         meter = TaskMeter(self, task, agent, spender, spending)
         yield meter
+        meter.record()
         if meter.recording:
             await asyncio.wait([meter.recording])  # a failure is logged, and is no reason to lose the answer
 
@@ -76,6 +78,7 @@ class TaskMeter(Meter):
     spending: Spending
     usage: Usage | None = None  # of the calls through this meter
     recording: asyncio.Task[None] | None = None  # the last to begin, which covers those before
+    unrecorded: Usage | None = None
 
     async def check(self) -> None:
         self.latest = None
@@ -94,8 +97,17 @@ class TaskMeter(Meter):
         usage = self.latest = meters.prices.apply(self.agent, tokens)
         self.usage, self.spending.usage = usage + self.usage, usage + self.spending.usage
         meters.metrics.count(self.agent, usage)
-        self.recording = meters.background.start(meters.ledger.record(self.spender, usage))
+        first, self.unrecorded = self.unrecorded is None, usage + self.unrecorded
+        if self.task.has_cost_cap:  # the next check, of this run or another, must see it
+            self.record()
+        elif first:
+            asyncio.get_running_loop().call_later(LINGER_SECONDS, self.record)
         return usage
+
+    def record(self) -> None:
+        if usage := self.unrecorded:
+            self.unrecorded = None
+            self.recording = self.meters.background.start(self.meters.ledger.record(self.spender, usage))
 
     async def _why_stopped(self) -> str | None:
         budgets = self.meters.budgets

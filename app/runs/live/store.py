@@ -1,14 +1,16 @@
 """The output of calls under way, in MongoDB so that any replica can read it."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from operator import itemgetter
+from typing import Any
 
 from pymongo import IndexModel
 
 from app.agents.stored_events import Piece
 from app.kit.clock import now
-from app.kit.storage.mongo import Database, Document, create_indexes, expire, insert_new, unjournaled
+from app.kit.concurrency.batching import Batcher
+from app.kit.storage.mongo import Database, Document, create_indexes, encoded, expire, insert_new, unjournaled
 from app.runs.models import Run
 from app.runs.storage.store import RunStore
 
@@ -31,6 +33,7 @@ class OutputStore:
     def __init__(self, database: Database, runs: RunStore) -> None:
         self._batches = unjournaled(database.collection("autonomous_live_output"))
         self._runs = runs
+        self._inserts = Batcher(self._insert_all)
 
     async def prepare(self) -> None:
         await expire(self._batches, "written_at", KEPT_SECONDS)
@@ -42,7 +45,7 @@ class OutputStore:
         key = f"{run.key}:{len(run.calls)}:{batch.start}"
         pieces = [*map(_stored_piece, batch.pieces)]
         content = {"_id": key, "written_at": now(), "start": batch.start, "pieces": pieces}
-        await insert_new(self._batches, [content | place])
+        await self._inserts.submit(encoded(content | place))
 
     async def read(self, run: Run, call: int, after: int = 0) -> list[Piece]:
         """The call's pieces after the first `after`, as far as they go without a gap."""
@@ -72,9 +75,13 @@ class OutputStore:
         if not await self._runs.existing([run.run_id]):
             await self._batches.delete_many({"task_id": run.task_id, "run_id": run.key})
 
+    async def _insert_all(self, batches: list[Any]) -> list[None]:
+        await insert_new(self._batches, batches)
+        return [None] * len(batches)
+
 
 def _stored_piece(piece: Piece) -> Document:
-    fields = asdict(piece) | {"kind": STORED_KINDS.get(piece.kind, piece.kind)}
+    fields = vars(piece) | {"kind": STORED_KINDS.get(piece.kind, piece.kind)}
     return {name: value for name, value in fields.items() if value or name != "state"}  # new since 0.1.0
 
 

@@ -22,13 +22,14 @@ from app.runs.journal import JournalEntry, Record, entry_id, latest_entry
 from app.runs.models import Run
 from app.runs.storage.migration import caipe_entry, unjournaled_entry
 
+BATCH_PAUSE_SECONDS = 0.02  # a record costs an eighth as much in a large batch as alone
 _OUTLINE = ["position", "entries.id", "entries.step", "entries.item", "entries.number"]
 
 
 class Journal:
     def __init__(self, database: Database) -> None:
         self._entries = database.collection("autonomous_calls")
-        self._appends = Batcher(self._insert_all)
+        self._appends = Batcher(self._insert_all, pause_seconds=BATCH_PAUSE_SECONDS)
 
     async def prepare(self) -> None:
         await create_indexes(self._entries, IndexModel(["task_id", "run_id"]))
