@@ -26,14 +26,20 @@ async def run():
 
 
 def _for_each(parallel):
-    return {"for_each": "payload.items", "max_parallel": parallel, "prompt": "Look at {{ item.name }}."}
+    return {
+        "for_each": "payload.items",
+        "max_parallel": parallel,
+        "prompt": "Look at {{ item.name }} for {{ payload.team }}.",
+    }
 
 
 async def _time(bench, steps, items=0, agent_seconds=0):
     owner, agent = bench.deployment.user(), TimedAgent(agent_seconds)
     task = await owner.create(GITHUB, agent, playbook=await owner.publish(*steps))
     await bench.quiet()
-    run_id = await task.accept({"items": [{"name": f"acme/service-{number}"} for number in range(items)]})
+    run_id = await task.accept(
+        {"team": "shop", "items": [{"name": f"acme/service-{number}"} for number in range(items)]}
+    )
     await agent.called(items or len(steps))
     await bench.drained()
     ended = await owner.run_in(run_id, "success")

@@ -12,7 +12,7 @@ import typer
 
 from app.cli.client import ApiError, Client, Json, path
 from app.cli.invocation import Invocation
-from app.cli.output import Exit, Failure, say, say_json, say_line
+from app.cli.output import Exit, Failure, listed, say, say_json, say_line
 
 RECONNECTS = 30  # a second apart, which is long enough for a replica to be replaced
 SHOWN_CHARACTERS = 200
@@ -120,6 +120,10 @@ def _deadline(seconds: int | None, failure: Failure) -> Iterator[None]:
         signal.alarm(0)
 
 
+def item_state_words(states: Json) -> str:
+    return listed(f"{count} {state}" for state, count in states.items())
+
+
 def excerpt(text: str) -> str:
     return " ".join(text[:SHOWN_CHARACTERS].split()) + "…" * (len(text) > SHOWN_CHARACTERS)
 
@@ -162,6 +166,8 @@ class _EventPrinter:
                 self._attempts.add(data["attempt"])
                 self._printed = ""
                 self._note(f"Step {data['step'] + 1} ({data['step_name']}), attempt {data['number']}")
+            case "items":
+                self._note(f"  Items: {item_state_words(data['states'])}")
             case "tool_start":
                 self._note(f"  -> {data['name']} {excerpt(data['arguments'])}")
             case "tool_end":

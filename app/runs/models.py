@@ -5,6 +5,7 @@ import secrets
 from collections.abc import Mapping
 from datetime import datetime
 from enum import StrEnum
+from functools import cached_property
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field, ValidationInfo, field_validator
@@ -16,6 +17,7 @@ from app.definitions.playbooks.models import PlaybookRef
 from app.kit.storage.packing import PackedBytes
 from app.runs.approvals import Approval
 from app.runs.steps import AgentStep, EventStep, EventWait, RunStep, is_prompted
+from app.senders.payload import Payload
 
 PREVIEW_CHARACTERS = 500
 
@@ -134,6 +136,11 @@ class RawDelivery(BaseModel, frozen=True):
     source: str | None
     event: str | None
     headers: dict[str, str] = {}  # a few, and never a credential
+
+    @cached_property
+    def payload(self) -> Payload:
+        """Kept, since each item of a list may read it."""
+        return Payload(self.body, self.content_type)
 
 
 class Slot(BaseModel, frozen=True):

@@ -9,7 +9,6 @@ from app.definitions.playbooks.placeholders import Renderer, paths_in, reaches
 from app.expressions.syntax import Path
 from app.runs.models import Previous, Run
 from app.runs.steps import ToolStep
-from app.senders.payload import Payload
 
 
 def names_for(run: Run, paths: Collection[Path]) -> dict[str, Any]:
@@ -49,7 +48,7 @@ def _renderer(run: Run, texts: list[str]) -> Renderer:
     paths = paths_in(texts, earlier)
     names = names_for(run, paths)
     if (raw := run.origin.delivery) and reaches(paths, "payload"):
-        names["payload"] = Payload(raw.body, raw.content_type).data
+        names["payload"] = raw.payload.data
     return Renderer(names, earlier)
 
 

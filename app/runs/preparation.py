@@ -63,19 +63,24 @@ class Preparation:
         return items.list_items(run, reply.items, now())
 
     async def preview(self, run: Run, task: Task | None = None) -> Run:
-        """A new run at the first step that it would begin, or skipped. Raises `BadRequest` if it would fail first."""
+        """A new run at the first step that it would begin, or skipped. Raises `BadRequest` if it would fail first.
+
+        With `for_each`, it has the prompt of its first item.
+        """
         if ref := run.plan.playbook:
             finding = self.playbooks.resolve(ref, task) if task else self.playbooks.published(ref, None)
             run = self.load_playbook(run, await finding)
         if run.needs_previous:
             run = await self.load_previous(run)
+        listed: list[Item] = []
         while not run.state.finished and ((step := run.current_step).undecided or step.unlisted):
-            run = await self.evaluate_when(run) if step.undecided else (await self.list_items(run))[0]
+            run, listed = (await self.evaluate_when(run), []) if step.undecided else await self.list_items(run)
         if run.state is State.SKIPPED:
             return run
-        if error := run.error or steps.problem(run):
+        first = next((items.run_of(each, run, run.step) for each in listed if each.state is State.QUEUED), run)
+        if error := run.error or steps.problem(first):
             raise BadRequest(error)
-        return steps.at_step(run, run.step)
+        return steps.at_step(run, run.step) if first is run else items.with_prompt_of(first, run)
 
 
 def _seen(run: Run, paths: Collection[Path]) -> tuple[str, bytes | None, str]:

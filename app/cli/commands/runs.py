@@ -13,7 +13,16 @@ from app.cli.invocation import CommandGroup, IdempotencyKey, Invocation, Limit, 
 from app.cli.output import Exit, Failure, facts, listed, local_time, paragraph, say, say_json, say_line, table
 from app.cli.teams import OnlyTeam
 from app.cli.values import moment, write_file
-from app.cli.waiting import Follow, Timeout, Wait, excerpt, report_queued, unknown_write_words, wait_for_run
+from app.cli.waiting import (
+    Follow,
+    Timeout,
+    Wait,
+    excerpt,
+    item_state_words,
+    report_queued,
+    unknown_write_words,
+    wait_for_run,
+)
 
 commands = CommandGroup("Watch and steer runs.")
 
@@ -214,7 +223,7 @@ def _item_row(item: Json) -> Json:
 
 
 def _item_words(step: Json) -> str:
-    return f"{step['name']}: " + listed(f"{count} {state}" for state, count in step["item_states"].items())
+    return f"{step['name']}: {item_state_words(step['item_states'])}"
 
 
 def _expecting(state: str | None, attempts: int | None) -> Json:

@@ -49,7 +49,7 @@ class StopWaitingAgent:
     items: ItemStore
 
     def follows(self, run: Run, task: Task) -> bool:
-        return run.left_agent_waiting
+        return run.left_agent_waiting or (run.fans_out and run.state is State.CANCELLED)
 
     async def apply(self, run: Run, task: Task) -> None:
         waiting = [run]

@@ -39,7 +39,7 @@ EVENT = {
     "description": "One event of the stream.",
     "required": ["event", "data"],
     "properties": {
-        "event": {"enum": ["state", "attempt", "text", "tool_start", "tool_end", "warning", "end"]},
+        "event": {"enum": ["state", "attempt", "text", "tool_start", "tool_end", "warning", "items", "end"]},
         "data": {"type": "string", "contentMediaType": "application/json"},
         "id": {"type": "string", "description": "For Last-Event-ID."},
     },
@@ -108,7 +108,7 @@ async def follow_run(
     follow: Annotated[bool, Depends(_following)],
     last_event_id: LastEventId = "",
 ) -> StreamingResponse:
-    """The run from its beginning: `state`, `attempt`, `text`, `tool_start`, `tool_end` and `warning`, then `end`."""
+    """The run from its start: `state`, `attempt`, `text`, `tool_start`, `tool_end`, `warning`, `items`, then `end`."""
     run = await control.readable(run_id, caller)
     position = Position.parse(last_event_id) if last_event_id else Position()
     read = partial(control.readable, caller=caller)

@@ -1,12 +1,13 @@
 """The events of `GET /runs/{id}/events`, and how a run and its journal yield them. Pure."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
 from app.agents.stored_events import Piece, piece_of
 from app.runs.journal import JournalEntry
-from app.runs.models import Run
+from app.runs.models import Run, State
 
 POSITION_PATTERN = r"^([0-9]{1,9}-(live|kept)-[0-9]{1,9})?$"
 MISSING = "\n\n[Some live output is missing here. The agent's last words follow in full.]\n\n"
@@ -55,6 +56,10 @@ def attempt_event(run: Run, index: int) -> LiveEvent:
     attempt = run.attempts[index]
     facts = attempt.model_dump(mode="json", include={"step", "number", "state", "error", "started_at", "finished_at"})
     return LiveEvent("attempt", {"attempt": index, "step_name": run.steps[attempt.step].name} | facts)
+
+
+def items_event(run: Run, states: Mapping[State, int]) -> LiveEvent:
+    return LiveEvent("items", {"step": run.step, "states": states})
 
 
 def output_event(piece: Piece, attempt: int, position: Position) -> LiveEvent:

@@ -31,6 +31,7 @@ MOST_FOLLOWERS_PER_CALLER = 100
 class Feed:
     run: Run
     live: list[Piece] = field(default_factory=list)  # of the call under way
+    item_states: dict[State, int] | None = None  # while the items of its step are under way
     deleted: bool = False
     read_at: float = field(default_factory=monotonic)  # when the read that last confirmed `run` began
     followers: int = 0
@@ -92,6 +93,8 @@ class Feeds:
             if feeds := [each for each in self._feeds.values() if not each.idle or count % POLLS_PER_IDLE_POLL == 0]:
                 with suppress(PyMongoError):
                     await promptly(self._refresh(feeds))
+                    if count % POLLS_PER_IDLE_POLL == 0:
+                        await promptly(asyncio.gather(*map(self._count_items, filter(_has_items_under_way, feeds))))
             await asyncio.sleep(POLL_SECONDS)
 
     async def _refresh(self, feeds: list[Feed]) -> None:
@@ -108,6 +111,16 @@ class Feeds:
                 feed.live += pieces
                 feed.notify()
 
+    async def _count_items(self, feed: Feed) -> None:
+        states = (await self._runs.items.totals(feed.run, feed.run.step)).counts
+        if states != feed.item_states:
+            feed.item_states = states
+            feed.notify()
+
+
+def _has_items_under_way(feed: Feed) -> bool:
+    return feed.run.state is State.RUNNING and feed.run.fans_out
+
 
 def _replace_run(feed: Feed, run: Run | None) -> None:
     if run is None:
@@ -115,5 +128,5 @@ def _replace_run(feed: Feed, run: Run | None) -> None:
     else:
         if len(run.calls) != len(feed.run.calls):
             feed.live = []
-        feed.run = run
+        feed.run, feed.item_states = run, None
     feed.notify()

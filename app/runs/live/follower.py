@@ -27,7 +27,7 @@ class Follower:
         self._read = read  # as the reader, so it raises once a hand-over has shut them out
         self._run = run
         self._position = position
-        self._told: dict[int | None, LiveEvent] = {}  # of each attempt, and of the run itself
+        self._told: dict[int | str, LiveEvent] = {}  # of each attempt, of the run itself and of its items
 
     async def frames(self, closing: asyncio.Event) -> AsyncIterator[str]:
         """Until the run ends, is deleted or changes hands, or the process stops and leaves the reader to another."""
@@ -43,6 +43,9 @@ class Follower:
                         yield str(event)
                     if self._run.state.finished:
                         return
+                    if feed.item_states and feed.run is seen:
+                        for event in self._if_changed("items", events.items_event(self._run, feed.item_states)):
+                            yield str(event)
                 try:
                     await asyncio.wait_for(changed.wait(), WAKE_SECONDS)
                 except TimeoutError:
@@ -69,7 +72,7 @@ class Follower:
                 self._position = Position(self._position.call + 1)
         for event in self._changed_attempts(len(run.attempts)):
             yield event
-        for event in self._if_changed(None, events.state_event(run)):
+        for event in self._if_changed("state", events.state_event(run)):
             yield event
         if run.scheduling.lease and self._position.call == len(run.calls):
             told = self._position.pieces
@@ -102,7 +105,7 @@ class Follower:
         for index in range(min(count, len(self._run.attempts))):
             yield from self._if_changed(index, events.attempt_event(self._run, index))
 
-    def _if_changed(self, subject: int | None, event: LiveEvent) -> Iterator[LiveEvent]:
+    def _if_changed(self, subject: int | str, event: LiveEvent) -> Iterator[LiveEvent]:
         if self._told.get(subject) != event:
             self._told[subject] = event
             yield event

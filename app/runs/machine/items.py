@@ -46,6 +46,10 @@ def run_of(item: Item, run: Run, step: int) -> Run:
     return annotate(own, execution_context_id=context_id, despite_disabled=run.scheduling.despite_disabled)
 
 
+def with_prompt_of(own: Run, run: Run) -> Run:
+    return change(run, request_prompt=steps.at_step(own, own.step).request_prompt)
+
+
 def catch_up(item: Item, own: Run, run: Run, task: Task, now: datetime) -> Run:
     """The item's own run, after what people have done to `run` since it was stored. `own` itself if nothing."""
     if item.queued_at != run.queued_at:

@@ -5,8 +5,10 @@ import json
 
 from fastapi import FastAPI, Response
 
+from app.cli.output import Exit
 from tests.integration.cli.test_cli import cli, front  # noqa: F401
-from tests.support.agent import breaks, frame, held, says
+from tests.support.agent import breaks, fails, frame, held, says
+from tests.support.items import start_over
 from tests.support.serving import serve
 from tests.support.terminal import Terminal
 from tests.support.users import MANUAL
@@ -62,3 +64,25 @@ async def test_following_ends_with_the_whole_answer_when_the_stream_is_refused_a
     async with serve(busy) as url:
         result = await Terminal(tmp_path, AUTONOMOUS_URL=url, AUTONOMOUS_TOKEN="t")("runs", "follow", "r")
     assert (result.out, result.err) == ("The start.\nThe start. The end.\n", "The whole answer:\n")
+
+
+async def test_a_lists_items_are_followed_listed_and_reported(cli, owner, gate):  # noqa: F811
+    replies = [says("Tidy."), held(gate, fails("No such repository."))]
+    task, run_id = await start_over(owner, ["shop", "gone"], {"prompt": "Look at {{ item }}."}, replies=replies)
+    following = await cli.start("runs", "follow", run_id)
+    await following.stderr.readuntil(b"Items: 1 success, 1 running")
+    gate.set()
+    assert b"Item 2 of 2" in (await following.communicate())[1]
+
+    shown, failed, report, unknown = await asyncio.gather(
+        cli("runs", "show", run_id),
+        cli("runs", "items", run_id, "--state", "failed"),
+        cli("runs", "report", run_id),
+        cli("runs", "items", run_id, "--step", "other", exits=Exit.NOT_FOUND),
+    )
+    assert "step 1: 1 success, 1 failed" in shown.out
+    assert ("gone" in failed.out, "No such repository." in failed.out, "shop" in failed.out) == (True, True, False)
+    assert report.out.index("Item 1") < report.out.index("Tidy.") < report.out.rindex("Item 2")
+    assert "no step with for_each called 'other'" in unknown.err
+    sample = await owner.post(f"{task.path}/test", {"body": json.dumps({"items": ["first", "second"]})})
+    assert sample["message"] == "Look at first."

@@ -3,10 +3,11 @@
 import asyncio
 import json
 import uuid
+from pathlib import Path
 
 import pytest
 
-from tests.support.agent import at_capacity, breaks, fails, held, says
+from tests.support.agent import at_capacity, breaks, fails, frame, held, says, streams
 from tests.support.deployment import deploy
 from tests.support.items import counts_of, items_of, start_over
 from tests.support.scripted import calls_tools, completes
@@ -25,7 +26,8 @@ async def agents(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 async def service(servers, agents, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("for-each")
+    folder, file = tmp_path_factory.mktemp("for-each"), Path(agents.settings["AGENTS_FILE"])
+    await asyncio.to_thread(lambda: file.write_text(f"{file.read_text()}    price: {{input: 1000, output: 10000}}\n"))
     async with deploy(servers, folder, workers=2, LOG_LEVEL="DEBUG", **agents.settings) as running:
         yield running
 
@@ -180,6 +182,47 @@ async def test_each_item_has_a_loop_of_its_own_with_a_model(owner, model):
         (index, kind) for index in range(3) for kind in ("model", "tool", "model", "model")
     ]
     assert "notes.add_note" in str((await owner.get(f"/runs/{run_id}/steps/0/items/1"))["transcript"])
+
+
+async def test_a_runs_cost_cap_counts_all_of_its_items(owner, model):
+    model.plays(completes("Done.", tokens=(100, 10)))  # 20 cents
+    step = {"prompt": f"{{{{ item }}}} {model.mark}"} | NOTE_TAKER
+    task, run_id = await start_over(owner, list("abcde"), step, budget={"max_cost_per_run": 0.5})
+    run = await owner.run_in(run_id, "failed")
+    assert (run["reason"], run["usage"]["cost"]) == ("over_budget", 0.6)
+    assert await counts_of(owner, run_id) == {"success": 3, "failed": 1, "queued": 1}
+
+    await task.edit(budget={"max_cost_per_run": 5})
+    await owner.post(f"/runs/{run_id}/resume")
+    assert ((await owner.run_in(run_id, "success"))["usage"]["cost"], len(model.requests)) == (1, 5)
+
+
+async def test_an_agents_question_is_answered_in_its_items_conversation(service, owner):
+    asks = streams(frame("input_required", interrupt_id="i", type="tool_approval", tool_name="merge"))
+    step = {"prompt": "{{ item }}"}
+    task, run_id = await start_over(owner, list("abc"), step, replies=[says("A"), asks, says("B"), asks])
+    await owner.decide(await owner.approval_of(run_id), "approve")
+    assert (await owner.approval_of(run_id))["item"] == 2
+    await owner.post(f"/runs/{run_id}/cancel")
+
+    _, second, third = (call.body["conversation_id"] for call in task.calls)
+    assert [call.body["conversation_id"] for call in service.agent.resumes if call.agent_id == task.agent_id] == [
+        second
+    ]
+    await eventually(lambda: third in str(service.agent.cancels), "the waiting agent to be told")
+
+
+async def test_disabling_the_task_begins_no_more_items(owner):
+    gate = asyncio.Event()
+    task, run_id = await start_over(owner, list(range(50)), {"prompt": "{{ item }}"}, replies=[held(gate)])
+    await task.called()
+    await task.edit(enabled=False)
+    await owner.deployment.reconciled()  # by when every worker knows of the edit
+    gate.set()
+    assert ((await owner.run_in(run_id, "failed"))["reason"], len(task.calls)) == ("task_disabled", 1)
+    await owner.post(f"/runs/{run_id}/resume")
+    await owner.run_in(run_id, "success")
+    assert [int(call.message) for call in task.calls] == list(range(50))
 
 
 async def test_cancelling_stops_the_items_under_way_and_begins_no_more(service, owner):
