@@ -20,6 +20,7 @@ class ItemList(BaseModel, frozen=True):
     id: str
     count: int
     usage_before: Usage | None = None  # the run's, to which the items' is added
+    in_review: list[int] = []  # the indexes of those for which the run last needed review
 
 
 class _Step(BaseModel, frozen=True, extra="allow"):

@@ -8,6 +8,7 @@ import pytest
 
 from tests.support.agent import held, says
 from tests.support.items import counts_of, start_over
+from tests.support.named_agents import running_named_agents
 from tests.support.relay import Relay
 from tests.support.waiting import eventually
 
@@ -78,3 +79,20 @@ async def test_a_worker_that_is_told_to_stop_ends_its_items_and_leaves_the_rest_
     await service.add_worker()
     for run_id, made in runs:
         assert (len((await owner.run_in(run_id, "success"))["attempts"]), made()) == (1, sorted(ITEMS))
+
+
+async def test_a2a_tasks_that_outlast_a_workers_drain_are_seen_through_by_another(launch, tmp_path):
+    async with running_named_agents(tmp_path) as agents:
+        service = await launch(**agents.settings)
+        step = {"prompt": "{{ item }}", "max_parallel": 2, "dynamic_agent_id": "sdk-agent"}
+        _, run_id = await start_over(owner := service.user(), ["wait 1", "wait 2", "chat"], step)
+
+        async def both_copied():
+            return len(await service.database.autonomous_live_output.distinct("run_id")) == 2
+
+        await eventually(both_copied)
+        await service.workers[0].stop()
+        agents.a2a.go_on.set()
+        await service.add_worker()
+        assert (await owner.run_in(run_id, "success"))["steps"][0]["output"] == ["Waited.", "Waited.", "Hello."]
+        assert (len(agents.a2a.turns), agents.a2a.cancelled) == (3, [])

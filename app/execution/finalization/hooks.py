@@ -55,6 +55,8 @@ class StopWaitingAgent:
         waiting = [run]
         if run.fans_out:
             asking = [each for each in await self.items.not_done(run) if each.state is State.WAITING_APPROVAL]
+            if run.state is not State.CANCELLED:  # the others can still be answered, once the run is resumed
+                asking = [each for each in asking if each.index == run.approvals[-1].item]
             waiting = [run_of(each, run, run.step) for each in asking]
         await asyncio.gather(*(self.agent.cancel(self.builder.build(each, task)) for each in waiting))
 

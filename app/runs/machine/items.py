@@ -52,25 +52,27 @@ def with_prompt_of(own: Run, run: Run) -> Run:
 
 def catch_up(item: Item, own: Run, run: Run, task: Task, now: datetime) -> Run:
     """The item's own run, after what people have done to `run` since it was stored. `own` itself if nothing."""
-    if item.queued_at != run.queued_at:
-        return _resumed(own, run, task, now)
+    resumed = item.queued_at != run.queued_at
     if own.state is State.WAITING_APPROVAL:
-        return _decided(own, run)
-    handed_over = item.workspace != run.workspace and own.attempts and not own.state.finished
+        return _answered(own, run, task, now)
+    if own.state.finished:
+        return _resumed(own, run, task) if resumed else own
+    if resumed and own.scheduling != (fresh := Scheduling(despite_disabled=run.scheduling.despite_disabled)):
+        own = change(own, scheduling=fresh)
+    handed_over = item.workspace != run.workspace and own.attempts
     return annotate(approvals.ask_again(own, now), finalizing=False) if handed_over else own
 
 
-def _resumed(own: Run, run: Run, task: Task, now: datetime) -> Run:
-    if own.state is State.WAITING_APPROVAL:
-        own = approvals.expire(own, now)
-    if own.state is State.QUEUED:
-        fresh = Scheduling(despite_disabled=run.scheduling.despite_disabled)
-        return own if own.scheduling == fresh else change(own, scheduling=fresh)
+def _resumed(own: Run, run: Run, task: Task) -> Run:
+    """An item that may have acted is repeated only if it is what the person who resumed the run was asked about."""
+    assert run.current_step.items
     write, asked, outcome = own.unknown_write, run.unknown_write, None
     if write and not write.outcome:
         if not (asked and asked.outcome and (asked.call_id, asked.attempt) == (write.call_id, write.attempt)):
-            return own  # nobody has been asked about this write yet
+            return own
         outcome = asked.outcome
+    elif own.state is State.NEEDS_REVIEW and own.item not in run.current_step.items.in_review:
+        return own
     if own.state is State.CANCELLED or len(own.attempts) >= commands.MOST_ATTEMPTS:
         return own
     own = annotate(own, payload_expired=False, workspace=task.workspace)  # `run` has answered for both
@@ -78,30 +80,34 @@ def _resumed(own: Run, run: Run, task: Task, now: datetime) -> Run:
     return annotate(own, workspace=run.workspace)
 
 
-def _decided(own: Run, run: Run) -> Run:
-    """A decision on the run's copy of the item's request is used once, and only as the owner it was made for."""
+def _answered(own: Run, run: Run, task: Task, now: datetime) -> Run:
+    """By what became of the run's copy of the item's request. The item takes that copy's id, so it is used once."""
     asked, used = own.approvals[-1], {each.id for each in own.approvals}
-    made = next((each for each in reversed(run.approvals) if (each.step, each.item) == (run.step, own.item)), None)
-    if not made or made.id in used or made.question != asked.question or not _stands(made, run):
+    copy = next((each for each in reversed(run.approvals) if (each.step, each.item) == (run.step, own.item)), None)
+    if not copy or copy.id in used or copy.question != asked.question:
         return own
-    verdict = "approve" if made.status == "approved" else "reject"
-    decision = Decision(decision=verdict, values=made.values, comment=made.comment)
-    own = approvals.decide(own, asked.id, decision, made.decided_by or "", asked.requested_at)
-    return change_approval(annotate(own, finalizing=False), **pick(made, ["id", "decided_at", "comment_withheld"]))
+    if copy.attempt < len(run.attempts) - 1:  # the run stopped at it, and has been resumed
+        return _resumed(approvals.expire(change_approval(own, id=copy.id), now), run, task)
+    if not _stands(copy, run):
+        return own
+    verdict = "approve" if copy.status == "approved" else "reject"
+    decision = Decision(decision=verdict, values=copy.values, comment=copy.comment)
+    own = approvals.decide(own, asked.id, decision, copy.decided_by or "", asked.requested_at)
+    return change_approval(annotate(own, finalizing=False), **pick(copy, ["id", "decided_at", "comment_withheld"]))
 
 
 def _stands(approval: Approval, run: Run) -> bool:
     return approval.status == "rejected" or (approval.status == "approved" and approval.decided_for == run.workspace)
 
 
-def has_place(own: Run) -> bool:
+def _has_place(own: Run) -> bool:
     """Whether the item takes, or waits for, one of the places that `max_parallel` allows."""
     return not own.state.finished or own.reason in _BLOCKING
 
 
 def ready(items: Iterable[Run], run: Run) -> list[Run]:
     """Those that have one of the places and can go on, now or after a backoff. `items` are in order."""
-    placed = islice(filter(has_place, items), run.agent_step.max_parallel)
+    placed = islice(filter(_has_place, items), run.agent_step.max_parallel)
     return [own for own in placed if own.state is State.QUEUED]
 
 
@@ -114,7 +120,8 @@ def account(run: Run, usage: Sequence[Usage], since: datetime, now: datetime) ->
     assert run.current_step.items
     total = Usage.total([run.current_step.items.usage_before, *usage]) if usage else run.usage
     seconds = run.attempts[-1].running_seconds + (now - since).total_seconds()
-    return change(change_attempt(run, running_seconds=seconds), usage=total, unknown_write=None, worker_lost=False)
+    run = _with_review(change_attempt(run, running_seconds=seconds), [])
+    return change(run, usage=total, unknown_write=None, worker_lost=False)
 
 
 def stop(run: Run, items: Sequence[Run], cancelled_by: str | None, now: datetime) -> Run | None:
@@ -158,8 +165,14 @@ def _fail(run: Run, items: Sequence[Run], now: datetime) -> Run:
     verb = "to review" if own.state is State.NEEDS_REVIEW else "failed"
     error = _about(own, run, own.error) + (f" Also {verb}: {_named(alike)}." if alike else "")
     write = own.unknown_write and own.unknown_write.model_copy(update={"item": own.item})
-    worker_lost = own.scheduling.worker_lost
-    return finish(change(run, unknown_write=write, worker_lost=worker_lost), own.state, own.reason, error, now)
+    run = _with_review(run, [each.item for each in items if each.state is State.NEEDS_REVIEW])
+    run = change(run, unknown_write=write, worker_lost=own.scheduling.worker_lost)
+    return finish(run, own.state, own.reason, error, now)
+
+
+def _with_review(run: Run, indexes: list[int | None]) -> Run:
+    assert run.current_step.items
+    return change_step(run, items=run.current_step.items.model_copy(update={"in_review": indexes}))
 
 
 def _requeue(run: Run, reason: Reason | None, error: str | None, at: datetime | None) -> Run:

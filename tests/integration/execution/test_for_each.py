@@ -4,9 +4,11 @@ import asyncio
 import json
 import uuid
 from pathlib import Path
+from time import monotonic
 
 import pytest
 
+from app.execution.limits.slot_pool import TURN_SECONDS
 from tests.support.agent import at_capacity, breaks, fails, frame, held, says, streams
 from tests.support.deployment import deploy
 from tests.support.items import counts_of, items_of, start_over
@@ -81,7 +83,7 @@ async def none_left(service, task):
     return not await service.database.autonomous_items.count_documents({"task_id": task.id})
 
 
-async def test_items_share_their_owners_limit_with_other_runs_and_take_turns_with_them(service, owner):
+async def test_items_share_their_owners_limit_with_other_runs(service, owner):
     gate, tasks, runs = asyncio.Event(), [], []
     for _ in range(2):
         step = {"prompt": "{{ item }}", "max_parallel": 15}
@@ -97,6 +99,22 @@ async def test_items_share_their_owners_limit_with_other_runs_and_take_turns_wit
     assert service.agent.peak(task.agent_id for task in tasks) == 20
     assert all(service.agent.peak([task.agent_id]) <= 15 for task in tasks)
     assert [sorted(int(call.message) for call in task.calls) for task in tasks[:2]] == [list(range(25))] * 2
+
+
+async def test_a_long_list_lets_another_run_have_a_turn(owner):
+    first, rest = asyncio.Event(), asyncio.Event()
+    step = {"prompt": "{{ item }}", "max_parallel": 20}
+    task, run_id = await start_over(owner, list(range(45)), step, replies=[*[held(first)] * 20, held(rest)])
+    await task.called(20)
+    turn_ends, waiting = monotonic() + TURN_SECONDS, await (await owner.create()).start()
+    demand = {"wants.workspace": owner.email}
+    await eventually(lambda: owner.deployment.database.autonomous_slot_demand.find_one(demand), "the run to wait")
+    await eventually(lambda: monotonic() > turn_ends)
+    first.set()
+    await owner.run_in(waiting, "success")
+    await task.called(40)
+    rest.set()
+    await owner.run_in(run_id, "success")
 
 
 async def test_an_item_fails_alone_and_a_resumption_repeats_only_that_one(owner):
@@ -264,3 +282,9 @@ async def test_results_that_are_too_large_together_are_each_kept(owner, schema, 
     _, run_id = await start_over(owner, [1, 2], step, "{{ steps.each.output }}", replies=[says(answer)])
     assert cause in (await owner.run_in(run_id, "failed"))["error"]
     assert [each["result"] for each in await items_of(owner, run_id)] == [answer] * 2
+
+
+async def test_a_list_is_applied_and_exported_as_it_was_written(owner):
+    steps = [{"name": "each", "prompt": "{{ item }}", "for_each": "payload.items", "max_parallel": 5}]
+    await owner.post("/apply", {"playbooks": [{"key": "plan", "name": "Plan", "steps": steps}]})
+    assert (await owner.get("/export"))["playbooks"][0]["steps"] == steps

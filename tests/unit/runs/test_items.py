@@ -23,7 +23,7 @@ from app.runs.machine import approvals, calls, commands, items, lifecycle, outco
 from app.runs.machine.calls import Recording
 from app.runs.machine.next_action import Action, next_action, withdraw
 from app.runs.message import message_for
-from app.runs.models import Lease, State
+from app.runs.models import Lease, Reason, State
 from app.runs.storage.documents import read_run, run_fields
 from tests.support.users import task_body
 from tests.unit.runs.test_machine import POLICY, QUESTION, UNSENT, through_bson
@@ -153,7 +153,7 @@ class Promises(RuleBasedStateMachine):
     @rule(chance=CHANCE)
     def go_on(self, chance):
         for _ in range(chance.randint(1, 20)):
-            if self.run.state is State.WAITING_APPROVAL and chance.random() < 0.9:
+            if self.run.state is State.WAITING_APPROVAL and chance.random() < 0.8:
                 self.decide(chance.choice(["approve", "approve", "approve", "reject"]))
             elif not self.working:
                 self.now = max(self.now, self.run.scheduling.not_before or self.now)
@@ -187,9 +187,13 @@ class Promises(RuleBasedStateMachine):
     @precondition(lambda self: self.run.state in (State.FAILED, State.NEEDS_REVIEW))
     @rule()
     def resume(self):
-        self.save(commands.resume(self.run, self.task, "ana", self.tick()))
+        """It speaks for the items that had failed, and for those that the run had asked about."""
+        run, told = self.run, {State.FAILED, self.run.state}
+        self.may_have_acted -= {item.index for item in self.stored if item.state in told}
+        if run.latest_approval and run.reason is Reason.APPROVAL_EXPIRED:
+            self.may_have_acted.discard(run.latest_approval.item)
+        self.save(commands.resume(run, self.task, "ana", self.tick()))
         self.gate_opened_for.pop(None, None)
-        self.may_have_acted.clear()
         self.tries.clear()
 
     @precondition(lambda self: len(self.run.attempts) > 1)  # or most runs would end before they had done much
