@@ -2,7 +2,7 @@ FROM python:3.11-slim-bookworm AS build
 WORKDIR /src
 COPY . .
 RUN python -m venv /opt/venv \
-    && /opt/venv/bin/pip install --no-cache-dir --constraint constraints.txt '.[azure,gemini,tracing]'
+    && /opt/venv/bin/pip install --no-cache-dir --constraint constraints.txt '.[azure,bedrock,gemini,tracing]'
 
 FROM python:3.11-slim-bookworm
 # The folder is for CREDENTIAL_KEY_FILE: a volume that is mounted there takes on its owner.

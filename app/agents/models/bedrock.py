@@ -15,7 +15,7 @@ from botocore.config import Config
 from botocore.eventstream import ParserError
 from botocore.exceptions import BotoCoreError, ClientError, ParamValidationError
 from botocore.exceptions import ConnectionError as NeverSent
-from pydantic_ai.exceptions import ModelAPIError, ModelConnectionError, ModelTimeoutError
+from pydantic_ai.exceptions import ModelAPIError, ModelConnectionError, ModelTimeoutError, UserError
 from pydantic_ai.models import Model
 from pydantic_ai.models.bedrock import BedrockConverseModel
 from pydantic_ai.providers.bedrock import BedrockProvider
@@ -73,9 +73,9 @@ class BedrockHost(Host):
             if self._model is None:
                 try:
                     provider = BedrockProvider(bedrock_client=await asyncio.to_thread(self._client))
-                except BotoCoreError as error:
+                    self._model = BedrockConverseModel(self.model, provider=provider, settings={"cache": True})
+                except (BotoCoreError, UserError) as error:
                     raise ModelError(f"{self.endpoint.title} was not called: {self._quote(str(error))}") from None
-                self._model = BedrockConverseModel(self.model, provider=provider, settings={"cache": True})
             return self._model
 
     def _client(self) -> Any:

@@ -8,9 +8,16 @@ from app.agents.models.client import ChatModel
 from app.agents.models.host import Host
 from app.kit.errors import CannotStart
 
+EXTRAS = ("bedrock", "gemini")
+
 
 def build_model(entry: AgentEntry, endpoint: AgentEndpoint) -> ChatModel:
-    host = _host(entry, endpoint)
+    try:
+        host = _host(entry, endpoint)
+    except ImportError:
+        if entry.protocol not in EXTRAS:
+            raise
+        raise CannotStart(f"{endpoint.title} needs the extra `autonomous-agents[{entry.protocol}]`") from None
     if (key := endpoint.key) and host.key_header:
         bearer = (key.header or "").lower() == "authorization"  # as some gateways want it
         host.endpoint = replace(endpoint, key=replace(key, header=None if bearer else key.header or host.key_header))
@@ -29,10 +36,8 @@ def _host(entry: AgentEntry, endpoint: AgentEndpoint) -> Host:
 
             return BedrockHost(*given, region=entry.region)
         case "gemini":
-            try:
-                from app.agents.models.gemini import GeminiHost
-            except ImportError:
-                raise CannotStart(f"{endpoint.title} needs the extra `autonomous-agents[gemini]`") from None
+            from app.agents.models.gemini import GeminiHost
+
             return GeminiHost(*given)
     from app.agents.models.openai import AzureHost, OpenAiHost
 

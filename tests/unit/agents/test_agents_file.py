@@ -132,6 +132,12 @@ def test_a_hosts_url_has_a_default_and_can_be_given_as_the_host_shows_it(protoco
     assert AgentEntry(protocol=protocol, url=given, model="m", key_env="KEY", allow="everyone").url == url
 
 
+def test_the_documented_models_are_valid(file):
+    (example,) = re.findall(r"```yaml\n(agents:.*?)```", DOCS.with_name("models.md").read_text(), re.S)
+    file.write_text(example)
+    assert [entry.protocol for entry in read_agents_file(file).agents.values()] == ["anthropic", "azure", "bedrock"]
+
+
 def test_a_key_may_replace_one_that_was_merged_in(file):
     file.write_text(ENTRY.replace("  a:", "  a: &a") + "  b: {<<: *a, allow: [example.com]}")
     assert [entry.allows("owner@example.org") for entry in read_agents_file(file).agents.values()] == [True, False]

@@ -238,11 +238,17 @@ async def test_a_prompt_that_gemini_blocks_fails(scripted, model_of):
         await ask(model_of(GEMINI))
 
 
-def test_gemini_without_its_extra_stops_the_start(model_of, monkeypatch):
-    monkeypatch.delitem(sys.modules, "app.agents.models.gemini", raising=False)
-    monkeypatch.setitem(sys.modules, "google.genai", None)
-    with pytest.raises(CannotStart, match=r"autonomous-agents\[gemini\]"):
-        model_of(GEMINI)
+@pytest.mark.parametrize(("extra", "package"), [("gemini", "google.genai"), ("bedrock", "boto3")])
+def test_a_missing_extra_stops_the_start(model_of, monkeypatch, extra, package):
+    monkeypatch.delitem(sys.modules, f"app.agents.models.{extra}", raising=False)
+    monkeypatch.setitem(sys.modules, package, None)
+    with pytest.raises(CannotStart, match=rf"autonomous-agents\[{extra}\]"):
+        model_of(DIALECTS[extra])
+
+
+async def test_a_parameter_that_bedrock_does_not_have_is_named(model_of):
+    with pytest.raises(ModelError, match="max_tokens"):
+        await ask(model_of(BEDROCK, parameters={"max_tokens": 9}))
 
 
 async def test_bedrock_without_a_key_signs_with_the_processs_credentials(scripted, model_of, monkeypatch):
