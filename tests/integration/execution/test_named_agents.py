@@ -82,6 +82,14 @@ async def test_a_model_is_waited_for_while_busy_and_tried_again_after_a_fault(ow
     assert (run["state"], run["response_full"], len(run["attempts"])) == ("success", "Safe.", 2)
 
 
+async def test_a_model_is_told_the_time_of_a_timed_task(owner, named_agents):
+    named_agents.model.script("/v1/chat/completions", completes("Noted."))
+    task = await owner.create({"type": "interval", "hours": 1}, dynamic_agent_id="chat-model", prompt="Report.")
+    await task.run()
+    assert named_agents.model.received[-1].body["messages"][0]["content"].startswith("Report.\n\nIt is now ")
+    await task.delete()
+
+
 async def test_a_models_failure_reaches_the_run_with_the_hosts_reason(owner, named_agents):
     spent = refuses(429, {"error": {"code": "insufficient_quota", "message": f"{MODEL_KEY} has no credit."}})
     named_agents.model.script("/v1/chat/completions", spent, streams(delta(content="Deploy"), delta("repetition"), END))
