@@ -44,7 +44,7 @@ async def serve(settings: Settings) -> None:
         log.info("worker_draining", seconds=settings.worker_drain_seconds)
         execution.heartbeats.leave()
         stopping = [asyncio.create_task(worker.shutdown()) for worker in workers]
-        await execution.dispatcher.drain(settings.worker_drain_seconds)
+        await asyncio.gather(execution.comparer.drain(), execution.dispatcher.drain(settings.worker_drain_seconds))
         # The results are in MongoDB, so there is no need to wait out an outage just to tell Temporal.
         await asyncio.wait(stopping, timeout=5)
         if polling.done():

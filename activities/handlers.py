@@ -14,6 +14,7 @@ from activities.redaction import AttemptFailed
 from app.control.commands import Commands
 from app.control.temporal.replacement import Replacer
 from app.definitions.tasks.documents import UnreadableTask
+from app.execution.comparisons.comparer import Comparer
 from app.execution.dispatcher import Dispatcher
 from app.execution.queues import Queues
 from app.execution.reconciler import Reconciler
@@ -34,6 +35,7 @@ class Activities:
     commands: Commands
     replacer: Replacer
     reconciler: Reconciler
+    comparer: Comparer
 
     @activity.defn(dynamic=True)
     async def dispatch(self, arguments: Sequence[RawValue]) -> DispatchResult:
@@ -77,6 +79,10 @@ class Activities:
             await _heartbeat_until_done(work)
         finally:
             work.cancel()
+
+    @activity.defn(name=Activity.COMPARE.value)
+    async def compare(self, comparison_id: str) -> None:
+        await _heartbeat_until_done(self.comparer.take(comparison_id))
 
 
 async def _heartbeat_until_done(work: asyncio.Task[T]) -> T:

@@ -12,6 +12,7 @@ class Activity(StrEnum):
     INHERIT_COMMANDS = "inherit_commands"
     FIRE = "fire"
     RECONCILE = "reconcile"
+    COMPARE = "compare"
 
 
 class Signal(StrEnum):

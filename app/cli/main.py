@@ -7,6 +7,7 @@ from contextlib import suppress
 from app.cli.commands import (
     agents,
     approvals,
+    comparisons,
     deliveries,
     destinations,
     hook,
@@ -33,6 +34,7 @@ for command in (dev, console_link, migrate):
 for api_command in (login, logout, apply, export, usage, audit, doctor):
     commands.api_command()(api_command)
 tasks.commands.add_typer(revisions.of_tasks)
+tasks.commands.add_typer(comparisons.of_tasks)
 playbooks.commands.add_typer(revisions.of_playbooks)
 for noun in (tasks, runs, approvals, deliveries, playbooks, templates, agents, schedule, hook, destinations):
     commands.add_typer(noun.commands, name=noun.__name__.rpartition(".")[2])

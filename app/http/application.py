@@ -59,7 +59,7 @@ def create_application(authenticate: Authenticator | None, parts: Parts, origins
     if authenticate:
         routers += [tasks.router, runs.router, schedules.router, playbooks.router, approvals.router, run_output.router]
         routers += [events.router, deliveries.router, manifests.router, usage.router, service.router, reference.router]
-        routers += [revisions.router, items.router]
+        routers += [revisions.router, comparisons.router, items.router]
         describe(application, routers, trusts_proxy=trusts_proxy)
     include_routers(application, routers, parts)
 

@@ -2,11 +2,13 @@
 
 from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager
+from datetime import timedelta
 
 from fastapi import APIRouter
 from starlette.types import ASGIApp
 
 from app.control.approvals import Requests
+from app.control.comparisons import Comparisons
 from app.control.playbooks import PlaybookEditor
 from app.control.replay import Replayer
 from app.control.runs import RunControl
@@ -41,6 +43,7 @@ from app.ops.templates.catalog import Templates
 from app.outputs.webex.bot import WebexBot
 from app.runs.live.feeds import Feeds
 from app.runs.storage.history import History
+from app.runs.storage.reruns import PastRuns
 from app.senders.providers import BRIDGE
 from app.triggers.deliveries.backlog import DRAIN_SECONDS, Backlog
 from app.triggers.deliveries.history import DeliveryHistory
@@ -132,6 +135,17 @@ class Steering:
         )
         self.requests = Requests(tasks, runs.store)
         self.replayer = Replayer(ingress.deliveries, ingress.pipeline, audit)
+        self.comparisons = Comparisons(
+            runs.comparisons,
+            PastRuns(kit.database),
+            runs.comparison_workflows,
+            self.editor,
+            definitions.agents,
+            kit.rollout,
+            audit,
+            kit.background,
+            timedelta(days=kit.settings.payload_retention_days),
+        )
         self.idempotency_keys = IdempotencyKeys(kit.database)
 
 

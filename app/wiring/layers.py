@@ -41,6 +41,8 @@ from app.outputs.webex.threads import WebexThreads
 from app.runs.admission.admission import Admission
 from app.runs.admission.capacity import Capacity
 from app.runs.admission.claims import ClaimStore
+from app.runs.comparisons.store import ComparisonStore
+from app.runs.comparisons.workflows import ComparisonWorkflows
 from app.runs.events import Audience
 from app.runs.ledger import Ledger
 from app.runs.live.store import OutputStore
@@ -92,6 +94,8 @@ class Runs:
         self.output = OutputStore(database, self.store)
         self.ledger = Ledger(database)
         self.workflows = TaskWorkflows(kit.temporal, settings.temporal_task_queue)
+        self.comparisons = ComparisonStore(database)
+        self.comparison_workflows = ComparisonWorkflows(kit.temporal, settings.temporal_task_queue, self.comparisons)
         self.signaller = Signaller(self.workflows, self.store, kit.background)
 
         links = Links(settings.public_url)
@@ -163,7 +167,9 @@ class Control:
             firer=triggers.firer,
             checks=self.agent_checks,
             chat=chat,
-            purger=Purger(runs.store, runs.output, triggers.log, triggers.rate_limiter, chat, kit.background),
+            purger=Purger(
+                runs.store, runs.output, runs.comparisons, triggers.log, triggers.rate_limiter, chat, kit.background
+            ),
             rollout=kit.rollout,
             outbox=outputs.outbox,
             background=kit.background,

@@ -34,8 +34,11 @@ from app.kit.storage.mongo import promptly
 from app.kit.temporal import TEMPORAL_OUTAGE, check_namespace, lasting_cause
 from app.outputs.notifications.notifier import Notifier
 from app.runs.machine.outcomes import RetryPolicy
+from app.runs.storage.reruns import SlotHolders
 from app.runs.storage.retention import Retention
+from app.wiring.comparisons import build_comparer
 from app.wiring.layers import Kit, Layers
+from workflows.comparison import CompareWorkflow
 from workflows.scheduled import FireWorkflow, ReconcileWorkflow
 from workflows.task import TaskWorkflow, versioned_queue
 
@@ -54,6 +57,7 @@ class Execution:
         self.heartbeats = Heartbeats(self.housekeeping, kit.temporal, settings.reconcile_interval_seconds)
         self.queues = Queues(tasks, runs.store, kit.rollout)
         self.dispatcher, finalizer = self._dispatcher(layers)
+        self.comparer = build_comparer(layers, self.dispatcher)
 
         self.retention = Retention(database, tasks, settings.payload_retention_days, settings.run_retention_days)
         self.replacer = Replacer(runs.workflows)
@@ -65,9 +69,11 @@ class Execution:
             self.commands.mirror_pauses,
             control.budgets.end_pauses,
             self.retention.sweep_if_due,
+            runs.comparisons.delete_expired,
         ]
         if not kit.rollout.shadow:
             maintenance.append(finalizer.retry_failed_hooks)
+            maintenance += [runs.comparison_workflows.start_missing, SlotHolders(database).remove_lapsed]
         resync = Resync(
             self.housekeeping,
             tasks,
@@ -95,6 +101,7 @@ class Execution:
         kit, outputs, checks = layers.kit, layers.outputs, layers.control.agent_checks
         await self.slots.start()
         self.leases.start()
+        self.comparer.leases.start()
         if not kit.rollout.shadow:
             Notifier(outputs.outbox, outputs.destinations, kit.internet, kit.settings, kit.background).start()
             kit.background.repeat(checks.recheck, checks.recheck_every.total_seconds())
@@ -157,10 +164,15 @@ class Execution:
 
 
 def create_workers(layers: Layers, execution: Execution) -> list[Worker]:
-    """One for what Schedules start, which every release can run, and one for this version of the tasks' workflow."""
+    """One for the workflows that never change, and one for this version of the tasks' workflow."""
     settings = layers.kit.settings
     activities = Activities(
-        execution.queues, execution.dispatcher, execution.commands, execution.replacer, execution.reconciler
+        execution.queues,
+        execution.dispatcher,
+        execution.commands,
+        execution.replacer,
+        execution.reconciler,
+        execution.comparer,
     )
     worker = partial(
         Worker,
@@ -180,8 +192,8 @@ def create_workers(layers: Layers, execution: Execution) -> list[Worker]:
     return [
         worker(
             task_queue=settings.temporal_task_queue,
-            workflows=[FireWorkflow, ReconcileWorkflow],
-            activities=[activities.fire, activities.reconcile],
+            workflows=[FireWorkflow, ReconcileWorkflow, CompareWorkflow],
+            activities=[activities.fire, activities.reconcile, activities.compare],
         ),
         worker(
             task_queue=versioned_queue(settings.temporal_task_queue),

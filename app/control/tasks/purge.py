@@ -8,6 +8,7 @@ import pymongo
 from app.kit.clock import now
 from app.kit.concurrency.background import Background
 from app.outputs.chat import ChatThreads
+from app.runs.comparisons.store import ComparisonStore
 from app.runs.live.store import OutputStore
 from app.runs.storage.store import RunStore
 from app.triggers.deliveries.log import DeliveryLog
@@ -21,6 +22,7 @@ LONGEST_SECONDS = 3600
 class Purger:
     runs: RunStore
     output: OutputStore
+    comparisons: ComparisonStore
     deliveries: DeliveryLog
     rates: RateLimiter
     chat: ChatThreads
@@ -40,6 +42,7 @@ class Purger:
         moment = now()
         with pymongo.timeout(LONGEST_SECONDS):
             await self.runs.queue.delete(task_id)  # with its run goes a worker's lease, and the agent is stopped
+            await self.comparisons.delete_for(task_id)
             await self.deliveries.delete_for(task_id)
             await self.rates.delete_for(task_id)
             await self.output.delete_for(task_id)

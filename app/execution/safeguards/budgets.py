@@ -34,7 +34,7 @@ class Budgets:
     async def allow(self, run: Run, task: Task) -> bool:
         """Pauses the task if the run would overspend. A run is paid for once, at its first attempt."""
         # A pause does not hold the runs of a disabled task, which start only if someone asked for them.
-        if run.attempts or not task.enabled or not (overrun := await self._overrun(task)):
+        if run.attempts or not task.enabled or not (overrun := await self.overrun(task)):
             return True
         await self.pause(task, overrun)
         return False
@@ -53,14 +53,14 @@ class Budgets:
         paused = {task.id: task async for task in self.tasks.search(TaskFilter(pause_causes=["budget"]))}
 
         async def end_pause(task_id: str) -> None:
-            if not await self._overrun(paused[task_id]):
+            if not await self.overrun(paused[task_id]):
                 await self._replace_pause(paused[task_id], None)
 
         await for_each(paused, end_pause)
 
     async def spent(self, task: Task) -> str | None:
         """Which budget has run out and until when, in words."""
-        overrun = await self._overrun(task)
+        overrun = await self.overrun(task)
         return f"{overrun.what}. It resumes at {overrun.ends}, or once the limit is raised" if overrun else None
 
     async def cost_overrun(self, task: Task) -> Overrun | None:
@@ -77,7 +77,7 @@ class Budgets:
                 return Overrun(what) if period == "day" else Overrun(what, "midnight UTC at the end of the month")
         return None
 
-    async def _overrun(self, task: Task) -> Overrun | None:
+    async def overrun(self, task: Task) -> Overrun | None:
         if overrun := await self.cost_overrun(task):
             return overrun
         limit = task.budget.max_runs_per_day if task.budget else None

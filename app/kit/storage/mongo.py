@@ -5,6 +5,7 @@ the code to the calls that both have.
 """
 
 import asyncio
+import copy
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from typing import Any, TypeVar, cast
@@ -77,6 +78,12 @@ class Database:
     def collection(self, name: str) -> Collection:
         """By its default name. Only the module that owns a collection may ask for it, which a test checks."""
         return self._configured.get(name, self._database[name])
+
+    def substituting(self, name: str, other: str) -> "Database":
+        """The same database, but for a store that is to work on `other` where it asks for the collection `name`."""
+        database = copy.copy(self)
+        database._configured = self._configured | {name: self._database[other]}
+        return database
 
     async def ping(self) -> None:
         await self._database.command("ping")

@@ -93,7 +93,7 @@ class Applier:
         entry = entry.model_copy(update=references)
         stored = await lookup.entry(entry.key, entry.team)
         its_id = stored.id if stored else await lookup.new_id(entry.key, entry.team)
-        entry = with_standard_schedule(_with_agent(entry, stored), its_id)
+        entry = with_standard_schedule(with_agent(entry, stored), its_id)
         refusal = _revocation(stored, entry) if stored and entry.enabled else None
         if refusal is not None:
             entry = entry.model_copy(update={"enabled": False})
@@ -162,7 +162,7 @@ def _change(
     return Change(kind=kind, key=after["key"], id=its_id, action=action, before=before, after=after)
 
 
-def _with_agent(entry: TaskEntry, stored: Task | None) -> TaskEntry:
+def with_agent(entry: TaskEntry, stored: Task | None) -> TaskEntry:
     """`agent` is short for `dynamic_agent_id`, unless it only repeats what an early CAIPE stored, as an export does."""
     if not entry.agent or (stored and stored.agent == entry.agent):
         return entry

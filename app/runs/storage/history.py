@@ -13,7 +13,7 @@ from app.kit.identity.access import Visible
 from app.kit.storage.mongo import Document
 from app.runs.models import PREVIEW_CHARACTERS, Run, RunTrigger, State
 from app.runs.storage.documents import CONTENT, read_run
-from app.runs.storage.indexes import FROM_CAIPE, IN_QUEUE, NEWEST_FIRST, RunCollection, among
+from app.runs.storage.indexes import FROM_CAIPE, IN_QUEUE, NEWEST_FIRST, ONLY_RUNS, RunCollection, among
 
 log = structlog.get_logger()
 
@@ -84,7 +84,7 @@ class History(RunCollection):
         named = {"task_id": query.task_id, "parent_run_id": query.parent_run_id, "trigger": query.trigger}
         conditions: list[Document] = [without_nulls(named)]
         if prefix := (query.id_prefix or "").lower():
-            conditions.append({"_id": {"$gte": prefix, "$lt": f"{prefix}\U0010ffff"}})
+            conditions += [{"_id": {"$gte": prefix, "$lt": f"{prefix}\U0010ffff"}}, ONLY_RUNS]
         if query.states:
             # Each alternative names what lets an index serve it, so that a rare state is found without a long walk.
             ours = [{"state": state} | ({} if state.finished else IN_QUEUE) for state in query.states]

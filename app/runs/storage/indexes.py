@@ -23,6 +23,8 @@ ON_SCHEDULE: Document = {"trigger": "schedule", "backfilled": False}
 LISTENING = IN_QUEUE | {"listens": True}
 HAS_LISTENED: Document = {"in_line": False, "listens": True}
 FINISHED_WITH_PAYLOAD: Document = {"in_line": False, "context.content_type": {"$gte": ""}}
+SLOT_HOLDERS = re.compile("^slot/")  # the ids of documents that are only a lease, which a comparison holds
+ONLY_RUNS: Document = {"_id": {"$not": SLOT_HOLDERS}}
 
 # MongoDB stamps `position` itself, so a queue's order depends on no replica's clock.
 # A compatible server may not, and there the time of the insert decides.
@@ -96,7 +98,7 @@ class RunCollection:
         self, visible: Visible | None, query: Document, fields: Any, limit: int, *, oldest_first: bool = False
     ) -> list[Document]:
         """The owner's index ignores case, so no query can use it and the tasks' index too. Two are merged instead."""
-        parts: list[tuple[Document, Collation | None]] = [] if visible else [({}, None)]
+        parts: list[tuple[Document, Collation | None]] = [] if visible else [(ONLY_RUNS, None)]
         if visible and visible.owner is not None:
             parts.append(({"owner_id": visible.owner}, ANY_CASE))
         if visible and visible.task_ids:

@@ -11,6 +11,7 @@ import app.http
 from app.http.dependencies import dependants
 from app.ops.status.task_list import TaskQuery
 from tests.support.agent import breaks
+from tests.support.comparisons import has_compared
 from tests.support.events import on
 from tests.support.usage import has_spent
 from tests.support.users import GITHUB, MANUAL, task_body
@@ -59,6 +60,8 @@ GUARDED = {
             *("playbooks.get_playbook", "playbooks.update_playbook", "playbooks.delete_playbook"),
             *("playbooks.check_playbook", "playbooks.publish_playbook", "playbooks.list_versions"),
             *("playbooks.get_version", "revisions.diff_version", "revisions.restore_playbook"),
+            *("comparisons.compare_task", "comparisons.list_comparisons"),
+            *("comparisons.get_comparison", "comparisons.cancel_comparison"),
             *("revisions.list_revisions", "revisions.get_revision", "revisions.diff_revision"),
             *("revisions.restore_task", "playbooks.take_over_playbook"),
         ),
@@ -72,6 +75,7 @@ EVENT = {"ce-specversion": "1.0", "ce-id": "1", "ce-source": "/tests", "ce-type"
 BODIES = {
     "events.publish_event": {"version": 7},
     "tasks.update_task": task_body(),
+    "comparisons.compare_task": {"last": 1},
     "tasks.hand_over_task": {"owner_id": "next@example.com", "owner_sub": "next"},
     "schedules.backfill_task": {"start": "2026-01-01T00:00:00Z", "end": "2026-01-02T00:00:00Z"},
     "deliveries.replay_deliveries": {"delivery_ids": ["any"]},
@@ -113,7 +117,7 @@ class Scene:
         await owner.approval_of(await task.accept())
         self.ids = {"task_id": task.id, "run_id": run_id, "delivery_id": run_id, "playbook_id": playbook_id}
         self.ids |= {"approval_id": approval["id"], "owner": f"group:{team.name}", "version": 1, "number": 1}
-        self.ids |= {"template_id": "orchestrator", "step": 0, "index": 0}
+        self.ids |= {"template_id": "orchestrator", "comparison_id": await has_compared(task), "step": 0, "index": 0}
         return self
 
     async def call(self, role, name, body=None, ids=None, **params):
