@@ -15,6 +15,7 @@ from app.http.problems import explain_failures
 from app.http.routes import (
     approvals,
     cascade,
+    comparisons,
     deliveries,
     events,
     items,

@@ -19,13 +19,16 @@ from tests.support.waiting import eventually
 AGENT = {"dynamic_agent_id": "note-taker"}
 
 
+def give_price(file):
+    content = yaml.safe_load(file.read_text())
+    content["agents"]["note-taker"]["price"] = {"input": 1000, "output": 0}  # ten cents for 100 tokens
+    file.write_text(yaml.safe_dump(content))
+
+
 @pytest.fixture(scope="module")
 async def agents(tmp_path_factory):
     async with running_tool_agents(tmp_path_factory.mktemp("tools")) as running:
-        file = Path(running.settings["AGENTS_FILE"])
-        priced = yaml.safe_load(file.read_text())
-        priced["agents"]["note-taker"]["price"] = {"input": 1000, "output": 0}  # ten cents for 100 tokens
-        file.write_text(yaml.safe_dump(priced))
+        give_price(Path(running.settings["AGENTS_FILE"]))
         yield running
 
 

@@ -1,6 +1,7 @@
 import { consoleApi, path } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { go, linkButton } from "../lib/router.js";
+import { compareDialog } from "../parts/comparisons.js";
 import { checkbox, checkboxes, names, number, text } from "../parts/controls.js";
 import { editor, loadForEditing } from "../parts/editor.js";
 import { columns, confirmed, Fields, submit } from "../parts/form.js";
@@ -9,7 +10,7 @@ import { agentSuggestions } from "../parts/task-actions.js";
 import { takeOverNotice, taskTeamFields } from "../parts/teams.js";
 import { losses, lossList, triggerEditor } from "../parts/trigger-editor.js";
 import { setupDialog } from "../parts/webhook-setup.js";
-import { card, disclosure, header, padded, toast } from "../parts/widgets.js";
+import { button, card, disclosure, header, padded, toast } from "../parts/widgets.js";
 import { workFields } from "../parts/work-fields.js";
 
 const EVENTS = {
@@ -101,7 +102,7 @@ export async function taskFormPage({ id, query, user, signal }) {
   ]);
   const { providers } = choices;
   const playbook = query.get("playbook") && { id: query.get("playbook") };
-  const [top, cancel, button, versions] = [h("div"), h("span"), submit(), new Map()];
+  const [top, secondary, save, versions] = [h("div"), h("span.actions"), submit(), new Map()];
 
   function draw(task) {
     const fields = new Fields(task ?? { name: "", dynamic_agent_id: Object.keys(agents)[0], playbook, team });
@@ -123,8 +124,9 @@ export async function taskFormPage({ id, query, user, signal }) {
   function onShow(task) {
     const parent = task ? [path`/tasks/${task.id}`, task.name] : ["/tasks", "Tasks"];
     fill(top, header(task ? "Edit task" : "New task", { parent }));
-    fill(cancel, linkButton(parent[0], "Cancel"));
-    fill(button, task ? "Save changes" : "Create task");
+    const compare = task && button("Compare with past runs", () => compareDialog(task.id, form.edited()));
+    fill(secondary, linkButton(parent[0], "Cancel"), compare);
+    fill(save, task ? "Save changes" : "Create task");
   }
 
   function confirmSave(edited, task) {
@@ -140,7 +142,7 @@ export async function taskFormPage({ id, query, user, signal }) {
 
   const address = (taskId) => path`/tasks/${taskId}/edit`;
   const preset = playbook && { "playbook.id": playbook.id, "playbook.version": "" };
-  const actions = [cancel, button];
+  const actions = [secondary, save];
   const form = editor({ noun: "task", stored, preset, signal, draw, onShow, address, actions, confirmSave, onSaved });
   return h("div.stack.narrow", top, form);
 }

@@ -4,6 +4,7 @@ import { live, refill } from "../lib/live.js";
 import { go, keep, link, linkButton } from "../lib/router.js";
 import { sentenceCase, when } from "../lib/format.js";
 import { activityCard } from "../parts/chart.js";
+import { comparisonList } from "../parts/comparisons.js";
 import { deliveryLog, testCard } from "../parts/deliveries.js";
 import { describeSchema } from "../parts/output-schema.js";
 import { playbookLink, playbookName } from "../parts/playbook-choice.js";
@@ -76,6 +77,7 @@ function tabsOf({ trigger }) {
     ...(trigger.type === "webhook" && { setup: taskTab(webhookSetup) }),
     definition: taskTab(definition),
     revisions: revisionList,
+    comparisons: comparisonList,
   };
 }
 

@@ -51,6 +51,8 @@ function inPlace(node, redraw) {
  * - `address(id)` gives the form's path.
  * - `confirmSave(edited, stored)` returns false to cancel a save.
  * - `onSaved(saved, { pressed, complete })` follows a save. `complete` is false if more was typed meanwhile.
+ *
+ * The result's `edited()` gives what a save would send.
  */
 export function editor({ noun, stored, preset, signal, draw, address, actions, onShow, confirmSave, onSaved }) {
   const [note, content] = [h("div.stack", { tabIndex: -1 }), h("div.stack")];
@@ -156,9 +158,13 @@ export function editor({ noun, stored, preset, signal, draw, address, actions, o
     }
   }
 
-  async function save(pressed) {
+  function edited() {
     view.also?.applyTo();
-    const request = { entered: view.fields.entered(), edited: view.fields.applyTo() };
+    return view.fields.applyTo();
+  }
+
+  async function save(pressed) {
+    const request = { edited: edited(), entered: view.fields.entered() };
     if (confirmSave && !(await confirmSave(request.edited, stored))) return;
     const [saved, answered] = await send(request);
     const [before, after] = [answered.entered, view.fields.entered()];
@@ -189,5 +195,5 @@ export function editor({ noun, stored, preset, signal, draw, address, actions, o
   keep({ presetApplied: true });
   show(stored, kept ?? {});
   if (isDirty()) explainRestored();
-  return node;
+  return Object.assign(node, { edited });
 }
