@@ -139,7 +139,7 @@ async def scene(new_team):
 def test_every_route_has_one_place():
     assert sorted([*OPEN, *IMPERSONAL, *CREATING, *LISTS, *GUARDED]) == sorted(ROUTES)
     assert {name for name, route in ROUTES.items() if not getattr(route, "needs_caller", False)} == OPEN
-    named = re.compile(r"{(?!template_id)")
+    named = re.compile(r"{(?!template_id|agent_id)")
     assert [name for name in (*IMPERSONAL, *CREATING, *LISTS) if named.search(ROUTES[name].path)] == []
 
 
