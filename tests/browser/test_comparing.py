@@ -33,18 +33,15 @@ async def test_the_form_is_tried_on_past_runs_and_stays_unsaved(page, owner, age
     await page.goto(f"tasks/{task.id}/edit")
     await page.get_by_label("Prompt", exact=True).fill(new.fields["prompt"])
     await page.get_by_role("button", name="Compare with past runs").click()
-    await page.screenshot(path="/tmp/compare-0.png")  # SHOT
     await page.get_by_role("button", name="Compare", exact=True).click()
 
     results = page.get_by_role("dialog", name="Comparison with past runs")
     await expect(results.get_by_text("Finished")).to_be_visible()
-    await page.screenshot(path="/tmp/compare-1.png")  # SHOT
     before, after = results.locator("section").nth(0), results.locator("section").nth(1)
     await expect(before).to_contain_text("It is a bug.")
     await expect(after).to_contain_text("<b>A duplicate.</b>")
     await expect(after).to_contain_text("notes.delete_note")
     await results.get_by_role("button", name="Close").click()
-    await page.screenshot(path="/tmp/compare-2.png")  # SHOT
     await expect(page.get_by_label("Prompt", exact=True)).to_have_value(new.fields["prompt"])
     assert ((await task.read())["prompt"], set(new.made)) == (old.fields["prompt"], {"get_note"})
 
