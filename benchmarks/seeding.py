@@ -45,7 +45,7 @@ def new_task(owner, number):
     not_today = {"type": "cron", "schedule": f"0 {(now().hour + 12) % 24} * * *"}
     fields = task_body(not_today if number < CRON_TASKS_AN_OWNER else GITHUB)
     whose = {"owner_id": email(owner), "owner_sub": f"subject-{owner}"}
-    return Task(id=task_id(owner, number), revision=1, last_ack=Ack(ack_status="ok"), **fields, **whose)
+    return Task(id=task_id(owner, number), edits=1, last_ack=Ack(ack_status="ok"), **fields, **whose)
 
 
 def finished_runs(task, count, size):

@@ -61,7 +61,7 @@ class TaskEditor:
                 request.require_unanswered()
             fields = _definition(with_standard_schedule(given, task_id), None) | _owner(given, caller)
             fields |= {"key": key, "accepted_at": accepted_at}
-            task = Task(id=task_id, revision=1, request_id=request.id if request else None, **fields)
+            task = Task(id=task_id, edits=1, request_id=request.id if request else None, **fields)
             await self._check(task, None)
             saved = await self.secrets.on_create(task, given)
             if await self.writer.insert(saved.task, caller):
@@ -74,7 +74,7 @@ class TaskEditor:
         given: TaskInput,
         caller: Caller,
         expected: Precondition,
-        revision: int | None = None,
+        edits: int | None = None,
         *,
         action: str = "update_task",
     ) -> Saved:
@@ -84,7 +84,7 @@ class TaskEditor:
             nonlocal setup
             require(caller, Permission.EDIT, stored.ownership)
             expected.require(stored.etag)
-            if revision not in (None, stored.revision):
+            if edits not in (None, stored.edits):
                 raise Outdated("The task has changed since it was read.")
             meant = _meant_by_caipe_form(given, stored) if given.from_caipe_form else given
             edited = stored.model_copy(update=_definition(meant.keeping(stored), stored))

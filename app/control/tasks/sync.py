@@ -55,12 +55,12 @@ class TaskSync:
         """
         try:
             while task := await self.tasks.find(task_id):
-                if task.revision == 0:  # CAIPE wrote it, and storing it once fixes its weekdays and its phase
+                if task.edits == 0:  # CAIPE wrote it, and storing it once fixes its weekdays and its phase
                     task = await self.tasks.amend(task_id, lambda _: {})
                 await self._finish_edit(task)
                 refreshing = self.workflows.refresh(task_id, task.name)
                 await asyncio.gather(self._schedule(task), refreshing, self.checks.check_if_owed(task))
-                if await self.tasks.mark_synced(task_id, task.revision):
+                if await self.tasks.mark_synced(task_id, task.edits):
                     return True
         except UnreadableTask:
             await self.tasks.mark_synced(task_id, 0)
@@ -72,7 +72,7 @@ class TaskSync:
     async def _finish_edit(self, task: Task) -> None:
         """Part of the sync, so that the reconciler finishes it after a crash."""
         await self.tasks.revisions.keep(task)  # now, since an earlier release would overwrite it without a copy
-        if task.revision > 1:
+        if task.edits > 1:
             await asyncio.gather(self._hand_over_runs(task), self.chat.move_thread(task))
         if not self.rollout.shadow:
             await self.outbox.note_pause(task)

@@ -65,7 +65,7 @@ class TaskWriter:
             if not fields and _pauses(stored) == _pauses(edited):
                 return await self.store.replace(stored, edited)
             owners, facts = [stored.owner_id, edited.owner_id], {"task_id": task_id, "fields": fields}
-            async with self.audit.recording(actor, action, owners, task_id, stored.revision, **facts) as entry:
+            async with self.audit.recording(actor, action, owners, task_id, stored.edits, **facts) as entry:
                 entry.confirmed = await self.store.replace(stored, edited)
             return entry.confirmed
 

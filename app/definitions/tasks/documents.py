@@ -59,7 +59,7 @@ def read_task(document: Document) -> Task:
     from_caipe = "revision" not in document
     fields = {name: value for name, value in (document | _timeouts(document)).items() if value is not None}
     try:
-        task = Task.model_validate(fields | {"id": document["_id"]})
+        task = Task.model_validate(fields | {"id": document["_id"], "edits": fields.get("revision", 0)})
     except ValidationError as error:
         problem = explain(error.errors(), shape=Task)
         raise UnreadableTask(f"The stored task {document['_id']} cannot be read: {problem}") from None
@@ -93,6 +93,7 @@ def _as_duration(seconds: float) -> int:
 
 def task_fields(task: Task) -> Document:
     dumped = task.model_dump(exclude={"trigger": {"has_secret"}})
+    dumped["revision"] = dumped.pop("edits")
     dumped["team_digest"] = team_digest(task.team)
     fields = {name: value for name, value in dumped.items() if value is not None or name not in ONLY_IF_SET}
     if task.caipe_timeout_seconds:

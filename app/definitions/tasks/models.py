@@ -157,7 +157,7 @@ class Task(TaskDefinition):
     last_ack: Ack | None = None
     paused: Pause | None = None
 
-    revision: int = 0  # counts edits; 0 is a document that only CAIPE has written
+    edits: int = 0  # every write counts, and is stored as `revision`; 0 is a document that only CAIPE has written
     last_revision: StoredHeader | None = None
     created_at: datetime = Field(default_factory=now)
     scheduled_since: datetime = Field(default_factory=now)  # earlier occurrences never run
@@ -197,8 +197,8 @@ class Task(TaskDefinition):
     def revision_number(self) -> int | None:
         """None for the moment until we have stored what CAIPE's service wrote."""
         if (header := self.last_revision) is None:
-            return 1 if self.revision else None
-        changed_unrecorded = header.edits != self.revision and header.etag != self.etag  # by an earlier release
+            return 1 if self.edits else None
+        changed_unrecorded = header.edits != self.edits and header.etag != self.etag  # by an earlier release
         return header.number + changed_unrecorded
 
     @property

@@ -77,7 +77,7 @@ class Revisions:
         if header:
             known = task.revision_number == header.number
             return RevisionHeader.model_validate(vars(header)) if known else _by_unknown(header.number + 1)
-        if task.revision:
+        if task.edits:
             return _by_unknown(1)
         # CAIPE's service erases the header. What another owner's task left under this id is not this task's.
         last = await self._revisions.find_one({"task_id": task.id}, sort=NEWEST_FIRST)
@@ -91,7 +91,7 @@ def _by_unknown(number: int) -> RevisionHeader:
 
 
 def _with_header(task: Task, header: RevisionHeader) -> Task:
-    return task.model_copy(update={"last_revision": StoredHeader(**vars(header), etag=task.etag, edits=task.revision)})
+    return task.model_copy(update={"last_revision": StoredHeader(**vars(header), etag=task.etag, edits=task.edits)})
 
 
 def _definition(task: Task) -> dict[str, Any]:

@@ -254,7 +254,7 @@ class TaskStore:
         """Stores what `change` makes of the current task, asking it again if another edit got there first."""
         for _ in range(EDIT_TRIES):
             stored = await self.get(task_id)
-            edited = (await change(stored)).model_copy(update={"revision": stored.revision + 1})
+            edited = (await change(stored)).model_copy(update={"edits": stored.edits + 1})
             edited = await self.revisions.numbered(stored, edited, author)
             if await (replace or self.replace)(stored, edited):
                 return edited
@@ -267,7 +267,7 @@ class TaskStore:
         fields = task_fields(edited) | {"synced": False}
         unset = {name: "" for name in ONLY_IF_SET if name not in fields}
         update = {"$set": fields, "$unset": unset} if unset else {"$set": fields}
-        result = await self._tasks.update_one(_at_revision(stored), update)
+        result = await self._tasks.update_one(_as_read(stored), update)
         self._forget(stored.id)
         return bool(result.matched_count)
 
@@ -282,12 +282,12 @@ class TaskStore:
     async def acknowledge(self, task: Task, ack: Ack) -> bool:
         """False when the task has changed since it was checked, or another process checked it first."""
         unchecked = {"last_ack.ack_at": task.last_ack.ack_at} if task.last_ack else {"last_ack": None}
-        result = await self._tasks.update_one(_at_revision(task) | unchecked, {"$set": {"last_ack": ack.model_dump()}})
+        result = await self._tasks.update_one(_as_read(task) | unchecked, {"$set": {"last_ack": ack.model_dump()}})
         return bool(result.matched_count)
 
-    async def mark_synced(self, task_id: str, revision: int) -> bool:
-        """False when the task has changed since `revision`. A revision of 0 is a task that could not be read."""
-        current = {"_id": task_id, "revision": revision} if revision else {"_id": task_id}
+    async def mark_synced(self, task_id: str, edits: int) -> bool:
+        """False when the task has been written since it had this many `edits`. 0 is a task that could not be read."""
+        current = {"_id": task_id, "revision": edits} if edits else {"_id": task_id}
         return bool((await unjournaled(self._tasks).update_one(current, {"$set": {"synced": True}})).matched_count)
 
     async def unsynced(self) -> list[str]:
@@ -304,7 +304,7 @@ class TaskStore:
         for _ in range(EDIT_TRIES):
             stored = await self.get(task_id)
             expected.require(stored.etag)
-            if await self._delete(_at_revision(stored)):
+            if await self._delete(_as_read(stored)):
                 return True
         raise _contended()
 
@@ -326,5 +326,5 @@ class TaskStore:
         self._edits += 1  # so that a read which is under way does not cache the old task
 
 
-def _at_revision(task: Task) -> Document:
-    return {"_id": task.id, "revision": task.revision or None}
+def _as_read(task: Task) -> Document:
+    return {"_id": task.id, "revision": task.edits or None}

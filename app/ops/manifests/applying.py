@@ -112,7 +112,7 @@ class Applier:
                     entry.enabled or stored.dynamic_agent_id or stored.playbook
                 ):  # one that CAIPE left without can stay off
                     require_agent(whole)
-                saved = await self.editor.update(its_id, whole, self.caller, UNCONDITIONAL, stored.revision)
+                saved = await self.editor.update(its_id, whole, self.caller, UNCONDITIONAL, stored.edits)
             if await self._waits_for_these_files(saved.task):
                 taken = await self.editor.take_over(its_id, self.caller, UNCONDITIONAL)
                 saved, change.action = Saved(taken.task, saved.webhook_setup), "update"

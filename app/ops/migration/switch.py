@@ -92,7 +92,7 @@ class SwitchRules:
             yield error("too_frequent", f"It is not scheduled: {violation}.", "Edit the schedule or lower the minimum.")
         elif timetable and next(timetable.after(now()), None) is None:
             yield warning("schedule_ended", "Its last time has passed.", "Edit the schedule, or delete the task.")
-        elif task.revision == 0 and isinstance(task.trigger, CronTrigger) and task.caipe_schedule is None:
+        elif task.edits == 0 and isinstance(task.trigger, CronTrigger) and task.caipe_schedule is None:
             yield warning(
                 "starts_firing",
                 f"CAIPE's service could not read `{task.trigger.schedule}` and never fired it. This one can.",

@@ -81,5 +81,5 @@ class Retention(RunCollection):
         """Ours and CAIPE's. Their runs must stay, since firing learns from them where it left off."""
         ours, _ = await self._occurrences.last(task_id) or (None, None)
         tasks = [task async for task in self._tasks.search(TaskFilter(ids=[task_id]))]
-        since = ours or (tasks[0].scheduled_since if tasks and tasks[0].revision else None)
+        since = ours or (tasks[0].scheduled_since if tasks and tasks[0].edits else None)
         return ours, await self._occurrences.last_start_by_caipe(task_id, since) if since else None
