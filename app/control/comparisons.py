@@ -25,9 +25,8 @@ from app.runs.comparisons.workflows import ComparisonWorkflows
 from app.runs.storage.reruns import PastRuns
 
 LONGEST_KEPT = timedelta(days=7)
-# A comparison has no use for the first of these, and must not be a way round the second.
-_LEFT_OUT = ("enabled", "notify", "fallback", "concurrency", "max_queue_seconds", "metadata")
-_AS_SAVED = ("name", "budget", "team")
+_LEFT_OUT = ("enabled", "notify", "fallback", "concurrency", "max_queue_seconds", "metadata")  # they would only hinder
+_AS_SAVED = ("name", "budget", "team")  # or a comparison would be a way round them
 
 
 @dataclass(frozen=True)

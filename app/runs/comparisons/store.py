@@ -43,6 +43,8 @@ class ComparisonStore:
         ended = {"state": state, "error": error, "finished_at": now()}
         await self._comparisons.update_one(RUNNING | {"_id": comparison.id}, {"$set": ended})
         await self.reruns.delete_unfinished(comparison.rerun_ids)
+        if not await self.find(comparison.id):  # its worker went on writing until it learnt of the deletion
+            await self._delete_parts(comparison)
 
     async def add_result(self, comparison: Comparison, result: Result) -> None:
         """Safe to repeat."""
@@ -70,9 +72,12 @@ class ComparisonStore:
         """Each goes last, so that a crash orphans nothing."""
         async for stored in self._comparisons.find(which):
             await self.end(comparison := Comparison(**stored), "cancelled")
-            await self.reruns.delete(comparison.task_id, comparison.rerun_ids)
-            await self._results.delete_many(_results_of(comparison))
+            await self._delete_parts(comparison)
             await self._comparisons.delete_one({"_id": comparison.id})
+
+    async def _delete_parts(self, comparison: Comparison) -> None:
+        await self.reruns.delete(comparison.task_id, comparison.rerun_ids)
+        await self._results.delete_many(_results_of(comparison))
 
 
 def _results_of(comparison: Comparison) -> Document:

@@ -40,7 +40,8 @@ async def service(servers, agents, tmp_path_factory):
 
 
 @pytest.fixture
-def old(agents):
+def old(agents, new):
+    """It comes second, so that `new` answers a conversation that has both marks."""
     agents.tools.release.clear()
     yield agents.script().plays(says("Old."))
     agents.tools.release.set()
@@ -68,7 +69,7 @@ def writes(side):
     return [(each["tool"], json.loads(each["arguments"])["text"].rsplit(" ", 1)[0]) for each in side["writes"]]
 
 
-async def test_reads_are_replayed_and_nothing_takes_effect(service, owner, admin, old, new):
+async def test_reads_are_replayed_and_nothing_takes_effect(service, owner, old, new):
     old.plays(calls_tools(old.call("get_note", "a"), old.call("add_note", "first")), says("Old."))
     reads = [old.call("get_note", "a"), old.call("get_note", "b")]
     new.plays(calls_tools(*reads, old.call("add_note", "second"), old.call("delete_note", "x")), says("New."))
