@@ -14,7 +14,7 @@ import { badge, button, card, dialog, empty, facts, notice, rows, table } from "
 
 const POLL_MS = 1500;
 
-const spent = (usage) => `${describeCost(usage)} · ${describeUsage(usage)}`;
+const spent = (usage) => `${describeUsage(usage)}, cost ${describeCost(usage).toLowerCase()}`;
 const labelled = (label, content) => content && h("div.field", h("span.label", label), content);
 
 function writeList({ writes, write_count: count }) {
@@ -57,7 +57,7 @@ function resultView({ run_id: runId, time, before, after, differences, live_read
   );
 }
 
-function summary({ state, error, results, run_ids: all, ...comparison }) {
+function summary({ state, error, results, run_ids: all, usage_before: before, usage_after: after }) {
   const count = (test) => String(results.filter(({ differences }) => test(differences)).length);
   return [
     facts({
@@ -65,9 +65,8 @@ function summary({ state, error, results, run_ids: all, ...comparison }) {
       "Runs tried": `${results.length} of ${all.length}`,
       "That differ": count((each) => each.length),
       "In their writes": count((each) => each.includes("writes")),
-      Before: spent(comparison.usage_before),
-      After: spent(comparison.usage_after),
     }),
+    h("div.columns", facts({ Before: spent(before) }), facts({ After: spent(after) })),
     error && notice("warning", error),
   ];
 }
