@@ -28,7 +28,9 @@ def message_for(run: Run) -> str:
         block = context_block(Payload(raw.body, raw.content_type), source=raw.source, event=raw.event)
         parts.append(f"Context:\n{block}")
     if run.steps and (schema := run.current_step.output_schema) is not None:
-        parts.append(f"Answer with JSON alone, which must fit this JSON Schema:\n{as_json(schema)}")
+        parts.append(
+            f"Answer with only a JSON value that fits this schema, and not the schema itself:\n{as_json(schema)}"
+        )
     return "\n\n".join(parts)
 
 
