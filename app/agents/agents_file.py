@@ -8,8 +8,9 @@ from typing import Annotated, Literal, Self
 import httpx
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, JsonValue, StringConstraints, model_validator
 
+from app.agents.entries import Credentials, StrictSection, ToolServerEntry, parsed_url
 from app.agents.tools.grants import Grants, ServerName
-from app.kit.config_files import Section, read_config_file
+from app.kit.config_files import read_config_file
 from app.kit.fields import AgentId
 from app.kit.identity.access import GROUP
 from app.kit.settings import Seconds, Url, split_names
@@ -27,34 +28,16 @@ _PUBLIC_URLS = {
 _API_PATHS = {"anthropic": r"/v1(/messages)?$", "gemini": r"/v1beta$", "bedrock": r"/model$"}
 _OUR_PARAMETERS = {"model", "modelId", "messages", "contents", "stream", "n", "tools", "toolConfig"}
 _MODEL_FIELDS = {"model", "system_prompt", "context_tokens", "parameters", "tools", "max_tool_calls", "price"}
-_VariableName = Annotated[
-    str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$"), in_words("must be an environment variable's name")
-]
 _Region = Annotated[str, StringConstraints(pattern=r"^[a-z]+(-[a-z]+)+-[0-9]+$"), in_words("must be an AWS region")]
-_HeaderName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]+$"), in_words("must be a header's name")]
-
-
-def _parsed(url: str) -> httpx.URL:
-    try:
-        return httpx.URL(url)
-    except httpx.InvalidURL:
-        raise ValueError("must be an http:// or https:// URL") from None
 
 
 def _base_url(url: str) -> str:
-    parsed = _parsed(url)
+    parsed = parsed_url(url)
     if parsed.userinfo or parsed.params.keys() - {"api-version"} or parsed.fragment or not parsed.host:
         raise ValueError("must have a host, and no password, fragment or query but api-version; a key goes in key_env")
     base, _, query = url.partition("?")
     base = base.rstrip("/").removesuffix("/chat/completions")  # Azure's portal shows the whole address
     return f"{base}?{query}" if query else base
-
-
-def _server_url(url: str) -> str:
-    parsed = _parsed(url)
-    if parsed.userinfo or parsed.fragment or not parsed.host:
-        raise ValueError("must have a host, and no password or fragment; a key goes in key_env")
-    return url
 
 
 def _grantee(entry: str) -> str:
@@ -66,51 +49,7 @@ def _grantee(entry: str) -> str:
     return name
 
 
-class _Strict(Section):
-    model_config = ConfigDict(coerce_numbers_to_str=False, str_strip_whitespace=True)  # model 3.10 is not model 3.1
-
-
-class OwnerToken(_Strict):
-    audience: str
-    scope: str | None = None
-
-
-class Credentials(_Strict):
-    """How we prove ourselves to an agent or a tool server."""
-
-    key_env: str | None = None
-    key_header: _HeaderName | None = None
-    owner_token: OwnerToken | None = None
-
-    @model_validator(mode="after")
-    def _one_credential(self) -> Self:
-        if self.key_env and self.owner_token:
-            raise ValueError("give key_env or owner_token, not both")
-        if self.key_header and not self.key_env:
-            raise ValueError("key_header needs key_env")
-        return self
-
-
-class ToolServerEntry(Credentials):
-    url: Annotated[Url, AfterValidator(_server_url)] | None = None
-    command: list[str] = Field([])
-    env: Annotated[list[_VariableName], BeforeValidator(split_names)] = Field([])
-    acts_as: Annotated[list[Annotated[str, StringConstraints(to_lower=True)]], BeforeValidator(split_names)] = Field([])
-    timeout_seconds: Seconds = 60
-    max_result_bytes: int = Field(100_000, ge=1000, le=1_000_000)
-
-    @model_validator(mode="after")
-    def _one_transport(self) -> Self:
-        if bool(self.url) == bool(self.command):
-            raise ValueError("give either url or command")
-        if self.url and self.env:
-            raise ValueError("env is only for a command")
-        if self.command and (self.key_env or self.owner_token):
-            raise ValueError("key_env and owner_token are only for a url; list a command's variables in env")
-        return self
-
-
-class Price(_Strict):
+class Price(StrictSection):
     """Dollars for a million tokens. Cached input costs as much as other input unless it has a price of its own."""
 
     model_config = ConfigDict(allow_inf_nan=False)
@@ -180,7 +119,7 @@ class AgentEntry(Credentials):
         return not {EVERYONE, *names, *(GROUP + group for group in groups)}.isdisjoint(self.allow)
 
 
-class AgentsFile(_Strict):
+class AgentsFile(StrictSection):
     model_config = ConfigDict(extra="ignore")  # Other top-level keys can hold YAML anchors.
 
     tool_servers: dict[ServerName, ToolServerEntry] = Field({})

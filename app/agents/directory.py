@@ -8,9 +8,10 @@ from typing import cast
 import httpx
 
 from app.agents.a2a.client import MAX_REPLY_BYTES, A2aAgent
-from app.agents.agents_file import AgentEntry, Credentials, ToolServerEntry, read_agents_file
+from app.agents.agents_file import AgentEntry, read_agents_file
 from app.agents.dynamic.client import DynamicAgents
 from app.agents.endpoint import AgentEndpoint, Key
+from app.agents.entries import Credentials, ToolServerEntry
 from app.agents.http import FITS_A_HEADER
 from app.agents.interface import Agent, AgentCall, Ending, Outcome, Owner, Probe
 from app.agents.models.conversation import Model

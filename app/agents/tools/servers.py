@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Mapping
 
-from app.agents.agents_file import ToolServerEntry
 from app.agents.endpoint import AgentEndpoint
+from app.agents.entries import ToolServerEntry
 from app.agents.tools.arguments import ArgumentChecker
 from app.agents.tools.interface import ToolServer
 from app.expressions.sandbox import Sandbox
