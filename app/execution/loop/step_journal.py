@@ -12,7 +12,7 @@ from app.runs.models import Run
 Append = Callable[[Record], Awaitable[bool]]
 """False if another worker has taken the record's position."""
 
-LINGER_SECONDS = 0.05  # for an entry that would only cost a repeat if it were lost, so that it can share a record
+LINGER_SECONDS = 0.25  # for an entry that would only cost a repeat if it were lost, so that it can share a record
 FULL_RECORD = 2**20  # in characters. The entry that reaches this still goes in.
 
 
