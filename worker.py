@@ -1,6 +1,7 @@
 """The Temporal worker, which runs the tasks."""
 
 import asyncio
+import gc
 from contextlib import AsyncExitStack
 from functools import partial
 
@@ -31,6 +32,7 @@ async def serve(settings: Settings) -> None:
         execution = Execution(layers)
         await prepare(execution)
         await execution.start(layers)
+        gc.freeze()  # again, since the libraries for models and tools are imported only once they are configured
 
         stop = stop_signal()
         workers = create_workers(layers, execution)
