@@ -47,11 +47,19 @@ def for_slack(notice: Notice, link: Link | None) -> dict[str, Any]:
 def _detail(notice: Notice) -> list[Block]:
     """Only an answer is Markdown. Formatting takes room, and is given up before any of the words are."""
     text = _within(notice.detail, LARGEST_DETAIL_BYTES)
-    if notice.event == "success" and (elements := list(_rich_text(text, is_json=notice.output is not None))):
+    if notice.event == "success" and (elements := list(_rich_text(text, is_json=_is_json(notice.detail)))):
         block = {"type": "rich_text", "elements": elements}
         if len(json.dumps(block, ensure_ascii=False).encode()) <= LARGEST_DETAIL_BYTES:
             return [block]
     return _sections(text)
+
+
+def _is_json(answer: str) -> bool:
+    """The run's `output` does not tell, since it can be an earlier step's."""
+    try:
+        return isinstance(json.loads(answer), dict | list)
+    except (ValueError, RecursionError):
+        return False
 
 
 def _within(text: str, size: int) -> str:

@@ -51,6 +51,13 @@ def test_a_text_that_fits_is_sent_whole(event, detail):
     assert words_of(message(detail, event)["blocks"][2:]) == detail
 
 
+@pytest.mark.parametrize(
+    ("answer", "shown_as"), [('{"a": "*b*"}', "rich_text_preformatted"), ("[1] is **new**", "rich_text_section")]
+)
+def test_only_an_answer_that_is_json_is_shown_as_code_whatever_the_runs_output(answer, shown_as):
+    assert [each["type"] for each in message(answer, output='{"a": 1}')["blocks"][2]["elements"]] == [shown_as]
+
+
 def test_a_text_that_does_not_fit_says_that_it_is_cut():
     assert words_of(message("word " * 5000)["blocks"][2:]) == "word " * 2200 + SEE_THE_RUN
 
