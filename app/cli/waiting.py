@@ -51,6 +51,7 @@ def wait_for_run(cli: Invocation, run_id: str, *, live: bool, timeout: int | Non
     if cli.as_json and not live:
         say_json(run)
     elif not cli.as_json:
+        printer.show_skipped(run["steps"])
         printer.show_answer(run["response_full"] or "")
     if run["state"] != "success":
         code = Exit.NEEDS_REVIEW if run["state"] == "needs_review" else Exit.NO
@@ -149,6 +150,7 @@ class _EventPrinter:
         self._mid_line = False
         self._attempts: set[int] = set()
         self._waiting: list[str] = []
+        self._next_step = 0
 
     def show(self, name: str, data: Json) -> None:
         match name:
@@ -163,9 +165,7 @@ class _EventPrinter:
                 self._printed += data["text"]
                 self._mid_line = not data["text"].endswith("\n")
             case "attempt" if data["attempt"] not in self._attempts:
-                self._attempts.add(data["attempt"])
-                self._printed = ""
-                self._note(f"Step {data['step'] + 1} ({data['step_name']}), attempt {data['number']}")
+                self._show_attempt(data)
             case "items":
                 self._note(f"  Items: {item_state_words(data['states'])}")
             case "tool_start":
@@ -173,6 +173,12 @@ class _EventPrinter:
             case "tool_end":
                 state = f" {data.get('state', 'failed').replace('_', ' ')}" if data["failed"] else ""
                 self._note(f"  <- {data['name']}{state}: {excerpt(data['output'])}")
+
+    def show_skipped(self, steps: list[Json]) -> None:
+        """Those since the last attempt. A skipped step has none, and so no event."""
+        for number, step in enumerate(steps[self._next_step :], self._next_step + 1):
+            if self._live and step["skip_reason"]:
+                self._note(f"Step {number} ({step['name']}), skipped: {step['skip_reason']}")
 
     def show_answer(self, answer: str) -> None:
         """The live output is a copy that can have gaps, and the run's own answer is whole."""
@@ -185,6 +191,14 @@ class _EventPrinter:
         if self._mid_line:
             self._mid_line = False
             say()
+
+    def _show_attempt(self, data: Json) -> None:
+        if data["step"] > self._next_step:
+            self.show_skipped(self._read_run()["steps"][: data["step"]])
+        self._next_step = data["step"] + 1
+        self._attempts.add(data["attempt"])
+        self._printed = ""
+        self._note(f"Step {data['step'] + 1} ({data['step_name']}), attempt {data['number']}")
 
     def _show_wait(self, data: Json) -> None:
         waiting = [data["error"]] if data["state"] == "queued" and data["error"] else []
