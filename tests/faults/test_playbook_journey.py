@@ -1,4 +1,4 @@
-"""The example playbook, through everything that can happen to a run."""
+"""A playbook, through everything that can happen to a run."""
 
 import asyncio
 import json
@@ -8,7 +8,7 @@ from tests.support.paths import ROOT
 from tests.support.users import MANUAL
 from tests.support.waiting import eventually
 
-EXAMPLE = json.loads((ROOT / "examples/release-playbook.json").read_text())
+RELEASE = json.loads((ROOT / "tests/faults/release-playbook.json").read_text())
 
 
 async def test_an_approval_a_restart_a_kill_a_failure_a_resume_and_a_fallback(servers, launch, gate):
@@ -17,7 +17,7 @@ async def test_an_approval_a_restart_a_kill_a_failure_a_resume_and_a_fallback(se
     fallback = await owner.publish(
         "{{ inputs.deadLetteredWorkflowId }}: {{ inputs.failureReason }}", dynamic_agent_id="pager"
     )
-    playbook = await owner.publish(**EXAMPLE, fallback=fallback)
+    playbook = await owner.publish(**RELEASE, fallback=fallback)
     replies = [
         says("The notes."),
         held(gate),

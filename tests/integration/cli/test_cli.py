@@ -21,7 +21,7 @@ from tests.support.terminal import Terminal
 from tests.support.users import MANUAL, task_body
 from tests.support.waiting import eventually
 
-EXAMPLES = ROOT / "examples"
+FILES = Path(__file__).with_name("files")
 CREATE = ("tasks", "create", "Hook", "--agent", "a", "--prompt", "Go.")
 PLANNED = """
 playbooks:
@@ -74,16 +74,16 @@ def cli(front, owner, tmp_path):
     return Terminal(tmp_path, AUTONOMOUS_URL=url, AUTONOMOUS_TOKEN=issuer.token(email=owner.email, sub=owner.subject))
 
 
-async def test_the_examples_apply_once_and_work(cli, owner, service):
+async def test_a_folder_applies_once_and_its_tasks_work(cli, owner, service):
     service.agent.script("demo", says("All is well."))
-    first = await cli("apply", "-f", EXAMPLES, "--show-secrets")
-    assert first.out.endswith("8 created, 0 updated, 0 unchanged.\n")
+    first = await cli("apply", "-f", FILES, "--show-secrets")
+    assert first.out.endswith("6 created, 0 updated, 0 unchanged.\n")
     assert "  Schedule: At 02:00 every day (" in first.out
     secret = re.findall(r"Secret: (\S+)", first.out)[-1]
 
-    send = ("hook", "send", "pull-request-reviewer", EXAMPLES / "pull-request.json")
+    send = ("hook", "send", "pull-request-reviewer", ROOT / "examples/deliveries/pull-request.json")
     again, exported, report, review, filtered, _, waiting = await asyncio.gather(
-        cli("apply", "--check", "-f", *EXAMPLES.glob("*.yaml")),
+        cli("apply", "--check", "-f", *FILES.glob("*.yaml")),
         cli("export"),
         cli("tasks", "run", "Nightly report", "--wait"),
         cli(*send, "--event", "pull_request", "--follow", AUTONOMOUS_WEBHOOK_SECRET=secret),
@@ -91,7 +91,7 @@ async def test_the_examples_apply_once_and_work(cli, owner, service):
         cli(*send, AUTONOMOUS_WEBHOOK_SECRET="wrong", exits=4),
         cli("tasks", "run", "weekly-update", "--input", "repository=example/other"),
     )
-    assert again.out == (await cli("apply", "-f", "-", stdin=exported.out)).out == "No changes: 8 up to date.\n"
+    assert again.out == (await cli("apply", "-f", "-", stdin=exported.out)).out == "No changes: 6 up to date.\n"
     assert report.out == review.out == "All is well.\n"
     assert "Is --event missing?" in filtered.out
 
@@ -102,12 +102,12 @@ async def test_the_examples_apply_once_and_work(cli, owner, service):
 
 
 async def test_apply_shows_a_diff_and_places_the_servers_refusal_on_its_line(cli, owner, tmp_path):
-    text = (EXAMPLES / "nightly-report.yaml").read_text()
+    text = (FILES / "nightly-report.yaml").read_text()
     await cli("apply", "-f", "-", stdin=text)
     (tmp_path / "bad.yaml").write_text(text.replace("0 2 *", "0 25 *"))
     changed, refused = await asyncio.gather(
         cli("apply", "--check", "-f", "-", stdin=text.replace("0 2 *", "0 3 *"), exits=1),
-        cli("apply", "-f", EXAMPLES / "failed-build.yaml", "-f", "bad.yaml", exits=2),
+        cli("apply", "-f", FILES / "failed-build.yaml", "-f", "bad.yaml", exits=2),
     )
     assert "  -   schedule: 0 2 * * *\n  +   schedule: 0 3 * * *\n" in changed.out
     line = text.splitlines().index("      schedule: 0 2 * * *") + 1
@@ -129,7 +129,7 @@ async def test_apply_shows_a_diff_and_places_the_servers_refusal_on_its_line(cli
 async def test_each_kind_of_refusal_names_its_file_line_and_field(cli, tmp_path, right, wrong, field):
     text = PLANNED.replace(right, wrong)
     (tmp_path / "bad.yaml").write_text(text)
-    refused = await cli("apply", "-f", EXAMPLES / "dependency-update.yaml", "-f", "bad.yaml", exits=2)
+    refused = await cli("apply", "-f", FILES / "dependency-update.yaml", "-f", "bad.yaml", exits=2)
     line = text[: text.index(wrong)].count("\n") + 1
     assert refused.err.startswith(f"bad.yaml:{line}: {field}: ")
 
@@ -349,7 +349,7 @@ async def test_hook_send_signs_for_the_default_provider_as_a_default_server_expe
 
 
 async def test_a_task_is_found_by_its_key_but_not_by_a_part_of_its_id(cli, owner):
-    await cli("apply", "-f", EXAMPLES / "nightly-report.yaml")
+    await cli("apply", "-f", FILES / "nightly-report.yaml")
     by_hand = await owner.create(name="Nightly report")
     await by_hand.edit(name="Production deploys")
     await cli("tasks", "delete", "nightly-report", "--yes")

@@ -46,7 +46,7 @@ def test_an_editor_finds_no_fault_in_an_example(example):
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_file_saved_on_windows_means_the_same(read, encoding):
-    text = (ROOT / "examples/dependency-update.yaml").read_text()
+    text = (ROOT / "examples/ticket-triage.yaml").read_text()
     assert read(text.replace("\n", "\r\n").encode(encoding)).content == read(text).content
 
 

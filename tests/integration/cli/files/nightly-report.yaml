@@ -1,8 +1,3 @@
-# yaml-language-server: $schema=../docs/tasks.schema.json
-#
-# A report every night. To try it now:
-#   autonomous apply -f examples/nightly-report.yaml
-#   autonomous tasks run nightly-report --follow
 tasks:
   - key: nightly-report
     name: Nightly report

@@ -1,10 +1,3 @@
-# yaml-language-server: $schema=../docs/tasks.schema.json
-#
-# Reviews each pull request as it is opened or pushed to. On a terminal, `apply` prints the URL and
-# the secret to give GitHub.
-# To try it without GitHub (the second command asks for the secret):
-#   autonomous apply -f examples/pull-request-reviewer.yaml
-#   autonomous hook send pull-request-reviewer examples/pull-request.json --event pull_request --follow
 tasks:
   - key: pull-request-reviewer
     name: Pull request reviewer

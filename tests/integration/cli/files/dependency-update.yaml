@@ -1,9 +1,3 @@
-# yaml-language-server: $schema=../docs/tasks.schema.json
-#
-# A weekly playbook that asks before it changes anything, with a fallback for when it fails. To try it now:
-#   autonomous apply -f examples/dependency-update.yaml
-#   autonomous tasks run weekly-update
-#   autonomous approvals list
 playbooks:
   - key: update-dependencies
     name: Update dependencies
