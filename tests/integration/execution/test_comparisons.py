@@ -7,11 +7,13 @@ import pytest
 import yaml
 
 from app.kit.clock import now
-from tests.integration.cli.test_cli import cli, front  # noqa: F401
+from app.kit.ports import free_port
 from tests.support.agent import refuses
 from tests.support.comparisons import compared, ended, start_comparison
 from tests.support.deployment import deploy
+from tests.support.issuer import StandInIssuer
 from tests.support.scripted import calls_tools, completes
+from tests.support.terminal import Terminal
 from tests.support.tool_agents import running_tool_agents
 from tests.support.users import GITHUB, MANUAL
 from tests.support.waiting import eventually
@@ -33,8 +35,16 @@ async def agents(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-async def service(servers, agents, tmp_path_factory):
+async def issuer():
+    async with StandInIssuer().serving() as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+async def service(servers, issuer, agents, tmp_path_factory):
     settings = agents.settings | {"CHAT_HISTORY_PUBLISH_ENABLED": "true", "WEBHOOK_MAX_CONCURRENT_PER_OWNER": "2"}
+    settings |= {"OIDC_ISSUER": issuer.url, "OIDC_AUDIENCE": issuer.audience, "OIDC_ELIGIBLE_EVERYONE": "true"}
+    settings["PUBLIC_PORT"] = str(free_port())
     async with deploy(servers, tmp_path_factory.mktemp("comparisons"), **settings) as running:
         yield running
 
@@ -240,7 +250,10 @@ async def test_what_cannot_be_compared_is_refused(owner, old):
         assert (reply.status_code, words in reply.json()["detail"]) == (status, True), reply.text
 
 
-async def test_the_command_compares_a_file(cli, old, new, tmp_path):  # noqa: F811
+async def test_the_command_compares_a_file(service, issuer, owner, old, new, tmp_path):
+    url, token = f"http://127.0.0.1:{service.env['PUBLIC_PORT']}", issuer.token(email=owner.email, sub=owner.subject)
+    cli = Terminal(tmp_path, AUTONOMOUS_URL=url, AUTONOMOUS_TOKEN=token)
+
     def file(script, **more):
         steps = [{"name": "ask", "prompt": script.mark}, step("post", old, "add_note", "{{ steps.ask.result }}")]
         task = {"key": "digest", "name": "Digest", "agent": "note-taker", "playbook": "notes", "trigger": MANUAL}
@@ -251,7 +264,6 @@ async def test_the_command_compares_a_file(cli, old, new, tmp_path):  # noqa: F8
     await cli("apply", "-f", file(old))
     await cli("tasks", "run", "digest", "--wait")
     shown = (await cli("tasks", "compare", "digest", "-f", file(new), "--last", 5)).out
-    print(shown)
     lines = [" ".join(line.split()) for line in shown.splitlines()]
     assert lines[0].endswith("differs in answer, writes")
     assert "Answer Old. | New." in lines
