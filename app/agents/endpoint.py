@@ -21,6 +21,7 @@ from app.agents.tokens import OwnerTokens
 
 MAX_CONNECT_SECONDS = 10.0
 BROKEN_CONNECTION = Outcome(Ending.UNKNOWN, "The connection broke before the agent had finished.")
+NOTHING_TO_NARROW = Outcome(Ending.FAILED, "The step sets a scope, but there is no token exchange to narrow.")
 
 Classifier = Callable[[AgentResponse], Outcome]
 """Says what a refusal means."""
@@ -82,6 +83,8 @@ class AgentEndpoint:
         classify: Classifier | None = None,
     ) -> Outcome:
         """Sends the request that starts the agent's work, and passes a successful response to `read`."""
+        if call.owner.scope and not self.tokens:
+            return NOTHING_TO_NARROW
         try:
             async with self.open(call, request) as response:
                 return await read(response) if response.http.is_success else (classify or self._classify)(response)
@@ -90,8 +93,7 @@ class AgentEndpoint:
 
     @asynccontextmanager
     async def open(self, call: AgentCall, request: Request) -> AsyncIterator[AgentResponse]:
-        """Like `run`, but leaves the status to the caller. Raises `CallError`."""
-        self.check_scope(call.owner)
+        """Like `run`, but leaves the status and the scope to the caller. Raises `CallError`."""
         if call.fresh_token and self.tokens:
             self.tokens.forget(call.owner)
         if call.traceparent:
@@ -103,10 +105,6 @@ class AgentEndpoint:
                 raise CallError(Ending.UNAVAILABLE, f"{self.title} cannot be reached ({kind_of(error)}).") from None
             async with aclosing(response.http):
                 yield response
-
-    def check_scope(self, owner: Owner) -> None:
-        if owner.scope and not self.tokens:
-            raise CallError(Ending.FAILED, "The step sets a scope, but there is no token exchange to narrow.")
 
     @contextmanager
     def classifying_errors(self) -> Iterator[None]:

@@ -80,6 +80,7 @@ class Outcome:
     question: Question | None = None
     retry_after: float | None = None  # the seconds that the server asked us to wait
     output: str | None = None  # the JSON in the answer, once it is known to fit the call's schema
+    checked: bool = False  # the ending is the verdict of that schema
 
 
 NO_ANSWER = Outcome(Ending.FAILED, "The agent finished without an answer: it sent no text, tool call or artifact.")

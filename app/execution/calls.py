@@ -10,7 +10,7 @@ from app.expressions.sandbox import Sandbox
 from app.kit.ids import derived_id
 from app.kit.storage.mongo import through_outages
 from app.runs.machine.approvals import answer_due
-from app.runs.machine.steps import at_step
+from app.runs.machine.steps import LARGEST_STEP_RESULT_BYTES, at_step
 from app.runs.message import message_for
 from app.runs.models import Run, State
 from app.runs.storage.store import RunStore
@@ -30,7 +30,9 @@ class CallBuilder:
 
     def build(self, run: Run, task: Task) -> AgentCall:
         """Without the message: a cancellation needs none, and must work even if none can be made."""
-        step, schema = run.agent_step, run.agent_step.output_schema
+        step, output = run.agent_step, None
+        if step.output_schema is not None:
+            output = ExpectedOutput(step.output_schema, LARGEST_STEP_RESULT_BYTES, self.sandbox, run.workspace, task.id)
         return AgentCall(
             agent_id=step.dynamic_agent_id or "",
             owner=Owner(self.owner_of(task), task.owner_sub, step.scope),
@@ -43,7 +45,7 @@ class CallBuilder:
             traceparent=run.origin.traceparent,
             fresh_token=bool(run.plan.playbook or run.approvals),
             run_id=run.run_id,
-            output=None if schema is None else ExpectedOutput(schema, self.sandbox, run.workspace, task.id),
+            output=output,
             message_id=derived_id("message", run.key, len(run.attempts) - 1, len(run.calls)),
         )
 

@@ -41,7 +41,6 @@ class BedrockHost(Host):
 
     @asynccontextmanager
     async def connect(self, call: AgentCall) -> AsyncIterator[Model]:
-        self.endpoint.check_scope(call.owner)
         model = await self._built()
         # Each open stream takes a thread, of which there would be only 40. The limits on runs are enforced already.
         current_default_thread_limiter().total_tokens = math.inf

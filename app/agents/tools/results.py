@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import mcp.types as mcp
 
-from app.agents.text import BoundedText, shorten
+from app.agents.text import CUT_MARK, BoundedText, shorten
 from app.agents.tools.interface import ListedTool, ToolResult
 
 LONGEST_DESCRIPTION_BYTES = 10_000
@@ -32,6 +32,8 @@ def result_of(reply: mcp.CallToolResult, limit: int) -> ToolResult:
             as_json = json.dumps(reply.structured_content, ensure_ascii=False, allow_nan=False)
     text = BoundedText(limit, "\n".join(map(_text_of, reply.content)) or as_json)
     structured = reply.structured_content if 0 < len(as_json.encode()) <= limit else None
+    if structured is None and reply.structured_content is not None:  # the text may be only a summary of it
+        return ToolResult(str(text).removesuffix(CUT_MARK) + CUT_MARK, is_error=reply.is_error, cut=True)
     return ToolResult(str(text), structured, reply.is_error, text.cut)
 
 

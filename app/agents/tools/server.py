@@ -11,6 +11,7 @@ import httpx2
 from mcp.shared.exceptions import ConnectionClosedError, MCPError
 from mcp.types import (
     CONNECTION_CLOSED,
+    INTERNAL_ERROR,
     INVALID_REQUEST,
     PARSE_ERROR,
     REQUEST_TIMEOUT,
@@ -25,6 +26,7 @@ from app.agents.refusals import quote
 from app.agents.text import as_sentences
 from app.agents.tools import streamable_http
 from app.agents.tools.connection import MAX_MESSAGE_BYTES, MAX_PAGES, MAX_TOOLS, Connection, TooManyTools
+from app.agents.tools.grants import Grant
 from app.agents.tools.interface import ListedTool, Tool, ToolResult, ToolServer
 from app.agents.tools.results import WANTS_INPUT, error_of, result_of
 from app.agents.tools.stdio import Program
@@ -77,7 +79,8 @@ class McpServer(ToolServer):
                 try:
                     reply = await session.call_tool(name, dict(arguments), meta=meta, allow_input_required=True)
                 except MCPError as error:
-                    if error.code in _NO_REPLY:
+                    # Like an HTTP 500, an internal error can come after the tool has done its work.
+                    if error.code in _NO_REPLY or (error.code == INTERNAL_ERROR and tool.grant is not Grant.READ):
                         raise
                     return error_of(error.message, self.max_result_bytes)
         return result_of(reply, self.max_result_bytes) if isinstance(reply, CallToolResult) else WANTS_INPUT

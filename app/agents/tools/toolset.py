@@ -24,6 +24,10 @@ class Toolset:
     def __bool__(self) -> bool:
         return bool(self._servers_in_use())
 
+    @property
+    def sends_owner_token(self) -> bool:
+        return any(self.servers.entries[server].owner_token for server in self._servers_in_use())
+
     def narrowed(self, patterns: Collection[str] | None = None, *, read_only: bool = False) -> Self:
         """None leaves every tool, and an empty list leaves none."""
         filters = self.filters if patterns is None else (*self.filters, patterns)

@@ -14,8 +14,6 @@ IN_DOUBT = "Nobody knows whether this call took effect."
 
 @dataclass
 class History:
-    """It keeps the same objects from round to round, so that a model's client need not encode them again."""
-
     messages: list[Message] = field(default_factory=list)
     dropped_before: int = 0  # the index of the first message whose result is still whole
 

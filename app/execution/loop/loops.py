@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from app.agents.directory import Directory
+from app.agents.endpoint import NOTHING_TO_NARROW
 from app.agents.interface import AgentCall, CallError, Ending, Outcome
 from app.agents.stored_events import piece_of
 from app.agents.tools.toolset import Toolset
@@ -63,6 +64,8 @@ class Loops:
         if refusal := await self.directory.refusal(call):
             return refusal
         toolset = self._toolset(run)
+        if call.owner.scope and not self._sends_owner_token(run, call.agent_id, toolset):
+            return NOTHING_TO_NARROW
         if not (toolset or journal.entries):  # nothing can be done twice, so the run's own document is record enough
             journal = StepJournal(run)
         try:
@@ -84,6 +87,13 @@ class Loops:
         step = run.agent_step
         granted = self.directory.tools_of(step.dynamic_agent_id or "")
         return granted.narrowed(run.plan.tools).narrowed(step.tools, read_only=step.read_only)
+
+    def _sends_owner_token(self, run: Run, agent_id: str, toolset: Toolset) -> bool:
+        """Whether a scope has anything to narrow. A follow-up that is left no tool is judged by all of its agent's."""
+        if (toolset or self.directory.tools_of(agent_id)).sends_owner_token:
+            return True
+        model = None if isinstance(run.current_step, ToolStep) else self.directory.named[agent_id]
+        return bool(model and model.entry.owner_token)
 
     async def _earlier(self, run: Run) -> History:
         history, earlier = History(), await self.builder.earlier_runs(run)

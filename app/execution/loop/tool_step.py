@@ -1,9 +1,12 @@
 """A step that is one call to a tool. No model is asked, and the call is like any that a model makes."""
 
+from dataclasses import replace
+
 from app.agents.interface import Ending, Outcome
-from app.agents.text import shorten
+from app.agents.text import CUT_MARK, as_sentences, shorten
 from app.agents.tools.grants import Grant
 from app.execution.loop.tool_calls import ApprovalNeeded, ToolCalls
+from app.execution.typed_output import checked
 from app.runs.journal import JournalEntry, ToolRequest, json_text, json_value
 from app.runs.machine.steps import LARGEST_STEP_RESULT_BYTES
 from app.runs.models import Run
@@ -26,8 +29,24 @@ async def call_tool(step: ToolStep, calls: ToolCalls) -> Outcome:
     if entry.state != Ending.DONE:
         why = shorten(entry.result or "", LONGEST_ERROR_BYTES)
         return Outcome(Ending.FAILED, f"Step {step.name!r}: the call to {step.tool} failed. {why}".strip())
-    calls.transcript.finish(entry.result or "")
-    return Outcome(Ending.DONE, output=_output(entry))
+    outcome = await _outcome_of(entry, calls)
+    if outcome.ending is Ending.DONE or entry.grant is Grant.READ:
+        return outcome
+    if entry.attempt < run.first_attempt_since_resumed:  # a write is not made again, so no better result will come
+        return Outcome(Ending.DONE, output="null", checked=True)
+    advice = "The call took effect, so resuming the run goes on after it, with no output."
+    return replace(outcome, reason=as_sentences(outcome.reason, advice))
+
+
+async def _outcome_of(entry: JournalEntry, calls: ToolCalls) -> Outcome:
+    text, output = entry.result or "", _output(entry)
+    if output and len(output.encode()) > LARGEST_STEP_RESULT_BYTES:  # marked, so that it cannot pass for no output
+        text, output = text.removesuffix(CUT_MARK) + CUT_MARK, None
+    calls.transcript.finish(text)
+    if calls.call.output and entry.cut and not output:
+        reason = f"The result of {entry.tool} is over its server's max_result_bytes."
+        return Outcome(Ending.FAILED, reason, checked=True)
+    return await checked(Outcome(Ending.DONE, output=output), calls.call, calls.transcript)
 
 
 def _is_made_again(last: JournalEntry, run: Run) -> bool:
@@ -42,5 +61,4 @@ def _is_made_again(last: JournalEntry, run: Run) -> bool:
 def _output(entry: JournalEntry) -> str | None:
     """Many servers send their JSON only as text."""
     value = json_value(entry.structured or entry.result or "")
-    text = json_text(value)
-    return None if isinstance(value, str) or len(text.encode()) > LARGEST_STEP_RESULT_BYTES else text
+    return None if isinstance(value, str) else json_text(value)

@@ -139,7 +139,7 @@ class RunStore(RunCollection):
         return bool((await self._runs.update_one(current, {"$set": {"cancelled_by": by}})).matched_count)
 
     async def conversation(self, run: Run, most_follow_ups: int) -> list[Run]:
-        """The run that began this follow-up's conversation, and the latest others that have an answer. Oldest first."""
+        """The run that began this conversation, and the latest others that answered or used a tool. Oldest first."""
         if not (root := await self._runs.find_one({"_id": run.conversation.root_run_id}, {"events": False})):
             return []
         follow_ups = {
@@ -147,7 +147,7 @@ class RunStore(RunCollection):
             "started_at": {"$gte": root["started_at"]},  # keeps the search off the task's older runs
             "root_run_id": run.conversation.root_run_id,
             "_id": {"$nin": [run.run_id, run.conversation.root_run_id]},
-            "response_full": {"$ne": None},
+            "$or": [{"response_full": {"$ne": None}}, {"events.0": {"$exists": True}}],
         }
         latest = self._runs.find(follow_ups, {"events": False}, sort=NEWEST_FIRST, limit=most_follow_ups)
         return [read_run(each) for each in [root, *reversed(await latest.to_list(None))]]
