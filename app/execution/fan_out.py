@@ -17,10 +17,10 @@ from app.execution.safeguards.circuit_breaker import lets_through
 from app.execution.safeguards.meters import Spending
 from app.kit.clock import now
 from app.kit.storage.mongo import through_outages
-from app.runs.items import DONE
+from app.runs.items import DONE, Item
 from app.runs.machine import calls, items, lifecycle, steps
 from app.runs.machine.next_action import Action, next_action, withdraw
-from app.runs.models import Run
+from app.runs.models import Response, Run
 from app.runs.storage.store import RunStore
 
 TICK_SECONDS = 0.2  # how soon the end of a backoff is noticed
@@ -68,7 +68,7 @@ class _Progress:
         )
         self._spending = Spending(run.usage)
         self._since = now()
-        self._items: dict[int | None, Run] = {}  # those that are not done, in order
+        self._items: dict[int | None, Run] = {}  # those that are not done, in order, without their responses
         self._under_way: set[int | None] = set()
         self._abandoned = False
 
@@ -83,7 +83,7 @@ class _Progress:
                 own = self._items[item.index] = items.run_of(item, self._run, self._run.step)
                 if own.scheduling.lease:
                     group.create_task(self._take_over(own))
-                elif (after := items.catch_up(item, own, self._run, self._task, now())) is not own:
+                elif (after := items.refresh(item, own, self._run, self._task, now())) is not own:
                     group.create_task(self._save(own, after))
 
     async def advance(self, pool: SlotPool) -> None:
@@ -105,7 +105,7 @@ class _Progress:
         if self._abandoned or self._held.taken_over:
             return None
         totals = await through_outages(lambda: self._store.totals(self._run, self._run.step))
-        run = items.account(self._run, totals.usage, self._since, now())
+        run = items.account(self._run, self._items.values(), totals.usage, self._since, now())
         if stopped := items.stop(run, list(self._items.values()), self._held.cancelled_by or run.cancelled_by, now()):
             return stopped
         step = run.current_step
@@ -139,7 +139,7 @@ class _Progress:
             case Action.REQUEST_APPROVAL:
                 await self._save(own, steps.request_approval(own, self._attempts.policy.approval_ttl, now()))
             case Action.CALL_AGENT:
-                await self._call(own)
+                await self._call(await self._with_response(own))
         self._under_way.remove(own.item)
         self.changed.set()
 
@@ -151,11 +151,19 @@ class _Progress:
                 await self._save(begun, await self._attempts.make(begun, self._task, held, self._spending))
 
     async def _take_over(self, own: Run) -> None:
+        own = await self._with_response(own)
         assert own.scheduling.lease
         lease = own.scheduling.lease.model_copy(update={"token": self._lease.token})
         if ours := await self._save(own, calls.take_over(own, lease)):
             with self._parts.leases.share(self._held) as held:
                 await self._attempts.end_lost(ours, self._task, held, self._save)
+
+    async def _with_response(self, own: Run) -> Run:
+        """A call adds its events to those of the item's earlier ones."""
+        if (index := own.item) is None or not own.calls:
+            return own
+        stored = await through_outages(lambda: self._store.get(self._run, own.step, index))
+        return items.with_response(own, stored.response)
 
     async def _save(self, before: Run, after: Run | None) -> Run | None:
         """A change that is left to another worker, or that another has overtaken, leaves the whole step to that one."""
@@ -166,13 +174,13 @@ class _Progress:
         if after.state in DONE:
             del self._items[after.item]
         else:
-            self._items[after.item] = after
+            self._items[after.item] = items.with_response(after, Response())
         return after
 
-    async def _results(self) -> list[str]:
-        elements, size = [], 0
+    async def _results(self) -> list[Item]:
+        found, size = [], 0
         async for item in self._store.each(self._run, self._run.step):
-            elements.append(item.as_element)
-            if (size := size + len(elements[-1])) > steps.LARGEST_STEP_RESULT_BYTES:
+            found.append(item)
+            if (size := size + len(item.as_element)) > steps.LARGEST_STEP_RESULT_BYTES:
                 break
-        return elements
+        return found

@@ -10,6 +10,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from app.agents.text import CUT_MARK
 from app.agents.usage import Usage
 from app.runs.approvals import Approval
 from app.runs.models import Attempt, Call, Reason, Response, Run, Scheduling, State, UnknownWrite
@@ -49,6 +50,11 @@ class Item(BaseModel, frozen=True):
     @property
     def output(self) -> Any:
         return json.loads(self.output_json or "null")
+
+    @property
+    def cut(self) -> bool:
+        """Its element is only the beginning of what was answered."""
+        return not self.output_json and (self.response.result or "").endswith(CUT_MARK)
 
     @property
     def as_element(self) -> str:

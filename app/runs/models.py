@@ -158,7 +158,7 @@ class Lease(Slot, frozen=True):
     token: str
     expires_at: datetime
     permit: str | None = None  # a place under the task's own `concurrency.limit`
-    journaled: bool = False  # the agent is a model, whose loop any worker can take up from the journal
+    journaled: bool = False  # any worker can take the call up, from the journal or from the step's items
     extra_slots: list[Slot] = []  # for the items under way beyond the first
 
 

@@ -1,6 +1,7 @@
 """The types of step, each as its playbook defined it and with the state that it gathers in a run."""
 
 import json
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
 from typing import Annotated, Any
@@ -13,6 +14,8 @@ from app.definitions.playbooks.steps import Gate, WaitFor
 from app.expressions.fields import JsonDocument, Schema
 from app.expressions.syntax import paths_read
 
+ITEMS_NAMED = 20  # in an error
+
 
 class ItemList(BaseModel, frozen=True):
     """What `for_each` gave. It is evaluated once, and the items are stored apart from the run."""
@@ -20,7 +23,13 @@ class ItemList(BaseModel, frozen=True):
     id: str
     count: int
     usage_before: Usage | None = None  # the run's, to which the items' is added
-    in_review: list[int] = []  # the indexes of those for which the run last needed review
+    in_review: list[int] = []  # the indexes of those that may have acted, as of when a worker last left the step
+
+
+def items_in_words(indexes: Sequence[int]) -> str:
+    numbers = ", ".join(str(index + 1) for index in indexes[:ITEMS_NAMED])
+    more = f" and {len(indexes) - ITEMS_NAMED} more" if len(indexes) > ITEMS_NAMED else ""
+    return f"item{'s' * (len(indexes) > 1)} {numbers}{more}"
 
 
 class _Step(BaseModel, frozen=True, extra="allow"):

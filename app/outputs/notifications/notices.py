@@ -105,7 +105,7 @@ def of_run(run: Run, task: Task, occasion: Occasion) -> Notice:
         notice.approval_id, notice.detail = asked.id, asked.message
         notice.at, notice.expires_at = asked.requested_at, asked.expires_at
     elif occasion == "rejection":
-        decided = run.approvals[-1]
+        decided = next(each for each in reversed(run.approvals) if each.status == "rejected")  # of any of its items
         notice.approval_id, notice.detail = decided.id, "\n".join(filter(None, [run.error, decided.comment]))
     else:
         notice.detail = run.error or ""

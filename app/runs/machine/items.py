@@ -5,7 +5,7 @@ from datetime import datetime
 from itertools import islice
 
 from app.agents.interface import Ending
-from app.agents.text import shorten
+from app.agents.text import CUT_MARK, shorten
 from app.agents.transcript import Transcript
 from app.agents.usage import Usage
 from app.definitions.tasks.models import Task
@@ -16,10 +16,9 @@ from app.runs.items import DONE, Item
 from app.runs.machine import approvals, calls, commands, steps
 from app.runs.machine._change import annotate, change, change_approval, change_attempt, change_step
 from app.runs.machine.lifecycle import abort, finish
-from app.runs.models import Reason, Run, Scheduling, State, new_version
-from app.runs.steps import ItemList
+from app.runs.models import Reason, Response, Run, Scheduling, State, new_version
+from app.runs.steps import ItemList, items_in_words
 
-ITEMS_NAMED = 20  # in an error
 # The next item would most likely end the same way, so one that has ended so keeps its place under `max_parallel`.
 _BLOCKING = (Reason.ACCESS_REVOKED, Reason.OVER_BUDGET, Reason.AGENT_UNAVAILABLE, Reason.OUTCOME_UNKNOWN)
 _SHARED_FIELDS = Item.model_fields.keys() & Run.model_fields.keys() - {"queued_at", "workspace"}
@@ -46,11 +45,15 @@ def run_of(item: Item, run: Run, step: int) -> Run:
     return annotate(own, execution_context_id=context_id, despite_disabled=run.scheduling.despite_disabled)
 
 
+def with_response(own: Run, response: Response) -> Run:
+    return annotate(own, response=response)
+
+
 def with_prompt_of(own: Run, run: Run) -> Run:
     return change(run, request_prompt=steps.at_step(own, own.step).request_prompt)
 
 
-def catch_up(item: Item, own: Run, run: Run, task: Task, now: datetime) -> Run:
+def refresh(item: Item, own: Run, run: Run, task: Task, now: datetime) -> Run:
     """The item's own run, after what people have done to `run` since it was stored. `own` itself if nothing."""
     resumed = item.queued_at != run.queued_at
     if own.state is State.WAITING_APPROVAL:
@@ -72,10 +75,11 @@ def _resumed(own: Run, run: Run, task: Task) -> Run:
             return own
         outcome = asked.outcome
     elif own.state is State.NEEDS_REVIEW and own.item not in run.current_step.items.in_review:
-        return own
+        return change(own)  # stored, so that it waits for the next resumption
     if own.state is State.CANCELLED or len(own.attempts) >= commands.MOST_ATTEMPTS:
         return own
-    own = annotate(own, payload_expired=False, workspace=task.workspace)  # `run` has answered for both
+    # The payload and the owner were checked when `run` was resumed, so they are kept out of this.
+    own = annotate(own, payload_expired=False, workspace=task.workspace)
     own = commands.resume(own, task, run.resumed_by or "", run.queued_at, outcome)
     return annotate(own, workspace=run.workspace)
 
@@ -115,12 +119,13 @@ def is_due(own: Run, now: datetime) -> bool:
     return (own.scheduling.not_before or now) <= now
 
 
-def account(run: Run, usage: Sequence[Usage], since: datetime, now: datetime) -> Run:
-    """After a worker has spent some time on the step's items. `usage` is all of theirs."""
+def account(run: Run, items: Iterable[Run], usage: Sequence[Usage], since: datetime, now: datetime) -> Run:
+    """After a worker has spent some time on the step's items. `items` are those not done; `usage` is of all."""
     assert run.current_step.items
     total = Usage.total([run.current_step.items.usage_before, *usage]) if usage else run.usage
     seconds = run.attempts[-1].running_seconds + (now - since).total_seconds()
-    run = _with_review(change_attempt(run, running_seconds=seconds), [])
+    listed = run.current_step.items.model_copy(update={"in_review": _indexes(filter(_may_have_acted, items))})
+    run = change_step(change_attempt(run, running_seconds=seconds), items=listed)
     return change(run, usage=total, unknown_write=None, worker_lost=False)
 
 
@@ -128,9 +133,7 @@ def stop(run: Run, items: Sequence[Run], cancelled_by: str | None, now: datetime
     """What the run does while `items` are not done and none is under way. None if there are none."""
     items = [own for own in items if own.state not in DONE]
     if cancelled_by:
-        run = commands.end_as_cancelled(run, cancelled_by, now)
-        doubts = [own for own in items if own.unknown_write and not own.unknown_write.outcome]
-        return change(run, error=f"{run.error} A write may have taken effect for {_named(doubts)}.") if doubts else run
+        return commands.end_as_cancelled(run, cancelled_by, now)
     queued = ready(items, run)
     if any(is_due(own, now) for own in queued):
         return _requeue(run, None, None, now)
@@ -144,35 +147,41 @@ def stop(run: Run, items: Sequence[Run], cancelled_by: str | None, now: datetime
     return _fail(run, [own for own in items if own.state.finished], now) if items else None
 
 
-def complete(run: Run, elements: Sequence[str], now: datetime) -> Run:
-    """`elements` are the items' results as JSON, in order. They may end early if they are too large already."""
+def complete(run: Run, items: Sequence[Item], now: datetime) -> Run:
+    """`items` are in order, and may end early if their results are too large already."""
     step, limit = run.current_step, steps.LARGEST_STEP_RESULT_BYTES
-    result = f"[{', '.join(elements)}]"
-    fits = len(result.encode()) <= limit
-    if not fits and step.output_schema is not None:
+    result = f"[{', '.join(item.as_element for item in items)}]"
+    if len(result.encode()) > limit and step.output_schema is not None:
         error = f"Step {step.name!r}: its items' outputs are over {limit // 2**10} KiB together. Each has kept its own."
         return abort(run, error, now)
+    kept = shorten(result + CUT_MARK * any(item.cut for item in items), limit)
     transcript = Transcript()
-    transcript.finish(shorten(result, limit))
+    transcript.finish(kept)
     run = calls.record(run, calls.Recording(transcript), Ending.DONE, now)
-    return steps.complete(run, result, now, result if fits else None)
+    return steps.complete(run, kept, now, result if kept == result else None)
 
 
 def _fail(run: Run, items: Sequence[Run], now: datetime) -> Run:
-    """The run takes the state of the item that most needs a person."""
-    own = min(items, key=lambda each: (each.state is not State.NEEDS_REVIEW, each.reason not in _BLOCKING))
-    alike = [each for each in items if each.state is own.state and each is not own]
+    """The run takes the state of the item that most needs a person. A rejection must hide no failure."""
+
+    def urgency(own: Run) -> tuple[bool, ...]:
+        return own.state is State.NEEDS_REVIEW, own.reason in _BLOCKING, own.reason is not Reason.APPROVAL_REJECTED
+
+    own = max(items, key=urgency)
+    alike = _indexes(each for each in items if each.state is own.state and each is not own)
     verb = "to review" if own.state is State.NEEDS_REVIEW else "failed"
-    error = _about(own, run, own.error) + (f" Also {verb}: {_named(alike)}." if alike else "")
+    error = _about(own, run, own.error) + (f" Also {verb}: {items_in_words(alike)}." if alike else "")
     write = own.unknown_write and own.unknown_write.model_copy(update={"item": own.item})
-    run = _with_review(run, [each.item for each in items if each.state is State.NEEDS_REVIEW])
     run = change(run, unknown_write=write, worker_lost=own.scheduling.worker_lost)
     return finish(run, own.state, own.reason, error, now)
 
 
-def _with_review(run: Run, indexes: list[int | None]) -> Run:
-    assert run.current_step.items
-    return change_step(run, items=run.current_step.items.model_copy(update={"in_review": indexes}))
+def _may_have_acted(own: Run) -> bool:
+    return own.state is State.NEEDS_REVIEW or bool(own.unknown_write and not own.unknown_write.outcome)
+
+
+def _indexes(items: Iterable[Run]) -> list[int]:
+    return [own.item for own in items if own.item is not None]
 
 
 def _requeue(run: Run, reason: Reason | None, error: str | None, at: datetime | None) -> Run:
@@ -185,9 +194,3 @@ def _about(own: Run, run: Run, text: str | None) -> str:
     assert own.item is not None
     assert run.current_step.items
     return f"Item {own.item + 1} of {run.current_step.items.count}: {text}"
-
-
-def _named(items: Sequence[Run]) -> str:
-    numbers = ", ".join(str((own.item or 0) + 1) for own in items[:ITEMS_NAMED])
-    more = f" and {len(items) - ITEMS_NAMED} more" if len(items) > ITEMS_NAMED else ""
-    return f"item{'s' * (len(items) > 1)} {numbers}{more}"

@@ -5,6 +5,7 @@ from datetime import datetime
 from app.kit.ids import derived_id
 from app.runs.machine._change import annotate, change, change_approval, change_attempt
 from app.runs.models import Attempt, Reason, Run, State
+from app.runs.steps import items_in_words
 
 
 def open_attempt(run: Run, now: datetime, context_id: str | None = None) -> Run:
@@ -27,7 +28,15 @@ def open_attempt(run: Run, now: datetime, context_id: str | None = None) -> Run:
 
 
 def finish(run: Run, state: State, reason: Reason | None, error: str | None, now: datetime) -> Run:
-    """Ends the run, and with it an attempt or an approval that is still open."""
+    """Ends the run, and with it an attempt or an approval that is still open.
+
+    Whatever ends it, an item that may have acted is named, and makes a review of what would be a failure.
+    """
+    listed = run.current_step.items if run.fans_out else None
+    if listed and listed.in_review and reason is not Reason.OUTCOME_UNKNOWN:
+        error = f"{error} The outcome of {items_in_words(listed.in_review)} is unknown: check what was done."
+        if state is State.FAILED:
+            state, reason = State.NEEDS_REVIEW, Reason.OUTCOME_UNKNOWN
     if run.has_open_attempt:
         run = change_attempt(run, state=state, error=error, finished_at=now)
     if run.approvals and run.approvals[-1].status == "pending":

@@ -68,9 +68,10 @@ def _for_step(run: Run) -> Action:
 
 def _has_gate(run: Run, step: AgentStep) -> bool:
     """With `for_each`, either the run asks or each item does. Nobody is asked about an empty list."""
-    if step.items and (not step.items.count or step.gates_each_item == run.fans_out):
-        return False
-    return step.approval is not None
+    if run.item is not None:
+        return step.gates_each_item
+    empty = step.items and not step.items.count
+    return step.approval is not None and not (step.gates_each_item or empty)
 
 
 def waits_for(run: Run) -> str:

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Collection, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from pymongo import IndexModel, ReplaceOne
+from pymongo import IndexModel, UpdateOne
 from pymongo.errors import BulkWriteError, DuplicateKeyError
 
 from app.agents.usage import Usage
@@ -16,7 +16,7 @@ from app.kit.storage.mongo import Database, Document, create_indexes, encoded, i
 from app.runs.items import DONE, Item
 from app.runs.models import Run, State
 
-PAGE = 100
+PAGE = 50
 
 
 class Totals(NamedTuple):
@@ -37,11 +37,18 @@ class ItemStore:
         await insert_new(self._items, [_stored(run, item) for item in items])
 
     async def save(self, before: Run, after: Run) -> bool:
-        """Both are the runs of one item. False if another worker changed it first. Safe to repeat."""
+        """Both are the runs of one item. False if another worker changed it first. Safe to repeat.
+
+        Its response is written only if it has changed, so it need not have been read.
+        """
         stored = _stored(after, Item.of(after))
-        current = {"_id": stored["_id"], "version": {"$in": [before.version, after.version]}}
+        current = {"_id": stored.pop("_id"), "version": {"$in": [before.version, after.version]}}
+        kept = {"response"} if after.response is before.response else set()
+        update: Document = {"$set": encoded({name: value for name, value in stored.items() if name not in kept})}
+        if removed := Item.model_fields.keys() - stored.keys() - kept:
+            update["$unset"] = dict.fromkeys(removed, True)
         # As an upsert, a write that misses is refused, and so MongoDB says which of a batch it was.
-        return await self._saves.submit(ReplaceOne(current, encoded(stored), upsert=True))
+        return await self._saves.submit(UpdateOne(current, update, upsert=True))
 
     async def get(self, run: Run, step: int, index: int) -> Item:
         if found := await self._items.find_one(_of_step(run, step) | {"index": index}):
@@ -49,8 +56,9 @@ class ItemStore:
         raise NotFound("There is no such item.")
 
     async def not_done(self, run: Run) -> list[Item]:
-        """The current step's, whole and in order."""
-        found = self._items.find(_of_step(run, run.step) | {"state": {"$nin": DONE}}, sort=[("index", 1)])
+        """The current step's, in order, without their responses, which together can be large."""
+        query = _of_step(run, run.step) | {"state": {"$nin": DONE}}
+        found = self._items.find(query, {"response": False}, sort=[("index", 1)])
         return [Item(**each) for each in await found.to_list(None)]
 
     async def page(
@@ -80,7 +88,7 @@ class ItemStore:
     async def delete_history(self, task_id: str, until: datetime) -> None:
         await self._items.delete_many({"task_id": task_id, "written_at": {"$lte": until}})
 
-    async def _save_all(self, writes: list[ReplaceOne[Document]]) -> list[bool | Exception]:
+    async def _save_all(self, writes: list[UpdateOne]) -> list[bool | Exception]:
         results: list[bool | Exception] = [True] * len(writes)
         try:
             await self._items.bulk_write(writes, ordered=False)

@@ -136,6 +136,7 @@ async def test_an_item_that_may_have_acted_waits_for_review_and_keeps_its_place(
     task, run_id = await start_over(owner, list("ab"), {"prompt": "{{ item }}"}, replies=[breaks(), says("Done.")])
     await owner.run_in(run_id, "needs_review")
     assert await counts_of(owner, run_id) == {"needs_review": 1, "queued": 1}
+    assert (await items_of(owner, run_id))[0]["result"] == "Working. "
     await owner.post(f"/runs/{run_id}/resume")
     await owner.run_in(run_id, "success")
     assert [call.message for call in task.calls] == list("aab")
@@ -151,6 +152,8 @@ async def test_a_person_is_asked_about_each_unknown_write_in_turn(agents, owner,
         assert (run["unknown_write"]["item"], f"hold {index + 1}" in run["unknown_write"]["arguments"]) == (index, True)
         await owner.post(f"/runs/{run_id}/resume", {"outcome": outcome})
         run = await owner.run_in(run_id, state)
+    transcript = (await owner.get(f"/runs/{run_id}/steps/0/items/2"))["transcript"]
+    assert [each["failed"] for each in transcript if each["kind"] == "tool_end"] == [True, False]
     assert sorted(texts(model)) == ["four", "hold 1", "hold 3", "hold 3", "two"]
     assert [(each["item"], each["state"]) for each in await owner.get(f"/runs/{run_id}/calls")] == [
         (index, "done") for index in range(4)
@@ -282,6 +285,20 @@ async def test_results_that_are_too_large_together_are_each_kept(owner, schema, 
     _, run_id = await start_over(owner, [1, 2], step, "{{ steps.each.output }}", replies=[says(answer)])
     assert cause in (await owner.run_in(run_id, "failed"))["error"]
     assert [each["result"] for each in await items_of(owner, run_id)] == [answer] * 2
+
+
+async def test_a_step_that_reads_an_items_cut_result_fails(owner):
+    step = {"name": "each", "tool": "notes.get_bytes", "arguments": {"size": "{{ item }}"}} | NOTE_TAKER
+    task, run_id = await start_over(owner, [110_000, 1], step, "{{ steps.each.output }}")
+    assert ("cannot be quoted whole" in (await owner.run_in(run_id, "failed"))["error"], task.calls) == (True, [])
+
+
+async def test_a_run_that_is_cancelled_while_it_waits_names_an_item_that_may_have_acted(owner):
+    step = {"prompt": "{{ item }}", "max_parallel": 2, "approval": {"message": "{{ item }}?"}}
+    _, run_id = await start_over(owner, list("ab"), step, replies=[breaks()])
+    await owner.decide(await owner.approval_of(run_id), "approve")
+    assert (await owner.approval_of(run_id))["item"] == 1
+    assert "The outcome of item 1 is unknown" in (await owner.post(f"/runs/{run_id}/cancel"))["error"]
 
 
 async def test_a_list_is_applied_and_exported_as_it_was_written(owner):

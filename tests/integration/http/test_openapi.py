@@ -42,7 +42,7 @@ async def document(fuzzed):
 @pytest.fixture(scope="module")
 async def ids(fuzzed, user):
     """Something real for each path parameter. Then the worker stops, so that no generated task ever runs."""
-    task = await user.create(GITHUB)
+    task = await user.create(GITHUB, playbook=await user.publish({"prompt": "{{ item }}", "for_each": "`[1]`"}))
     run = await user.finished(await task.accept())
     playbook_id = await user.publish({"prompt": "Deploy.", "approval": True})
     approval = await user.approval_of(await (await user.create(playbook=playbook_id)).start())
@@ -54,6 +54,8 @@ async def ids(fuzzed, user):
         "playbook_id": playbook_id,
         "version": 1,
         "number": 1,
+        "step": 0,
+        "index": 0,
         "approval_id": approval["id"],
         "template_id": (await user.get("/templates"))[0]["id"],
         "owner": user.email,

@@ -100,7 +100,7 @@ class Promises(RuleBasedStateMachine):
         self.working = True
         for item in self.stored:
             own = items.run_of(item, self.run, 0)
-            if own.state not in DONE and (after := items.catch_up(item, own, self.run, self.task, self.now)) is not own:
+            if own.state not in DONE and (after := items.refresh(item, own, self.run, self.task, self.now)) is not own:
                 self.save_item(after)
 
     def due(self):
@@ -144,9 +144,11 @@ class Promises(RuleBasedStateMachine):
         self.save_item(outcomes.conclude(own, outcome, Recording(transcript, 0, self.now, usage), POLICY, self.tick()))
 
     def leave(self):
-        run = items.account(self.run, [item.usage for item in self.stored if item.usage], self.now, self.tick())
+        run = items.account(
+            self.run, self.owns, [item.usage for item in self.stored if item.usage], self.now, self.tick()
+        )
         stopped = items.stop(run, self.owns, run.cancelled_by, self.now)
-        self.save(stopped or items.complete(run, [item.as_element for item in self.stored], self.now))
+        self.save(stopped or items.complete(run, self.stored, self.now))
         self.working = False
 
     @precondition(lambda self: self.run.in_queue)
@@ -190,7 +192,7 @@ class Promises(RuleBasedStateMachine):
         """It speaks for the items that had failed, and for those that the run had asked about."""
         run, told = self.run, {State.FAILED, self.run.state}
         self.may_have_acted -= {item.index for item in self.stored if item.state in told}
-        if run.latest_approval and run.reason is Reason.APPROVAL_EXPIRED:
+        if run.latest_approval and run.latest_approval.status == "expired":
             self.may_have_acted.discard(run.latest_approval.item)
         self.save(commands.resume(run, self.task, "ana", self.tick()))
         self.gate_opened_for.pop(None, None)
@@ -219,8 +221,11 @@ class Promises(RuleBasedStateMachine):
             assert json.loads(run.result) == run.steps[0].output == [f"Did {index}." for index in range(self.count)]
         if not self.working:
             assert (run.usage.calls if run.usage else 0) == self.calls_paid
-        if run.state is State.FAILED and "Item" in run.error:
-            assert all(item.state is not State.NEEDS_REVIEW for item in self.stored), "no review is hidden"
+        if run.state.finished and any(item.state is State.NEEDS_REVIEW for item in self.stored):
+            assert run.state is not State.FAILED, "no review is hidden"
+            assert run.reason is Reason.OUTCOME_UNKNOWN or "is unknown" in run.error
+        if run.reason is Reason.APPROVAL_REJECTED and run.approvals[-1].item is not None:
+            assert {item.reason for item in self.stored if item.state is State.FAILED} == {run.reason}
 
     @invariant()
     def no_run_is_stuck(self):
