@@ -7,6 +7,7 @@ import re
 import jsonschema
 import pytest
 
+from tests.support.comparisons import has_compared
 from tests.support.deployment import bare_environment, command, deploy
 from tests.support.paths import ROOT
 from tests.support.users import GITHUB, task_body
@@ -59,6 +60,8 @@ async def ids(fuzzed, user):
         "approval_id": approval["id"],
         "template_id": (await user.get("/templates"))[0]["id"],
         "owner": user.email,
+        "agent_id": task.agent_id,
+        "comparison_id": await has_compared(task),
     }
 
 
