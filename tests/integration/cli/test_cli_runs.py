@@ -59,7 +59,7 @@ async def test_following_ends_with_the_whole_answer_when_the_stream_is_refused_a
 
     @busy.get("/api/v1/runs/r")
     async def run():
-        return {"state": "success", "response_full": "The start. The end."}
+        return {"state": "success", "response_full": "The start. The end.", "steps": []}
 
     async with serve(busy) as url:
         result = await Terminal(tmp_path, AUTONOMOUS_URL=url, AUTONOMOUS_TOKEN="t")("runs", "follow", "r")

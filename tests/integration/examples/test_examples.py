@@ -60,7 +60,9 @@ async def test_a_restart_waits_for_approval_and_follows_the_summary(reader, work
     assert workplace.made("slack_post_message") == [posted]
 
 
-async def test_any_other_fix_is_only_a_summary_which_can_mention_nobody_and_must_reach_slack(reader, workplace):
+async def test_any_other_fix_is_only_a_summary_which_can_mention_nobody_and_whose_refusal_fails_the_run(
+    reader, workplace
+):
     workplace.replies = {"Find the cause": answers(summary="<!channel>", restart=None)}
     await reader.apply("alert-triage")
     run_id = await reader.send("alert.json")
@@ -68,12 +70,12 @@ async def test_any_other_fix_is_only_a_summary_which_can_mention_nobody_and_must
     assert workplace.made("slack_post_message") == []
 
     workplace.replies = {"Find the cause": answers(summary="A bad release.", restart=None)}
-    for accepted, state in ((False, "failed"), (True, "success")):
-        workplace.slack_reply = {"ok": accepted}
+    workplace.slack_reply = {"ok": False, "error": "not_in_channel"}
+    for state in ("failed", "success"):
         await reader.cli("runs", "resume", run_id)
         run = await reader.user.run_in(run_id, state)
     assert (skipped(run), run["approvals"]) == (["restart"], [])
-    assert [name for name, _ in workplace.calls] == ["model"] * 3 + ["slack_post_message"] * 2
+    assert [name for name, _ in workplace.calls] == ["model"] * 3 + ["slack_post_message"]
 
 
 async def test_a_digest_covers_the_time_since_the_last_and_is_silent_when_nothing_is_new(reader, workplace):
