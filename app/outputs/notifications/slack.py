@@ -9,12 +9,13 @@ import json
 import re
 from collections.abc import Iterator
 from itertools import groupby
-from typing import Any
-
-from markdown_it import MarkdownIt
+from typing import TYPE_CHECKING, Any
 
 from app.agents.text import CUT_MARK, SEE_THE_RUN, shorten
 from app.outputs.notifications.notices import Link, Notice
+
+if TYPE_CHECKING:
+    from markdown_it import MarkdownIt
 
 Block = dict[str, Any]
 
@@ -80,6 +81,8 @@ def _sections(text: str) -> list[Block]:
 
 
 def _rich_text(text: str, *, is_json: bool) -> Iterator[Block]:
+    from markdown_it import MarkdownIt
+
     markdown = MarkdownIt("zero").enable(["emphasis", "strikethrough", "backticks"])
     for verbatim, marked in groupby(_lines(text), key=lambda each: is_json or each[0]):
         if not (passage := "\n".join(line for _, line in marked).strip("\n")).strip():
@@ -102,7 +105,7 @@ def _lines(text: str) -> Iterator[tuple[bool, str]]:
             yield fence is not None or line.startswith("|"), line
 
 
-def _inline(passage: str, markdown: MarkdownIt) -> Iterator[Block]:
+def _inline(passage: str, markdown: "MarkdownIt") -> Iterator[Block]:
     """Neighbours of one style are joined, since each element takes room."""
     spans = (span for line in passage.splitlines(keepends=True) for span in _spans(line, markdown))
     for styles, alike in groupby(spans, key=lambda span: span[0]):
@@ -115,7 +118,7 @@ def _inline(passage: str, markdown: MarkdownIt) -> Iterator[Block]:
                 yield {"type": "link", "url": part} if index % 2 else _text(part, styles)
 
 
-def _spans(line: str, markdown: MarkdownIt) -> Iterator[tuple[frozenset[str], str]]:
+def _spans(line: str, markdown: "MarkdownIt") -> Iterator[tuple[frozenset[str], str]]:
     styles = frozenset[str]()
     if heading := _HEADING.match(line):
         line, styles = line[heading.end() :], frozenset({"bold"})
