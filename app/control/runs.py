@@ -106,11 +106,13 @@ class RunControl:
         return await self._admit(run, caller, action, parent_id)
 
     async def readable(self, run_id: str, caller: Caller) -> Run:
+        await self.require_readable(run := await self.runs.get(run_id), caller)
+        return run
+
+    async def require_readable(self, run: Run, caller: Caller) -> None:
         """Whoever owned the task at the time may still read a run."""
-        run = await self.runs.get(run_id)
         if not (caller.is_admin or caller.owns(run.owner_id)):
             require(caller, Permission.VIEW, await self._ownership(run), "run")
-        return run
 
     async def cancel(self, run_id: str, caller: Caller, expected: Expectation | None = None) -> Run:
         while True:  # a worker may change the run between our read and our write

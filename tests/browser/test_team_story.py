@@ -129,6 +129,7 @@ async def test_a_team_shares_its_tasks_and_an_outsider_learns_nothing(service, t
     # On-call follows the link to that one request, and can see nothing else.
     await visit_as(page, ON_CALL, f"approvals/{approval['id']}")
     await shows(page, "Restart it now?")
+    await shows(page, COLLEAGUE)
     await on_call("runs", "show", run_id, exits=3)
     await press(page, "Approve")
     await shows(page, f"Approved by {ON_CALL}")
@@ -163,6 +164,13 @@ async def test_a_team_shares_its_tasks_and_an_outsider_learns_nothing(service, t
     await page.get_by_role("dialog").get_by_role("button", name="Take over").click()
     await expect(button(page, "Take over")).to_have_count(0)
 
+    await page.goto(f"playbooks/{playbook_id}")
+    await press(page, "Take over")
+    await shows(page, "It belongs to ")
+    await page.get_by_role("dialog").get_by_role("button", name="Take over").click()
+    await expect(button(page, "Take over")).to_have_count(0)
+    assert COLLEAGUE in (await author("playbooks", "list")).out
+
     # CI sees the drift, and puts the files back in force, deleting what they no longer hold.
     file.write_text(FILES)
     await ci("apply", "-f", "tasks.yaml", "--prune", "--check", exits=1)
@@ -174,6 +182,6 @@ async def test_a_team_shares_its_tasks_and_an_outsider_learns_nothing(service, t
     assert done >= {(ON_CALL, "decide_approval"), (COLLEAGUE, "take_over_task"), (CI_EMAIL, "delete_task")}
 
     # The author takes the task back, and out of the team.
-    await author("tasks", "take-over", "restart-checkout", "--yes")
+    assert f"in place of {CI_EMAIL}" in (await author("tasks", "take-over", "restart-checkout", "--yes")).err
     await author("tasks", "set-team", "restart-checkout", "--none")
     assert (await colleague("runs", "list", "--json")).json == []

@@ -16,9 +16,9 @@ class Team:
     def person(self, *groups):
         return self.regroup(self.deployment.user(), *groups)
 
-    def regroup(self, user, *groups):
+    def regroup(self, user, *groups, **claims):
         """Gives the user a new token, with these groups."""
-        token = self.issuer.token(email=user.email, sub=user.subject, groups=list(groups))
+        token = self.issuer.token(email=user.email, sub=user.subject, groups=list(groups), **claims)
         user.headers = {"Authorization": f"Bearer {token}"}
         return user
 

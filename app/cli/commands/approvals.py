@@ -38,6 +38,7 @@ def show(cli: Invocation, approval_id: ApprovalId) -> None:
             "Approvers": listed(approval["approvers"]),
             "You may": None if approval["may_approve"] else "only reject it",
             "Run": approval["run_id"],
+            "Started by": approval["requested_by"],
             "Step": approval["step_name"],
             "Agent": approval["dynamic_agent_id"],
             "Asked": local_time(approval["requested_at"]),

@@ -9,7 +9,7 @@ from app.cli.client import Json, path
 from app.cli.definitions import show_definition
 from app.cli.invocation import CommandGroup, Invocation, Yes, confirm
 from app.cli.output import facts, listed, local_time, say_json, warn
-from app.cli.teams import NewTeam, NoTeam, OnlyTeam, set_team
+from app.cli.teams import NewTeam, NoTeam, OnlyTeam, set_team, with_holders
 
 commands = CommandGroup("Read and publish playbooks. `autonomous apply` writes them.")
 
@@ -21,8 +21,7 @@ def list_playbooks(cli: Invocation, team: OnlyTeam = None) -> None:
     """List your playbooks and your teams', or everyone's for an admin."""
     advice = "No playbooks. Make one with `autonomous apply -f FILE` or `autonomous templates clone`."
     playbooks = cli.api.pages("/playbooks", team=team)
-    shared = any(each["team"] for each in playbooks)
-    cli.table(playbooks, lambda each: _row(each) | ({"TEAM": each["team"]} if shared else {}), advice)
+    cli.table(playbooks, with_holders(_row, playbooks), advice)
 
 
 @commands.api_command()

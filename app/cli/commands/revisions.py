@@ -8,6 +8,7 @@ from app.cli.client import Json, path
 from app.cli.commands.playbooks import PlaybookName
 from app.cli.invocation import CommandGroup, Invocation, Limit, TaskName, Yes, confirm
 from app.cli.output import Exit, Failure, listed, local_time, say, say_json, say_line
+from app.cli.teams import warn_new_owner
 from app.cli.webhooks import ShowSecrets, show_webhook_setup, withhold_secret
 
 of_tasks, of_playbooks = CommandGroup(""), CommandGroup("")
@@ -41,11 +42,12 @@ def restore_task(
     if not yes:
         preview = cli.api.get(f"{route}/{number}/diff", base=_latest(cli, route), restorable=True)
         _show(preview, "revision", stderr=True)
-        owner = f" It runs as {task['owner_id']}, and may then run as you." if task["team"] else ""
+        owner = f" If you are not {task['owner_id']}, it may then run as you." if task["team"] else ""
         confirm(f"Restore revision {number} of {task['id']}?{owner}")
     restored = cli.api.call("POST", f"{route}/{number}/restore", None, unchanged)
     withhold_secret(restored, asked_for=show_secrets)
     cli.report(restored, f"Restored revision {number} of {task['id']}.")
+    warn_new_owner(restored)
     if not cli.as_json:
         show_webhook_setup(cli.api, task["id"], restored.get("webhook_setup"))
 

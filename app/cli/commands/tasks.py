@@ -9,7 +9,7 @@ from app.cli.client import ApiError, Json, path
 from app.cli.definitions import reference_words, schema_words, show_schedule, trigger_from, trigger_words
 from app.cli.invocation import CommandGroup, IdempotencyKey, Invocation, TaskName, Yes
 from app.cli.output import Exit, Failure, facts, listed, local_time, paragraph, say, say_json
-from app.cli.teams import OnlyTeam, set_task_team, take_over
+from app.cli.teams import OnlyTeam, set_task_team, take_over, warn_new_owner, with_holders
 from app.cli.values import Headers, SecretFile, moment, named_headers, named_values, read_secret, read_text
 from app.cli.waiting import Follow, Timeout, Wait, report_queued
 from app.cli.webhooks import EventName, ShowSecrets, hook_url, provider_of, show_webhook_setup, withhold_secret
@@ -26,17 +26,14 @@ _SETTINGS = ("inputs", "fallback", "timeout_seconds", "max_queue_seconds", "conc
 @commands.api_command("list")
 def list_tasks(
     cli: Invocation,
-    owner: Annotated[str | None, typer.Option(help="For an admin: only this owner's.")] = None,
+    owner: Annotated[str | None, typer.Option(help="Only this owner's.")] = None,
     agent: Annotated[str | None, typer.Option(help="Only this agent's.")] = None,
     team: OnlyTeam = None,
 ) -> None:
     """List your tasks and your teams', or everyone's for an admin."""
     tasks = cli.api.pages("/tasks", owner=owner, dynamic_agent_id=agent, team=team)
-    whose = {"TEAM": "team"} if any(task["team"] for task in tasks) else {}
-    if whose or len({task["owner_id"] for task in tasks}) > 1:
-        whose["OWNER"] = "owner_id"
     advice = "No tasks. Make one with `autonomous apply -f FILE` or `autonomous tasks create`."
-    cli.table(tasks, lambda task: _row(task) | {title: task[field] for title, field in whose.items()}, advice)
+    cli.table(tasks, with_holders(_row, tasks), advice)
 
 
 @commands.api_command()
@@ -67,7 +64,7 @@ def show(cli: Invocation, name: TaskName) -> None:
             "Agent": task["dynamic_agent_id"],
             "Playbook": reference_words(task["playbook"]),
             "Not accepted": listed(
-                f"{each['playbook_id']}, version {each['version']}, by {each['published_by']}"
+                f"{each['playbook_id']}, version {each['version']}, by {each['published_by']}, until `tasks take-over`"
                 for each in task.get("unaccepted", [])
             ),
             "Check": ack and f"{ack['ack_status']}: {ack['ack_detail']}",
@@ -205,6 +202,7 @@ def rotate_secret(
     route = cli.api.task_path(name, "rotate-secret")
     body = {"overlap_seconds": overlap, "secret": read_secret(secret_file) if own or secret_file else None}
     rotated = cli.api.post(route, body, key=idempotency_key)
+    warn_new_owner(rotated)
     if cli.as_json:
         return say_json(rotated)
     if rotated["secret"]:
@@ -249,6 +247,7 @@ def _set_enabled(cli: Invocation, name: str, *, enabled: bool) -> None:
 
 def _report_state(cli: Invocation, task: Json) -> None:
     cli.report(task, f"{task['id']} is {_state(task)}.")
+    warn_new_owner(task)
 
 
 def _row(task: Json) -> Json:

@@ -1,13 +1,26 @@
 """A run acts as its task's owner. So in a team, whoever changes what a task does becomes its owner."""
 
+from typing import Annotated
+
+from pydantic import Field
+
 from app.definitions.tasks.documents import task_fields
 from app.definitions.tasks.models import Task, TaskDefinition
+from app.definitions.tasks.triggers import SealedWebhookTrigger
 from app.kit.clock import now
 from app.kit.diffs import edited_fields
 from app.kit.identity.caller import Caller
 
 # Every other field counts as what the task does, so a new one is safe until it is listed here.
 HARMLESS = frozenset({"name", "description", "metadata", "enabled", "team", "agent", "llm_provider"})
+
+ConsentNotes = Annotated[
+    list[str],
+    Field(
+        exclude_if=lambda notes: not notes,
+        description="Only when this call made the caller the owner: who else can put words into the task's runs.",
+    ),
+]
 
 
 def with_consent(stored: Task, edited: Task, caller: Caller) -> Task:
@@ -31,3 +44,30 @@ def taken_over(task: Task, caller: Caller) -> Task:
     if task.awaits_owner:
         fields |= {"paused": None, "resumed_at": now()}
     return task.model_copy(update=fields)
+
+
+def consent_notes(stored: Task, saved: Task) -> list[str]:
+    """For a caller whom the edit has made answer for the task: who else can put words into its runs."""
+    if saved.workspace != stored.workspace:
+        notes = [f"This makes you its owner in place of {stored.owner_id}, so its runs will act as you."]
+    elif stored.awaits_owner and not saved.awaits_owner:
+        notes = ["This accepts the hand-over, so its runs will act as you."]
+    else:
+        return []
+    if _secret_still_works(stored, saved):
+        notes.append(
+            "Whoever had its webhook secret can still send words that run as you. "
+            f"`autonomous tasks rotate-secret {saved.id} --overlap 0` ends that."
+        )
+    members = [f"the members of {saved.team}"] if saved.team and saved.team_may_instruct else []
+    if others := [*members, *dict.fromkeys([*saved.approvers, *saved.follow_up_users])]:
+        notes.append(f"Its agent also takes answers or instructions from {', '.join(others)}.")
+    return notes
+
+
+def _secret_still_works(stored: Task, saved: Task) -> bool:
+    before, after = stored.trigger, saved.trigger
+    if not (isinstance(before, SealedWebhookTrigger) and isinstance(after, SealedWebhookTrigger)):
+        return False
+    kept = after.secret_envelope == before.secret_envelope
+    return after.uses_own_secret and (kept or after.previous_secret_envelope is not None)

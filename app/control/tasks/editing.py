@@ -5,7 +5,7 @@ from typing import Any
 
 from app.agents.prices import Prices
 from app.control.playbooks import PlaybookEditor
-from app.control.tasks.consent import taken_over, with_consent
+from app.control.tasks.consent import consent_notes, taken_over, with_consent
 from app.control.tasks.cost_caps import require_prices
 from app.control.tasks.secrets import WebhookSecrets, sender_of
 from app.control.tasks.writing import TaskWriter
@@ -78,14 +78,11 @@ class TaskEditor:
         *,
         action: str = "update_task",
     ) -> Saved:
-        given, setup = with_standard_schedule(given, task_id), None
+        given, setup, notes = with_standard_schedule(given, task_id), None, list[str]()
 
         async def change(stored: Task) -> Task:
-            nonlocal setup
-            require(caller, Permission.EDIT, stored.ownership)
-            expected.require(stored.etag)
-            if edits not in (None, stored.edits):
-                raise Outdated("The task has changed since it was read.")
+            nonlocal setup, notes
+            _require_editable(stored, caller, expected, edits)
             meant = _meant_by_caipe_form(given, stored) if given.from_caipe_form else given
             edited = stored.model_copy(update=_definition(meant.keeping(stored), stored))
             task = _reset_outdated(stored, keeping_unknown(edited, stored))
@@ -96,10 +93,11 @@ class TaskEditor:
                 task = await self._moved(stored, task, caller)
             await self._check(with_consent(stored, task, caller), stored)
             saved = await self.secrets.on_update(task, stored, given)
-            setup = saved.webhook_setup
-            return await self.vet(stored, saved.task, caller)
+            task = await self.vet(stored, saved.task, caller)
+            setup, notes = saved.webhook_setup, consent_notes(stored, task)
+            return task
 
-        return Saved(await self.writer.edit(task_id, change, caller, action), setup)
+        return Saved(await self.writer.edit(task_id, change, caller, action), setup, notes)
 
     async def vet(self, stored: Task, edited: Task, caller: Caller) -> Task:
         """The edit as it may be stored. If it makes the caller the owner, the task must be one that they could make."""
@@ -108,16 +106,19 @@ class TaskEditor:
             await self._check(task, stored)
         return task
 
-    async def take_over(self, task_id: str, caller: Caller, expected: Precondition) -> Saved:
+    async def take_over(self, task_id: str, caller: Caller, expected: Precondition, edits: int | None = None) -> Saved:
+        notes = list[str]()
+
         async def change(stored: Task) -> Task:
-            require(caller, Permission.EDIT, stored.ownership)
-            expected.require(stored.etag)
+            nonlocal notes
+            _require_editable(stored, caller, expected, edits)
             if not (stored.team or caller.owns(stored.owner_id)):
                 raise Conflict("Only a team's task can be taken over. Hand this one over instead.")
             await self._check(task := taken_over(stored, caller), stored)
+            notes = consent_notes(stored, task)
             return task
 
-        return Saved(await self.writer.edit(task_id, change, caller, "take_over_task"))
+        return Saved(await self.writer.edit(task_id, change, caller, "take_over_task"), notes=notes)
 
     async def hand_over(self, task_id: str, owner: NewOwner, caller: Caller, expected: Precondition) -> Saved:
         """The last owner keeps no way to steer the task or to hear from it, and nor do those whom they listed."""
@@ -201,6 +202,13 @@ class TaskEditor:
 def require_agent(given: TaskDefinition) -> None:
     if not (given.dynamic_agent_id or given.playbook):
         raise BadRequest("dynamic_agent_id: name the agent that runs this task.")
+
+
+def _require_editable(stored: Task, caller: Caller, expected: Precondition, edits: int | None) -> None:
+    require(caller, Permission.EDIT, stored.ownership)
+    expected.require(stored.etag)
+    if edits not in (None, stored.edits):
+        raise Outdated("The task has changed since it was read.")
 
 
 def _meant_by_caipe_form(given: TaskInput, stored: Task) -> TaskInput:

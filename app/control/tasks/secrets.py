@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 
 from pydantic import BaseModel, ConfigDict, Field, SecretStr
 
+from app.control.tasks.consent import ConsentNotes, consent_notes
 from app.control.tasks.writing import TaskWriter
 from app.definitions.tasks.models import Saved, Task, TaskInput
 from app.definitions.tasks.triggers import SealedWebhookTrigger, WebhookTrigger
@@ -35,6 +36,7 @@ class RotationRequest(BaseModel):
 class Rotated(BaseModel):
     secret: str | None = Field(description="Shown only now, and only if the service made it.")
     previous_secret_expires_at: datetime | None
+    notes: ConsentNotes = Field([])
 
 
 @dataclass(frozen=True)
@@ -119,7 +121,9 @@ class WebhookSecrets:
             marks = {MADE_BY: keyed.id} if keyed else {}
             trigger = await self._with_secret(task.id, trigger, secret, request.overlap_seconds, marks)
             rotated.previous_secret_expires_at = trigger.previous_secret_expires_at
-            return await vet(task, task.model_copy(update={"trigger": trigger}), caller)
+            edited = await vet(task, task.model_copy(update={"trigger": trigger}), caller)
+            rotated.notes = consent_notes(task, edited)
+            return edited
 
         await self.writer.edit(task_id, change, caller, "rotate_secret")
         return rotated

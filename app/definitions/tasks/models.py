@@ -1,5 +1,6 @@
 """A task, as its owner gives it and as the service holds it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated, Any, Literal
@@ -285,3 +286,4 @@ class NewOwner(BaseModel):
 class Saved:
     task: Task
     webhook_setup: dict[str, str] | None = None  # set if saving made a secret, and empty if the sender issues it
+    notes: Sequence[str] = ()  # set if saving made the caller its owner

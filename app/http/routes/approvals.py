@@ -20,6 +20,7 @@ class ApprovalView(Approval):
     task_id: str
     task_name: str
     owner_id: str | None
+    requested_by: str | None = Field(description="Who started the run, if anyone did.")
     step_name: str
     dynamic_agent_id: str | None
     approvers: list[str] = Field(description="Who may decide it besides the task's owner and team.")
@@ -32,6 +33,7 @@ class ApprovalView(Approval):
         return cls(
             **vars(request.approval),
             **run.model_dump(include={"run_id", "task_id", "task_name", "owner_id"}),
+            requested_by=run.origin.requested_by,
             step_name=step.name,
             dynamic_agent_id=step.dynamic_agent_id,
             approvers=list(request.ownership.approvers),

@@ -1,6 +1,6 @@
 """Routes that give what a run has produced: as a stream, call by call, or as a report."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator
 from contextlib import nullcontext, suppress
 from datetime import datetime
 from functools import partial
@@ -8,7 +8,7 @@ from time import monotonic
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import quote
 
-from fastapi import Depends, Header, Query, Response
+from fastapi import Depends, Header, Query, Request, Response
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, Field
 
@@ -19,7 +19,8 @@ from app.definitions.tasks.store import RECENT_SECONDS
 from app.http.dependencies import CurrentCaller, Part
 from app.http.routing import json_router
 from app.http.serving import Stopping
-from app.kit.errors import Forbidden, NotFound
+from app.kit.errors import Refusal
+from app.kit.identity.authenticators import Authenticator
 from app.kit.storage.mongo import OUTAGE
 from app.kit.validation import in_words
 from app.ops.reports.outline import MOST_CALLS, item_outline
@@ -28,6 +29,7 @@ from app.runs.journal import CallState, JournalEntry, json_value
 from app.runs.live.events import POSITION_PATTERN, Position
 from app.runs.live.feeds import Feeds
 from app.runs.live.follower import Follower
+from app.runs.models import Run
 from app.runs.storage.store import RunStore
 
 router = json_router("runs")
@@ -82,14 +84,17 @@ async def _following(
         yield follow
 
 
-async def _while_readable(frames: AsyncIterator[str], read: Callable[[], Awaitable[object]]) -> AsyncIterator[str]:
-    """A task can leave the reader's team while nothing happens to its run."""
+async def _while_readable(
+    frames: AsyncIterator[str], request: Request, run: Run, control: RunControl
+) -> AsyncIterator[str]:
+    """The reader's token can expire, and the task can leave their team, while nothing happens to the run."""
+    authenticate: Authenticator = request.app.state.authenticate
     checked_at = monotonic()
-    with suppress(NotFound, Forbidden):
+    with suppress(Refusal):  # whoever may still read it asks again, with a new token
         async for frame in frames:
             if monotonic() - checked_at > RECENT_SECONDS:
                 with suppress(*OUTAGE):
-                    await read()
+                    await control.require_readable(run, await authenticate(request))
                 checked_at = monotonic()
             yield frame
 
@@ -101,6 +106,7 @@ async def _while_readable(frames: AsyncIterator[str], read: Callable[[], Awaitab
 )
 async def follow_run(
     run_id: str,
+    request: Request,
     caller: CurrentCaller,
     control: Part[RunControl],
     feeds: Part[Feeds],
@@ -111,11 +117,8 @@ async def follow_run(
     """The run from its start: `state`, `attempt`, `text`, `tool_start`, `tool_end`, `warning`, `items`, then `end`."""
     run = await control.readable(run_id, caller)
     position = Position.parse(last_event_id) if last_event_id else Position()
-    read = partial(control.readable, caller=caller)
-    follower = Follower(feeds, read, run, position)
-    frames = follower.frames(stopping)
-    if not (caller.is_admin or caller.owns(run.owner_id)):
-        frames = _while_readable(frames, partial(read, run_id))
+    follower = Follower(feeds, partial(control.readable, caller=caller), run, position)
+    frames = _while_readable(follower.frames(stopping), request, run, control)
     return StreamingResponse(
         frames if follow else ["".join(await follower.frames_so_far())],
         media_type=EVENT_STREAM,

@@ -81,7 +81,7 @@ async def list_audit(
     playbooks: Part[PlaybookStore],
     limit: Annotated[int, Query(ge=1, le=500)] = 100,
     cursor: Annotated[str | None, Query(description="The id of the last entry on the page before.")] = None,
-    owner: Annotated[str | None, Query(description="For an admin: only this owner's.")] = None,
+    owner: Annotated[str | None, Query(description="Only this owner's.")] = None,
     task_id: str | None = None,
     action: str | None = None,
     team: InTeam = None,
@@ -90,11 +90,12 @@ async def list_audit(
 
     Newest first.
     """
-    scope, held = scope_of(caller, team=team) or (Scope(owner) if owner else None), {}
+    scope, held = scope_of(caller, team=team), {}
     if scope and scope.teams:
         teams = Scope(teams=scope.teams)
         held = {"task_id": await tasks.ids(TaskFilter(scope=teams)), "playbook_id": await playbooks.ids(teams)}
-    return await audit.page(scope, held, {"task_id": task_id, "action": action}, cursor, limit)
+    matching = {"task_id": task_id, "action": action, "owners": owner and owner.lower()}
+    return await audit.page(scope, held, matching, cursor, limit)
 
 
 @router.get("/workspaces/{owner}/automation/diagnostics")

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 from fastapi import Depends, Query, Response
 from pydantic import BaseModel, Field, model_validator
 
+from app.control.tasks.consent import ConsentNotes
 from app.control.tasks.secrets import WebhookSecrets
 from app.control.tasks.steering import TaskControl
 from app.definitions.playbooks.library import Library, Unaccepted
@@ -54,6 +55,7 @@ class SavedTask(TaskView):
         exclude_if=lambda setup: setup is None,
         description="Only when this call made a secret. It is empty if the sender issues the secret itself.",
     )
+    notes: ConsentNotes = Field([])
 
 
 class TaskRequest(TaskInput):
@@ -83,7 +85,7 @@ class TaskViews:
         return TaskView(**self._fields(task))
 
     def saved(self, saved: Saved) -> SavedTask:
-        return SavedTask(**self._fields(saved.task), webhook_setup=saved.webhook_setup)
+        return SavedTask(**self._fields(saved.task), webhook_setup=saved.webhook_setup, notes=list(saved.notes))
 
     def _fields(self, task: Task) -> dict[str, Any]:
         awaits_secret = self.secrets.awaits_secret(task)
@@ -138,13 +140,13 @@ async def list_tasks(
     views: Part[TaskViews],
     limit: Annotated[int | None, Query(ge=1, le=10_000)] = None,
     cursor: Annotated[str | None, Query(description="The id of the last task on the page before.")] = None,
-    owner: Annotated[str | None, Query(description="For an admin: only this owner's.")] = None,
+    owner: Annotated[str | None, Query(description="Only this owner's.")] = None,
     dynamic_agent_id: str | None = None,
     mine: Mine = False,
     team: InTeam = None,
 ) -> list[TaskView]:
     """The caller's tasks and their teams', or everyone's for an admin, in the order of their ids."""
-    scope, whose = scope_of(caller, mine=mine, team=team), owner if caller.is_admin and not mine else None
+    scope, whose = scope_of(caller, mine=mine, team=team), None if mine else owner
     found = tasks.search(TaskFilter(scope=scope, owner=whose, after=cursor, agent=dynamic_agent_id or None), limit)
     return [views.of(task) async for task in found if allows(caller, Permission.VIEW, task.ownership)]
 

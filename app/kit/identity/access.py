@@ -9,6 +9,7 @@ from app.kit.errors import Forbidden, NotFound
 from app.kit.identity.caller import Caller
 
 GROUP = "group:"
+MOST_GROUPS_SHOWN = 20
 
 
 class Permission(StrEnum):
@@ -77,7 +78,9 @@ def require(caller: Caller, permission: Permission, thing: Ownership, kind: str 
 def require_member(caller: Caller, team: str | None) -> None:
     """For giving something to a team. The answer is the same whether or not the group exists."""
     if team and not allows(caller, Permission.EDIT, Ownership(team=team)):
-        raise Forbidden(f"team: you are not in the group {team!r}.")
+        own = ", ".join(sorted(caller.groups)[:MOST_GROUPS_SHOWN]) + ", …" * (len(caller.groups) > MOST_GROUPS_SHOWN)
+        hint = f"You are in: {own}." if own else "Your sign-in names no groups."
+        raise Forbidden(f"team: you are not in the group {team!r}. {hint}")
 
 
 def principals_of(caller: Caller) -> list[str]:

@@ -7,6 +7,7 @@ from typing import Any, Literal, TypeVar
 from pydantic import TypeAdapter, ValidationError
 
 from app.control.playbooks import PlaybookEditor
+from app.control.tasks.consent import consent_notes
 from app.control.tasks.editing import TaskEditor, require_agent
 from app.definitions.playbooks.models import PlaybookDefinition, PlaybookRef
 from app.definitions.tasks.documents import StoredTask
@@ -114,7 +115,8 @@ class Applier:
                     require_agent(whole)
                 saved = await self.editor.update(its_id, whole, self.caller, UNCONDITIONAL, stored.edits)
             if await self._waits_for_these_files(saved.task):
-                taken = await self.editor.take_over(its_id, self.caller, UNCONDITIONAL)
+                # Only as it was read, or the caller would answer for an edit that they have not seen.
+                taken = await self.editor.take_over(its_id, self.caller, UNCONDITIONAL, saved.task.edits)
                 saved, change.action = Saved(taken.task, saved.webhook_setup), "update"
                 change.notes.append("It now runs the version of its playbook that is in these files.")
             elif change.action == "unchanged" and (stored.playbook or stored.fallback):
@@ -185,16 +187,18 @@ def _revocation(stored: Task, entry: TaskEntry) -> str | None:
 
 def _twin_notes(entry: TaskEntry, others: Sequence[StoredTask]) -> list[str]:
     twins = [each for each in others if each.key == entry.key or each.name.casefold() == entry.name.casefold()]
-    return [
-        f"This makes a twin of {each.id}, which has the same {'key' if each.key == entry.key else 'name'} and belongs "
-        f"to {f'the team {each.ownership.team}' if each.ownership.team else each.owner_id}. Both will run."
-        for each in twins[:MOST_TWINS]
-    ]
+    return [_twin_note(entry, each) for each in twins[:MOST_TWINS]]
+
+
+def _twin_note(entry: TaskEntry, twin: StoredTask) -> str:
+    team, shared = twin.ownership.team, "key" if twin.key == entry.key else "name"
+    whose = f"the team {team}" if team else twin.owner_id
+    advice = f" To mean that one, write `team: {team}` and `key: {twin.key}`." if team else ""
+    return f"This makes a twin of {twin.id}, which has the same {shared} and belongs to {whose}. Both will run.{advice}"
 
 
 def _update_notes(stored: Task, saved: Saved) -> Iterator[str]:
-    if saved.task.workspace != stored.workspace:
-        yield f"This makes you its owner in place of {stored.owner_id}, so its runs will act as you."
+    yield from consent_notes(stored, saved.task)
     if saved.task.enabled and not stored.enabled:
         yield "This enables a task that is disabled. To keep it off, write `enabled: false`."
     before, after = stored.trigger, saved.task.trigger

@@ -30,10 +30,18 @@ from app.ops.manifests.pruning import deletions
 class DryRunTaskStore(TaskStore):
     """Reads what is there and writes nothing, so that a dry run goes through the same rules."""
 
+    def __init__(self, database: Database) -> None:
+        super().__init__(database)
+        self._edited: dict[str, Task] = {}  # since one entry can take two edits
+
+    async def find(self, task_id: str) -> Task | None:
+        return self._edited.get(task_id) or await super().find(task_id)
+
     async def insert(self, task: Task) -> bool:
         return True
 
     async def replace(self, stored: Task, edited: Task) -> bool:
+        self._edited[edited.id] = edited
         return True
 
 

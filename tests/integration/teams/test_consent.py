@@ -70,6 +70,26 @@ async def test_a_restore_a_new_secret_and_any_setting_count_as_changes(team):
         assert [(await task.read())[field] for field in ("owner_id", "owner_sub")] == [member.email, member.subject]
 
 
+async def test_a_new_owner_is_told_who_else_can_put_words_into_its_runs(team):
+    task = await team.create(GITHUB, prompt="First.", approvers=["dba@example.com"], team_may_instruct=True)
+    assert "notes" not in await task.edit(prompt="Second.")
+    assert "notes" not in (await edit(team.member, task.path, name="Renamed")).json()
+    others = f"Its agent also takes answers or instructions from the members of {team.name}, dba@example.com."
+    last = team.owner
+    for route in ("take-over", "revisions/1/restore", "rotate-secret"):
+        owner, secret, rest = (await (member := team.person(team.name)).post(f"{task.path}/{route}"))["notes"]
+        assert (last.email in owner, f"rotate-secret {task.id} --overlap 0" in secret, rest) == (True, True, others)
+        last = member
+    ended = await team.member.post(f"{task.path}/rotate-secret", {"overlap_seconds": 0})
+    assert ended["notes"][1:] == [others]
+
+    new_owner = {"owner_id": team.owner.email, "owner_sub": team.owner.subject}
+    await team.admin.call("PUT", f"{task.path}/owner", new_owner)
+    resumed = await team.owner.post(f"{task.path}/resume")
+    assert "webhook secret" in resumed["notes"][1]
+    assert (await team.owner.request("PUT", task.path, resumed)).status_code == 200
+
+
 async def test_inputs_follow_ups_and_events_need_the_owners_leave(team):
     task = await team.create(on("built"), inputs={"depth": 1})
     run_id = (await team.member.post(f"{task.path}/run", {"inputs": {"depth": 1}}))["run_id"]

@@ -3,7 +3,7 @@
 import asyncio
 
 from tests.support.teams import edit
-from tests.support.users import MANUAL
+from tests.support.users import GITHUB, MANUAL
 
 
 def task(key="nightly", **fields):
@@ -63,6 +63,30 @@ async def test_a_hand_over_keeps_the_keys_and_frees_them_for_the_last_owner(team
     assert (await team.admin.call("PUT", f"/tasks/{again['id']}/owner", new_owner))["key"] == again["id"]
 
 
+async def test_a_dry_run_notes_all_that_applying_does_when_it_edits_and_takes_over(team):
+    entry = task(team=team.name, playbook="release", prompt="", trigger=GITHUB)
+    await apply(team.owner, entry | {"enabled": False}, playbooks=[playbook(team=team.name)])
+    newer = [playbook(team=team.name, prompt="Release with care.")]
+    planned = (await apply(team.member, entry, playbooks=newer, dry_run=True))["changes"][1]["notes"]
+    assert planned == (await apply(team.member, entry, playbooks=newer))["changes"][1]["notes"]
+    assert [words in " ".join(planned) for words in ("its owner", "webhook secret", "enables")] == [True] * 3
+
+
+async def test_an_apply_never_takes_over_an_edit_that_it_has_not_seen(team):
+    entry, other = task(team=team.name, playbook="release", prompt=""), team.person(team.name)
+    made = (await apply(team.owner, entry, playbooks=[playbook(team=team.name)]))["changes"][1]
+    path = f"/tasks/{made['id']}"
+    for round_ in range(5):
+        newer = [playbook(team=team.name, prompt=f"Release {round_}.")]
+        applying = asyncio.create_task(team.member.request("POST", "/apply", {"tasks": [entry], "playbooks": newer}))
+        while not applying.done():
+            await other.request("PUT", path, await other.get(path) | {"follow_up_users": [other.email]})
+        await apply(team.owner, entry, playbooks=newer)
+    for each in await team.owner.get(f"{path}/revisions"):
+        if each["actor"] == team.member.email:
+            assert not (await team.owner.get(f"{path}/revisions/{each['number']}"))["definition"].get("follow_up_users")
+
+
 async def test_adding_a_team_to_an_entry_moves_the_task_and_a_twin_is_announced(team):
     [made] = (await apply(team.owner, task()))["changes"]
     [moved] = (await apply(team.owner, task(team=team.name)))["changes"]
@@ -71,6 +95,7 @@ async def test_adding_a_team_to_an_entry_moves_the_task_and_a_twin_is_announced(
     same_key, same_name = (await apply(team.member, task(name="Mine"), task("other", name="NIGHTLY")))["changes"]
     assert f"twin of {made['id']}, which has the same key" in same_key["notes"][0]
     assert f"twin of {made['id']}, which has the same name" in same_name["notes"][0]
+    assert same_name["notes"][0].endswith(f"write `team: {team.name}` and `key: nightly`.")
     assert (await apply(team.outsider, task()))["changes"][0]["notes"] == []
     assert (await edit(team.member, f"/tasks/{same_key['id']}", team=team.name)).status_code == 409
 

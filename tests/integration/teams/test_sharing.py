@@ -1,6 +1,9 @@
 """What follows a task's team, and what its approvers may do."""
 
 import asyncio
+import time
+
+import pytest
 
 from tests.support.agent import breaks, content
 from tests.support.teams import edit
@@ -80,12 +83,13 @@ async def test_whoever_leaves_the_group_keeps_what_they_own_until_a_member_takes
         assert (await leaver.request("GET", path)).status_code == 404
 
 
-async def test_a_stream_ends_when_its_task_leaves_the_readers_team(team):
-    async def talks_on(wire):
-        while True:
-            await wire.write(content("More. "))
-            await asyncio.sleep(0.2)
+async def talks_on(wire):
+    while True:
+        await wire.write(content("More. "))
+        await asyncio.sleep(0.2)
 
+
+async def test_a_stream_ends_when_its_task_leaves_the_readers_team(team):
     task = await team.create(MANUAL, talks_on)
     run_id, member = await task.start(), team.member
     async with team.deployment.http.stream(
@@ -99,6 +103,32 @@ async def test_a_stream_ends_when_its_task_leaves_the_readers_team(team):
     await team.owner.post(f"/runs/{run_id}/cancel")
 
 
+@pytest.mark.parametrize("group", ["the team", "admins"])
+async def test_a_stream_ends_with_its_readers_token(team, group):
+    run_id = await (await team.create(MANUAL, talks_on)).start()
+    await team.owner.run_in(run_id, "running")
+    reader = team.regroup(team.member, team.name if group == "the team" else group, exp=int(time.time()) + 5)
+    reply = await asyncio.wait_for(reader.request("GET", f"/runs/{run_id}/events"), 60)
+    assert (reply.status_code, "event: text" in reply.text, "event: end" in reply.text) == (200, True, False)
+    await team.owner.post(f"/runs/{run_id}/cancel")
+
+
+async def test_a_member_can_list_by_owner_and_an_outsider_finds_nothing_that_way(team):
+    task, _ = await team.create(), await team.member.create(team=team.name)
+    for route, field in (("/tasks", "id"), ("/audit", "task_id")):
+        for reader in (team.member, team.admin):
+            found = await reader.get(route, owner=team.owner.email.upper(), team=team.name)
+            assert [each[field] for each in found] == [task.id]
+        assert await team.outsider.get(route, owner=team.owner.email) == []
+
+
+async def test_whoever_misspells_a_team_is_told_their_own_groups(team):
+    misspelt = await team.member.request("GET", f"/tasks?team=group:{team.name}")
+    assert misspelt.json()["detail"].endswith(f"You are in: {team.name}.")
+    groupless = await team.person().request("GET", f"/tasks?team={team.name}")
+    assert groupless.json()["detail"].endswith("Your sign-in names no groups.")
+
+
 async def test_a_gates_approvers_take_the_place_of_the_tasks_for_that_request_alone(team):
     dba, approver = team.person(), team.approver
     playbook_id = await team.publish(GATED, {"prompt": "Migrate.", "approval": {"approvers": [dba.email]}})
@@ -108,6 +138,7 @@ async def test_a_gates_approvers_take_the_place_of_the_tasks_for_that_request_al
         approval = await team.owner.approval_of(run_id)
         [listed] = await asked.get("/approvals")
         assert (listed["id"], listed["may_approve"], listed["may_view_run"]) == (approval["id"], True, False)
+        assert listed["requested_by"] == team.owner.email
         assert (await other.get("/approvals"), (await other.decide(approval, "approve")).status_code) == ([], 404)
         assert (await asked.decide(approval, "approve")).status_code == 200
     await team.owner.run_in(run_id, "success")

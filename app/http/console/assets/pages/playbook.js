@@ -32,13 +32,14 @@ function actions(playbook, user) {
   const warning = "The draft and every published version are deleted. This cannot be undone.";
   const team = playbook.team ? path`&team=${playbook.team}` : "";
   const newTask = path`/tasks/new?trigger=manual&playbook=${playbook.id}` + team;
+  const effect = `It belongs to ${playbook.owner_id}, who keeps it even after leaving the team. No task changes owner.`;
   async function takeOver() {
+    if (!(await confirmed(`Become the owner of ${playbook.name}?`, h("p.muted", effect), "Take over"))) return;
     await api.post(path`/playbooks/${playbook.id}/take-over`);
     go(path`/playbooks/${playbook.id}`);
   }
-  const title = `It belongs to ${playbook.owner_id}, who keeps it even after leaving the team.`;
   return [
-    playbook.team && !owns(user, playbook) && button("Take over", takeOver, "plain", { title }),
+    playbook.team && !owns(user, playbook) && button("Take over", takeOver),
     button("Delete", () => confirmThen(`Delete ${playbook.name}?`, warning, "Delete playbook", remove)),
     playbook.latest_version && linkButton(newTask, "Use in a task"),
   ];

@@ -108,6 +108,7 @@ export function approvalCard(approval, title) {
   const content = [
     facts({
       Owner: approval.owner_id,
+      "Started by": approval.requested_by,
       Approvers: approvers.join(", "),
       Run: mayViewRun && runLink(approval.run_id),
       Agent: approval.dynamic_agent_id,

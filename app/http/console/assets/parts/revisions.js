@@ -11,6 +11,7 @@ import { button, dialog, notice, picker, showAlert, toast } from "./widgets.js";
 const ACTIONS = {
   create_task: "Created",
   restore_task: "Restored",
+  rotate_secret: "Secret replaced",
   hand_over_task: "Handed over",
   take_over_task: "Taken over",
 };

@@ -38,11 +38,17 @@ export function taskTeamFields(fields, user) {
   ];
 }
 
+const secretWarning = (task) =>
+  task.trigger.type === "webhook" && " Whoever has its present secret can send words that run as you while it works.";
+
 /** `act` is the subject of the sentence, such as "Replacing the secret". */
 export const takeOverNotice = (task, user, act) =>
   Boolean(task?.team) &&
   !owns(user, task) &&
-  notice("info", `This task runs as ${task.owner_id}. ${act} makes you its owner, and it then runs as you.`);
+  notice("info", [
+    `This task runs as ${task.owner_id}. ${act} makes you its owner, and it then runs as you.`,
+    !task.awaits_secret && secretWarning(task),
+  ]);
 
 export function takeOverButton({ task, etag, unaccepted }, user) {
   const own = owns(user, task);
@@ -50,7 +56,7 @@ export function takeOverButton({ task, etag, unaccepted }, user) {
   const label = own ? "Accept new version" : "Take over";
   const warning = [
     "It will run as you, with your access: as it stands, and with the latest versions of its playbooks.",
-    task.trigger.type === "webhook" && " Whoever has its secret can still start it.",
+    secretWarning(task),
   ];
   return button(label, async () => {
     if (!(await confirmed(`Run ${task.name} as you?`, h("p.muted", warning), label))) return;
