@@ -12,6 +12,7 @@ from pydantic import BaseModel
 
 from app.agents.bodies import json_object
 from app.dev import demo_model
+from app.dev.demo_output import typed_answer
 
 NAME = "demo"
 PAUSE_SECONDS = 0.03  # between events, so that output can be seen to stream
@@ -80,7 +81,8 @@ def _events(message: str) -> Iterator[tuple[str, dict[str, object]]]:
     yield "tool_start", {**call, "tool_name": "read_message", "args": {"characters": len(message)}}
     yield "tool_end", {**call, "result": "Found a prompt." if payload is None else "Found a prompt and a payload."}
     facts = [f"- **Prompt:** {_literal(prompt)}", *_describe(payload)]
-    for line in "\n".join([_INTRODUCTION, "", *facts, "", _NEXT_STEP]).splitlines(keepends=True):
+    answer = typed_answer(message) or "\n".join([_INTRODUCTION, "", *facts, "", _NEXT_STEP])
+    for line in answer.splitlines(keepends=True):
         yield "content", {"text": line, "namespace": []}
     yield "done", {}
 

@@ -7,6 +7,7 @@ from fastapi import APIRouter, Response
 from pydantic import BaseModel
 
 from app.agents.bodies import json_object
+from app.dev.demo_output import typed_answer
 
 Json = dict[str, Any]
 
@@ -34,6 +35,8 @@ async def complete(chat: _Chat) -> Response:
     if tool and f"shop__{tool}" in (each["function"]["name"] for each in chat.tools):
         function = {"name": f"shop__{tool}", "arguments": json.dumps(arguments)}
         delta["tool_calls"] = [{"index": 0, "id": f"demo-{len(results)}", "type": "function", "function": function}]
+    elif typed := typed_answer(str(chat.messages[prompt].get("content"))):
+        delta["content"] = typed
     elif tool:
         delta["content"] = f"{text} But this task does not let me use `shop.{tool}`.\n\n{_NOT_A_MODEL}"
     choice = {"index": 0, "delta": delta, "finish_reason": "tool_calls" if "tool_calls" in delta else "stop"}

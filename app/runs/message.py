@@ -12,6 +12,8 @@ from app.runs.steps import ToolStep
 from app.senders.json_text import as_json
 from app.senders.payload import Payload, context_block
 
+SCHEMA_HEADING = "Answer with only a JSON value that fits this schema, and not the schema itself:\n"
+
 
 def message_for(run: Run) -> str:
     """The prompt, then what the trigger brought. A playbook places inputs itself, and its first agent gets the body."""
@@ -28,9 +30,7 @@ def message_for(run: Run) -> str:
         block = context_block(Payload(raw.body, raw.content_type), source=raw.source, event=raw.event)
         parts.append(f"Context:\n{block}")
     if run.steps and (schema := run.current_step.output_schema) is not None:
-        parts.append(
-            f"Answer with only a JSON value that fits this schema, and not the schema itself:\n{as_json(schema)}"
-        )
+        parts.append(SCHEMA_HEADING + as_json(schema))
     return "\n\n".join(parts)
 
 

@@ -2,6 +2,8 @@ import asyncio
 import json
 from dataclasses import replace
 
+import httpx
+import jsonschema
 import pytest
 
 from app.agents.dynamic.client import DynamicAgents
@@ -9,7 +11,9 @@ from app.agents.http import agent_http_client
 from app.agents.interface import AgentCall, Ending, Owner
 from app.agents.transcript import Transcript
 from app.dev.demo_agent import create_demo_agent
+from app.expressions.answers import json_in
 from app.kit.settings import Settings
+from app.runs.message import SCHEMA_HEADING
 from tests.support.serving import serve
 
 OWNER = Owner("owner@example.com", None)
@@ -73,3 +77,32 @@ async def test_a_misspelt_agent_does_not_run_on_it(demo):
     transcript = Transcript()
     outcome = await demo.run(replace(call_with("Hello"), agent_id="modle"), transcript)
     assert (outcome.ending, transcript.text) == (Ending.FAILED, "")
+
+
+FINDING = {
+    "type": "object",
+    "additionalProperties": False,
+    "required": ["line", "severity"],
+    "properties": {
+        "line": {"type": "integer", "minimum": 10},
+        "severity": {"enum": ["low", "high"]},
+        "confidence": {"type": "number", "exclusiveMinimum": 0, "maximum": 1},
+        "title": {"type": ["string", "null"], "maxLength": 5},
+        "ticket": {"type": "string", "pattern": "^OPS-", "examples": ["OPS-1"]},
+        "fixed": {"anyOf": [{"type": "boolean"}, {"type": "null"}]},
+        "related": {"type": "array", "items": {"$ref": "#"}},
+    },
+}
+
+
+@pytest.mark.parametrize(
+    "schema", [FINDING, {}, {"type": "string"}, {"type": "integer"}, {"items": {"type": "string"}, "minItems": 2}]
+)
+async def test_both_demo_agents_give_an_answer_that_fits_a_schema(demo, monkeypatch, schema):
+    monkeypatch.setattr("app.dev.demo_agent.PAUSE_SECONDS", 0)
+    message = f"{delivery({'level': 3})}\n\n{SCHEMA_HEADING}{json.dumps(schema)}\n\nIt is now noon."
+    async with httpx.AsyncClient(transport=httpx.ASGITransport(create_demo_agent()), base_url="http://demo") as http:
+        reply = await http.post("/v1/chat/completions", json={"messages": [{"role": "user", "content": message}]})
+    [choice] = json.loads(reply.text.partition("\n")[0].removeprefix("data: "))["choices"]
+    for answer in ((await answer_to(demo, message)).text, choice["delta"]["content"]):
+        jsonschema.validate(json_in(answer, schema.get("type")), schema)
