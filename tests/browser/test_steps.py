@@ -79,3 +79,30 @@ async def test_a_tool_step_is_written_with_an_argument_in_each_row(page, owner, 
     await shows(page, "Version 2 is published.")
     [step] = (await owner.get(f"/playbooks/{playbook}"))["steps"]
     assert step["arguments"] == {"labels": ["bug"], "draft": False, "body": "{{ payload.title }}"}
+
+
+async def test_lists_and_objects_in_arguments_are_written_without_json(page, owner, refusals):
+    refusals.add(422)
+    given = {"id": 2**60 + 1, "comments": [{"name": "a"}]}
+    playbook = await owner.publish({"tool": "github.add_review", "arguments": given})
+    await page.goto(f"playbooks/{playbook}")
+    await press(page, "Add field")
+    await field(page, "Field").last.fill("line")
+    await field(page, "Type").last.select_option("literal")
+    await field(page, "Value").last.fill("seven")
+    await press(page, "Save and publish")
+    await has_error(field(page, "Value").last, "Write a number")
+    await field(page, "Value").last.fill("7")
+    await field(page, "Value").nth(-2).fill("{{ steps.review.result }}")
+    await press(page, "Save and publish")
+    await has_error(field(page, "Value").nth(-2), "no earlier step")
+    await field(page, "Value").nth(-2).fill("b")
+    await press(page, "Add argument")
+    await field(page, "Argument").last.fill("labels")
+    await field(page, "Type").last.select_option("elements")
+    await page.get_by_role("button", name="Add item").last.click()
+    await field(page, "Value").last.fill("bug")
+    await press(page, "Save and publish")
+    await shows(page, "Version 2 is published.")
+    [step] = (await owner.get(f"/playbooks/{playbook}"))["steps"]
+    assert step["arguments"] == given | {"comments": [{"name": "b", "line": 7}], "labels": ["bug"]}
