@@ -10,6 +10,7 @@ from decimal import Decimal
 from typing import Any
 
 from app.expressions.syntax import Path
+from app.kit.text import encodable
 
 LONGEST_RENDERING = 500_000
 MOST_ITEMS_VISITED = 100_000
@@ -18,7 +19,7 @@ _PART = re.compile(r'\.([\w-]+)|\."([^"\\{}\n]*)"|\[(-?\d{1,9}|\*)\]')
 _PATH = re.compile(rf"([a-z]+)((?:{_PART.pattern})*)")
 _OF_A_STEP = re.compile(rf"\.result|\.output(?:{_PART.pattern})*")
 # Only what looks like one of ours, so that a Helm or Jinja snippet in a prompt is mostly left alone.
-_PLACEHOLDER = re.compile(
+PLACEHOLDER = re.compile(
     r"(\\?)\{\{ {0,8}"
     r"((?:(?:inputs|steps|payload|previous)\.|payload\[)[^{}\n]{1,300}?|[A-Za-z_][\w.-]{0,120}"
     rf"|item(?:{_PART.pattern}){{1,30}})"
@@ -32,7 +33,7 @@ class TooLong(ValueError):
 
 def names_in(text: str) -> list[str]:
     """What each placeholder says between its braces."""
-    return [found[2] for found in _PLACEHOLDER.finditer(text) if not found[1]]
+    return [found[2] for found in PLACEHOLDER.finditer(text) if not found[1]]
 
 
 def path_of(name: str, steps: Collection[str]) -> Path | None:
@@ -75,7 +76,7 @@ class Renderer:
     def text(self, text: str) -> str:
         """A path with no value gives nothing. Text goes in as it is, and any other value as JSON."""
         self._count(text)
-        return _PLACEHOLDER.sub(self._fill, text)
+        return PLACEHOLDER.sub(self._fill, text)
 
     def value(self, value: object) -> Any:
         """A text that is one placeholder gives that value as it is. If there is none, its key is left out."""
@@ -86,7 +87,7 @@ class Renderer:
             return [self.value(each) for each in value]
         if not isinstance(value, str):
             return value
-        if (found := _PLACEHOLDER.fullmatch(value)) and (path := self._path(found)):
+        if (found := PLACEHOLDER.fullmatch(value)) and (path := self._path(found)):
             return json.loads(self._count(json.dumps(self._at(self._names, path), ensure_ascii=False, default=float)))
         return self.text(value)
 
@@ -141,4 +142,4 @@ def _as_text(value: object) -> str:
         text = str(value)
     else:
         text = "" if value is None else json.dumps(value, ensure_ascii=False, default=str)
-    return text.encode(errors="backslashreplace").decode()  # a sender's JSON can hold half of a surrogate pair
+    return encodable(text)

@@ -12,6 +12,7 @@ from pymongo import IndexModel
 
 from app.definitions import scopes
 from app.definitions.playbooks.models import Dependent, LatestVersion, Playbook, PlaybookRef, Version
+from app.definitions.playbooks.upgrade import upgraded
 from app.kit.errors import Conflict, NotFound, Outdated
 from app.kit.identity.access import Ownership, Scope
 from app.kit.storage.mongo import ANY_CASE, Database, Document, aggregate, create_indexes, insert_new
@@ -42,7 +43,7 @@ def _read_playbook(document: Document) -> Playbook:
 
 def _read(shape: type[Shape], document: Document) -> Shape:
     try:
-        return shape.model_validate(document)
+        return shape.model_validate(upgraded(document))
     except ValidationError as error:
         problem = explain(error.errors(), shape=shape)
         raise UnreadablePlaybook(f"The stored playbook {document['_id']} cannot be read: {problem}") from None
@@ -160,7 +161,7 @@ class PlaybookStore:
     async def latest(self, playbook_ids: list[str]) -> dict[str, LatestVersion]:
         ids = [f"{its_id}@{number}" for its_id, number in (await self.latest_numbers(playbook_ids)).items()]
         found = self._versions.find({"_id": {"$in": ids}})
-        return {document["playbook_id"]: LatestVersion.model_validate(document) async for document in found}
+        return {document["playbook_id"]: LatestVersion.model_validate(upgraded(document)) async for document in found}
 
     async def add_version(self, version: Version) -> bool:
         """False when the number is taken."""
