@@ -25,6 +25,7 @@ from app.expressions.messages import (
 )
 from app.expressions.schemas import flaw_in, misfit
 from app.expressions.syntax import BadExpression, paths_read, spell
+from app.kit.text import encodable
 from app.senders.json_text import as_json
 from app.senders.payload import Payload
 
@@ -65,7 +66,7 @@ def _evaluate(request: SandboxRequest) -> SandboxReply:
             case SchemaRequest(schema, text):
                 return SandboxReply(fault=flaw_in(json.loads(schema))) if text is None else _fit(schema, text)
     except _Fault as fault:
-        return SandboxReply(fault=_encodable(str(fault)))
+        return SandboxReply(fault=encodable(str(fault)))
     except RecursionError:
         return SandboxReply(
             fault="The schema, an expression or the body is nested too deep, or refers to itself for ever."
@@ -100,7 +101,7 @@ def _list(request: ListRequest, data: Any) -> SandboxReply:
     def why_skipped(number: int, value: object) -> str | None:
         failure = f"The condition cannot be evaluated for item {number}"
         why = request.condition and _why_not(request.condition, data | {"item": value}, failure)
-        return why and _encodable(why)
+        return why and encodable(why)
 
     return SandboxReply(items=[(texts[index], why_skipped(index + 1, value)) for index, value in enumerate(values)])
 
@@ -141,7 +142,7 @@ def _fit(schema_text: str, text: str) -> SandboxReply:
     if schema and value == schema:  # which fits any schema that requires no field
         return SandboxReply(mismatch="it only repeats the schema.")
     if wrong := misfit(schema, value):
-        return SandboxReply(mismatch=_encodable(wrong))
+        return SandboxReply(mismatch=encodable(wrong))
     # Half of a surrogate pair could be neither stored nor sent on.
     return SandboxReply(json=json.dumps(value, ensure_ascii=False).encode(errors="replace").decode())
 
@@ -163,10 +164,6 @@ def _why_not(condition: str, data: Any, failure: str) -> str | None:
     paths = [spell(path) for path in paths_read(condition) if path and None not in path][:SHOWN_FIELDS]
     seen = [f"{short(path)} is {short(as_json(jmespath.search(path, data)))}" for path in paths]
     return "; ".join([f"The condition {short(condition)} gave {json.dumps(result)}", *seen]) + "."
-
-
-def _encodable(text: str) -> str:
-    return text.encode(errors="backslashreplace").decode()
 
 
 if __name__ == "__main__":

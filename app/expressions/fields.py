@@ -1,6 +1,7 @@
 """The types of the fields that hold an expression or a schema, and checking the one against the other."""
 
 import json
+from collections.abc import Iterable
 from difflib import get_close_matches
 from typing import Annotated, Any
 
@@ -73,6 +74,12 @@ def unknown_field(schema: object, path: Path, start: int = 0) -> str | None:
         else:
             schema = listed.get(part) if isinstance(listed, dict) else None
     return None
+
+
+def unknown_to_all(schemas: Iterable[object], path: Path, start: int) -> str | None:
+    """`unknown_field`, for a value that can fit any of `schemas`. There must be at least one."""
+    problems = [unknown_field(schema, path, start) for schema in schemas]
+    return problems[-1] if all(problems) else None
 
 
 def _allows(schema: dict[str, Any], name: str) -> bool:

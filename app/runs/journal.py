@@ -12,6 +12,7 @@ from pydantic_core import from_json
 from app.agents.interface import Ending
 from app.agents.tools.grants import Grant
 from app.agents.usage import Usage
+from app.kit.text import encodable
 from app.runs.models import Run, State
 
 # For a call that does not say how it ended, by the state of the attempt that it was the last of.
@@ -107,8 +108,7 @@ def latest_entries(records: Iterable[Record]) -> dict[int, JournalEntry]:
 
 
 def json_text(value: object) -> str:
-    """Half of a surrogate pair stays an escape, since BSON cannot hold it."""
-    return json.dumps(value, ensure_ascii=False).encode(errors="backslashreplace").decode()
+    return encodable(json.dumps(value, ensure_ascii=False))
 
 
 def json_value(text: str) -> Any:

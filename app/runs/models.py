@@ -63,6 +63,7 @@ class Reason(StrEnum):
     AGENT_UNAVAILABLE = "agent_unavailable"
     AGENT_NOT_STARTED = "agent_not_started"
     AGENT_ERROR = "agent_error"
+    INVALID_OUTPUT = "invalid_output"
     ACCESS_REVOKED = "access_revoked"
     OUTCOME_UNKNOWN = "outcome_unknown"
     OVER_BUDGET = "over_budget"
@@ -184,6 +185,7 @@ class Origin(BaseModel, frozen=True):
     received_at: datetime | None = None  # unlike `queued_at`, a resumption leaves it alone
     metered_bytes: int | None = None  # set when the run counts against the pending limits on deliveries
     payload_expired: bool = False
+    expired: bool = False  # retention is deleting the run, and may have taken its journal already
     replay_of: str | None = None
 
     scheduled_for: datetime | None = None

@@ -27,7 +27,7 @@ from app.agents.models.metering import tokens_of
 from app.agents.models.schemas import for_output, for_tools, lists_all_properties
 from app.agents.response import CLOSED_EARLY
 from app.agents.text import shorten
-from app.agents.transcript import MAX_NAME_BYTES, MAX_TEXT_BYTES, Transcript
+from app.agents.transcript import MAX_TEXT_BYTES, Transcript
 from app.agents.usage import Usage
 
 # The library trusts the shape of what it gets, be it a tool's schema or a host's reply.
@@ -106,8 +106,6 @@ class ChatModel(Model):
             text=shorten(answer_in(response), MAX_TEXT_BYTES),
             tool_calls=tool_calls_in(response, tools),
             usage=usage,
-            model=shorten(response.model_name or self.host.model, MAX_NAME_BYTES),
-            provider=self.host.protocol,
             stored=stored.decode() or None,
         )
 

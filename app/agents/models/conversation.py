@@ -19,7 +19,7 @@ class ToolDefinition:
 
 
 @dataclass(frozen=True)
-class ToolCall:
+class ToolUse:
     id: str  # no other call in its reply has it
     tool: str  # the name of a `ToolDefinition`, or else whatever the model made up
     arguments: dict[str, Any] | None  # None if the model sent anything but a JSON object
@@ -39,7 +39,7 @@ class AssistantMessage:
 
 
 @dataclass(frozen=True)
-class ToolResult:
+class ToolMessage:
     """Each call in a reply needs one, right after that reply."""
 
     call_id: str
@@ -47,21 +47,15 @@ class ToolResult:
     failed: bool = False
 
 
-Message = UserMessage | AssistantMessage | ToolResult
+Message = UserMessage | AssistantMessage | ToolMessage
 
 
 @dataclass(frozen=True, kw_only=True)
 class Reply:
     text: str  # without the thinking, and cut at MAX_TEXT_BYTES
-    tool_calls: Sequence[ToolCall] = ()
+    tool_calls: Sequence[ToolUse] = ()
     usage: Usage
-    model: str  # as the host names it
-    provider: str  # the agent's `protocol`
     stored: str | None = None  # JSON within MAX_STORED_BYTES, with the thinking. Never shown; None if `text` is all
-
-    @property
-    def message(self) -> AssistantMessage:
-        return AssistantMessage(self.text, self.stored)
 
 
 class ModelError(CallError):

@@ -19,7 +19,7 @@ from pydantic_ai.messages import (
 )
 from pydantic_core import from_json, to_json
 
-from app.agents.models.conversation import AssistantMessage, Message, ToolCall, ToolDefinition, ToolResult, UserMessage
+from app.agents.models.conversation import AssistantMessage, Message, ToolDefinition, ToolMessage, ToolUse, UserMessage
 from app.agents.models.tool_names import name_at_host
 from app.agents.text import shorten, well_formed
 from app.agents.transcript import MAX_NAME_BYTES
@@ -37,7 +37,7 @@ def history_of(system_prompt: str | None, messages: Sequence[Message]) -> list[M
         match message:
             case UserMessage(text):
                 parts.append(UserPromptPart(text))
-            case ToolResult(call_id, text, failed):
+            case ToolMessage(call_id, text, failed):
                 parts.append(ToolReturnPart(names[call_id], text, call_id, outcome="failed" if failed else "success"))
             case AssistantMessage(text, stored):
                 response = _RESPONSE.validate_json(stored) if stored else ModelResponse([TextPart(text)])
@@ -64,10 +64,10 @@ def stored_form(response: ModelResponse) -> bytes:
     return _RESPONSE.dump_json(response, include=_STORED, exclude_none=True)
 
 
-def tool_calls_in(response: ModelResponse, tools: Sequence[ToolDefinition]) -> list[ToolCall]:
+def tool_calls_in(response: ModelResponse, tools: Sequence[ToolDefinition]) -> list[ToolUse]:
     names = {name_at_host(tool.name): tool.name for tool in tools}
     return [
-        ToolCall(
+        ToolUse(
             part.tool_call_id,
             names.get(part.tool_name) or shorten(part.tool_name, MAX_NAME_BYTES),
             _arguments(part.args),

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from pydantic import BaseModel
 
+from app.agents.tools.grants import matches
 from app.agents.tools.toolset import Toolset
 from app.definitions.playbooks.models import Dependent, Draft, Playbook, PlaybookRef, Version
 from app.definitions.playbooks.store import PlaybookStore, UnreadablePlaybook
@@ -103,7 +104,9 @@ class Library:
 
     async def check_fallback(self, ref: PlaybookRef, task: Dependent) -> None:
         with concerning("fallback"):
-            (await self.resolve(ref, task)).require_fit_as_fallback()
+            version = await self.resolve(ref, task)
+            version.require_fit_as_fallback()
+            self.require_granted(version.definition, tools=task.tools)
 
     async def check(self, draft: Draft, ownership: Ownership) -> None:
         self._check_scopes(draft)
@@ -120,14 +123,15 @@ class Library:
     ) -> None:
         """Each tool step's agent must have its tool. The other arguments are a task's, and no server is asked."""
         for index, step in enumerate(draft.steps):
-            if not (step.tool and (its_agent := step.dynamic_agent_id or draft.dynamic_agent_id or agent)):
+            if not step.tool:
                 continue
-            granted = self.tools_of(its_agent)
-            if not granted.grant_of(step.tool):
+            its_agent = step.dynamic_agent_id or draft.dynamic_agent_id or agent
+            granted = self.tools_of(its_agent or "")
+            if its_agent and not granted.grant_of(step.tool):
                 reason = f"AGENTS_FILE does not grant agent '{its_agent}' the tool {step.tool}"
-            elif not granted.narrowed(read_only=read_only or step.read_only).grant_of(step.tool):
+            elif its_agent and not granted.narrowed(read_only=read_only or step.read_only).grant_of(step.tool):
                 reason = f"{step.tool} is not a read tool, so read_only rules it out"
-            elif not granted.narrowed(tools).grant_of(step.tool):
+            elif tools is not None and not matches(step.tool, tools):
                 reason = f"the task's tools leave out {step.tool}"
             else:
                 continue

@@ -135,6 +135,7 @@ class Dependent(Protocol):
     accepted_at: datetime | None
     playbook: PlaybookRef | None
     fallback: PlaybookRef | None
+    tools: list[str] | None
 
     @property
     def ownership(self) -> Ownership: ...

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from app.definitions.playbooks.placeholders import path_of
-from app.expressions.fields import unknown_field
+from app.expressions.fields import unknown_field, unknown_to_all
 from app.expressions.messages import short
 from app.expressions.syntax import BadExpression, Path, paths_read, spell
 
@@ -71,8 +71,8 @@ class Names:
             case ("steps", _, *_):
                 return unknown_field(_texts("result", "output"), path, 2)
             case ("previous", "output", *_):
-                problems = [unknown_field(schema, path, 2) for schema in self.run_outputs]
-                return "no step has an output_schema." if not problems else problems[-1] if all(problems) else None
+                schemas = self.run_outputs
+                return unknown_to_all(schemas, path, 2) if schemas else "no step has an output_schema."
             case ("previous", *_):
                 return unknown_field(_texts("result", "output", "time"), path, 1)
             case ("run", *_):

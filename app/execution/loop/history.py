@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from app.agents.interface import Ending, Exchange
-from app.agents.models.conversation import AssistantMessage, Message, ToolResult, UserMessage
+from app.agents.models.conversation import AssistantMessage, Message, ToolMessage, UserMessage
 from app.runs.journal import JournalEntry, ToolRequest
 
 DROPPED = "[This result was dropped, because the conversation had outgrown the model's context.]"
@@ -48,11 +48,11 @@ class History:
                 return count
         return 0
 
-    def _droppable(self) -> dict[int, ToolResult]:
+    def _droppable(self) -> dict[int, ToolMessage]:
         return {
             place: each
             for place, each in enumerate(self.messages[self.dropped_before :], self.dropped_before)
-            if isinstance(each, ToolResult) and len(each.text) > len(DROPPED)
+            if isinstance(each, ToolMessage) and len(each.text) > len(DROPPED)
         }
 
 
@@ -60,7 +60,7 @@ def replies_in(entries: Mapping[int, JournalEntry]) -> Iterator[JournalEntry]:
     return (each for _, each in sorted(entries.items()) if each.kind == "model" and each.state == Ending.DONE)
 
 
-def _result(request: ToolRequest, entry: JournalEntry | None) -> ToolResult:
+def _result(request: ToolRequest, entry: JournalEntry | None) -> ToolMessage:
     if entry and entry.settled:
-        return ToolResult(request.model_id, entry.result or "", failed=entry.state != Ending.DONE)
-    return ToolResult(request.model_id, IN_DOUBT if entry and entry.in_doubt else NOT_MADE, failed=True)
+        return ToolMessage(request.model_id, entry.result or "", failed=entry.state != Ending.DONE)
+    return ToolMessage(request.model_id, IN_DOUBT if entry and entry.in_doubt else NOT_MADE, failed=True)

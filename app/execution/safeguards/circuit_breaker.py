@@ -18,6 +18,7 @@ from app.runs.storage.counts import RunCounts
 MOST_DOUBLINGS = 6
 OWN_FAULTS = (
     Reason.AGENT_ERROR,
+    Reason.INVALID_OUTPUT,
     Reason.CANNOT_RUN,
     Reason.APPROVAL_EXPIRED,
     Reason.EVENT_TIMEOUT,

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from app.definitions.tasks.models import Notify
-from app.expressions.fields import unknown_field
+from app.expressions.fields import unknown_field, unknown_to_all
 from app.expressions.messages import short
 from app.expressions.syntax import BadExpression, Path, paths_read, spell
 from app.kit.errors import BadRequest
@@ -29,7 +29,6 @@ def _why_unknown(path: Path, schemas: Collection[object]) -> str | None:
         return unknown_field({"type": "string"}, path, 1)
     if path[0] != "output":
         return f"there is no {short(spell(path[:1]))}. It can read result and output"
-    problems = [unknown_field(schema, path, 1) for schema in schemas]
-    if not problems:
+    if not schemas:
         return "there is no output without an output_schema. The answer's text is in result"
-    return problems[-1] if all(problems) else None
+    return unknown_to_all(schemas, path, 1)

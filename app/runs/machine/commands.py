@@ -41,6 +41,8 @@ def resume(run: Run, task: Task, by: str, now: datetime, outcome: WriteOutcome |
         raise Conflict("CAIPE's own service made this run and kept too little to repeat it. Run the task instead.")
     if run.unreadable:
         raise Conflict(f"{run.why_unreadable} Run the task instead.")
+    if run.origin.expired:
+        raise Conflict("The run has expired (RUN_RETENTION_DAYS), and is being deleted.")
     if run.origin.payload_expired and steps.needs_payload(run):
         raise Conflict("The run's payload has expired (PAYLOAD_RETENTION_DAYS). Have its sender deliver it again.")
     if len(run.attempts) >= MOST_ATTEMPTS:

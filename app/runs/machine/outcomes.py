@@ -58,6 +58,8 @@ def conclude(run: Run, outcome: Outcome, recording: Recording, policy: RetryPoli
     run = change(run, waits=0, waiting_since=None)
     if outcome.question:
         return approvals.pass_on(run, outcome.question, policy.approval_ttl, now)
+    if outcome.checked and outcome.ending is Ending.FAILED:
+        return finish(run, State.FAILED, Reason.INVALID_OUTPUT, outcome.reason, now)
     if outcome.ending is Ending.DONE:
         return steps.complete(run, recording.transcript.text, now, outcome.output)
     # Unlike a model, a tool step cannot go on without its call.

@@ -67,6 +67,17 @@ async def test_an_a2a_question_is_answered_in_its_task_and_followed_up_in_its_co
     assert asked.context_id == followed.context_id
 
 
+async def test_an_a2a_agent_is_held_to_an_output_schema_and_is_not_asked_again(owner, named_agents):
+    before, runs = len(named_agents.a2a.turns), []
+    for name in ("ok", "verdict"):
+        schema = {"type": "object", "required": [name]}
+        runs.append(
+            await (await owner.create(dynamic_agent_id="sdk-agent", prompt="review", output_schema=schema)).run()
+        )
+    assert [(run["output"], run["reason"]) for run in runs] == [({"ok": True}, None), (None, "invalid_output")]
+    assert len(named_agents.a2a.turns) == before + 2
+
+
 async def test_cancelling_a_run_cancels_its_a2a_task(service, owner, named_agents):
     run_id = await (await owner.create(dynamic_agent_id="sdk-agent", prompt="hang")).start()
     await eventually(lambda: service.database.autonomous_live_output.find_one({"run_id": run_id}), "output")

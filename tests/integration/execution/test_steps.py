@@ -62,6 +62,24 @@ async def test_the_payload_chooses_the_steps_and_is_never_expanded(owner):
     assert (await owner.post(f"{task.path}/test", {"body": {}}))["reason"] == nothing["error"]
 
 
+async def test_braces_that_were_text_when_a_version_was_stored_stay_text(owner, service):
+    playbook = await owner.publish({"name": "old", "prompt": "To be replaced."})
+    text = r"{{ payload.a[0] }} \{{ payload.a[0] }} {{ previous.a | b }} {{ item.a[0] }} \{{ item[0] }}"
+    steps = [{"name": "old", "prompt": text + r" \{{ inputs.a }}"}]
+    database = service.database
+    await database.autonomous_playbooks.update_one({"_id": playbook}, {"$set": {"draft.steps": steps}})
+    await database.autonomous_playbook_versions.update_one(
+        {"playbook_id": playbook}, {"$set": {"definition.steps": steps}}
+    )
+    task = await owner.create(GITHUB, playbook=playbook)
+    await owner.run_in(await task.accept({"a": ["filled"]}), "success")
+
+    await owner.call("PUT", f"/playbooks/{playbook}", await owner.get(f"/playbooks/{playbook}") | {"name": "Renamed"})
+    await owner.post(f"/playbooks/{playbook}/publish")
+    await owner.run_in(await task.accept({"a": ["filled again"]}), "success")
+    assert prompts(task) == [text + " {{ inputs.a }}"] * 2
+
+
 async def test_a_condition_can_read_the_event_that_a_step_waited_for(owner):
     event_type = f"built.{owner.subject}"
     wait = wait_step(event_type, "7", "id") | {"name": "build"}
@@ -104,7 +122,7 @@ async def test_an_agent_whose_answer_does_not_fit_is_not_asked_again_until_a_per
     run = await task.run()
     assert (run["state"], run["output"], run["response_full"]) == ("failed", None, '{"kind": "rant"}')
     assert "does not fit output_schema: at $.kind, 'rant' is not one of" in run["error"]
-    assert len(task.calls) == 1
+    assert (run["reason"], len(task.calls)) == ("invalid_output", 1)
 
     await owner.post(f"/runs/{run['run_id']}/resume")
     assert (await owner.run_in(run["run_id"], "success"))["output"] == {"kind": "bug"}

@@ -8,7 +8,7 @@ from dataclasses import replace
 import pytest
 
 from app.agents.interface import CallError, Ending
-from app.agents.models.conversation import ModelError, PromptTooLong, ToolDefinition, ToolResult
+from app.agents.models.conversation import AssistantMessage, ModelError, PromptTooLong, ToolDefinition, ToolMessage
 from app.agents.transcript import Transcript
 from app.agents.usage import Meter
 from app.kit.errors import CannotStart
@@ -75,14 +75,21 @@ async def test_another_worker_goes_on_from_a_stored_reply_with_its_thinking(scri
     (call,) = reply.tool_calls
     assert (call.tool, call.arguments, reply.text, transcript.text) == (DIFF.name, {"n": 7}, "", "")
     assert (reply.usage.input_tokens, reply.usage.cache_read_tokens, reply.usage.output_tokens) == (120, 100, 9)
-    assert reply.provider == host.entry["protocol"]
 
-    answer = await ask(model_of(host), reply.message, ToolResult(call.id, "+1 -1"), tools=[DIFF], transcript=transcript)
+    answer = await ask(
+        model_of(host),
+        AssistantMessage(reply.text, reply.stored),
+        ToolMessage(call.id, "+1 -1"),
+        tools=[DIFF],
+        transcript=transcript,
+    )
     assert (answer.text, transcript.text, answer.tool_calls) == ("So far", "So far", [])
     assert "+1 -1" in sent(scripted)
     assert (SIGNATURE if host in (ANTHROPIC, GEMINI, BEDROCK) else THOUGHT) in sent(scripted)
 
-    assert (await ask(model_of(host), reply.message, ToolResult(call.id, "+1 -1"))).text == "So far"  # as a repair is
+    assert (
+        await ask(model_of(host), AssistantMessage(reply.text, reply.stored), ToolMessage(call.id, "+1 -1"))
+    ).text == "So far"  # as a repair is
     assert ("toolConfig" in scripted.received[-1].body) == (host is BEDROCK)  # which refuses calls without their tools
 
 

@@ -109,6 +109,7 @@ async def test_what_is_not_text_is_named(toolset, server):
         (responds(307, b"", headers={"location": "/mcp"}), Ending.FAILED, "Redirects are not followed"),
         (refuses(500), Ending.UNKNOWN, "HTTP 500"),
         (error(-32603, 502), Ending.UNKNOWN, "HTTP 502"),
+        (error(-32603), Ending.UNKNOWN, "No such note"),
         (error(-32001), Ending.UNKNOWN, "No such note"),
         (responds(202, b""), Ending.UNKNOWN, "no usable answer"),
         (responds(200, b"<html>", "text/html"), Ending.UNKNOWN, "no usable answer"),
