@@ -89,7 +89,9 @@ async def test_the_form_narrows_a_tasks_tools_and_shows_what_is_left(page, owner
     task = await owner.create(**model.fields)
     await page.goto(f"tasks/{task.id}/edit")
     await unfold(page, "Tools")
-    await shows(page, "8 of the agent's 8.")
+    granted = [tool["name"] for tool in (await owner.get("/agents/note-taker/tools"))["tools"]]
+    assert "notes.get_note" in granted
+    await expect(page.locator(".granted code")).to_have_text(granted)
     refusals.add(422)
     await fill(page, {"Only these tools": "get_note"})
     await press(page, "Save changes")
@@ -97,6 +99,7 @@ async def test_the_form_narrows_a_tasks_tools_and_shows_what_is_left(page, owner
 
     await fill(page, {"Only these tools": "notes.*e_n*e, notes.ad_*"})
     await expect(page.locator(".granted li")).to_have_text(["notes.delete_noteAsk"])
+    await shows(page, f"1 of the agent's {len(granted)}.")
     await shows(page, "No tool matches notes.ad_*.")
     for typed, stored in (("notes.get_*", ["notes.get_*"]), ("none", []), ("", None)):
         await fill(page, {"Only these tools": typed})
