@@ -39,7 +39,7 @@ def draft(task: Task, trigger: RunTrigger, run_id: str | None = None, **fields: 
         "inputs": task.inputs,
         "default_agent": task.dynamic_agent_id,
         "fallback": task.fallback,
-        "tools": None if trigger == "fallback" else task.tools,  # as with `read_only`, a fallback has other work to do
+        "tools": task.tools,
         "root_run_id": run_id if task.trigger.type == "webhook" else None,
         "execution_context_id": derived_id("webhook" if task.trigger.type == "webhook" else "run", task.id, run_id),
         "version": new_version(),
@@ -77,12 +77,16 @@ class FollowUp:
 
 
 def follow_up_step(parent: Run) -> AgentStep:
-    """The conversation that a follow-up continues is that of the parent's latest call."""
+    """The conversation that a follow-up continues is that of the parent's latest call.
+
+    A follow-up passes no gate, so it has the tools only of a step that has none, and whose prompt was sent.
+    """
     called = [parent.steps[attempt.step]] if (attempt := parent.last_attempt_sent) else []
     step = next((each for each in (*called, *parent.steps) if isinstance(each, AgentStep)), None)
     if step is None:
-        return AgentStep(name="follow-up", dynamic_agent_id=parent.steps[0].dynamic_agent_id)
-    return AgentStep(name="follow-up", **pick(step, ["dynamic_agent_id", "read_only", "scope", "tools"]))
+        return AgentStep(name="follow-up", dynamic_agent_id=parent.steps[0].dynamic_agent_id, tools=[])
+    tools = step.tools if (called or not parent.plan.playbook) and not step.approval else []
+    return AgentStep(name="follow-up", tools=tools, **pick(step, ["dynamic_agent_id", "read_only", "scope"]))
 
 
 def follow_up_context(parent: Run) -> str | None:
@@ -101,7 +105,7 @@ def follow_up_run(
     step = AgentStep(name="follow-up", dynamic_agent_id=task.dynamic_agent_id, read_only=task.read_only)
     prompt = follow_up.text
     if parent.plan.playbook or task.playbook:
-        step = follow_up_step(parent) if parent.steps else step
+        step = follow_up_step(parent) if parent.steps else step.model_copy(update={"tools": []})
     elif follow_up.caipe_wording and (task.dynamic_agent_id or "") not in named_agents:  # for CAIPE's own agents
         sender = f"{follow_up.transport or 'follow-up'}, from {follow_up.user or 'operator'}"
         prompt = f"{task.prompt}\n\nOperator follow-up ({sender}, in reply to run {parent.run_id}):\n{prompt}"

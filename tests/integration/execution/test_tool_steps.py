@@ -4,9 +4,12 @@ import json
 from functools import partial
 
 import pytest
+import yaml
+from mcp.types import CallToolResult, TextContent
 
+from tests.support.agent import refuses
 from tests.support.deployment import deploy
-from tests.support.scripted import completes
+from tests.support.scripted import calls_tools, completes
 from tests.support.tool_agents import running_tool_agents
 from tests.support.users import GITHUB, MANUAL, task_body
 from tests.support.waiting import eventually
@@ -19,12 +22,24 @@ VERDICT = {"type": "object", "required": ["verdict"], "properties": {"verdict": 
 async def agents(tmp_path_factory):
     async with running_tool_agents(tmp_path_factory.mktemp("tools")) as running:
         running.app.get("/v1/models")(lambda: {"data": [{"id": "small"}]})  # for a task's check
+        running.tools.mcp.add_tool(get_issues)
+        file = yaml.safe_load(running.file.read_text())
+        file["tool_servers"]["mine"] = {"url": running.tools.url, "owner_token": {"audience": "notes"}}
+        file["agents"]["delegate"] = file["agents"]["note-taker"] | {
+            "tools": {"mine": {"read": ["get_note"]}, "notes": {"read": ["get_note"]}}
+        }
+        running.file.write_text(yaml.safe_dump(file))
         yield running
+
+
+def get_issues() -> CallToolResult:
+    return CallToolResult(content=[TextContent(text="Found many.")], structured_content={"issues": ["x" * 200] * 900})
 
 
 @pytest.fixture(scope="module")
 async def service(servers, agents, tmp_path_factory):
-    async with deploy(servers, tmp_path_factory.mktemp("tool-steps"), LOG_LEVEL="DEBUG", **agents.settings) as running:
+    settings = agents.settings | {"LOG_LEVEL": "DEBUG", "STEP_SCOPES": "repo:read"}
+    async with deploy(servers, tmp_path_factory.mktemp("tool-steps"), **settings) as running:
         yield running
 
 
@@ -141,6 +156,78 @@ async def test_a_call_is_not_made_with_a_missing_or_cut_value(owner, model):
     assert model.made == ["get_note"]
 
 
+async def test_a_structured_result_that_was_left_out_does_not_pass_for_none(owner, model):
+    found = {"name": "found", "tool": "notes.get_issues"}
+    for steps in ([found, step(model, "add_note", when="steps.found.output.issues")], [found | {"output_schema": {}}]):
+        run = await (await task_of(owner, *steps)).run()
+        assert (run["state"], "max_result_bytes" in run["error"]) == ("failed", True), run["error"]
+
+
+async def test_a_write_whose_result_is_lost_or_does_not_fit_can_be_got_past(agents, owner, model):
+    lost, unfit = (
+        step(model, *each, output_schema=VERDICT) for each in (("hasty.add_note", "hold"), ("add_note", "next"))
+    )
+    run = await (await task_of(owner, lost, unfit, step(model, "get_note"))).run()
+    run = await owner.run_in(await resumed(owner, run, outcome="happened"), "failed")
+    assert (run["reason"], "resuming the run goes on after it" in run["error"]) == ("invalid_output", True)
+    run = await owner.run_in(await resumed(owner, run), "success")
+    assert (run["output"], model.made) == (None, ["add_note", "add_note", "get_note"])
+
+
+async def test_a_model_is_asked_to_repair_an_output_that_is_too_large(owner, model):
+    model.plays(calls_tools(model.call("add_note")), completes(json.dumps(["x" * 140_000])), completes('["x"]'))
+    run = await (await owner.create(**model.fields, output_schema={"type": "array"})).run()
+    assert (run["state"], run["output"], model.made) == ("success", ["x"], ["add_note"])
+    assert "over 128 KiB" in model.requests[-1]["messages"][-1]["content"]
+
+
+async def test_a_scope_narrows_a_tool_servers_token_and_is_never_ignored(service, owner, model):
+    model.plays(calls_tools(model.call("mine.get_note")), completes("Read."))
+    scoped = {"dynamic_agent_id": "delegate", "scope": "repo:read"}
+    asks = {"prompt": model.mark} | scoped
+    run = await (await task_of(owner, asks, step(model, "mine.get_note", **scoped))).run()
+    assert (run["state"], model.made) == ("success", ["get_note"] * 2), run["error"]
+    exchanges = [form for form in service.agent.exchanges if form["requested_subject"] == owner.subject]
+    assert "repo:read" in exchanges[-1]["scope"]
+
+    for with_no_token in (step(model, "get_note", **scoped), asks | {"tools": ["notes.*"]}, asks | AGENT):
+        run = await (await task_of(owner, with_no_token)).run()
+        assert (run["state"], "no token exchange to narrow" in run["error"]) == ("failed", True)
+    assert len(model.made) == 2
+
+
+async def followed_up(owner, run, text):
+    accepted = await owner.post(f"/runs/{run['run_id']}/follow-up", {"user_text": text})
+    return await owner.finished(accepted["run_id"])
+
+
+async def test_a_follow_up_gets_no_tool_that_was_behind_a_gate(owner, model):
+    model.plays(completes("Nothing to do."))
+    asks = {"prompt": model.mark, "tools": ["notes.add_note"]}
+    for gated, decision in ((step(model, "add_note"), "reject"), (asks, "reject"), (asks, "approve")):
+        run_id = await (await task_of(owner, gated | {"approval": True})).start()
+        await owner.decide(await owner.approval_of(run_id), decision)
+        follow_up = await followed_up(owner, await owner.finished(run_id), f"Add it anyway. {model.mark}")
+        assert (follow_up["state"], model.offered) == ("success", [])
+
+
+async def test_a_follow_up_is_shown_one_that_wrote_and_said_nothing(owner, model):
+    model.plays(completes("Ready."), calls_tools(model.call("add_note")), refuses(400), completes("It is there."))
+    run = await (await owner.create(**model.fields)).run()
+    silent = await followed_up(owner, run, "Add it.")
+    assert (silent["state"], silent["response_full"]) == ("failed", None)
+    assert (await followed_up(owner, silent, "Try again."))["state"] == "success"
+    assert (model.results, model.made) == (["added"], ["add_note"])
+
+
+async def test_a_tasks_tools_hold_for_its_fallback(owner, model):
+    model.plays([refuses(400), completes("Told.")])
+    fallback = await owner.publish(model.mark)
+    await (await owner.create(**model.fields, tools=["notes.get_note"], fallback=fallback)).run()
+    await eventually(lambda: len(model.requests) == 2, "the fallback")
+    assert model.offered == ["notes__get_note"]
+
+
 async def test_grants_are_checked_at_save(owner, model):
     writes = await owner.publish(step(model, "add_note"))
     ungranted = {"name": "Plan", "steps": [{"name": "drop", "tool": "notes.drop_all"}]} | AGENT
@@ -149,6 +236,7 @@ async def test_grants_are_checked_at_save(owner, model):
         ("does not grant agent 'agent-", "/tasks", task_body(playbook=writes)),
         ("read_only rules it out", "/tasks", task_body(playbook=writes, read_only=True, **AGENT)),
         ("tools leave out notes.add_note", "/tasks", task_body(playbook=writes, tools=["notes.get_*"], **AGENT)),
+        ("tools leave out notes.add_note", "/tasks", task_body(fallback=writes, tools=["notes.get_*"], **AGENT)),
     ):
         reply = await owner.request("POST", path, body)
         assert (reply.status_code, cause in reply.json()["detail"]) == (400, True), reply.text
