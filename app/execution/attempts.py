@@ -13,7 +13,7 @@ from app.agents.usage import Usage
 from app.definitions.tasks.models import Task
 from app.execution.calls import CallBuilder
 from app.execution.leases import HeldLease, Leases
-from app.execution.loop.loops import Loops, catch_up
+from app.execution.loop.loops import Loops, show_missing
 from app.execution.loop.step_journal import Fenced, StepJournal
 from app.execution.observer import Observer
 from app.execution.safeguards.meters import Meters, Spending
@@ -84,7 +84,7 @@ class Attempts:
             return None
         recorder = await Recorder.recovered(self.output, run)
         async with recorder.copying():
-            catch_up(recorder.transcript, journal)
+            show_missing(recorder.transcript, journal)
         used = [each.usage for each in journal.current if each.usage]
         recovered = Recording(recorder.transcript, recorder.pieces, usage=Usage.total(used) if used else None)
         if not (recording := await _with_journal(recovered, journal)):
@@ -121,13 +121,16 @@ class Attempts:
     ) -> Run | None:
         call, recorder, started_at = self.builder.build(run, task), Recorder(self.output, run), now()
         transcript, limit = recorder.transcript, task.timeout_seconds or self.default_timeout_seconds
+        stalled_before = held.stalled_seconds
         async with (
             recorder.copying(),
             self.meters.metering(task, call.agent_id, spending or Spending(run.usage)) as meter,
         ):
             call = replace(call, meter=meter)
             time_left = limit - run.attempts[-1].running_seconds
-            outcome = await _within(_guarded(streaming, call, transcript), time_left, held.ended)
+            # A call with a journal cannot go on without MongoDB, and an outage must not use up its time.
+            deadline = self.leases.sleep_without_stalls(held, time_left) if journal else asyncio.sleep(time_left)
+            outcome = await _within(_guarded(streaming, call, transcript), deadline, held.ended)
             if outcome is None:
                 call = replace(call, remote_task_id=transcript.remote_task_id or call.remote_task_id)
                 if held.taken_over or (held.draining and call.remote_task_id and recorder.pieces):
@@ -137,6 +140,9 @@ class Attempts:
         seen = Recording(transcript, recorder.pieces, started_at, meter.usage)
         if not (recording := await _with_journal(seen, journal)):
             return None
+        if journal:
+            await self.leases.confirm(held)  # which notes an outage that has only just ended
+            recording = replace(recording, stalled_seconds=held.stalled_seconds - stalled_before)
         if outcome is WORKER_LOST:
             return await self._give_up(run, task)
         if outcome is None and held.ended.is_set():
@@ -159,8 +165,9 @@ async def _with_journal(recording: Recording, journal: StepJournal | None) -> Re
         await journal.commit()
     except Fenced:
         return None
-    progressed = any(each.settled for each in journal.current)
-    return replace(recording, progressed=progressed, unknown_write=journal.unknown_write)
+    current = journal.current
+    progressed = any(each.settled for each in current)
+    return replace(recording, in_journal=bool(current), progressed=progressed, unknown_write=journal.unknown_write)
 
 
 async def _guarded(streaming: Streaming, call: AgentCall, transcript: Transcript) -> Outcome:
@@ -173,12 +180,17 @@ async def _guarded(streaming: Streaming, call: AgentCall, transcript: Transcript
         return Outcome(Ending.UNKNOWN, f"The worker met an unexpected {type(error).__name__}; see its log.")
 
 
-async def _within(call: Awaitable[Outcome], seconds: float, stop: asyncio.Event) -> Outcome | None:
+async def _within(call: Awaitable[Outcome], deadline: Awaitable[None], stop: asyncio.Event) -> Outcome | None:
     """None if the call had to be cut short."""
-    stream, stopped = asyncio.ensure_future(call), asyncio.create_task(stop.wait())
+    stream, late, stopped = (
+        asyncio.ensure_future(call),
+        asyncio.ensure_future(deadline),
+        asyncio.create_task(stop.wait()),
+    )
     try:
-        await asyncio.wait([stream, stopped], timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+        await asyncio.wait([stream, late, stopped], return_when=asyncio.FIRST_COMPLETED)
     finally:
+        late.cancel()
         stopped.cancel()
         cut_short = stream.cancel()
     if not cut_short:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
+from time import monotonic
 
 from app.kit.clock import now
 from app.kit.concurrency.background import Background
@@ -33,6 +34,8 @@ class HeldLease:
     cancelled_by: str | None = None
     taken_over: bool = False  # by another worker, who now answers for the call
     draining: bool = False  # this worker has to stop
+    checked_at: float = field(default_factory=monotonic)  # when MongoDB last said whose it is
+    stalled_seconds: float = 0  # in all, for which MongoDB said nothing of it
 
     def drain(self) -> None:
         self.draining = self.draining or not self.ended.is_set()
@@ -83,6 +86,13 @@ class Leases:
             await through_outages(lambda: self._renew([held]))
         return not held.ended.is_set()
 
+    async def sleep_without_stalls(self, held: HeldLease, seconds: float) -> None:
+        """The time for which MongoDB is away does not count."""
+        end = monotonic() + seconds - held.stalled_seconds
+        while (left := end + held.stalled_seconds - monotonic()) > 0:
+            await asyncio.sleep(left)
+            await self.confirm(held)  # waits out an outage that has not ended
+
     async def leave_if_draining(self, held: HeldLease) -> None:
         """For an attempt that another worker can take up from here. It does not return, since it is cancelled."""
         if self.leaving:
@@ -113,6 +123,9 @@ class Leases:
             await self._store.renew({each.run_id: each.token for each in ageing}, moment + self._lifetime)
         statuses = await self._store.statuses(list({each.run_id for each in leases}))
         for held in leases:
+            silence, held.checked_at = monotonic() - held.checked_at, monotonic()
+            if silence > self._lifetime.total_seconds() * FRESH_SHARE:
+                held.stalled_seconds += silence
             status = statuses.get(held.run_id)
             kept = status is not None and status.token == held.token
             if status and status.expires_at and kept:

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import signal
+import time
 from dataclasses import dataclass
 
 import pytest
@@ -63,14 +64,14 @@ class Stopped:
         return await eventually(there)
 
 
-async def stopped_at(owner, agents, *, request=None, call=None):
+async def stopped_at(owner, agents, *, request=None, call=None, **fields):
     """In that request to the model, or in that call to a tool. Each counts from 0."""
     model, gate = agents.script(), asyncio.Event()
     replies = [calls_tools(model.call(tool, "hold" * (index == call))) for index, tool in enumerate(CALLS)]
     replies.append(completes("Done."))
     model.plays(*[[held(gate, each, None), each] if index == request else each for index, each in enumerate(replies)])
     agents.tools.release = gate
-    run = Stopped(owner, model, gate, await (await owner.create(**model.fields)).start())
+    run = Stopped(owner, model, gate, await (await owner.create(**model.fields, **fields)).start())
     await run.until(lambda _: len(model.made) > call if request is None else len(model.requests) > request)
     agents.tools.release = asyncio.Event()
     agents.tools.release.set()
@@ -173,3 +174,18 @@ async def test_a_worker_that_is_told_to_stop_ends_its_call_and_leaves_the_rest_t
         await owner.decide(approval, decision)
         await owner.run_in(run_id, "success")
         assert ((await owner.get(f"/runs/{run_id}/calls"))[1]["state"], model.made) == (state, [])
+
+
+async def test_an_outage_of_mongodb_uses_none_of_an_attempts_time(servers, launch, tool_agents):
+    owner, timeout = (await launch(LEASE_SECONDS="2", **tool_agents.settings)).user(), 8
+    run = await stopped_at(owner, tool_agents, request=1, timeout_seconds=timeout)
+    past_timeout = time.monotonic() + timeout + 1
+    os.kill(servers.mongodb.pid, signal.SIGSTOP)
+    try:
+        run.gate.set()
+        await eventually(lambda: time.monotonic() > past_timeout)
+        assert run.model.made == ["get_note"]  # the write waits until it is on disk
+    finally:
+        os.kill(servers.mongodb.pid, signal.SIGCONT)
+    ended = await run.until(lambda read: read["finished_at"])  # its time is counted again after the approval
+    assert (ended["state"], ended["error"], run.model.made) == ("success", None, CALLS)

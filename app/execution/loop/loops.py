@@ -1,5 +1,6 @@
 """Gives a run its journal and its loop, and takes the journal over from a worker that was lost."""
 
+import secrets
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -22,7 +23,7 @@ from app.runs.models import Run
 from app.runs.steps import ToolStep
 from app.runs.storage.journal import Journal
 
-WORKER_LOST = "The worker was lost during the call."
+LOST_IN_CALL = "The worker was lost during the call."
 HAPPENED = "The call took effect, as a person has confirmed. Its result was lost."
 DID_NOT_HAPPEN = "The call took no effect, as a person has confirmed."
 
@@ -52,7 +53,7 @@ class Loops:
             if await journal.fence():
                 _resolve(journal, run)
                 if (write := journal.unknown_write) and write.state == "running":
-                    journal.end(write, Ending.UNKNOWN, WORKER_LOST)
+                    journal.end(write, Ending.UNKNOWN, LOST_IN_CALL)
                 return journal
         return None
 
@@ -60,7 +61,7 @@ class Loops:
         self, run: Run, held: HeldLease, journal: StepJournal, call: AgentCall, transcript: Transcript
     ) -> Outcome:
         if write := journal.unknown_write:
-            return Outcome(Ending.UNKNOWN, write.result or WORKER_LOST)
+            return Outcome(Ending.UNKNOWN, write.result or LOST_IN_CALL)
         if refusal := await self.directory.refusal(call):
             return refusal
         toolset = self._toolset(run)
@@ -108,15 +109,17 @@ class Loops:
         return await through_outages(lambda: self.journal.records([run], [sequence_id(run, run.step)]))
 
     def _journal_of(self, run: Run, held: HeldLease, records: list[Record]) -> StepJournal:
+        writer = secrets.token_hex(8)  # not the lease's token, under which an item may open its journal again
+
         async def append(record: Record) -> bool:
             # A worker that lost its lease before it read the journal would find the next position free.
             await self.leases.confirm(held)
-            return not held.taken_over and await through_outages(lambda: self.journal.append(run, record, held.token))
+            return not held.taken_over and await through_outages(lambda: self.journal.append(run, record, writer))
 
         return StepJournal(run, records, append)
 
 
-def catch_up(transcript: Transcript, journal: StepJournal) -> None:
+def show_missing(transcript: Transcript, journal: StepJournal) -> None:
     """Adds the tool calls that a lost worker had journaled, but had not copied to the live output."""
     shown = {(piece.kind, piece.call_id) for piece in map(piece_of, transcript.events) if piece}
     for entry in journal.current:

@@ -28,7 +28,9 @@ class Recording:
     live_pieces: int = 0
     started_at: datetime | None = None  # None if it was recovered from a lost worker's live copy
     usage: Usage | None = None
-    progressed: bool = False  # the journal gained a model's reply or a tool's result
+    stalled_seconds: float = 0  # for which MongoDB was away, and which are not charged to the attempt
+    in_journal: bool = False  # the journal gained an entry, if only for a call that was turned away
+    progressed: bool = False  # it gained a model's reply or a tool's result
     unknown_write: JournalEntry | None = None
 
 
@@ -78,7 +80,8 @@ def record(run: Run, recording: Recording, ending: Ending, now: datetime) -> Run
         live_pieces=recording.live_pieces,
         usage=recording.usage,
     )
-    seconds = run.attempts[-1].running_seconds + (now - (recording.started_at or now)).total_seconds()
+    took = (now - (recording.started_at or now)).total_seconds() - recording.stalled_seconds
+    seconds = run.attempts[-1].running_seconds + max(took, 0)
     return change(
         change_attempt(run, response_preview=preview, running_seconds=seconds),
         calls=[*run.calls, call],

@@ -10,7 +10,7 @@ from app.agents.text import as_sentences
 from app.runs.machine import approvals, calls, steps
 from app.runs.machine._change import change, change_attempt
 from app.runs.machine.calls import Recording
-from app.runs.machine.commands import end_as_cancelled
+from app.runs.machine.commands import MOST_ATTEMPTS, end_as_cancelled
 from app.runs.machine.lifecycle import finish
 from app.runs.models import Reason, Run, State
 from app.runs.steps import ToolStep
@@ -47,8 +47,9 @@ def conclude(run: Run, outcome: Outcome, recording: Recording, policy: RetryPoli
     # Retrying an answer that never arrived as a new attempt would repeat all that the agent did before it asked.
     unsent_answer = outcome.ending is Ending.NOT_STARTED and approvals.answer_due(run)
     unsent = outcome.ending is Ending.UNAVAILABLE or unsent_answer
-    # Followers have seen the live pieces, and need the call to end. Tokens are paid for, however it ended.
-    if recording.live_pieces or recording.usage or recording.progressed or not unsent:
+    # Followers have seen the live pieces, and need the call to end. Tokens are paid for, however it ended. And the
+    # next call reads the journal only if the run says that there was one before it.
+    if recording.live_pieces or recording.usage or recording.in_journal or not unsent:
         run = calls.record(run, recording, outcome.ending, now)
     run = change(_after_progress(run, recording), worker_lost=False, losses=0)
     if recording.unknown_write:
@@ -94,8 +95,8 @@ def put_back(
 
 
 def _after_progress(run: Run, recording: Recording) -> Run:
-    """Failures count only while they come in a row. `max_tool_calls` keeps that from going on for ever."""
-    if not recording.progressed:
+    """A model's failures count only while they come in a row, within `max_tool_calls`. A tool step has one call."""
+    if not recording.progressed or isinstance(run.current_step, ToolStep):
         return run
     return change(run, retries=0, waits=0, waiting_since=None, losses=0)
 
@@ -121,7 +122,7 @@ def _retry_or_fail(run: Run, outcome: Outcome, policy: RetryPolicy, now: datetim
     began = run.response.response_full or (run.journaled and run.response.events)
     broke_off = outcome.ending is Ending.NOT_STARTED and began
     reason = Reason.AGENT_ERROR if broke_off else _REASONS[outcome.ending]
-    if repeatable and retries < RETRIES:
+    if repeatable and retries < RETRIES and run.attempt_number < MOST_ATTEMPTS:
         run = change_attempt(run, state=State.FAILED, error=outcome.reason, finished_at=now)
         pause = max(policy.backoff(run, retries), min(_asked_for(outcome), policy.dispatch_wait))
         return _requeue(run, reason, outcome.reason, now + pause, retries=retries + 1)

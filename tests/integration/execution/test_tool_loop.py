@@ -11,6 +11,7 @@ from tests.support.tool_agents import running_tool_agents
 from tests.support.waiting import eventually
 
 DONE = completes("Done.")
+AGENT = {"dynamic_agent_id": "note-taker"}
 
 
 @pytest.fixture(scope="module")
@@ -171,6 +172,34 @@ async def test_a_write_that_its_server_turned_away_is_made_later_and_is_not_in_d
         agents.tools.instead.clear()
     run = await owner.run_in(run_id, "success")
     assert (model.made, len(model.requests), len(run["attempts"])) == (["add_note"], 2, 1)
+
+
+@pytest.mark.parametrize("for_each", [None, "`[1]`"])
+async def test_a_steps_write_that_was_turned_away_at_first_is_still_journaled(service, owner, agents, model, for_each):
+    tool, arguments = model.call("hasty.add_note", "hold")
+    playbook = await owner.publish({"tool": tool, "arguments": arguments, "for_each": for_each}, **AGENT)
+    task, before = await owner.create(playbook=playbook, **AGENT), agents.tools.count("tools/call")
+    agents.tools.instead["tools/call"] = refuses(429)
+    try:
+        run_id = await task.start()
+        await eventually(lambda: agents.tools.count("tools/call") > before)
+    finally:
+        agents.tools.instead.clear()
+    run = await owner.run_in(run_id, "needs_review")
+    assert await tool_states(owner, run) == [(tool, "unknown")]
+    assert ((await resume(owner, run, outcome="happened"))["state"], model.made) == ("success", ["add_note"])
+    assert not await service.database.autonomous_calls.find_one({"run_id": run_id, "entries": []}), "a takeover"
+
+
+async def test_a_steps_read_that_always_breaks_fails_after_its_retries(owner, agents, model):
+    tool, arguments = model.call("get_note")
+    task = await owner.create(playbook=await owner.publish({"tool": tool, "arguments": arguments}, **AGENT), **AGENT)
+    agents.tools.instead["tools/call"] = refuses(500)
+    try:
+        run = await task.run()
+    finally:
+        agents.tools.instead.clear()
+    assert (run["state"], len(run["attempts"])) == ("failed", 1 + RETRIES)
 
 
 async def test_a_run_that_is_out_of_time_or_cancelled_says_whether_a_write_is_in_doubt(owner, agents, model, gate):
