@@ -1,5 +1,6 @@
 """One call to a tool: granted, checked, approved if it has to be, and journaled so that no write is made twice."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -54,7 +55,7 @@ class ToolCalls:
                 return earlier
             if earlier.in_doubt:
                 raise CallError(Ending.UNKNOWN, earlier.result or CUT_SHORT)
-        tool, arguments = self.tools.get(request.tool), json_value(request.arguments)
+        tool, arguments = self.tools.get(request.tool), json.loads(request.arguments)
         entry = self.journal.begin(
             number,
             kind="tool",
