@@ -183,5 +183,6 @@ async def test_a_team_shares_its_tasks_and_an_outsider_learns_nothing(service, t
 
     # The author takes the task back, and out of the team.
     assert f"in place of {CI_EMAIL}" in (await author("tasks", "take-over", "restart-checkout", "--yes")).err
+    await author("playbooks", "take-over", playbook_id)
     await author("tasks", "set-team", "restart-checkout", "--none")
     assert (await colleague("runs", "list", "--json")).json == []
