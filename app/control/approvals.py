@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass, replace
 
+from app.definitions.tasks.filters import TaskFilter
 from app.definitions.tasks.models import Task
-from app.definitions.tasks.store import TaskFilter, TaskStore
+from app.definitions.tasks.store import TaskStore
 from app.kit.errors import Forbidden
 from app.kit.identity.access import Ownership, Permission, allows, principals_of, require, scope_of
 from app.kit.identity.caller import Caller

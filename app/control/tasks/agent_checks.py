@@ -11,8 +11,9 @@ from app.control.tasks.cost_caps import require_prices
 from app.control.tasks.tool_checks import with_tools
 from app.definitions.playbooks.library import Library
 from app.definitions.playbooks.steps import Step
+from app.definitions.tasks.filters import TaskFilter
 from app.definitions.tasks.models import Ack, Task
-from app.definitions.tasks.store import TaskFilter, TaskStore
+from app.definitions.tasks.store import TaskStore
 from app.kit.clock import now
 from app.kit.concurrency.background import for_each
 from app.kit.errors import BadRequest

@@ -8,8 +8,9 @@ from pydantic import BaseModel
 
 from app.definitions.playbooks.models import Playbook, PlaybookRef, Version
 from app.definitions.playbooks.store import PlaybookStore, UnreadablePlaybook
+from app.definitions.tasks.filters import TaskFilter
 from app.definitions.tasks.models import Ack, Task
-from app.definitions.tasks.store import TaskFilter, TaskStore
+from app.definitions.tasks.store import TaskStore
 from app.kit.errors import BadRequest, NotFound
 from app.kit.identity.access import Ownership, Permission, Scope, allows
 from app.kit.identity.caller import Caller

@@ -3,9 +3,7 @@
 Every write leaves a mark (`synced: false`, or a tombstone) that stays until Temporal matches it.
 """
 
-import re
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection
-from dataclasses import dataclass
+from collections.abc import AsyncIterator, Awaitable, Callable
 from datetime import datetime
 from time import monotonic
 from typing import NamedTuple
@@ -13,12 +11,12 @@ from typing import NamedTuple
 import structlog
 from cachetools import TTLCache
 from pymongo import IndexModel
-from pymongo.collation import Collation
 
 from app.definitions import scopes
 from app.definitions.playbooks.models import PlaybookRef
 from app.definitions.tasks.authors import SERVICE, Author
 from app.definitions.tasks.documents import ONLY_IF_SET, StoredTask, read_task, task_fields
+from app.definitions.tasks.filters import TaskFilter
 from app.definitions.tasks.models import Ack, Task
 from app.definitions.tasks.revisions import Revisions
 from app.kit.clock import now
@@ -35,62 +33,6 @@ SUBJECT_SECONDS = 60  # for which a caller stays known as the owner of their tas
 EDIT_TRIES = 20
 BATCH = 200  # other requests are served between batches
 BY_AGENT = [("dynamic_agent_id", 1), ("_id", 1)]
-
-
-@dataclass(frozen=True, kw_only=True)
-class TaskFilter:
-    """A task must meet every condition that is given."""
-
-    owner: str | None = None
-    scope: Scope | None = None
-    ids: Collection[object] | None = None
-    after: str | None = None  # an id
-    text: str = ""  # in its name, its id or its agent's id
-    agent: str | None = None
-    approvers: Collection[str] | None = None
-    enabled: bool | None = None
-    paused: bool = False  # for any cause
-    pause_causes: Collection[str] | None = None
-    ack_statuses: Collection[str] | None = None
-    trigger_types: Collection[str] | None = None
-    event_type: str | None = None
-    providers: Collection[str] | None = None
-    generated_secret: bool = False
-    names_playbook: bool = False  # to run, or to fall back on
-
-    @property
-    def collation(self) -> Collation | None:
-        return None if self.owner is None and self.scope is None else ANY_CASE
-
-    @property
-    def query(self) -> Document:
-        equal = {"owner_id": self.owner, "dynamic_agent_id": self.agent, "trigger.event_type": self.event_type}
-        among = {
-            "_id": self.ids,
-            "approvers": self.approvers,
-            "paused.cause": self.pause_causes,
-            "last_ack.ack_status": self.ack_statuses,
-            "trigger.type": self.trigger_types,
-            "trigger.provider": self.providers,
-        }
-        query: Document = {field: value for field, value in equal.items() if value is not None}
-        query |= {field: {"$in": list(values)} for field, values in among.items() if values is not None}
-        if self.after:
-            query.setdefault("_id", {})["$gt"] = self.after
-        if self.enabled is not None:
-            query["enabled"] = {"$ne": False} if self.enabled else False
-        if self.paused:
-            query["paused.cause"] = {"$gt": ""}
-        if self.generated_secret:
-            query["generated_secret"] = {"$ne": None}
-        if self.names_playbook:
-            query["$nor"] = [{"playbook": None, "fallback": None}]
-        if words := self.text.split():
-            pattern = {"$regex": r"\s+".join(map(re.escape, words)), "$options": "i"}
-            query["$or"] = [{field: pattern} for field in ("name", "_id", "dynamic_agent_id")]
-        return {"$and": [query, scopes.within(self.scope)]} if self.scope else query
-
-
 ALL_TASKS = TaskFilter()
 
 

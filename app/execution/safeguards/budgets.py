@@ -5,8 +5,9 @@ from datetime import datetime, timedelta
 
 from app.agents.usage import Usage, dollars
 from app.control.tasks.sync import TaskSync
+from app.definitions.tasks.filters import TaskFilter
 from app.definitions.tasks.models import Pause, Task
-from app.definitions.tasks.store import TaskFilter, TaskStore
+from app.definitions.tasks.store import TaskStore
 from app.execution.safeguards.pausing import impose_pause
 from app.kit.clock import now
 from app.kit.concurrency.background import for_each

@@ -10,7 +10,8 @@ from app.agents.interface import CallError, Owner
 from app.agents.tools.grants import Grant, Grants
 from app.control.audit import AuditEntry, AuditTrail
 from app.definitions.playbooks.store import PlaybookStore
-from app.definitions.tasks.store import TaskFilter, TaskStore
+from app.definitions.tasks.filters import TaskFilter
+from app.definitions.tasks.store import TaskStore
 from app.http.dependencies import CurrentCaller, InTeam, Part
 from app.http.routing import json_router
 from app.kit.errors import BadGateway, NotFound

@@ -12,9 +12,10 @@ from app.control.tasks.consent import ConsentNotes
 from app.control.tasks.secrets import WebhookSecrets
 from app.control.tasks.steering import TaskControl
 from app.definitions.playbooks.library import Library, Unaccepted
+from app.definitions.tasks.filters import TaskFilter
 from app.definitions.tasks.models import Ack, NewOwner, Pause, Saved, Task, TaskDefinition, TaskInput
 from app.definitions.tasks.schedule_policy import SchedulePolicy, schedule_in_words
-from app.definitions.tasks.store import TaskFilter, TaskStore
+from app.definitions.tasks.store import TaskStore
 from app.definitions.tasks.triggers import StoredTrigger
 from app.http.dependencies import CurrentCaller, IfMatch, InTeam, Mine, Part, Providers, tag
 from app.http.idempotency import Keyed

@@ -8,7 +8,8 @@ from cachetools import TTLCache
 from prometheus_client import CollectorRegistry, Gauge, generate_latest
 from pymongo.errors import PyMongoError
 
-from app.definitions.tasks.store import TaskFilter, TaskStore
+from app.definitions.tasks.filters import TaskFilter
+from app.definitions.tasks.store import TaskStore
 from app.kit.concurrency.batching import SingleFlight
 from app.ops.diagnostics.monitor import HealthSnapshot, Monitor
 from app.runs.models import State

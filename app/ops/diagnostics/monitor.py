@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Literal
 
-from app.definitions.tasks.store import TaskFilter, TaskStore
+from app.definitions.tasks.filters import TaskFilter
+from app.definitions.tasks.store import TaskStore
 from app.execution.heartbeats import Heartbeats
 from app.kit.clock import now
 from app.kit.identity.access import Scope, Visible

@@ -7,8 +7,9 @@ from typing import Literal
 from cachetools import TTLCache
 
 from app.definitions.tasks.documents import StoredTask
+from app.definitions.tasks.filters import TaskFilter
 from app.definitions.tasks.schedule_policy import SchedulePolicy
-from app.definitions.tasks.store import TaskFilter, TaskStore
+from app.definitions.tasks.store import TaskStore
 from app.definitions.tasks.triggers import TimedTrigger
 from app.kit.concurrency.batching import SingleFlight
 from app.kit.identity.access import Scope

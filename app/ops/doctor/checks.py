@@ -13,7 +13,8 @@ from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
 from app.agents.directory import owner_tokens
 from app.agents.http import agent_http_client, kind_of, origin
 from app.agents.interface import CallError, Owner
-from app.definitions.tasks.store import TaskFilter, TaskStore
+from app.definitions.tasks.filters import TaskFilter
+from app.definitions.tasks.store import TaskStore
 from app.kit.errors import CannotStart, Unavailable
 from app.kit.identity.authenticators import main_authenticator, oidc_authenticator
 from app.kit.identity.oidc import Issuer

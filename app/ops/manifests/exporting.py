@@ -9,8 +9,9 @@ from app.cron.caipe import needs_caipe_rules, parse_as_caipe
 from app.cron.words import describe_days
 from app.definitions.playbooks.models import Playbook, PlaybookRef
 from app.definitions.playbooks.store import PlaybookStore
+from app.definitions.tasks.filters import TaskFilter
 from app.definitions.tasks.models import Task
-from app.definitions.tasks.store import TaskFilter, TaskStore
+from app.definitions.tasks.store import TaskStore
 from app.kit.identity.access import Permission, allows, scope_of
 from app.kit.identity.caller import Caller
 from app.ops.manifests.models import InvalidManifest, read_manifest, written_playbook, written_task

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from app.control.tasks.secrets import WebhookSecrets
-from app.definitions.tasks.store import TaskFilter, TaskStore
+from app.definitions.tasks.filters import TaskFilter
+from app.definitions.tasks.store import TaskStore
 from app.kit.identity.access import Scope
 from app.ops.diagnostics.stuck import StuckTasks
 from app.runs.models import Reason

@@ -8,9 +8,10 @@ from pydantic import BaseModel, Field
 
 from app.cron.timetable import InvalidSchedule
 from app.definitions.tasks.documents import StoredTask, UnreadableTask
+from app.definitions.tasks.filters import TaskFilter
 from app.definitions.tasks.models import Task
 from app.definitions.tasks.schedule_policy import SchedulePolicy
-from app.definitions.tasks.store import TaskFilter, TaskStore, no_such_task
+from app.definitions.tasks.store import TaskStore, no_such_task
 from app.kit.identity.access import Scope
 from app.ops.status.conditions import GROUPS, Group, TaskCondition, TaskConditions
 from app.runs.storage.outlines import RunOutline

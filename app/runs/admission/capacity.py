@@ -14,7 +14,8 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Literal, NamedTuple
 
-from app.definitions.tasks.store import TaskFilter, TaskStore
+from app.definitions.tasks.filters import TaskFilter
+from app.definitions.tasks.store import TaskStore
 from app.kit.clock import now
 from app.kit.errors import OverCapacity
 from app.kit.rollout import Rollout

@@ -4,7 +4,8 @@ from datetime import datetime, timedelta
 
 import structlog
 
-from app.definitions.tasks.store import TaskFilter, TaskStore
+from app.definitions.tasks.filters import TaskFilter
+from app.definitions.tasks.store import TaskStore
 from app.kit.clock import now
 from app.kit.storage.housekeeping import Housekeeping, Job
 from app.kit.storage.mongo import Database, Document

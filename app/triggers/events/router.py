@@ -8,8 +8,9 @@ from dataclasses import dataclass
 
 import structlog
 
+from app.definitions.tasks.filters import TaskFilter
 from app.definitions.tasks.models import Task
-from app.definitions.tasks.store import TaskFilter, TaskStore
+from app.definitions.tasks.store import TaskStore
 from app.definitions.tasks.triggers import EventTrigger
 from app.kit.errors import Conflict, Forbidden, OverCapacity
 from app.kit.identity.access import Permission, require, scope_of
