@@ -73,9 +73,14 @@ class Retention(RunCollection):
                     ids.append(run["_id"])
                 if len(ids) == BATCH:
                     break
-        await self._journal.delete_runs(last_fires.keys(), ids)  # first, so that a crash orphans no entry
-        await self._items.delete_runs(last_fires.keys(), ids)
-        await self._runs.delete_many(old | {"_id": {"$in": ids}})
+        chosen = old | {"_id": {"$in": ids}}
+        # From here on none can be resumed, which without its journal would make every write again.
+        expired = {"expired": True, "version": new_version()}
+        await self._runs.update_many(chosen | {"version": {"$ne": None}}, {"$set": expired})
+        marked = [run["_id"] async for run in self._runs.find(chosen, ["_id"])]
+        await self._journal.delete_runs(last_fires.keys(), marked)  # first, so that a crash orphans no entry
+        await self._items.delete_runs(last_fires.keys(), marked)
+        await self._runs.delete_many({"_id": {"$in": marked}})
         return len(ids)
 
     async def _last_fires(self, task_id: str) -> tuple[datetime | None, datetime | None]:

@@ -4,7 +4,12 @@ from datetime import timedelta
 
 import pytest
 
+from app.definitions.tasks.store import TaskStore
 from app.kit.clock import now
+from app.kit.settings import load_settings
+from app.kit.storage.mongo import open_database
+from app.runs.storage.items import ItemStore
+from app.runs.storage.retention import Retention
 from tests.support.agent import breaks, fails, says
 from tests.support.deployment import deploy
 from tests.support.users import GITHUB, MANUAL
@@ -49,6 +54,23 @@ async def test_payloads_and_runs_expire_but_not_while_they_wait(service, owner):
     assert [run["run_id"] for run in await task.runs()] == [queued]
     assert await service.database.autonomous_runs.count_documents(with_payload) == 1
     assert await service.database.autonomous_calls.count_documents({"task_id": task.id}) == 0
+
+
+async def test_a_run_whose_deletion_was_cut_short_cannot_be_resumed(service, owner, monkeypatch):
+    async def crash(*_):
+        raise ConnectionError
+
+    task = await owner.create(MANUAL, fails("no"))
+    run_id, runs = (await task.run())["run_id"], service.database.autonomous_runs
+    await eventually(lambda: runs.find_one({"_id": run_id, "in_line": False}), "its hooks")
+    then = now() - timedelta(days=59)  # too young for the service's own sweep
+    await runs.update_one({"_id": run_id}, {"$set": {"started_at": then, "finished_at": then}})
+    monkeypatch.setattr(ItemStore, "delete_runs", crash)
+    async with open_database(load_settings(service.env)) as database:
+        with pytest.raises(ConnectionError):
+            await Retention(database, TaskStore(database), 30, 58)._delete_runs(now() - timedelta(days=58))
+    refusal = await owner.request("POST", f"/runs/{run_id}/resume")
+    assert (refusal.status_code, "RUN_RETENTION_DAYS" in refusal.text) == (409, True)
 
 
 async def test_deleting_runs_repeats_no_occurrence_and_reports_none_missed(service, owner):

@@ -45,7 +45,11 @@ TWO_CALLS = {
 async def test_two_calls_stay_two_and_each_gets_its_result(reply_to, scripted, reply):
     first = await reply_to(reply)
     assert [(call.tool, call.arguments) for call in first.tool_calls] == [(DIFF.name, {"n": n}) for n in (1, 2)]
-    await reply_to(completes("Done"), first.message, *(ToolMessage(call.id, "ok") for call in first.tool_calls))
+    await reply_to(
+        completes("Done"),
+        AssistantMessage(first.text, first.stored),
+        *(ToolMessage(call.id, "ok") for call in first.tool_calls),
+    )
     _, assistant, *results = scripted.received[-1].body["messages"]
     assert [call["id"] for call in assistant["tool_calls"]] == [result["tool_call_id"] for result in results]
     assert len({result["tool_call_id"] for result in results}) == 2
