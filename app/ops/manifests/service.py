@@ -32,10 +32,13 @@ class DryRunTaskStore(TaskStore):
 
     def __init__(self, database: Database) -> None:
         super().__init__(database)
-        self._edited: dict[str, Task] = {}  # since one entry can take two edits
+        self._edited: dict[str, Task] = {}  # publishing a playbook edits its tasks, and so do their own entries
 
     async def find(self, task_id: str) -> Task | None:
         return self._edited.get(task_id) or await super().find(task_id)
+
+    async def keyed(self, key: str, scope: Scope) -> list[Task]:
+        return [self._edited.get(each.id, each) for each in await super().keyed(key, scope)]
 
     async def insert(self, task: Task) -> bool:
         return True

@@ -52,6 +52,15 @@ async def test_racing_applies_make_one_task_one_version_and_one_secret(owner):
     assert await (await handle(owner, created)).accept()
 
 
+async def test_a_task_and_its_playbook_are_changed_together(owner):
+    await apply(owner, task(playbook="plan"), playbooks=[playbook()])
+
+    changes = await apply(owner, task(playbook="plan", name="Renamed"), playbooks=[playbook("Stop.")])
+
+    assert [each["action"] for each in changes] == ["update", "update"]
+    assert [each["name"] for each in await owner.get("/tasks")] == ["Renamed"]
+
+
 async def test_a_rename_keeps_the_task_and_its_secret_and_what_is_left_out_is_reset(owner):
     [created] = await apply(owner, task(trigger=GITHUB | {"condition": "wanted"}, read_only=True, timeout_seconds=5))
     made = await handle(owner, created)
