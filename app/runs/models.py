@@ -220,6 +220,7 @@ class Plan(BaseModel, frozen=True):
     previous: Previous | None = None
     fired_at: datetime | None = None  # kept where a playbook reads it, since a resumption moves `queued_at`
     url: str | None = None
+    past_run_id: str | None = None  # in a comparison, the run in whose place this one is
 
 
 class Conversation(BaseModel, frozen=True):

@@ -24,7 +24,7 @@ def names_for(run: Run, paths: Collection[Path]) -> dict[str, Any]:
         "payload": None,
         "steps": steps,
         **({"item": json.loads(run.item_json)} if run.item_json else {}),
-        "run": {"id": run.run_id, "time": as_timestamp(run.time), "url": run.plan.url},
+        "run": {"id": run.plan.past_run_id or run.run_id, "time": as_timestamp(run.time), "url": run.plan.url},
         "previous": {
             "result": previous.result,
             "output": previous.output,

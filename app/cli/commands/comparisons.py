@@ -109,10 +109,12 @@ def _described(side: Json) -> dict[str, str]:
     ]
     if more := side["write_count"] - len(writes):
         writes.append(f"and {more} more")
+    answer = side["answer"] or ""
+    output = "" if side["output"] is None else json.dumps(side["output"], ensure_ascii=False)
     return {
         "State": ": ".join(filter(None, (side["state"], side["error"]))),
-        "Answer": side["answer"] or "",
-        "Output": "" if side["output"] is None else json.dumps(side["output"], ensure_ascii=False),
+        "Answer": "" if "".join(answer.split()) == "".join(output.split()) else answer,
+        "Output": output,
         "Gates": listed(side["gates"]),
         "Writes": "\n".join(writes) or "none",
         "Usage": usage_words(side["usage"]) if side["usage"] else "",

@@ -40,7 +40,9 @@ class Drafts:
         inputs = await self._inputs(task, past)
         if isinstance(inputs, str):
             return lifecycle.finish(run, State.SKIPPED, None, inputs, now())
-        run = Run.from_flat(run.flat() | {"inputs": inputs, "delivery": past.origin.delivery})
+        run = Run.from_flat(
+            run.flat() | {"inputs": inputs, "delivery": past.origin.delivery, "past_run_id": past.run_id}
+        )
         if version := comparison.playbook:
             try:
                 url = self.links.run(past.run_id)

@@ -139,6 +139,17 @@ async def test_a_changed_playbook_sees_the_past_and_fans_out_without_asking(owne
     assert (first["after"]["gates"], first["differences"], old.received) == (["note"], ["writes"], [])
 
 
+async def test_a_write_that_names_its_run_is_the_same(owner, old):
+    steps = [step("note", old, "add_note", "{{ run.id }} {{ run.url || 'no link' }} {{ run.time }}")]
+    task = await owner.create(MANUAL, playbook=await owner.publish(*steps), **AGENT)
+    run = await task.run()
+
+    [result] = (await compared(task))["results"]
+
+    assert result["differences"] == []
+    assert writes(result["after"])[0][1].startswith(run["run_id"])
+
+
 async def test_the_changed_trigger_maps_and_filters_and_an_expired_payload_is_left_out(service, owner, old, new):
     task = await owner.create(GITHUB, **old.fields)
     expired, *kept = [(await owner.finished(await task.accept({"n": n})))["run_id"] for n in (1, 2, 3)]
