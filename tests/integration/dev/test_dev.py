@@ -131,8 +131,9 @@ async def test_printed_steps_and_the_readmes_lead_to_finished_runs_that_outlast_
 
         async with open_inboxes() as inboxes:
             url = json.loads(inboxes.settings["NOTIFY_DESTINATIONS"])["chat"]["url"]
-            add = [dev.command()[0], "destinations", "add", "ops", "--url", url]
-            await asyncio.to_thread(subprocess.run, add, env=dev.env, check=True)
+            add = [dev.command()[0], "destinations", "add", "ops"]
+            piped = {"input": f"{url}\n", "text": True, "capture_output": True}
+            assert (await asyncio.to_thread(subprocess.run, add, env=dev.env, check=True, **piped)).stderr == ""
             notifying = task_body(dynamic_agent_id="demo", notify={"to": ["ops"], "events": ["success"]})
             created = dev.shell(f"api /tasks -d '{json.dumps(notifying)}'")
             run_id = dev.shell(f"api /tasks/{created['id']}/run -X POST")["run_id"]
