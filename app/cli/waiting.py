@@ -151,6 +151,7 @@ class _EventPrinter:
         self._attempts: set[int] = set()
         self._waiting: list[str] = []
         self._next_step = 0
+        self._in_tool_step = False
 
     def show(self, name: str, data: Json) -> None:
         match name:
@@ -170,6 +171,8 @@ class _EventPrinter:
                 self._note(f"  Items: {item_state_words(data['states'])}")
             case "tool_start":
                 self._note(f"  -> {data['name']} {excerpt(data['arguments'])}")
+            case "tool_end" if self._in_tool_step and not data["failed"]:
+                pass  # its result comes next, whole, as the step's text
             case "tool_end":
                 state = f" {data.get('state', 'failed').replace('_', ' ')}" if data["failed"] else ""
                 self._note(f"  <- {data['name']}{state}: {excerpt(data['output'])}")
@@ -193,8 +196,9 @@ class _EventPrinter:
             say()
 
     def _show_attempt(self, data: Json) -> None:
-        if data["step"] > self._next_step:
-            self.show_skipped(self._read_run()["steps"][: data["step"]])
+        steps = self._read_run()["steps"]
+        self.show_skipped(steps[: data["step"]])
+        self._in_tool_step = any(each.get("tool") for each in steps[data["step"] :][:1])
         self._next_step = data["step"] + 1
         self._attempts.add(data["attempt"])
         self._printed = ""

@@ -24,7 +24,7 @@ from app.expressions.messages import (
     short,
 )
 from app.expressions.schemas import flaw_in, misfit
-from app.expressions.syntax import BadExpression, paths_read, spell
+from app.expressions.syntax import BadExpression, is_true, paths_read, spell
 from app.kit.text import encodable
 from app.senders.json_text import as_json
 from app.senders.payload import Payload
@@ -153,16 +153,17 @@ def _search(expression: str, data: Any, failure: str) -> Any:
     except JMESPathTypeError as error:
         cause = f"{error.function_name}() needs {' or '.join(error.expected_types)}, not {error.actual_type}"
     except (TypeError, ValueError, ArithmeticError) as error:
-        cause = short(str(error))
+        mixed = "not supported between" in str(error)
+        cause = "it compares text with a number. A number goes in backticks" if mixed else short(str(error))
     raise _Fault(f"{failure}: {cause}.")
 
 
 def _why_not(condition: str, data: Any, failure: str) -> str | None:
     result = _search(condition, data, failure)
-    if not (result is None or result is False or result in ("", [], {})):  # unlike Python, JMESPath holds 0 true
+    if is_true(result):
         return None
     paths = [spell(path) for path in paths_read(condition) if path and None not in path][:SHOWN_FIELDS]
-    seen = [f"{short(path)} is {short(as_json(jmespath.search(path, data)))}" for path in paths]
+    seen = [f"{short(path)} is {short(as_json(jmespath.search(path, data)))}" for path in paths if path != condition]
     return "; ".join([f"The condition {short(condition)} gave {json.dumps(result)}", *seen]) + "."
 
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 import jmespath
-from jmespath.exceptions import JMESPathError
+from jmespath.exceptions import IncompleteExpressionError, JMESPathError, LexerError, ParseError
 from jmespath.functions import Functions
 
 from app.expressions.messages import short
@@ -11,6 +11,8 @@ from app.senders.json_text import as_json
 
 Node = dict[str, Any]  # of a parsed expression
 Path = tuple[str | int | None, ...]  # keys and indexes. None stands for each item of a list
+
+LITERALS = "Put text in single quotes, and true, false and numbers in backticks."
 
 _CHAINS = ("subexpression", "index_expression", "pipe")
 
@@ -27,10 +29,15 @@ def paths_read(expression: str) -> list[Path]:
     except BadExpression:
         raise
     except (JMESPathError, ValueError) as error:
-        raise BadExpression(f"not JMESPath: {short(str(error).splitlines()[0].rstrip(':'))}.") from None
+        raise BadExpression(f"not JMESPath: {_mistake(expression, error)}.") from None
     except RecursionError:
         raise BadExpression("the expression is nested too deep.") from None
     return list(dict.fromkeys(paths))
+
+
+def is_true(value: object) -> bool:
+    """Unlike Python, JMESPath holds 0 true."""
+    return not (value is None or value is False or value in ("", [], {}))
 
 
 def spell(path: Path) -> str:
@@ -42,6 +49,16 @@ def spell(path: Path) -> str:
         return f"[{'*' if each is None else each}]"
 
     return "".join(map(part, path)).removeprefix(".") or "@"
+
+
+def _mistake(expression: str, error: Exception) -> str:
+    """The parser's own words name its tokens, which mean nothing to whoever wrote the expression."""
+    if not isinstance(error, ParseError):
+        return short(str(error).splitlines()[0].rstrip(":"))
+    at = error.lexer_position if isinstance(error, LexerError) else error.lex_position
+    if isinstance(error, IncompleteExpressionError) or not expression[at:].strip():
+        return "it ends too soon"
+    return f"it cannot be read from character {at + 1} on: {short(expression[at:].strip().splitlines()[0])}"
 
 
 def _read(node: Node, at: Path | None, paths: list[Path]) -> None:

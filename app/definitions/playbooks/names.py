@@ -1,20 +1,21 @@
 """The names that a step's placeholders and expressions can use, and checking at save that they lead somewhere."""
 
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from app.definitions.playbooks.placeholders import path_of
+from app.definitions.playbooks.placeholders import alternatives_of
 from app.expressions.fields import unknown_field, unknown_to_all
 from app.expressions.messages import short
-from app.expressions.syntax import BadExpression, Path, paths_read, spell
+from app.expressions.syntax import LITERALS, BadExpression, Path, paths_read, spell
 
 ROOTS = ("inputs", "payload", "steps", "run", "previous", "item")
 JsonSchema = dict[str, Any]
 
 _TEXT = {"type": "string"}
 _CHOICE = f"Begin with {', '.join(ROOTS[:-1])} or {ROOTS[-1]}"
-_LITERALS = "Put text in single quotes, and true, false and numbers in backticks."
+_PLACEHOLDER = "A placeholder is a path, with any default after ||, such as previous.result || 'none'."
 _ESCAPE = "Write a backslash before braces that are just text."
 
 
@@ -34,23 +35,25 @@ class Names:
         return (problem := self._problem(_items_of(for_each))) and f"must give a list, but {problem}"
 
     def placeholder_problem(self, name: str) -> str | None:
-        if self.item is None and name.startswith(("item.", "item[")) and not {"[", '"'}.isdisjoint(name):
+        if self.item is None and re.match(r'item\b.*[\["|]', name):
             return None  # such as Ansible's, which playbooks have always been able to hold
-        if not (path := path_of(name, self.steps)) or path[0] not in ROOTS:
-            why = "A placeholder is a path, such as steps.NAME.result." if name.startswith(ROOTS) else f"{_CHOICE}."
+        paths = [each for each in alternatives_of(name, self.steps) if isinstance(each, tuple)]
+        if not paths or any(path[0] not in ROOTS for path in paths):
+            why = _PLACEHOLDER if name.startswith(ROOTS) else f"{_CHOICE}."
             return f"{{{{ {name} }}}} is unknown. {why} {_ESCAPE}"
-        if len(path) == 1 and path[0] not in ("payload", "item"):
+        if any(len(path) == 1 and path[0] not in ("payload", "item") for path in paths):
             return f"{{{{ {name} }}}} is unknown. Name one of its fields. {_ESCAPE}"
-        return (problem := self._problem(path)) and f"{{{{ {name} }}}} is unknown: {problem}"
+        problem = next(filter(None, map(self._problem, paths)), None)
+        return problem and f"{{{{ {name} }}}} is unknown: {problem}"
 
     def expression_problem(self, expression: str) -> str | None:
         try:
             paths = paths_read(expression)
         except BadExpression as error:
-            return f"{error} {'Write it without {{ }}.' if '{{' in expression else _LITERALS}"
+            return f"{error} {'Write it without {{ }}.' if '{{' in expression else LITERALS}"
         for path in filter(None, paths):
             if path[0] not in ROOTS:
-                return f"the name {short(spell(path))} is unknown. {_CHOICE}. {_LITERALS}"
+                return f"the name {short(spell(path))} is unknown. {_CHOICE}. {LITERALS}"
             if problem := self._problem(path):
                 return f"the name {short(spell(path))} is unknown: {problem}"
         return None
@@ -69,7 +72,8 @@ class Names:
                 schema = self.steps[name]
                 return "that step has no output_schema." if schema is None else unknown_field(schema, path, 3)
             case ("steps", _, *_):
-                return unknown_field(_texts("result", "output"), path, 2)
+                problem = unknown_field(_texts("result", "output"), path, 2)
+                return problem and f"{problem} A step has its text in result, and its JSON in output."
             case ("previous", "output", *_):
                 schemas = self.run_outputs
                 return unknown_to_all(schemas, path, 2) if schemas else "no step has an output_schema."

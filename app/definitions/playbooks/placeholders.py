@@ -1,15 +1,19 @@
 """`{{ payload.issue.title }}` and the like in a step's text: plain substitution, done once.
 
-A placeholder is a path, and never an expression. So the time to fill one in can be bounded without a sandbox.
+A placeholder is a path, with any defaults after `||`, and no other expression. So the time to fill one in can be
+bounded without a sandbox.
 """
 
 import json
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
-from app.expressions.syntax import Path
+from app.expressions.syntax import Path, is_true
+from app.kit.bodies import parse_json
+from app.kit.errors import Invalid
 from app.kit.text import encodable
 
 LONGEST_RENDERING = 500_000
@@ -18,17 +22,27 @@ MOST_ITEMS_VISITED = 100_000
 _PART = re.compile(r'\.([\w-]+)|\."([^"\\{}\n]*)"|\[(-?\d{1,9}|\*)\]')
 _PATH = re.compile(rf"([a-z]+)((?:{_PART.pattern})*)")
 _OF_A_STEP = re.compile(rf"\.result|\.output(?:{_PART.pattern})*")
+_ALTERNATIVE = re.compile(r"""(?:'[^']*'|`[^`]*`|"[^"]*"|[^|])+""")
+_DEFAULTS = r" {0,8}\|\|[^{}\n]{1,300}?"
 # Only what looks like one of ours, so that a Helm or Jinja snippet in a prompt is mostly left alone.
 PLACEHOLDER = re.compile(
     r"(\\?)\{\{ {0,8}"
     r"((?:(?:inputs|steps|payload|previous)\.|payload\[)[^{}\n]{1,300}?|[A-Za-z_][\w.-]{0,120}"
-    rf"|item(?:{_PART.pattern}){{1,30}})"
+    rf"|item(?:{_PART.pattern}){{1,30}}|(?:item(?:{_PART.pattern}){{0,30}}|payload|run\.(?:id|time|url)){_DEFAULTS})"
     r" {0,8}\}\}"
 )
 
 
 class TooLong(ValueError):
     pass
+
+
+@dataclass(frozen=True)
+class Constant:
+    value: object
+
+
+Alternative = Path | Constant
 
 
 def names_in(text: str) -> list[str]:
@@ -45,6 +59,24 @@ def path_of(name: str, steps: Collection[str]) -> Path | None:
     return (found[1], *_parts(found[2])) if (found := _PATH.fullmatch(name)) else None
 
 
+def alternatives_of(name: str, steps: Collection[str]) -> list[Alternative]:
+    """The placeholder's path, and then its defaults. Empty if it is anything else."""
+    if path := path_of(name, steps):
+        return [path]
+    written = _ALTERNATIVE.findall(name)
+    found = [each for text in map(str.strip, written) if (each := path_of(text, steps) or _constant(text))]
+    return found if "||".join(written) == name and len(found) == len(written) else []
+
+
+def _constant(text: str) -> Constant | None:
+    if re.fullmatch("'[^']*'", text):
+        return Constant(text[1:-1])
+    try:
+        return Constant(parse_json(text[1:-1].encode())) if re.fullmatch("`[^`]*`", text) else None
+    except Invalid:
+        return None
+
+
 def texts_in(value: object, at: tuple[str | int, ...] = ()) -> Iterator[tuple[tuple[str | int, ...], str]]:
     """Each text in a JSON value, with its place."""
     if isinstance(value, str):
@@ -56,7 +88,7 @@ def texts_in(value: object, at: tuple[str | int, ...] = ()) -> Iterator[tuple[tu
 
 def paths_in(texts: Iterable[str], steps: Collection[str]) -> list[Path]:
     names = dict.fromkeys(name for text in texts for name in names_in(text))
-    return [path for name in names if (path := path_of(name, steps))]
+    return [each for name in names for each in alternatives_of(name, steps) if isinstance(each, tuple)]
 
 
 def reaches(paths: Iterable[Path], *wanted: str) -> bool:
@@ -87,19 +119,28 @@ class Renderer:
             return [self.value(each) for each in value]
         if not isinstance(value, str):
             return value
-        if (found := PLACEHOLDER.fullmatch(value)) and (path := self._path(found)):
-            return json.loads(self._count(json.dumps(self._at(self._names, path), ensure_ascii=False, default=float)))
+        if (found := PLACEHOLDER.fullmatch(value)) and (alternatives := self._alternatives(found)):
+            return json.loads(self._count(json.dumps(self._first(alternatives), ensure_ascii=False, default=float)))
         return self.text(value)
 
     def _fill(self, found: re.Match[str]) -> str:
-        if path := self._path(found):
-            return self._count(_as_text(self._at(self._names, path)))
+        if alternatives := self._alternatives(found):
+            return self._count(_as_text(self._first(alternatives)))
         return found[0].removeprefix("\\")
 
-    def _path(self, found: re.Match[str]) -> Path | None:
-        """None for braces that are just text."""
-        path = None if found[1] else path_of(found[2], self._steps)
-        return path if path and path[0] in self._names else None
+    def _alternatives(self, found: re.Match[str]) -> list[Alternative]:
+        """Empty for braces that are just text."""
+        match [] if found[1] else alternatives_of(found[2], self._steps):
+            case [(root, *_), *_] as alternatives if root in self._names:
+                return alternatives
+        return []
+
+    def _first(self, alternatives: list[Alternative]) -> object:
+        """That has a value, or else the last, as with JMESPath's `||`."""
+        for each in alternatives:
+            if is_true(value := each.value if isinstance(each, Constant) else self._at(self._names, each)):
+                break
+        return value
 
     def _at(self, value: object, path: Path) -> object:
         """As JMESPath would find it, except that `.0` is also an index, as it is in `input_mappings`."""

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from app.definitions.tasks.models import Notify
 from app.expressions.fields import unknown_field, unknown_to_all
 from app.expressions.messages import short
-from app.expressions.syntax import BadExpression, Path, paths_read, spell
+from app.expressions.syntax import LITERALS, BadExpression, Path, paths_read, spell
 from app.kit.errors import BadRequest
 
 
@@ -18,7 +18,7 @@ def check_when(notify: Notify | None, schemas: Collection[object]) -> None:
     try:
         paths = paths_read(notify.when)
     except BadExpression as error:
-        raise BadRequest(f"notify.when: {error}") from None
+        raise BadRequest(f"notify.when: {error} {LITERALS}") from None
     for path in filter(None, paths):
         if problem := _why_unknown(path, schemas):
             raise BadRequest(f"notify.when: {problem}{'' if problem.endswith('?') else '.'}")

@@ -88,7 +88,8 @@ async def test_a_digest_covers_the_time_since_the_last_and_is_silent_when_nothin
     await reader.user.run_in(await night("Round once"), "success")
     quiet = await reader.cli("runs", "follow", await night())
     steps = re.findall(r"^Step \d \((\w+)\), (\w+)", quiet.err, re.M)
-    assert steps == [("latest", "skipped"), ("new", "attempt"), ("digest", "skipped")]
+    assert steps == [("search", "attempt"), ("digest", "skipped")]
+    assert (quiet.out + quiet.err).count("incomplete_results") == 1
     workplace.held = {"model"}
     run_id = await night("Add refunds")
     await reader.kill_worker_in("model", calls=2)
@@ -97,10 +98,12 @@ async def test_a_digest_covers_the_time_since_the_last_and_is_silent_when_nothin
     await eventually(lambda: "Refunds" in json.dumps(reader.inboxes.slack), "the second digest")
     for message, text in zip(reader.inboxes.slack, ("Rounding", "Refunds"), strict=True):
         assert json.dumps({"type": "text", "text": text, "style": {"bold": True}}) in json.dumps(message)
-    first, *later = [search["query"] for search in workplace.made("search_pull_requests")]
-    (began, ended), (began_next, ended_next) = [each.removeprefix(f"{first} merged:").split("..") for each in later]
-    assert first == "repo:example/shop is:merged"
-    assert "2" < began <= ended == began_next <= ended_next
+    queries = [search["query"] for search in workplace.made("search_pull_requests")]
+    began, ended = zip(
+        *(each.removeprefix("repo:example/shop is:merged merged:").split("..") for each in queries), strict=True
+    )
+    assert began == ("*", *ended[:2])
+    assert "2" < ended[0] <= ended[1] <= ended[2]
 
 
 async def test_twenty_repositories_are_read_at_once_and_merged_in_order(reader, workplace):

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from app.definitions.playbooks.models import Draft
-from app.definitions.playbooks.placeholders import Renderer, TooLong, names_in, path_of
+from app.definitions.playbooks.placeholders import Renderer, TooLong, names_in, path_of, paths_in
 from app.expressions.syntax import spell
 from app.senders.payload import Payload
 
@@ -49,10 +49,28 @@ def test_a_placeholder_finds_what_an_expression_would(payload, parts):
     assert Renderer(names).value(f"{{{{ {spell(path)} }}}}") == jmespath.search(spell(path), names)
 
 
+@seeded
+@given(
+    st.dictionaries(st.sampled_from("ab"), st.sampled_from([None, 0, False, True, "", "x", [], [1]])),
+    st.lists(st.sampled_from(["payload.b", "payload.c", "''", "'a || b'", "`0`", "`[]`", '`"|"`']), max_size=3),
+)
+def test_defaults_give_what_an_expression_would(payload, defaults):
+    name, names = " || ".join(["payload.a", *defaults]), {"payload": payload}
+    assert json.dumps(Renderer(names).value(f"{{{{ {name} }}}}")) == json.dumps(jmespath.search(name, names))
+
+
+def test_every_name_can_have_a_default():
+    names = {"run": {"url": None}, "item": {}, "steps": {"a b": {"result": None}, "c": {"result": "C"}}}
+    text = "{{ run.url || 'no link' }} {{ item.n||`1` }} {{ item || '-' }} {{ steps.a b.result || steps.c.result }}"
+    assert render(text, names, names["steps"]) == "no link 1 - C"
+    assert render("{{ payload || 'by hand' }}", {"payload": None}) == "by hand"
+    assert paths_in([text], names["steps"])[-2:] == [("steps", "a b", "result"), ("steps", "c", "result")]
+
+
 def test_other_tools_templates_are_left_alone():
     text = '{{ .Values.image }} {{- if x }} {{ range $k := .Items }} {"a": {"b": 1}} ${{ secrets["x"] }}'
     assert (names_in(text), render(text, {})) == ([], text)
-    ansible = "{{ item[0] }} {{ item.name | upper }}"
+    ansible = "{{ item[0] }} {{ item.name | upper }} {{ item.name || 'x' }} ${{ github.head_ref || 'main' }}"
     assert (problems(prompt=ansible), render(ansible, {})) == ([], ansible)
 
 
@@ -118,7 +136,7 @@ def problems(**step):
     [
         {"prompt": "{{ inputs.pull-request.title }} {{ payload }} {{ payload.a[0].b }} {{ run.url }} {{ run.time }}"},
         {"prompt": "{{ steps.the review.output.findings[*].text }} {{ steps.the review.output.labels.any }}"},
-        {"prompt": "{{ previous.result }} {{ previous.output.verdict }} {{ previous.time }}"},
+        {"prompt": "{{ previous.result }} {{ previous.output.verdict }} {{ previous.time || 'never' }}"},
         {"when": "steps.\"the review\".output.findings[?text == 'x'] | length(@) > `0`"},
         {"when": "!previous.time || max_by(payload.commits, &date).date > previous.time"},
     ],
@@ -137,13 +155,19 @@ def test_known_names_are_accepted(step):
         ({"prompt": "{{ steps.the review.output.verdit }}"}, "Did you mean verdict?"),
         ({"prompt": "{{ steps.the review.output.findings.text }}"}, "is a list"),
         ({"prompt": "{{ previous.output.absent }}"}, "has no field absent"),
-        ({"prompt": "{{ payload.a || 'b' }}"}, "A placeholder is a path"),
+        ({"prompt": "{{ payload.a | default('b') }}"}, "with any default after ||"),
+        ({"prompt": "{{ payload.a || none }}"}, "A placeholder is a path"),
+        ({"prompt": "{{ payload.a || `NaN` }}"}, "A placeholder is a path"),
+        ({"prompt": "{{ run.url || }}"}, "A placeholder is a path"),
+        ({"prompt": "{{ payload.a || inputs.other }}"}, "declares no such input"),
+        ({"prompt": "{{ steps.plain.verdict }}"}, "its JSON in output"),
         ({"prompt": "{{ item.text }}"}, "is unknown"),
         ({"prompt": "{{ run.started }}"}, "run has no field started"),
         ({"when": "steps.plain.result.length"}, "is of type string"),
         ({"when": 'steps."the review".output.findings[?txt]'}, "Did you mean text?"),
         ({"when": 'steps.plain.result == "fine"'}, "single quotes"),
-        ({"when": "payload.count > 3"}, "backticks"),
+        ({"when": "payload.count > 3"}, "from character 17 on: 3. Put text in single quotes"),
+        ({"when": "payload.a = 'b'"}, "from character 11 on: = 'b'."),
         ({"when": "{{ payload.draft }}"}, "without {{ }}"),
         ({"when": "lenght(payload)"}, "no function lenght()"),
         ({"when": "(" * 999 + "a" + ")" * 999}, "too deep"),

@@ -17,7 +17,8 @@ def test_when_adds_success_to_the_default_events():
     ("fields", "schemas", "words"),
     [
         ({"when": "result", "events": ["failure"]}, [], "add success to notify.events"),
-        ({"when": "result =="}, [], "not JMESPath"),
+        ({"when": "result =="}, [], "not JMESPath: it ends too soon"),
+        ({"when": "length(result) > 0"}, [], "numbers in backticks"),
         ({"when": "payload.action"}, [], "there is no payload"),
         ({"when": "result.news"}, [], "result is of type string"),
         ({"when": "output.news"}, [], "no output without an output_schema"),

@@ -93,6 +93,7 @@ async def test_a_condition_that_does_not_hold_says_what_it_saw(trigger_rules):
     outcome = await apply(trigger_rules, {"action": "closed", "pull": {"labels": [{"name": "x"}]}}, condition=condition)
     assert isinstance(outcome, Mismatch)
     assert outcome.reason == f'The condition {condition} gave false; action is "closed"; pull.labels[0].name is "x".'
+    assert (await apply(trigger_rules, {}, condition="pull.draft")).reason == "The condition pull.draft gave null."
 
 
 @pytest.mark.parametrize(("value", "holds"), [(0, True), ("x", True), ("", False), ([], False), (None, False)])
@@ -104,6 +105,7 @@ async def test_truth_is_jmespaths(trigger_rules, value, holds):
     ("rules", "cause"),
     [
         ({"condition": "length(absent) > `1`"}, "length() needs"),
+        ({"condition": "length(name) > '1'"}, "compares text with a number"),
         ({"payload_schema": {"properties": {"name": {"type": "integer"}}}}, "at $.name"),
         ({"payload_schema": {"$ref": "#"}}, "for ever"),
         ({"input_mappings": {"id": "absent"}, "required_inputs": ["id"]}, "no absent"),
