@@ -24,9 +24,12 @@ async def service(servers, tmp_path_factory):
 
 
 async def sweep_after(service, task, days):
-    then, runs = now() - timedelta(days=days), service.database.autonomous_runs
-    await runs.update_many({"task_id": task.id}, {"$set": {"queued_at": then, "started_at": then}})
-    await runs.update_many({"task_id": task.id, "finished_at": {"$ne": None}}, {"$set": {"finished_at": then}})
+    runs = service.database.autonomous_runs
+    # Each has a time of its own, so that they keep their order.
+    for index, run in enumerate(await runs.find({"task_id": task.id}, sort=[("started_at", -1)]).to_list(None)):
+        times = [name for name in ("queued_at", "started_at", "finished_at") if run.get(name)]
+        then = now() - timedelta(days=days, minutes=index)
+        await runs.update_one({"_id": run["_id"]}, {"$set": dict.fromkeys(times, then)})
     marks = service.database.autonomous_housekeeping
     for _ in range(2):  # a sweep may have been under way
         await marks.delete_one({"_id": "retention"})
