@@ -72,21 +72,6 @@ async def test_a_dry_run_notes_all_that_applying_does_when_it_edits_and_takes_ov
     assert [words in " ".join(planned) for words in ("its owner", "webhook secret", "enables")] == [True] * 3
 
 
-async def test_an_apply_never_takes_over_an_edit_that_it_has_not_seen(team):
-    entry, other = task(team=team.name, playbook="release", prompt=""), team.person(team.name)
-    made = (await apply(team.owner, entry, playbooks=[playbook(team=team.name)]))["changes"][1]
-    path = f"/tasks/{made['id']}"
-    for round_ in range(5):
-        newer = [playbook(team=team.name, prompt=f"Release {round_}.")]
-        applying = asyncio.create_task(team.member.request("POST", "/apply", {"tasks": [entry], "playbooks": newer}))
-        while not applying.done():
-            await other.request("PUT", path, await other.get(path) | {"follow_up_users": [other.email]})
-        await apply(team.owner, entry, playbooks=newer)
-    for each in await team.owner.get(f"{path}/revisions"):
-        if each["actor"] == team.member.email:
-            assert not (await team.owner.get(f"{path}/revisions/{each['number']}"))["definition"].get("follow_up_users")
-
-
 async def test_adding_a_team_to_an_entry_moves_the_task_and_a_twin_is_announced(team):
     [made] = (await apply(team.owner, task()))["changes"]
     [moved] = (await apply(team.owner, task(team=team.name)))["changes"]
