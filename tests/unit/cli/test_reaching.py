@@ -89,7 +89,7 @@ async def test_following_goes_on_where_a_broken_stream_stopped(tmp_path):
     def events(request: Request):
         return StreamingResponse(iter([streams[request.headers["last-event-id"]]]))
 
-    app.get("/api/v1/runs/r")(lambda: {"state": "success", "response_full": "One, two."})
+    app.get("/api/v1/runs/r")(lambda: {"state": "success", "steps": [], "response_full": "One, two."})
     async with serve(app) as url:
         result = await Terminal(tmp_path)("runs", "follow", "r", "--url", url)
     assert (result.out, result.err) == ("One, two.\n", "Warning: A tool is down.\n")
