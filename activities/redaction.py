@@ -13,9 +13,11 @@ log = structlog.get_logger()
 class AttemptFailed(ApplicationError):
     """Its message holds only ids, a state and a reason, so Temporal may see it."""
 
-    def __init__(self, message: str, reason: str | None) -> None:
+    def __init__(self, message: str, reason: str | None, runs: list[str]) -> None:
+        """`runs` names each with its outcome, if the activity took several."""
+        details = [{"runs": runs}] if runs else []
         # The workflow decides on a retry. Benign, as `run_changed` has logged it.
-        super().__init__(message, type=reason, non_retryable=True, category=ApplicationErrorCategory.BENIGN)
+        super().__init__(message, *details, type=reason, non_retryable=True, category=ApplicationErrorCategory.BENIGN)
 
 
 class RedactFailures(Interceptor):

@@ -99,6 +99,7 @@ class DispatchResult:
     action: str | None  # the last thing that was done, such as `call_agent`
     outcome: str
     queue: QueueSnapshot  # afterwards, which saves the workflow a read
+    runs: list[str] = field(default_factory=list)  # each with its outcome, if the activity took several
 
 
 @dataclass(frozen=True)

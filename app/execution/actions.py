@@ -35,6 +35,11 @@ class ActionResult:
         return self.after.state.status == "failed" or (requeued and self.action in (Action.CALL_AGENT, Action.RECOVER))
 
     @property
+    def answered(self) -> bool:
+        """The run's last call succeeded, and the run has left its queue."""
+        return self.action is Action.CALL_AGENT and self.after.state is State.SUCCESS and not self.after.in_queue
+
+    @property
     def outcome(self) -> str:
         """It holds no content, so Temporal may see it."""
         if self.superseded:

@@ -23,6 +23,7 @@ from app.runs.storage.store import RunStore
 from workflows.messages import Dispatch, QueueSnapshot, Timer
 
 SHORT_QUEUE = 32
+RECENT_SECONDS = 2  # for which a read of a queue is reused
 UNREADABLE = Timer(30, "unreadable task")  # the next read may fall to a worker of a release that can read it
 
 
@@ -34,6 +35,11 @@ def partition_heads(entries: Sequence[QueueEntry], *, paused: bool) -> list[Queu
     for entry in active if paused else [*active, *entries]:
         heads.setdefault(entry.partition, entry)
     return list(heads.values())
+
+
+def next_in_backlog(queue: QueueSnapshot) -> Dispatch | None:
+    """A call that is due, in a task that makes one at a time. The workflow has nothing to decide about it."""
+    return queue.due[0] if queue.limit == 1 and queue.due and queue.due[0].action == Action.CALL_AGENT else None
 
 
 def _seconds_to_wait(entry: QueueEntry, moment: datetime) -> float:
@@ -71,18 +77,36 @@ class Queues:
         self._tasks = tasks
         self._rollout = rollout
         self._whole_queues = Batcher(self._read_whole)
-        self._long: TTLCache[str, int] = TTLCache(maxsize=10_000, ttl=2)  # task id: length
+        self._long: TTLCache[str, int] = TTLCache(10_000, RECENT_SECONDS)  # task id: length
+        self._fronts: TTLCache[str, list[QueueEntry]] = TTLCache(1_000, RECENT_SECONDS)  # by task id
 
-    async def read(self, task_id: str, *, after_dispatch: bool = False) -> QueueSnapshot:
-        """After a dispatch it reuses the task that was just read, and a recent count of a long queue."""
-        length = self._long.get(task_id) if after_dispatch else None
+    async def read(self, task_id: str, *, after_dispatch: bool = False, ended: str | None = None) -> QueueSnapshot:
+        """After a dispatch it reuses the task that was just read, and a recent count of a long queue.
+
+        If the run that `ended` was the first in a recent read, that read may also name the next in a backlog.
+        """
         try:
-            task, entries = await asyncio.gather(
-                self._tasks.recent(task_id) if after_dispatch else self._tasks.find(task_id),
-                self._queue.entries([task_id], SHORT_QUEUE) if length else self._whole_queues.submit(task_id),
-            )
+            if ended and (known := await self._without(task_id, ended)) and next_in_backlog(known):
+                return known
+            return await self._read(task_id, after_dispatch)
         except UnreadableTask:
             return QueueSnapshot(name=task_id, trigger="unreadable", enabled=False, timer=UNREADABLE)
+
+    async def _without(self, task_id: str, ended: str) -> QueueSnapshot | None:
+        """A run joins a queue only at the back, and the dispatcher reads each afresh. So an old order still holds."""
+        front = self._fronts.get(task_id)
+        if not (front and front.pop(0).run_id == ended):
+            self._fronts.pop(task_id, None)
+            return None
+        task = await self._tasks.recent(task_id)
+        return await self._snapshot(task, list(front), len(front)) if task and not task.concurrency else None
+
+    async def _read(self, task_id: str, after_dispatch: bool) -> QueueSnapshot:
+        length = self._long.get(task_id) if after_dispatch else None
+        task, entries = await asyncio.gather(
+            self._tasks.recent(task_id) if after_dispatch else self._tasks.find(task_id),
+            self._queue.entries([task_id], SHORT_QUEUE) if length else self._whole_queues.submit(task_id),
+        )
         if task is None:
             await self._queue.delete(task_id)  # admitted by a replica that had not yet heard
             return QueueSnapshot(deleted=True)
@@ -90,13 +114,18 @@ class Queues:
             length = None
         elif len(entries) > SHORT_QUEUE and not task.concurrency:
             self._long[task_id] = len(entries)
+        if len(entries) > 1 and not task.concurrency:
+            self._fronts[task_id] = entries[:SHORT_QUEUE]
+        return await self._snapshot(task, entries, length or len(entries))
+
+    async def _snapshot(self, task: Task, entries: list[QueueEntry], length: int) -> QueueSnapshot:
         due, timer = await self._plan(task, entries, now()) if entries else ([], None)
         return QueueSnapshot(
             name=task.name[:200],
             trigger=_trigger_in_words(task),
             enabled=task.enabled,
             paused=task.paused is not None,
-            length=length or len(entries),
+            length=length,
             limit=task.concurrency_limit,
             first_action=_first_action(task),
             due=due,
