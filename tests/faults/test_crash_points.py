@@ -7,6 +7,7 @@ import pytest
 
 from app.kit.ids import chat_thread_id
 from tests.support.agent import revoked
+from tests.support.intercepting import InterceptingRelay
 from tests.support.users import GITHUB
 from tests.support.waiting import eventually
 
@@ -72,3 +73,29 @@ async def test_a_duplicate_that_needs_no_room_is_still_acknowledged_only_after_a
     task = await service.user().create(GITHUB)
     relay.stick(marks := (await task.accept(delivery="first"),), after_writes=1)
     assert ((await task.deliver(delivery="first")).status_code, marks in relay.stuck) == (200, True)
+
+
+async def test_a_run_that_temporal_hears_of_but_mongodb_never_stores_calls_no_agent(servers, launch):
+    service = await launch(apis=0)
+    async with InterceptingRelay(servers.mongodb_uri).serving() as relay:
+        api = await service.add_api(MONGODB_URI=f"mongodb://{relay.address}")
+        owner = service.user()
+        task = await owner.create(GITHUB)
+        await service.reconciled()
+
+        async def cut():
+            relay.cut()
+
+        async def has_looked():
+            events = (await task.workflow.fetch_history()).events
+            return any(each.HasField("workflow_execution_update_completed_event_attributes") for each in events)
+
+        relay.before(("insert", "autonomous_runs", "never-stored"), cut)
+        sending = asyncio.create_task(task.deliver(delivery="never-stored"))
+        await eventually(has_looked)
+        await api.kill()
+        await asyncio.gather(sending, return_exceptions=True)
+    await service.add_api()
+    assert (await task.runs(), task.calls) == ([], [])
+    await owner.run_in(await task.accept(delivery="never-stored"), "success")
+    assert len(task.calls) == 1

@@ -1,5 +1,6 @@
 """The one way in for a run, whatever triggered it."""
 
+import asyncio
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -105,9 +106,13 @@ class Admission:
             if request.claim:
                 key = request.claim.key
                 request.run = claimed(request.run, key, holders.get(key, request.run.run_id))
-        present = await promptly(self.runs.insert([request.run for request in requests]))
+        writing = asyncio.create_task(promptly(self.runs.insert([request.run for request in requests])))
+        # A claim that was free shows that the run is no duplicate.
+        lone = len(requests) == 1 and requests[0].claim and not holders and requests[0].run.in_queue
+        sent = lone and self.signaller.deliver_early(requests[0].run, writing)
+        present = await writing
         for index, request in enumerate(requests):
-            if index not in present and request.run.in_queue:
+            if index not in present and request.run.in_queue and not sent:
                 self.signaller.deliver(request.run)
         return {request: Admitted(request.run.run_id, index in present) for index, request in enumerate(requests)}
 

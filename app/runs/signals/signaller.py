@@ -4,6 +4,7 @@ import asyncio
 from collections import deque
 from contextlib import suppress
 from time import monotonic
+from typing import Any
 
 import structlog
 from cachetools import TTLCache
@@ -42,6 +43,7 @@ class Signaller:
         self._unchecked: dict[str, tuple[str, str, bool]] = {}  # partition: task id, the run ahead, whether ours is due
         self._unsent: dict[str, dict[Signal, list[str]]] = {}  # task id: run ids by signal
         self._sending: dict[str, bool] = {}  # task id: whether to send again afterwards
+        self._writing: dict[str, asyncio.Future[Any]] = {}  # task id: the write of the run that is being sent early
         self._checks = OnDemand(self._check_partitions, background)
         self._batches = OnDemand(self._send_batches, background)
 
@@ -49,20 +51,38 @@ class Signaller:
         task_id, partition, due = run.task_id, run.scheduling.partition, not run.scheduling.not_before
         self._add(task_id, Signal.DELIVERY, run.run_id)
         self._arrivals.append(moment := monotonic())
-        ahead, when = self._latest.get(partition, (None, 0.0))
+        ahead = self._probably_ahead(run)
         self._latest[partition] = run.run_id, moment
         backlog = self._queued.get(task_id, 0) >= SMALL_BURST
         large_burst = moment - self._arrivals[0] < BURST_SECONDS
-        probably_behind = task_id in self._queued or moment - when < BURST_SECONDS
-        if ahead and probably_behind and (backlog or large_burst):
+        if ahead and (backlog or large_burst):
             self._unchecked.setdefault(partition, (task_id, ahead, due))
             self._checks.ensure()
         else:
             self._send_now(task_id, may_start=due)
 
+    def deliver_early(self, run: Run, writing: asyncio.Future[Any]) -> bool:
+        """Sends a run while it is being written, if its task is probably idle. Returns whether it did.
+
+        Temporal takes longer to reach a worker than MongoDB takes to write. The worker's lease is a later write to the
+        same document, so no agent is called for a run that is not on disk.
+        """
+        task_id = run.task_id
+        busy = task_id in self._sending or task_id in self._unsent or self._probably_ahead(run)
+        if busy or run.scheduling.not_before or run.scheduling.partition != task_id:
+            return False
+        self._writing[task_id] = writing
+        self.deliver(run)
+        return True
+
     def signal(self, task_id: str, signal: Signal, run_id: str) -> None:
         self._add(task_id, signal, run_id)
         self._send_now(task_id)
+
+    def _probably_ahead(self, run: Run) -> str | None:
+        """The id of the partition's latest run, if that may well be still in the queue."""
+        ahead, when = self._latest.get(run.scheduling.partition, (None, 0.0))
+        return ahead if run.task_id in self._queued or monotonic() - when < BURST_SECONDS else None
 
     def _add(self, task_id: str, signal: Signal, run_id: str) -> None:
         self._unsent.setdefault(task_id, {}).setdefault(signal, []).append(run_id)
@@ -108,13 +128,18 @@ class Signaller:
             del self._sending[task_id]
 
     async def _send_one(self, task_id: str, signal: Signal, run_ids: list[str], may_start: bool) -> None:
+        writing, dispatched = self._writing.pop(task_id, None), False
         try:
-            if not (may_start and signal is Signal.DELIVERY and len(run_ids) == 1):
+            if may_start and signal is Signal.DELIVERY and len(run_ids) == 1:
+                dispatched = await self._workflows.deliver_to_idle(task_id, run_ids)
+            else:
                 await self._workflows.signal(task_id, signal, run_ids)
-            elif await self._workflows.deliver_to_idle(task_id, run_ids):
-                self._queued.pop(task_id, None)
-                return
+            if writing and not (dispatched and writing.done()):  # the queue may have been read without the run
+                await asyncio.wait([writing])
+                await self._workflows.signal(task_id, Signal.REFRESH, [])
         except TEMPORAL_OUTAGE as error:
             log.warning("signal_left_to_reconciler", task_id=task_id, error=type(error).__name__)
-        if signal is Signal.DELIVERY:
+        if dispatched:
+            self._queued.pop(task_id, None)
+        elif signal is Signal.DELIVERY:
             self._queued[task_id] = self._queued.get(task_id, 0) + len(run_ids)

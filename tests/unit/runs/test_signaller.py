@@ -78,3 +78,24 @@ async def test_a_change_to_a_run_does_not_pass_its_delivery(tasks):
     await asyncio.sleep(0)
     (first, delivered), second = tasks.sent[-2:]
     assert (first, delivered[-1], second) == (Signal.DELIVERY, run, (Signal.RUN_CANCELLED, [run]))
+
+
+@pytest.mark.parametrize(
+    ("idle", "written", "again"), [(True, True, False), (True, False, True), (False, True, True), (False, False, True)]
+)
+async def test_an_early_run_is_followed_by_a_refresh_if_it_may_have_been_missed(tasks, idle, written, again):
+    run, writing = manual_run(Task(id="a", **task_body()), "someone"), asyncio.Future()
+    tasks.queued = {run.run_id: "a"} | ({} if idle else {"from another replica": "a"})
+    assert tasks.signaller.deliver_early(run, writing)
+    if not written:
+        await asyncio.sleep(0)
+        assert tasks.sent == [(Signal.DELIVERY, [run.run_id])]
+    writing.set_result(None)
+    for _ in range(5):
+        await asyncio.sleep(0)
+    assert tasks.sent == [(Signal.DELIVERY, [run.run_id]), *[(Signal.REFRESH, [])] * again]
+
+
+async def test_a_run_that_is_probably_behind_another_is_not_sent_early(tasks):
+    await tasks.deliver()
+    assert not tasks.signaller.deliver_early(manual_run(Task(id="a", **task_body()), "someone"), asyncio.Future())
