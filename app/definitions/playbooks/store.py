@@ -1,8 +1,4 @@
-"""Playbooks and their versions in MongoDB. The latest version is derived, so publishing is one write.
-
-Release 0.1.0 cannot list an owner's playbooks if a `draft` is unfinished. So that is stored in another field, and
-`draft` holds a stand-in, which 0.1.0 can show but not publish, since no operator allows its scope.
-"""
+"""Playbooks and their versions in MongoDB. The latest version is derived, so publishing is one write."""
 
 from typing import TypeVar
 
@@ -11,6 +7,7 @@ from pydantic import ValidationError
 from pymongo import IndexModel
 
 from app.definitions import scopes
+from app.definitions.playbooks.downgrade import downgraded
 from app.definitions.playbooks.models import Dependent, LatestVersion, Playbook, PlaybookRef, Version
 from app.definitions.playbooks.upgrade import upgraded
 from app.kit.errors import Conflict, NotFound, Outdated
@@ -23,22 +20,9 @@ log = structlog.get_logger()
 
 Shape = TypeVar("Shape", Playbook, Version)
 
-_UNFINISHED = "unfinished_draft"
-_STAND_IN_STEP = {
-    "name": "Unfinished",
-    "prompt": "This draft is unfinished, and only a later release can show it.",
-    "scope": "unfinished-draft",
-}
-
 
 class UnreadablePlaybook(Conflict):
     pass
-
-
-def _read_playbook(document: Document) -> Playbook:
-    if document["draft"].get("steps") == [_STAND_IN_STEP]:  # once release 0.1.0 has replaced it, its edit is the newer
-        document = document | {"draft": document.get(_UNFINISHED, document["draft"])}
-    return _read(Playbook, document)
 
 
 def _read(shape: type[Shape], document: Document) -> Shape:
@@ -50,12 +34,10 @@ def _read(shape: type[Shape], document: Document) -> Shape:
 
 
 def _fields(playbook: Playbook) -> Document:
+    """Release 0.1.0 could not list an owner's playbooks if it met an unfinished draft."""
     fields = playbook.model_dump(exclude=None if playbook.request_id else {"request_id"})
     fields["team_digest"] = scopes.team_digest(playbook.team)
-    if not playbook.draft.find_problems():
-        return fields
-    outline = playbook.draft.model_dump(include={"name", "description", "fallback"})
-    return fields | {"draft": outline | {"steps": [_STAND_IN_STEP]}, _UNFINISHED: fields["draft"]}
+    return fields | downgraded("draft", playbook.draft, withheld=bool(playbook.draft.find_problems()))
 
 
 def _outdated() -> Outdated:
@@ -73,11 +55,11 @@ class PlaybookStore:
 
     async def find(self, playbook_id: str) -> Playbook | None:
         document = await self._playbooks.find_one({"_id": playbook_id})
-        return _read_playbook(document) if document else None
+        return _read(Playbook, document) if document else None
 
     async def created_by(self, request_id: str) -> Playbook | None:
         document = await self._playbooks.find_one({"request_id": request_id})
-        return _read_playbook(document) if document else None
+        return _read(Playbook, document) if document else None
 
     async def get(self, playbook_id: str) -> Playbook:
         if playbook := await self.find(playbook_id):
@@ -94,7 +76,7 @@ class PlaybookStore:
 
     async def keyed(self, key: str, scope: Scope) -> list[Playbook]:
         found = [
-            _read_playbook(each) async for each in self._playbooks.find(scopes.keyed(key, scope), collation=ANY_CASE)
+            _read(Playbook, each) async for each in self._playbooks.find(scopes.keyed(key, scope), collation=ANY_CASE)
         ]
         return [playbook for playbook in found if key in (playbook.key, playbook.id)]
 
@@ -104,7 +86,7 @@ class PlaybookStore:
         playbooks: list[Playbook] = []
         async for document in self._playbooks.find(query, collation=ANY_CASE, sort=[("_id", 1)], batch_size=limit):
             try:
-                playbooks.append(_read_playbook(document))
+                playbooks.append(_read(Playbook, document))
             except UnreadablePlaybook:
                 log.warning("playbook_unreadable", playbook_id=document["_id"])
                 continue
@@ -118,8 +100,7 @@ class PlaybookStore:
 
     async def replace(self, playbook: Playbook) -> None:
         """Raises `Outdated` if another edit got there first."""
-        fields = _fields(playbook)
-        update = {"$set": fields} if _UNFINISHED in fields else {"$set": fields, "$unset": {_UNFINISHED: ""}}
+        update = {"$set": _fields(playbook), "$unset": {"unfinished_draft": ""}}
         unchanged = {"_id": playbook.id, "updated_at": playbook.edit_of, "deleting": None}
         if not (await self._playbooks.update_one(unchanged, update)).matched_count:
             if await self._playbooks.find_one({"_id": playbook.id, "deleting": True}, ["_id"]):
@@ -166,6 +147,8 @@ class PlaybookStore:
     async def add_version(self, version: Version) -> bool:
         """False when the number is taken."""
         document = {"_id": f"{version.playbook_id}@{version.version}"} | version.model_dump()
+        # An earlier release would run a teammate's version before the task's owner had agreed to it.
+        document |= downgraded("definition", version.definition, withheld=version.team is not None)
         return not await insert_new(self._versions, [document])
 
     async def drafts_falling_back_on(self, playbook_id: str) -> list[str]:

@@ -11,12 +11,14 @@ from app.definitions.scopes import team_digest
 from app.definitions.tasks.models import Task
 from app.definitions.tasks.triggers import CronTrigger, SealedWebhookTrigger
 from app.kit.errors import Conflict
-from app.kit.fields import LONGEST_DURATION
+from app.kit.fields import LONGEST_DURATION, without_nulls
 from app.kit.identity.access import Ownership
 from app.kit.storage.mongo import Document
 from app.kit.validation import explain
 
 ONLY_IF_SET = ("request_id", "generated_secret", "caipe_timeout_seconds", "accepted_at", "team_digest")
+# No input can have this name, so an earlier release takes the task for unreadable, and quotes the name as the cause.
+NEEDS_LATER_RELEASE = "needs a later release"
 
 
 class UnreadableTask(Conflict):
@@ -58,6 +60,8 @@ class StoredTask:
 def read_task(document: Document) -> Task:
     from_caipe = "revision" not in document
     fields = {name: value for name, value in (document | _timeouts(document)).items() if value is not None}
+    if isinstance(inputs := fields.get("inputs"), dict):
+        fields["inputs"] = {name: value for name, value in inputs.items() if name != NEEDS_LATER_RELEASE}
     try:
         task = Task.model_validate(fields | {"id": document["_id"], "edits": fields.get("revision", 0)})
     except ValidationError as error:
@@ -106,3 +110,25 @@ def task_fields(task: Task) -> Document:
         elif task.trigger.secret:
             fields["trigger"]["secret"] = task.trigger.secret.get_secret_value()
     return fields
+
+
+def task_document(task: Task) -> Document:
+    """Its fields, in a form that an earlier release either runs as it is meant or refuses."""
+    fields = task_fields(task)
+    for part in ("budget", "notify"):  # release 0.1.0 refuses a field of these that it does not know, even as null
+        fields[part] = fields[part] and without_nulls(fields[part])
+    if _needs_later_release(task):
+        fields["inputs"] |= {NEEDS_LATER_RELEASE: True}
+    return fields
+
+
+def _needs_later_release(task: Task) -> bool:
+    """Whether an earlier release, by ignoring a field, would do what the owner has not asked for."""
+    return (
+        task.tools is not None
+        or task.output_schema is not None
+        or task.remember
+        or task.has_cost_cap
+        or task.prevent_self_approval
+        or bool(task.notify and task.notify.when)
+    )

@@ -15,7 +15,7 @@ from pymongo import IndexModel
 from app.definitions import scopes
 from app.definitions.playbooks.models import PlaybookRef
 from app.definitions.tasks.authors import SERVICE, Author
-from app.definitions.tasks.documents import ONLY_IF_SET, StoredTask, read_task, task_fields
+from app.definitions.tasks.documents import ONLY_IF_SET, StoredTask, read_task, task_document
 from app.definitions.tasks.filters import TaskFilter
 from app.definitions.tasks.models import Ack, Task
 from app.definitions.tasks.revisions import Revisions
@@ -184,7 +184,7 @@ class TaskStore:
 
     async def insert(self, task: Task) -> bool:
         """False when the id is taken, or its request has created a task already."""
-        return not await insert_new(self._tasks, [{"_id": task.id, "synced": False} | task_fields(task)])
+        return not await insert_new(self._tasks, [{"_id": task.id, "synced": False} | task_document(task)])
 
     async def edit(
         self,
@@ -206,7 +206,7 @@ class TaskStore:
         """False when another edit got there first."""
         if edited.revision_number != stored.revision_number:
             await self.revisions.keep(stored)
-        fields = task_fields(edited) | {"synced": False}
+        fields = task_document(edited) | {"synced": False}
         unset = {name: "" for name in ONLY_IF_SET if name not in fields}
         update = {"$set": fields, "$unset": unset} if unset else {"$set": fields}
         result = await self._tasks.update_one(_as_read(stored), update)

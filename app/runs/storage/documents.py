@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 
 from pydantic import ValidationError
 
+from app.definitions.playbooks.downgrade import need_later_release
 from app.kit.storage.mongo import Document
 from app.runs.models import PARTS, PREVIEW_CHARACTERS, Lease, Run, Slot
 from app.runs.steps import EventStep
@@ -23,12 +24,15 @@ _CALL_KEYS = {"remote_task_id": "bookmark", "event_count": "events"}
 # An index or a query, ours or the first release's, needs these even when they hold their default.
 _ALWAYS_STORED = frozenset({"workspace", "partition", "steps", "step", "backfilled", "worker_lost"})
 _EVENT_STATE = {"steps": {"__all__": {"waiting", "event_key"}}}  # stored beside the steps, where an event looks for it
+# An earlier release ends a run that has this, with these words as the cause, and does not call its agent.
+_FOR_EARLIER_RELEASE = ["those that need a later release"]
 _UNKNOWN_TIME = datetime.fromtimestamp(0, UTC)
 
 
 def read_run(document: Document) -> Run:
     """A field that cannot be read is named in `unreadable`, so that the run can still be shown and ended."""
     fields = _as_read(upgraded({key: value for key, value in document.items() if value is not None}), _RUN_KEYS)
+    fields.pop("unreadable", None)  # stored only for an earlier release
     if isinstance(lease := fields.get("lease"), dict):
         fields["lease"] = _as_read(lease, _LEASE_KEYS)
     if isinstance(calls := fields.get("calls"), list):
@@ -83,6 +87,8 @@ def _stored(run: Run, names: Set[str]) -> Document:
         fields |= fields.pop(part)
     if "lease" in fields:
         fields["lease"] = lease_fields(flat["lease"])
+    if need_later_release(fields.get("steps", ())) or fields.keys() & {"tools", "remember"}:
+        fields["unreadable"] = _FOR_EARLIER_RELEASE
     if "calls" in fields:
         fields["calls"] = [_as_stored(call, _CALL_KEYS) for call in fields["calls"]]
     return _as_stored({name: flat[name] for name in _ALWAYS_STORED & names} | fields, _RUN_KEYS)
