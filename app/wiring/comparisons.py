@@ -78,7 +78,9 @@ def build_comparer(layers: Layers, real: Dispatcher) -> Comparer:
     drafts = Drafts(
         definitions.tasks, definitions.playbook_store, runs.store.successes, pipeline, runs.preparation.links
     )
-    return Comparer(runs.comparisons, runs.store, drafts, budgets, models, leases, dispatcher_for, kit.background)
+    return Comparer(
+        runs.comparisons, definitions.tasks, runs.store, drafts, budgets, models, leases, dispatcher_for, kit.background
+    )
 
 
 def _only_models(agents: Directory) -> Directory:

@@ -9,6 +9,7 @@ from pymongo.errors import PyMongoError
 
 from app.agents.directory import Directory
 from app.definitions.tasks.models import Task
+from app.definitions.tasks.store import TaskStore
 from app.execution.comparisons.drafts import Drafts
 from app.execution.comparisons.results import JournaledRun, result_of
 from app.execution.dispatcher import Dispatcher
@@ -37,6 +38,7 @@ class _Stopped(Exception):
 @dataclass(frozen=True)
 class Comparer:
     store: ComparisonStore
+    tasks: TaskStore
     runs: RunStore
     drafts: Drafts
     budgets: Budgets
@@ -111,3 +113,7 @@ class Comparer:
             raise Unavailable("The worker is stopping.")
         if not await self.store.running(_id=comparison.id):
             raise _Stopped("It has been ended.")
+        # For a team's task it acts as whoever asked, and so does not depend on the owner.
+        saved = None if comparison.task.team else await self.tasks.find(comparison.task_id)
+        if saved and saved.workspace != comparison.task.workspace:
+            raise _Stopped("The task has been handed over, and the comparison acted as its last owner.")
