@@ -73,7 +73,7 @@ class Execution:
         ]
         if not kit.rollout.shadow:
             maintenance.append(finalizer.retry_failed_hooks)
-            maintenance += [runs.comparison_workflows.start_missing, SlotHolders(database).remove_lapsed]
+            maintenance += [runs.comparison_workflows.start_missing, SlotHolders(database).sweep]
         resync = Resync(
             self.housekeeping,
             tasks,

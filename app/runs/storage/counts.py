@@ -8,7 +8,7 @@ import pymongo
 from app.kit.identity.access import Visible
 from app.kit.storage.mongo import ANY_CASE, Document
 from app.runs.models import Reason, State
-from app.runs.storage.indexes import ABANDONED, EPOCH, IN_QUEUE, NEWEST_FIRST, RunCollection
+from app.runs.storage.indexes import ABANDONED, EPOCH, IN_QUEUE, NEWEST_FIRST, SLOT_HOLDERS, RunCollection
 from app.runs.storage.queue import QueueEntry
 
 RECENT_STARTS = 200
@@ -28,9 +28,10 @@ class RunCounts(RunCollection):
         return await self._runs.count_documents({"task_id": task_id} | _begun_since(begun_since), limit=limit)
 
     async def unfinished(self, *, caipes: bool) -> int:
-        """Ours, or those of CAIPE's own service."""
+        """Ours, or those of CAIPE's own service. Ours include comparisons' slot holders, which it cannot read."""
         with pymongo.timeout(600):  # before our first start there is no index, and this reads every run
-            return await self._runs.count_documents(ABANDONED if caipes else IN_QUEUE)
+            kinds: list[Document] = [ABANDONED] if caipes else [IN_QUEUE, {"_id": SLOT_HOLDERS}]
+            return sum([await self._runs.count_documents(each) for each in kinds])
 
     async def failures(self, task_id: str, reasons: Collection[Reason], latest: int, since: datetime | None) -> int:
         """Among the task's `latest` runs that succeeded or ended for one of the reasons. Fallbacks are left out."""

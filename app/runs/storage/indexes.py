@@ -70,6 +70,7 @@ INDEXES = (
     IndexModel([("status", 1), *NEWEST_FIRST], partialFilterExpression=FROM_CAIPE, name="from_caipe"),
     IndexModel(OCCURRENCE_INDEX, partialFilterExpression=ON_SCHEDULE),
     IndexModel([("parent_run_id", 1), *NEWEST_FIRST], partialFilterExpression={"parent_run_id": {"$gt": ""}}),
+    IndexModel("slot_kept_until", sparse=True, expireAfterSeconds=0),  # no run has this field
     IndexModel("hooks_due_at", partialFilterExpression={"hooks_due_at": {"$gt": EPOCH}}),
     IndexModel([("listens", 1), ("workspace", 1)], partialFilterExpression=LISTENING),
     IndexModel(["listens", "state", "finished_at"], partialFilterExpression=HAS_LISTENED),

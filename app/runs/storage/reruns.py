@@ -1,7 +1,7 @@
 """The runs of comparisons. They have a collection of their own, so no list, queue or count of real runs meets one."""
 
 from collections.abc import Collection
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from pymongo.errors import DuplicateKeyError
 
@@ -12,6 +12,9 @@ from app.runs.storage.counts import RunCounts
 from app.runs.storage.documents import lease_fields
 from app.runs.storage.indexes import IN_QUEUE, NEWEST_FIRST, SLOT_HOLDERS, RunCollection
 from app.runs.storage.store import RunStore
+
+# After a rollback no worker removes the holder that a crash has left, so MongoDB does.
+HOLDER_KEPT_FOR = timedelta(hours=1)
 
 _TRIED = [{"state": {"$in": [State.SUCCESS, State.FAILED, State.NEEDS_REVIEW]}}, {"reason": Reason.ALL_STEPS_SKIPPED}]
 _REPEATABLE: Document = {
@@ -70,7 +73,7 @@ class SlotHolders(RunCollection):
     async def add(self, lease: Lease) -> str | None:
         """Returns the holder's id, under which the lease is renewed. None if a run has the slot."""
         holder = {"_id": f"slot/{lease.token}"}
-        change = {"$set": {"lease": lease_fields(lease)}}
+        change = {"$set": {"lease": lease_fields(lease), "slot_kept_until": now() + HOLDER_KEPT_FOR}}
         try:
             await through_outages(lambda: self._runs.update_one(holder, change, upsert=True))
         except DuplicateKeyError:
@@ -80,5 +83,7 @@ class SlotHolders(RunCollection):
     async def remove(self, holder_id: str) -> None:
         await self._runs.delete_one({"_id": holder_id})
 
-    async def remove_lapsed(self) -> None:
+    async def sweep(self) -> None:
+        """Removes those that have lapsed, and keeps MongoDB from removing the others."""
         await self._runs.delete_many({"_id": SLOT_HOLDERS, "lease.expires_at": {"$lt": now()}})
+        await self._runs.update_many({"_id": SLOT_HOLDERS}, {"$set": {"slot_kept_until": now() + HOLDER_KEPT_FOR}})

@@ -1,10 +1,17 @@
 """What other releases have stored is read and kept, and they can read what this one stores."""
 
 import uuid
+from datetime import timedelta
 
 import pytest
 
 from app.definitions.playbooks.models import PlaybookDefinition
+from app.kit.clock import now
+from app.kit.settings import Settings
+from app.kit.storage.mongo import Database
+from app.runs.models import Lease
+from app.runs.storage.reruns import SlotHolders
+from app.runs.storage.store import RunStore
 from tests.support.users import GITHUB, TaskHandle, task_body
 from tests.support.waiting import eventually
 
@@ -110,6 +117,41 @@ async def test_an_unfinished_draft_is_stored_beside_one_that_the_first_release_c
 
     await playbooks.update_one({"_id": its_id}, {"$set": {"draft.steps": [{"name": "b", "prompt": "Newer."}]}})
     assert (await owner.get(f"/playbooks/{its_id}"))["steps"][0]["prompt"] == "Newer."
+
+
+async def test_a_task_that_an_earlier_release_would_run_wrongly_is_unreadable_to_it_for_just_so_long(owner):
+    task = await owner.create(inputs={"a": 1}, budget={"max_runs_per_day": 9}, remember=True)
+    assert (await task.stored())["inputs"] == {"a": 1, "needs a later release": True}
+    assert (await task.read())["inputs"] == {"a": 1}
+    await task.edit(remember=False)
+    stored = await task.stored()
+    assert (stored["inputs"], stored["budget"]) == ({"a": 1}, {"max_runs_per_day": 9})
+
+
+async def test_an_earlier_release_finds_a_stand_in_for_steps_that_it_would_run_wrongly(owner, service):
+    its_id = await owner.publish("One.", {"prompt": "Two.", "when": "inputs.a"}, inputs={"a": {}})
+    version = await service.database.autonomous_playbook_versions.find_one({"playbook_id": its_id})
+    assert [each["scope"] for each in version["definition"]["steps"]] == ["needs-a-later-release"]
+    assert (await owner.get(f"/playbooks/{its_id}"))["steps"][1]["when"] == "inputs.a"
+    run = await (await owner.create(playbook=its_id)).run()
+    assert run["state"] == "success"
+    assert (await service.database.autonomous_runs.find_one({"_id": run["run_id"]}))["unreadable"]
+
+
+async def test_a_comparisons_slot_holder_is_counted_for_a_rollback_and_left_for_mongodb_to_remove(service):
+    settings = Settings.model_construct(mongodb_database=f"holders-{uuid.uuid4().hex[:8]}")
+    database = Database(service.database.client, settings)
+    await (runs := RunStore(database)).prepare()
+    slot = {"partition": "p", "overall": 0, "workspace": "w", "in_workspace": 0}
+    holder = await SlotHolders(database).add(Lease(**slot, token="t", expires_at=now() + timedelta(days=1)))
+    stored = service.database.client[settings.mongodb_database].autonomous_runs
+    assert (await stored.index_information())["slot_kept_until_1"]["expireAfterSeconds"] == 0
+    assert (await stored.find_one({"_id": holder}))["slot_kept_until"]
+    assert await runs.counts.unfinished(caipes=False) == 1
+
+    await stored.update_one({"_id": holder}, {"$unset": {"slot_kept_until": ""}})
+    await SlotHolders(database).sweep()
+    assert (await stored.find_one({"_id": holder}))["slot_kept_until"]
 
 
 @pytest.mark.parametrize(("theirs", "in_place"), [(600.0, 600), (1.5, 2)])
