@@ -19,7 +19,7 @@ from tests.support.deliveries import delivery, was_parsed
 from tests.support.serving import serve
 
 PROVIDERS = load_providers(None, 0)
-BACKTRACKING = {"properties": {"name": {"pattern": "^(a+)+$"}}}
+BACKTRACKING = {"properties": {"name": {"pattern": "^(a|a)+$"}}}
 BAIT = {"name": "a" * 60 + "!"}
 
 
