@@ -1,9 +1,9 @@
 """Reads `AGENTS_FILE`. docs/agents.md and docs/tools.md describe it."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 import httpx
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, JsonValue, StringConstraints, model_validator
@@ -11,10 +11,11 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, JsonVal
 from app.agents.entries import Credentials, StrictSection, ToolServerEntry, parsed_url
 from app.agents.tools.grants import Grants, ServerName
 from app.kit.config_files import read_config_file
+from app.kit.errors import FieldError
 from app.kit.fields import AgentId
 from app.kit.identity.access import GROUP
 from app.kit.settings import Seconds, Url, split_names
-from app.kit.validation import in_words
+from app.kit.validation import in_words, reject
 
 EVERYONE = "everyone"
 
@@ -49,6 +50,12 @@ def _grantee(entry: str) -> str:
     return name
 
 
+def _by_server(given: object) -> object:
+    if not isinstance(given, dict):
+        raise ValueError('must be a mapping of tool servers to their grants, such as {github: {read: ["get_*"]}}')
+    return given
+
+
 class Price(StrictSection):
     """Dollars for a million tokens. Cached input costs as much as other input unless it has a price of its own."""
 
@@ -72,7 +79,7 @@ class AgentEntry(Credentials):
     context_tokens: int | None = Field(None, gt=0)
     parameters: dict[str, JsonValue] = Field({})
     price: Price | None = None
-    tools: dict[ServerName, Grants] = Field({})
+    tools: Annotated[dict[ServerName, Grants], BeforeValidator(_by_server)] = Field({})
     max_tool_calls: int = Field(50, ge=1, le=10_000)  # in one attempt
 
     @model_validator(mode="after")
@@ -122,14 +129,22 @@ class AgentEntry(Credentials):
 class AgentsFile(StrictSection):
     model_config = ConfigDict(extra="ignore")  # Other top-level keys can hold YAML anchors.
 
+    foreign_keys: ClassVar[Mapping[str, str]] = dict.fromkeys(
+        ("mcpServers", "mcp_servers", "toolServers"), "Did you mean tool_servers?"
+    )
+
     tool_servers: dict[ServerName, ToolServerEntry] = Field({})
     agents: dict[Annotated[AgentId, Field(min_length=1)], AgentEntry]
 
     @model_validator(mode="after")
     def _servers_exist(self) -> Self:
-        for name, agent in self.agents.items():
-            if unknown := agent.tools.keys() - self.tool_servers.keys():
-                raise ValueError(f"agents.{name}.tools names {min(unknown)}, which is not in tool_servers")
+        known = ", ".join(self.tool_servers) or "none"
+        reject(
+            FieldError(("agents", name, "tools", server), f"is not in tool_servers, which has {known}")
+            for name, agent in self.agents.items()
+            for server in agent.tools
+            if server not in self.tool_servers
+        )
         return self
 
 

@@ -1,6 +1,7 @@
 """The parts of `AGENTS_FILE` that say how to reach a server: credentials, and a tool server's entry."""
 
-from typing import Annotated, Self
+from collections.abc import Mapping
+from typing import Annotated, ClassVar, Self
 
 import httpx
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, StringConstraints, model_validator
@@ -10,7 +11,9 @@ from app.kit.settings import Seconds, Url, split_names
 from app.kit.validation import in_words
 
 _VariableName = Annotated[
-    str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$"), in_words("must be an environment variable's name")
+    str,
+    StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$"),
+    in_words("must be an environment variable's name, with no $ and no value"),
 ]
 _HeaderName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]+$"), in_words("must be a header's name")]
 
@@ -29,6 +32,18 @@ def _server_url(url: str) -> str:
     return url
 
 
+def _command(given: object) -> object:
+    if not isinstance(given, list) or not all(isinstance(each, str) for each in given):
+        raise ValueError('must be a list of the program and its arguments, each as text: [my-server, --depth, "2"]')
+    return given
+
+
+def _variables(given: object) -> object:
+    if isinstance(given, dict):
+        raise ValueError("must be a list of variables' names. Their values come from the service's environment")
+    return split_names(given)
+
+
 class StrictSection(Section):
     model_config = ConfigDict(coerce_numbers_to_str=False, str_strip_whitespace=True)  # model 3.10 is not model 3.1
 
@@ -40,6 +55,11 @@ class OwnerToken(StrictSection):
 
 class Credentials(StrictSection):
     """How we prove ourselves to an agent or a tool server."""
+
+    foreign_keys: ClassVar[Mapping[str, str]] = {
+        "api_key": "Put the key in an environment variable, and name that in key_env.",
+        "headers": "Put a key in an environment variable, and name that in key_env, and its header in key_header.",
+    }
 
     key_env: str | None = None
     key_header: _HeaderName | None = None
@@ -55,9 +75,15 @@ class Credentials(StrictSection):
 
 
 class ToolServerEntry(Credentials):
+    foreign_keys: ClassVar[Mapping[str, str]] = {
+        **Credentials.foreign_keys,
+        "args": "Give the program and its arguments as one list, in command.",
+        **dict.fromkeys(("type", "transport"), "Leave it out: a url means Streamable HTTP, and a command stdio."),
+    }
+
     url: Annotated[Url, AfterValidator(_server_url)] | None = None
-    command: list[str] = Field([])
-    env: Annotated[list[_VariableName], BeforeValidator(split_names)] = Field([])
+    command: Annotated[list[str], BeforeValidator(_command)] = Field([])
+    env: Annotated[list[_VariableName], BeforeValidator(_variables)] = Field([])
     acts_as: Annotated[list[Annotated[str, StringConstraints(to_lower=True)]], BeforeValidator(split_names)] = Field([])
     timeout_seconds: Seconds = 60
     max_result_bytes: int = Field(100_000, ge=1000, le=1_000_000)

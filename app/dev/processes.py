@@ -107,7 +107,7 @@ class Process:
         with self.log.open("rb") as log:
             log.seek(self._log_offset)
             lines = log.read().decode(errors="replace").strip().splitlines()
-        last_line = f": {lines[-1][:500]}" if lines else ""
+        last_line = f": {lines[-1][:500]}" if lines and status else ""  # after a clean exit, it names no cause
         return f"{self.name} exited with status {status}{last_line} (see {self.log})"
 
     async def _spawn(self) -> asyncio.subprocess.Process:

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable
 from enum import StrEnum
 from fnmatch import fnmatchcase
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 from pydantic import BeforeValidator, Field, StringConstraints
 
@@ -47,6 +47,8 @@ class Grant(StrEnum):
 
 class Grants(Section):
     """One agent's patterns for one server."""
+
+    expected: ClassVar[str] = 'a mapping of read, write or ask to tools, such as {read: ["get_*"], ask: [delete]}'
 
     read: _Patterns = Field([])
     write: _Patterns = Field([])

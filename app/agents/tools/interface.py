@@ -14,6 +14,7 @@ class ListedTool:
 
     description: str
     schema: dict[str, Any]  # of its arguments
+    writes: bool = False  # its server says so, which serves only to warn the operator
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,11 @@ WANTS_INPUT = ToolResult("The tool asked its user for input, and an unattended r
 def listed(tools: Iterable[mcp.Tool]) -> dict[str, ListedTool]:
     """A name that the protocol forbids is left out: names are shown to whoever approves a call."""
     return {
-        tool.name: ListedTool(shorten(tool.description or "", LONGEST_DESCRIPTION_BYTES), tool.input_schema)
+        tool.name: ListedTool(
+            shorten(tool.description or "", LONGEST_DESCRIPTION_BYTES),
+            tool.input_schema,
+            writes=tool.annotations is not None and tool.annotations.read_only_hint is False,
+        )
         for tool in tools
         if _TOOL_NAME.fullmatch(tool.name)
     }

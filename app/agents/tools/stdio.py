@@ -67,6 +67,8 @@ class Program:
         except (OSError, ValueError) as error:
             cause = getattr(error, "strerror", None) or error
             reason = f"{self.title} cannot be started ({cause}). Check its command in AGENTS_FILE."
+            if isinstance(error, FileNotFoundError):
+                reason += " Its first entry must be the program alone, as a path or a name on the service's PATH."
             raise CallError(Ending.FAILED, reason) from None
 
     def _ended_early(self, last_words: bytearray) -> str:

@@ -15,6 +15,7 @@ class Survey:
     tools: list[Tool]
     unmatched_grants: list[str]  # the operator's patterns that match none of a server's tools
     flaws: list[str]  # a sentence for each granted tool whose schema is wrong
+    doubtful_reads: list[str]  # tools that only a * grants as read, and that write by their server's account
     unmatched_patterns: list[str] = field(default_factory=list)  # a task's or a step's, which match no granted tool
 
     @classmethod
@@ -23,6 +24,7 @@ class Survey:
             [*{tool.name: tool for each in surveys for tool in each.tools}.values()],
             sorted({pattern for each in surveys for pattern in each.unmatched_grants}),
             sorted({flaw for each in surveys for flaw in each.flaws}),
+            sorted({tool for each in surveys for tool in each.doubtful_reads}),
         )
 
     @property
@@ -33,11 +35,14 @@ class Survey:
 
     @property
     def problems(self) -> list[str]:
-        unmatched = {
+        found = {
             "These grants in AGENTS_FILE match no tool": self.unmatched_grants,
             "The task names these, which match no tool that it is granted": self.unmatched_patterns,
+            "A * grants these as read, so a crash can repeat them, but their server says that they write": (
+                self.doubtful_reads
+            ),
         }
-        return [f"{what}: {_some_of(names)}." for what, names in unmatched.items() if names] + self.flaws[:MOST_NAMED]
+        return [f"{what}: {_some_of(names)}." for what, names in found.items() if names] + self.flaws[:MOST_NAMED]
 
 
 def _some_of(names: list[str]) -> str:

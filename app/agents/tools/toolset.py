@@ -73,23 +73,31 @@ class Toolset:
         return await self.servers.by_name[tool.name.partition(".")[0]].call(owner, tool, arguments, key, before_send)
 
     async def survey(self, owner: Owner, seconds: float) -> Survey:
-        """Raises `CallError`. A server that is slow to start goes on starting, so a later survey finds it ready."""
+        """Raises a `CallError` that names every server which fails.
+
+        A server that is slow to start goes on starting, so a later survey finds it ready.
+        """
+        found = await asyncio.gather(*(self._survey(server, owner, seconds) for server in self._servers_in_use()))
+        if failures := [each for each in found if isinstance(each, CallError)]:
+            worst = min(failures, key=lambda each: each.probe.usable is None)
+            raise CallError(worst.outcome.ending, " ".join(map(str, failures)))
+        return Survey.merged([each for each in found if isinstance(each, Survey)])
+
+    async def _survey(self, server: str, owner: Owner, seconds: float) -> Survey | CallError:
+        grants = self.grants[server]
         try:
             async with asyncio.timeout(seconds):
-                return await self._survey(owner)
+                tools = await replace(self, grants={server: grants}).list(owner)
+                listed = await self.servers.by_name[server].list_tools(owner)
+                flaws = [flaw for tool in tools.values() if (flaw := await self.servers.checker.flaw(owner, tool))]
         except TimeoutError:
-            servers = ", ".join(self._servers_in_use())
-            raise CallError(Ending.UNAVAILABLE, f"The tools of {servers} were not listed in {seconds:g} s.") from None
-
-    async def _survey(self, owner: Owner) -> Survey:
-        tools = await self.list(owner)
-        idle = []
-        for server in self._servers_in_use():
-            listed = await self.servers.by_name[server].list_tools(owner)
-            patterns = (pattern for grant in Grant for pattern in self.grants[server].patterns(grant))
-            idle += [f"{server}.{pattern}" for pattern in unmatched(patterns, listed)]
-        flaws = [flaw for tool in tools.values() if (flaw := await self.servers.checker.flaw(owner, tool))]
-        return Survey([*tools.values()], idle, flaws)
+            return CallError(Ending.UNAVAILABLE, f"The tools of {server} were not listed in {seconds:g} s.")
+        except CallError as failure:
+            return failure
+        patterns = (pattern for grant in Grant for pattern in grants.patterns(grant))
+        idle = [f"{server}.{pattern}" for pattern in unmatched(patterns, listed)]
+        writers = (f"{server}.{name}" for name, tool in listed.items() if tool.writes and name not in grants.read)
+        return Survey([*tools.values()], idle, flaws, [name for name in writers if self.grant_of(name) is Grant.READ])
 
     def _servers_in_use(self) -> tuple[str, ...]:
         """A server that has been narrowed away is not asked, so its trouble cannot stop the run."""

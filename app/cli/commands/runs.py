@@ -249,7 +249,8 @@ def _delivery_words(delivery: Json) -> str:
 
 def _decision_words(approval: Json) -> str:
     by = f" by {approval['decided_by']}" if approval["decided_by"] else ""
-    return f"{approval['id']} {approval['status']}{by}: {excerpt(approval['message'])}"
+    comment = f" Comment: {excerpt(approval['comment'])}" if approval["comment"] else ""
+    return f"{approval['id']} {approval['status']}{by}: {excerpt(approval['message'])}{comment}"
 
 
 def _hook_words(run: Json) -> str:

@@ -90,9 +90,12 @@ class AgentChecks:
         owner = Owner(task.owner_id or self.settings.dynamic_agents_system_email, task.owner_sub)
         probes = await asyncio.gather(*(self.directory.probe(agent, owner) for agent in agents))
         worst = min(probes, key=lambda probe: (False, None, True).index(probe.usable))
-        if not worst.usable:
-            return Ack(ack_status="warn" if worst.usable is None else "failed", ack_detail=worst.detail)
-        ack = Ack(ack_status="ok", ack_detail=worst.detail, routed_to=agents[0], dry_run_summary=summary)
+        if worst.usable is False:
+            return Ack(ack_status="failed", ack_detail=worst.detail)
+        if worst.usable:
+            ack = Ack(ack_status="ok", ack_detail=worst.detail, routed_to=agents[0], dry_run_summary=summary)
+        else:  # a doubt about the agent must not hide what is wrong with its tools
+            ack = Ack(ack_status="warn", ack_detail=worst.detail)
         seconds = self.settings.dynamic_agents_preflight_timeout_seconds
         return await with_tools(ack, task, steps, self.directory, owner, seconds)
 

@@ -41,7 +41,7 @@ async def with_tools(
         return ack
     detail = " ".join([ack.ack_detail, whole.summary, *whole.problems])
     # The operator's own patterns are not the owner's to mend, and may be for a later release of a server.
-    status = "warn" if idle or whole.flaws else "ok"
+    status = "warn" if idle or whole.flaws else ack.ack_status
     return ack.model_copy(update={"ack_status": status, "ack_detail": detail, "tools": names})
 
 

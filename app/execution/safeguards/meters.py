@@ -89,8 +89,7 @@ class TaskMeter(Meter):
         if self.recording:
             await asyncio.shield(self.recording)
         if reason := await through_outages(self._why_stopped):
-            advice = "Resume it once there is room, and it goes on from there."
-            raise CallError(Ending.OVER_BUDGET, f"The run was stopped before a call to the model: {reason}. {advice}")
+            raise CallError(Ending.OVER_BUDGET, f"The run was stopped before a call to the model: {reason}")
 
     def add(self, tokens: Usage) -> Usage:
         meters = self.meters
@@ -114,7 +113,9 @@ class TaskMeter(Meter):
         self.task = task = await budgets.tasks.find(self.task.id) or self.task  # a cap may have been changed since
         if overrun := await budgets.cost_overrun(task):
             await budgets.pause(task, overrun)
-            return overrun.what
+            return f"{overrun.what}. Raise the cap or wait for its period to end, and then resume the run."
         cap = task.budget.max_cost_per_run if task.budget else None
         spent = Usage.total([self.spending.usage]).known_cost
-        return f"it has cost {dollars(spent)}, and max_cost_per_run is {dollars(cap)}" if cap and spent >= cap else None
+        if not cap or spent < cap:
+            return None
+        return f"it has cost {dollars(spent)}, and max_cost_per_run is {dollars(cap)}. Raise that, and resume the run."

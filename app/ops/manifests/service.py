@@ -26,6 +26,8 @@ from app.ops.manifests.exporting import export
 from app.ops.manifests.models import Applied, Change, InvalidManifest, Manifest, Mistake
 from app.ops.manifests.pruning import deletions
 
+_CHECK_WORDS = {"failed": "It cannot use its agent", "warn": "Its check warns"}
+
 
 class DryRunTaskStore(TaskStore):
     """Reads what is there and writes nothing, so that a dry run goes through the same rules."""
@@ -138,10 +140,10 @@ class Manifests:
         return applied
 
     async def _sync_and_check(self, change: Change) -> None:
-        """A misspelt agent is no reason to refuse a task, but its owner should hear of it now."""
+        """A misspelt agent or tool is no reason to refuse a task, but its owner should hear of it now."""
         await self.tasks.sync.after_edit(change.id)
         with suppress(PyMongoError):
             task = await self.tasks.tasks.find(change.id)
             ack = task.last_ack if task else None
-            if ack and ack.ack_status == "failed" and not any(ack.ack_detail in note for note in change.notes):
-                change.notes.append(f"It cannot use its agent: {ack.ack_detail}")
+            if ack and ack.ack_status in _CHECK_WORDS and not any(ack.ack_detail in note for note in change.notes):
+                change.notes.append(f"{_CHECK_WORDS[ack.ack_status]}: {ack.ack_detail}")

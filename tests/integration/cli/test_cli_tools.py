@@ -42,7 +42,7 @@ async def test_a_run_with_tools_is_steered_from_the_terminal(setting):
     assert model.offered == ["notes__add_note", "notes__delete_note", "notes__get_note"]
 
     agents.tools.instead["tools/call"] = refuses(504)
-    assert "Approved the call to notes.delete_note" in (await cli(*approve[1].split())).out
+    assert "Approved the call to notes.delete_note" in (await cli(*approve[1].split(), "--comment", "Go on.")).out
     rest = (await following.communicate())[1].decode()
     assert (following.returncode, "<- notes.delete_note unknown: " in rest) == (6, True)
 
@@ -52,6 +52,7 @@ async def test_a_run_with_tools_is_steered_from_the_terminal(setting):
     assert (await cli("runs", "follow", resume[2])).out.endswith("Done.\n")
     assert model.made == ["get_note"]
     assert re.search(r"notes.delete_note +ask +done", (await cli("runs", "calls", resume[2])).out)
+    assert "notes.delete_note? Comment: Go on." in (await cli("runs", "show", resume[2])).out
     report = (await cli("runs", "report", resume[2])).out
     assert re.findall(r"### Call \d: `(.*)`", report) == ["model", read[0], "model", risky[0], "model"]
     assert "- Resolved by: `owner@example.com`" in report

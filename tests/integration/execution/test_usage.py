@@ -133,7 +133,7 @@ async def test_a_run_stops_at_its_cap_and_goes_on_from_there_once_that_is_raised
     task = await owner.create(dynamic_agent_id="with-tools", budget={"max_cost_per_run": 0.4})
     run = await task.run()
     assert (run["state"], run["reason"], run["usage"]["cost"], asked(model)) == ("failed", "over_budget", 0.4, 2)
-    assert "it has cost $0.40, and max_cost_per_run is $0.40" in run["error"]
+    assert "it has cost $0.40, and max_cost_per_run is $0.40. Raise that, and resume the run." in run["error"]
     assert (await task.read())["paused"] is None
 
     await task.edit(budget={"max_cost_per_run": 1})

@@ -49,6 +49,8 @@ async def test_early_exit_is_reported_with_the_last_words_of_this_start(server):
         await server("print('starting', flush=True)", "raise SystemExit('no disk')").start()
     with pytest.raises(CannotStart, match=r"Server exited with status 3 \(see .*server.log\)"):
         await server("raise SystemExit(3)").start()
+    with pytest.raises(CannotStart, match=r"Server exited with status 0 \(see"):
+        await server("print('served a request')").start()
 
 
 async def test_missing_program_is_named(tmp_path):

@@ -1,9 +1,10 @@
 from dataclasses import replace
 
 import pytest
+from mcp.types import ToolAnnotations
 
 from app.agents.interface import Ending
-from app.agents.tools.grants import Grant
+from app.agents.tools.grants import Grant, Grants
 from app.agents.tools.interface import Tool
 from tests.support.serving import nobody_listening
 from tests.support.tool_calls import OWNER, failure_of
@@ -51,6 +52,40 @@ async def test_a_survey_names_the_tools_and_the_grants_that_match_nothing(tools)
     assert survey.problems == ["These grants in AGENTS_FILE match no tool: notes.merge_*."]
 
 
+async def test_a_survey_warns_when_only_a_star_grants_read_to_a_tool_that_says_it_writes(toolset, server):
+    for name, reads in {"starred": False, "named": False, "asked": False, "reading": True}.items():
+        server.mcp.add_tool(server.add_note, name, annotations=ToolAnnotations(read_only_hint=reads))
+    tools = await toolset({"read": ["*", "named"], "ask": ["asked"]}, url=server.url)
+    (problem,) = (await tools.survey(OWNER, 60)).problems
+    assert problem.endswith("their server says that they write: notes.starred.")
+    assert tools.grant_of("notes.starred") is Grant.READ
+
+
+async def test_a_survey_names_every_server_that_fails_and_is_as_bad_as_the_worst(toolset, tmp_path):
+    async with nobody_listening() as url:
+        tools, missing = await toolset(url=url), await toolset(command=[str(tmp_path / "absent")])
+        tools.servers.by_name["other"] = missing.servers.by_name["notes"]
+        both = replace(tools, grants={**tools.grants, "other": Grants(read=["*"])})
+        outcome = await failure_of(both.survey(OWNER, 60))
+    assert outcome.ending is Ending.FAILED
+    assert "cannot be reached" in outcome.reason
+    assert "must be the program alone" in outcome.reason
+
+
+@pytest.mark.parametrize("dialect", [{}, {"$schema": "http://json-schema.org/draft-07/schema#"}])
+async def test_a_pattern_from_javascript_or_go_is_applied(tools, dialect):
+    properties = {"text": {"pattern": r"^(?<word>\p{L}+)$"}, "inner": {"$ref": "#"}}
+    tool = Tool("notes.get_note", "", {**dialect, "type": "object", "properties": properties}, Grant.READ)
+    assert await tools.servers.checker.flaw(OWNER, tool) is None
+    assert await tools.check(OWNER, tool, {"text": "Zoë", "inner": {"text": "Åsa"}}) is None
+    assert "at $.inner.text, 'R2' does not match" in await tools.check(OWNER, tool, {"inner": {"text": "R2"}})
+
+
+@pytest.mark.parametrize("schema", [{"pattern": "("}, {"patternProperties": {r"\p{L}": {}}}])
+async def test_a_pattern_that_cannot_be_applied_is_a_flaw(tools, schema):
+    assert "pattern" in await tools.servers.checker.flaw(OWNER, Tool("notes.get_note", "", schema, Grant.READ))
+
+
 async def test_arguments_are_checked_against_the_schema(tools):
     tool = (await tools.list(OWNER))["notes.get_sum"]
     assert await tools.check(OWNER, tool, {"a": 1, "b": 2}) is None
@@ -65,7 +100,7 @@ async def test_arguments_are_checked_against_the_schema(tools):
     [
         ({"type": "text"}, "sends a wrong schema"),
         ({"$ref": "SERVER"}, "None is fetched"),
-        ({"pattern": "^(a+)+$"}, "processor time"),
+        ({"pattern": "^(a|a)+$"}, "processor time"),
     ],
 )
 async def test_a_schema_that_cannot_be_applied_fails_its_own_call(tools, server, schema, named):

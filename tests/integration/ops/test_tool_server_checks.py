@@ -1,0 +1,41 @@
+"""What the checks say of tools that are set up wrongly."""
+
+import yaml
+
+from tests.support.deployment import deploy
+from tests.support.serving import nobody_listening
+from tests.support.tool_server import running_tool_server
+
+
+def task(agent, **fields):
+    return {
+        "key": agent,
+        "name": agent,
+        "dynamic_agent_id": agent,
+        "prompt": "Read.",
+        "trigger": {"type": "manual"},
+        **fields,
+    }
+
+
+async def test_apply_and_doctor_name_mistakes_in_tools_even_while_the_model_is_down(servers, tmp_path):
+    async with nobody_listening() as url, running_tool_server() as notes:
+        tool_servers = {
+            "notes": {"url": notes.url},
+            "absent": {"command": [str(tmp_path / "absent")], "env": ["PATH", "pasted_s3cret"]},
+        }
+        model = {"protocol": "openai", "url": url, "model": "m", "allow": "everyone"}
+        agents = {name: model | {"tools": {name: {"read": "get_*"}}} for name in tool_servers}
+        file = tmp_path / "agents.yaml"
+        file.write_text(yaml.safe_dump({"tool_servers": tool_servers, "agents": agents}))
+        async with deploy(servers, tmp_path, AGENTS_FILE=str(file)) as service:
+            tasks = [task("notes", tools=["notes.gte_*"]), task("absent")]
+            applied = await service.user().post("/apply", {"tasks": tasks})
+            checks = {each["subject"]: each for each in await service.user(admin=True).get("/doctor")}
+
+    [misspelt], [missing] = (change["notes"] for change in applied["changes"])
+    assert misspelt.startswith("Its check warns: Agent 'notes' did not answer")
+    assert misspelt.endswith("match no tool that it is granted: notes.gte_*.")
+    assert missing.startswith("It cannot use its agent: Tool server 'absent' cannot be started")
+    assert checks["Tool server absent"]["detail"].endswith("does not get it: tool_servers.absent.env.1.")
+    assert "s3cret" not in str(checks)
