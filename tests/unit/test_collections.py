@@ -10,7 +10,7 @@ PLUMBING = ROOT / "app/kit/storage/mongo.py"
 SOURCES = {file.relative_to(ROOT).as_posix(): file.read_text() for file in FILES if file != PLUMBING}
 OPERATOR = re.compile(r'"\$(?!(?:schema|ref|defs|dynamicRef|id)")[a-zA-Z]+"')  # those left out are JSON Schema's
 # These hold queries for the module beside them that opens the collection.
-PARTS_OF_OWNERS = ("app/runs/storage/", "app/definitions/scopes.py")
+PARTS_OF_OWNERS = ("app/runs/storage/", "app/definitions/scopes.py", "app/definitions/tasks/filters.py")
 
 
 def openers():

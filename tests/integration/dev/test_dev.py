@@ -77,9 +77,9 @@ class Dev:
 
     def follow_readme(self):
         """Types the commands of its second terminal, and pastes the secret. The caller does the waiting."""
-        _, block, *_ = re.findall(r"```sh\n(.*?)```", (ROOT / "README.md").read_text(), re.S)
+        section = (ROOT / "README.md").read_text().partition("## Try it")[2].partition("\n## ")[0]
         env = self.env | {"PATH": f"{Path(sys.executable).parent}:{self.env['PATH']}", "CI": "", "NO_COLOR": "1"}
-        for line in re.findall(r"^autonomous .*", block, re.M):
+        for line in re.findall(r"^autonomous .*", section, re.M):
             if secret := re.search(r"Secret: (\S+)", on_a_terminal(line, env)):
                 env["AUTONOMOUS_WEBHOOK_SECRET"] = secret[1]
 
@@ -111,17 +111,17 @@ async def test_printed_steps_and_the_readmes_lead_to_finished_runs_that_outlast_
             ui_url = dev.printed("Temporal UI").split()[-1]
             assert f"task-{task['id']}" in (await browser.get(f"{ui_url}/api/v1/namespaces/default/workflows")).text
 
-        dev.follow_readme()
-        succeeded = {run["trigger"] for run in dev.shell("api /runs") if run["status"] == "success"}
-        assert succeeded == {"manual", "schedule", "webhook"}
-
-        on_call = dev.shell(f"api /tasks -d '{json.dumps(task_body(dynamic_agent_id='demo-tools'))}'")
-        run_id = dev.shell(f"api /tasks/{on_call['id']}/run -X POST")["run_id"]
-        [asked] = await eventually(lambda: dev.shell(f"api /runs/{run_id}")["approvals"])
+        following = asyncio.create_task(asyncio.to_thread(dev.follow_readme))
+        [asked] = await eventually(lambda: dev.shell("api /approvals"))
         assert json.loads(asked["question"]["tools"][0]["arguments"]) == {"service": "checkout", "version": "2.4.0"}
         dev.shell(f"""api /approvals/{asked["id"]}/decision -d '{{"decision": "approve"}}'""")
-        run = await eventually(lambda: (run := dev.shell(f"api /runs/{run_id}"))["finished_at"] and run)
-        assert "Rolled checkout back to 2.4.0" in run["response_full"]
+        await following
+        assert "Rolled checkout back to 2.4.0" in dev.shell(f"api /runs/{asked['run_id']}")["response_full"]
+
+        def triggers_that_succeeded():
+            return {run["trigger"] for run in dev.shell("api /runs") if run["status"] == "success"}
+
+        await eventually(lambda: triggers_that_succeeded() == {"manual", "schedule", "webhook"})
 
         misspelt = dev.shell(dev.printed("api /tasks").replace('"demo"', '"dmeo"'))
         run_id = dev.shell(f"api /tasks/{misspelt['id']}/run -X POST")["run_id"]
