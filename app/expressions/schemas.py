@@ -1,4 +1,4 @@
-"""Applying JSON Schemas. Only the sandbox's child processes import this."""
+"""Applying JSON Schemas. One that could be slow is applied only in the sandbox's child processes."""
 
 import math
 import re
