@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from pydantic_ai.direct import model_request_stream
 from pydantic_ai.exceptions import UnexpectedModelBehavior, UserError
@@ -14,6 +15,7 @@ from app.agents.interface import AgentCall, CallError, Owner, Probe
 from app.agents.models.answers import answer_in, finish_reason_of, why_truncated, why_unfinished
 from app.agents.models.conversation import (
     MAX_STORED_BYTES,
+    AssistantMessage,
     Message,
     Model,
     ModelError,
@@ -39,6 +41,7 @@ class ChatModel(Model):
     host: Host
     system_prompt: str | None = None
     context_tokens: int | None = None
+    _parsed: WeakKeyDictionary[AssistantMessage, ModelResponse] = field(default_factory=WeakKeyDictionary, repr=False)
 
     async def request(
         self,
@@ -49,7 +52,7 @@ class ChatModel(Model):
         output_schema: Mapping[str, Any] | None = None,
     ) -> Reply:
         await call.meter.check()
-        history = history_of(self.system_prompt, messages)
+        history = history_of(self.system_prompt, messages, self._parsed)
         # Many hosts hold a model to the schema from its first token, so that it could never call a tool.
         if output_schema and not tools and (not self.host.closes_objects or lists_all_properties(output_schema)):
             with suppress(RequestRejected):  # the host has no structured output, or none for this schema

@@ -1,7 +1,7 @@
 """A conversation in Pydantic AI's terms, and its response in ours."""
 
 import uuid
-from collections.abc import Sequence
+from collections.abc import MutableMapping, Sequence
 from typing import Any
 
 from pydantic import TypeAdapter
@@ -29,7 +29,10 @@ _RESPONSE = TypeAdapter(ModelResponse)
 _STORED = {"parts", "model_name", "provider_name", "canonical_system"}
 
 
-def history_of(system_prompt: str | None, messages: Sequence[Message]) -> list[ModelMessage]:
+def history_of(
+    system_prompt: str | None, messages: Sequence[Message], parsed: MutableMapping[AssistantMessage, ModelResponse]
+) -> list[ModelMessage]:
+    """Each round sends all earlier replies again, so it keeps them in `parsed`."""
     history: list[ModelMessage] = []
     parts: list[ModelRequestPart] = [SystemPromptPart(system_prompt)] if system_prompt else []
     names: dict[str, str] = {}
@@ -40,7 +43,9 @@ def history_of(system_prompt: str | None, messages: Sequence[Message]) -> list[M
             case ToolMessage(call_id, text, failed):
                 parts.append(ToolReturnPart(names[call_id], text, call_id, outcome="failed" if failed else "success"))
             case AssistantMessage(text, stored):
-                response = _RESPONSE.validate_json(stored) if stored else ModelResponse([TextPart(text)])
+                if (response := parsed.get(message)) is None:
+                    response = _RESPONSE.validate_json(stored) if stored else ModelResponse([TextPart(text)])
+                    parsed[message] = response
                 names = {part.tool_call_id: part.tool_name for part in response.tool_calls}
                 history += [ModelRequest(parts), response]
                 parts = []

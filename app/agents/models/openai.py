@@ -3,7 +3,7 @@
 import json
 from collections.abc import AsyncGenerator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
@@ -16,7 +16,7 @@ from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.profiles.openai import OpenAIModelProfile
 from pydantic_ai.providers.openai_compatible import OpenAICompatibleProvider
-from pydantic_ai.tools import ToolDefinition
+from pydantic_ai.settings import ModelSettings
 
 from app.agents.endpoint import Request
 from app.agents.interface import CallError, Ending, Owner, Probe
@@ -100,19 +100,24 @@ class AzureHost(OpenAiHost):
         return await self._send_nothing(owner)
 
 
+_Prepared = tuple[ModelSettings | None, ModelRequestParameters]
+
+
 class _ChatCompletions(OpenAIChatModel):
-    def customize_request_parameters(self, model_request_parameters: ModelRequestParameters) -> ModelRequestParameters:
+    def prepare_request(
+        self, model_settings: ModelSettings | None, model_request_parameters: ModelRequestParameters
+    ) -> _Prepared:
         """Every round offers the same tools, and the library would copy and rewrite their schemas each time."""
         tools = model_request_parameters.function_tools
-        if not tools:
-            return super().customize_request_parameters(model_request_parameters)
+        if model_settings or not tools:
+            return super().prepare_request(model_settings, model_request_parameters)
         key = json.dumps([(tool.name, tool.description, tool.parameters_json_schema) for tool in tools])
-        if key not in self._rewritten:
-            self._rewritten[key] = super().customize_request_parameters(model_request_parameters).function_tools
-        return replace(model_request_parameters, function_tools=self._rewritten[key])
+        if key not in self._prepared:
+            self._prepared[key] = super().prepare_request(None, model_request_parameters)
+        return self._prepared[key]
 
     @cached_property
-    def _rewritten(self) -> LRUCache[str, list[ToolDefinition]]:
+    def _prepared(self) -> LRUCache[str, _Prepared]:
         return LRUCache(KEPT_TOOLSETS)
 
 
