@@ -11,7 +11,7 @@ import httpx
 import structlog
 
 from app.agents.bodies import read_refusal
-from app.agents.http import NEVER_SENT, THROUGH_PROXY, kind_of
+from app.agents.http import HEADERS, NEVER_SENT, THROUGH_PROXY, kind_of
 from app.agents.interface import AgentCall, BeforeSend, CallError, Ending, Outcome, Owner, do_nothing
 from app.agents.refusals import error_in, outcome_of_refusal
 from app.agents.response import AgentResponse
@@ -27,6 +27,7 @@ Classifier = Callable[[AgentResponse], Outcome]
 """Says what a refusal means."""
 
 log = structlog.get_logger()
+_USUAL_HEADERS = HEADERS | {"Accept": "application/json", "Content-Type": "application/json"}
 _parsed = lru_cache(httpx.URL)
 
 
@@ -174,16 +175,16 @@ class AgentEndpoint:
     async def send_once(self, owner: Owner, request: Request, before_send: BeforeSend = do_nothing) -> AgentResponse:
         """Raises httpx's errors, and `CallError` if there is no token. The caller closes a successful response."""
         key = Key(await self.tokens.token_for(owner)) if self.tokens else self.key
-        headers = {"Accept": "application/json", "Content-Type": "application/json", **request.headers}
+        headers = {**_USUAL_HEADERS, **request.headers}
         if key:
             headers |= key.as_header
-        built = self.http.build_request(
+        timeout = httpx.Timeout(self.timeout_seconds, connect=min(self.timeout_seconds, MAX_CONNECT_SECONDS))
+        built = httpx.Request(  # the client's `build_request` is slow, merging much that we never set
             request.method or ("POST" if request.body else "GET"),
             _parsed(request.url),
             content=request.content,
             headers=headers,
-            timeout=httpx.Timeout(self.timeout_seconds, connect=min(self.timeout_seconds, MAX_CONNECT_SECONDS)),
-            extensions={THROUGH_PROXY: self.through_proxy},
+            extensions={"timeout": timeout.as_dict(), THROUGH_PROXY: self.through_proxy},
         )
         await before_send()
         # An empty Auth keeps credentials in the URL from replacing the owner's token.

@@ -19,6 +19,10 @@ from app.kit.ports import LOOPBACK_HOSTS
 # and would need review. So we always close first: uvicorn waits 5 s.
 KEEP_ALIVE_SECONDS = 2.0
 
+HEADERS = {
+    "Accept-Encoding": "identity",  # compression holds a stream back, and hides its size
+    "User-Agent": f"python-httpx/{httpx.__version__}",
+}
 FITS_A_HEADER = re.compile(r"[!-~]+")
 THROUGH_PROXY = "through_proxy"
 """The extension by which a request asks for HTTPS_PROXY, HTTP_PROXY and NO_PROXY to apply."""
@@ -30,10 +34,7 @@ NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout, httpx
 def agent_http_client() -> httpx.AsyncClient:
     """One for each process. It has no limit on connections, since the limits on runs are enforced before a call."""
     limits = httpx.Limits(max_connections=None, keepalive_expiry=KEEP_ALIVE_SECONDS)
-    return _Client(
-        transport=_Router(limits),
-        headers={"Accept-Encoding": "identity"},  # compression holds a stream back, and hides its size
-    )
+    return _Client(transport=_Router(limits), headers=HEADERS)
 
 
 class _Client(httpx.AsyncClient):
