@@ -1,4 +1,4 @@
-# The service with Temporal on PostgreSQL, for one person on one machine. See docs/deploying.md.
+# The service with Temporal on PostgreSQL, for one person on one machine. See docs/how-to/deploying.md.
 #
 #   export LOCAL_TOKEN=$(openssl rand -hex 32)
 #   docker compose -f docker-compose.temporal.yml up --build

@@ -1,4 +1,4 @@
-"""Reads `AGENTS_FILE`. docs/agents.md and docs/tools.md describe it."""
+"""Reads `AGENTS_FILE`. docs/reference/agents.md and docs/reference/tools.md describe it."""
 
 import re
 from collections.abc import Collection, Mapping

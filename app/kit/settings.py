@@ -1,4 +1,4 @@
-"""Every setting, read from the environment and from `.env`. docs/configuration.md describes them."""
+"""Every setting, read from the environment and from `.env`. docs/reference/configuration.md describes them."""
 
 import json
 import logging

@@ -1,4 +1,4 @@
-# The values of CAIPE's chart of the same name keep their meaning. See docs/deploying.md.
+# The values of CAIPE's chart of the same name keep their meaning. See docs/how-to/deploying.md.
 
 nameOverride: ""
 fullnameOverride: ""
@@ -24,7 +24,7 @@ config:
   OIDC_ELIGIBLE_GROUPS: ""
   OIDC_ELIGIBLE_DOMAINS: ""
   OIDC_ELIGIBLE_EVERYONE: ""
-  # Names and groups for machines' tokens: see docs/identity.md. For example:
+  # Names and groups for machines' tokens: see docs/reference/identity.md. For example:
   #   OIDC_SERVICE_ACCOUNTS: {ci: {issuer: "https://id.example.com", claims: {azp: ci}, groups: [platform]}}
   MONGODB_DATABASE: caipe
   # Empty: http://<release>-dynamic-agents:8001
@@ -33,11 +33,11 @@ config:
   # Empty: ATTEMPT_TIMEOUT_SECONDS, or 3600.
   WORKER_DRAIN_SECONDS: ""
 
-# A2A agents and models by name, as under `agents` in AGENTS_FILE: see docs/agents.md. A key goes in a Secret, and
+# A2A agents and models by name, as under `agents` in AGENTS_FILE: see docs/reference/agents.md. A key goes in a Secret, and
 # key_env names its variable. For example:
 #   llama: {protocol: openai, url: "http://ollama:11434/v1", model: llama3.2, allow: everyone}
 agents: {}
-# The MCP servers whose tools those agents are granted, as under `tool_servers`: see docs/tools.md. For example:
+# The MCP servers whose tools those agents are granted, as under `tool_servers`: see docs/reference/tools.md. For example:
 #   github: {url: "https://mcp.example.com/github", key_env: GITHUB_TOKEN}
 toolServers: {}
 
@@ -133,7 +133,7 @@ networkPolicy:
   # Who may reach metrics.apiPort and worker.metricsPort. Empty: anybody.
   metricsPeers: []
 
-# --- Monitoring: see docs/operations.md ---
+# --- Monitoring: see docs/how-to/operations.md ---
 
 metrics:
   # Where the API serves /metrics and nothing else.

@@ -221,7 +221,7 @@ def test_who_may_sign_in_is_the_operators_to_say():
 
 
 def test_the_manuals_service_accounts_reach_the_settings():
-    example = (ROOT / "docs/identity.md").read_text().partition("```yaml")[2].partition("```")[0]
+    example = (ROOT / "docs/reference/identity.md").read_text().partition("```yaml")[2].partition("```")[0]
     issuer = {"OIDC_ISSUER": "https://issuer.example.com", "OIDC_AUDIENCE": "agents"}
     accounts = Release({"config": yaml.safe_load(example)["config"] | issuer}).settings().oidc_service_accounts
     assert accounts["tasks-review"].read_only
@@ -330,7 +330,7 @@ def test_runtime_mode_is_on_unless_set_and_survives_yamls_booleans(default, tune
 
 
 def test_the_manuals_release_stands_beside_caipes_and_finds_its_services():
-    manual = (CHART.parents[1] / "docs/deploying.md").read_text()
+    manual = (CHART.parents[1] / "docs/how-to/deploying.md").read_text()
     [name] = re.findall(r"^helm upgrade --install (\S+)", manual, re.M)
     [values] = re.findall(r"^# values.yaml\n(.*?)```", manual, re.M | re.S)
 

@@ -14,7 +14,7 @@ from tests.support.monitoring import DASHBOARD, PANEL_QUERIES, RULES
 from tests.support.paths import ROOT
 
 CASES = Path(__file__).with_name("alerts.test.yaml")
-OPERATIONS = ROOT / "docs" / "operations.md"
+OPERATIONS = ROOT / "docs/how-to/operations.md"
 
 
 def promtool(*arguments):

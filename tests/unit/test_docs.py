@@ -32,12 +32,12 @@ def test_the_files_that_a_page_names_exist(page):
 
 def test_the_tests_that_hold_the_guarantees_exist():
     sources = "".join(path.read_text() for path in (ROOT / "tests").rglob("test_*.py"))
-    named = re.findall(r"`(test_\w+)`", (ROOT / "docs/guarantees.md").read_text())
+    named = re.findall(r"`(test_\w+)`", (ROOT / "docs/explanation/guarantees.md").read_text())
     assert named
     assert [name for name in named if f"def {name}(" not in sources] == []
 
 
 def test_every_reason_of_a_run_is_explained():
-    section = (ROOT / "docs/data.md").read_text().partition("## Reasons")[2].partition("\n## ")[0]
+    section = (ROOT / "docs/reference/data.md").read_text().partition("## Reasons")[2].partition("\n## ")[0]
     explained = [word for cell in re.findall(r"^\| (`.*?) \|", section, re.M) for word in re.findall(r"\w+", cell)]
     assert sorted(explained) == sorted(Reason)

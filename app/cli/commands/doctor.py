@@ -57,6 +57,6 @@ def _check_here(subject: str | None) -> list[CheckResult]:
     try:
         settings = load_settings()
     except CannotStart as reason:
-        fix = "Start `autonomous dev`, name a server with --url, or set these as docs/configuration.md describes."
+        fix = "Start `autonomous dev`, name a server with --url, or set these (docs/reference/configuration.md)."
         return [error("Settings", str(reason), fix)]
     return asyncio.run(run_checks(settings, Owner(settings.dynamic_agents_system_email, subject)))

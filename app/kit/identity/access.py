@@ -1,4 +1,4 @@
-"""Who may do what. `allows` alone decides, and docs/teams.md has its table."""
+"""Who may do what. `allows` alone decides, and docs/reference/teams.md has its table."""
 
 from collections.abc import Collection
 from dataclasses import dataclass

@@ -1,5 +1,5 @@
 # Prometheus alert rules. Load this file as it is, or have the chart make a PrometheusRule of it.
-# docs/operations.md says what each alert means and what to do.
+# docs/how-to/operations.md says what each alert means and what to do.
 groups:
   - name: autonomous-agents
     rules:

@@ -1,4 +1,4 @@
-"""Temporal as an operator's tool. The commands are the ones in docs/operations.md."""
+"""Temporal as an operator's tool. The commands are the ones in docs/how-to/operations.md."""
 
 import asyncio
 import base64
@@ -23,7 +23,7 @@ from tests.support.waiting import eventually
 from workflows.messages import RunIds
 from workflows.task import HISTORY_LIMIT, VERSION
 
-MANUAL_PAGE = (ROOT / "docs/operations.md").read_text()
+MANUAL_PAGE = (ROOT / "docs/how-to/operations.md").read_text()
 HOURLY = {"type": "interval", "hours": 1}
 
 

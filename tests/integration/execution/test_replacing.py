@@ -130,7 +130,7 @@ async def test_commands_are_found_though_the_old_workflow_continued_as_new_at_th
 async def test_the_manuals_way_back_ends_the_workflows_that_the_old_release_cannot_run(service, tmp_path):
     task, temporal = await service.user().create(GITHUB), await temporal_process(tmp_path, port=0)
     await eventually(TaskWorkflows(service.temporal, QUEUE).running)
-    [line] = re.findall(r"^temporal .*", (ROOT / "docs/deploying.md").read_text(), re.M)
+    [line] = re.findall(r"^temporal .*", (ROOT / "docs/how-to/deploying.md").read_text(), re.M)
     arguments = shlex.split(line.replace("$TEMPORAL_TASK_QUEUE", QUEUE))[1:]
 
     child = await asyncio.create_subprocess_exec(temporal.command[0], *arguments, env=service.env)

@@ -12,7 +12,7 @@ from tests.support.deployment import bare_environment, command, deploy
 from tests.support.paths import ROOT
 from tests.support.users import GITHUB, task_body
 
-MANUAL_PAGE = ROOT / "docs" / "api.md"
+MANUAL_PAGE = ROOT / "docs/reference/api.md"
 CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
 WEBEX_IS_OFF = """
 [[operations]]

@@ -10,7 +10,7 @@ from tests.support.paths import ROOT
 from tests.support.users import GITHUB, TaskHandle, context_of, task_body
 from tests.support.waiting import eventually
 
-DOCS = (ROOT / "docs/triggers.md").read_text()
+DOCS = (ROOT / "docs/reference/webhooks.md").read_text()
 SECTION = DOCS.split("## Conditions, schemas and inputs")[1].split("\n## ")[0]
 RULES, SAMPLE = map(json.loads, re.findall(r"```json(.*?)```", SECTION, re.S))
 ONE_AN_HOUR = {"rate_limit": {"limit": 1, "seconds": 3600}}

@@ -11,7 +11,7 @@ from app.kit.errors import CannotStart
 from app.kit.settings import load_settings
 from tests.support.paths import ROOT
 
-DOCS = ROOT / "docs" / "agents.md"
+DOCS = ROOT / "docs/reference/agents.md"
 ENTRY = "agents:\n  a:\n    protocol: a2a\n    url: http://127.0.0.1:1\n    allow: everyone\n"
 
 MODEL = ENTRY.replace("a2a", "openai")

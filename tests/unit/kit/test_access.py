@@ -32,7 +32,7 @@ def cell(caller, permission):
 
 
 def test_the_manual_has_the_policys_table():
-    rows = re.findall(r"^\| `(\w+)` \| [^|]+ \| (.+) \|$", (ROOT / "docs/teams.md").read_text(), re.M)
+    rows = re.findall(r"^\| `(\w+)` \| [^|]+ \| (.+) \|$", (ROOT / "docs/reference/teams.md").read_text(), re.M)
     assert dict(rows) == {each: " | ".join(cell(caller, each) for caller in COLUMNS) for each in Permission}
 
 

@@ -9,7 +9,7 @@ from app.kit.settings import Settings, load_settings, read_environment
 from app.senders.providers import enabled_providers
 from tests.support.paths import ROOT
 
-REFERENCE = (ROOT / "docs/configuration.md").read_text()
+REFERENCE = (ROOT / "docs/reference/configuration.md").read_text()
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""Running workflows must survive a new release. docs/architecture.md says what to do when this fails."""
+"""Running workflows must survive a new release. docs/explanation/architecture.md says what to do when this fails."""
 
 import pytest
 from temporalio.worker import Replayer

@@ -1,4 +1,3 @@
-
 from app.agents.tools.arguments import ArgumentChecker
 from app.agents.tools.grants import Grant
 from app.agents.tools.interface import Tool
