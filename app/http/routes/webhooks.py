@@ -71,7 +71,7 @@ async def receive_webex_event(request: Request, webex: Part[WebexReplies]) -> Re
 )
 @router.post(API + "/hooks/{task_id}", status_code=202, responses=IN_ANY_DIALECT, openapi_extra=SIGNED_BODY)
 async def receive_delivery(task_id: str, request: Request, receiver: Part[Receiver]) -> Response:
-    """The providers `agentfleet` and `acornops` answer in their senders' own forms: see docs/reference/webhooks.md."""
+    """The providers `agentfleet` and `acornops` answer in their senders' own forms: see docs/reference/senders/."""
     try:
         return await receiver.receive(task_id, partial(read_delivery, request))
     except (Refusal, PyMongoError) as failure:

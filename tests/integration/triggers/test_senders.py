@@ -18,7 +18,7 @@ from tests.support.paths import ROOT
 from tests.support.users import GITHUB, task_body
 from tests.support.waiting import eventually
 
-DOCS = (ROOT / "docs/reference/webhooks.md").read_text()
+DOCS = "".join(page.read_text() for page in (ROOT / "docs/reference/senders").glob("*.md"))
 EXAMPLES = dict(re.findall(r"```sh\n# (\w+)\n(.*?)```", DOCS, re.S))
 AGENTFLEET = {"type": "webhook", "provider": "agentfleet"}
 ACORNOPS = {"type": "webhook", "provider": "acornops"}

@@ -9,7 +9,7 @@ from app.senders.providers import load_providers
 from tests.support.deliveries import BODY, NOW, SECRET, delivery
 from tests.support.paths import ROOT
 
-DOCS = ROOT / "docs/reference/webhooks.md"
+DOCS = ROOT / "docs/reference/senders/your-own.md"
 
 # What an operator brings from CAIPE: entries for providers that are built in here.
 CARRIED_OVER = """
