@@ -35,6 +35,7 @@ class StepJournal:
         self._append = append
         self._position = len(records)
         self._unwritten: dict[int, JournalEntry] = {}
+        self._flushed: dict[int, JournalEntry] = {}  # only these are written, so that later ones can share a record
         self._writing: asyncio.Task[bool] | None = None
         self._lingering: asyncio.TimerHandle | None = None
 
@@ -72,6 +73,8 @@ class StepJournal:
         if self._lingering:
             self._lingering.cancel()
             self._lingering = None
+        self._flushed |= self._unwritten
+        self._unwritten.clear()
         if self._writing is None or (self._writing.done() and not self._writing.exception() and self._writing.result()):
             self._writing = asyncio.create_task(self._write())
         return self._writing
@@ -86,10 +89,10 @@ class StepJournal:
         return await self._write_record([])
 
     async def _write(self) -> bool:
-        while self._unwritten:
+        while self._flushed:
             entries, size = [], 0
-            while self._unwritten and size < FULL_RECORD:
-                entries.append(entry := self._unwritten.pop(next(iter(self._unwritten))))
+            while self._flushed and size < FULL_RECORD:
+                entries.append(entry := self._flushed.pop(next(iter(self._flushed))))
                 size += sum(len(text or "") for text in (entry.reply, entry.arguments, entry.result, entry.structured))
             if not await self._write_record(entries):
                 return False
