@@ -1,8 +1,11 @@
 """What the forms offer, and that a save changes nothing unasked."""
 
+import json
+
 import pytest
 from playwright.async_api import expect
 
+from tests.support.agent import says
 from tests.support.forms import BASICS, has_error, holds, save_task
 from tests.support.pages import field, fill, press, shows, titled, unfold
 from tests.support.users import GITHUB, TaskHandle
@@ -201,5 +204,8 @@ async def test_a_copied_template_runs_with_the_agent_that_its_task_is_given(page
     await press(page, "Create task")
     await titled(page, "Ours")
     task = TaskHandle(owner, (await owner.get("/tasks"))[0])
+    finding = {"objects": "pod-1", "symptom": "Down", "first_seen": "03:00", "ongoing": True}
+    survey = says(json.dumps({"findings": [finding], "not_checked": []}))
+    owner.deployment.agent.script("chosen-later", survey, says("No memory."), says("One pod is down."))
     assert (await task.run())["state"] == "success"
     assert len(task.calls) == 3
