@@ -45,8 +45,10 @@ def set_task_team(cli: Invocation, name: TaskName, team: NewTeam = None, none: N
 def take_over(cli: Invocation, name: TaskName, yes: Yes = False) -> None:
     """Have a team's task run as you, as it stands and with the latest versions of its playbooks."""
     task, unchanged = cli.api.get_to_change(route := cli.api.task_path(name))
+    latest = task.get("latest_versions", [])
     if not yes:
-        confirm(f"{task['id']} runs as {task['owner_id']}. Have it run as you, with your access?")
-    task = cli.api.call("POST", f"{route}/take-over", None, unchanged)
+        versions = "".join(f" It will run version {each['version']} of {each['id']}." for each in latest)
+        confirm(f"{task['id']} runs as {task['owner_id']}.{versions} Have it run as you, with your access?")
+    task = cli.api.call("POST", f"{route}/take-over", {"latest_versions": latest}, unchanged)
     cli.report(task, f"{task['id']} runs as {task['owner_id']}.")
     warn_new_owner(task)

@@ -18,7 +18,7 @@ ConsentNotes = Annotated[
     list[str],
     Field(
         exclude_if=lambda notes: not notes,
-        description="Only when this call made the caller the owner: who else can put words into the task's runs.",
+        description="Only when this call gave the task a new owner: what the caller should know about that.",
     ),
 ]
 
@@ -63,6 +63,16 @@ def consent_notes(stored: Task, saved: Task) -> list[str]:
     if others := [*members, *dict.fromkeys([*saved.approvers, *saved.follow_up_users])]:
         notes.append(f"Its agent also takes answers or instructions from {', '.join(others)}.")
     return notes
+
+
+def hand_over_notes(handed: Task, caller: Caller) -> list[str]:
+    """A person's groups are known only from their own token."""
+    if not handed.team or (caller.owns(handed.owner_id) and handed.team in caller.groups):
+        return []
+    return [
+        f"Check whether {handed.owner_id} is in the team {handed.team}, which keeps the task: a hand-over does not. "
+        "Any member can take it over."
+    ]
 
 
 def _secret_still_works(stored: Task, saved: Task) -> bool:

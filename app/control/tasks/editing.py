@@ -5,18 +5,19 @@ from typing import Any
 
 from app.agents.prices import Prices
 from app.control.playbooks import PlaybookEditor
-from app.control.tasks.consent import consent_notes, taken_over, with_consent
+from app.control.tasks.consent import consent_notes, hand_over_notes, taken_over, with_consent
 from app.control.tasks.cost_caps import require_prices
 from app.control.tasks.secrets import WebhookSecrets, sender_of
 from app.control.tasks.writing import TaskWriter
 from app.cron.caipe import numbers_weekdays, rewrite_weekdays
 from app.definitions.playbooks.library import Library
+from app.definitions.playbooks.models import PlaybookRef
 from app.definitions.tasks.models import NewOwner, Pause, Saved, Task, TaskDefinition, TaskInput
 from app.definitions.tasks.schedule_policy import SchedulePolicy, with_standard_schedule
 from app.definitions.tasks.store import TaskStore
 from app.definitions.tasks.triggers import SECRET_FIELDS, CronTrigger, SealedWebhookTrigger, WebhookTrigger
 from app.kit.clock import now
-from app.kit.errors import BadRequest, Conflict, Forbidden, Invalid, Outdated, concerning
+from app.kit.errors import BadRequest, Conflict, Forbidden, Invalid, Outdated, PreconditionFailed, concerning
 from app.kit.etags import Precondition
 from app.kit.fields import pick, same_json
 from app.kit.idempotency import KeyedRequest
@@ -106,7 +107,16 @@ class TaskEditor:
             await self._check(task, stored)
         return task
 
-    async def take_over(self, task_id: str, caller: Caller, expected: Precondition, edits: int | None = None) -> Saved:
+    async def take_over(
+        self,
+        task_id: str,
+        caller: Caller,
+        expected: Precondition,
+        edits: int | None = None,
+        *,
+        seen: list[PlaybookRef] | None = None,
+    ) -> Saved:
+        """`seen` are the latest versions of its playbooks as the caller read them."""
         notes = list[str]()
 
         async def change(stored: Task) -> Task:
@@ -114,7 +124,10 @@ class TaskEditor:
             _require_editable(stored, caller, expected, edits)
             if not (stored.team or caller.owns(stored.owner_id)):
                 raise Conflict("Only a team's task can be taken over. Hand this one over instead.")
-            await self._check(task := taken_over(stored, caller), stored)
+            task = taken_over(stored, caller)  # first, so that it agrees to nothing published after the look below
+            if seen is not None:
+                await self._require_seen(stored, seen)
+            await self._check(task, stored)
             notes = consent_notes(stored, task)
             return task
 
@@ -143,7 +156,16 @@ class TaskEditor:
             setup = saved.webhook_setup
             return saved.task.model_copy(update=fields)
 
-        return Saved(await self.writer.edit(task_id, change, caller, "hand_over_task"), setup)
+        handed = await self.writer.edit(task_id, change, caller, "hand_over_task")
+        return Saved(handed, setup, hand_over_notes(handed, caller))
+
+    async def _require_seen(self, task: Task, seen: list[PlaybookRef]) -> None:
+        for latest in (await self.playbooks.on_offer(task)).latest_versions:
+            if latest not in seen:
+                raise PreconditionFailed(
+                    f"Version {latest.version} of the playbook {latest.id} was published since you read the task. "
+                    "Look at it, then retry."
+                )
 
     async def _moved(self, stored: Task, task: Task, caller: Caller) -> Task:
         require(caller, Permission.TRANSFER, stored.ownership)

@@ -9,6 +9,7 @@ from app.control.tasks.editing import TaskEditor
 from app.control.tasks.secrets import Rotated, RotationRequest
 from app.control.tasks.sync import TaskSync
 from app.control.tasks.writing import TaskWriter
+from app.definitions.playbooks.models import PlaybookRef
 from app.definitions.tasks.models import NewOwner, Pause, Saved, Task, TaskInput
 from app.definitions.tasks.store import TaskStore
 from app.kit.errors import Conflict, Forbidden
@@ -56,9 +57,11 @@ class TaskControl:
         await self.chat.move_thread(saved.task)
         return await self._synced(saved)
 
-    async def take_over(self, task_id: str, caller: Caller, expected: Precondition) -> Saved:
+    async def take_over(
+        self, task_id: str, caller: Caller, expected: Precondition, seen: list[PlaybookRef] | None
+    ) -> Saved:
         await self.tasks.permitted(task_id, caller, Permission.EDIT)
-        return await self._synced(await self.editor.take_over(task_id, caller, expected))
+        return await self._synced(await self.editor.take_over(task_id, caller, expected, seen=seen))
 
     async def rotate_secret(
         self, task_id: str, given: RotationRequest, caller: Caller, request: KeyedRequest | None, expected: Precondition
@@ -75,12 +78,19 @@ class TaskControl:
         pause = Pause(reason=f"Paused by {caller.email}.")
         return await self._synced(Saved(await self.writer.pause(task_id, pause, caller, expected)))
 
-    async def resume(self, task_id: str, caller: Caller, expected: Precondition, since: datetime | None) -> Saved:
+    async def resume(
+        self,
+        task_id: str,
+        caller: Caller,
+        expected: Precondition,
+        since: datetime | None,
+        seen: list[PlaybookRef] | None = None,
+    ) -> Saved:
         task = await self.tasks.accessible(task_id, caller, Permission.RUN)
         if task.awaits_owner:
             if not caller.owns(task.owner_id):
                 raise Forbidden(f"The task was handed to {task.owner_id}. They can resume it, or you can take it over.")
-            return await self.take_over(task_id, caller, expected)
+            return await self.take_over(task_id, caller, expected, seen)
         if task.paused and task.paused.cause == "budget" and (spent := await self.spent_budget(task)):
             raise Conflict(f"The task cannot be resumed: {spent}.")
         return await self._synced(Saved(await self.writer.pause(task_id, None, caller, expected, since)))

@@ -28,6 +28,14 @@ class Unaccepted(BaseModel):
 
 
 @dataclass(frozen=True)
+class Offer:
+    """What taking a task over would agree to, for its playbook and its fallback."""
+
+    latest_versions: list[PlaybookRef]
+    unaccepted: list[Unaccepted]
+
+
+@dataclass(frozen=True)
 class Library:
     store: PlaybookStore
     allowed_scopes: Collection[str]
@@ -75,14 +83,17 @@ class Library:
         )
 
     async def unaccepted(self, task: Dependent) -> list[Unaccepted]:
-        """For the task's playbook and its fallback."""
+        return (await self.on_offer(task)).unaccepted
+
+    async def on_offer(self, task: Dependent) -> Offer:
         latest: list[Version] = []
         with suppress(BadRequest):  # the task's check says what is wrong
             if task.playbook:
                 latest.append(await self.published(task.playbook, task.ownership))
             if fallback := task.fallback or (latest[0].definition.fallback if latest else None):
                 latest.append(await self.published(fallback, task.ownership))
-        return [Unaccepted(**vars(version)) for version in latest if not version.accepted_by(task)]
+        waiting = [Unaccepted(**vars(version)) for version in latest if not version.accepted_by(task)]
+        return Offer([version.ref for version in latest] if waiting or task.team else [], waiting)
 
     async def published(self, ref: PlaybookRef, user: Ownership | None) -> Version:
         """The pinned version or the latest, if `user` may name the playbook. None is for what will not be run."""

@@ -286,4 +286,4 @@ class NewOwner(BaseModel):
 class Saved:
     task: Task
     webhook_setup: dict[str, str] | None = None  # set if saving made a secret, and empty if the sender issues it
-    notes: Sequence[str] = ()  # set if saving made the caller its owner
+    notes: Sequence[str] = ()  # set if saving gave it a new owner

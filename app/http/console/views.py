@@ -8,6 +8,7 @@ from fastapi import Query
 from pydantic import BaseModel, Field
 
 from app.definitions.playbooks.library import Library, Unaccepted
+from app.definitions.playbooks.models import PlaybookRef
 from app.definitions.tasks.store import TaskStore
 from app.http.console.markdown import render_markdown
 from app.http.dependencies import CurrentCaller, Part, Providers
@@ -90,7 +91,8 @@ class TaskDetail(TaskRow):
 
     default_failure_limit: int
     owner_runs_per_day: int | None
-    unaccepted: list[Unaccepted]
+    unaccepted: list[Unaccepted] = []
+    latest_versions: list[PlaybookRef] = []
 
 
 class TaskRows(BaseModel):
@@ -191,7 +193,7 @@ async def describe_task(
     return TaskDetail.of(
         await task_list.one(Scope(stored.owner_id) if stored.owner_id else None, task_id),
         views,
-        unaccepted=await playbooks.unaccepted(stored.task) if stored.task else [],
+        **vars(await playbooks.on_offer(stored.task)) if stored.task else {},
         default_failure_limit=settings.budget_max_consecutive_failures,
         owner_runs_per_day=settings.budget_max_runs_per_day_per_owner,
     )

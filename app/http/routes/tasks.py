@@ -12,6 +12,7 @@ from app.control.tasks.consent import ConsentNotes
 from app.control.tasks.secrets import WebhookSecrets
 from app.control.tasks.steering import TaskControl
 from app.definitions.playbooks.library import Library, Unaccepted
+from app.definitions.playbooks.models import PlaybookRef
 from app.definitions.tasks.filters import TaskFilter
 from app.definitions.tasks.models import Ack, NewOwner, Pause, Saved, Task, TaskDefinition, TaskInput
 from app.definitions.tasks.schedule_policy import SchedulePolicy, schedule_in_words
@@ -48,6 +49,11 @@ class TaskView(TaskDefinition):
         exclude_if=lambda versions: not versions,
         description="Of a task read by itself: newer playbook versions, which wait for someone to take it over.",
     )
+    latest_versions: list[PlaybookRef] = Field(
+        [],
+        exclude_if=lambda versions: not versions,
+        description="Of a task read by itself: the playbook versions that taking it over would agree to.",
+    )
 
 
 class SavedTask(TaskView):
@@ -70,7 +76,13 @@ class TaskRequest(TaskInput):
         return without(given, SavedTask.model_fields.keys() - TaskInput.model_fields.keys())
 
 
-class ResumeRequest(BaseModel):
+class TakeOverRequest(BaseModel):
+    latest_versions: list[PlaybookRef] | None = Field(
+        None, description="The task's, as they were read. Taking it over is refused with 412 if there is a newer one."
+    )
+
+
+class ResumeRequest(TakeOverRequest):
     since: Instant | None = Field(None, description="The `paused.since` that was seen. Another pause is not ended.")
 
 
@@ -170,7 +182,7 @@ async def get_task(
 ) -> TaskView:
     task = await tasks.accessible(task_id, caller)
     tag(response, task.etag)
-    return views.of(task).model_copy(update={"unaccepted": await playbooks.unaccepted(task)})
+    return views.of(task).model_copy(update=vars(await playbooks.on_offer(task)))
 
 
 @router.put("/tasks/{task_id}")
@@ -213,10 +225,15 @@ async def hand_over_task(
 
 @router.post("/tasks/{task_id}/take-over")
 async def take_over_task(
-    task_id: str, caller: CurrentCaller, control: Part[TaskControl], expected: IfMatch, reply: TaskReply
+    task_id: str,
+    caller: CurrentCaller,
+    control: Part[TaskControl],
+    expected: IfMatch,
+    reply: TaskReply,
+    given: TakeOverRequest | None = None,
 ) -> SavedTask:
     """Have a team's task run as the caller, as it stands and with the latest versions of its playbooks."""
-    return reply(await control.take_over(task_id, caller, expected))
+    return reply(await control.take_over(task_id, caller, expected, given.latest_versions if given else None))
 
 
 @router.post("/tasks/{task_id}/pause")
@@ -237,4 +254,5 @@ async def resume_task(
     given: ResumeRequest | None = None,
 ) -> SavedTask:
     """End a pause. The held runs then go in order. A budget's pause cannot be ended while that is spent."""
-    return reply(await control.resume(task_id, caller, expected, given.since if given else None))
+    given = given or ResumeRequest()
+    return reply(await control.resume(task_id, caller, expected, given.since, given.latest_versions))

@@ -56,7 +56,7 @@ class ServiceAccounts:
         is_admin = not set(account.groups).isdisjoint(self._settings.oidc_admin_groups)
         # Runs exchange the subject for a token at our issuer, where another issuer's would name a stranger.
         subject = claims["sub"] if account.issuer == self._settings.oidc_issuer else email
-        return Caller(email, subject, is_admin, frozenset(account.groups))
+        return Caller(email, subject, is_admin, frozenset(account.groups), account.read_only)
 
     def _match(self, claims: Mapping[str, Any]) -> str | None:
         issuer, audience = claims.get("iss"), claims.get("aud")

@@ -121,7 +121,7 @@ class Applier:
                 change.notes.append("It now runs the version of its playbook that is in these files.")
             elif change.action == "unchanged" and (stored.playbook or stored.fallback):
                 await self.editor.check_work(stored, stored)  # the same manifest may just have changed them
-            change.notes += _update_notes(stored, saved)
+            change.notes += _update_notes(stored, saved, self.caller)
         if refusal is not None:
             enable = f"`autonomous tasks enable {its_id}`"
             change.notes.append(f"It stays disabled until {enable}. Its agent refused it: {refusal}")
@@ -197,8 +197,11 @@ def _twin_note(entry: TaskEntry, twin: StoredTask) -> str:
     return f"This makes a twin of {twin.id}, which has the same {shared} and belongs to {whose}. Both will run.{advice}"
 
 
-def _update_notes(stored: Task, saved: Saved) -> Iterator[str]:
-    yield from consent_notes(stored, saved.task)
+def _update_notes(stored: Task, saved: Saved, caller: Caller) -> Iterator[str]:
+    if not caller.read_only:
+        yield from consent_notes(stored, saved.task)
+    elif saved.task.workspace != stored.workspace:
+        yield f"Its runs will act as whoever applies this. Today they act as {stored.owner_id}."
     if saved.task.enabled and not stored.enabled:
         yield "This enables a task that is disabled. To keep it off, write `enabled: false`."
     before, after = stored.trigger, saved.task.trigger

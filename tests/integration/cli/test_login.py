@@ -38,7 +38,7 @@ async def front(service, tmp_path_factory):
     folder, port = tmp_path_factory.mktemp("login"), free_port()
     url = f"http://127.0.0.1:{port}"
     async with real_issuer(folder, {MEMBER: ["login-team"]}) as issuer, github().serving() as actions:
-        ours = {"issuer": actions.url, "audience": url, "claims": {"repository": "acme/tasks"}}
+        ours = {"issuer": actions.url, "audience": url, "claims": {"repository": "acme/tasks"}, "groups": ["ci"]}
         main = ours | {"claims": ours["claims"] | {"ref": "main"}}
         settings = issuer.settings(review=ours | {"read_only": True}, deploy=main)
         env = service.env | settings | {"AUTH_MODE": "oidc", "PORT": str(port)}
@@ -98,12 +98,17 @@ async def test_client_credentials_act_as_their_service_account(front, cli):
 
 
 async def test_in_github_actions_a_branch_may_check_and_only_main_may_apply(front, cli):
-    def apply(job, *options, exits=0):
+    def apply(job, *options, exits=0, stdin=MANIFEST):
         given = {"ACTIONS_ID_TOKEN_REQUEST_URL": f"{front.actions.url}/job?v=2", "ACTIONS_ID_TOKEN_REQUEST_TOKEN": job}
-        return cli("apply", "-f", "-", *options, stdin=MANIFEST, exits=exits, **given)
+        return cli("apply", "-f", "-", *options, stdin=stdin, exits=exits, **given)
 
     assert "1 to create" in (await apply("acme/tasks@feature", "--check", exits=1)).out
     assert "review may only read" in (await apply("acme/tasks@feature", exits=4)).err
     assert "match no account" in (await apply("acme/other@main", exits=4)).err
     assert "1 created" in (await apply("acme/tasks@main")).out
     await apply("acme/tasks@main", "--check")
+
+    shared = "tasks: [{key: shared, name: Shared, team: ci, agent: a, trigger: {type: manual}, prompt: Go}]"
+    await apply("acme/tasks@main", stdin=shared)
+    told = await apply("acme/tasks@feature", "--check", exits=1, stdin=shared.replace("Go", "Stop"))
+    assert [words in told.out + told.err for words in ("whoever applies this", "makes you")] == [True, False]

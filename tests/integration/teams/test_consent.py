@@ -220,3 +220,29 @@ async def test_an_admin_cannot_make_a_member_answer_for_a_task(team):
     await member.post(f"{task.path}/resume")
     await member.run_in(run_id, "success")
     assert spoken(task) == [("An admin's.", member.subject)]
+
+
+@pytest.mark.parametrize(("publisher", "route"), [("owner", "take-over"), ("admin", "take-over"), ("owner", "resume")])
+async def test_taking_over_agrees_to_no_version_published_since_the_task_was_read(team, publisher, route):
+    playbook_id, member = await team.publish("First."), team.member
+    task = await team.create(playbook=playbook_id)
+    if route == "resume":
+        await team.admin.call("PUT", f"{task.path}/owner", {"owner_id": member.email, "owner_sub": member.subject})
+
+    async def read():
+        return {"latest_versions": (await member.get(task.path))["latest_versions"]}
+
+    seen = await read()
+    await republish(getattr(team, publisher), playbook_id, "Second.")
+    refusal = await member.request("POST", f"{task.path}/{route}", seen)
+    assert (refusal.status_code, "Version 2 of" in refusal.text) == (412, True)
+    await member.post(f"{task.path}/{route}", await read())
+    await task.run()
+    assert spoken(task) == [("Second.", member.subject)]
+
+
+async def test_a_hand_over_warns_that_the_new_owner_may_not_be_in_the_team(team):
+    task, outsider = await team.create(), team.person()
+    new_owner = {"owner_id": outsider.email, "owner_sub": outsider.subject}
+    [note] = (await team.admin.call("PUT", f"{task.path}/owner", new_owner))["notes"]
+    assert f"whether {outsider.email} is in the team {team.name}" in note

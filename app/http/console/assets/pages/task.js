@@ -100,7 +100,7 @@ function actions(row, user) {
   return [
     h("label.switch-label", enabledSwitch(row), "Enabled"),
     paused
-      ? button("Resume", () => api.post(`${url}/resume`, { since: paused.since }, seen))
+      ? button("Resume", () => api.post(`${url}/resume`, { since: paused.since, latest_versions: row.latest_versions }, seen))
       : button("Pause", () => api.post(`${url}/pause`, undefined, seen)),
     takeOverButton(row, user),
     linkButton(`${url}/edit`, "Edit"),

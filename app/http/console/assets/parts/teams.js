@@ -50,7 +50,7 @@ export const takeOverNotice = (task, user, act) =>
     !task.awaits_secret && secretWarning(task),
   ]);
 
-export function takeOverButton({ task, etag, unaccepted }, user) {
+export function takeOverButton({ task, etag, unaccepted, latest_versions }, user) {
   const own = owns(user, task);
   if (own ? !unaccepted.length : !task.team) return null;
   const label = own ? "Accept new version" : "Take over";
@@ -60,7 +60,7 @@ export function takeOverButton({ task, etag, unaccepted }, user) {
   ];
   return button(label, async () => {
     if (!(await confirmed(`Run ${task.name} as you?`, h("p.muted", warning), label))) return;
-    await api.post(path`/tasks/${task.id}/take-over`, undefined, { ifMatch: etag });
+    await api.post(path`/tasks/${task.id}/take-over`, { latest_versions }, { ifMatch: etag });
   });
 }
 
