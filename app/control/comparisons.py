@@ -74,6 +74,8 @@ class Comparisons:
         owners = [stored.owner_id, task.owner_id]
         async with self.audit.recording(caller, "compare_task", owners, comparison.id, task_id=task.id) as entry:
             entry.confirmed = await self.store.insert(comparison)
+        if not (entry.confirmed or await self.store.find(comparison.id)):  # found, if this request came twice
+            raise Conflict("Another comparison of the task has just started. Wait for it, or cancel it.")
         self.background.start(self.workflows.start(comparison.id))  # if this fails, the reconciler does it
         return comparison
 

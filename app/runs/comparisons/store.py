@@ -18,10 +18,11 @@ class ComparisonStore:
         self.reruns = RerunStore(database)
 
     async def prepare(self) -> None:
-        running = IndexModel("state", partialFilterExpression=RUNNING)
+        running = IndexModel(["state", "task_id"], unique=True, partialFilterExpression=RUNNING)
         await create_indexes(self._comparisons, IndexModel("task_id"), IndexModel("expires_at"), running)
 
     async def insert(self, comparison: Comparison) -> bool:
+        """False if its id is taken, or if its task has one that is running."""
         return not await insert_new(self._comparisons, [{"_id": comparison.id} | comparison.model_dump()])
 
     async def find(self, comparison_id: str) -> Comparison | None:

@@ -1,5 +1,6 @@
 """Trying a changed definition on a task's past runs."""
 
+import asyncio
 import json
 from pathlib import Path
 
@@ -230,6 +231,18 @@ async def test_it_takes_a_slot_beside_the_real_runs_and_outlives_its_worker(serv
         return not await service.database.autonomous_runs.count_documents(holders)
 
     await eventually(freed, "the lost worker's slot to be freed")
+
+
+async def test_simultaneous_requests_start_one_comparison(owner, old, new):
+    task = await owner.create(MANUAL, **old.fields)
+    await task.run()
+    new.plays(calls_tools(new.call("get_note", "hold")))
+    route, body = f"{task.path}/comparisons", {"task": await task.read() | new.fields}
+    replies = await asyncio.gather(*(owner.request("POST", route, body) for _ in range(6)))
+    assert [each.status_code for each in replies if not each.is_success] == [409] * 5
+    [started] = await owner.get(route)
+    await owner.post(f"{route}/{started['id']}/cancel")
+    await owner.post(f"{route}/{(await owner.post(route, body))['id']}/cancel")
 
 
 async def test_cancelling_stops_the_call_and_an_old_comparison_expires(service, owner, old, new):
