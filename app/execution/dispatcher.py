@@ -130,7 +130,7 @@ class Dispatcher:
         parent_id = None if run.attempts else run.conversation.parent_run_id
         if parent_id and (parent := await self.runs.find(parent_id)):
             ready = calls.join(run, parent)
-        lease = lease.model_copy(update={"journaled": ready.fans_out or self.attempts.loops.drives(ready)})
+        lease = self.attempts.loops.lease_for(ready, lease)
         begun = calls.begin(ready, lease, self.attempts.builder.owner_of(task), self.chat_thread(task), now())
         try:
             if not await through_outages(lambda: self.runs.save(run, begun)):

@@ -63,9 +63,7 @@ class _Progress:
         self.changed = asyncio.Event()
         self._parts, self._run, self._task, self._held = parts, run, task, held
         self._attempts, self._store = parts.attempts, parts.runs.items
-        self._lease = run.scheduling.lease.model_copy(
-            update={"extra_slots": [], "journaled": parts.attempts.loops.drives(run)}
-        )
+        self._lease = run.scheduling.lease.model_copy(update={"extra_slots": []})
         self._spending = Spending(run.usage)
         self._since = now()
         self._items: dict[int | None, Run] = {}  # those that are not done, in order, without their responses
@@ -146,7 +144,8 @@ class _Progress:
     async def _call(self, own: Run) -> None:
         ready = steps.at_step(own, own.step) if own.has_open_attempt else own  # its prompt is not stored
         owner = self._attempts.builder.owner_of(self._task)
-        if begun := await self._save(own, calls.begin(ready, self._lease, owner, None, now())):
+        lease = self._attempts.loops.lease_for(ready, self._lease)
+        if begun := await self._save(own, calls.begin(ready, lease, owner, None, now())):
             with self._parts.leases.share(self._held) as held:
                 await self._save(begun, await self._attempts.make(begun, self._task, held, self._spending))
 

@@ -128,6 +128,10 @@ class UnknownWrite(BaseModel, frozen=True):
     outcome: WriteOutcome | None = Field(None, description="What the person who resumed the run said.")
     resolved_by: str | None = None
 
+    def outcome_of(self, call_id: str, attempt: int) -> WriteOutcome | None:
+        """What a person said holds for the one try that they were asked about, and not for a later try of that call."""
+        return self.outcome if (self.call_id, self.attempt) == (call_id, attempt) else None
+
 
 class RawDelivery(BaseModel, frozen=True):
     """The delivery that started a run, byte for byte."""

@@ -19,7 +19,7 @@ from app.execution.loop.tool_calls import ToolCalls, show_end, show_start
 from app.execution.loop.tool_step import call_tool
 from app.kit.storage.mongo import through_outages
 from app.runs.journal import Record, latest_entries, sequence_id
-from app.runs.models import Run
+from app.runs.models import Lease, Run
 from app.runs.steps import ToolStep
 from app.runs.storage.journal import Journal
 
@@ -35,10 +35,11 @@ class Loops:
     builder: CallBuilder
     leases: Leases
 
-    def drives(self, run: Run) -> bool:
-        """Whether the current step calls a tool or a model. Any other agent has a loop of its own."""
+    def lease_for(self, run: Run, lease: Lease) -> Lease:
+        """Journaled if the current step has items, or calls a tool or a model. Any other agent has its own loop."""
         step = run.agent_step
-        return isinstance(step, ToolStep) or self.directory.model_of(step.dynamic_agent_id or "") is not None
+        ours = isinstance(step, ToolStep) or self.directory.model_of(step.dynamic_agent_id or "") is not None
+        return lease.model_copy(update={"journaled": run.fans_out or ours})
 
     async def open(self, run: Run, held: HeldLease) -> StepJournal:
         first_call = run.attempt_number == 1 and not run.latest_call
@@ -131,8 +132,7 @@ def show_missing(transcript: Transcript, journal: StepJournal) -> None:
 
 
 def _resolve(journal: StepJournal, run: Run) -> None:
-    """What a person said holds for the one try that they were asked about, and not for a later try of that call."""
     write, asked = journal.unknown_write, run.unknown_write
-    if write and asked and asked.outcome and (asked.call_id, asked.attempt) == (write.id, write.attempt):
-        state, result = (Ending.DONE, HAPPENED) if asked.outcome == "happened" else (Ending.NOT_STARTED, DID_NOT_HAPPEN)
+    if write and asked and (outcome := asked.outcome_of(write.id, write.attempt)):
+        state, result = (Ending.DONE, HAPPENED) if outcome == "happened" else (Ending.NOT_STARTED, DID_NOT_HAPPEN)
         journal.add(write, state=state, result=result, resolved_by=asked.resolved_by)

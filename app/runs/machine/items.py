@@ -71,9 +71,8 @@ def _resumed(own: Run, run: Run, task: Task) -> Run:
     assert run.current_step.items
     write, asked, outcome = own.unknown_write, run.unknown_write, None
     if write and not write.outcome:
-        if not (asked and asked.outcome and (asked.call_id, asked.attempt) == (write.call_id, write.attempt)):
+        if not (asked and (outcome := asked.outcome_of(write.call_id, write.attempt))):
             return own
-        outcome = asked.outcome
     elif own.state is State.NEEDS_REVIEW and own.item not in run.current_step.items.in_review:
         return change(own)  # stored, so that it waits for the next resumption
     if own.state is State.CANCELLED or len(own.attempts) >= commands.MOST_ATTEMPTS:
