@@ -97,6 +97,19 @@ class Client:
     def task_path(self, name: str, *segments: str) -> str:
         return path("tasks", self.find("task", name)["id"], *segments)
 
+    def run_id(self, given: str) -> str:
+        """The whole id of the one run that begins so, as the console shows it. Anything else is left as it is."""
+        if not re.fullmatch(r"[0-9a-f-]{4,35}", given):
+            return given
+        found = [run["run_id"] for run in self.get("/runs", search=given, limit=10)]
+        if len(found) > 1 and given not in found:
+            choices = (f"  {each}" for each in found)
+            raise Failure(Exit.INVALID, f"Several runs' ids begin with {given}. Give more of one:", *choices)
+        return str(found[0]) if len(found) == 1 else given
+
+    def run_path(self, given: str, *segments: str) -> str:
+        return path("runs", self.run_id(given), *segments)
+
     def json_of(self, response: "HTTPResponse") -> Any:
         try:
             return json.loads(response.read() or "null")

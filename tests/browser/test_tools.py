@@ -76,6 +76,9 @@ async def test_a_person_says_what_became_of_a_write(page, owner, agents, model, 
     card = page.locator(".card", has_text="Did this call take effect?")
     await expect(card).to_contain_text("notes.add_note")
     await expect(card.locator("pre")).to_contain_text(model.mark)
+    await page.set_viewport_size({"width": 375, "height": 800})
+    no, yes = [await card.get_by_role("button", name=name).bounding_box() for name in ("It did not", "It happened")]
+    assert (no["y"], no["x"] > 0) == (yes["y"], True)
     await expect(button(page, "Resume")).to_have_count(0)
     if where == "run":
         await expect(call_to(page, "add_note").locator("summary")).to_contain_text("Outcome unknown")

@@ -73,15 +73,23 @@ class Toolset:
         return await self.servers.by_name[tool.name.partition(".")[0]].call(owner, tool, arguments, key, before_send)
 
     async def survey(self, owner: Owner, seconds: float) -> Survey:
-        """Raises a `CallError` that names every server which fails.
+        """Raises a `CallError` that names every server which fails."""
+        survey, failure = await self.partial_survey(owner, seconds)
+        if failure:
+            raise failure
+        return survey
+
+    async def partial_survey(self, owner: Owner, seconds: float) -> tuple[Survey, CallError | None]:
+        """Of the servers that answer, with an error that names the others.
 
         A server that is slow to start goes on starting, so a later survey finds it ready.
         """
         found = await asyncio.gather(*(self._survey(server, owner, seconds) for server in self._servers_in_use()))
+        survey = Survey.merged([each for each in found if isinstance(each, Survey)])
         if failures := [each for each in found if isinstance(each, CallError)]:
             worst = min(failures, key=lambda each: each.probe.usable is None)
-            raise CallError(worst.outcome.ending, " ".join(map(str, failures)))
-        return Survey.merged([each for each in found if isinstance(each, Survey)])
+            return survey, CallError(worst.outcome.ending, " ".join(map(str, failures)))
+        return survey, None
 
     async def _survey(self, server: str, owner: Owner, seconds: float) -> Survey | CallError:
         grants = self.grants[server]

@@ -6,7 +6,7 @@ import typer
 
 from app.cli.client import Json, path
 from app.cli.invocation import CommandGroup, Invocation
-from app.cli.output import listed, say_json, table, warn
+from app.cli.output import Exit, Failure, listed, say_json, table, warn
 
 commands = CommandGroup("See which agents you can use, and their tools.")
 
@@ -24,11 +24,16 @@ def list_tools(cli: Invocation, agent: Annotated[str, typer.Argument(metavar="AG
     found = cli.api.get(path("agents", agent, "tools"))
     if cli.as_json:
         say_json(found)
-        return
-    rows = [{"ID": each["name"], "GRANT": each["grant"], "DESCRIPTION": each["description"]} for each in found["tools"]]
-    table(rows, "It is granted no tool.")
-    for problem in found["problems"]:
-        warn(problem)
+    else:
+        table([_tool_row(each) for each in found["tools"]], "It is granted no tool.")
+        for problem in found["problems"]:
+            warn(problem)
+    if found["failure"]:
+        raise Failure(Exit.NO, found["failure"])
+
+
+def _tool_row(tool: Json) -> Json:
+    return {"ID": tool["name"], "GRANT": tool["grant"], "DESCRIPTION": tool["description"]}
 
 
 def _agent_row(agent: Json) -> dict[str, object]:

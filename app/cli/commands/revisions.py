@@ -39,14 +39,18 @@ def restore_task(
     """Put an earlier revision back, as a new one. It shows the changes and asks first."""
     task, unchanged = cli.api.get_to_change(task_route := cli.api.task_path(name))
     route = f"{task_route}/revisions"
+    latest = _latest(cli, route)
     if not yes:
-        preview = cli.api.get(f"{route}/{number}/diff", base=_latest(cli, route), restorable=True)
+        preview = cli.api.get(f"{route}/{number}/diff", base=latest, restorable=True)
         _show(preview, "revision", stderr=True)
         owner = f" If you are not {task['owner_id']}, it may then run as you." if task["team"] else ""
         confirm(f"Restore revision {number} of {task['id']}?{owner}")
     restored = cli.api.call("POST", f"{route}/{number}/restore", None, unchanged)
     withhold_secret(restored, asked_for=show_secrets)
-    cli.report(restored, f"Restored revision {number} of {task['id']}.")
+    if _latest(cli, route) == latest:
+        cli.report(restored, f"Nothing changed: {task['id']} already matches revision {number}.")
+    else:
+        cli.report(restored, f"Restored revision {number} of {task['id']}.")
     warn_new_owner(restored)
     if not cli.as_json:
         show_webhook_setup(cli.api, task["id"], restored.get("webhook_setup"))

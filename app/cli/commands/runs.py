@@ -26,7 +26,7 @@ from app.cli.waiting import (
 
 commands = CommandGroup("Watch and steer runs.")
 
-RunId = Annotated[str, typer.Argument(metavar="RUN", help="Its id.")]
+RunId = Annotated[str, typer.Argument(metavar="RUN", help="Its id, or the first four or more characters of that.")]
 IfState = Annotated[str | None, typer.Option(help="Refuse unless the run is in this state, such as needs_review.")]
 IfAttempts = Annotated[int | None, typer.Option(min=0, help="Refuse unless the run has had this many attempts.")]
 
@@ -52,7 +52,7 @@ def list_runs(
 @commands.api_command()
 def show(cli: Invocation, run_id: RunId) -> None:
     """Show a run, with its attempts and its answer."""
-    run = cli.api.get(path("runs", run_id))
+    run = cli.api.get(path("runs", run_id := cli.api.run_id(run_id)))
     if cli.as_json:
         return say_json(run)
     follow_ups = cli.api.pages("/runs", cursor_field="run_id", parent_run_id=run_id)
@@ -104,7 +104,7 @@ def show(cli: Invocation, run_id: RunId) -> None:
 @commands.api_command()
 def calls(cli: Invocation, run_id: RunId) -> None:
     """List a run's calls to models, tools and agents. With --json, each has its whole arguments and result."""
-    cli.table(cli.api.pages(path("runs", run_id, "calls"), page_size=100), _call_row, "It has made no call.")
+    cli.table(cli.api.pages(cli.api.run_path(run_id, "calls"), page_size=100), _call_row, "It has made no call.")
 
 
 @commands.api_command()
@@ -115,7 +115,7 @@ def items(
     state: Annotated[list[str] | None, typer.Option(help="Such as failed or needs_review. Repeatable.")] = None,
 ) -> None:
     """List the items of a step that has for_each. With --json, each has its whole result."""
-    steps = cli.api.get(path("runs", run_id))["steps"]
+    steps = cli.api.get(path("runs", run_id := cli.api.run_id(run_id)))["steps"]
     reached = {each["name"]: index for index, each in enumerate(steps) if each["item_count"] is not None}
     if not reached or (step and step not in reached):
         raise Failure(Exit.NOT_FOUND, f"The run has reached no step with for_each{f' called {step!r}' * bool(step)}.")
@@ -126,7 +126,7 @@ def items(
 @commands.api_command()
 def follow(cli: Invocation, run_id: RunId, timeout: Timeout = None) -> None:
     """Show a run's output from its beginning, as it comes. With --json, an event on each line."""
-    wait_for_run(cli, run_id, live=True, timeout=timeout)
+    wait_for_run(cli, cli.api.run_id(run_id), live=True, timeout=timeout)
 
 
 @commands.api_command("follow-up")
@@ -140,7 +140,7 @@ def follow_up(
     idempotency_key: IdempotencyKey = None,
 ) -> None:
     """Queue a run that continues this one's conversation."""
-    queued = cli.api.post(path("runs", run_id, "follow-up"), {"user_text": text}, key=idempotency_key)
+    queued = cli.api.post(cli.api.run_path(run_id, "follow-up"), {"user_text": text}, key=idempotency_key)
     new_id = queued["run_id"]
     report_queued(cli, queued, f"Queued run {new_id}.", new_id, wait=wait, follow=follow, timeout=timeout)
 
@@ -148,21 +148,23 @@ def follow_up(
 @commands.api_command()
 def cancel(cli: Invocation, run_id: RunId, if_state: IfState = None, if_attempts: IfAttempts = None) -> None:
     """Cancel a run that is queued or under way, or dismiss one that needs review."""
-    run = cli.api.post(path("runs", run_id, "cancel"), _expecting(if_state, if_attempts))
+    run = cli.api.post(cli.api.run_path(run_id, "cancel"), _expecting(if_state, if_attempts))
     cli.report(run, f"{'Cancelled' if run['state'] == 'cancelled' else 'Cancelling'} {run_id}.")
 
 
 @commands.api_command()
 def dismiss(cli: Invocation, run_id: RunId, if_attempts: IfAttempts = None) -> None:
     """Close a run that needs review. Unlike `cancel`, this never stops one that someone has resumed."""
-    run = cli.api.post(path("runs", run_id, "cancel"), _expecting("needs_review", if_attempts))
+    run = cli.api.post(cli.api.run_path(run_id, "cancel"), _expecting("needs_review", if_attempts))
     cli.report(run, f"Dismissed {run_id}.")
 
 
 @commands.api_command()
 def resume(
     cli: Invocation,
-    run_ids: Annotated[list[str], typer.Argument(metavar="RUN...", help="Their ids.")],
+    run_ids: Annotated[
+        list[str], typer.Argument(metavar="RUN...", help="Their ids, or the first four or more characters of each.")
+    ],
     if_state: IfState = None,
     if_attempts: IfAttempts = None,
     outcome: Annotated[
@@ -171,6 +173,7 @@ def resume(
     ] = None,
 ) -> None:
     """Queue a new attempt of runs that failed or need review. Exits with 1 unless all were resumed."""
+    run_ids = [cli.api.run_id(each) for each in run_ids]
     if outcome:
         if len(run_ids) > 1:
             raise typer.BadParameter("is about one call, so it takes one run.", param_hint="--outcome")
@@ -183,6 +186,9 @@ def resume(
     else:
         for each in results:
             say_line(f"Resumed {each['run_id']}." if each["resumed"] else f"{each['run_id']}: {each['detail']}")
+            if not each["resumed"] and each["detail"].startswith("outcome:"):
+                for line in unknown_write_words(cli.api.get(path("runs", each["run_id"]))):
+                    say_line(line)
     if not all(each["resumed"] for each in results):
         raise Failure(Exit.NO)
 
@@ -195,7 +201,8 @@ def download_report(
 ) -> None:
     """Print a run's report as Markdown, or save it."""
     form = "pdf" if output and output.suffix.lower() == ".pdf" else "markdown"
-    with Invocation(url).api.open("GET", path("runs", run_id, "report"), None, {}, format=form) as response:
+    api = Invocation(url).api
+    with api.open("GET", api.run_path(run_id, "report"), None, {}, format=form) as response:
         content = response.read()
     if output:
         write_file(output, content)

@@ -1,9 +1,10 @@
 """A step that is one call to a tool. No model is asked, and the call is like any that a model makes."""
 
+import json
 from dataclasses import replace
 
 from app.agents.interface import Ending, Outcome
-from app.agents.text import CUT_MARK, as_sentences, shorten
+from app.agents.text import CUT_MARK, as_sentences, shorten, well_formed
 from app.agents.tools.grants import Grant
 from app.execution.loop.tool_calls import ApprovalNeeded, ToolCalls
 from app.execution.typed_output import checked
@@ -22,8 +23,10 @@ async def call_tool(step: ToolStep, calls: ToolCalls) -> Outcome:
     number = max(entries, default=0)
     if not number or _is_made_again(entries[number], run):
         number += 1
+    # A sender that cuts a text short can leave half a character in its payload, which no server would take.
+    arguments = well_formed(json.dumps(filled_arguments(run, step), ensure_ascii=False))
     try:
-        entry = await calls.make(number, ToolRequest(tool=step.tool, arguments=json_text(filled_arguments(run, step))))
+        entry = await calls.make(number, ToolRequest(tool=step.tool, arguments=arguments))
     except ApprovalNeeded as asking:
         return asking.outcome
     if entry.state != Ending.DONE:

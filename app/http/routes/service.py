@@ -6,7 +6,7 @@ from fastapi import Path, Query
 from pydantic import BaseModel, Field
 
 from app.agents.directory import Directory
-from app.agents.interface import CallError, Owner
+from app.agents.interface import Owner
 from app.agents.tools.grants import Grant, Grants
 from app.control.audit import AuditEntry, AuditTrail
 from app.definitions.playbooks.store import PlaybookStore
@@ -41,6 +41,7 @@ class ToolView(BaseModel):
 class ToolsView(BaseModel):
     tools: list[ToolView]
     problems: list[str] = Field(description="Patterns that match nothing, and schemas that are wrong.")
+    failure: str | None = Field(description="Names the servers that did not list their tools, and says why.")
 
 
 @router.get("/agents")
@@ -59,19 +60,18 @@ async def list_agents(caller: CurrentCaller, directory: Part[Directory], setting
 async def list_tools(
     agent_id: str, caller: CurrentCaller, directory: Part[Directory], settings: Part[Settings]
 ) -> ToolsView:
-    """The tools that a named agent really has: its servers are asked, as the caller. 502 if one does not say."""
+    """The tools that a named agent really has: its servers are asked, as the caller. 502 if failures leave none."""
     if agent_id not in directory.open_to(caller.email, caller.groups):
         raise NotFound("The agents file has no such agent for you.")
     owner, seconds = Owner(caller.email, caller.subject), settings.dynamic_agents_preflight_timeout_seconds
-    try:
-        survey = await directory.tools_of(agent_id).survey(owner, seconds)
-    except CallError as error:
-        raise BadGateway(str(error)) from None
+    survey, failure = await directory.tools_of(agent_id).partial_survey(owner, seconds)
+    if failure and not survey.tools:
+        raise BadGateway(str(failure))
     tools = [
         ToolView(name=tool.name, grant=tool.grant, description=tool.description, input_schema=tool.schema)
         for tool in survey.tools
     ]
-    return ToolsView(tools=tools, problems=survey.problems)
+    return ToolsView(tools=tools, problems=survey.problems, failure=str(failure) if failure else None)
 
 
 @router.get("/audit")

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
+from app.agents.interface import Ending
 from app.agents.text import SEE_THE_RUN
 from app.runs.approvals import Approval
 from app.runs.items import Item
@@ -113,7 +114,8 @@ def _step(run: Run, index: int, step: RunStep, calls: Sequence[JournalEntry]) ->
         yield from _attempt(attempt)
         for call in calls:
             if call.attempt == place and call.result != step.result:
-                yield from _passages(response=call.result)
+                label = "said_before_asking" if call.state == Ending.ASKED else "response"
+                yield from _passages(**{label: call.result})
         for approval in run.approvals:
             if approval.attempt == place:
                 yield from _approval(approval)

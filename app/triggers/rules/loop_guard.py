@@ -6,13 +6,15 @@ from app.definitions.tasks.triggers import WebhookTrigger
 from app.senders.delivery import Delivery
 from app.senders.provider import Provider
 
+LOOP_GUARD = "Loop guard:"
+
 
 class LoopGuard:
     def __init__(self, acts_as: Mapping[str, Iterable[str]]) -> None:
         """Takes each tool server's accounts, by the server's name."""
         self._reasons = {
             account.casefold().removeprefix("@"): (
-                f"Loop guard: it was caused by {account}, which the tool server {server} acts as. "
+                f"{LOOP_GUARD} it was caused by {account}, which the tool server {server} acts as. "
                 "Set trigger.include_own_actions to run for it."
             )
             for server, accounts in acts_as.items()

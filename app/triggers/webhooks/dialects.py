@@ -15,6 +15,7 @@ from app.senders.delivery import Delivery
 from app.senders.provider import BodyField, DeliveryKey
 from app.senders.providers import ACORNOPS, ACORNOPS_EVENT_ID, ACORNOPS_TIMESTAMP, AGENTFLEET, GITLAB, PAGERDUTY, SLACK
 from app.triggers.deliveries.models import DeliveryOutcome
+from app.triggers.rules.loop_guard import LOOP_GUARD
 
 LONGEST_EVENT_ID = 200  # for AcornOps
 
@@ -87,7 +88,9 @@ class Dialect:
     def receipt(self, task_id: str, outcome: DeliveryOutcome, delivery: Delivery, key: DeliveryKey | None) -> Response:
         """For a delivery that was accepted, a duplicate or filtered."""
         if outcome.run_id is None:
-            return reply(Ignored(reason="filter_mismatch", task_id=task_id))
+            guarded = (outcome.reason or "").startswith(LOOP_GUARD)  # nothing in the task would explain it
+            detail = f"No run was started. {outcome.reason}" if guarded else None
+            return reply(Ignored(reason="filter_mismatch", task_id=task_id, detail=detail))
         return reply(Accepted.of(task_id, outcome.run_id, key, duplicate=outcome.kind == "duplicate"))
 
     def refusal(self, refusal: Refusal) -> Response:

@@ -385,6 +385,7 @@ async def test_revisions_and_versions_are_listed_compared_and_restored(cli, owne
 
     await asyncio.gather(cli("tasks", "restore", task.id, 1, "--yes"), cli("playbooks", "restore", playbook, 1))
     assert (await task.read())["prompt"] == "Read.\nSummarise."
+    assert (await cli("tasks", "restore", task.id, 1, "--yes")).out.startswith("Nothing changed")
     assert (await owner.get(path))["steps"][0]["prompt"] == "One."
     await task.delete()
     recorded = (await cli("audit", "--task", task.id, "--json")).json

@@ -28,7 +28,7 @@ async def test_a_run_with_tools_is_steered_from_the_terminal(setting):
     agents, cli = setting
     model = agents.script()
     read, risky = model.call("get_note"), model.call("delete_note", "x" * 300)
-    model.plays(calls_tools(read), calls_tools(risky), completes("Done."))
+    model.plays(calls_tools(read), calls_tools(risky, saying="I will delete it."), completes("Done."))
     assert re.search(r"notes.delete_note +ask +Deletes a note.", (await cli("agents", "tools", "note-taker")).out)
     await cli("tasks", "create", "Notes", "--agent", "note-taker", "--prompt", model.mark, "--tool", "notes.*_note")
 
@@ -53,6 +53,7 @@ async def test_a_run_with_tools_is_steered_from_the_terminal(setting):
     assert model.made == ["get_note"]
     assert re.search(r"notes.delete_note +ask +done", (await cli("runs", "calls", resume[2])).out)
     assert "notes.delete_note? Comment: Go on." in (await cli("runs", "show", resume[2])).out
-    report = (await cli("runs", "report", resume[2])).out
+    report = (await cli("runs", "report", resume[2][:8])).out
     assert re.findall(r"### Call \d: `(.*)`", report) == ["model", read[0], "model", risky[0], "model"]
     assert "- Resolved by: `owner@example.com`" in report
+    assert re.findall(r"Said before asking\W+text\n(.*)", report) == ["I will delete it."]

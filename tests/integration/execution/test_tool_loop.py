@@ -149,9 +149,10 @@ async def test_a_write_that_times_out_is_asked_about_each_time_and_keeps_its_key
     assert (run["unknown_write"]["tool"], json.loads(run["unknown_write"]["arguments"])) == (tool, arguments)
     assert await tool_states(owner, run) == [(tool, "unknown")]
     assert (await owner.request("POST", f"/runs/{run['run_id']}/resume")).status_code == 422
-    assert "happened or did_not_happen" in (await cli("runs", "resume", run["run_id"], exits=1)).out
+    refusal = (await cli("runs", "resume", run["run_id"][:8], exits=1)).out
+    assert ("happened or did_not_happen" in refusal, "--outcome did_not_happen" in refusal) == (True, True)
 
-    await cli("runs", "resume", run["run_id"], "--outcome", "did_not_happen")
+    await cli("runs", "resume", run["run_id"][:8], "--outcome", "did_not_happen")
     run = await owner.finished(run["run_id"])
     assert (run["state"], run["unknown_write"]["outcome"], len(model.made)) == ("needs_review", None, 2)
     run = await resume(owner, run, outcome="happened")

@@ -28,6 +28,10 @@ async def agents(tmp_path_factory):
         file["agents"]["delegate"] = file["agents"]["note-taker"] | {
             "tools": {"mine": {"read": ["get_note"]}, "notes": {"read": ["get_note"]}}
         }
+        file["tool_servers"]["absent"] = {"command": [str(running.file.with_name("absent"))]}
+        file["agents"]["half-broken"] = file["agents"]["note-taker"] | {
+            "tools": {"absent": {"read": ["*"]}, "notes": {"read": ["get_note"]}}
+        }
         running.file.write_text(yaml.safe_dump(file))
         yield running
 
@@ -267,3 +271,14 @@ async def test_the_tasks_check_holds_a_call_to_what_the_server_offers(owner):
 async def last_ack(task):
     ack = (await task.read())["last_ack"]
     return ack and ack["ack_status"] != "pending" and ack
+
+
+async def test_half_a_surrogate_pair_in_the_payload_is_replaced(owner, model):
+    task = await task_of(owner, {"tool": "notes.add_note", "arguments": {"text": "{{ payload.t }}"}}, trigger=GITHUB)
+    await owner.run_in(await task.accept({"t": f"{model.mark} \ud83d"}), "success")
+    assert [call.arguments for call in model.received] == [{"text": f"{model.mark} \ufffd"}]
+
+
+async def test_an_agents_tools_are_listed_though_one_of_its_servers_is_broken(owner):
+    found = await owner.get("/agents/half-broken/tools")
+    assert ([each["name"] for each in found["tools"]], "absent" in found["failure"]) == (["notes.get_note"], True)

@@ -187,8 +187,9 @@ async def test_a_faulty_file_is_named_and_not_quoted(service, owner, add_webhook
 
 async def test_the_loop_guard_filters_a_delivery_its_test_and_its_replay(owner):
     task, body = await owner.create(GITHUB), {"sender": {"login": "review-bot[bot]"}}
-    assert (await task.deliver(body)).status_code == 200
+    assert (reply := await task.deliver(body)).status_code == 200
     [logged] = await eventually(lambda: owner.get(f"{task.path}/deliveries"))
+    assert reply.json()["detail"] == f"No run was started. {logged['reason']}"  # which `hook send` prints
     assert (logged["outcome"], logged["reason"][:11]) == ("filtered", "Loop guard:")
     assert (await owner.post(f"{task.path}/test", {"body": body}))["reason"] == logged["reason"]
     replay = f"{task.path}/deliveries/{logged['id']}/replay"

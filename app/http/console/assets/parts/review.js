@@ -29,10 +29,11 @@ export function reviewCard(run, title) {
   const request = h("span.muted.while-pending", write ? " · Did this call take effect?" : " · Needs review");
   const error = h("p.verbatim", write ? write.error : run.error);
   const answers = write
-    ? [
+    ? h(
+        "div.inline", // so that a narrow screen keeps the two on one row
         button("It did not happen", act("resume", { outcome: "did_not_happen" })),
         button("It happened", act("resume", { outcome: "happened" })),
-      ]
+      )
     : button("Resume", act("resume"), "primary");
   const body = padded(
     facts({ Owner: run.owner_id, Run: runLink(run.run_id), Started: exactTime(run.started_at) }),

@@ -69,12 +69,13 @@ export async function revisionList({ signal, query, id }) {
     const ifMatch = etagOf(await api.get(path`/tasks/${id}`)); // before the preview, so that it covers what is shown
     const [{ number: base }] = await api.get(all, { limit: 1 });
     const diff = await api.get(`${all}/${number}/diff`, { base, restorable: true });
+    const done = diff.changes.length ? `Revision ${number} is restored.` : "Nothing changed.";
     const warning = "These changes are saved as a new revision. In a team, they can make you the task's owner.";
     confirmRestore(`Restore revision ${number}?`, warning, diff, async () => {
       const saved = await api.post(`${all}/${number}/restore`, undefined, { ifMatch });
       list.restart();
       if (saved.webhook_setup) setupDialog(saved, saved.webhook_setup.secret);
-      else setTimeout(toast, 0, `Revision ${number} is restored.`); // once the dialog has closed
+      else setTimeout(toast, 0, done); // once the dialog has closed
     });
   }
 

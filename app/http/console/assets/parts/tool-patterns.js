@@ -32,14 +32,14 @@ export const patternsField = (fields) =>
 
 async function toolsOf(agent) {
   const named = (await api.get("/agents")).find(({ id }) => id === agent);
-  return Object.keys(named?.tools ?? {}).length ? (await api.get(path`/agents/${agent}/tools`)).tools : [];
+  return Object.keys(named?.tools ?? {}).length ? api.get(path`/agents/${agent}/tools`) : { tools: [] };
 }
 
 /** `agent` is the field that names it. Its servers are asked only while this is unfolded. */
 export function toolsDisclosure(fields, agent) {
   const [field, list] = [patternsField(fields), h("div.stack")];
   const node = disclosure("Tools", field, list);
-  let tools;
+  let tools, failure;
 
   function draw() {
     if (!tools) return;
@@ -48,6 +48,7 @@ export function toolsDisclosure(fields, agent) {
     const idle = given?.filter((each) => !tools.some(({ name }) => matches(name, each))) ?? [];
     const item = ({ name, grant, description }) => h("li", { title: description }, h("code", name), badge(grant));
     fill(list, [
+      Boolean(failure) && notice("warning", failure),
       left.length > 0 && h("ul.granted", left.map(item)),
       h("p.hint", tools.length ? `${left.length} of the agent's ${tools.length}.` : "This agent is granted no tool."),
       tools.length > 0 && idle.length > 0 && notice("warning", `No tool matches ${idle.join(", ")}.`),
@@ -62,7 +63,7 @@ export function toolsDisclosure(fields, agent) {
     const found = await toolsOf(asked).catch((error) => error);
     if (asked !== agent.read()) return;
     if (found instanceof Error) fill(list, notice("warning", found.message));
-    else tools = found;
+    else ({ tools, failure } = found);
     draw();
   }
 
