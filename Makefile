@@ -2,18 +2,26 @@ PYTHON ?= python3
 # More than the cores of a small machine, because the tests mostly wait.
 JOBS ?= 3
 BIN := .venv/bin
+PIP_INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
 .PHONY: install dev test test-browser test-tools chaos bench test-deployment lint format schema constraints
 
 install: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt
-	@echo "Installing into .venv (about a minute the first time)"
+	@echo "Installing into .venv, with what the tests need (a minute or two the first time)"
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[local,dev]'
+	$(PIP_INSTALL) '.[local,dev]'
+	@touch $@ .venv/installed-local
+
+# Only what `dev` needs. Python compiles the few modules that are used as it imports them.
+.venv/installed-local: pyproject.toml constraints.txt
+	@echo "Installing into .venv"
+	$(PYTHON) -m venv .venv
+	$(PIP_INSTALL) '.[local]' --no-compile
 	@touch $@
 
-dev: install
+dev: .venv/installed-local
 	@exec $(BIN)/autonomous dev
 
 test: install
