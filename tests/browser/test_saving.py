@@ -1,5 +1,7 @@
 """A save does once what the person saw: with a double click, a lost reply, or a change made elsewhere."""
 
+import re
+
 import pytest
 from playwright.async_api import expect
 
@@ -171,5 +173,5 @@ async def test_publishing_names_the_tasks_that_it_will_break_and_a_draft_stands_
     await press(page, "Save and publish")
     await press(page, "Publish anyway")
     await expect(badge).to_have_text("Version 2")
-    await expect(page.locator("summary", has_text="Version")).to_have_count(2)
+    await expect(page.locator("summary", has_text=re.compile(r"^Version \d"))).to_have_count(2)
     assert (await owner.get(f"/playbooks/{playbook}/versions/2"))["inputs"]["env"]["required"]
