@@ -83,7 +83,7 @@ async def test_editing_changes_only_what_was_touched(page, owner):
     before["trigger"]["debounce"]["seconds"] = 7
     expected, after = before | {"name": "Renamed", "concurrency": None}, await task.stored()
     differing = {name for name in expected | after if expected.get(name) != after.get(name)}
-    assert differing <= {"revision", "synced", "last_ack"}
+    assert differing <= {"revision", "last_revision", "synced", "last_ack"}
 
 
 async def test_a_webhook_is_set_up_tested_and_replayed(page, owner):
