@@ -14,9 +14,10 @@ from app.definitions.tasks.models import Task
 from app.execution.calls import CallBuilder
 from app.execution.leases import HeldLease, Leases
 from app.execution.loop.loops import Loops, show_missing
-from app.execution.loop.step_journal import Fenced, StepJournal
+from app.execution.loop.step_journal import Fenced
 from app.execution.observer import Observer
 from app.execution.safeguards.meters import Meters, Spending
+from app.execution.strategies import JournaledStrategy, RemoteStrategy, Strategy, with_journal
 from app.execution.typed_output import checked
 from app.kit.clock import now
 from app.runs.live.recorder import Recorder
@@ -25,13 +26,11 @@ from app.runs.machine import calls, outcomes
 from app.runs.machine.calls import Recording
 from app.runs.machine.outcomes import RetryPolicy
 from app.runs.message import briefing_for, message_for
-from app.runs.models import Run
-from app.runs.steps import ToolStep
+from app.runs.models import Lease, Run
 
 log = structlog.get_logger()
 
 WORKER_LOST = Outcome(Ending.UNKNOWN, "The worker was lost during the attempt.")
-WORKER_STOPPED = "The worker had to stop before the agent had finished."
 
 Store = Callable[[Run, Run | None], Awaitable[Run | None]]
 """Stores a change, unless it is None. Gives None if nothing was stored."""
@@ -49,24 +48,24 @@ class Attempts:
     meters: Meters
     default_timeout_seconds: float
 
+    def begin(self, run: Run, task: Task, lease: Lease, chat_thread: str | None = None) -> Run:
+        """The run as it must be stored before its call is made."""
+        return calls.begin(run, self.loops.lease_for(run, lease), self.builder.owner_of(task), chat_thread, now())
+
     async def make(self, run: Run, task: Task, held: HeldLease, spending: Spending | None = None) -> Run | None:
         """Streams the call that `run` has begun. Returns the run as it ends, or None if another worker is to end it."""
         await self.leases.confirm(held)  # here too, so that waiting for MongoDB is not taken for a slow agent
-        journal = await self.loops.open(run, held) if run.journaled else None
-        agent = partial(self.loops.run, run, held, journal) if journal else self.agent.run
+        strategy = await self._strategy_for(run, held)
 
         async def answer(call: AgentCall, transcript: Transcript) -> Outcome:
-            return await checked(await agent(call, transcript), call, transcript)
+            return await checked(await strategy.stream(call, transcript), call, transcript)
 
         async def start(call: AgentCall, transcript: Transcript) -> Outcome:
             confirm = partial(self._confirm_lease, held)
             call = replace(call, message=message_for(run), briefing=briefing_for(run, task, now()), before_send=confirm)
-            refusal = (
-                None if isinstance(run.current_step, ToolStep) else self.meters.refuse_unpriced(task, call.agent_id)
-            )
-            return refusal or await self.observer.run(answer, call, transcript)
+            return await self.observer.run(answer, call, transcript)
 
-        return await self._supervise(run, task, held, start, journal, spending)
+        return await self._supervise(run, task, held, strategy, start, spending)
 
     async def end_lost(self, run: Run, task: Task, held: HeldLease, store: Store) -> Run | None:
         """Ends the call of a worker that was lost, whose lease `run` has taken over."""
@@ -78,6 +77,11 @@ class Attempts:
         # Stored first, so that followers leave the lost worker's live copy for this one's.
         return await store(run, recovered) and await store(recovered, await self._rejoin(recovered, task, held))
 
+    async def _strategy_for(self, run: Run, held: HeldLease) -> Strategy:
+        if run.journaled:
+            return JournaledStrategy(self.loops, run, held, await self.loops.open(run, held))
+        return RemoteStrategy(self.agent, self.policy)
+
     async def _take_up(self, run: Run, held: HeldLease) -> Run | None:
         """Ends a lost worker's call to a model, so that the next one goes on from the journal."""
         if not (journal := await self.loops.take_over(run, held)):
@@ -87,7 +91,7 @@ class Attempts:
             show_missing(recorder.transcript, journal)
         used = [each.usage for each in journal.current if each.usage]
         recovered = Recording(recorder.transcript, recorder.pieces, usage=Usage.total(used) if used else None)
-        if not (recording := await _with_journal(recovered, journal)):
+        if not (recording := await with_journal(recovered, journal)):
             return None
         run = calls.record(run, recording, Ending.UNKNOWN, now())
         return outcomes.put_back(run, recording, run.cancelled_by, now(), worker_lost=True)
@@ -103,7 +107,7 @@ class Attempts:
         async def follow(call: AgentCall, transcript: Transcript) -> Outcome:
             return await checked(await self.agent.rejoin(call, transcript) or WORKER_LOST, call, transcript)
 
-        return await self._supervise(run, task, held, follow)
+        return await self._supervise(run, task, held, RemoteStrategy(self.agent, self.policy), follow)
 
     async def _give_up(self, run: Run, task: Task) -> Run:
         """Ends a recovered call. Its worker may only be cut off, so the agent is told to stop."""
@@ -115,21 +119,18 @@ class Attempts:
         run: Run,
         task: Task,
         held: HeldLease,
+        strategy: Strategy,
         streaming: Streaming,
-        journal: StepJournal | None = None,
         spending: Spending | None = None,
     ) -> Run | None:
         call, recorder, started_at = self.builder.build(run, task), Recorder(self.output, run), now()
         transcript, limit = recorder.transcript, task.timeout_seconds or self.default_timeout_seconds
-        stalled_before = held.stalled_seconds
         async with (
             recorder.copying(),
             self.meters.metering(task, call.agent_id, spending or Spending(run.usage)) as meter,
         ):
             call = replace(call, meter=meter)
-            time_left = limit - run.attempts[-1].running_seconds
-            # A call with a journal cannot go on without MongoDB, and an outage must not use up its time.
-            deadline = self.leases.sleep_without_stalls(held, time_left) if journal else asyncio.sleep(time_left)
+            deadline = strategy.deadline(limit - run.attempts[-1].running_seconds)
             outcome = await _within(_guarded(streaming, call, transcript), deadline, held.ended)
             if outcome is None:
                 call = replace(call, remote_task_id=transcript.remote_task_id or call.remote_task_id)
@@ -137,37 +138,17 @@ class Attempts:
                     return None  # the lease lapses, and whoever takes it over asks the agent for the call
                 await self.agent.cancel(call)
 
-        seen = Recording(transcript, recorder.pieces, started_at, meter.usage)
-        if not (recording := await _with_journal(seen, journal)):
+        if not (recording := await strategy.commit(Recording(transcript, recorder.pieces, started_at, meter.usage))):
             return None
-        if journal:
-            await self.leases.confirm(held)  # which notes an outage that has only just ended
-            recording = replace(recording, stalled_seconds=held.stalled_seconds - stalled_before)
         if outcome is WORKER_LOST:
             return await self._give_up(run, task)
         if outcome is None and held.ended.is_set():
-            run = calls.record(run, recording, Ending.UNKNOWN, now())
-            if journal:
-                return outcomes.put_back(run, recording, held.cancelled_by, now())
-            return outcomes.interrupt(run, held.cancelled_by, WORKER_STOPPED, self.policy, now())
+            return strategy.interrupt(calls.record(run, recording, Ending.UNKNOWN, now()), recording, held.cancelled_by)
         return outcomes.conclude(run, outcome or _timed_out(task, limit), recording, self.policy, now())
 
     async def _confirm_lease(self, held: HeldLease) -> None:
         if not await self.leases.confirm(held):
             await asyncio.Future()  # the call is about to be cancelled, and must send nothing meanwhile
-
-
-async def _with_journal(recording: Recording, journal: StepJournal | None) -> Recording | None:
-    """The run may say only what the journal has on disk. None if another worker has taken the journal over."""
-    if not journal:
-        return recording
-    try:
-        await journal.commit()
-    except Fenced:
-        return None
-    current = journal.current
-    progressed = any(each.settled for each in current)
-    return replace(recording, in_journal=bool(current), progressed=progressed, unknown_write=journal.unknown_write)
 
 
 async def _guarded(streaming: Streaming, call: AgentCall, transcript: Transcript) -> Outcome:

@@ -143,9 +143,7 @@ class _Progress:
 
     async def _call(self, own: Run) -> None:
         ready = steps.at_step(own, own.step) if own.has_open_attempt else own  # its prompt is not stored
-        owner = self._attempts.builder.owner_of(self._task)
-        lease = self._attempts.loops.lease_for(ready, self._lease)
-        if begun := await self._save(own, calls.begin(ready, lease, owner, None, now())):
+        if begun := await self._save(own, self._attempts.begin(ready, self._task, self._lease)):
             with self._parts.leases.share(self._held) as held:
                 await self._save(begun, await self._attempts.make(begun, self._task, held, self._spending))
 

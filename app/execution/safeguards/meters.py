@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
-from app.agents.interface import CallError, Ending, Outcome
+from app.agents.interface import CallError, Ending
 from app.agents.prices import Prices
 from app.agents.usage import Meter, Usage, dollars
 from app.definitions.tasks.models import Task
@@ -52,12 +52,6 @@ class Meters:
     metrics: UsageMetrics
     background: Background
 
-    def refuse_unpriced(self, task: Task, agent: str) -> Outcome | None:
-        """If the task has a cap that this agent's calls would pass unseen."""
-        if task.has_cost_cap and (reason := self.prices.why_unknown(agent)):
-            return Outcome(Ending.OVER_BUDGET, f"The task has a cost cap, so the call was not made. {reason}")
-        return None
-
     @asynccontextmanager
     async def metering(self, task: Task, agent: str, spending: Spending) -> AsyncIterator["TaskMeter"]:
         """On leaving, the ledger has every call."""
@@ -84,8 +78,8 @@ class TaskMeter(Meter):
         self.latest = None
         if not self.task.has_cost_cap:
             return
-        if refusal := self.meters.refuse_unpriced(self.task, self.agent):
-            raise CallError.of(refusal)
+        if reason := self.meters.prices.why_unknown(self.agent):
+            raise CallError(Ending.OVER_BUDGET, f"The task has a cost cap, so the call was not made. {reason}")
         if self.recording:
             await asyncio.shield(self.recording)
         if reason := await through_outages(self._why_stopped):
