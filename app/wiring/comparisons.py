@@ -26,6 +26,8 @@ from app.execution.dispatcher import Dispatcher
 from app.execution.fan_out import FanOut
 from app.execution.finalization.finalizer import Finalizer
 from app.execution.leases import Leases
+from app.execution.observer import Observer
+from app.execution.safeguards.meters import UsageMetrics
 from app.kit.metrics import Metrics
 from app.runs.live.store import OutputStore
 from app.runs.storage.reruns import CountsWithReruns, SlotHolders
@@ -42,6 +44,9 @@ def build_comparer(layers: Layers, real: Dispatcher) -> Comparer:
     slots = SharedSlots(real.slots, real.leases, SlotHolders(kit.database))
     budgets = BudgetsWithoutPause(**vars(replace(control.budgets, counts=CountsWithReruns(kit.database))))
     builder = replace(real.attempts.builder, runs=reruns)
+    unexposed = Metrics()  # an alert on real calls must not fire for an experiment
+    observer = Observer(unexposed, runs.tracing)
+    meters = replace(real.attempts.meters, budgets=budgets, metrics=UsageMetrics(unexposed, definitions.prices.models))
 
     def dispatcher_for(task: Task, past: JournaledRun) -> Dispatcher:
         tasks = ChangedTask(task)
@@ -49,10 +54,11 @@ def build_comparer(layers: Layers, real: Dispatcher) -> Comparer:
             real.attempts,
             agent=NoRemoteAgent(),
             loops=ReplayedLoops(models, reruns.journal, builder, leases, task, past.run, PastResults(past.calls)),
+            observer=observer,
             builder=builder,
             leases=leases,
             output=OutputStore(kit.database, reruns),
-            meters=replace(real.attempts.meters, budgets=budgets),
+            meters=meters,
         )
         finalizer = Finalizer(tasks, reruns, Metrics(), on_end={}, on_approval_request={})
         fan_out = FanOut(tasks, reruns, slots, leases, attempts, finalizer)

@@ -13,6 +13,7 @@ from tests.support.agent import refuses
 from tests.support.comparisons import compared, ended, start_comparison
 from tests.support.deployment import deploy
 from tests.support.issuer import StandInIssuer
+from tests.support.monitoring import scrape, total
 from tests.support.scripted import calls_tools, completes
 from tests.support.terminal import Terminal
 from tests.support.tool_agents import running_tool_agents
@@ -87,7 +88,7 @@ async def test_reads_are_replayed_and_nothing_takes_effect(service, owner, old, 
     task = await owner.create(GITHUB, **old.fields)
     run = await owner.run_in(await task.accept({"number": 7}), "success")
     await eventually(lambda: service.database.autonomous_runs.find_one({"_id": run["run_id"], "in_line": False}), "it")
-    messages = await service.database.messages.count_documents({})
+    messages, metrics = await service.database.messages.count_documents({}), await call_metrics(service)
 
     comparison = await compared(task, **new.fields)
 
@@ -106,11 +107,19 @@ async def test_reads_are_replayed_and_nothing_takes_effect(service, owner, old, 
     assert [each["run_id"] for each in await task.runs()] == [run["run_id"]]
     assert await owner.get("/approvals") == []
     assert await service.database.messages.count_documents({}) == messages
+    assert await call_metrics(service) == metrics
+    assert all(metrics)
     assert (await task.read())["prompt"] == old.fields["prompt"]
     assert (await service.user().request("GET", f"{task.path}/comparisons/{comparison['id']}")).status_code == 403
 
     await task.delete()
     await eventually(lambda: is_gone(service, task), "the comparison to go with its task")
+
+
+async def call_metrics(service):
+    names = "agent_calls_total", "agent_call_seconds_count", "tool_calls_total", "model_cost_dollars_total"
+    samples = await scrape(service)
+    return [total(samples, f"autonomous_{name}") for name in names]
 
 
 async def is_gone(service, task):
