@@ -7,7 +7,8 @@ from datetime import timedelta
 from app.agents.directory import Directory
 from app.control.audit import AuditTrail
 from app.control.tasks.consent import taken_over, with_consent
-from app.control.tasks.editing import TaskEditor, require_agent
+from app.control.tasks.editing import TaskEditor
+from app.control.tasks.validation import require_agent
 from app.definitions.playbooks.models import PlaybookDefinition, Version
 from app.definitions.tasks.models import Task, TaskDefinition, TaskInput
 from app.definitions.tasks.triggers import SECRET_FIELDS
@@ -95,11 +96,9 @@ class Comparisons:
         """The playbook that the task is to run. What could not be saved is refused as a save would refuse it."""
         library = self.editor.playbooks
         require_agent(task)
-        await self.editor.rules.check(task, None)
-        if task.output_schema and (flaw := await library.sandbox.flaw_in(task.output_schema, task.workspace)):
-            raise Invalid(f"output_schema: {flaw}")
+        await self.editor.validator.check_expressions(task, None)
         if given is None:
-            await self.editor.check_work(task, None)
+            await self.editor.validator.check_work(task, None)
             return await library.resolve(task.playbook, task) if task.playbook else None
         if not task.playbook:
             raise Invalid("playbook: the task names no playbook for this one to replace.")

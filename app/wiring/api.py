@@ -15,6 +15,7 @@ from app.control.runs import RunControl
 from app.control.tasks.editing import TaskEditor
 from app.control.tasks.secrets import WebhookSecrets
 from app.control.tasks.steering import TaskControl
+from app.control.tasks.validation import TaskValidator
 from app.definitions.tasks.dependents import Dependents
 from app.execution.heartbeats import Heartbeats
 from app.http.application import create_application
@@ -109,16 +110,16 @@ class Steering:
         self.dependents = Dependents(tasks, definitions.playbook_store)
         self.playbook_editor = PlaybookEditor(definitions.playbook_store, definitions.playbooks, self.dependents, audit)
         self.secrets = WebhookSecrets(definitions.providers, ingress.vault, ingress.credentials, control.task_writer)
-        self.editor = TaskEditor(
-            tasks,
+        validator = TaskValidator(
             outputs.destinations,
             self.secrets,
             definitions.schedule_policy,
             definitions.playbooks,
             definitions.prices,
             ingress.rules,
-            self.playbook_editor,
-            control.task_writer,
+        )
+        self.editor = TaskEditor(
+            tasks, validator, self.secrets, definitions.playbooks, self.playbook_editor, control.task_writer
         )
         self.tasks = TaskControl(
             tasks, self.editor, control.sync, outputs.chat, control.task_writer, control.budgets.spent

@@ -3,42 +3,34 @@
 from dataclasses import dataclass
 from typing import Any
 
-from app.agents.prices import Prices
 from app.control.playbooks import PlaybookEditor
-from app.control.tasks.consent import consent_notes, hand_over_notes, taken_over, with_consent
-from app.control.tasks.cost_caps import require_prices
-from app.control.tasks.secrets import WebhookSecrets, sender_of
+from app.control.tasks.consent import consent_notes, with_consent
+from app.control.tasks.secrets import WebhookSecrets
+from app.control.tasks.validation import TaskValidator, firing_of, require_agent, same_work
 from app.control.tasks.writing import TaskWriter
 from app.cron.caipe import numbers_weekdays, rewrite_weekdays
 from app.definitions.playbooks.library import Library
-from app.definitions.playbooks.models import PlaybookRef
-from app.definitions.tasks.models import NewOwner, Pause, Saved, Task, TaskDefinition, TaskInput
-from app.definitions.tasks.schedule_policy import SchedulePolicy, with_standard_schedule
+from app.definitions.tasks.models import Saved, Task, TaskDefinition, TaskInput
+from app.definitions.tasks.schedule_policy import with_standard_schedule
 from app.definitions.tasks.store import TaskStore
 from app.definitions.tasks.triggers import SECRET_FIELDS, CronTrigger, SealedWebhookTrigger, WebhookTrigger
 from app.kit.clock import now
-from app.kit.errors import BadRequest, Conflict, Forbidden, Invalid, Outdated, PreconditionFailed, concerning
+from app.kit.errors import Conflict, Forbidden, Outdated
 from app.kit.etags import Precondition
-from app.kit.fields import pick, same_json
+from app.kit.fields import pick
 from app.kit.idempotency import KeyedRequest
 from app.kit.identity.access import Permission, Scope, require, require_member
 from app.kit.identity.caller import Caller
 from app.kit.ids import candidate_ids
 from app.kit.stored import keeping_unknown
-from app.outputs.notifications.destinations import Destinations
-from app.outputs.notifications.when import check_when
-from app.triggers.rules.trigger_rules import TriggerRules
 
 
 @dataclass(frozen=True)
 class TaskEditor:
     store: TaskStore
-    destinations: Destinations
+    validator: TaskValidator
     secrets: WebhookSecrets
-    schedules: SchedulePolicy
     playbooks: Library
-    prices: Prices
-    rules: TriggerRules
     playbook_editor: PlaybookEditor
     writer: TaskWriter
 
@@ -63,7 +55,7 @@ class TaskEditor:
             fields = _definition(with_standard_schedule(given, task_id), None) | _owner(given, caller)
             fields |= {"key": key, "accepted_at": accepted_at}
             task = Task(id=task_id, edits=1, request_id=request.id if request else None, **fields)
-            await self._check(task, None)
+            await self.validator.check(task, None)
             saved = await self.secrets.on_create(task, given)
             if await self.writer.insert(saved.task, caller):
                 return saved
@@ -83,7 +75,7 @@ class TaskEditor:
 
         async def change(stored: Task) -> Task:
             nonlocal setup, notes
-            _require_editable(stored, caller, expected, edits)
+            require_editable(stored, caller, expected, edits)
             meant = _meant_by_caipe_form(given, stored) if given.from_caipe_form else given
             edited = stored.model_copy(update=_definition(meant.keeping(stored), stored))
             task = _reset_outdated(stored, keeping_unknown(edited, stored))
@@ -92,7 +84,7 @@ class TaskEditor:
                 require_agent(task)
             if task.team != stored.team:
                 task = await self._moved(stored, task, caller)
-            await self._check(with_consent(stored, task, caller), stored)
+            await self.validator.check(with_consent(stored, task, caller), stored)
             saved = await self.secrets.on_update(task, stored, given)
             task = await self.vet(stored, saved.task, caller)
             setup, notes = saved.webhook_setup, consent_notes(stored, task)
@@ -104,73 +96,13 @@ class TaskEditor:
         """The edit as it may be stored. If it makes the caller the owner, the task must be one that they could make."""
         task = with_consent(stored, edited, caller)
         if task.workspace != stored.workspace:
-            await self._check(task, stored)
+            await self.validator.check(task, stored)
         return task
-
-    async def take_over(
-        self,
-        task_id: str,
-        caller: Caller,
-        expected: Precondition,
-        edits: int | None = None,
-        *,
-        seen: list[PlaybookRef] | None = None,
-    ) -> Saved:
-        """`seen` are the latest versions of its playbooks as the caller read them."""
-        notes = list[str]()
-
-        async def change(stored: Task) -> Task:
-            nonlocal notes
-            _require_editable(stored, caller, expected, edits)
-            if not (stored.team or caller.owns(stored.owner_id)):
-                raise Conflict("Only a team's task can be taken over. Hand this one over instead.")
-            task = taken_over(stored, caller)  # first, so that it agrees to nothing published after the look below
-            if seen is not None:
-                await self._require_seen(stored, seen)
-            await self._check(task, stored)
-            notes = consent_notes(stored, task)
-            return task
-
-        return Saved(await self.writer.edit(task_id, change, caller, "take_over_task"), notes=notes)
-
-    async def hand_over(self, task_id: str, owner: NewOwner, caller: Caller, expected: Precondition) -> Saved:
-        """The last owner keeps no way to steer the task or to hear from it, and nor do those whom they listed."""
-        setup = None
-
-        async def change(task: Task) -> Task:
-            nonlocal setup
-            expected.require(task.etag)
-            fields = pick(owner, ["owner_id", "owner_sub"])
-            fields |= {"last_ack": None, "notify": None, "follow_up_users": [], "accepted_at": now()}
-            if not task.team:
-                fields["approvers"] = []
-            elif not caller.owns(owner.owner_id):
-                reason = f"{caller.email} handed it to {owner.owner_id}, who has to resume it."
-                fields |= {"accepted_at": None, "paused": Pause(reason=reason), "team_may_instruct": False}
-            if await self._with_same_key(handed := task.model_copy(update=fields)):
-                fields["key"] = task.id  # the new owner's files go on naming the task that they have
-            for name, ref in pick(task, ["playbook", "fallback"]).items():
-                fields[name] = ref and await self.playbook_editor.copy_for(handed.ownership, ref)
-            keep_secret = owner.keep_secret or not task.owner_id or task.owner_id.lower() == owner.owner_id.lower()
-            saved = Saved(task) if keep_secret else await self.secrets.on_hand_over(task)
-            setup = saved.webhook_setup
-            return saved.task.model_copy(update=fields)
-
-        handed = await self.writer.edit(task_id, change, caller, "hand_over_task")
-        return Saved(handed, setup, hand_over_notes(handed, caller))
-
-    async def _require_seen(self, task: Task, seen: list[PlaybookRef]) -> None:
-        for latest in (await self.playbooks.on_offer(task)).latest_versions:
-            if latest not in seen:
-                raise PreconditionFailed(
-                    f"Version {latest.version} of the playbook {latest.id} was published since you read the task. "
-                    "Look at it, then retry."
-                )
 
     async def _moved(self, stored: Task, task: Task, caller: Caller) -> Task:
         require(caller, Permission.TRANSFER, stored.ownership)
         require_member(caller, task.team)
-        if other := await self._with_same_key(task):
+        if other := await self.with_same_key(task):
             whose = task.team or task.owner_id
             raise Conflict(f"team: {whose} already has a task with the key {task.key!r}: {other.id}.")
         if stored.team:
@@ -179,54 +111,14 @@ class TaskEditor:
         waits = await self.playbooks.unaccepted(stored)
         return task.model_copy(update={"accepted_at": (stored.accepted_at or stored.created_at) if waits else now()})
 
-    async def _with_same_key(self, task: Task) -> Task | None:
+    async def with_same_key(self, task: Task) -> Task | None:
         found = await self.store.keyed(task.key, Scope.of(task.ownership))
         return next(
             (each for each in found if each.id != task.id and each.ownership.holder == task.ownership.holder), None
         )
 
-    async def _check(self, task: Task, stored: Task | None) -> None:
-        """A task can always be disabled as it stands, even if the rules have changed since it was saved."""
-        if task.notify and not (stored and (stored.notify, stored.workspace) == (task.notify, task.workspace)):
-            with concerning("notify"):
-                await self.destinations.require_open(task.notify, task.owner_id)
-        if task.enabled or not stored or _firing(task) != _firing(stored):
-            self.secrets.check(task)
-        if task.enabled:
-            self.schedules.require_usable(task)
-        if task.output_schema and (flaw := await self.rules.sandbox.flaw_in(task.output_schema, task.workspace)):
-            raise Invalid(f"output_schema: {flaw}")
-        await self.rules.check(task, stored)
-        await self.check_work(task, stored)
 
-    async def check_work(self, task: Task, stored: Task | None) -> None:
-        newly_capped = task.has_cost_cap and not (stored and stored.has_cost_cap)
-        if stored and not task.enabled and _same_work(task, stored) and not newly_capped:
-            return
-        if task.fallback:
-            await self.playbooks.check_fallback(task.fallback, task)
-        schemas = [] if task.output_schema is None else [task.output_schema]
-        if task.playbook:
-            with concerning("playbook"):
-                version = await self.playbooks.resolve(task.playbook, task)
-                self.playbooks.require_granted(
-                    version.definition, task.dynamic_agent_id, task.tools, read_only=task.read_only
-                )
-            task.require_fit(version)
-            schemas = version.definition.output_schemas
-        elif not task.prompt.strip():
-            raise Invalid("prompt: must not be blank, unless the task names a playbook.")
-        with concerning("notify"):
-            check_when(task.notify, schemas)
-        await require_prices(task, self.playbooks, self.prices)
-
-
-def require_agent(given: TaskDefinition) -> None:
-    if not (given.dynamic_agent_id or given.playbook):
-        raise BadRequest("dynamic_agent_id: name the agent that runs this task.")
-
-
-def _require_editable(stored: Task, caller: Caller, expected: Precondition, edits: int | None) -> None:
+def require_editable(stored: Task, caller: Caller, expected: Precondition, edits: int | None) -> None:
     require(caller, Permission.EDIT, stored.ownership)
     expected.require(stored.etag)
     if edits not in (None, stored.edits):
@@ -271,21 +163,10 @@ def _owner(given: TaskInput, caller: Caller) -> dict[str, Any]:
     return {"owner_id": caller.email, "owner_sub": caller.subject}
 
 
-def _same_work(one: Task, other: Task) -> bool:
-    names = ["prompt", "dynamic_agent_id", "playbook", "inputs", "fallback"]
-    return same_json(pick(one, names), pick(other, names)) and one.input_names == other.input_names
-
-
 def _still_refused(edited: Task, stored: Task) -> bool:
     """A failed check says why a task was disabled, and a new prompt for the same agent does not change that."""
     refused = not edited.enabled and stored.last_ack is not None and stored.last_ack.ack_status == "failed"
     return refused and (edited.dynamic_agent_id, edited.playbook) == (stored.dynamic_agent_id, stored.playbook)
-
-
-def _firing(task: Task) -> dict[str, Any]:
-    """The part of the trigger that decides when, or from whom, the task fires."""
-    when = {"type", "schedule", "timezone", "seconds", "minutes", "hours"}
-    return task.trigger.model_dump(include=when) | sender_of(task)
 
 
 def _cron_fields(task: Task) -> list[str]:
@@ -295,9 +176,9 @@ def _cron_fields(task: Task) -> list[str]:
 
 def _reset_outdated(stored: Task, edited: Task) -> Task:
     switched_on = edited.enabled and not stored.enabled
-    if switched_on or _firing(edited) != _firing(stored):
+    if switched_on or firing_of(edited) != firing_of(stored):
         edited.scheduled_since = now()
-    if switched_on or not (_same_work(edited, stored) or _still_refused(edited, stored)):
+    if switched_on or not (same_work(edited, stored) or _still_refused(edited, stored)):
         edited.last_ack = None
     if _cron_fields(edited) != _cron_fields(stored):
         edited.caipe_schedule = None

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from app.control.audit import Actor
+from app.control.tasks import owners
 from app.control.tasks.editing import TaskEditor
 from app.control.tasks.secrets import Rotated, RotationRequest
 from app.control.tasks.sync import TaskSync
@@ -53,7 +54,7 @@ class TaskControl:
         require(caller, Permission.ADMINISTER, SERVICE)
         expected.require((await self.tasks.get(task_id)).etag)  # now too, so that a refusal unshares nothing
         await self.chat.unshare(task_id)
-        saved = await self.editor.hand_over(task_id, owner, caller, expected)
+        saved = await owners.hand_over(self.editor, task_id, owner, caller, expected)
         await self.chat.move_thread(saved.task)
         return await self._synced(saved)
 
@@ -61,7 +62,7 @@ class TaskControl:
         self, task_id: str, caller: Caller, expected: Precondition, seen: list[PlaybookRef] | None
     ) -> Saved:
         await self.tasks.permitted(task_id, caller, Permission.EDIT)
-        return await self._synced(await self.editor.take_over(task_id, caller, expected, seen=seen))
+        return await self._synced(await owners.take_over(self.editor, task_id, caller, expected, seen=seen))
 
     async def rotate_secret(
         self, task_id: str, given: RotationRequest, caller: Caller, request: KeyedRequest | None, expected: Precondition

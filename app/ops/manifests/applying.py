@@ -8,7 +8,9 @@ from pydantic import TypeAdapter, ValidationError
 
 from app.control.playbooks import PlaybookEditor
 from app.control.tasks.consent import consent_notes
-from app.control.tasks.editing import TaskEditor, require_agent
+from app.control.tasks.editing import TaskEditor
+from app.control.tasks.owners import take_over
+from app.control.tasks.validation import require_agent
 from app.definitions.playbooks.models import PlaybookDefinition, PlaybookRef
 from app.definitions.tasks.documents import StoredTask
 from app.definitions.tasks.models import Saved, Task
@@ -116,11 +118,11 @@ class Applier:
                 saved = await self.editor.update(its_id, whole, self.caller, UNCONDITIONAL, stored.edits)
             if await self._waits_for_these_files(saved.task):
                 # Only as it was read, or the caller would answer for an edit that they have not seen.
-                taken = await self.editor.take_over(its_id, self.caller, UNCONDITIONAL, saved.task.edits)
+                taken = await take_over(self.editor, its_id, self.caller, UNCONDITIONAL, saved.task.edits)
                 saved, change.action = Saved(taken.task, saved.webhook_setup), "update"
                 change.notes.append("It now runs the version of its playbook that is in these files.")
             elif change.action == "unchanged" and (stored.playbook or stored.fallback):
-                await self.editor.check_work(stored, stored)  # the same manifest may just have changed them
+                await self.editor.validator.check_work(stored, stored)  # the same manifest may just have changed them
             change.notes += _update_notes(stored, saved, self.caller)
         if refusal is not None:
             enable = f"`autonomous tasks enable {its_id}`"

@@ -109,7 +109,8 @@ class Manifests:
     async def _dry_run(self, manifest: Manifest, caller: Caller) -> list[Change]:
         tasks, playbooks = DryRunTaskStore(self.database), DryRunPlaybookStore(self.database)
         library = replace(self.playbook_editor.library, store=playbooks)
-        editor = replace(self.tasks.editor, store=tasks, playbooks=library, writer=TaskWriter(tasks, NoAudit()))
+        validator, writer = replace(self.tasks.editor.validator, playbooks=library), TaskWriter(tasks, NoAudit())
+        editor = replace(self.tasks.editor, store=tasks, validator=validator, playbooks=library, writer=writer)
         playbook_editor = PlaybookEditor(playbooks, library, Dependents(tasks, playbooks), NoAudit())
         results = [result async for result in Applier(editor, playbook_editor, caller, manifest).apply()]
         if mistakes := [result for result in results if isinstance(result, Mistake)]:
