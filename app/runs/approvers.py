@@ -22,11 +22,18 @@ def ownership_of(approval: Approval, run: Run, task: Task) -> Ownership:
 def barred_from(approval: Approval, run: Run, task: Task) -> list[str]:
     """The emails of those who asked for the run, if someone else must approve it."""
     gate = _gate(approval, run)
-    if not (task.prevent_self_approval or (gate and gate.prevent_self_approval)):
+    if not (_task_prevents_self_approval(run, task) or (gate and gate.prevent_self_approval)):
         return []
     # A webhook's sender, and Temporal's operator, are known by no email.
     asker = run.origin.requested_by if "@" in (run.origin.requested_by or "") else task.owner_id
     return sorted({each.lower() for each in (asker, run.resumed_by) if each})
+
+
+def _task_prevents_self_approval(run: Run, task: Task) -> bool:
+    """Turning it off frees only later runs, or whoever may edit the task could approve their own."""
+    times = [run.queued_at, *(each.started_at for each in run.attempts)]  # a resumption moves `queued_at`
+    allowed_at = task.self_approval_allowed_at
+    return task.prevent_self_approval or (allowed_at is not None and min(times) < allowed_at)
 
 
 def _gate(approval: Approval, run: Run) -> Gate | None:

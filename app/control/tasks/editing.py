@@ -1,15 +1,17 @@
 """Creating and changing tasks."""
 
+from collections.abc import Container
 from dataclasses import dataclass
 from typing import Any
 
 from app.control.playbooks import PlaybookEditor
-from app.control.tasks.consent import consent_notes, with_consent
+from app.control.tasks.consent import consent_notes, with_informed_consent
 from app.control.tasks.secrets import WebhookSecrets
 from app.control.tasks.validation import TaskValidator, firing_of, require_agent, same_work
 from app.control.tasks.writing import TaskWriter
 from app.cron.caipe import numbers_weekdays, rewrite_weekdays
 from app.definitions.playbooks.library import Library
+from app.definitions.playbooks.models import PlaybookRef
 from app.definitions.tasks.models import Saved, Task, TaskDefinition, TaskInput
 from app.definitions.tasks.schedule_policy import with_standard_schedule
 from app.definitions.tasks.store import TaskStore
@@ -70,7 +72,9 @@ class TaskEditor:
         edits: int | None = None,
         *,
         action: str = "update_task",
+        seen: Container[PlaybookRef] = (),
     ) -> Saved:
+        """`seen` are the versions of playbooks that the caller has read, and so agrees to."""
         given, setup, notes = with_standard_schedule(given, task_id), None, list[str]()
 
         async def change(stored: Task) -> Task:
@@ -84,17 +88,17 @@ class TaskEditor:
                 require_agent(task)
             if task.team != stored.team:
                 task = await self._moved(stored, task, caller)
-            await self.validator.check(with_consent(stored, task, caller), stored)
+            await self.validator.check(await with_informed_consent(self.playbooks, stored, task, caller, seen), stored)
             saved = await self.secrets.on_update(task, stored, given)
-            task = await self.vet(stored, saved.task, caller)
+            task = await self.vet(stored, saved.task, caller, seen)
             setup, notes = saved.webhook_setup, consent_notes(stored, task)
             return task
 
         return Saved(await self.writer.edit(task_id, change, caller, action), setup, notes)
 
-    async def vet(self, stored: Task, edited: Task, caller: Caller) -> Task:
+    async def vet(self, stored: Task, edited: Task, caller: Caller, seen: Container[PlaybookRef] = ()) -> Task:
         """The edit as it may be stored. If it makes the caller the owner, the task must be one that they could make."""
-        task = with_consent(stored, edited, caller)
+        task = await with_informed_consent(self.playbooks, stored, edited, caller, seen)
         if task.workspace != stored.workspace:
             await self.validator.check(task, stored)
         return task
@@ -184,4 +188,6 @@ def _reset_outdated(stored: Task, edited: Task) -> Task:
         edited.caipe_schedule = None
     if edited.timeout_seconds:
         edited.caipe_timeout_seconds = None
+    if stored.prevent_self_approval and not edited.prevent_self_approval:
+        edited.self_approval_allowed_at = now()
     return edited

@@ -41,10 +41,10 @@ async def take_over(
 
 async def hand_over(editor: TaskEditor, task_id: str, owner: NewOwner, caller: Caller, expected: Precondition) -> Saved:
     """The last owner keeps no way to steer the task or to hear from it, and nor do those whom they listed."""
-    setup = None
+    setup, notes = None, list[str]()
 
     async def change(task: Task) -> Task:
-        nonlocal setup
+        nonlocal setup, notes
         expected.require(task.etag)
         fields = pick(owner, ["owner_id", "owner_sub"])
         fields |= {"last_ack": None, "notify": None, "follow_up_users": [], "accepted_at": now()}
@@ -59,11 +59,11 @@ async def hand_over(editor: TaskEditor, task_id: str, owner: NewOwner, caller: C
             fields[name] = ref and await editor.playbook_editor.copy_for(handed.ownership, ref)
         keep_secret = owner.keep_secret or not task.owner_id or task.owner_id.lower() == owner.owner_id.lower()
         saved = Saved(task) if keep_secret else await editor.secrets.on_hand_over(task)
-        setup = saved.webhook_setup
-        return saved.task.model_copy(update=fields)
+        handed = saved.task.model_copy(update=fields)
+        setup, notes = saved.webhook_setup, hand_over_notes(task, handed, caller)
+        return handed
 
-    handed = await editor.writer.edit(task_id, change, caller, "hand_over_task")
-    return Saved(handed, setup, hand_over_notes(handed, caller))
+    return Saved(await editor.writer.edit(task_id, change, caller, "hand_over_task"), setup, notes)
 
 
 async def _require_seen(playbooks: Library, task: Task, seen: list[PlaybookRef]) -> None:

@@ -26,6 +26,10 @@ class Unaccepted(BaseModel):
     version: int
     published_by: str
 
+    @property
+    def ref(self) -> PlaybookRef:
+        return PlaybookRef(id=self.playbook_id, version=self.version)
+
 
 @dataclass(frozen=True)
 class Offer:
@@ -81,6 +85,12 @@ class Library:
             f"{version.published_by} published version {version.version} of {version.definition.name!r}, "
             "and the task's owner has not agreed to it. Take the task over to run it."
         )
+
+    async def in_use(self, task: Dependent) -> list[Version]:
+        """The versions of its playbook and its fallback that the task runs."""
+        versions = [await self.resolve(task.playbook, task)] if task.playbook else []
+        fallback = task.fallback or (versions[0].definition.fallback if versions else None)
+        return [*versions, await self.resolve(fallback, task)] if fallback else versions
 
     async def unaccepted(self, task: Dependent) -> list[Unaccepted]:
         return (await self.on_offer(task)).unaccepted

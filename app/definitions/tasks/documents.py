@@ -16,7 +16,10 @@ from app.kit.identity.access import Ownership
 from app.kit.storage.mongo import Document
 from app.kit.validation import explain
 
-ONLY_IF_SET = ("request_id", "generated_secret", "caipe_timeout_seconds", "accepted_at", "team_digest")
+ONLY_IF_SET = (
+    *("request_id", "generated_secret", "caipe_timeout_seconds"),
+    *("accepted_at", "self_approval_allowed_at", "team_digest"),
+)
 # No input can have this name, so an earlier release takes the task for unreadable, and quotes the name as the cause.
 NEEDS_LATER_RELEASE = "needs a later release"
 

@@ -170,6 +170,7 @@ class Task(TaskDefinition):
     request_id: str | None = None  # of the request that created it, if that had an idempotency key
     generated_secret: str | None = None  # the digest of an envelope whose secret nobody gave us
     accepted_at: datetime | None = None  # the owner has agreed to the playbook versions published until then
+    self_approval_allowed_at: datetime | None = None  # `prevent_self_approval` still holds for the runs before this
 
     def model_post_init(self, _: Any) -> None:
         self.key = self.key or key_of(self.id, self.owner_id or "")

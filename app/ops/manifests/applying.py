@@ -34,7 +34,7 @@ class Applier:
     playbook_editor: PlaybookEditor
     caller: Caller
     manifest: Manifest
-    _playbook_ids: set[str] = field(default_factory=set)  # of the entries so far
+    _versions: list[PlaybookRef] = field(default_factory=list)  # what the playbooks' entries so far were published as
     _others: list[StoredTask] = field(default_factory=list)  # the tasks that the caller can see outside the manifest
 
     async def apply(self) -> AsyncIterator[Change | Mistake]:
@@ -63,7 +63,6 @@ class Applier:
         fields = pick(entry, PlaybookDefinition.model_fields) | {"fallback": await self._by_id(entry.fallback, team)}
         wanted, stored = PlaybookDefinition(**fields), await lookup.entry(key, team)
         its_id = stored.id if stored else await lookup.new_id(key, team)
-        self._playbook_ids.add(its_id)
         latest = await editor.store.version(PlaybookRef(id=its_id))
         keys = await keys_of(editor.store, [wanted.fallback, latest.definition.fallback if latest else None])
         before = written_playbook(key, latest.definition, stored.team, keys) if stored and latest else None
@@ -88,7 +87,9 @@ class Applier:
                 for each in waiting
                 if each.task_id in outside
             ]
-        return change.model_copy(update={"version": latest and latest.version})
+        assert latest
+        self._versions.append(latest.ref)
+        return change.model_copy(update={"version": latest.version})
 
     async def _task(self, entry: TaskEntry) -> Change:
         lookup = Lookup(self.editor.store, self.caller)
@@ -115,10 +116,12 @@ class Applier:
                     entry.enabled or stored.dynamic_agent_id or stored.playbook
                 ):  # one that CAIPE left without can stay off
                     require_agent(whole)
-                saved = await self.editor.update(its_id, whole, self.caller, UNCONDITIONAL, stored.edits)
-            if await self._waits_for_these_files(saved.task):
+                saved = await self.editor.update(
+                    its_id, whole, self.caller, UNCONDITIONAL, stored.edits, seen=self._versions
+                )
+            if seen := await self._accepted_by_these_files(saved.task):
                 # Only as it was read, or the caller would answer for an edit that they have not seen.
-                taken = await take_over(self.editor, its_id, self.caller, UNCONDITIONAL, saved.task.edits)
+                taken = await take_over(self.editor, its_id, self.caller, UNCONDITIONAL, saved.task.edits, seen=seen)
                 saved, change.action = Saved(taken.task, saved.webhook_setup), "update"
                 change.notes.append("It now runs the version of its playbook that is in these files.")
             elif change.action == "unchanged" and (stored.playbook or stored.fallback):
@@ -132,10 +135,11 @@ class Applier:
         change.webhook_setup, change.schedule_description = saved.webhook_setup, schedule_in_words(saved.task)
         return change
 
-    async def _waits_for_these_files(self, task: Task) -> bool:
-        """The caller has seen both the task and the version that it waits with, and so can agree to them."""
-        waiting = {each.playbook_id for each in await self.editor.playbooks.unaccepted(task)}
-        return bool(waiting) and waiting <= self._playbook_ids
+    async def _accepted_by_these_files(self, task: Task) -> list[PlaybookRef]:
+        """Its latest versions, if some wait and the caller has seen all of those in the files."""
+        offer = await self.editor.playbooks.on_offer(task)
+        seen = offer.unaccepted and all(each.ref in self._versions for each in offer.unaccepted)
+        return offer.latest_versions if seen else []
 
     async def _by_id(self, ref: PlaybookRef | None, team: str | None) -> PlaybookRef | None:
         found = await Lookup(self.playbook_editor.store, self.caller).reference(ref.id, team) if ref else None

@@ -7,6 +7,7 @@ from tests.support.events import emit, on
 from tests.support.scripted import calls_tools, completes
 from tests.support.teams import edit
 from tests.support.users import GITHUB, MANUAL
+from tests.support.waiting import eventually
 
 
 def spoken(task):
@@ -168,6 +169,37 @@ async def test_anothers_version_waits_until_the_owner_agrees_to_it(team):
     assert spoken(task) == [("First.", owner), ("Second.", owner), ("Second.", owner), ("Third.", member)]
 
 
+async def test_an_edit_that_takes_a_task_over_keeps_the_version_that_it_runs(team):
+    playbook_id = await team.publish("First.")
+    task = await team.create(GITHUB, playbook=playbook_id)
+    await republish(team.owner, playbook_id, "Second.")
+    await republish(team.admin, playbook_id, "Unseen.")
+    rotator = team.person(team.name)
+    assert (await edit(team.member, task.path, timeout_seconds=60)).status_code == 200
+    await task.run()
+    await rotator.post(f"{task.path}/rotate-secret")
+    await task.run()
+    assert spoken(task) == [("Second.", team.member.subject), ("Second.", rotator.subject)]
+    assert [each["version"] for each in (await task.read())["unaccepted"]] == [3]
+
+
+@pytest.mark.parametrize("why", ["handed over", "another fallback", "the fallback's version is newer"])
+async def test_an_edit_that_cannot_keep_the_version_is_refused_until_that_is_accepted(team, why):
+    playbook_id, fallback_id, member = await team.publish("First."), await team.publish("Undo."), team.member
+    task, change = await team.create(playbook=playbook_id, fallback=fallback_id), {"timeout_seconds": 60}
+    await republish(team.admin, playbook_id, "Unseen.")
+    if why == "handed over":
+        await team.admin.call("PUT", f"{task.path}/owner", {"owner_id": member.email, "owner_sub": member.subject})
+    elif why == "another fallback":
+        change = {"fallback": await team.publish("Tell.")}
+    else:
+        await republish(team.owner, fallback_id, "Undo all.")
+    refusal = await edit(member, task.path, **change)
+    assert (refusal.status_code, f"version 2 of the playbook {playbook_id}" in refusal.text) == (409, True)
+    await member.post(f"{task.path}/take-over")
+    assert (await edit(member, task.path, **change)).status_code == 200
+
+
 async def test_a_fallback_and_a_task_outside_the_team_wait_too(team):
     fallback_id = await team.publish("First.")
     task = await team.owner.create(MANUAL, fails("No."), says("Told."), fallback=fallback_id)
@@ -246,3 +278,18 @@ async def test_a_hand_over_warns_that_the_new_owner_may_not_be_in_the_team(team)
     new_owner = {"owner_id": outsider.email, "owner_sub": outsider.subject}
     [note] = (await team.admin.call("PUT", f"{task.path}/owner", new_owner))["notes"]
     assert f"whether {outsider.email} is in the team {team.name}" in note
+
+
+@pytest.mark.parametrize("keep_secret", [False, True])
+async def test_a_hand_over_says_that_the_old_secret_still_works_and_how_to_end_it(team, keep_secret):
+    task, heir = await team.owner.create(GITHUB), team.outsider
+    new_owner = {"owner_id": heir.email, "owner_sub": heir.subject, "keep_secret": keep_secret}
+    [note] = (await team.admin.call("PUT", f"{task.path}/owner", new_owner))["notes"]
+    assert f"run as {heir.email}. `autonomous tasks rotate-secret {task.id} --overlap 0`" in note
+    await heir.finished(await task.accept())
+    await heir.post(f"{task.path}/rotate-secret", {"overlap_seconds": 0})
+
+    async def refused():
+        return (await task.deliver()).status_code == 401
+
+    await eventually(refused)

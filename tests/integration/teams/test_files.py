@@ -50,6 +50,21 @@ async def test_applying_a_new_version_with_its_task_has_that_run_as_the_applier(
     assert {action for action, _ in actions(await apply(team.owner, entry, playbooks=newer))} == {"unchanged"}
 
 
+async def test_applying_a_task_accepts_no_version_that_is_not_in_the_files(team):
+    entry = task(team=team.name, playbook="release", prompt="")
+    await apply(team.owner, entry, playbooks=[playbook(team=team.name)])
+    newer = [playbook(prompt="Unseen.", team=team.name)]
+    await apply(team.person(team.name), playbooks=newer)
+
+    async def applied(seconds, playbooks):
+        await apply(team.member, entry | {"timeout_seconds": seconds}, playbooks=playbooks)
+        read = await team.member.get("/tasks/nightly")
+        return read["owner_id"], [each["version"] for each in read.get("unaccepted", [])]
+
+    assert await applied(60, []) == (team.member.email, [2])
+    assert await applied(90, newer) == (team.member.email, [])
+
+
 async def test_a_hand_over_keeps_the_keys_and_frees_them_for_the_last_owner(team):
     giver, taker = team.owner, team.outsider
     files = {"playbooks": [playbook()], "tasks": [task(playbook="release", prompt="")]}

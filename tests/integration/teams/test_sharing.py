@@ -168,3 +168,23 @@ async def test_whoever_started_a_run_cannot_approve_it_if_that_is_prevented(team
         await team.owner.run_in(run_id, "success")
     approval = await team.owner.approval_of(await task.start())
     assert (await team.owner.decide(approval, "reject")).status_code == 200
+
+
+@pytest.mark.parametrize("role", ["owner", "member"])
+async def test_allowing_self_approval_frees_only_later_runs(team, role):
+    task = await team.create(playbook=await team.publish(GATED), prevent_self_approval=True)
+    editor = getattr(team, role)
+    approval = await editor.approval_of(run_id := (await editor.post(f"{task.path}/run"))["run_id"])
+    assert (await edit(editor, task.path, prevent_self_approval=False)).status_code == 200
+    if role == "member":  # who has become the owner
+        await editor.run_in(run_id, "needs_review")
+    else:
+        assert (await editor.decide(approval, "approve")).status_code == 403
+        await editor.decide(approval, "reject")
+        await editor.finished(run_id)
+    await editor.post(f"/runs/{run_id}/resume")
+    assert (await editor.decide(await editor.approval_of(run_id), "approve")).status_code == 403
+    await editor.post(f"/runs/{run_id}/cancel")
+
+    later = await editor.approval_of((await editor.post(f"{task.path}/run"))["run_id"])
+    assert (await editor.decide(later, "approve")).status_code == 200
