@@ -112,6 +112,26 @@ async def test_pressing_again_after_a_lost_reply_does_nothing_more(page, owner, 
     await shows(page, "No tasks yet")
 
 
+async def test_no_poll_overlaps_a_deletion(page, owner):
+    task = await owner.create()
+    await page.clock.install()
+    await open_task(page, task)
+
+    async def answer_after_the_next_polls(route):
+        reply = await route.fetch()
+        await page.clock.fast_forward("01:00")
+        await route.fulfill(response=reply)
+
+    await page.route(f"**/api/v1/tasks/{task.id}", answer_after_the_next_polls)
+    async with holding_requests(page, f"**/console/api/tasks/{task.id}?*") as polled:
+        await page.clock.fast_forward("01:00")
+        await polled.wait()
+        await press(page, "Delete")
+        async with page.expect_event("requestfailed", lambda request: task.id in request.url):
+            await press(page, "Delete task")
+    await shows(page, "No tasks yet")
+
+
 async def test_nothing_is_done_to_a_task_that_was_changed_elsewhere(page, owner, refusals):
     refusals.add(412)
     task = await owner.create()

@@ -62,6 +62,13 @@ async function read(reply) {
   return value;
 }
 
+const reads = new Map(); // the URL of each GET that is under way, by its AbortController
+
+/** Aborts each GET that is under way and has this id in its URL. */
+export function abortReadsOf(id) {
+  for (const [controller, url] of reads) if (url.includes(encodeURIComponent(id))) controller.abort();
+}
+
 function client(base) {
   const changes = new EventTarget();
   const call = (method) => async (url, body, options) => read(await send(base + url, { method, body, ...options }));
@@ -73,7 +80,9 @@ function client(base) {
     raw: (url, options = {}) => send(base + url, options),
     get(url, query = {}) {
       const given = new URLSearchParams(Object.entries(query).filter(([, value]) => value));
-      return call("GET")(`${url}?${given}`);
+      const [target, controller] = [`${url}?${given}`, new AbortController()];
+      reads.set(controller, target);
+      return call("GET")(target, undefined, { signal: controller.signal }).finally(() => reads.delete(controller));
     },
     query: call("POST"), // a POST that changes nothing
     /** A POST with an idempotency key, so that it is safe to repeat after a lost reply. */

@@ -43,6 +43,18 @@ export function section() {
   return Object.assign(node, { show });
 }
 
+let paused = false;
+
+/** Until `action` ends, no poll loads again or reports a failure. */
+export async function withPollsPaused(action) {
+  paused = true;
+  try {
+    await action();
+  } finally {
+    paused = false;
+  }
+}
+
 /**
  * Calls `use(data, requested)` with the result of `load`: now, every `ms`, and after each change made through the API.
  * Returns a notice that shows while loading fails. Its `refresh()` loads at once, with `requested` true.
@@ -60,9 +72,12 @@ export async function poll(signal, load, use, ms = 5000) {
     use(data, requested);
     requested = false;
   }
-  const warn = (error) =>
-    Object.assign(notice, { hidden: false, textContent: `This may be out of date. ${error.message}` });
-  const again = () => update().catch(warn);
+  function warn(error) {
+    if (!paused) Object.assign(notice, { hidden: false, textContent: `This may be out of date. ${error.message}` });
+  }
+  async function again() {
+    if (!paused) await update().catch(warn);
+  }
   function refresh() {
     requested = true;
     return again();

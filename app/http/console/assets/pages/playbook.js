@@ -2,6 +2,7 @@ import { api, etagOf, path } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { go, linkButton } from "../lib/router.js";
 import { plural, when } from "../lib/format.js";
+import { deleteButton } from "../parts/deleting.js";
 import { editor, isDeleted, loadForEditing } from "../parts/editor.js";
 import { confirmed, Fields, submit } from "../parts/form.js";
 import { publishedPlaybooks } from "../parts/playbook-choice.js";
@@ -10,7 +11,7 @@ import { versionActions } from "../parts/revisions.js";
 import { describeStep } from "../parts/step-descriptions.js";
 import { agentSuggestions } from "../parts/task-actions.js";
 import { owns } from "../parts/teams.js";
-import { badge, button, card, code, confirmThen, disclosure, header, padded, toast } from "../parts/widgets.js";
+import { badge, button, card, code, disclosure, header, padded, toast } from "../parts/widgets.js";
 import { draftBadge, versionBadge } from "./playbooks.js";
 
 function versionList(versions) {
@@ -25,10 +26,6 @@ function versionList(versions) {
 }
 
 function actions(playbook, user) {
-  async function remove() {
-    await api.delete(path`/playbooks/${playbook.id}`, undefined, { ifMatch: etagOf(playbook) });
-    go("/playbooks");
-  }
   const warning = "The draft and every published version are deleted. This cannot be undone.";
   const team = playbook.team ? path`&team=${playbook.team}` : "";
   const newTask = path`/tasks/new?trigger=manual&playbook=${playbook.id}` + team;
@@ -40,7 +37,7 @@ function actions(playbook, user) {
   }
   return [
     playbook.team && !owns(user, playbook) && button("Take over", takeOver),
-    button("Delete", () => confirmThen(`Delete ${playbook.name}?`, warning, "Delete playbook", remove)),
+    deleteButton("playbook", { ...playbook, etag: etagOf(playbook) }, warning),
     playbook.latest_version && linkButton(newTask, "Use in a task"),
   ];
 }

@@ -1,10 +1,11 @@
 import { api, consoleApi, path, ApiError } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { live, refill } from "../lib/live.js";
-import { go, keep, link, linkButton } from "../lib/router.js";
+import { keep, link, linkButton } from "../lib/router.js";
 import { sentenceCase, when } from "../lib/format.js";
 import { activityCard } from "../parts/chart.js";
 import { comparisonList } from "../parts/comparisons.js";
+import { deleteButton } from "../parts/deleting.js";
 import { deliveryLog, testCard } from "../parts/deliveries.js";
 import { describeSchema } from "../parts/output-schema.js";
 import { playbookLink, playbookName } from "../parts/playbook-choice.js";
@@ -24,19 +25,7 @@ import { taskUsageCard } from "../parts/usage.js";
 import { describeApprovers, takeOverButton, unacceptedWarnings } from "../parts/teams.js";
 import { webhookSetup } from "../parts/webhook-setup.js";
 import { describePatterns } from "../parts/tool-patterns.js";
-import {
-  badge,
-  button,
-  card,
-  code,
-  confirmThen,
-  disclosure,
-  external,
-  facts,
-  header,
-  notice,
-  padded,
-} from "../parts/widgets.js";
+import { badge, button, card, code, disclosure, external, facts, header, notice, padded } from "../parts/widgets.js";
 
 async function runsTab(context, shown) {
   const advice = "Wait for the trigger, or press Run now.";
@@ -81,19 +70,8 @@ function tabsOf({ trigger }) {
   };
 }
 
-function deleteButton({ id, name, etag }) {
-  async function remove() {
-    try {
-      // `raw` fires no change event, which would make the page reload the deleted task.
-      await api.raw(path`/tasks/${id}`, { method: "DELETE", ifMatch: etag ?? undefined });
-    } catch (error) {
-      if (error.status !== 404) throw error; // it is gone already, as when the first reply was lost
-    }
-    go("/tasks");
-  }
-  const warning = "Its runs are deleted too, and any that is under way is stopped. This cannot be undone.";
-  return button("Delete", () => confirmThen(`Delete ${name}?`, warning, "Delete task", remove));
-}
+const deleteTask = (row) =>
+  deleteButton("task", row, "Its runs are deleted too, and any that is under way is stopped. This cannot be undone.");
 
 function actions(row, user) {
   const [url, paused, seen] = [path`/tasks/${row.id}`, row.task.paused, { ifMatch: row.etag }];
@@ -104,7 +82,7 @@ function actions(row, user) {
       : button("Pause", () => api.post(`${url}/pause`, undefined, seen)),
     takeOverButton(row, user),
     linkButton(`${url}/edit`, "Edit"),
-    deleteButton(row),
+    deleteTask(row),
     button("Run now", () => runNow(row), "primary"),
   ];
 }
@@ -134,7 +112,7 @@ function summary(row, { temporal, user }) {
   const { task } = row;
   const [parent, badges] = [["/tasks", "Tasks"], conditionBadges(row)];
   if (!task) {
-    return [header(row.name, { parent, beside: badges, actions: deleteButton(row) }), notice("error", row.problem)];
+    return [header(row.name, { parent, beside: badges, actions: deleteTask(row) }), notice("error", row.problem)];
   }
   const [{ playbook }, schedule] = [task, describeSchedule(task)];
   return [
