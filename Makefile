@@ -15,9 +15,11 @@ install: .venv/installed
 	@touch $@ .venv/installed-local
 
 # Only what `dev` needs. Python compiles the few modules that are used as it imports them.
+# The pip that comes with Python 3.11 takes over twice as long as a current one.
 .venv/installed-local: pyproject.toml constraints.txt
 	@echo "Installing into .venv"
 	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --upgrade pip
 	$(PIP_INSTALL) '.[local]' --no-compile
 	@touch $@
 
