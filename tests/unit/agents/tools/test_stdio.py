@@ -32,6 +32,7 @@ async def test_a_program_gets_its_own_variables_and_is_restarted_when_it_dies(to
     second = await process_of(tools)
     psutil.Process(second["id"]).kill()
     await eventually(lambda: not psutil.pid_exists(second["id"]))
+    await eventually(lambda: not tools.servers.by_name["notes"]._connections, "its end to be noticed")
     third = await process_of(tools)
     assert len({first["id"], second["id"], third["id"]}) == 3
 
