@@ -1,6 +1,6 @@
 PYTHON ?= python3
-# More than the cores of a small machine, because the tests mostly wait.
-JOBS ?= 3
+# More than the cores of a small machine, because the tests often wait. JOBS=0 runs them one at a time.
+JOBS ?= 5
 BIN := .venv/bin
 PIP_INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 

@@ -18,6 +18,7 @@ from app.kit.ports import free_port
 from app.kit.secrets.keys import create_key_file
 from app.kit.temporal import TEMPORAL_OUTAGE
 from tests.support.agent import StandInAgent
+from tests.support.forking import ForkedProcess
 from tests.support.serving import serve
 from tests.support.users import User
 from tests.support.waiting import eventually
@@ -33,6 +34,8 @@ QUICK = {
 PROMPT_TIMERS = {"history.timerProcessorMaxTimeShift": "50ms"}  # otherwise no timer is shorter than a second
 SHARED_SECRET = "the-shared-webhook-secret"
 INHERITED = ("PATH", "HOME", "TMPDIR", "LANG")
+# Parallel jobs are short of CPU, and imports are most of a start. A serial run, as in CI, starts each process afresh.
+ServiceProcess = ForkedProcess if "PYTEST_XDIST_WORKER" in os.environ else Process
 
 
 def bare_environment(**settings):
@@ -72,7 +75,7 @@ class Deployment:
     async def _add(self, processes, role, module, port_setting, settings):
         port, name = free_port(), f"{role}{len(processes)}"
         env = self.env | {port_setting: str(port)} | settings
-        process = Process(name, command(module), log=self.folder / f"{name}.log", env=env, port=port, grace_seconds=90)
+        process = ServiceProcess(name, command(module), self.folder / f"{name}.log", env, port, grace_seconds=90)
         process.ready_path = "/ready" if role == "worker" else None  # a worker opens its port before it starts
         processes.append(process)
         await process.start()

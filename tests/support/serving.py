@@ -8,8 +8,20 @@ import uvicorn
 
 
 class _Server(uvicorn.Server):
+    def __init__(self, config):
+        super().__init__(config)
+        self.leaving = asyncio.Event()
+
     def capture_signals(self):
         return nullcontext()  # signals belong to the test runner
+
+    async def main_loop(self):
+        """Uvicorn's own notices `should_exit` up to a tenth of a second late, which hundreds of tests would wait."""
+        ticking = asyncio.create_task(super().main_loop())
+        try:
+            await self.leaving.wait()
+        finally:
+            ticking.cancel()
 
 
 @asynccontextmanager
@@ -29,6 +41,7 @@ async def serve(app, *, port=0, **options):
             yield f"http://127.0.0.1:{listener.getsockname()[1]}"
         finally:
             server.should_exit = True
+            server.leaving.set()
             for connection in list(server.server_state.connections):
                 connection.transport.close()
             await serving
