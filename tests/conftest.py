@@ -1,9 +1,24 @@
 import asyncio
+import gc
 from contextlib import AsyncExitStack
 
 import pytest
 
 from tests.support.deployment import deploy
+from tests.support.issuer import issuer_fixture
+from tests.support.tool_agents import agents_fixture
+
+issuer = issuer_fixture("module")
+agents = agents_fixture("module")
+
+
+@pytest.fixture
+def model(agents):
+    """This test's script for the model. A tool that holds its reply does so until it is released, or the test ends."""
+    agents.tools.release.clear()
+    yield agents.script()
+    agents.tools.release.set()
+    agents.tools.instead.clear()
 
 
 @pytest.fixture
@@ -25,3 +40,7 @@ def pytest_addoption(parser):
     parser.addoption("--chaos-seeds", type=int, default=1, help="how many seeded rounds of chaos to run")
     parser.addoption("--record-histories", metavar="FOLDER", help="save workflow histories there, for the replay test")
     parser.addoption("--fuzz-examples", type=int, help="try each API operation this often, and at its boundaries too")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # what the imports made stays for good, and need not be walked by every full collection

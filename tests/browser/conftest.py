@@ -9,21 +9,17 @@ from playwright.async_api import async_playwright, expect
 from app.dev.servers import local_servers
 from app.kit.ports import free_port
 from tests.support.deployment import PROMPT_TIMERS, deploy
-from tests.support.issuer import StandInIssuer
+from tests.support.issuer import issuer_fixture
 from tests.support.waiting import WAIT_SECONDS
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+
+issuer = issuer_fixture("session")
 
 
 @pytest.fixture(scope="session")
 async def servers(tmp_path_factory):
     async with local_servers(tmp_path_factory.mktemp("servers"), dynamic_config=PROMPT_TIMERS) as running:
-        yield running
-
-
-@pytest.fixture(scope="session")
-async def issuer():
-    async with StandInIssuer().serving() as running:
         yield running
 
 

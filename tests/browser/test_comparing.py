@@ -6,13 +6,6 @@ from playwright.async_api import expect
 from app.kit.ports import free_port
 from tests.support.deployment import deploy
 from tests.support.scripted import calls_tools, completes
-from tests.support.tool_agents import running_tool_agents
-
-
-@pytest.fixture(scope="module")
-async def agents(tmp_path_factory):
-    async with running_tool_agents(tmp_path_factory.mktemp("tools")) as running:
-        yield running
 
 
 @pytest.fixture(scope="module")

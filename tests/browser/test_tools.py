@@ -10,15 +10,8 @@ from tests.support.agent import refuses
 from tests.support.deployment import deploy
 from tests.support.pages import button, field, fill, press, shows, titled, unfold
 from tests.support.scripted import calls_tools, completes
-from tests.support.tool_agents import running_tool_agents
 
 DONE = completes("Done.")
-
-
-@pytest.fixture(scope="module")
-async def agents(tmp_path_factory):
-    async with running_tool_agents(tmp_path_factory.mktemp("tools")) as running:
-        yield running
 
 
 @pytest.fixture(scope="module")
@@ -27,14 +20,6 @@ async def service(servers, issuer, agents, tmp_path_factory):
     settings |= {"OIDC_ISSUER": issuer.url, "OIDC_AUDIENCE": issuer.audience} | agents.settings
     async with deploy(servers, tmp_path_factory.mktemp("service"), **settings) as deployment:
         yield deployment
-
-
-@pytest.fixture
-def model(agents):
-    agents.tools.release.clear()
-    yield agents.script()
-    agents.tools.release.set()
-    agents.tools.instead.clear()
 
 
 def call_to(page, tool):

@@ -12,6 +12,7 @@ from contextlib import asynccontextmanager
 from urllib.parse import parse_qsl, urlencode
 
 import jwt
+import pytest
 from cryptography.hazmat.primitives.asymmetric import rsa
 from fastapi import FastAPI, HTTPException, Request
 from fastapi.responses import JSONResponse, RedirectResponse
@@ -125,3 +126,12 @@ class StandInIssuer:
         if self.down:
             raise HTTPException(503)
         return document
+
+
+def issuer_fixture(scope):
+    @pytest.fixture(scope=scope)
+    async def issuer():
+        async with StandInIssuer().serving() as running:
+            yield running
+
+    return issuer

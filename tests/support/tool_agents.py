@@ -3,6 +3,7 @@
 import uuid
 from contextlib import asynccontextmanager
 
+import pytest
 from fastapi import FastAPI, Request
 
 from tests.support.agent import _next_of, _Played
@@ -94,3 +95,12 @@ async def running_tool_agents(folder):
         async with serve(agents.app) as url:
             agents.file.write_text(AGENTS.format(tools=tools.url, model=url))
             yield agents
+
+
+def agents_fixture(scope):
+    @pytest.fixture(scope=scope)
+    async def agents(tmp_path_factory):
+        async with running_tool_agents(tmp_path_factory.mktemp("tools")) as running:
+            yield running
+
+    return agents

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-from pathlib import Path
 
 import pytest
 import yaml
@@ -12,11 +11,9 @@ from app.kit.ports import free_port
 from tests.support.agent import refuses
 from tests.support.comparisons import compared, ended, start_comparison
 from tests.support.deployment import deploy
-from tests.support.issuer import StandInIssuer
 from tests.support.monitoring import scrape, total
 from tests.support.scripted import calls_tools, completes
 from tests.support.terminal import Terminal
-from tests.support.tool_agents import running_tool_agents
 from tests.support.users import GITHUB, MANUAL
 from tests.support.waiting import eventually
 
@@ -30,16 +27,9 @@ def give_price(file):
 
 
 @pytest.fixture(scope="module")
-async def agents(tmp_path_factory):
-    async with running_tool_agents(tmp_path_factory.mktemp("tools")) as running:
-        give_price(Path(running.settings["AGENTS_FILE"]))
-        yield running
-
-
-@pytest.fixture(scope="module")
-async def issuer():
-    async with StandInIssuer().serving() as running:
-        yield running
+def agents(agents):
+    give_price(agents.file)
+    return agents
 
 
 @pytest.fixture(scope="module")

@@ -13,17 +13,10 @@ from tests.support.agent import at_capacity, breaks, fails, frame, held, says, s
 from tests.support.deployment import deploy
 from tests.support.items import counts_of, items_of, start_over
 from tests.support.scripted import calls_tools, completes
-from tests.support.tool_agents import running_tool_agents
 from tests.support.waiting import eventually
 
 NOTE_TAKER = {"dynamic_agent_id": "note-taker"}
 VERDICT = {"type": "object", "required": ["verdict"], "properties": {"verdict": {"type": "string"}}}
-
-
-@pytest.fixture(scope="module")
-async def agents(tmp_path_factory):
-    async with running_tool_agents(tmp_path_factory.mktemp("tools")) as running:
-        yield running
 
 
 @pytest.fixture(scope="module")
@@ -32,13 +25,6 @@ async def service(servers, agents, tmp_path_factory):
     await asyncio.to_thread(lambda: file.write_text(f"{file.read_text()}    price: {{input: 1000, output: 10000}}\n"))
     async with deploy(servers, folder, workers=2, LOG_LEVEL="DEBUG", **agents.settings) as running:
         yield running
-
-
-@pytest.fixture
-def model(agents):
-    agents.tools.release.clear()
-    yield agents.script()
-    agents.tools.release.set()
 
 
 def calling(model, tool, **fields):

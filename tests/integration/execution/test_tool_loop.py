@@ -7,7 +7,6 @@ from tests.integration.cli.test_cli import cli, front  # noqa: F401
 from tests.support.agent import held, refuses, streams
 from tests.support.deployment import deploy
 from tests.support.scripted import calls_tools, completes, delta, too_long
-from tests.support.tool_agents import running_tool_agents
 from tests.support.waiting import eventually
 
 DONE = completes("Done.")
@@ -15,22 +14,9 @@ AGENT = {"dynamic_agent_id": "note-taker"}
 
 
 @pytest.fixture(scope="module")
-async def agents(tmp_path_factory):
-    async with running_tool_agents(tmp_path_factory.mktemp("tools")) as running:
-        yield running
-
-
-@pytest.fixture(scope="module")
 async def service(servers, agents, tmp_path_factory):
     async with deploy(servers, tmp_path_factory.mktemp("loop"), LOG_LEVEL="DEBUG", **agents.settings) as deployment:
         yield deployment
-
-
-@pytest.fixture
-def model(agents):
-    agents.tools.release.clear()
-    yield agents.script()
-    agents.tools.release.set()
 
 
 async def calls_of(owner, run, **params):

@@ -10,7 +10,6 @@ from mcp.types import CallToolResult, TextContent
 from tests.support.agent import refuses
 from tests.support.deployment import deploy
 from tests.support.scripted import calls_tools, completes
-from tests.support.tool_agents import running_tool_agents
 from tests.support.users import GITHUB, MANUAL, task_body
 from tests.support.waiting import eventually
 
@@ -19,21 +18,20 @@ VERDICT = {"type": "object", "required": ["verdict"], "properties": {"verdict": 
 
 
 @pytest.fixture(scope="module")
-async def agents(tmp_path_factory):
-    async with running_tool_agents(tmp_path_factory.mktemp("tools")) as running:
-        running.app.get("/v1/models")(lambda: {"data": [{"id": "small"}]})  # for a task's check
-        running.tools.mcp.add_tool(get_issues)
-        file = yaml.safe_load(running.file.read_text())
-        file["tool_servers"]["mine"] = {"url": running.tools.url, "owner_token": {"audience": "notes"}}
-        file["agents"]["delegate"] = file["agents"]["note-taker"] | {
-            "tools": {"mine": {"read": ["get_note"]}, "notes": {"read": ["get_note"]}}
-        }
-        file["tool_servers"]["absent"] = {"command": [str(running.file.with_name("absent"))]}
-        file["agents"]["half-broken"] = file["agents"]["note-taker"] | {
-            "tools": {"absent": {"read": ["*"]}, "notes": {"read": ["get_note"]}}
-        }
-        running.file.write_text(yaml.safe_dump(file))
-        yield running
+def agents(agents):
+    agents.app.get("/v1/models")(lambda: {"data": [{"id": "small"}]})  # for a task's check
+    agents.tools.mcp.add_tool(get_issues)
+    file = yaml.safe_load(agents.file.read_text())
+    file["tool_servers"]["mine"] = {"url": agents.tools.url, "owner_token": {"audience": "notes"}}
+    file["agents"]["delegate"] = file["agents"]["note-taker"] | {
+        "tools": {"mine": {"read": ["get_note"]}, "notes": {"read": ["get_note"]}}
+    }
+    file["tool_servers"]["absent"] = {"command": [str(agents.file.with_name("absent"))]}
+    file["agents"]["half-broken"] = file["agents"]["note-taker"] | {
+        "tools": {"absent": {"read": ["*"]}, "notes": {"read": ["get_note"]}}
+    }
+    agents.file.write_text(yaml.safe_dump(file))
+    return agents
 
 
 def get_issues() -> CallToolResult:
@@ -45,13 +43,6 @@ async def service(servers, agents, tmp_path_factory):
     settings = agents.settings | {"LOG_LEVEL": "DEBUG", "STEP_SCOPES": "repo:read"}
     async with deploy(servers, tmp_path_factory.mktemp("tool-steps"), **settings) as running:
         yield running
-
-
-@pytest.fixture
-def model(agents):
-    agents.tools.release.clear()
-    yield agents.script()
-    agents.tools.release.set()
 
 
 def step(model, tool, text="", **fields):

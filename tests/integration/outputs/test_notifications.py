@@ -9,7 +9,6 @@ from app.kit.ports import free_port
 from tests.support.agent import fails, says
 from tests.support.deployment import deploy
 from tests.support.destinations import open_inboxes
-from tests.support.issuer import StandInIssuer
 from tests.support.users import GITHUB, MANUAL, task_body
 from tests.support.waiting import eventually
 
@@ -26,12 +25,6 @@ agents:
 async def inboxes():
     async with open_inboxes() as opened:
         yield opened
-
-
-@pytest.fixture(scope="module")
-async def issuer():
-    async with StandInIssuer().serving() as running:
-        yield running
 
 
 @pytest.fixture(scope="module")

@@ -3,13 +3,9 @@ import pytest
 from tests.support.deployment import deploy
 from tests.support.issuer import StandInIssuer
 from tests.support.teams import Team
-from tests.support.tool_agents import running_tool_agents
+from tests.support.tool_agents import agents_fixture
 
-
-@pytest.fixture(scope="session")
-async def agents(tmp_path_factory):
-    async with running_tool_agents(tmp_path_factory.mktemp("tools")) as running:
-        yield running
+agents = agents_fixture("session")
 
 
 @pytest.fixture(scope="session")

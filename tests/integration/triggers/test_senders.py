@@ -26,12 +26,6 @@ NAMED, PREVIOUS = "n" * 32, "p" * 32
 
 
 @pytest.fixture(scope="module")
-async def issuer():
-    async with StandInIssuer().serving() as running:
-        yield running
-
-
-@pytest.fixture(scope="module")
 async def idle(servers, issuer, tmp_path_factory):
     """Two replicas and no worker, since these tests end at the reply."""
     named = {"billing": {"secret": NAMED, "previous": PREVIOUS, "owners": ["Billing@example.com"]}}

@@ -5,16 +5,9 @@ from app.http.console.oidc import OidcClient
 from app.kit.errors import Unauthorized, Unavailable
 from app.kit.identity.eligibility import Eligibility
 from app.kit.settings import load_settings
-from tests.support.issuer import StandInIssuer
 
 CALLBACK = "https://agents.example.com/console/callback"
 BASE = {"MONGODB_URI": "m", "MONGODB_DATABASE": "d", "OIDC_ELIGIBLE_EVERYONE": "true"}
-
-
-@pytest.fixture
-async def issuer():
-    async with StandInIssuer().serving() as running:
-        yield running
 
 
 @pytest.fixture

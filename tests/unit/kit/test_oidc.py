@@ -14,12 +14,6 @@ from tests.support.issuer import StandInIssuer
 from tests.support.serving import nobody_listening
 
 
-@pytest.fixture
-async def issuer():
-    async with StandInIssuer().serving() as issuer:
-        yield issuer
-
-
 @pytest.fixture(scope="module")
 async def http():
     async with httpx.AsyncClient(trust_env=False) as http:

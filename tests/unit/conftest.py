@@ -1,0 +1,3 @@
+from tests.support.issuer import issuer_fixture
+
+issuer = issuer_fixture("function")
