@@ -41,7 +41,8 @@ async def front(service, tmp_path_factory):
         ours = {"issuer": actions.url, "audience": url, "claims": {"repository": "acme/tasks"}, "groups": ["ci"]}
         main = ours | {"claims": ours["claims"] | {"ref": "main"}}
         settings = issuer.settings(review=ours | {"read_only": True}, deploy=main)
-        env = service.env | settings | {"AUTH_MODE": "oidc", "PORT": str(port)}
+        env = {name: value for name, value in service.env.items() if not name.startswith(("OIDC_", "PUBLIC_"))}
+        env |= settings | {"AUTH_MODE": "oidc", "PORT": str(port)}
         async with Process("api", command("api"), log=folder / "api.log", env=env, port=port):
             yield SimpleNamespace(url=url, issuer=issuer, actions=actions)
 
