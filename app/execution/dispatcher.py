@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 
 import structlog
 from pymongo.errors import DuplicateKeyError, PyMongoError
@@ -18,6 +18,7 @@ from app.execution.holds import Holds
 from app.execution.leases import Leases
 from app.execution.limits.fair_share import free_permit
 from app.execution.limits.slots import Slots
+from app.execution.loading import Loaded, Loader
 from app.kit.clock import now
 from app.kit.concurrency.background import Background
 from app.kit.errors import Refusal
@@ -100,18 +101,19 @@ class Dispatcher:
             run = done.after
         return done
 
-    async def _load(self, dispatch: Dispatch) -> tuple[Run, Task] | None:
-        # A signal can be late or lost, so a run that is dispatched on a signal's word must really be the first.
-        reading = self.runs.queue.first(dispatch.task_id) if dispatch.check_order else self.runs.find(dispatch.run_id)
-        run, task = await asyncio.gather(reading, self.tasks.find(dispatch.task_id))
+    @cached_property
+    def _loader(self) -> Loader:
+        return Loader(self.tasks, self.runs, self._under_way)
+
+    async def _load(self, dispatch: Dispatch) -> Loaded:
         # Shadow mode touches no run: its database may be a copy of one whose runs the live service is still running.
-        return (run, task) if run and task and run.run_id == dispatch.run_id and not self.holds.rollout.shadow else None
+        return None if self.holds.rollout.shadow else await self._loader.load(dispatch)
 
     async def _permitted_action(self, run: Run, task: Task) -> Action | None:
         action = next_action(run, task, now())
         return None if action and action.can_be_held and not await self.holds.let_through(run, task) else action
 
-    async def _still_to_call(self, dispatch: Dispatch) -> tuple[Run, Task] | None:
+    async def _still_to_call(self, dispatch: Dispatch) -> Loaded:
         loaded = await self._load(dispatch)
         return loaded if loaded and await self._permitted_action(*loaded) is Action.CALL_AGENT else None
 
@@ -130,8 +132,7 @@ class Dispatcher:
         parent_id = None if run.attempts else run.conversation.parent_run_id
         if parent_id and (parent := await self.runs.find(parent_id)):
             ready = calls.join(run, parent)
-        lease = self.attempts.loops.lease_for(ready, lease)
-        begun = calls.begin(ready, lease, self.attempts.builder.owner_of(task), self.chat_thread(task), now())
+        begun = self.attempts.begin(ready, task, lease, self.chat_thread(task))
         try:
             if not await through_outages(lambda: self.runs.save(run, begun)):
                 return None

@@ -25,7 +25,7 @@ class Holds:
             return False
         # A resumed run goes to the back of the queue. A late retry of its earlier activity must not let it jump ahead.
         just_resumed = run.resumed_by and not run.begun_since_queued
-        if just_resumed and await self.queue.first(run.task_id, run.scheduling.partition) != run:
+        if just_resumed and await self.queue.first_in_partition(run) != run:
             return False
         if not await self.budgets.allow(run, task):
             return False

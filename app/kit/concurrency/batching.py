@@ -19,14 +19,14 @@ TRICKLE = 5  # callers within one cohort's time
 class Batcher(Generic[Item, Result]):
     """Handles one batch at a time. What arrives meanwhile forms the next, so a lone item never waits.
 
-    A batch of several shows that more are coming, and `pause_seconds` after it makes the next one larger.
+    A batch of several shows that more are coming, and a pause after it makes the next one larger.
     """
 
     def __init__(
         self,
         handle: Callable[[list[Item]], Awaitable[Sequence[Result | Exception]]],
         largest: int = LARGEST_BATCH,
-        pause_seconds: float = 0,
+        pause_seconds: Callable[[], float] | None = None,
     ) -> None:
         self._pause_seconds = pause_seconds
         self._handle = handle
@@ -60,7 +60,7 @@ class Batcher(Generic[Item, Result]):
                 else:
                     answer.set_result(result)
             if self._pause_seconds and 1 < len(answers) < self._largest:
-                await asyncio.sleep(self._pause_seconds)
+                await asyncio.sleep(self._pause_seconds())
         self._draining = None
 
 

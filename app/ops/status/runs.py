@@ -52,7 +52,7 @@ class RunStatus:
             return Waiting(message="AUTOMATION_RUNTIME_MODE holds this owner's runs back.")
         if run.error:
             return Waiting(message=run.error)
-        first = await self.runs.queue.first(run.task_id, run.scheduling.partition)
+        first = await self.runs.queue.first_in_partition(run)
         if first and first.run_id != run.run_id:
             doing = "waits for an approval" if first.state is State.WAITING_APPROVAL else "has to finish first"
             return Waiting(message=f"An earlier run of the task {doing}.", behind_run_id=first.run_id)

@@ -23,6 +23,7 @@ BURST_SECONDS = 1.0  # a run that follows another this closely probably finds it
 SMALL_BURST = 10  # more runs than this, in one burst or one queue, are a backlog
 MEMORY_SECONDS = 60.0  # how long a task's latest run and its backlog are remembered
 PAUSE_PER_BUSY_PARTITION = 0.006  # between checks, so that they take the same small share of MongoDB in any burst
+SHORTEST_PAUSE = 0.1  # after a check that found a backlog
 BATCH_SECONDS = 5.0  # how long the runs that join a backlog are gathered into one signal
 PAUSE_PER_BATCH = 0.25  # so that many tasks' batches leave Temporal time for the runs
 
@@ -100,7 +101,8 @@ class Signaller:
                 else:
                     self._queued.pop(task_id, None)
                     self._send_now(task_id, may_start=due)
-            await asyncio.sleep(min(PAUSE_PER_BUSY_PARTITION * len(in_queue), BURST_SECONDS))
+            if in_queue:
+                await asyncio.sleep(min(SHORTEST_PAUSE + PAUSE_PER_BUSY_PARTITION * len(in_queue), BURST_SECONDS))
 
     async def _send_batches(self) -> None:
         while self._unsent:

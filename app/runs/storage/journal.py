@@ -29,7 +29,7 @@ _OUTLINE = ["position", "entries.id", "entries.step", "entries.item", "entries.n
 class Journal:
     def __init__(self, database: Database) -> None:
         self._entries = database.collection("autonomous_calls")
-        self._appends = Batcher(self._insert_all, pause_seconds=BATCH_PAUSE_SECONDS)
+        self._appends = Batcher(self._insert_all, pause_seconds=lambda: BATCH_PAUSE_SECONDS)
 
     async def prepare(self) -> None:
         await create_indexes(self._entries, IndexModel(["task_id", "run_id"]))

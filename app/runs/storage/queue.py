@@ -6,7 +6,8 @@ from datetime import datetime
 from typing import NamedTuple
 
 from app.kit.clock import now
-from app.kit.storage.mongo import Document
+from app.kit.concurrency.batching import Batcher
+from app.kit.storage.mongo import Database, Document
 from app.runs.models import Run, State
 from app.runs.storage.documents import read_run
 from app.runs.storage.indexes import (
@@ -50,6 +51,10 @@ class Load(NamedTuple):
 
 
 class QueueStore(RunCollection):
+    def __init__(self, database: Database) -> None:
+        super().__init__(database)
+        self._firsts = Batcher(self._first_of_each)
+
     async def entries(self, task_ids: Collection[str] | None = None, limit: int = 0) -> list[QueueEntry]:
         """These tasks' queues, or all, each in its order."""
         query, fields = IN_QUEUE | _among(task_id=task_ids), ["task_id", *QUEUE_FIELDS]
@@ -60,9 +65,22 @@ class QueueStore(RunCollection):
         found = await self._runs.find({"_id": {"$in": run_ids}}, WITHOUT_CONTENT).to_list(None) if run_ids else []
         return {document["_id"]: read_run(document) for document in found}
 
-    async def first(self, task_id: str, partition: str | None = None) -> Run | None:
-        query = IN_QUEUE | {"task_id": task_id} | ({"lane": partition} if partition else {})
+    async def first(self, task_id: str) -> Run | None:
+        """Tasks that are asked for at once share two queries."""
+        document = await self._firsts.submit(task_id)
+        return read_run(document) if document else None
+
+    async def first_in_partition(self, run: Run) -> Run | None:
+        query = IN_QUEUE | {"task_id": run.task_id, "lane": run.scheduling.partition}
         return await self._find_one(query, hint=QUEUE_INDEX, sort=QUEUE_ORDER)
+
+    async def _first_of_each(self, task_ids: list[str]) -> list[Document | None]:
+        if len(task_ids) == 1:
+            return [await self._runs.find_one(IN_QUEUE | {"task_id": task_ids[0]}, hint=QUEUE_INDEX, sort=QUEUE_ORDER)]
+        ids = {entry.task_id: entry.run_id for entry in reversed(await self.entries(task_ids))}
+        found = self._runs.find({"_id": {"$in": list(ids.values())}}, batch_size=ONE_BATCH)
+        firsts = {document["task_id"]: document for document in await found.to_list(None)}
+        return [firsts.get(task_id) for task_id in task_ids]
 
     async def loads(
         self, *, workspaces: Collection[str] | None = None, task_ids: Collection[str] | None = None

@@ -1,7 +1,11 @@
 """Compare-and-set on runs, with the changes that come at once sharing a write and its wait for the disk."""
 
-from pymongo import UpdateOne
-from pymongo.errors import BulkWriteError, PyMongoError
+from collections import defaultdict
+from contextlib import suppress
+from typing import NamedTuple
+
+from pymongo import UpdateMany, UpdateOne
+from pymongo.errors import BulkWriteError, DocumentTooLarge, OperationFailure, PyMongoError
 
 from app.kit.concurrency.batching import Batcher
 from app.kit.storage.mongo import Collection, Document, encoded, refusals_in
@@ -10,7 +14,13 @@ from app.runs.storage.documents import update_between
 
 # Runs that are saved together start together, and end together. In large batches they would go on queueing for
 # MongoDB together, while their slots stand empty.
-LARGEST_BATCH = 12
+LARGEST_BATCH = 24
+
+
+class _Change(NamedTuple):
+    before: Run
+    after: Run
+    update: Document
 
 
 class Saver:
@@ -22,18 +32,50 @@ class Saver:
         update: Document = {operator: encoded(fields) for operator, fields in update_between(before, after).items()}
         if before.state.finished and not after.state.finished:
             update["$currentDate"] = {"position": {"$type": "timestamp"}}  # to the back of the queue
-        current = {"_id": before.run_id, "version": {"$in": [before.version, after.version]}}
-        return await self._batches.submit((after, UpdateOne(current, update)))
+        return await self._batches.submit(_Change(before, after, update))
 
-    async def _save_all(self, changes: list[tuple[Run, UpdateOne]]) -> list[bool | Exception]:
+    async def _save_all(self, changes: list[_Change]) -> list[bool | Exception]:
+        return [True] * len(changes) if await self._save_merged(changes) else await self._save_each(changes)
+
+    async def _save_merged(self, changes: list[_Change]) -> bool:
+        """A third of what an update costs MongoDB is for its statement, so similar changes share one.
+
+        False unless all were stored. `_save_each` then stores the others, or finds out why it cannot.
+        """
+        by_removed: defaultdict[frozenset[str], list[_Change]] = defaultdict(list)
+        for change in changes:
+            by_removed[frozenset(change.update.get("$unset", ()))].append(change)
+        runs = {each.before.run_id for each in changes if "$currentDate" not in each.update}
+        if len(by_removed) < len(runs) == len(changes):
+            statements = [_merged(alike, removed) for removed, alike in by_removed.items()]
+            with suppress(OperationFailure, DocumentTooLarge):
+                return (await self._runs.bulk_write(statements, ordered=False)).matched_count == len(changes)
+        return False
+
+    async def _save_each(self, changes: list[_Change]) -> list[bool | Exception]:
         refusals: dict[int, PyMongoError] = {}
         try:
-            matched = (await self._runs.bulk_write([write for _, write in changes], ordered=False)).matched_count
+            matched = (await self._runs.bulk_write([_alone(each) for each in changes], ordered=False)).matched_count
         except BulkWriteError as error:
             matched, refusals = error.details["nMatched"], refusals_in(error)
         if matched in (0, len(changes) - len(refusals)):
             return [refusals.get(index, matched > 0) for index in range(len(changes))]
         # MongoDB says how many matched, but not which.
-        stored = self._runs.find({"_id": {"$in": [run.run_id for run, _ in changes]}}, ["version"])
+        stored = self._runs.find({"_id": {"$in": [each.after.run_id for each in changes]}}, ["version"])
         versions = {document.get("version") async for document in stored}
-        return [refusals.get(index, run.version in versions) for index, (run, _) in enumerate(changes)]
+        return [refusals.get(index, each.after.version in versions) for index, each in enumerate(changes)]
+
+
+def _alone(change: _Change) -> UpdateOne:
+    before, after, update = change
+    return UpdateOne({"_id": before.run_id, "version": {"$in": [before.version, after.version]}}, update, hint="_id_")
+
+
+def _merged(changes: list[_Change], removed: frozenset[str]) -> UpdateMany:
+    """Versions are random, so a run that has changed has none of those that are expected."""
+    ids, versions = [each.before.run_id for each in changes], [each.before.version for each in changes]
+    fields = {"$literal": [each.update["$set"] for each in changes]}
+    own = {"$arrayElemAt": [fields, {"$indexOfArray": [{"$literal": ids}, "$_id"]}]}
+    stages: list[Document] = [{"$replaceWith": {"$mergeObjects": ["$$ROOT", own]}}]
+    stages += [{"$unset": list(removed)}] if removed else []
+    return UpdateMany({"_id": {"$in": ids}, "version": {"$in": versions}}, stages, hint="_id_")
