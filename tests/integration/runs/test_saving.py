@@ -1,0 +1,104 @@
+"""Changes that are saved at once share a statement, and each must end as it would have alone."""
+
+import asyncio
+import uuid
+
+import pytest
+from pymongo.errors import DuplicateKeyError
+
+from app.definitions.tasks.models import Task
+from app.execution.loading import Loader
+from app.kit.clock import now
+from app.kit.settings import Settings
+from app.kit.storage.mongo import open_database
+from app.runs.drafts import draft
+from app.runs.machine import calls, commands, lifecycle
+from app.runs.machine._change import change
+from app.runs.models import Lease, Reason, State
+from app.runs.storage.store import RunStore
+from tests.support.users import task_body
+from workflows.messages import Dispatch
+
+NOW = now().replace(microsecond=0)
+EXPRESSIONS = ["$version", "$$ROOT", {"$add": [1, 2]}, {"a.b": None, "$ref": "x"}, [], {}]
+
+
+@pytest.fixture(scope="module")
+async def store(servers):
+    settings = Settings(mongodb_uri=servers.mongodb_uri, mongodb_database=f"test-{uuid.uuid4().hex[:8]}")
+    async with open_database(settings) as database:
+        await (store := RunStore(database)).prepare()
+        yield store
+
+
+def new_task():
+    return Task(id=uuid.uuid4().hex, **task_body())
+
+
+async def queued(store, count, task=None):
+    runs = [draft(task or new_task(), "manual", queued_at=NOW, started_at=NOW) for _ in range(count)]
+    await store.insert(runs)
+    return runs
+
+
+def begun(run, slot=None):
+    number = slot or uuid.uuid4().int % 2**40
+    slot = {"partition": run.task_id, "overall": number, "workspace": "", "in_workspace": number}
+    return calls.begin(run, Lease(**slot, token="token", expires_at=NOW), "owner@example.com", None, NOW)
+
+
+def failed(run, error="It failed."):
+    return lifecycle.finish(run, State.FAILED, Reason.AGENT_ERROR, error, NOW)
+
+
+async def save_together(store, befores, afters):
+    return await asyncio.gather(*map(store.save, befores, afters), return_exceptions=True)
+
+
+async def stored(store, runs):
+    return [await store.get(run.run_id) for run in runs]
+
+
+async def test_each_run_gets_its_own_change_and_no_value_is_read_as_an_expression(store):
+    runs = await queued(store, len(EXPRESSIONS))
+    running = [change(begun(run), inputs={"given": each}) for run, each in zip(runs, EXPRESSIONS, strict=True)]
+    assert await save_together(store, runs, running) == [True] * len(runs)
+    assert await stored(store, runs) == running
+
+    others = await queued(store, 2)
+    afters = [*(failed(run, f"$error {run.run_id}") for run in running), *map(begun, others)]
+    assert await save_together(store, running + others, afters) == [True] * len(afters)
+    assert await stored(store, afters) == afters
+
+
+async def test_a_stale_change_and_a_slot_that_is_taken_fail_alone(store):
+    runs = holder, stale, clashing, *_ = await queued(store, 6)
+    cancelled = commands.cancel(stale, "someone", NOW)
+    assert await save_together(store, [holder, stale], [begun(holder, slot=1), cancelled]) == [True, True]
+
+    afters = [begun(stale), begun(clashing, slot=1), *map(begun, runs[3:])]
+    missed, refused, *rest = await save_together(store, runs[1:], afters)
+    assert (missed, type(refused), rest) == (False, DuplicateKeyError, [True] * 3)
+    assert await stored(store, runs[1:]) == [cancelled, clashing, *afters[2:]]
+
+
+async def test_of_two_changes_to_one_run_only_one_is_stored_and_a_repeat_is_harmless(store):
+    run, *others = await queued(store, 3)
+    afters = [commands.cancel(run, "someone", NOW), begun(run), *map(begun, others)]
+    for _ in range(2):
+        assert await save_together(store, [run, run, *others], afters) == [True, False, True, True]
+        assert await stored(store, [run, *others]) == [afters[0], *afters[2:]]
+
+
+async def test_runs_that_are_dispatched_together_on_a_signal_are_loaded_only_if_first(store):
+    class AnyTask:
+        async def find(self, task_id):
+            return task_id
+
+    queues = [await queued(store, 2, new_task()) for _ in range(3)]
+    asked = [queues[0][0], queues[1][1], queues[2][0], draft(new_task(), "manual")]
+    loader = Loader(AnyTask(), store, ())
+    loaded = await asyncio.gather(
+        *(loader.load(Dispatch(run.task_id, run.run_id, "", check_order=True)) for run in asked)
+    )
+    assert loaded == [(asked[0], asked[0].task_id), None, (asked[2], asked[2].task_id), None]
