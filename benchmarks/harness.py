@@ -6,12 +6,15 @@ import tempfile
 import time
 from collections import Counter
 from contextlib import asynccontextmanager
+from datetime import timedelta
 from pathlib import Path
 
 import aiohttp
 import psutil
 
 from app.dev.servers import local_servers
+from app.kit.clock import now
+from app.kit.storage.housekeeping import Job
 from tests.support.agent import says
 from tests.support.deployment import QUICK, deploy, new_namespace
 from tests.support.users import GITHUB, github_headers
@@ -20,6 +23,7 @@ from tests.support.waiting import eventually
 CONNECTIONS = 32
 TIMEOUT_SECONDS = 900
 QUIET_SHARE = 0.1  # of a core
+RESYNC = {"_id": Job.RESYNC}
 
 
 class TimedAgent:
@@ -68,6 +72,11 @@ class Bench:
             return not (busy or await self.database.autonomous_tasks.find_one({"synced": False}, ["_id"]))
 
         await until(is_quiet, "the service to go quiet")
+
+    async def put_off_resyncs(self, by=timedelta(days=1)):
+        """After the worker's first, so that no figure depends on whether one fell into it."""
+        await until(lambda: self.database.autonomous_housekeeping.find_one(RESYNC), "the worker's first resync")
+        await self.database.autonomous_housekeeping.update_one(RESYNC, {"$set": {"at": now() + by}})
 
     async def drained(self):
         async def empty():
