@@ -1,5 +1,8 @@
 """Finding the tasks or playbooks of a scope."""
 
+import re
+from collections.abc import Collection
+
 from pymongo import IndexModel
 
 from app.definitions.keys import derived_id
@@ -10,6 +13,7 @@ from app.kit.storage.mongo import ANY_CASE, Document
 INDEXES = (
     IndexModel([("owner_id", 1), ("_id", 1)], collation=ANY_CASE, name="owner_in_any_case"),
     IndexModel("team_digest", collation=ANY_CASE, sparse=True),
+    IndexModel("key"),
 )
 
 
@@ -27,7 +31,12 @@ def within(scope: Scope) -> Document:
     return {"$or": [own, teams]} if scope.teams else own
 
 
-def keyed(key: str, scope: Scope) -> Document:
-    """Earlier releases stored no key. It was then the id, or what the id was derived from."""
-    named = {"$or": [{"key": key}, {"_id": {"$in": [key, derived_id(key, scope.owner or "")]}}]}
-    return {"$and": [within(scope), named]}
+def keyed(keys: Collection[str], scope: Scope) -> Document:
+    """For a query without a collation, since with one it could not use the index of ids.
+
+    Earlier releases stored no key. It was then the id, or what the id was derived from.
+    """
+    ids = [*keys, *(derived_id(key, scope.owner or "") for key in keys)]
+    own = [] if scope.owner is None else [{"owner_id": {"$regex": f"^{re.escape(scope.owner)}$", "$options": "i"}}]
+    held = {"$or": [*own, within(Scope(teams=scope.teams))]}
+    return {"$and": [{"$or": [{"key": {"$in": list(keys)}}, {"_id": {"$in": ids}}]}, held]}

@@ -75,9 +75,7 @@ class PlaybookStore:
         return [each["_id"] async for each in self._playbooks.find(scopes.within(scope), ["_id"], collation=ANY_CASE)]
 
     async def keyed(self, key: str, scope: Scope) -> list[Playbook]:
-        found = [
-            _read(Playbook, each) async for each in self._playbooks.find(scopes.keyed(key, scope), collation=ANY_CASE)
-        ]
+        found = [_read(Playbook, each) async for each in self._playbooks.find(scopes.keyed([key], scope))]
         return [playbook for playbook in found if key in (playbook.key, playbook.id)]
 
     async def search(self, scope: Scope | None, after: str, limit: int) -> list[Playbook]:
@@ -140,9 +138,16 @@ class PlaybookStore:
         return {row["_id"]: row["version"] for row in rows}
 
     async def latest(self, playbook_ids: list[str]) -> dict[str, LatestVersion]:
+        found = await self._latest_documents(playbook_ids)
+        return {document["playbook_id"]: LatestVersion.model_validate(upgraded(document)) for document in found}
+
+    async def latest_versions(self, playbook_ids: list[str]) -> dict[str, Version]:
+        """Unlike `latest`, this refuses a version that this release cannot run."""
+        return {each["playbook_id"]: _read(Version, each) for each in await self._latest_documents(playbook_ids)}
+
+    async def _latest_documents(self, playbook_ids: list[str]) -> list[Document]:
         ids = [f"{its_id}@{number}" for its_id, number in (await self.latest_numbers(playbook_ids)).items()]
-        found = self._versions.find({"_id": {"$in": ids}})
-        return {document["playbook_id"]: LatestVersion.model_validate(upgraded(document)) async for document in found}
+        return await self._versions.find({"_id": {"$in": ids}}).to_list(None)
 
     async def add_version(self, version: Version) -> bool:
         """False when the number is taken."""

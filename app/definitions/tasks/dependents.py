@@ -86,7 +86,8 @@ class Dependents:
 
     async def _following(self, version: Version, playbook: Playbook) -> AsyncIterator[tuple[Task, str | None]]:
         """Each task that takes the playbook's latest version, and why it does not fit this one, if it does not."""
-        async for task in self.tasks.search(TaskFilter(scope=Scope.of(playbook.ownership), names_playbook=True)):
+        leading_to_it = {playbook.id, *(each for each, _ in await self.playbooks.versions_falling_back_on(playbook.id))}
+        async for task in self.tasks.search(TaskFilter(scope=Scope.of(playbook.ownership), playbooks=leading_to_it)):
             try:
                 if runs_it := _follows(task.playbook, version):
                     task.require_fit(version)

@@ -30,7 +30,7 @@ class TaskFilter:
     event_type: str | None = None
     providers: Collection[str] | None = None
     generated_secret: bool = False
-    names_playbook: bool = False  # to run, or to fall back on
+    playbooks: Collection[str] | None = None  # it names one of them, to run or to fall back on
 
     @property
     def collation(self) -> Collation | None:
@@ -57,8 +57,8 @@ class TaskFilter:
             query["paused.cause"] = {"$gt": ""}
         if self.generated_secret:
             query["generated_secret"] = {"$ne": None}
-        if self.names_playbook:
-            query["$nor"] = [{"playbook": None, "fallback": None}]
+        if self.playbooks is not None:
+            query["$nor"] = [{field: {"$nin": list(self.playbooks)} for field in ("playbook.id", "fallback.id")}]
         if words := self.text.split():
             pattern = {"$regex": r"\s+".join(map(re.escape, words)), "$options": "i"}
             query["$or"] = [{field: pattern} for field in ("name", "_id", "dynamic_agent_id")]

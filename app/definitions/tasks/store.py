@@ -3,7 +3,7 @@
 Every write leaves a mark (`synced: false`, or a tombstone) that stays until Temporal matches it.
 """
 
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Set
 from datetime import datetime
 from time import monotonic
 from typing import NamedTuple
@@ -116,9 +116,11 @@ class TaskStore:
         return await self.keyed(key, Scope(caller.email, caller.groups))
 
     async def keyed(self, key: str, scope: Scope) -> list[Task]:
-        found = self._tasks.find(scopes.keyed(key, scope), collation=ANY_CASE)
-        tasks = [StoredTask(document).task async for document in found]
-        return [task for task in tasks if task and key in (task.key, task.id)]
+        return await self.with_any_key({key}, scope)
+
+    async def with_any_key(self, keys: Set[str], scope: Scope) -> list[Task]:
+        tasks = [StoredTask(document).task async for document in self._tasks.find(scopes.keyed(keys, scope))]
+        return [task for task in tasks if task and keys & {task.key, task.id}]
 
     async def outlines(self, scope: Scope | None) -> list[StoredTask]:
         """With only their names, keys, owners and teams."""

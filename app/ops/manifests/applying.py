@@ -37,8 +37,11 @@ class Applier:
     _versions: list[PlaybookRef] = field(default_factory=list)  # what the playbooks' entries so far were published as
     _others: list[StoredTask] = field(default_factory=list)  # the tasks that the caller can see outside the manifest
 
-    async def apply(self) -> AsyncIterator[Change | Mistake]:
-        """Playbooks first. An entry that refers to a refused one is skipped, so each mistake is reported once."""
+    async def apply(self, planned: Sequence[Change] = ()) -> AsyncIterator[Change | Mistake]:
+        """Playbooks first. An entry that refers to a refused one is skipped, so each mistake is reported once.
+
+        `planned` is what a dry run found. A task that it found unchanged is not looked at again.
+        """
         manifest, refused = self.manifest, set[str]()
         held = {(entry.key, Ownership(self.caller.email, entry.team).holder) for entry in manifest.tasks}
         visible = await self.editor.store.outlines(scope_of(self.caller))
@@ -52,8 +55,11 @@ class Applier:
                 if isinstance(result, Mistake):
                     refused.add(playbook.key)
                 yield result
+        planned_tasks = [change for change in planned if change.kind == "task"]
         for index, task in enumerate(manifest.tasks):
-            if refused.isdisjoint(ref.id for ref in (task.playbook, task.fallback) if ref):
+            if planned_tasks and planned_tasks[index].action == "unchanged":
+                yield planned_tasks[index]
+            elif refused.isdisjoint(ref.id for ref in (task.playbook, task.fallback) if ref):
                 for result in await _apply_entry(self._task, task, ("tasks", index)):
                     yield result
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from app.cron.caipe import needs_caipe_rules, parse_as_caipe
 from app.cron.words import describe_days
-from app.definitions.playbooks.models import Playbook, PlaybookRef
+from app.definitions.playbooks.models import Playbook
 from app.definitions.playbooks.store import PlaybookStore
 from app.definitions.tasks.filters import TaskFilter
 from app.definitions.tasks.models import Task
@@ -26,10 +26,9 @@ async def export(tasks: TaskStore, playbooks: PlaybookStore, caller: Caller, tea
 
     found = list(filter(is_ours, await playbooks.search(scope, after="", limit=0)))
     keys = {each.id: each.key for each in found}
+    latest = await playbooks.latest_versions(list(keys))
     published = [
-        written_playbook(each.key, latest.definition, each.team, keys)
-        for each in found
-        if (latest := await playbooks.version(PlaybookRef(id=each.id)))
+        written_playbook(each.key, latest[each.id].definition, each.team, keys) for each in found if each.id in latest
     ]
     own = [(each.key, each) async for each in tasks.search(TaskFilter(scope=scope)) if is_ours(each)]
     exported = {  # by key, since ids differ from owner to owner

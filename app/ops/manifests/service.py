@@ -11,74 +11,18 @@ from app.control.audit import NoAudit
 from app.control.playbooks import PlaybookEditor
 from app.control.tasks.steering import TaskControl
 from app.control.tasks.writing import TaskWriter
-from app.definitions.playbooks.models import Playbook, PlaybookRef, Version
-from app.definitions.playbooks.store import PlaybookStore
 from app.definitions.tasks.dependents import Dependents
-from app.definitions.tasks.models import Task
-from app.definitions.tasks.store import TaskStore
 from app.kit.errors import Conflict, NotFound, Refusal
-from app.kit.identity.access import Scope
 from app.kit.identity.caller import Caller
 from app.kit.ids import digest
 from app.kit.storage.mongo import Database
 from app.ops.manifests.applying import Applier
+from app.ops.manifests.dry_run import DryRunPlaybookStore, DryRunTaskStore
 from app.ops.manifests.exporting import export
 from app.ops.manifests.models import Applied, Change, InvalidManifest, Manifest, Mistake
 from app.ops.manifests.pruning import deletions
 
 _CHECK_WORDS = {"failed": "It cannot use its agent", "warn": "Its check warns"}
-
-
-class DryRunTaskStore(TaskStore):
-    """Reads what is there and writes nothing, so that a dry run goes through the same rules."""
-
-    def __init__(self, database: Database) -> None:
-        super().__init__(database)
-        self._edited: dict[str, Task] = {}  # publishing a playbook edits its tasks, and so do their own entries
-
-    async def find(self, task_id: str) -> Task | None:
-        return self._edited.get(task_id) or await super().find(task_id)
-
-    async def keyed(self, key: str, scope: Scope) -> list[Task]:
-        return [self._edited.get(each.id, each) for each in await super().keyed(key, scope)]
-
-    async def insert(self, task: Task) -> bool:
-        return True
-
-    async def replace(self, stored: Task, edited: Task) -> bool:
-        self._edited[edited.id] = edited
-        return True
-
-
-class DryRunPlaybookStore(PlaybookStore):
-    """Keeps its writes in memory, since later entries refer to them."""
-
-    def __init__(self, database: Database) -> None:
-        super().__init__(database)
-        self._drafts: dict[str, Playbook] = {}
-        self._published: dict[str, Version] = {}
-
-    async def find(self, playbook_id: str) -> Playbook | None:
-        return self._drafts.get(playbook_id) or await super().find(playbook_id)
-
-    async def keyed(self, key: str, scope: Scope) -> list[Playbook]:
-        stored = {each.id: each for each in await super().keyed(key, scope)}
-        return list((stored | {each.id: each for each in self._drafts.values() if each.key == key}).values())
-
-    async def insert(self, playbook: Playbook) -> bool:
-        await self.replace(playbook)
-        return True
-
-    async def replace(self, playbook: Playbook) -> None:
-        self._drafts[playbook.id] = playbook
-
-    async def version(self, ref: PlaybookRef) -> Version | None:
-        newest = self._published.get(ref.id)
-        return newest if newest and ref.version in (None, newest.version) else await super().version(ref)
-
-    async def add_version(self, version: Version) -> bool:
-        self._published[version.playbook_id] = version
-        return True
 
 
 @dataclass(frozen=True)
@@ -101,13 +45,14 @@ class Manifests:
             raise Conflict("What would be deleted has changed since it was shown, so nothing was done. Apply again.")
         if dry_run or all(change.action == "unchanged" for change in planned + doomed):
             return Applied(dry_run=dry_run, changes=planned + doomed, prune_digest=prune_digest)
-        return await self._apply(manifest, caller, doomed)
+        return await self._apply(manifest, caller, planned, doomed)
 
     async def export(self, caller: Caller, team: str | None) -> dict[str, list[Any]]:
         return await export(self.tasks.tasks, self.playbook_editor.store, caller, team)
 
     async def _dry_run(self, manifest: Manifest, caller: Caller) -> list[Change]:
-        tasks, playbooks = DryRunTaskStore(self.database), DryRunPlaybookStore(self.database)
+        tasks = DryRunTaskStore(self.database, {entry.key for entry in manifest.tasks})
+        playbooks = DryRunPlaybookStore(self.database)
         library = replace(self.playbook_editor.library, store=playbooks)
         validator, writer = replace(self.tasks.editor.validator, playbooks=library), TaskWriter(tasks, NoAudit())
         editor = replace(self.tasks.editor, store=tasks, validator=validator, playbooks=library, writer=writer)
@@ -117,11 +62,11 @@ class Manifests:
             raise InvalidManifest(mistakes)
         return [result.model_copy(update={"webhook_setup": None}) for result in results if isinstance(result, Change)]
 
-    async def _apply(self, manifest: Manifest, caller: Caller, doomed: list[Change]) -> Applied:
+    async def _apply(self, manifest: Manifest, caller: Caller, planned: list[Change], doomed: list[Change]) -> Applied:
         """If it has to stop part-way, it still tells what it did, since that includes secrets that are shown once."""
         applied = Applied(dry_run=False, changes=[])
         try:
-            async for result in Applier(self.tasks.editor, self.playbook_editor, caller, manifest).apply():
+            async for result in Applier(self.tasks.editor, self.playbook_editor, caller, manifest).apply(planned):
                 if isinstance(result, Mistake):
                     applied.stopped = f"{'.'.join(map(str, result.path))}: {result.message}"
                     break

@@ -77,6 +77,26 @@ async def test_a_rename_keeps_the_task_and_its_secret_and_what_is_left_out_is_re
     assert (await owner.get("/audit"))[0]["fields"] == ["name", "read_only", "timeout_seconds", "trigger"]
 
 
+async def test_of_several_entries_only_those_that_differ_are_written(owner):
+    await apply(owner, task("a", playbook="plan"), task("b"), task("c"), playbooks=[playbook()])
+
+    entries = [task("new"), task("a", playbook="plan"), task("b", name="Renamed"), task("c")]
+    changes = await apply(owner, *entries, playbooks=[playbook("Stop.")])
+
+    done = [f"{each['action']} {each['key']}" for each in changes]
+    assert done == ["update plan", "create new", "unchanged a", "update b", "unchanged c"]
+    assert [len(await owner.get(f"/tasks/{key}/revisions")) for key in ("new", "a", "b", "c")] == [1, 1, 2, 1]
+
+
+async def test_a_key_is_found_by_its_owners_email_in_any_case_and_by_no_similar_one(service):
+    name = f"ann.lee+{uuid.uuid4().hex[:8]}"
+    [created] = await apply(service.user(name), task())
+
+    assert (await service.user(name.upper()).get("/tasks/triage"))["id"] == created["id"]
+    for similar in (name.replace("ann.", "a..."), name[1:]):
+        assert (await service.user(similar).request("GET", "/tasks/triage")).status_code == 404
+
+
 async def test_keys_are_each_owners_own_even_for_an_admin(owner, admin):
     [first], [second] = await apply(owner, task()), await apply(admin, task())
     assert first["id"] != second["id"]
