@@ -69,12 +69,23 @@ class Ledger:
         change = {"$set": names, "$max": vars(total)}
         await self._writes.submit((digest([self._writer, names]), change))
 
-    async def subtotals(self, query: UsageQuery, *by: Dimension) -> list[Subtotal]:
-        """Those that ended earliest come first."""
+    async def subtotals(self, query: UsageQuery, *groupings: Sequence[Dimension]) -> list[Subtotal]:
+        """For each grouping in turn, from one reading of the rows. In each, those that ended earliest come first."""
         sums = {name: {"$sum": f"${name}"} for name in Usage.model_fields}
-        latest = {name: {"$last": f"${name}"} for name in ("day", "task_name")}
-        group, in_order = {"_id": {name: f"${name}" for name in by}} | latest | sums, {"$sort": {"day": 1}}
-        found = await aggregate(self._rows, [{"$match": _matching(query)}, in_order, {"$group": group}, in_order])
+        latest, in_order = {name: {"$last": f"${name}"} for name in ("day", "task_name")}, {"$sort": {"day": 1}}
+        facets = {
+            "_".join(by): [{"$group": {"_id": {name: f"${name}" for name in by}} | latest | sums}, in_order]
+            for by in groupings
+        }
+        pipeline: list[Document] = [
+            {"$match": _matching(query)},
+            in_order,
+            {"$facet": facets},
+            # As one document, the result could be too large to send.
+            {"$project": {"group": {"$concatArrays": [f"${name}" for name in facets]}}},
+            {"$unwind": "$group"},
+        ]
+        found = [each["group"] for each in await aggregate(self._rows, pipeline)]
         return [Subtotal(each["_id"], each["task_name"], Usage.model_validate(each)) for each in found]
 
     def _begin(self, day: date) -> None:

@@ -68,7 +68,7 @@ class Budgets:
         if not ((budget := task.budget) and (budget.max_cost_per_day or budget.max_cost_per_month)):
             return None
         today = now().date()
-        days = await self.ledger.subtotals(UsageQuery(today.replace(day=1), today, task.id), "day")
+        days = await self.ledger.subtotals(UsageQuery(today.replace(day=1), today, task.id), ["day"])
         for period, cap, counted in (
             ("month", budget.max_cost_per_month, days),
             ("day", budget.max_cost_per_day, [each for each in days if each.key["day"].date() == today]),

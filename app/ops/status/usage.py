@@ -1,6 +1,5 @@
 """What was spent on models in a period, as far as the caller may see."""
 
-import asyncio
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
@@ -53,9 +52,8 @@ class UsageReports:
 
     async def of(self, query: UsageQuery, caller: Caller, team: str | None) -> UsageReport:
         query = await self._narrowed(query, caller, team)
-        spenders, days = await asyncio.gather(
-            self.ledger.subtotals(query, "task_id", "owner_id", "agent"), self.ledger.subtotals(query, "day")
-        )
+        found = await self.ledger.subtotals(query, ["task_id", "owner_id", "agent"], ["day"])
+        spenders, days = ([each for each in found if dimension in each.key] for dimension in ("task_id", "day"))
         names = {each.key["task_id"]: each.task_name for each in spenders}
         return UsageReport(
             since=query.since,
