@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Sequence
-from itertools import chain, islice
 
+from cachetools import LRUCache
 from pydantic_ai.messages import ModelMessage, ModelResponse, TextPart, ThinkingPart
 from pydantic_ai.usage import RequestUsage
 from pydantic_core import from_json
@@ -21,12 +21,25 @@ _END_OF_THINKING = re.compile(r"(?<![ `'\"(])</think>")  # and not a mention of 
 SMALLEST_CONTEXT = 500  # a count below this is a stand-in, or leaves out a cache that it does not mention
 MARGIN = 1.3  # for tokenizers that join more than the usual ones
 TOLERANCE = 8  # tokens by which a cut prompt may miss the size of the context
+MOST_COUNTS = 10_000
 
 _KANA, _HAN = "\u3040-\u30ff", "\u3400-\u9fff"
 _LETTER = "A-Za-z\u00c0-\u1fff\uac00-\ud7af"
 _SIGN = r"[!-/:-@\[-`{-~]"
 # Tokenizers first split text into words, numbers and signs like these, so each of them is at least one token.
 _WORD = re.compile(rf"{_SIGN}?([{_LETTER}][{_LETTER}']*|[0-9]+)|{_SIGN}+|[{_HAN}]{{1,4}}|[{_KANA}]{{1,12}}")
+
+
+class WordCounts:
+    """Each round of a loop sends all of the earlier texts again, so a count is kept. The text is not."""
+
+    def __init__(self) -> None:
+        self._by_hash: LRUCache[int, int] = LRUCache(MOST_COUNTS)
+
+    def of(self, text: str) -> int:
+        if (count := self._by_hash.get(hash(text))) is None:
+            count = self._by_hash[hash(text)] = sum(1 for _ in _WORD.finditer(text))
+        return count
 
 
 def is_whole(finish_reason: str) -> bool:
@@ -77,14 +90,19 @@ def answer_in(response: ModelResponse) -> str:
 
 
 def why_truncated(
-    messages: Sequence[ModelMessage], response: ModelResponse, context_tokens: int | None, *, cuts_prompts: bool
+    messages: Sequence[ModelMessage],
+    response: ModelResponse,
+    context_tokens: int | None,
+    words: WordCounts,
+    *,
+    cuts_prompts: bool,
 ) -> str | None:
     """Ollama silently cuts a prompt to the size of the context, so a prompt that fills that counts as cut."""
     if finish_reason_of(response) == "model_context_window_exceeded":
         return "The model's context was full before it had finished."
     usage = response.usage
     fills_context = context_tokens is not None and usage.input_tokens >= context_tokens - TOLERANCE
-    if not (cuts_prompts and (fills_context or _counts_too_few(messages, usage, context_tokens))):
+    if not (cuts_prompts and (fills_context or _counts_too_few(messages, usage, context_tokens, words))):
         return None
     return (
         f"The host read only {usage.input_tokens} tokens of a longer prompt, so the model did not see all of it. "
@@ -92,7 +110,9 @@ def why_truncated(
     )
 
 
-def _counts_too_few(messages: Sequence[ModelMessage], usage: RequestUsage, context_tokens: int | None) -> bool:
+def _counts_too_few(
+    messages: Sequence[ModelMessage], usage: RequestUsage, context_tokens: int | None, words: WordCounts
+) -> bool:
     # Ollama drops whole messages where it can, so its count may be well short of the context.
     limits = [context_tokens] if context_tokens else []
     if (read := usage.input_tokens) >= SMALLEST_CONTEXT:
@@ -104,4 +124,4 @@ def _counts_too_few(messages: Sequence[ModelMessage], usage: RequestUsage, conte
     # Chat templates leave earlier thinking out.
     parts = (part for message in messages for part in message.parts if not isinstance(part, ThinkingPart))
     texts = (text for part in parts if isinstance(text := getattr(part, "content", None), str))
-    return next(islice(chain.from_iterable(map(_WORD.finditer, texts)), min(limits), None), None) is not None
+    return sum(map(words.of, texts)) > min(limits)

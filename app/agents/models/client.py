@@ -12,7 +12,7 @@ from pydantic_ai.messages import ModelMessage, ModelResponse, PartDeltaEvent, Pa
 from pydantic_ai.models import ModelRequestParameters, StreamedResponse
 
 from app.agents.interface import AgentCall, CallError, Owner, Probe
-from app.agents.models.answers import answer_in, finish_reason_of, why_truncated, why_unfinished
+from app.agents.models.answers import WordCounts, answer_in, finish_reason_of, why_truncated, why_unfinished
 from app.agents.models.conversation import (
     MAX_STORED_BYTES,
     AssistantMessage,
@@ -42,6 +42,7 @@ class ChatModel(Model):
     system_prompt: str | None = None
     context_tokens: int | None = None
     _parsed: WeakKeyDictionary[AssistantMessage, ModelResponse] = field(default_factory=WeakKeyDictionary, repr=False)
+    _words: WordCounts = field(default_factory=WordCounts, repr=False)
 
     async def request(
         self,
@@ -98,7 +99,8 @@ class ChatModel(Model):
         if finish_reason_of(response) is None:
             raise CallError.of(CLOSED_EARLY)
         make_storable(response)
-        if reason := why_truncated(history, response, self.context_tokens, cuts_prompts=self.host.protocol == "openai"):
+        cuts_prompts = self.host.protocol == "openai"
+        if reason := why_truncated(history, response, self.context_tokens, self._words, cuts_prompts=cuts_prompts):
             raise PromptTooLong(reason)
         if reason := why_unfinished(response, has_tools=bool(tools)):
             raise ModelError(reason)
