@@ -1,6 +1,7 @@
 """The tasks that do no work, or turn work away, though nobody asked them to."""
 
 import asyncio
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -34,14 +35,16 @@ class StuckTasks:
         self._latest: TTLCache[None, list[object]] = TTLCache(maxsize=1, ttl=PASSES_PER_SCAN * self.reconcile_seconds)
         self._scans: SingleFlight[None, list[object]] = SingleFlight()
 
-    async def of(self, scope: Scope | None) -> Stuck:
-        enabled = TaskFilter(scope=scope, enabled=True)
+    async def of(self, scope: Scope | None, ids: Collection[str] | None = None) -> Stuck:
+        """With `ids`, which must be of the scope's tasks, the answer holds only for those."""
+        which = TaskFilter(scope=scope) if ids is None else TaskFilter(ids=ids)
+        enabled = replace(which, enabled=True)
         failures, budget, full, refused, broken = await asyncio.gather(
             self.tasks.ids(replace(enabled, pause_causes=["failures"])),
             self.tasks.ids(replace(enabled, pause_causes=["budget"])),
             self._full(scope),
             self.deliveries.awaiting_replay(),
-            self._broken(scope),
+            self._broken(scope) if ids is None else self._broken_among(which),
         )
         return {
             "failures": sorted(failures),

@@ -14,6 +14,8 @@ from app.runs.models import Reason
 from app.runs.storage.store import RunStore
 from app.senders.provider import Provider
 
+MOST_READ_BY_ID = 100  # for more tasks than this, searching their whole scope is cheaper
+
 # The gravest first.
 TaskCondition = Literal[
     "unreadable",
@@ -49,7 +51,8 @@ class TaskConditions:
 
     async def of(self, scope: Scope | None, ids: Sequence[str]) -> dict[str, list[TaskCondition]]:
         """For these of the scope's tasks. However many they are, it takes the same few queries."""
-        tasks, runs, owned = self.tasks, self.runs, TaskFilter(scope=scope)
+        tasks, runs, few = self.tasks, self.runs, ids if len(ids) <= MOST_READ_BY_ID else None
+        owned = TaskFilter(scope=scope) if few is None else TaskFilter(ids=few)
         visible = await tasks.visible(scope)
 
         async def awaiting_secret() -> set[str]:
@@ -58,7 +61,7 @@ class TaskConditions:
             return {task.id async for task in found if self.secrets.awaits_secret(task)}
 
         stuck, failures, reviews, approvals, (secretless, disabled, paused, check_failed) = await asyncio.gather(
-            self.stuck.of(scope),
+            self.stuck.of(scope, few),
             runs.outlines.failing(ids),
             runs.inbox.reviews(visible),
             runs.inbox.approvals(None),

@@ -95,7 +95,7 @@ class TaskList:
         tasks = {stored.id: stored async for stored in self.tasks.all_stored(TaskFilter(scope=scope, ids=ids))}
         runs = await self.runs.outlines.newest_of_each(list(tasks), RUNS_A_ROW)
         if tasks.keys() - known.keys():
-            known = await self.conditions.of(scope, ids)
+            known = await self.conditions.of(scope, list(tasks))
         return [self._row(tasks[each], known[each], runs.get(each, [])) for each in ids if each in tasks]
 
     def _row(self, stored: StoredTask, conditions: list[TaskCondition], runs: list[RunOutline]) -> ListedTask:

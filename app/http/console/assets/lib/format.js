@@ -4,12 +4,13 @@ import { every } from "./live.js";
 
 const UNITS = { day: 86_400, hour: 3600, minute: 60, second: 1 };
 const relative = new Intl.RelativeTimeFormat("en", { style: "narrow" });
+const exact = new Intl.DateTimeFormat([], { dateStyle: "medium", timeStyle: "medium" }); // slow to make, so made once
 
 export const sentenceCase = (name) => name[0].toUpperCase() + name.slice(1).replaceAll("_", " ");
 export const plural = (count, noun) => `${count.toLocaleString()} ${noun}${count === 1 ? "" : "s"}`;
 export const allOf = (items) => new Intl.ListFormat("en-GB").format(items);
 export const anyOf = (items) => new Intl.ListFormat("en-GB", { type: "disjunction" }).format(items);
-export const exactTime = (at) => new Date(at).toLocaleString([], { dateStyle: "medium", timeStyle: "medium" });
+export const exactTime = (at) => (Number.isNaN(+new Date(at)) ? "Not known" : exact.format(new Date(at)));
 
 function fromNow(at) {
   const seconds = (new Date(at) - Date.now()) / 1000;
