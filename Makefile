@@ -46,7 +46,6 @@ chaos: install
 	$(BIN)/pytest tests/faults/replica_set.py
 
 # Needs chromium on PATH. For some of them, or other sizes: make bench ARGS="herd --tasks 200"
-# features needs chromium on PATH.
 bench: install
 	$(BIN)/python -m benchmarks $(ARGS)
 
