@@ -112,6 +112,19 @@ async def test_pressing_again_after_a_lost_reply_does_nothing_more(page, owner, 
     await shows(page, "No tasks yet")
 
 
+async def test_a_playbook_is_deleted_though_the_first_reply_is_lost(page, owner, refusals):
+    refusals.update((404, 504))
+    playbook = await owner.publish("Act.")
+    await page.goto(f"playbooks/{playbook}")
+    await press(page, "Delete")
+    await lose_next_reply(page, f"**/api/v1/playbooks/{playbook}", "DELETE")
+    await press(page, "Delete playbook")
+    await shows(page, "504")
+    await press(page, "Delete playbook")
+    await titled(page, "Playbooks")
+    assert await owner.get("/playbooks") == []
+
+
 async def test_no_poll_overlaps_a_deletion(page, owner):
     task = await owner.create()
     await page.clock.install()
