@@ -78,7 +78,7 @@ class Finalizer:
 
     async def finalize(self, run: Run, task: Task) -> Run | None:
         finalized = lifecycle.end_finalizing(run, await self._apply(self._hooks(run, task).items(), run, task), now())
-        return finalized if await self._runs.save(run, finalized) else None
+        return finalized if await through_outages(lambda: self._runs.save(run, finalized)) else None
 
     async def retry_failed_hooks(self) -> None:
         await for_each(await self._runs.with_hooks_due(RETRIES_PER_PASS), self._retry)

@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from pymongo import UpdateMany, UpdateOne
-from pymongo.errors import BulkWriteError, DocumentTooLarge, OperationFailure, PyMongoError
+from pymongo.errors import BulkWriteError, DocumentTooLarge, NotPrimaryError, OperationFailure, PyMongoError
 
 from app.kit.concurrency.batching import Batcher
 from app.kit.storage.mongo import Collection, Document, encoded, refusals_in
@@ -21,6 +21,11 @@ class _Change(NamedTuple):
     before: Run
     after: Run
     update: Document
+
+    @property
+    def can_be_merged(self) -> bool:
+        """Only an unfinished run has a version of its own, since retention gives many runs the same one."""
+        return not self.before.state.finished
 
 
 class Saver:
@@ -45,10 +50,10 @@ class Saver:
         by_removed: defaultdict[frozenset[str], list[_Change]] = defaultdict(list)
         for change in changes:
             by_removed[frozenset(change.update.get("$unset", ()))].append(change)
-        runs = {each.before.run_id for each in changes if "$currentDate" not in each.update}
+        runs = {each.before.run_id for each in changes if each.can_be_merged}
         if len(by_removed) < len(runs) == len(changes):
             statements = [_merged(alike, removed) for removed, alike in by_removed.items()]
-            with suppress(OperationFailure, DocumentTooLarge):
+            with suppress(OperationFailure, DocumentTooLarge, NotPrimaryError):
                 return (await self._runs.bulk_write(statements, ordered=False)).matched_count == len(changes)
         return False
 

@@ -90,6 +90,20 @@ async def test_of_two_changes_to_one_run_only_one_is_stored_and_a_repeat_is_harm
         assert await stored(store, [run, *others]) == [afters[0], *afters[2:]]
 
 
+async def test_a_stale_change_is_not_stored_when_retention_has_given_two_runs_one_version(store):
+    runs = await queued(store, 2)
+    stale, other = [lifecycle.finish(run, State.NEEDS_REVIEW, Reason.OUTCOME_UNKNOWN, "", NOW) for run in runs]
+    await save_together(store, runs, [stale, other])
+    expired = [run.model_copy(update={"version": "shared"}) for run in (stale, other)]
+    await save_together(store, [stale, other], expired)
+
+    befores = [stale, expired[1]]
+    assert await save_together(store, befores, [commands.cancel(run, "someone", NOW) for run in befores]) == [
+        False,
+        True,
+    ]
+
+
 async def test_runs_that_are_dispatched_together_on_a_signal_are_loaded_only_if_first(store):
     class AnyTask:
         async def find(self, task_id):
