@@ -7,10 +7,10 @@ import time
 
 import uvloop
 
-from benchmarks import fairness, features, files, herd, memory, playbooks, scale, slots, throughput
+from benchmarks import fairness, features, files, herd, memory, playbooks, scale, slots, throughput, tools
 from benchmarks.report import hardware
 
-MODULES = (throughput, herd, slots, fairness, playbooks, features, files, scale, memory)
+MODULES = (throughput, tools, herd, slots, fairness, playbooks, features, files, scale, memory)
 BENCHMARKS = {each.__name__.rpartition(".")[2]: each for each in MODULES}
 
 

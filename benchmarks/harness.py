@@ -15,6 +15,7 @@ import psutil
 from app.dev.servers import local_servers
 from app.kit.clock import now
 from app.kit.storage.housekeeping import Job
+from benchmarks.report import note
 from tests.support.agent import says
 from tests.support.deployment import QUICK, deploy, new_namespace
 from tests.support.users import GITHUB, github_headers
@@ -83,6 +84,14 @@ class Bench:
             return not await self.database.autonomous_runs.find_one({"in_line": True}, ["_id"])
 
         await until(empty, "every run to finish")
+
+    def cpu_seconds(self):
+        processes = {"MongoDB": self.servers.mongodb, "Temporal": self.servers.temporal} | self.service
+        return {name: sum(psutil.Process(each.pid).cpu_times()[:2]) for name, each in processes.items()}
+
+    def report_cpu(self, what, before, count):
+        spent = {name: 1000 * (seconds - before[name]) / count for name, seconds in self.cpu_seconds().items()}
+        note(f"CPU ms for {what}: {', '.join(f'{name} {each:.1f}' for name, each in spent.items())}")
 
     async def deliver(self, task, body):
         """Returns the status: 202, or 429 when a queue is full."""

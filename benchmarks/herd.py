@@ -31,8 +31,10 @@ async def run(tasks=1000):
         await bench.create_tasks(tasks, agent, owners=OWNERS, trigger=daily_at(due))
         assert time.time() < due, "The tasks came due while they were being made. Is the machine busy?"
         await asyncio.sleep(due - time.time())
+        cpu = bench.cpu_seconds()
         with suppress(TimeoutError):
             await agent.called(tasks, GIVE_UP_SECONDS)
+        bench.report_cpu("a fire and its run", cpu, tasks)
 
         late = [start - due for start in agent.starts]
         figure("started", f"{len(late):,} of {tasks:,}", "all", len(late) == tasks)

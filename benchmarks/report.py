@@ -20,6 +20,6 @@ def note(text):
 
 
 def figure(what, value, target="", met=None):
-    """`met` is None when this run alone cannot tell, as with a target that is relative to another product."""
+    """`met` is None for a figure that has no target."""
     verdict = {True: "met", False: "MISSED", None: ""}[met]
     print(f"  {what:44}{value:>30}   {verdict:7}{target and f'target: {target}'}".rstrip())

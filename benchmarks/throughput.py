@@ -13,7 +13,6 @@ from benchmarks.report import figure, note
 
 OWNERS = 10
 IDLE_SAMPLES = 15
-TARGETS = ("2x the peer", "0.7x the peer", "half the peer's")
 
 
 class Shape(NamedTuple):
@@ -42,10 +41,7 @@ async def run(shapes=SHAPES, deliveries=1000):
             figures = await measure(bench, each, min(deliveries, room_for(each)))
             names = ("accepted/s", "runs/s", "delivery to agent when idle, median ms")
             for index, (name, value) in enumerate(zip(names, figures, strict=True)):
-                if first:
-                    figure(name, f"{value:.0f} ({value / first[index]:.2f}x the first)", "no collapse")
-                else:
-                    figure(name, f"{value:.0f}", TARGETS[index])
+                figure(name, f"{value:.0f} ({value / first[index]:.2f}x the first)" if first else f"{value:.0f}")
             first = first or figures
 
 
@@ -73,12 +69,13 @@ async def measure(bench, shape, deliveries):
         waits.append(await bench.time_to_agent(tasks[sample % len(tasks)], body, agent))
         await asyncio.sleep(max(0.2, BURST_SECONDS / len(tasks)))
 
-    calls, began = len(agent.starts), time.time()
+    calls, began, cpu = len(agent.starts), time.time(), bench.cpu_seconds()
     accepted = await bench.burst(tasks, body, deliveries)
     sent = time.time()
     await agent.called(calls + accepted)
     await bench.drained()
     finished = time.time()
+    bench.report_cpu("a delivery and its run", cpu, accepted)
     assert accepted == deliveries, f"{deliveries - accepted} deliveries were refused"
     assert not await bench.database.autonomous_runs.find_one({"state": {"$ne": "success"}}), "A run did not succeed"
     return accepted / (sent - began), accepted / (finished - began), 1000 * statistics.median(waits)
