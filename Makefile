@@ -45,7 +45,7 @@ chaos: install
 	$(BIN)/pytest tests/faults --chaos-seeds 20
 	$(BIN)/pytest tests/faults/replica_set.py
 
-# Needs chromium on PATH. For some of them, or other sizes: make bench ARGS="herd --tasks 200"
+# `features` needs chromium on PATH. For some of them, or other sizes: make bench ARGS="herd --tasks 200"
 bench: install
 	$(BIN)/python -m benchmarks $(ARGS)
 

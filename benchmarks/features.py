@@ -4,6 +4,7 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
+from app.runs.comparisons.models import MOST_RUNS
 from benchmarks import seeding
 from benchmarks.harness import in_parallel, until
 from benchmarks.report import note
@@ -76,7 +77,7 @@ class BusyTeam(Team):
         )
         await in_parallel(lambda _: self.task.start(), range(size // 10))
         await self.bench.drained()
-        yield "a comparison", await median_time(partial(compared, self.task, last=size // 10))
+        yield "a comparison", await median_time(partial(compared, self.task, last=min(size // 10, MOST_RUNS)))
         self.comparison = (await self.owner.get(f"{self.task.path}/comparisons"))[0]["id"]
         await seeding.add_revisions(self.bench.database, self.task.id, size * 2 // 5)
 

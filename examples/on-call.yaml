@@ -7,6 +7,6 @@
 tasks:
   - key: on-call
     name: On call
-    dynamic_agent_id: demo-tools  # `autonomous agents tools demo-tools` shows what it may do
+    agent: demo-tools  # `autonomous agents tools demo-tools` shows what it may do
     prompt: Find the service that fails most, and read its logs. If a release is at fault, roll it back.
     trigger: {type: manual}

@@ -15,6 +15,7 @@ from app.runs.storage.documents import update_between
 # Runs that are saved together start together, and end together. In large batches they would go on queueing for
 # MongoDB together, while their slots stand empty.
 LARGEST_BATCH = 24
+LARGEST_MERGED_PAYLOAD = 32 * 2**10  # a merged statement copies each document, and above this costs more than it saves
 
 
 class _Change(NamedTuple):
@@ -25,7 +26,7 @@ class _Change(NamedTuple):
     @property
     def can_be_merged(self) -> bool:
         """Only an unfinished run has a version of its own, since retention gives many runs the same one."""
-        return not self.before.state.finished
+        return not self.before.state.finished and (self.before.origin.metered_bytes or 0) <= LARGEST_MERGED_PAYLOAD
 
 
 class Saver:
