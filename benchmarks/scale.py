@@ -6,8 +6,6 @@ import time
 from datetime import timedelta
 from functools import partial
 
-import psutil
-
 from app.execution.resync import RESYNC_PAUSE_PER_TASK
 from app.kit.clock import now
 from app.ops.diagnostics.gauges import CACHE_SECONDS
@@ -49,7 +47,8 @@ async def run(tasks=10_000, seconds=30):
     note(" against ".join(f"{size:,} tasks and {size * seeding.RUNS_A_TASK:,} runs" for size in sizes) + "; medians.")
     note(seeding.DESCRIPTION)
     async with service_with_issuer() as (bench, issuer):
-        owner, admin = issuer.token(email=OWNER), issuer.token(email="admin@example.com", groups=["admins"])
+        owner = issuer.token(email=OWNER, sub=seeding.new_task(0, 0).owner_sub)
+        admin = issuer.token(email="admin@example.com", groups=["admins"])
         await grow(bench, range(few))
         small = await time_reads(bench, owner, admin) | await time_starts(bench)
         await grow(bench, range(few, many))
@@ -107,15 +106,11 @@ async def report_large_runs(bench, owner):
 
 async def report_idling(bench, tasks, seconds):
     """The share of a core between resyncs, plus one resync's CPU time spread over the pause that follows it."""
-    processes = bench.service | {"Temporal": bench.servers.temporal, "MongoDB": bench.servers.mongodb}
-
-    def cpu_seconds():
-        return {name: sum(psutil.Process(each.pid).cpu_times()[:2]) for name, each in processes.items()}
 
     async def spent_on(work):
-        before, began = cpu_seconds(), time.monotonic()
+        before, began = bench.cpu_seconds(), time.monotonic()
         await work
-        return {name: total - before[name] for name, total in cpu_seconds().items()}, time.monotonic() - began
+        return {name: total - before[name] for name, total in bench.cpu_seconds().items()}, time.monotonic() - began
 
     async def resync():
         done = RESYNC | {"at": {"$gte": now()}}
@@ -126,7 +121,7 @@ async def report_idling(bench, tasks, seconds):
     resyncing, resynced = await spent_on(resync())
     await bench.put_off_resyncs()
     pause = (RESYNC_PAUSE_PER_TASK * tasks).total_seconds()
-    shares = {name: (resting[name] / rested * pause + resyncing[name]) / (pause + resynced) for name in processes}
+    shares = {name: (resting[name] / rested * pause + resyncing[name]) / (pause + resynced) for name in resting}
     for name, share in shares.items():
         figure(f"idle CPU, {name}", f"{share:.1%} of a core")
     ours = sum(shares[name] for name in bench.service)
