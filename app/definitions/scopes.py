@@ -1,6 +1,5 @@
 """Finding the tasks or playbooks of a scope."""
 
-import re
 from collections.abc import Collection
 
 from pymongo import IndexModel
@@ -8,7 +7,7 @@ from pymongo import IndexModel
 from app.definitions.keys import derived_id
 from app.kit.identity.access import Scope
 from app.kit.ids import digest
-from app.kit.storage.mongo import ANY_CASE, Document
+from app.kit.storage.mongo import ANY_CASE, Document, in_any_case
 
 INDEXES = (
     IndexModel([("owner_id", 1), ("_id", 1)], collation=ANY_CASE, name="owner_in_any_case"),
@@ -37,6 +36,6 @@ def keyed(keys: Collection[str], scope: Scope) -> Document:
     Earlier releases stored no key. It was then the id, or what the id was derived from.
     """
     ids = [*keys, *(derived_id(key, scope.owner or "") for key in keys)]
-    own = [] if scope.owner is None else [{"owner_id": {"$regex": f"^{re.escape(scope.owner)}$", "$options": "i"}}]
+    own = [] if scope.owner is None else [{"owner_id": in_any_case(scope.owner)}]
     held = {"$or": [*own, within(Scope(teams=scope.teams))]}
     return {"$and": [{"$or": [{"key": {"$in": list(keys)}}, {"_id": {"$in": ids}}]}, held]}

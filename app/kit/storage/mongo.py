@@ -6,6 +6,7 @@ the code to the calls that both have.
 
 import asyncio
 import copy
+import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from typing import Any, TypeVar, cast
@@ -147,6 +148,11 @@ class Lookups:
         found = await self._collection.find({"_id": wanted}, batch_size=len(ids) + 1).to_list(None)
         by_id = {document["_id"]: document for document in found}
         return [by_id.get(each) for each in ids]
+
+
+def in_any_case(text: str) -> Document:
+    """Matches the text without the collation `ANY_CASE`, for a query that needs an index which lacks it."""
+    return {"$regex": f"^{re.escape(text)}$", "$options": "i"}
 
 
 def unjournaled(collection: Collection) -> Collection:

@@ -9,7 +9,7 @@ from pymongo import IndexModel
 from pymongo.collation import Collation
 
 from app.kit.identity.access import Visible
-from app.kit.storage.mongo import ANY_CASE, Database, Document
+from app.kit.storage.mongo import ANY_CASE, Database, Document, in_any_case
 from app.runs.models import Run, State
 from app.runs.storage.documents import read_run
 
@@ -81,7 +81,7 @@ def among(visible: Visible | None) -> Document:
     """For a query that an index narrows by something else."""
     if visible is None:
         return {}
-    own = [] if visible.owner is None else [{"owner_id": {"$regex": f"^{re.escape(visible.owner)}$", "$options": "i"}}]
+    own = [] if visible.owner is None else [{"owner_id": in_any_case(visible.owner)}]
     return {"$or": [*own, {"task_id": {"$in": list(visible.task_ids)}}]}
 
 
