@@ -1,11 +1,10 @@
 """The activities."""
 
 import asyncio
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from time import monotonic
-from typing import TypeVar
 
 import structlog
 from temporalio import activity
@@ -24,11 +23,11 @@ from app.kit.errors import Refusal
 from workflows.messages import Activity, CommandRequest, Dispatch, DispatchResult, Firing, QueueSnapshot, TaskState
 from workflows.policies import HEARTBEAT_TIMEOUT
 
-T = TypeVar("T")
 log = structlog.get_logger()
 
 HEARTBEAT_SECONDS = HEARTBEAT_TIMEOUT.total_seconds() / 2  # seldom, since each is a write in Temporal
-GO_ON_SECONDS = 1.0  # for which a dispatch's activity may begin further runs
+GO_ON_CALL_SECONDS = 1.0  # an activity begins no further run once its calls have taken this long in all
+GO_ON_SECONDS = 10.0  # or once it is this old, so that the history keeps up
 
 
 @dataclass(frozen=True)
@@ -44,27 +43,30 @@ class Activities:
     async def dispatch(self, arguments: Sequence[RawValue]) -> DispatchResult:
         """It takes any name, so that the workflow can name it for the run's next action.
 
-        An activity costs more than a quick run does, so in a backlog a young one goes on to its task's next run.
+        An activity costs more than a quick run does, so in a backlog it goes on to its task's next run.
         """
         dispatch = activity.payload_converter().from_payload(arguments[0].payload, Dispatch)
-        began, outcomes, action = monotonic(), dict[str, str](), None
-        while True:
-            done = await self._take(dispatch)
-            outcomes[dispatch.run_id] = done.outcome if done else "unchanged"
-            several = [f"run {run_id}: {each}" for run_id, each in outcomes.items()] if len(outcomes) > 1 else []
-            if done and done.failed:
-                raise _failure(dispatch, done, several)
-            action = done.action if done else action
-            # Only a call that has just succeeded shows that the agent is quick.
-            ended = dispatch.run_id if done and done.answered and _may_go_on(began) else None
-            queue = await self.queues.read(dispatch.task_id, after_dispatch=True, ended=ended)
-            if not (ended and _may_go_on(began) and (following := next_in_backlog(queue))):
-                return DispatchResult(action, next(iter(outcomes.values())), queue, several)
-            dispatch = following
+        began, in_calls, outcomes, action = monotonic(), 0.0, dict[str, str](), None
+        with _heartbeating(lambda: [dispatch.summary]):
+            while True:
+                done = await self._take(dispatch)
+                outcomes[dispatch.run_id] = done.outcome if done else "unchanged"
+                several = [f"run {run_id}: {each}" for run_id, each in outcomes.items()] if len(outcomes) > 1 else []
+                if done and done.failed:
+                    raise _failure(dispatch, done, several)
+                action = done.action if done else action
+                ended = None
+                if done and done.answered:  # only a call that has just succeeded shows that the agent is quick
+                    in_calls += done.after.attempts[-1].running_seconds
+                    ended = dispatch.run_id if _may_go_on(began, in_calls) else None
+                queue = await self.queues.read(dispatch.task_id, after_dispatch=True, ended=ended)
+                if not (ended and _may_go_on(began, in_calls) and (following := next_in_backlog(queue))):
+                    return DispatchResult(action, next(iter(outcomes.values())), queue, several)
+                dispatch = following
 
     async def _take(self, dispatch: Dispatch) -> ActionResult | None:
         with suppress(UnreadableTask):  # its queue then has nothing due
-            return await _heartbeat_until_done(self.dispatcher.take(dispatch), dispatch.summary)
+            return await asyncio.shield(self.dispatcher.take(dispatch))
         return None
 
     @activity.defn(name=Activity.READ_QUEUE.value)
@@ -91,19 +93,19 @@ class Activities:
 
     @activity.defn(name=Activity.RECONCILE.value)
     async def reconcile(self) -> None:
-        work = asyncio.create_task(self.reconciler.reconcile())
-        try:
-            await _heartbeat_until_done(work)
-        finally:
-            work.cancel()
+        with _heartbeating():
+            await self.reconciler.reconcile()
 
     @activity.defn(name=Activity.COMPARE.value)
     async def compare(self, comparison_id: str) -> None:
-        await _heartbeat_until_done(self.comparer.take(comparison_id))
+        with _heartbeating():
+            await asyncio.shield(self.comparer.take(comparison_id))
 
 
-def _may_go_on(began: float) -> bool:
-    return monotonic() - began < GO_ON_SECONDS and not activity.is_worker_shutdown()
+def _may_go_on(began: float, in_calls: float) -> bool:
+    """Time spent waiting for a slot or for MongoDB counts for less: more activities would only add to that load."""
+    quick = in_calls < GO_ON_CALL_SECONDS and monotonic() - began < GO_ON_SECONDS
+    return quick and not activity.is_worker_shutdown()
 
 
 def _failure(dispatch: Dispatch, done: ActionResult, runs: list[str]) -> AttemptFailed:
@@ -112,8 +114,15 @@ def _failure(dispatch: Dispatch, done: ActionResult, runs: list[str]) -> Attempt
     return AttemptFailed(f"{done.action}, {actual.summary}: {done.outcome}", done.after.reason, runs)
 
 
-async def _heartbeat_until_done(work: asyncio.Task[T], *details: str) -> T:
-    """Cancelling the activity does not cancel the work."""
-    while not (await asyncio.wait([work], timeout=HEARTBEAT_SECONDS))[0]:
-        activity.heartbeat(*details)
-    return work.result()
+@contextmanager
+def _heartbeating(details: Callable[[], Sequence[str]] = list) -> Iterator[None]:
+    async def beat() -> None:
+        while True:
+            await asyncio.sleep(HEARTBEAT_SECONDS)
+            activity.heartbeat(*details())
+
+    beating = asyncio.create_task(beat())
+    try:
+        yield
+    finally:
+        beating.cancel()

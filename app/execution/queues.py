@@ -23,7 +23,8 @@ from app.runs.storage.store import RunStore
 from workflows.messages import Dispatch, QueueSnapshot, Timer
 
 SHORT_QUEUE = 32
-RECENT_SECONDS = 2  # for which a read of a queue is reused
+LENGTH_SECONDS = 2  # for which the count of a long queue is reused
+ORDER_SECONDS = 10  # for which the order of its first runs is
 UNREADABLE = Timer(30, "unreadable task")  # the next read may fall to a worker of a release that can read it
 
 
@@ -77,8 +78,8 @@ class Queues:
         self._tasks = tasks
         self._rollout = rollout
         self._whole_queues = Batcher(self._read_whole)
-        self._long: TTLCache[str, int] = TTLCache(10_000, RECENT_SECONDS)  # task id: length
-        self._fronts: TTLCache[str, list[QueueEntry]] = TTLCache(1_000, RECENT_SECONDS)  # by task id
+        self._long: TTLCache[str, int] = TTLCache(10_000, LENGTH_SECONDS)  # task id: length
+        self._fronts: TTLCache[str, list[QueueEntry]] = TTLCache(1_000, ORDER_SECONDS)  # by task id
 
     async def read(self, task_id: str, *, after_dispatch: bool = False, ended: str | None = None) -> QueueSnapshot:
         """After a dispatch it reuses the task that was just read, and a recent count of a long queue.

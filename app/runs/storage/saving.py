@@ -32,13 +32,16 @@ class _Change(NamedTuple):
 class Saver:
     def __init__(self, runs: Collection) -> None:
         self._runs = runs
-        self._batches = Batcher(self._save_all, LARGEST_BATCH)
+        # MongoDB works through a batch on one core, and in a backlog half of the changes take a lease.
+        self._with_lease = Batcher(self._save_all, LARGEST_BATCH)
+        self._without_lease = Batcher(self._save_all, LARGEST_BATCH)
 
     async def save(self, before: Run, after: Run) -> bool:
         update: Document = {operator: encoded(fields) for operator, fields in update_between(before, after).items()}
         if before.state.finished and not after.state.finished:
             update["$currentDate"] = {"position": {"$type": "timestamp"}}  # to the back of the queue
-        return await self._batches.submit(_Change(before, after, update))
+        batches = self._with_lease if after.scheduling.lease else self._without_lease
+        return await batches.submit(_Change(before, after, update))
 
     async def _save_all(self, changes: list[_Change]) -> list[bool | Exception]:
         return [True] * len(changes) if await self._save_merged(changes) else await self._save_each(changes)
