@@ -88,16 +88,18 @@ async def test_items_share_their_owners_limit_with_other_runs(service, owner):
 
 
 async def test_a_long_list_lets_another_run_have_a_turn(owner):
-    first, rest = asyncio.Event(), asyncio.Event()
-    step = {"prompt": "{{ item }}", "max_parallel": 20}
-    task, run_id = await start_over(owner, list(range(45)), step, replies=[*[held(first)] * 20, held(rest)])
+    """One item ends alone. Were several slots free, two workers could pick the same, and the run lose its place."""
+    first, others, rest = asyncio.Event(), asyncio.Event(), asyncio.Event()
+    step, replies = {"prompt": "{{ item }}", "max_parallel": 20}, [held(first), *[held(others)] * 19, held(rest)]
+    task, run_id = await start_over(owner, list(range(45)), step, replies=replies)
     await task.called(20)
-    turn_ends, waiting = monotonic() + TURN_SECONDS, await (await owner.create()).start()
-    demand = {"wants.workspace": owner.email}
+    turn_ends, other_task = monotonic() + TURN_SECONDS, await owner.create()
+    waiting, demand = await other_task.start(), {"wants.lane": other_task.id}
     await eventually(lambda: owner.deployment.database.autonomous_slot_demand.find_one(demand), "the run to wait")
     await eventually(lambda: monotonic() > turn_ends)
     first.set()
     await owner.run_in(waiting, "success")
+    others.set()
     await task.called(40)
     rest.set()
     await owner.run_in(run_id, "success")
