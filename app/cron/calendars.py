@@ -44,7 +44,8 @@ def compile_spec(expression: CronExpression, zone: ZoneInfo) -> ScheduleSpec:
 def fires_at(spec: ScheduleSpec, moment: datetime) -> bool:
     if moment.microsecond or not (spec.start_at or moment) <= moment <= (spec.end_at or moment):
         return False
-    return any(all(map(_includes, _columns(calendar), _row(moment))) for calendar in spec.calendars)
+    row = _row(moment)
+    return any(all(map(_includes, _columns(calendar), row)) for calendar in spec.calendars)
 
 
 def _ordinary_blocks(expression: CronExpression, zone: ZoneInfo) -> Iterator[_Block]:

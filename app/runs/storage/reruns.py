@@ -85,5 +85,6 @@ class SlotHolders(RunCollection):
 
     async def sweep(self) -> None:
         """Removes those that have lapsed, and keeps MongoDB from removing the others."""
-        await self._runs.delete_many({"_id": SLOT_HOLDERS, "lease.expires_at": {"$lt": now()}})
-        await self._runs.update_many({"_id": SLOT_HOLDERS}, {"$set": {"slot_kept_until": now() + HOLDER_KEPT_FOR}})
+        kept = {"$set": {"slot_kept_until": now() + HOLDER_KEPT_FOR}}
+        if (await self._runs.update_many({"_id": SLOT_HOLDERS}, kept)).matched_count:
+            await self._runs.delete_many({"_id": SLOT_HOLDERS, "lease.expires_at": {"$lt": now()}})
