@@ -26,8 +26,9 @@ install: .venv/installed
 dev: .venv/installed-local
 	@exec $(BIN)/autonomous dev
 
+# GOGC has the tests' Temporal servers collect garbage less often.
 test: install
-	$(BIN)/pytest --numprocesses $(JOBS) --dist loadfile --no-loadscope-reorder
+	GOGC=300 $(BIN)/pytest --numprocesses $(JOBS) --dist loadfile --no-loadscope-reorder
 
 node_modules/.package-lock.json: package.json package-lock.json
 	npm ci --ignore-scripts

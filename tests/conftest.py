@@ -42,5 +42,16 @@ def pytest_addoption(parser):
     parser.addoption("--fuzz-examples", type=int, help="try each API operation this often, and at its boundaries too")
 
 
+def pytest_configure():
+    gc.set_threshold(50_000)  # the default has imports and property tests spend much of their time collecting
+
+
+def pytest_collection_modifyitems(config, items):
+    """Each parallel job has a shared service, which uses CPU even when idle. So the files that need it go together."""
+    if hasattr(config, "workerinput"):
+        sharing = {item.path for item in items if "shared_service" in item.fixturenames}
+        items.sort(key=lambda item: (item.nodeid.startswith("tests/unit/"), item.path in sharing))
+
+
 def pytest_collection_finish():
     gc.freeze()  # what the imports made stays for good, and need not be walked by every full collection

@@ -2,16 +2,14 @@
 
 import pytest
 
-from app.dev.servers import local_servers
-from tests.support.deployment import PROMPT_TIMERS
+from tests.support.deployment import throwaway_servers
 from tests.support.relay import MongoRelay
 from tests.support.tool_agents import running_tool_agents
 
 
 @pytest.fixture(scope="package")
 async def expendable_servers(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("expendable")
-    async with local_servers(folder, dynamic_config=PROMPT_TIMERS, environ={}) as running:
+    async with throwaway_servers(tmp_path_factory.mktemp("expendable"), environ={}) as running:
         yield running
 
 

@@ -1,36 +1,35 @@
 import pytest
 
-from app.dev.servers import local_servers
-from tests.support.deployment import PROMPT_TIMERS, SHARED_SECRET, deploy, temporal_client
+from tests.support.deployment import SHARED_SECRET, deploy, temporal_client, throwaway_servers
 from tests.support.kms import running_kms
 from tests.support.named_agents import running_named_agents
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 async def servers(tmp_path_factory):
-    async with local_servers(tmp_path_factory.mktemp("servers"), dynamic_config=PROMPT_TIMERS) as running:
+    async with throwaway_servers(tmp_path_factory.mktemp("servers")) as running:
         yield running
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 async def temporal(servers):
     return await temporal_client(servers.temporal_address)
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def kms():
     with running_kms() as environment:
         yield environment
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 async def named_agents(tmp_path_factory):
     async with running_named_agents(tmp_path_factory.mktemp("agents")) as running:
         yield running
 
 
-@pytest.fixture(scope="session")
-async def service(servers, kms, named_agents, tmp_path_factory):
+@pytest.fixture(scope="package")
+async def shared_service(servers, kms, named_agents, tmp_path_factory):
     """Two API processes and two workers, shared by every test that needs no settings of its own."""
     settings = (
         kms
@@ -45,6 +44,12 @@ async def service(servers, kms, named_agents, tmp_path_factory):
     )
     async with deploy(servers, tmp_path_factory.mktemp("service"), apis=2, workers=2, **settings) as deployment:
         yield deployment
+
+
+@pytest.fixture(scope="package")
+def service(shared_service):
+    """A file that needs other settings has a `service` of its own."""
+    return shared_service
 
 
 @pytest.fixture

@@ -14,6 +14,7 @@ from temporalio.client import Client
 from temporalio.service import RPCError
 
 from app.dev.processes import Process
+from app.dev.servers import local_servers
 from app.kit.ports import free_port
 from app.kit.secrets.keys import create_key_file
 from app.kit.temporal import TEMPORAL_OUTAGE
@@ -31,7 +32,10 @@ QUICK = {
     "WORKER_DRAIN_SECONDS": "1",
     "MONGODB_CONNECT_MAX_ATTEMPTS": "20",
 }
+# For a deployment whose tests never wait for the reconciler. Its passes are most of what an idle one costs.
+DEFAULT_RECONCILER = {"RECONCILE_INTERVAL_SECONDS": "10"}
 PROMPT_TIMERS = {"history.timerProcessorMaxTimeShift": "50ms"}  # otherwise no timer is shorter than a second
+CACHED_ATTRIBUTES = {"system.forceSearchAttributesCacheRefreshOnRead": False}  # as on a production server
 SHARED_SECRET = "the-shared-webhook-secret"
 INHERITED = ("PATH", "HOME", "TMPDIR", "LANG")
 # Parallel jobs are short of CPU, and imports are most of a start. A serial run, as in CI, starts each process afresh.
@@ -115,6 +119,14 @@ async def new_namespace(address):
     request = RegisterNamespaceRequest(namespace=name, workflow_execution_retention_period=timedelta(days=1))
     await client.workflow_service.register_namespace(request)
     return client
+
+
+@asynccontextmanager
+async def throwaway_servers(folder, **options):
+    async with local_servers(folder, dynamic_config=PROMPT_TIMERS | CACHED_ATTRIBUTES, **options) as servers:
+        yield servers
+        # An orderly stop takes seconds, and nobody needs the data.
+        await asyncio.gather(*(process.kill() for process in (servers.temporal, servers.mongodb) if process))
 
 
 @asynccontextmanager

@@ -48,6 +48,7 @@ def _run(module, env, log):
         os.dup2(file.fileno(), 1)
         os.dup2(file.fileno(), 2)
     os.environ.clear()
+    os.environ["SSL_CERT_DIR"] = os.devnull  # or each HTTP client would load every public root certificate
     os.environ.update(env)
     try:
         runpy.run_module(module, run_name="__main__")

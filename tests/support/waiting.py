@@ -7,7 +7,7 @@ WAIT_SECONDS = 90  # only a failing test waits this long
 async def eventually(probe, what="the condition", seconds=WAIT_SECONDS):
     """Returns the first truthy result of `probe`, which may be async."""
     deadline = asyncio.get_running_loop().time() + seconds
-    pause = 0.02
+    pause = 0.05
     while True:
         result = probe()
         if inspect.isawaitable(result):

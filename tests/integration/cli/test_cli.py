@@ -11,10 +11,9 @@ from pathlib import Path
 import pytest
 
 from app.cli.client import ApiError, Client
-from app.dev.processes import Process
 from app.kit.ports import free_port
 from tests.support.agent import breaks, fails, held, says
-from tests.support.deployment import command
+from tests.support.deployment import ServiceProcess, command
 from tests.support.issuer import StandInIssuer
 from tests.support.paths import ROOT
 from tests.support.terminal import Terminal
@@ -64,7 +63,7 @@ async def front(service, named_agents, tmp_path_factory):
             | {"AUTH_MODE": "oidc", "PORT": str(port)}
             | one_agent(folder, named_agents.a2a.url)
         )
-        async with Process("api", command("api"), log=folder / "api.log", env=env, port=port):
+        async with ServiceProcess("api", command("api"), log=folder / "api.log", env=env, port=port):
             yield f"http://127.0.0.1:{port}", issuer
 
 

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from app.kit.ports import free_port
-from tests.support.deployment import deploy
+from tests.support.deployment import DEFAULT_RECONCILER, deploy
 from tests.support.destinations import open_inboxes
 from tests.support.issuer import StandInIssuer
 from tests.support.paths import ROOT
@@ -67,7 +67,7 @@ async def installation(servers, tmp_path_factory):
             "OIDC_AUDIENCE": issuer.audience,
             "OIDC_ELIGIBLE_EVERYONE": "true",
         }
-        async with deploy(servers, folder, **settings) as service:
+        async with deploy(servers, folder, **DEFAULT_RECONCILER, **settings) as service:
             yield service, workplace, inboxes, issuer
 
 

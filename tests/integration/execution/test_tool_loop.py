@@ -5,7 +5,7 @@ import pytest
 from app.runs.machine.outcomes import RETRIES
 from tests.integration.cli.test_cli import cli, front  # noqa: F401
 from tests.support.agent import held, refuses, streams
-from tests.support.deployment import deploy
+from tests.support.deployment import DEFAULT_RECONCILER, deploy
 from tests.support.scripted import calls_tools, completes, delta, too_long
 from tests.support.waiting import eventually
 
@@ -15,7 +15,8 @@ AGENT = {"dynamic_agent_id": "note-taker"}
 
 @pytest.fixture(scope="module")
 async def service(servers, agents, tmp_path_factory):
-    async with deploy(servers, tmp_path_factory.mktemp("loop"), LOG_LEVEL="DEBUG", **agents.settings) as deployment:
+    settings = agents.settings | DEFAULT_RECONCILER | {"LOG_LEVEL": "DEBUG"}
+    async with deploy(servers, tmp_path_factory.mktemp("loop"), **settings) as deployment:
         yield deployment
 
 

@@ -8,7 +8,7 @@ import yaml
 from mcp.types import CallToolResult, TextContent
 
 from tests.support.agent import refuses
-from tests.support.deployment import deploy
+from tests.support.deployment import DEFAULT_RECONCILER, deploy
 from tests.support.scripted import calls_tools, completes
 from tests.support.users import GITHUB, MANUAL, task_body
 from tests.support.waiting import eventually
@@ -40,7 +40,7 @@ def get_issues() -> CallToolResult:
 
 @pytest.fixture(scope="module")
 async def service(servers, agents, tmp_path_factory):
-    settings = agents.settings | {"LOG_LEVEL": "DEBUG", "STEP_SCOPES": "repo:read"}
+    settings = agents.settings | DEFAULT_RECONCILER | {"LOG_LEVEL": "DEBUG", "STEP_SCOPES": "repo:read"}
     async with deploy(servers, tmp_path_factory.mktemp("tool-steps"), **settings) as running:
         yield running
 

@@ -8,7 +8,7 @@ import httpx
 
 from app.runs.live.feeds import MOST_FOLLOWERS, MOST_FOLLOWERS_PER_CALLER
 from tests.support.agent import held
-from tests.support.deployment import deploy
+from tests.support.deployment import DEFAULT_RECONCILER, deploy
 from tests.support.relay import MongoRelay
 from tests.support.users import GITHUB, MANUAL
 
@@ -23,7 +23,7 @@ async def test_followers_share_one_reader_are_capped_and_keep_out_no_delivery(se
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(files, 2 * MOST_FOLLOWERS), most_files))
     async with AsyncExitStack() as stack:
         relay = await stack.enter_async_context(MongoRelay(servers.mongodb_uri).serving())
-        service = await stack.enter_async_context(deploy(servers, tmp_path, apis=0))
+        service = await stack.enter_async_context(deploy(servers, tmp_path, apis=0, **DEFAULT_RECONCILER))
         await service.add_api(MONGODB_URI=f"mongodb://{relay.address}")
         owner, more = service.user(), asyncio.Event()
         task, hook = await owner.create(MANUAL, held(more, held(asyncio.Event()))), await owner.create(GITHUB)

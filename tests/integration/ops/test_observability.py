@@ -10,7 +10,6 @@ import pytest
 from fastapi import FastAPI, Request
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from app.dev.processes import Process
 from app.kit.clock import now
 from app.kit.ports import free_port
 from tests.support.agent import (
@@ -27,7 +26,7 @@ from tests.support.agent import (
     tool_end,
     tool_start,
 )
-from tests.support.deployment import command, deploy
+from tests.support.deployment import ServiceProcess, command, deploy
 from tests.support.monitoring import PANEL_QUERIES, RULES, scrape, total
 from tests.support.serving import serve
 from tests.support.users import GITHUB, MANUAL, task_body
@@ -325,7 +324,7 @@ async def test_a_worker_that_waits_for_temporal_is_alive_but_not_ready(observed,
     port = free_port()
     async with serve(FastAPI()) as not_temporal:
         env = observed.env | {"METRICS_PORT": str(port), "TEMPORAL_ADDRESS": not_temporal.removeprefix("http://")}
-        async with Process("worker", command("worker"), log=tmp_path / "log", env=env, port=port):
+        async with ServiceProcess("worker", command("worker"), log=tmp_path / "log", env=env, port=port):
             replies = [
                 await observed.http.get(f"http://127.0.0.1:{port}/{path}") for path in ("health", "ready", "metrics")
             ]

@@ -1,14 +1,14 @@
 import pytest
 
-from tests.support.deployment import deploy
+from tests.support.deployment import DEFAULT_RECONCILER, deploy
 from tests.support.issuer import StandInIssuer
 from tests.support.teams import Team
 from tests.support.tool_agents import agents_fixture
 
-agents = agents_fixture("session")
+agents = agents_fixture("package")
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 async def new_team(servers, agents, tmp_path_factory):
     async with StandInIssuer().serving() as issuer:
         settings = agents.settings | {
@@ -18,7 +18,7 @@ async def new_team(servers, agents, tmp_path_factory):
             "OIDC_ELIGIBLE_EVERYONE": "true",
             "OIDC_ADMIN_GROUPS": "admins",
         }
-        async with deploy(servers, tmp_path_factory.mktemp("teams"), **settings) as deployment:
+        async with deploy(servers, tmp_path_factory.mktemp("teams"), **DEFAULT_RECONCILER, **settings) as deployment:
             yield lambda: Team(deployment, issuer)
 
 

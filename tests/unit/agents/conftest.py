@@ -1,3 +1,6 @@
+import os
+from unittest.mock import patch
+
 import pytest
 
 from app.agents.endpoint import AgentEndpoint
@@ -21,7 +24,9 @@ async def url(stand_in):
 
 @pytest.fixture
 async def http():
-    async with agent_http_client() as http:
+    with patch.dict(os.environ, SSL_CERT_DIR=os.devnull, SSL_CERT_FILE=""):  # loading the public roots is slow
+        client = agent_http_client()
+    async with client as http:
         yield http
 
 
