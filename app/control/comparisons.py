@@ -6,7 +6,7 @@ from datetime import timedelta
 
 from app.agents.directory import Directory
 from app.control.audit import AuditTrail
-from app.control.tasks.consent import taken_over, with_consent
+from app.control.tasks.consent import taken_over, with_consent, without_unseen_versions
 from app.control.tasks.editing import TaskEditor
 from app.control.tasks.validation import require_agent
 from app.definitions.playbooks.models import PlaybookDefinition, Version
@@ -59,6 +59,9 @@ class Comparisons:
                 return first
             request.require_unanswered()
         task = _changed(stored, change.task, caller)
+        if change.playbook is None and task.accepted_at != stored.accepted_at:
+            saved = stored.model_copy(update={"fallback": None})  # a comparison runs none
+            task = await without_unseen_versions(self.editor.playbooks, saved, task, caller)
         version = await self._checked(task, change.playbook, caller)
         self._require_models([agent for _, agent in task.agent_steps(version)] if version else [task.dynamic_agent_id])
         comparison = Comparison(

@@ -47,6 +47,13 @@ async def with_informed_consent(
     task = with_consent(stored, edited, caller)
     if task.accepted_at == edited.accepted_at:
         return task
+    return await without_unseen_versions(playbooks, stored, task, caller, seen)
+
+
+async def without_unseen_versions(
+    playbooks: Library, stored: Task, task: Task, caller: Caller, seen: Container[PlaybookRef] = ()
+) -> Task:
+    """`task` has just accepted the latest versions. It goes back to those of `stored` if any is new to the caller."""
     chosen = [name for name in ("playbook", "fallback") if getattr(task, name) != getattr(stored, name)]
     waiting = await playbooks.unaccepted(stored.model_copy(update=dict.fromkeys(chosen)))
     if not (unseen := [each for each in waiting if each.ref not in seen and not caller.owns(each.published_by)]):

@@ -2,6 +2,7 @@
 
 from tests.support.comparisons import compared, ended, start_comparison
 from tests.support.scripted import calls_tools, completes
+from tests.support.teams import edit
 from tests.support.users import MANUAL
 from tests.support.waiting import eventually
 
@@ -15,6 +16,33 @@ async def test_changed_words_act_as_whoever_asks_and_the_task_keeps_its_owner(te
         assert (comparison["acts_as"], comparison["results"][0]["after"]["state"]) == (person.email, "success")
         assert (await person.get("/usage", owner=person.email))["total"]["calls"] == 1
     assert (await task.read())["owner_id"] == team.owner.email
+
+
+async def test_a_version_that_waits_is_compared_only_by_its_publisher_or_when_it_is_named(team, agents):
+    model = agents.script().plays(completes("Done."))
+    playbook_id = await team.publish(f"First. {model.mark}")
+    task = await team.create(MANUAL, playbook=playbook_id, **model.fields)
+    await task.run()
+    steps = [{"name": "only", "prompt": f"Second. {model.mark}"}]
+    await edit(team.admin, f"/playbooks/{playbook_id}", steps=steps)
+    await team.admin.post(f"/playbooks/{playbook_id}/publish")
+
+    async def uses_second(person, **changes):
+        before, route = len(model.requests), f"{task.path}/comparisons"
+        started = await person.post(route, {"task": await task.read() | changes} if changes else {})
+        assert (await ended(person, f"{route}/{started['id']}"))["results"][0]["after"]["state"] == "success"
+        return "Second." in str(model.requests[before:])
+
+    assert not await uses_second(team.member)
+    assert not await uses_second(team.member, timeout_seconds=60)
+    assert not await uses_second(team.owner, fallback=await team.publish("Undo."))
+    assert await uses_second(team.member, playbook={"id": playbook_id, "version": 2})
+    assert await uses_second(team.admin)
+
+    heir = {"owner_id": team.member.email, "owner_sub": team.member.subject}
+    await team.admin.call("PUT", f"{task.path}/owner", heir)  # after which the task has accepted no version
+    refusal = await team.owner.request("POST", f"{task.path}/comparisons", {})
+    assert (refusal.status_code, f"version 2 of the playbook {playbook_id}" in refusal.text) == (409, True)
 
 
 async def test_a_hand_over_stops_it_and_the_new_owner_sees_nothing_that_it_read(team, agents):
