@@ -103,14 +103,15 @@ class Applier:
         entry = entry.model_copy(update=references)
         stored = await lookup.entry(entry.key, entry.team)
         its_id = stored.id if stored else await lookup.new_id(entry.key, entry.team)
+        short = bool(entry.agent)  # so that the diff spells the agent as the file does
         entry = with_standard_schedule(with_agent(entry, stored), its_id)
         refusal = _revocation(stored, entry) if stored and entry.enabled else None
         if refusal is not None:
             entry = entry.model_copy(update={"enabled": False})
         named = [*references.values(), *((stored.playbook, stored.fallback) if stored else ())]
         keys = await keys_of(self.playbook_editor.store, named)
-        before = written_task(entry.key, stored, keys) if stored else None
-        change = _change("task", its_id, before, written_task(entry.key, entry, keys))
+        before = written_task(entry.key, stored, keys, short_agent=short) if stored else None
+        change = _change("task", its_id, before, written_task(entry.key, entry, keys, short_agent=short))
         whole = entry.as_input()
         if stored is None:
             saved = await self.editor.create(whole, self.caller, its_id, key=entry.key)
@@ -178,7 +179,7 @@ def _change(
 
 def with_agent(entry: TaskEntry, stored: Task | None) -> TaskEntry:
     """`agent` is short for `dynamic_agent_id`, unless it only repeats what an early CAIPE stored, as an export does."""
-    if not entry.agent or (stored and stored.agent == entry.agent):
+    if not entry.agent or (stored and stored.agent == entry.agent and not stored.dynamic_agent_id):
         return entry
     if entry.dynamic_agent_id not in (None, entry.agent):
         raise BadRequest("agent: is short for dynamic_agent_id, which names another. Give only one.")

@@ -66,7 +66,7 @@ class Change(BaseModel):
     key: str
     id: str
     action: Literal["create", "update", "delete", "unchanged"]
-    before: dict[str, Any] | None = Field(description="As `GET /export` would give it.")
+    before: dict[str, Any] | None = Field(description="As in `GET /export`, but with `agent` if the entry has that.")
     after: dict[str, Any] | None = Field(description="Null for a deletion, whose `before` is only an outline.")
     notes: list[str] = []
     schedule_description: str | None = Field(None, description="When a task fires, in words.")
@@ -122,13 +122,17 @@ def _out_of_place(manifest: Manifest) -> Iterator[Mistake]:
             yield Mistake(path=("tasks", index, "trigger", "secret"), message=_NO_SECRETS)
 
 
-def written_task(key: str, task: Task | TaskEntry, keys: Mapping[str, str]) -> dict[str, Any]:
+def written_task(
+    key: str, task: Task | TaskEntry, keys: Mapping[str, str], *, short_agent: bool = False
+) -> dict[str, Any]:
     """Without defaults, so that two tasks which mean the same are written alike."""
     fields = task.model_dump(mode="json", include=set(_TASK_FIELDS), exclude_defaults=True)
     declarable = set(WebhookTrigger.model_fields) if isinstance(task.trigger, WebhookTrigger) else None
     trigger = task.trigger.model_dump(mode="json", include=declarable, exclude_defaults=True)
     if task.dynamic_agent_id:
         fields.pop("agent", None)
+    if short_agent:
+        fields = {"agent" if name == "dynamic_agent_id" else name: value for name, value in fields.items()}
     return _with_keys({"key": key, **fields, "trigger": {"type": task.trigger.type} | trigger}, keys)
 
 

@@ -172,12 +172,23 @@ async def test_a_task_that_a_revocation_disabled_stays_off_until_a_person_enable
 async def test_agent_is_short_for_dynamic_agent_id(owner, service):
     await apply(owner, task(dynamic_agent_id=None, agent="triager"))
     assert [each["action"] for each in await apply(owner, task())] == ["unchanged"]
+    for name, other in (("agent", "dynamic_agent_id"), ("dynamic_agent_id", "agent")):
+        [change] = await apply(owner, task(**{name: "writer", other: None}), dry_run=True)
+        sides = [(side[name], other in side) for side in (change["before"], change["after"])]
+        assert sides == [("triager", False), ("writer", False)]
     for wrong in (task(agent="another"), task(dynamic_agent_id=None, agent="no/id")):
         assert list(await mistakes(owner, wrong)) == ["tasks.0.agent"]
 
     await from_caipe(service, owner, caipe.webhook(), dynamic_agent_id=None, agent="github")
     exported = await owner.get("/export")
     assert {each["action"] for each in (await owner.post("/apply", exported))["changes"]} == {"unchanged"}
+
+
+async def test_agent_may_repeat_what_caipe_stored_in_both_fields(owner, service):
+    await from_caipe(service, owner, caipe.webhook(), dynamic_agent_id="github", agent="github")
+    [entry] = (await owner.get("/export"))["tasks"]
+    entry["agent"] = entry.pop("dynamic_agent_id")
+    assert [each["action"] for each in await apply(owner, entry)] == ["unchanged"]
 
 
 async def test_a_schedule_in_another_form_applies_once_and_is_said_in_words(owner):
