@@ -1,5 +1,6 @@
 """Playbooks and their versions in MongoDB. The latest version is derived, so publishing is one write."""
 
+from collections.abc import Set
 from typing import TypeVar
 
 import structlog
@@ -75,8 +76,11 @@ class PlaybookStore:
         return [each["_id"] async for each in self._playbooks.find(scopes.within(scope), ["_id"], collation=ANY_CASE)]
 
     async def keyed(self, key: str, scope: Scope) -> list[Playbook]:
-        found = [_read(Playbook, each) async for each in self._playbooks.find(scopes.keyed([key], scope))]
-        return [playbook for playbook in found if key in (playbook.key, playbook.id)]
+        return await self.with_any_key({key}, scope)
+
+    async def with_any_key(self, keys: Set[str], scope: Scope) -> list[Playbook]:
+        found = [_read(Playbook, each) async for each in self._playbooks.find(scopes.keyed(keys, scope))]
+        return [playbook for playbook in found if keys & {playbook.key, playbook.id}]
 
     async def search(self, scope: Scope | None, after: str, limit: int) -> list[Playbook]:
         """An unreadable playbook is left out, so that it affects no other."""
