@@ -1,15 +1,13 @@
 """Timing what a signed-in person asks for: a request, a command or a page of the console."""
 
 import asyncio
-import shutil
 import statistics
 import time
 from contextlib import asynccontextmanager
 
-from playwright.async_api import async_playwright
-
 from benchmarks.harness import TIMEOUT_SECONDS, running_service
 from benchmarks.report import figure, note
+from tests.support.chromium import running_chromium
 from tests.support.issuer import StandInIssuer
 from tests.support.terminal import Terminal
 
@@ -67,10 +65,7 @@ async def call_command(bench, token, line):
 @asynccontextmanager
 async def open_console(bench):
     """A page in Chromium, signed in as the issuer's `person`."""
-    chromium = shutil.which("chromium")
-    assert chromium, "Timing the console needs chromium on PATH."
-    async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(executable_path=chromium)
+    async with running_chromium() as browser:
         page = await browser.new_page()
         page.set_default_timeout(1000 * TIMEOUT_SECONDS)
         await page.goto(f"{bench.url}/console/")
