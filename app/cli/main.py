@@ -3,6 +3,9 @@
 import io
 import sys
 from contextlib import suppress
+from typing import Annotated
+
+import typer
 
 from app.cli.commands import (
     agents,
@@ -38,6 +41,21 @@ tasks.commands.add_typer(comparisons.of_tasks)
 playbooks.commands.add_typer(revisions.of_playbooks)
 for noun in (tasks, runs, approvals, deliveries, playbooks, templates, agents, schedule, hook, destinations):
     commands.add_typer(noun.commands, name=noun.__name__.rpartition(".")[2])
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        say_line(f"autonomous {version('autonomous-agents')}")
+        raise typer.Exit
+
+
+@commands.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    pass
 
 
 @commands.command("api")

@@ -3,6 +3,7 @@
 import fcntl
 import subprocess
 import sys
+import tomllib
 
 import pytest
 from fastapi import FastAPI, Request
@@ -12,6 +13,7 @@ from app.cli.client import Client, find_server
 from app.cli.output import Failure
 from app.dev.credential import LocalCredential, persistent_token, write_credential
 from app.kit.ports import free_port
+from tests.support.paths import ROOT
 from tests.support.serving import serve
 from tests.support.terminal import Terminal
 
@@ -60,6 +62,11 @@ def test_help_imports_none_of_the_servers_libraries():
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
     heavy = {"fastapi", "httpx", "pydantic", "pymongo", "temporalio", "boto3", "rich", "yaml", "structlog"}
     assert heavy.isdisjoint(loaded)
+
+
+async def test_the_version_is_the_packages_and_needs_no_server(tmp_path):
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    assert (await Terminal(tmp_path)("--version")).out == f"autonomous {project['version']}\n"
 
 
 async def test_a_server_that_is_down_is_one_line(tmp_path):
