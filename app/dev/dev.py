@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import json
 import shlex
 import signal
 import sys
@@ -139,12 +138,7 @@ async def _require_temporal(address: str) -> None:
 
 def _welcome(credential: LocalCredential, script: Path, servers: Servers, named: list[str], *, demo_agent: bool) -> str:
     own = [name for name in named if name != TOOLS_AGENT]
-    task = {
-        "name": "Hello",
-        "dynamic_agent_id": MODEL_AGENT if MODEL_AGENT in named else "demo" if demo_agent else "YOUR-AGENT",
-        "prompt": "Say hello.",
-        "trigger": {"type": "interval", "seconds": 10},
-    }
+    agent = MODEL_AGENT if MODEL_AGENT in named else "demo" if demo_agent else "YOUR-AGENT"
     facts = {
         "Console": sign_in_link(credential.url, credential.token, now()),
         "API": credential.url,
@@ -163,10 +157,10 @@ def _welcome(credential: LocalCredential, script: Path, servers: Servers, named:
         [
             "\nAutonomous Agents is ready. Ctrl-C stops it.\n",
             *(f"  {name:<15}{value}" for name, value in facts.items() if value),
-            "\nIn another terminal, make a task, and ten seconds later see its first run:\n",
+            "\nIn another terminal, create a task and watch it run:\n",
             f"  . {shlex.quote(str(script))}",
-            f"  api /tasks -d '{json.dumps(task)}'",
-            "  api /runs\n",
+            f'  autonomous tasks create Hello --agent {agent} --prompt "Say hello."',
+            "  autonomous tasks run Hello --follow\n",
         ]
     )
 

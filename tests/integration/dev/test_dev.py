@@ -58,7 +58,7 @@ class Dev:
         self.port = free_port()
         ports = ["--port", self.port, "--temporal-port", free_port(), "--ui-port", free_port()]
         async with Process("dev", self.command(*ports), log=log, env=self.env, grace_seconds=60) as self.process:
-            await eventually(lambda: "api /runs" in self.output() or not self.process.running, "the welcome")
+            await eventually(lambda: "--follow" in self.output() or not self.process.running, "the welcome")
             assert self.process.running, self.output()
             self.descendants = psutil.Process(self.process.pid).children(recursive=True)
             yield
@@ -70,10 +70,13 @@ class Dev:
         [line] = [line.strip() for line in self.output().splitlines() if line.strip().startswith(start)]
         return line
 
+    def typed(self, command):
+        """Run a command in a second terminal, prepared as the greeting says. It has no environment activated."""
+        script, env = f"{self.printed('. ')}\n{command}", {"PATH": os.defpath}
+        return subprocess.run(["sh", "-c", script], env=env, capture_output=True, check=True, text=True).stdout
+
     def shell(self, command):
-        """Run a command in a second terminal, prepared as the greeting says."""
-        script = f"{self.printed('. ')}\n{command}"
-        return json.loads(subprocess.run(["sh", "-c", script], capture_output=True, check=True).stdout)
+        return json.loads(self.typed(command))
 
     def follow_readme(self):
         """Types the commands of its second terminal, and pastes the secret. The caller does the waiting."""
@@ -103,10 +106,11 @@ def dev(tmp_path, monkeypatch):
 
 async def test_printed_steps_and_the_readmes_lead_to_finished_runs_that_outlast_a_restart(dev):
     async with dev.running():
-        task = dev.shell(dev.printed("api /tasks"))
-        finished = await eventually(lambda: [run for run in dev.shell(dev.printed("api /runs")) if run["finished_at"]])
+        create = dev.printed("autonomous tasks create")
+        task = dev.shell(f"{create} --json")
+        assert "demo agent" in dev.typed(dev.printed("autonomous tasks run"))
+        finished = dev.shell("api /runs")
         assert (finished[0]["task_id"], finished[0]["status"]) == (task["id"], "success")
-        assert "demo agent" in finished[0]["response_preview"]
         async with httpx.AsyncClient() as browser:
             ui_url = dev.printed("Temporal UI").split()[-1]
             assert f"task-{task['id']}" in (await browser.get(f"{ui_url}/api/v1/namespaces/default/workflows")).text
@@ -123,7 +127,7 @@ async def test_printed_steps_and_the_readmes_lead_to_finished_runs_that_outlast_
 
         await eventually(lambda: triggers_that_succeeded() == {"manual", "schedule", "webhook"})
 
-        misspelt = dev.shell(dev.printed("api /tasks").replace('"demo"', '"dmeo"'))
+        misspelt = dev.shell(f"{create.replace('demo', 'dmeo')} --json")
         run_id = dev.shell(f"api /tasks/{misspelt['id']}/run -X POST")["run_id"]
         run = await eventually(lambda: (run := dev.shell(f"api /runs/{run_id}"))["finished_at"] and run)
         assert run["state"] == "failed"
