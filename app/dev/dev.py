@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from app.agents.agents_file import read_agents_file
+from app.agents.directory import build_agents
+from app.agents.http import agent_http_client
 from app.dev.agents import MODEL_AGENT, TOOLS_AGENT, ModelEndpoint, write_agents_file
 from app.dev.credential import LocalCredential, lock_folder, persistent_token, remove_credential, write_credential
 from app.dev.destinations import destinations_file
@@ -53,8 +55,7 @@ async def _serve(folder: Path, ports: Ports, agents_file: Path | None, model: Mo
         require_free_port(ports.api, "The API")
         environ = export_environment() | ({"AGENTS_FILE": str(agents_file)} if agents_file else {})
         model_entry = model.entry(environ) if model else None
-        if "AGENTS_FILE" in environ:
-            read_agents_file(Path(environ["AGENTS_FILE"]))  # a mistake is named before any server starts
+        await _check_agents(environ | {"PORT": str(ports.api)} | _agent_settings(environ, folder, None, model_entry))
         temporal_port, ui_port = ports.temporal or free_port(7233), ports.temporal_ui or free_port(8233)
         servers = await running.enter_async_context(
             local_servers(folder, temporal_port=temporal_port, ui_port=ui_port, progress=_say, environ=environ)
@@ -78,6 +79,13 @@ async def _serve(folder: Path, ports: Ports, agents_file: Path | None, model: Mo
         _say(_welcome(credential, shell_script, servers, [*named], demo_agent=bool(demo_port)))
         running.callback(_say, "Stopping")
         raise CannotStart(await first_exit([*filter(None, (servers.mongodb, servers.temporal)), *service]))
+
+
+async def _check_agents(environ: Mapping[str, str]) -> None:
+    """Builds them as the API and the worker will, so that a mistake is named before any server starts."""
+    settings = load_settings(DEFAULTS | {"MONGODB_URI": f"mongodb://{LOOPBACK}"} | dict(environ))  # nothing connects
+    async with agent_http_client() as http:
+        await build_agents(settings, http, environ).aclose()
 
 
 def _service_settings(

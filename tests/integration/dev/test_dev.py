@@ -89,7 +89,7 @@ class Dev:
     def refusal(self, *options, **env):
         result = subprocess.run(self.command(*options), env=self.env | env, capture_output=True, text=True)
         assert result.returncode == 1
-        [line] = result.stderr.splitlines()
+        [line], self.progress = result.stderr.splitlines(), result.stdout
         return line
 
     async def stop_with(self, number):
@@ -177,9 +177,20 @@ async def test_death_of_a_child_is_named_and_ends_the_rest(dev):
         await until_gone(dev.descendants)
 
 
-def test_a_mistake_in_the_agents_file_is_named_before_anything_starts(dev, tmp_path):
-    (tmp_path / "ours.yaml").write_text("agents: {a: {protocol: openai, url: 'http://127.0.0.1:1'}}")
-    assert "agents.a.allow: is required" in dev.refusal("--port", free_port(), "--agents-file", "ours.yaml")
+@pytest.mark.parametrize(
+    ("server", "agent", "cause"),
+    [
+        ({}, {"allow": "nobody"}, "agents.a.allow"),
+        ({}, {"key_env": "UNSET_KEY"}, "agents.a.key_env: must name an environment variable"),
+        ({"owner_token": {"audience": "s"}}, {}, "tool_servers.s.owner_token: needs"),
+    ],
+)
+def test_a_mistake_in_the_agents_file_is_named_before_anything_starts(dev, server, agent, cause):
+    url = {"url": f"http://{LOOPBACK}:{free_port()}"}
+    agents = {"a": url | {"protocol": "a2a", "allow": "everyone"} | agent}
+    Path("ours.yaml").write_text(json.dumps({"tool_servers": {"s": url | server}, "agents": agents}))
+    assert cause in dev.refusal("--port", free_port(), "--agents-file", "ours.yaml")
+    assert dev.progress == ""
 
 
 def test_taken_port_is_named(dev):
