@@ -9,6 +9,7 @@ from playwright.async_api import expect
 from tests.support.agent import DONE, breaks, content, held, says, streams
 from tests.support.pages import (
     GAPS_MS,
+    LOST_REPLY,
     add_latency,
     changes_sent,
     click,
@@ -38,6 +39,7 @@ async def test_resume_never_turns_into_cancel(page, owner, gate, twice, latency)
     await add_latency(page, latency)
     await twice(resume, GAPS_MS[1])
     await expect(state(page)).to_have_text("Running")
+    await expect(page.locator(".attempt .output")).to_have_text(["Working."] * 2)
     await expect(resume).to_be_disabled()
     assert (await resume.bounding_box(), sent) == (place, ["resume"])
     gate.set()
@@ -87,15 +89,15 @@ async def test_a_dismissed_run_does_not_say_to_resume_it(page, owner):
 
 async def test_the_page_ends_with_the_whole_answer_although_the_live_copy_has_gone(page, owner, gate):
     task = await owner.create(MANUAL, held(gate, says("The end."), first="The start. "))
-    await page.goto(f"runs/{await task.start()}")
-    await shows(page, "The start.")
 
-    async def without_text(route):
+    async def without_later_text(route):
         reply = await route.fetch()
-        frames = [each for each in (await reply.text()).split("\n\n") if "event: text" not in each]
+        frames = [each for each in (await reply.text()).split("\n\n") if not (gate.is_set() and "event: text" in each)]
         await route.fulfill(response=reply, body="\n\n".join(frames))
 
-    await page.route("**/events?*", without_text)
+    await page.route("**/events?*", without_later_text)  # from the start, since a request under way would escape it
+    await page.goto(f"runs/{await task.start()}")
+    await shows(page, "The start.")
     gate.set()
     await expect(page.locator(".card", has_text="Result")).to_contain_text("The start. The end.")
     await page.unroute_all(behavior="wait")
@@ -151,7 +153,7 @@ async def test_a_follow_up_is_kept_while_typed_made_once_and_listed(page, owner,
     await fill(page, {"Message": "And yesterday?"})
     await lose_next_reply(page, "**/follow-up")
     await press(page, "Send")
-    await shows(page, "504")
+    await shows(page, LOST_REPLY)
 
     await page.reload()
     await press(page, "Continue")

@@ -44,6 +44,7 @@ async def test_a_running_run_can_be_cancelled(page, owner, gate):
     task = await owner.create(MANUAL, held(gate))
     await page.goto(f"runs/{await task.start()}")
     await shows(page, "Working.")
+    await expect(page.locator("header.page .badge")).to_have_text("Running")  # a page that says Queued is refused
     await press(page, "Cancel run")
     await expect(page.locator("header.page .badge")).to_have_text("Cancelled")
 

@@ -34,7 +34,8 @@ async def test_an_ended_session_leads_back_to_signing_in(page, service, refusals
     await titled(page, "Sign in")
 
 
-async def test_the_link_leaves_the_address_bar_and_its_session_survives_a_restart(stranger, launch):
+async def test_the_link_leaves_the_address_bar_and_its_session_survives_a_restart(launch, stranger):
+    """`launch` comes first, so that the page is closed before its service is stopped."""
     dev = await launch(workers=0, AUTH_MODE="local", LOCAL_TOKEN=LOCAL_TOKEN)
     await stranger.goto(f"{dev.urls[0]}/console")
     await shows(stranger, "autonomous console-link")

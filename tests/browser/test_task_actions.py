@@ -7,6 +7,7 @@ from playwright.async_api import expect
 
 from tests.support.pages import (
     GAPS_MS,
+    LOST_REPLY,
     add_latency,
     button,
     changes_sent,
@@ -88,7 +89,7 @@ async def test_pressing_again_after_a_lost_reply_does_nothing_more(page, owner, 
     async def press_twice(name, url, method="POST"):
         await lose_next_reply(page, url, method)
         await press(page, name)
-        await shows(page, "504")
+        await shows(page, LOST_REPLY)
         await press(page, name)
 
     await open_task(page, task)
@@ -119,7 +120,7 @@ async def test_a_playbook_is_deleted_though_the_first_reply_is_lost(page, owner,
     await press(page, "Delete")
     await lose_next_reply(page, f"**/api/v1/playbooks/{playbook}", "DELETE")
     await press(page, "Delete playbook")
-    await shows(page, "504")
+    await shows(page, LOST_REPLY)
     await press(page, "Delete playbook")
     await titled(page, "Playbooks")
     assert await owner.get("/playbooks") == []

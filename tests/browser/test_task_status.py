@@ -188,12 +188,12 @@ async def test_a_tasks_rules_are_given_in_words(page, owner):
     await page.goto(f"tasks/{timed.id}")
     for words in ("At 02:30 on Sunday (Europe/London)", "Pauses after 10 failed runs in a row.", "Nobody is told."):
         await shows(page, words)
-    await timed.delete()
 
     rules = {"filter": {"event": "pull_request", "actions": ["opened", "closed"]}, "rate_limit": {"limit": 3}}
     notify = {"to": ["ops"], "events": ["failure", "pause"]}
     hook = await owner.create(GITHUB | rules, budget={"max_runs_per_day": 9}, notify=notify)
     await page.goto(f"tasks/{hook.id}")
+    await timed.delete()  # now that no page polls it
     for words in (
         "Runs only if the header X-GitHub-Event is “pull_request”, and the field action is “opened” or “closed”.",
         "At most 3 runs within 1 minute.",

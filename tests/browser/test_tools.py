@@ -43,6 +43,7 @@ async def test_calls_show_as_they_happen_and_one_is_judged_by_its_exact_argument
     await expect(call_to(page, "delete_note").locator("summary")).to_contain_text("Rejected")
     await shows(page, "Done.")
 
+    await expect(page.locator("header.page .badge")).to_have_text("Success")  # the list is read once, when it is opened
     await unfold(page, "Every call")
     listed = page.locator(".card", has_text="Every call").locator(".tool > summary")
     await expect(listed).to_contain_text(["100 tokens in", "get_note", "The model", "Rejected", "The model"])

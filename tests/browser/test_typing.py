@@ -94,7 +94,7 @@ async def test_typing_waits_through_an_expired_sign_in_and_is_forgotten_once_sav
 
 
 async def test_the_next_person_to_sign_in_gets_nothing_of_it(page, owner, issuer, service):
-    await page.goto("tasks/new")
+    await page.goto("tasks/new?trigger=manual")  # a schedule's preview could meet the expired session
     await fill(page, BASICS)
     await expire(owner)
     await page.reload()
@@ -107,6 +107,7 @@ async def test_the_next_person_to_sign_in_gets_nothing_of_it(page, owner, issuer
     await fill(page, BASICS)
     second_tab = await page.context.new_page()
     await second_tab.goto("tasks")
+    await titled(second_tab, "Tasks")
     await press(second_tab, "Sign out")
     await titled(page, "Sign in")
     assert BASICS["Prompt"] not in await kept(page)

@@ -1,12 +1,14 @@
 """Using a page as a person does: finding things by their words, pressing twice, and over a poor network."""
 
 import asyncio
+import re
 from contextlib import asynccontextmanager
 
 from playwright.async_api import expect
 
 GAPS_MS = (150, 600)  # between the two presses of a quick and of a slow double click
 PHONE = {"width": 390, "height": 844}
+LOST_REPLY = "The service answered HTTP 504."
 
 
 def button(page, name):
@@ -17,9 +19,14 @@ def field(page, label):
     return page.get_by_label(label, exact=True)
 
 
+def ready(locator):
+    """Leaves out what is busy: a button or a form that would ignore a press, and a page that is being left."""
+    return locator.locator("xpath=self::*[not(ancestor-or-self::*[@aria-busy])]")
+
+
 async def fill(page, values):
     for label, value in values.items():
-        await field(page, label).fill(value)
+        await ready(field(page, label)).fill(value)
 
 
 async def press(page, name, role="button"):
@@ -29,20 +36,21 @@ async def press(page, name, role="button"):
 async def click(control):
     """The pointer comes from elsewhere, so the console never takes this for the second half of a double click."""
     await control.page.mouse.move(0, 0)
-    await control.click()
+    await ready(control).click()
 
 
 async def double_click(control, gap_ms):
     """The second click lands on whatever is in that place by then."""
     mouse = control.page.mouse
     await mouse.move(0, 0)
-    await control.hover()
+    await ready(control).hover()
     await _twice(lambda: asyncio.gather(mouse.down(), mouse.up()), gap_ms)
 
 
 async def enter_twice(control, gap_ms):
     """The second Enter goes to whatever has the focus by then."""
-    await control.press("Shift")  # focuses it, with a key as a person would
+    await control.page.mouse.move(0, 0)  # a control that comes under the pointer would guard against the first too
+    await ready(control).press("Shift")  # focuses it, with a key as a person would
     await _twice(lambda: control.page.keyboard.press("Enter"), gap_ms)
 
 
@@ -60,7 +68,7 @@ async def add_latency(page, ms=300):
 
 
 async def lose_next_reply(page, url, method="POST"):
-    """The next such request reaches the service, and the page gets a proxy's 504. Add that to `refusals`."""
+    """The next such request reaches the service, and the page shows `LOST_REPLY`. Add 504 to `refusals`."""
 
     async def lose(route):
         if route.request.method != method or lost:
@@ -89,15 +97,16 @@ async def holding_requests(page, url, method="GET"):
 
 
 async def unfold(page, title):
-    await page.locator("summary", has_text=title).click()
+    await click(page.locator("summary", has_text=title))
 
 
 async def shows(page, text):
-    await expect(page.get_by_text(text).filter(visible=True).first).to_be_visible()
+    assert not re.fullmatch("[0-9a-f-]+", str(text), re.I), "A random id on the page could hold this text too."
+    await expect(ready(page.get_by_text(text)).filter(visible=True).first).to_be_visible()
 
 
 async def titled(page, title):
-    await expect(page.get_by_role("heading", level=1)).to_have_text(title)
+    await expect(ready(page.get_by_role("heading", level=1))).to_have_text(title)
 
 
 def changes_sent(page):

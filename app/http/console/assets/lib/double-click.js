@@ -35,7 +35,8 @@ function onKey({ key, repeat }) {
   else if (repeat) restartGuard();
 }
 
-addEventListener("click", onClick, true);
+// Not on the window, where browser automation stops a click that it is about to repeat. That one is no press.
+document.addEventListener("click", onClick, true);
 addEventListener("pointermove", onPointer, true);
 addEventListener("pointerdown", onPointer, true);
 addEventListener("keydown", onKey, true);
