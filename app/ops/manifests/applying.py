@@ -103,7 +103,7 @@ class Applier:
         entry = entry.model_copy(update=references)
         stored = await lookup.entry(entry.key, entry.team)
         its_id = stored.id if stored else await lookup.new_id(entry.key, entry.team)
-        short = bool(entry.agent)  # so that the diff spells the agent as the file does
+        short = not entry.dynamic_agent_id and bool(entry.agent)  # so that the diff spells the agent as the file does
         entry = with_standard_schedule(with_agent(entry, stored), its_id)
         refusal = _revocation(stored, entry) if stored and entry.enabled else None
         if refusal is not None:

@@ -191,6 +191,13 @@ async def test_agent_may_repeat_what_caipe_stored_in_both_fields(owner, service)
     assert [each["action"] for each in await apply(owner, entry)] == ["unchanged"]
 
 
+async def test_a_task_that_caipe_left_without_an_agent_gets_one_of_the_same_name(owner, service):
+    await from_caipe(service, owner, caipe.webhook(), dynamic_agent_id=None, agent="github")
+    [entry] = (await owner.get("/export"))["tasks"]
+    [change] = await apply(owner, entry | {"dynamic_agent_id": "github"})
+    assert (change["action"], (await owner.get(f"/tasks/{change['id']}"))["dynamic_agent_id"]) == ("update", "github")
+
+
 async def test_a_schedule_in_another_form_applies_once_and_is_said_in_words(owner):
     entry = task(trigger={"type": "cron", "schedule": "TZ=asia/tokyo H 9 * * 1-5"})
     [planned], [created], [again] = [await apply(owner, entry, dry_run=dry_run) for dry_run in (True, False, False)]
