@@ -1,18 +1,16 @@
 """Real Chromium, signed in by OIDC on the public port. `owner` is the same person, on the port behind the proxy."""
 
 import json
-import shutil
 
 import pytest
-from playwright.async_api import async_playwright, expect
+from playwright.async_api import expect
 
 from app.dev.servers import local_servers
 from app.kit.ports import free_port
+from tests.support.chromium import running_chromium
 from tests.support.deployment import PROMPT_TIMERS, deploy
 from tests.support.issuer import issuer_fixture
 from tests.support.waiting import WAIT_SECONDS
-
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 
 issuer = issuer_fixture("session")
 
@@ -45,11 +43,9 @@ def owner(service):
 
 @pytest.fixture(scope="session")
 async def browser():
-    chromium = shutil.which("chromium")
-    assert chromium, "These tests need chromium on PATH."
     expect.set_options(timeout=WAIT_SECONDS * 1000)
-    async with async_playwright() as playwright:
-        yield await playwright.chromium.launch(executable_path=chromium, args=QUIET)
+    async with running_chromium() as running:
+        yield running
 
 
 @pytest.fixture
