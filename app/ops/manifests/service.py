@@ -65,12 +65,15 @@ class Manifests:
     async def _apply(self, manifest: Manifest, caller: Caller, planned: list[Change], doomed: list[Change]) -> Applied:
         """If it has to stop part-way, it still tells what it did, since that includes secrets that are shown once."""
         applied = Applied(dry_run=False, changes=[])
+        checks = []  # each runs while the next tasks are stored
         try:
             async for result in Applier(self.tasks.editor, self.playbook_editor, caller, manifest).apply(planned):
                 if isinstance(result, Mistake):
                     applied.stopped = f"{'.'.join(map(str, result.path))}: {result.message}"
                     break
                 applied.changes.append(result)
+                if result.kind == "task" and result.action != "unchanged":
+                    checks.append(asyncio.create_task(self._sync_and_check(result)))
             for change in () if applied.stopped else doomed:
                 with suppress(NotFound):  # someone else's apply got there first
                     await (self.tasks if change.kind == "task" else self.playbook_editor).delete(change.id, caller)
@@ -79,10 +82,7 @@ class Manifests:
             applied.stopped = str(reason)
         except PyMongoError:
             applied.stopped = "MongoDB is unavailable."
-        edited = [
-            change for change in applied.changes if change.kind == "task" and change.action in ("create", "update")
-        ]
-        await asyncio.gather(*map(self._sync_and_check, edited))
+        await asyncio.gather(*checks)
         return applied
 
     async def _sync_and_check(self, change: Change) -> None:
