@@ -51,6 +51,8 @@ class TaskConditions:
 
     async def of(self, scope: Scope | None, ids: Sequence[str]) -> dict[str, list[TaskCondition]]:
         """For these of the scope's tasks. However many they are, it takes the same few queries."""
+        if not ids:
+            return {}
         tasks, runs, few = self.tasks, self.runs, ids if len(ids) <= MOST_READ_BY_ID else None
         owned = TaskFilter(scope=scope) if few is None else TaskFilter(ids=few)
         visible = await tasks.visible(scope)

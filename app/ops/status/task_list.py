@@ -1,5 +1,6 @@
 """Tasks as the console lists them."""
 
+import asyncio
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, get_args
@@ -93,10 +94,12 @@ class TaskList:
         """In this order. The conditions that are `known` are not looked up again."""
         ids = list(dict.fromkeys(ids))
         tasks = {stored.id: stored async for stored in self.tasks.all_stored(TaskFilter(scope=scope, ids=ids))}
-        runs = await self.runs.outlines.newest_of_each(list(tasks), RUNS_A_ROW)
-        if tasks.keys() - known.keys():
-            known = await self.conditions.of(scope, list(tasks))
-        return [self._row(tasks[each], known[each], runs.get(each, [])) for each in ids if each in tasks]
+        runs, looked_up = await asyncio.gather(
+            self.runs.outlines.newest_of_each(list(tasks), RUNS_A_ROW),
+            self.conditions.of(scope, [each for each in tasks if each not in known]),
+        )
+        conditions = {**known, **looked_up}
+        return [self._row(tasks[each], conditions[each], runs.get(each, [])) for each in ids if each in tasks]
 
     def _row(self, stored: StoredTask, conditions: list[TaskCondition], runs: list[RunOutline]) -> ListedTask:
         row = ListedTask(stored.id, stored.name, conditions, runs)
