@@ -69,6 +69,11 @@ class Ledger:
         change = {"$set": names, "$max": vars(total)}
         await self._writes.submit((digest([self._writer, names]), change))
 
+    async def rows(self, query: UsageQuery) -> list[tuple[date, Usage]]:
+        """A day can have several. For as few as one task has, this is cheaper than an aggregation."""
+        found = await self._rows.find(_matching(query)).to_list(None)
+        return [(row["day"].date(), Usage.model_validate(row)) for row in found]
+
     async def subtotals(self, query: UsageQuery, *groupings: Sequence[Dimension]) -> list[Subtotal]:
         """For each grouping in turn, from one reading of the rows. In each, those that ended earliest come first."""
         sums = {name: {"$sum": f"${name}"} for name in Usage.model_fields}

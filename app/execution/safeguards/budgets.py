@@ -68,12 +68,12 @@ class Budgets:
         if not ((budget := task.budget) and (budget.max_cost_per_day or budget.max_cost_per_month)):
             return None
         today = now().date()
-        days = await self.ledger.subtotals(UsageQuery(today.replace(day=1), today, task.id), ["day"])
+        rows = await self.ledger.rows(UsageQuery(today.replace(day=1), today, task.id))
         for period, cap, counted in (
-            ("month", budget.max_cost_per_month, days),
-            ("day", budget.max_cost_per_day, [each for each in days if each.key["day"].date() == today]),
+            ("month", budget.max_cost_per_month, [usage for _, usage in rows]),
+            ("day", budget.max_cost_per_day, [usage for day, usage in rows if day == today]),
         ):
-            if cap and (spent := Usage.total(each.usage for each in counted).known_cost) >= cap:
+            if cap and (spent := Usage.total(counted).known_cost) >= cap:
                 what = f"the task has cost {dollars(spent)}, and max_cost_per_{period} is {dollars(cap)}"
                 return Overrun(what) if period == "day" else Overrun(what, "midnight UTC at the end of the month")
         return None

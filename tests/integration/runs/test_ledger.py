@@ -18,6 +18,9 @@ async def test_workers_add_up_in_a_row_each_however_many_calls_they_make(servers
         call = Usage(calls=1, input_tokens=3_000_000, known_cost=0.001)
         await asyncio.gather(*(ledger.record(spender, call) for ledger in ledgers for _ in range(1000)))
 
-        [found] = await ledgers[0].subtotals(UsageQuery(today, today, "t"), ["agent"])
+        query = UsageQuery(today, today, "t")
+        each_worker = Usage(calls=1000, input_tokens=3_000_000_000, known_cost=1)
+        assert await ledgers[0].rows(query) == [(today, each_worker)] * 2
+        [found] = await ledgers[0].subtotals(query, ["agent"])
         assert found.usage == Usage(calls=2000, input_tokens=6_000_000_000, known_cost=2)
         assert await database.collection("autonomous_usage").count_documents({}) == 2
