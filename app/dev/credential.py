@@ -91,7 +91,7 @@ def write_credential(folder: Path, credential: LocalCredential) -> Path:
         f"export AUTONOMOUS_HOME={shlex.quote(str(folder))}",
         f"export AUTONOMOUS_URL={shlex.quote(credential.url)}",
         f"export AUTONOMOUS_TOKEN={shlex.quote(credential.token)}",
-        f'command -v autonomous >/dev/null || export PATH="$PATH":{shlex.quote(sysconfig.get_path("scripts"))}',
+        f'command -v autonomous >/dev/null || export PATH="$PATH:"{shlex.quote(sysconfig.get_path("scripts"))}',
         "# api PATH [CURL OPTION]... calls the API as the local user.",
         f'api() {{ curl --config {shlex.quote(str(curl_config))} "$AUTONOMOUS_URL/api/v1$@"; }}',
     )

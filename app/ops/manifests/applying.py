@@ -179,7 +179,8 @@ def _change(
 
 def with_agent(entry: TaskEntry, stored: Task | None) -> TaskEntry:
     """`agent` is short for `dynamic_agent_id`, unless it only repeats what an early CAIPE stored, as an export does."""
-    if not entry.agent or (stored and stored.agent == entry.agent and not stored.dynamic_agent_id):
+    repeats = stored and stored.agent == entry.agent and stored.dynamic_agent_id in (None, entry.dynamic_agent_id)
+    if not entry.agent or repeats:
         return entry
     if entry.dynamic_agent_id not in (None, entry.agent):
         raise BadRequest("agent: is short for dynamic_agent_id, which names another. Give only one.")

@@ -191,6 +191,12 @@ async def test_agent_may_repeat_what_caipe_stored_in_both_fields(owner, service)
     assert [each["action"] for each in await apply(owner, entry)] == ["unchanged"]
 
 
+async def test_an_entry_may_repeat_two_agents_that_caipe_stored(owner, service):
+    await from_caipe(service, owner, caipe.webhook(), dynamic_agent_id="triager", agent="github")
+    [entry] = (await owner.get("/export"))["tasks"]
+    assert [each["action"] for each in await apply(owner, entry | {"agent": "github"})] == ["unchanged"]
+
+
 async def test_a_task_that_caipe_left_without_an_agent_gets_one_of_the_same_name(owner, service):
     await from_caipe(service, owner, caipe.webhook(), dynamic_agent_id=None, agent="github")
     [entry] = (await owner.get("/export"))["tasks"]
