@@ -7,7 +7,11 @@ from hypothesis import strategies as st
 from app.expressions.answers import NoJson, json_in
 
 texts = st.text('ab{}[]"\\`\n ', max_size=8)
-values = st.recursive(texts | st.integers() | st.none(), lambda each: st.lists(each) | st.dictionaries(texts, each))
+# Wider collections mostly overrun Hypothesis's limit on leaves, and are drawn only to be thrown away.
+values = st.recursive(
+    texts | st.integers() | st.none(),
+    lambda each: st.lists(each, max_size=4) | st.dictionaries(texts, each, max_size=4),
+)
 WRAPPINGS = ["{}", "```json\n{}\n```", 'Like {{"an": "example"}}, then:\n\n```\n{}\n```\nSee [1] and {{this}}.']
 
 
