@@ -111,6 +111,11 @@ class TaskHandle:
     async def stored(self):
         return await self.owner.deployment.database.autonomous_tasks.find_one({"_id": self.id})
 
+    async def update_stored(self, update):
+        """Changes the document as another writer would. The new revision keeps an edit under way from undoing it."""
+        tasks = self.owner.deployment.database.autonomous_tasks
+        await tasks.update_one({"_id": self.id}, update | {"$inc": {"revision": 1}})
+
     async def edit(self, **fields):
         return await self.owner.call("PUT", self.path, await self.read() | fields)
 

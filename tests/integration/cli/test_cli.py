@@ -356,9 +356,9 @@ async def test_a_task_is_found_by_its_key_but_not_by_a_part_of_its_id(cli, owner
     assert [task["id"] for task in await owner.get("/tasks")] == [by_hand.id]
 
 
-async def test_an_unreadable_task_can_be_deleted(cli, owner, service):
+async def test_an_unreadable_task_can_be_deleted(cli, owner):
     task = await owner.create()
-    await service.database.autonomous_tasks.update_one({"_id": task.id}, {"$set": {"trigger": "broken"}})
+    await task.update_stored({"$set": {"trigger": "broken"}})
     assert "cannot be read" in (await cli("tasks", "show", task.id, exits=2)).err
     await cli("tasks", "delete", task.id, "--yes")
     assert await task.stored() is None

@@ -262,9 +262,9 @@ async def test_a_rename_by_a_ui_that_knows_no_timezone_or_filter_keeps_them_and_
         assert (await task.edit(trigger=known | {name: None}))["trigger"][name] == default
 
 
-async def test_null_clears_notify_and_the_rate_limit(owner, service):
+async def test_null_clears_notify_and_the_rate_limit(owner):
     task = await owner.create(GITHUB | {"rate_limit": {"limit": 5}})
-    await service.database.autonomous_tasks.update_one({"_id": task.id}, {"$set": {"notify": {"to": ["pager"]}}})
+    await task.update_stored({"$set": {"notify": {"to": ["pager"]}}})
     assert (await task.edit(name="Renamed"))["notify"]["to"] == ["pager"]
     await task.edit(notify=None, trigger=GITHUB | {"rate_limit": None})
     cleared = await task.read()
@@ -282,7 +282,7 @@ def secret_state(task):
     return task["trigger"]["has_secret"], task["awaits_secret"]
 
 
-async def test_a_secret_that_the_sender_issued_is_taken_at_creation(owner, service):
+async def test_a_secret_that_the_sender_issued_is_taken_at_creation(owner):
     task = await owner.create({"type": "webhook", "provider": "slack", "secret": "from-slack"})
     assert (secret_state(task.created), "webhook_setup" in task.created) == ((True, False), False)
     headers = SLACK.sign(b"{}", "from-slack", now=time.time(), delivery_id="1")
@@ -349,9 +349,7 @@ async def test_a_hand_over_replaces_the_secret_that_the_last_owner_knows_unless_
     handed = await admin.call("PUT", f"{task.path}/owner", new_owner)
     assert handed["trigger"]["previous_secret_expires_at"]
     await task.accept()  # the sender has a day to change over
-    await service.database.autonomous_tasks.update_one(
-        {"_id": task.id}, {"$set": {"trigger.previous_secret_expires_at": now()}}
-    )
+    await task.update_stored({"$set": {"trigger.previous_secret_expires_at": now()}})
 
     async def refused():
         return (await task.deliver()).status_code == 401
@@ -360,9 +358,9 @@ async def test_a_hand_over_replaces_the_secret_that_the_last_owner_knows_unless_
     await task.accept(secret=handed["webhook_setup"]["secret"])
 
 
-async def test_a_task_keeps_the_shared_secret_when_it_is_saved(owner, service):
+async def test_a_task_keeps_the_shared_secret_when_it_is_saved(owner):
     task = await owner.create(GITHUB)
-    await service.database.autonomous_tasks.update_one({"_id": task.id}, {"$unset": {"trigger.secret_envelope": ""}})
+    await task.update_stored({"$unset": {"trigger.secret_envelope": ""}})
     assert "webhook_setup" not in await owner.call("PUT", task.path, form(GITHUB, name="Renamed"))
 
     async def accepted():

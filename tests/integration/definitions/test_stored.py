@@ -41,12 +41,12 @@ def adopt(owner, service):
     return adopted
 
 
-async def test_a_task_with_unknown_fields_fires_and_keeps_them_through_an_edit(owner, service):
+async def test_a_task_with_unknown_fields_fires_and_keeps_them_through_an_edit(owner):
     trigger = GITHUB | {"rate_limit": {"limit": 9}, "debounce": {"seconds": 1}}
     nested = {"budget": {"max_runs_per_day": 9}, "concurrency": {"key": "action", "limit": 2}}
     task = await owner.create(trigger, fallback=await owner.publish("Tell."), **nested)
     parts = ("", "budget", "concurrency", "fallback", "trigger", "trigger.rate_limit", "trigger.debounce")
-    await service.database.autonomous_tasks.update_one({"_id": task.id}, later(*parts))
+    await task.update_stored(later(*parts))
 
     await owner.run_in(await task.accept(), "success")
     assert "later" not in str(await task.read())

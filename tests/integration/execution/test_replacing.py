@@ -97,7 +97,7 @@ async def test_an_upgrade_replaces_workflows_and_loses_or_repeats_no_delivery_or
     assert [run["run_id"] for run in await paused.runs()] == ["carried-run-now"]
 
     # The old API and reconciler go on signalling by their own name, and are heard.
-    await service.database.autonomous_tasks.update_one({"_id": busy.id}, {"$set": {"name": "Renamed"}})
+    await busy.update_stored({"$set": {"name": "Renamed"}})
     await busy.workflow.signal("wake")
 
     async def shows_the_new_name():

@@ -172,9 +172,7 @@ async def test_a_resumed_run_that_succeeds_ends_a_streak(owner):
 
 
 async def bring_trial_forward(task):
-    await task.owner.deployment.database.autonomous_tasks.update_one(
-        {"_id": task.id}, {"$set": {"paused.next_trial_at": now() + timedelta(seconds=0.5), "synced": False}}
-    )
+    await task.update_stored({"$set": {"paused.next_trial_at": now() + timedelta(seconds=0.5), "synced": False}})
 
 
 async def test_a_failure_pause_tries_one_run_at_growing_gaps_and_ends_at_a_success(owner):

@@ -145,12 +145,12 @@ async def test_a_run_stops_at_its_cap_and_goes_on_from_there_once_that_is_raised
     assert [each["usage"]["cost"] for each in calls if each["kind"] == "model"] == [0.2] * 4
 
 
-async def test_an_approved_write_is_sent_once_though_the_price_was_lost_while_it_waited(service, owner, model, hosts):
+async def test_an_approved_write_is_sent_once_though_the_price_was_lost_while_it_waited(owner, model, hosts):
     model.replies(rounds(calls_tools(("notes.delete_note", {"text": "approved"})), ANSWER))
     task = await owner.create(dynamic_agent_id="unpriced-asking")
     approval = await owner.approval_of(run_id := await task.start())
     # A cap and no price, as a restart with another AGENTS_FILE would leave it.
-    await service.database.autonomous_tasks.update_one({"_id": task.id}, {"$set": {"budget": {"max_cost_per_run": 1}}})
+    await task.update_stored({"$set": {"budget": {"max_cost_per_run": 1}}})
     await owner.decide(approval, "approve")
     run = await owner.run_in(run_id, "failed")
     assert (run["reason"], asked(model), len(hosts.notes.calls_with("approved"))) == ("over_budget", 1, 1)

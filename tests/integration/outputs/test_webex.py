@@ -163,7 +163,7 @@ async def test_what_is_no_instruction_starts_no_run(owner, service, webex):
 )
 async def test_a_reply_to_a_task_that_cannot_run_is_refused(owner, service, webex, change, status):
     task, _, thread = await with_thread(owner)
-    await service.database.autonomous_tasks.update_one({"_id": task.id}, {"$set": change})
+    await task.update_stored({"$set": change})
     event = webex.post(parentId=thread, personEmail="guest@example.com", text="Again.")
 
     async def refusal():

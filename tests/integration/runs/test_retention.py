@@ -79,7 +79,7 @@ async def test_a_run_whose_deletion_was_cut_short_cannot_be_resumed(service, own
 async def test_deleting_runs_repeats_no_occurrence_and_reports_none_missed(service, owner):
     task = await owner.create({"type": "cron", "schedule": "0 0 1 1 *"})
     long_ago = {"scheduled_since": now() - timedelta(days=1200), "synced": False}
-    await service.database.autonomous_tasks.update_one({"_id": task.id}, {"$set": long_ago})
+    await task.update_stored({"$set": long_ago})
     await task.called()
     [fired] = [run["run_id"] for run in await task.runs() if run["reason"] != "missed"]
     await owner.finished(fired)

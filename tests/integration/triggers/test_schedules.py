@@ -36,16 +36,15 @@ async def has_no_schedule(task):
     return False
 
 
-async def pretend_downtime(service, task, downtime):
+async def pretend_downtime(task, downtime):
     """As if the task had been made that long ago, and nothing had fired since."""
     then = at((await task.read())["next_run"]) - timedelta(hours=1) - downtime
-    await pretend_made_at(service, task, then)
+    await pretend_made_at(task, then)
     return then
 
 
-async def pretend_made_at(service, task, then):
-    backdated = {"$set": {"created_at": then, "scheduled_since": then, "synced": False}, "$inc": {"revision": 1}}
-    await service.database.autonomous_tasks.update_one({"_id": task.id}, backdated)
+async def pretend_made_at(task, then):
+    await task.update_stored({"$set": {"created_at": then, "scheduled_since": then, "synced": False}})
 
 
 @pytest.mark.parametrize(
@@ -99,9 +98,9 @@ async def test_at_most_one_scheduled_run_waits_behind_a_running_one(owner, gate)
     assert [run["state"] for run in runs if run["reason"] != "missed"] == ["running", "queued", "skipped"]
 
 
-async def test_after_downtime_the_newest_occurrence_runs_and_the_rest_are_one_record(owner, service):
+async def test_after_downtime_the_newest_occurrence_runs_and_the_rest_are_one_record(owner):
     task = await owner.create(HOURLY)
-    then = await pretend_downtime(service, task, timedelta(hours=5, minutes=30))
+    then = await pretend_downtime(task, timedelta(hours=5, minutes=30))
     runs = await runs_when(task, lambda runs: any(run["state"] == "success" for run in runs))
     assert {(run["state"], run["missed_count"], at(run["scheduled_for"]) - then) for run in runs} == {
         ("skipped", 4, timedelta(hours=4)),
@@ -118,7 +117,7 @@ async def test_what_caipes_own_service_fired_during_a_rollback_is_not_made_up(ow
         "started_at": now() - timedelta(minutes=29),
     }
     await service.database.autonomous_runs.insert_one(theirs | {"_id": task.id, "run_id": task.id})
-    await pretend_downtime(service, task, timedelta(hours=5, minutes=30))
+    await pretend_downtime(task, timedelta(hours=5, minutes=30))
     await eventually(lambda: service.database.autonomous_tasks.find_one({"_id": task.id, "synced": True}))
     assert len(await task.runs()) == 1
 
@@ -134,15 +133,15 @@ async def test_what_caipes_own_service_fired_seconds_before_the_switch_does_not_
     task = await owner.create(daily if kind == "cron" else HOURLY)
     theirs = caipe.run(task.id, task.id, "success", 0, started_at=due + timedelta(seconds=theirs_later))
     await service.database.autonomous_runs.insert_one(theirs)
-    await pretend_made_at(service, task, due - timedelta(hours=1))
+    await pretend_made_at(task, due - timedelta(hours=1))
     await eventually(lambda: service.database.autonomous_tasks.find_one({"_id": task.id, "synced": True}))
     assert [run["state"] for run in await task.runs() if run["trigger"]] == on_record
 
 
-async def test_missed_skip_makes_up_nothing(owner, service):
+async def test_missed_skip_makes_up_nothing(owner):
     task = await owner.create(HOURLY | {"missed": "skip"})
     assert (await task.edit(trigger=HOURLY))["trigger"]["missed"] == "skip"  # as the UI's form sends it
-    await pretend_downtime(service, task, timedelta(hours=5, minutes=30))
+    await pretend_downtime(task, timedelta(hours=5, minutes=30))
     [record] = await runs_when(task, bool)
     assert (record["status"], record["reason"], record["missed_count"]) == ("skipped", "missed", 5)
 
@@ -150,9 +149,7 @@ async def test_missed_skip_makes_up_nothing(owner, service):
 async def test_enabling_a_task_makes_up_nothing(owner, service):
     task = await owner.create(HOURLY, enabled=False)
     then = now() - timedelta(hours=5, minutes=30)
-    await service.database.autonomous_tasks.update_one(
-        {"_id": task.id}, {"$set": {"created_at": then, "scheduled_since": then}}
-    )
+    await task.update_stored({"$set": {"created_at": then, "scheduled_since": then}})
     await task.edit(enabled=True)
     await eventually(lambda: service.database.autonomous_tasks.find_one({"_id": task.id, "synced": True}))
     assert await task.runs() == []

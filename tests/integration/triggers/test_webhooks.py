@@ -143,12 +143,12 @@ async def test_unknown_and_disabled_tasks_look_alike(owner):
     assert {(reply.status_code, reply.text) for reply in replies} == {(404, replies[0].text)}
 
 
-async def test_a_delivery_to_an_unreadable_task_runs_once_the_task_is_mended(owner, service):
+async def test_a_delivery_to_an_unreadable_task_runs_once_the_task_is_mended(owner):
     task = await stored_by_caipe(owner, provider="slack", secret="plain", filter="not a filter")
     body = b'{"event_id": "Ev1"}'
     reply = await task.send(body, slack_headers(body, "plain"))
     assert (reply.status_code, "filter" in reply.text) == (503, False)
-    await service.database.autonomous_tasks.update_one({"_id": task.id}, {"$unset": {"trigger.filter": True}})
+    await task.update_stored({"$unset": {"trigger.filter": True}})
     assert [context_of(call)["data"] for call in await task.called()] == [{"event_id": "Ev1"}]
 
 
