@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 
@@ -40,6 +41,11 @@ PREPARATIONS = (
     Action.LIST_ITEMS,
     Action.BEGIN_WAIT,
 )
+SLOT_TRIES = 3  # after that many, it may be the partition that is taken, so the workflow decides what is due
+
+
+class _SlotTaken(Exception):
+    """Another worker was quicker to the slot, or to something else that the lease would hold."""
 
 
 @dataclass(frozen=True)
@@ -118,9 +124,13 @@ class Dispatcher:
         return loaded if loaded and await self._permitted_action(*loaded) is Action.CALL_AGENT else None
 
     async def _call_in_slot(self, dispatch: Dispatch, run: Run, task: Task) -> Run | None:
-        async with self.slots.reserve(run, partial(self._still_to_call, dispatch)) as grant:
-            ready = await self._still_to_call(dispatch) if grant and grant.waited else (run, task)
-            return await self._call(*ready, grant.slot) if grant and ready else None
+        grant = None
+        for _ in range(SLOT_TRIES):
+            with suppress(_SlotTaken):
+                async with self.slots.reserve(run, partial(self._still_to_call, dispatch), lost=grant) as grant:
+                    ready = await self._still_to_call(dispatch) if grant and grant.waited else (run, task)
+                    return await self._call(*ready, grant.slot) if grant and ready else None
+        return None
 
     async def _call(self, run: Run, task: Task, slot: Slot) -> Run | None:
         lease, ready = self.leases.issue(slot), run
@@ -136,8 +146,8 @@ class Dispatcher:
         try:
             if not await through_outages(lambda: self.runs.save(run, begun)):
                 return None
-        except DuplicateKeyError:  # another worker was quicker to the slot, and the workflow will ask again
-            return None
+        except DuplicateKeyError as error:
+            raise _SlotTaken from error
         with self.leases.hold(run.run_id, lease) as held:
             if begun.fans_out:
                 return await self.fan_out.work(begun, task, held)

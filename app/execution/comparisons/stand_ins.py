@@ -102,10 +102,15 @@ class SharedSlots(Slots):
 
     @asynccontextmanager
     async def reserve(
-        self, run: Run, still_wanted: Callable[[], Awaitable[object]] | None = None, name: str | None = None
+        self,
+        run: Run,
+        still_wanted: Callable[[], Awaitable[object]] | None = None,
+        name: str | None = None,
+        lost: Reservation | None = None,
     ) -> AsyncIterator[Reservation | None]:
+        grant = lost
         while True:
-            async with self._slots.reserve(run, still_wanted, name) as grant:
+            async with self._slots.reserve(run, still_wanted, name, lost=grant) as grant:
                 if grant is None:
                     yield None
                     return

@@ -48,9 +48,9 @@ class SlotPool:
         await self._holders.aclose()
 
     async def _hold(self) -> None:
-        name = f"{self._run.run_id} {next(self._numbers)}"
+        name, grant = f"{self._run.run_id} {next(self._numbers)}", None
         while True:
-            async with self._slots.reserve(self._run, name=name) as grant:
+            async with self._slots.reserve(self._run, name=name, lost=grant) as grant:
                 if not grant:  # this worker is stopping
                     return
                 if await self._writes.submit((name, grant.slot)):

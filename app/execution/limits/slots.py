@@ -52,7 +52,11 @@ class Demand:
 @dataclass(frozen=True)
 class Reservation:
     slot: Slot
-    waited: bool
+    since: datetime  # when the run began to wait
+
+    @property
+    def waited(self) -> bool:
+        return now() - self.since > timedelta(seconds=0.2)
 
 
 class Slots:
@@ -81,19 +85,26 @@ class Slots:
 
     @asynccontextmanager
     async def reserve(
-        self, run: Run, still_wanted: Callable[[], Awaitable[object]] | None = None, name: str | None = None
+        self,
+        run: Run,
+        still_wanted: Callable[[], Awaitable[object]] | None = None,
+        name: str | None = None,
+        lost: Reservation | None = None,
     ) -> AsyncIterator[Reservation | None]:
         """Waits for a slot. None if the run no longer wants one, or this worker is stopping.
 
         A run's first slot goes by the name of its partition, and any other needs a `name` of its own.
+        A run that has `lost` its slot to a quicker worker keeps its place.
         """
-        waiter = Waiter(run.workspace, name or run.scheduling.partition, now())
+        if lost:
+            self._alone_until = now()
+        waiter = Waiter(run.workspace, name or run.scheduling.partition, lost.since if lost else now())
         granted = self._waiting[waiter] = asyncio.get_running_loop().create_future()
         self._changed.set()
         try:
             slot = None if self._closed else await _while_wanted(granted, still_wanted)
             del self._waiting[waiter]
-            yield Reservation(slot, waited=now() - waiter.since > timedelta(seconds=0.2)) if slot else None
+            yield Reservation(slot, waiter.since) if slot else None
         finally:
             self._waiting.pop(waiter, None)
             self._granted.pop(waiter, None)

@@ -86,3 +86,21 @@ async def test_a_run_keeps_its_place_however_long_it_waits_and_leaves_when_it_is
         await database.collection("autonomous_runs").delete_one({"_id": "holder"})
         await eventually(lambda: len(served) == 3)
         assert served == [("cancelled", False), ("earlier", True), ("later", True)]
+
+
+async def test_a_run_that_loses_its_slot_to_a_quicker_worker_keeps_its_place(settings):
+    async with open_database(settings) as database, aclosing(Background()) as background:
+        slots, served = one_slot(database, background), []
+        await slots.start()
+        earlier, later = (draft(Task(id=name, **task_body()), "manual") for name in ("earlier", "later"))
+
+        async def take(run, lost=None):
+            async with slots.reserve(run, lost=lost):
+                served.append(run.task_id)
+
+        async with slots.reserve(earlier) as lost:
+            background.start(take(later))
+            await eventually(lambda: database.collection("autonomous_slot_demand").find_one({"wants.lane": "later"}))
+        await take(earlier, lost)
+        await eventually(lambda: len(served) == 2)
+        assert served == ["earlier", "later"]
