@@ -60,8 +60,7 @@ class Comparisons:
             request.require_unanswered()
         task = _changed(stored, change.task, caller)
         if change.playbook is None and task.accepted_at != stored.accepted_at:
-            saved = stored.model_copy(update={"fallback": None})  # a comparison runs none
-            task = await without_unseen_versions(self.editor.playbooks, saved, task, caller)
+            task = await without_unseen_versions(self.editor.playbooks, stored, task, caller, with_fallback=False)
         version = await self._checked(task, change.playbook, caller)
         self._require_models([agent for _, agent in task.agent_steps(version)] if version else [task.dynamic_agent_id])
         comparison = Comparison(

@@ -51,18 +51,26 @@ async def with_informed_consent(
 
 
 async def without_unseen_versions(
-    playbooks: Library, stored: Task, task: Task, caller: Caller, seen: Container[PlaybookRef] = ()
+    playbooks: Library,
+    stored: Task,
+    task: Task,
+    caller: Caller,
+    seen: Container[PlaybookRef] = (),
+    *,
+    with_fallback: bool = True,
 ) -> Task:
     """`task` has just accepted the latest versions. It goes back to those of `stored` if any is new to the caller."""
-    chosen = [name for name in ("playbook", "fallback") if getattr(task, name) != getattr(stored, name)]
-    waiting = await playbooks.unaccepted(stored.model_copy(update=dict.fromkeys(chosen)))
+    names = ("playbook", "fallback") if with_fallback else ("playbook",)
+    chosen = [name for name in names if getattr(task, name) != getattr(stored, name)]
+    waiting = (await playbooks.on_offer(stored.model_copy(update=dict.fromkeys(chosen)), with_fallback)).unaccepted
     if not (unseen := [each for each in waiting if each.ref not in seen and not caller.owns(each.published_by)]):
         return task
     if stored.accepted_at and not chosen:
         # One time stands for both playbooks, so keeping the version of one could accept a version of the other.
-        times = [stored.accepted_at, *(each.published_at for each in await playbooks.in_use(stored))]
+        times = [stored.accepted_at, *(each.published_at for each in await playbooks.in_use(stored, with_fallback))]
         kept = task.model_copy(update={"accepted_at": max(times)})
-        if all(each.accepted_by(stored) or caller.owns(each.published_by) for each in await playbooks.in_use(kept)):
+        in_use = await playbooks.in_use(kept, with_fallback)
+        if all(each.accepted_by(stored) or caller.owns(each.published_by) for each in in_use):
             return kept
     first = unseen[0]
     raise Conflict(

@@ -86,21 +86,21 @@ class Library:
             "and the task's owner has not agreed to it. Take the task over to run it."
         )
 
-    async def in_use(self, task: Dependent) -> list[Version]:
+    async def in_use(self, task: Dependent, with_fallback: bool = True) -> list[Version]:
         """The versions of its playbook and its fallback that the task runs."""
         versions = [await self.resolve(task.playbook, task)] if task.playbook else []
         fallback = task.fallback or (versions[0].definition.fallback if versions else None)
-        return [*versions, await self.resolve(fallback, task)] if fallback else versions
+        return [*versions, await self.resolve(fallback, task)] if fallback and with_fallback else versions
 
     async def unaccepted(self, task: Dependent) -> list[Unaccepted]:
         return (await self.on_offer(task)).unaccepted
 
-    async def on_offer(self, task: Dependent) -> Offer:
+    async def on_offer(self, task: Dependent, with_fallback: bool = True) -> Offer:
         latest: list[Version] = []
         with suppress(BadRequest):  # the task's check says what is wrong
             if task.playbook:
                 latest.append(await self.published(task.playbook, task.ownership))
-            if fallback := task.fallback or (latest[0].definition.fallback if latest else None):
+            if with_fallback and (fallback := task.fallback or (latest[0].definition.fallback if latest else None)):
                 latest.append(await self.published(fallback, task.ownership))
         waiting = [Unaccepted(**vars(version)) for version in latest if not version.accepted_by(task)]
         return Offer([version.ref for version in latest] if waiting or task.team else [], waiting)

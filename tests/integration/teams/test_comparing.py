@@ -7,6 +7,11 @@ from tests.support.users import MANUAL
 from tests.support.waiting import eventually
 
 
+async def republish(person, playbook_id, prompt):
+    await edit(person, f"/playbooks/{playbook_id}", steps=[{"name": "only", "prompt": prompt}])
+    await person.post(f"/playbooks/{playbook_id}/publish")
+
+
 async def test_changed_words_act_as_whoever_asks_and_the_task_keeps_its_owner(team, agents):
     model = agents.script().plays(completes("Done.", tokens=(100, 10)))
     task = await team.create(MANUAL, team_may_instruct=True, **model.fields)
@@ -23,9 +28,7 @@ async def test_a_version_that_waits_is_compared_only_by_its_publisher_or_when_it
     playbook_id = await team.publish(f"First. {model.mark}")
     task = await team.create(MANUAL, playbook=playbook_id, **model.fields)
     await task.run()
-    steps = [{"name": "only", "prompt": f"Second. {model.mark}"}]
-    await edit(team.admin, f"/playbooks/{playbook_id}", steps=steps)
-    await team.admin.post(f"/playbooks/{playbook_id}/publish")
+    await republish(team.admin, playbook_id, f"Second. {model.mark}")
 
     async def uses_second(person, **changes):
         before, route = len(model.requests), f"{task.path}/comparisons"
@@ -43,6 +46,20 @@ async def test_a_version_that_waits_is_compared_only_by_its_publisher_or_when_it
     await team.admin.call("PUT", f"{task.path}/owner", heir)  # after which the task has accepted no version
     refusal = await team.owner.request("POST", f"{task.path}/comparisons", {})
     assert (refusal.status_code, f"version 2 of the playbook {playbook_id}" in refusal.text) == (409, True)
+
+
+async def test_a_waiting_version_of_the_fallback_has_no_bearing_since_no_fallback_runs(team, agents):
+    model = agents.script().plays(completes("Done."))
+    fallback_id = await team.publish("Undo.")
+    playbook_id = await team.publish(f"First. {model.mark}", fallback=fallback_id)
+    task = await team.create(MANUAL, playbook=playbook_id, **model.fields)
+    await task.run()
+    await republish(team.admin, fallback_id, "Undo more.")
+    await republish(team.member, playbook_id, f"Second. {model.mark}")
+
+    started = await team.member.post(f"{task.path}/comparisons", {})
+    await ended(team.member, f"{task.path}/comparisons/{started['id']}")
+    assert "Second." in str(model.requests[-1])
 
 
 async def test_a_hand_over_stops_it_and_the_new_owner_sees_nothing_that_it_read(team, agents):
