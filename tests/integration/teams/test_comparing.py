@@ -55,7 +55,7 @@ async def test_a_waiting_version_of_the_fallback_has_no_bearing_since_no_fallbac
     task = await team.create(MANUAL, playbook=playbook_id, **model.fields)
     await task.run()
     await republish(team.admin, fallback_id, "Undo more.")
-    await republish(team.member, playbook_id, f"Second. {model.mark}")
+    await republish(team.owner, playbook_id, f"Second. {model.mark}")
 
     started = await team.member.post(f"{task.path}/comparisons", {})
     await ended(team.member, f"{task.path}/comparisons/{started['id']}")
