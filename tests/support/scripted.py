@@ -27,6 +27,11 @@ class Scripted:
         self.app = FastAPI()
         self.app.api_route("/{path:path}", methods=["GET", "POST"])(self._answer)
 
+    @property
+    def posted(self):
+        """Without the probes, which a worker may send at any time."""
+        return [each for each in self.received if each.body]
+
     def script(self, path, *replies):
         self._scripts[path] = list(replies)
 

@@ -111,6 +111,11 @@ class TaskHandle:
     async def stored(self):
         return await self.owner.deployment.database.autonomous_tasks.find_one({"_id": self.id})
 
+    async def synced(self):
+        """Waits until its workflow, its Schedule and its runs match it. A request waits only a second for that."""
+        tasks = self.owner.deployment.database.autonomous_tasks
+        await eventually(lambda: tasks.find_one({"_id": self.id, "synced": True}), "the task's sync")
+
     async def update_stored(self, update):
         """Changes the document as another writer would. The new revision keeps an edit under way from undoing it."""
         tasks = self.owner.deployment.database.autonomous_tasks

@@ -97,7 +97,7 @@ async def test_a_model_is_told_the_time_of_a_timed_task(owner, named_agents):
     named_agents.model.script("/v1/chat/completions", completes("Noted."))
     task = await owner.create({"type": "interval", "hours": 1}, dynamic_agent_id="chat-model", prompt="Report.")
     await task.run()
-    assert named_agents.model.received[-1].body["messages"][0]["content"].startswith("Report.\n\nIt is now ")
+    assert named_agents.model.posted[-1].body["messages"][0]["content"].startswith("Report.\n\nIt is now ")
     await task.delete()
 
 
@@ -119,7 +119,7 @@ async def test_a_follow_up_brings_a_model_the_conversation_and_no_other_run(serv
     await task.run()
     last = await follow_up(task, await follow_up(task, first, "Go on."), "Once more.")
     assert last["response_full"] == "Three."
-    request = named_agents.model.received[-1]
+    request = named_agents.model.posted[-1]
     assert [(each["role"], each["content"].splitlines()[-1]) for each in request.body["messages"]] == [
         *[("user", "Count."), ("assistant", "One.")],
         *[("user", "Go on."), ("assistant", "Two.")],

@@ -33,6 +33,7 @@ async def operate(service, tmp_path_factory):
     program = (await temporal_process(tmp_path_factory.mktemp("cli"), port=0)).command[0]
 
     async def run(words, task):
+        await task.synced()
         [line] = [each for each in re.findall(r"^temporal .*", MANUAL_PAGE, re.M) if words in each]
         arguments = shlex.split(line.replace("$TASK", task.id), comments=True)[1:]
         child = await asyncio.create_subprocess_exec(
@@ -174,6 +175,7 @@ async def story(task):
     def value(payload):
         return json.loads(payload.data)
 
+    await task.synced()
     told = []
     for event in (await task.workflow.fetch_history()).events:
         attributes = getattr(event, kind := event.WhichOneof("attributes"))
@@ -304,6 +306,7 @@ async def test_histories_hold_no_content(owner, service, request):
     await task.workflow.signal("run-now")
     await task.called(3)
     await task.edit(trigger=HOURLY)
+    await task.synced()
     await task.schedule.trigger()
     await task.called(4)
     await owner.finished((await task.runs())[-1]["run_id"])

@@ -113,10 +113,10 @@ async def test_a_waiting_run_shows_why_and_holds_its_place(owner, service):
 async def test_an_agent_that_stays_away_or_never_finishes_is_given_up(launch):
     service = await launch(DISPATCH_WAIT_SECONDS="1", ATTEMPT_TIMEOUT_SECONDS="1")
     owner = service.user()
-    run = await (await owner.create(MANUAL, refuses(503))).run()
+    run = await (await owner.create(MANUAL, refuses(503), timeout_seconds=600)).run()
     assert (run["state"], run["reason"], run["attempts"]) == ("failed", "agent_unavailable", [])
 
-    limited = await owner.create(MANUAL, limits_rate(86400))
+    limited = await owner.create(MANUAL, limits_rate(86400), timeout_seconds=600)
     run = await limited.run()
     assert (run["state"], run["reason"], len(limited.calls)) == ("failed", "agent_unavailable", 1)
 
@@ -235,11 +235,12 @@ async def test_the_timeout_covers_the_whole_attempt_and_stops_the_agent(owner, s
 
 
 async def test_a_run_that_waited_too_long_is_skipped(owner, gate):
-    task = await owner.create(GITHUB, held(gate), timeout_seconds=2)
+    task = await owner.create(GITHUB, held(gate))
     await task.accept()
     await task.called()
     await task.edit(max_queue_seconds=1)
     await owner.post(f"{task.path}/pause")
+    gate.set()
     stale = await owner.get(f"/runs/{await task.accept()}")
     await eventually(lambda: now() - datetime.fromisoformat(stale["queued_at"]) > timedelta(seconds=1))
     await owner.post(f"{task.path}/resume")
@@ -430,9 +431,10 @@ async def test_a_failed_check_does_not_outlive_its_cause(launch):
         return eventually(lambda: service.database.autonomous_tasks.find_one(stored), f"an ack with {ack}")
 
     await acknowledged(mended, status="failed")
-    await acknowledged(misjudged, status="failed")
+    checked_at = (await acknowledged(misjudged, status="failed"))["last_ack"]["ack_at"]
     service.agent.missing.remove("mended")
     await acknowledged(mended, status="ok")
+    await acknowledged(misjudged, at={"$ne": checked_at})  # a check that ends during the run would have the last word
     await misjudged.run()
     await acknowledged(misjudged, status="ok", detail="The last run succeeded.")
 

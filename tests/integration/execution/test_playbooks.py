@@ -354,6 +354,7 @@ async def test_a_new_owner_gets_the_runs_in_review_and_those_they_resume(owner, 
     )
     run_id = (await owner.run_in(await task.start(), state))["run_id"]
     handed = await admin.call("PUT", f"{task.path}/owner", {"owner_id": heir.email, "owner_sub": heir.subject})
+    await task.synced()
     assert not await owner.get("/runs", state="needs_review")
     assert len(await heir.get("/runs", state="needs_review")) == (state == "needs_review")
 

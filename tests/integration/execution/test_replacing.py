@@ -111,6 +111,7 @@ async def test_an_upgrade_replaces_workflows_and_loses_or_repeats_no_delivery_or
 
 async def test_commands_are_found_though_the_old_workflow_continued_as_new_at_the_last_moment(service):
     task, old = await service.user().create(GITHUB), FirstRelease(service.temporal)
+    await task.synced()  # Temporal lets no workflow continue as new while a signal is waiting
     workflow = await old.start(task)
     state = await service.temporal.data_converter.encode(
         [{"task_id": task.id, "orders": [{"command": "pause", "run_id": "1"}]}]

@@ -55,7 +55,7 @@ async def test_a_spent_budget_holds_deliveries_until_the_day_turns(service, owne
     yesterday = {"$set": {"started_at": now() - timedelta(days=1)}}
     await service.database.autonomous_runs.update_many({"_id": {"$in": runs[:2]}}, yesterday)
     third, fourth = [await owner.run_in(run, "success") for run in runs[2:]]
-    assert third["finished_at"] <= fourth["started_at"]
+    assert datetime.fromisoformat(third["finished_at"]) <= datetime.fromisoformat(fourth["started_at"])
     assert (await task.read())["last_ack"] == real
 
 
