@@ -101,7 +101,9 @@ class Dev:
 @pytest.fixture
 def dev(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)  # away from the developer's .env
-    return Dev(tmp_path)
+    inherited = signal.signal(signal.SIGHUP, signal.default_int_handler)  # under nohup, `dev` would ignore it too
+    yield Dev(tmp_path)
+    signal.signal(signal.SIGHUP, inherited)
 
 
 async def test_printed_steps_and_the_readmes_lead_to_finished_runs_that_outlast_a_restart(dev):
