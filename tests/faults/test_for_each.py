@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from tests.support.agent import held, says
+from tests.support.agent import ByMessage, held, says
 from tests.support.items import counts_of, start_over
 from tests.support.named_agents import running_named_agents
 from tests.support.relay import Relay
@@ -26,7 +26,7 @@ async def stopped_in_tool(owner, agents, tool):
 
 
 async def stopped_in_agent(owner, gate):
-    replies = [says("Done."), says("Done."), held(gate), held(gate), says("Done.")]
+    replies = [ByMessage(lambda item: held(gate) if item.startswith("hold") else says("Done."))]
     task, run_id = await start_over(owner, ITEMS, {"prompt": "{{ item }}", "max_parallel": 2}, replies=replies)
     await task.called(4)
     return run_id, lambda: sorted(call.message for call in task.calls)

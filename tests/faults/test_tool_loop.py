@@ -87,15 +87,16 @@ async def runs_at_every_boundary(owner, agents, relay):
     runs = {name: await stopped_at(owner, agents, request=index) for name, index in requests.items()}
     runs |= {name: await stopped_at(owner, agents, call=index) for name, index in calls.items()}
 
-    # A worker has one write to the runs under way at a time, and one to the journal. The rest wait behind those.
-    relay.stick(lease := ("in_workspace",), after_writes=1)
+    # A worker has one write of calls' results under way at a time, and one to the journal. The rest wait behind those.
+    relay.stick(result := ("response_full",), after_writes=1)
     await (await owner.create()).start()
-    await eventually(lambda: lease in relay.stuck)
+    await eventually(lambda: result in relay.stuck)
     for name, count, state in [("question unstored", 6, "asked"), ("answer unstored", 7, "done")]:
         runs[name].gate.set()
         await runs[name].journaled(count, state)
 
-    relay.stick(intent := ("add_note",), after_writes=1)
+    # Not the tool's name, which the model's reply and the live output have too. Either may be stored first.
+    relay.stick(intent := ("grant",), after_writes=1)
     runs["intent stored"].gate.set()
     await eventually(lambda: intent in relay.stuck)
     runs["intent unstored"].gate.set()

@@ -13,6 +13,7 @@ import itertools
 import json
 import math
 import uuid
+from collections.abc import Callable
 from dataclasses import dataclass
 from urllib.parse import parse_qsl
 
@@ -50,6 +51,13 @@ class Call:
     def open(self):
         """True until the reply ends or the client disconnects."""
         return self.closed == math.inf
+
+
+@dataclass
+class ByMessage:
+    """In a script, picks the reply by the call's message. Calls that are made side by side arrive in any order."""
+
+    pick: Callable
 
 
 class Wire:
@@ -147,7 +155,8 @@ class StandInAgent:
         def close():
             call.closed = next(self._order)
 
-        return _Played(_next_of(self._scripts.get(call.agent_id, [says("All good.")])), close)
+        reply = _next_of(self._scripts.get(call.agent_id, [says("All good.")]))
+        return _Played(reply.pick(call.message) if isinstance(reply, ByMessage) else reply, close)
 
     async def _cancel(self, request: Request):
         body = await request.json()

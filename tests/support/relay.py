@@ -4,6 +4,8 @@ import asyncio
 import struct
 from contextlib import asynccontextmanager, suppress
 
+TIMED_WRITES = (b"autonomous_housekeeping", b"lease.expires_at")  # these can come between any two others
+
 
 class Relay:
     def __init__(self, address):
@@ -64,7 +66,7 @@ class MongoRelay(Relay):
         self.requests = []
 
     def stick(self, marks, *, after_writes):
-        """Counts the writes that mention any of `marks`, a tuple of strings."""
+        """Counts the writes that mention any of `marks`, a tuple of strings. Renewals of leases do not count."""
         self._plans[marks] = after_writes
 
     async def carry(self, from_client, to_server, from_server, to_client):
@@ -94,12 +96,12 @@ class MongoRelay(Relay):
 
     def _last_write_for(self, message):
         command = message[26:].split(b"\0", 1)[0]  # the first key of an OP_MSG's body
-        if command in (b"insert", b"update", b"delete") and b"autonomous_housekeeping" not in message:
-            for marks in self._plans:
-                if any(mark.encode() in message for mark in marks):
-                    self._plans[marks] -= 1
-                    return marks if self._plans[marks] == 0 else None
-        return None
+        if command not in (b"insert", b"update", b"delete") or any(each in message for each in TIMED_WRITES):
+            return None
+        mentioned = [marks for marks in self._plans if any(mark.encode() in message for mark in marks)]
+        for marks in mentioned:  # a batch can mention several
+            self._plans[marks] -= 1
+        return next((marks for marks in mentioned if self._plans[marks] == 0), None)
 
 
 async def _message(reader):
