@@ -18,6 +18,7 @@ LARGEST_EXPANSION = 2 * 2**20  # in characters, and as much as the server takes
 NODE_COST = 10
 # JSON is YAML too, but for an escaped pair, as for an emoji, and for characters that YAML refuses or takes as breaks.
 _UNLIKE_YAML = re.compile(r"\\\\|\\ud[89ab]..\\ud[c-f]..|[\x7f-\x9f\u2028\u2029\ufffe\uffff]", re.IGNORECASE)
+_JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"(\s*:)?')
 _QUOTE_IT = "If this is text, put it in quotes."
 
 
@@ -38,7 +39,7 @@ def read_documents(source: bytes, shape: Shape) -> list[YamlDocument]:
     is_json = _is_json(source)
     text = source.decode(json.detect_encoding(source), "surrogatepass" if is_json else "replace")
     if is_json:
-        source = _UNLIKE_YAML.sub(_yaml_escape, text).encode(errors="surrogatepass")
+        source = _UNLIKE_YAML.sub(_yaml_escape, _JSON_STRING.sub(_explicit_key, text)).encode(errors="surrogatepass")
     try:
         unused_anchors = _scan(source)
         reader = _Reader(None if is_json else Source(LINE_BREAK.split(f"{text}\n"), unused_anchors))
@@ -60,6 +61,11 @@ def _is_json(source: bytes) -> bool:
         return isinstance(json.loads(source), dict)
     except (ValueError, RecursionError):
         return False
+
+
+def _explicit_key(found: re.Match[str]) -> str:
+    """Without the question mark, YAML wants a key's colon on the same line and within 1,024 characters."""
+    return f"? {found[0]}" if found[1] else found[0]
 
 
 def _yaml_escape(found: re.Match[str]) -> str:

@@ -7,10 +7,15 @@ import yaml
 from app.cli.manifests.pitfalls import unmeant_escape
 from app.kit.terminal import printable
 
+LONGEST_IMPLICIT_KEY = 100  # YAML allows 1,024 characters, and an escape takes up to ten
+
 
 class _Dumper(yaml.SafeDumper):
     def increase_indent(self, flow: bool = False, indentless: bool = False) -> None:
         super().increase_indent(flow, indentless=False)  # a list is indented under its key
+
+    def check_simple_key(self) -> bool:
+        return len(getattr(self.event, "value", "")) <= LONGEST_IMPLICIT_KEY and super().check_simple_key()
 
     def write_double_quoted(self, text: str, split: bool = True) -> None:
         """Where `apply` would doubt that an escape is meant, control characters are written by number."""

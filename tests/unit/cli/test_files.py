@@ -3,7 +3,7 @@ import json
 import jsonschema
 import pytest
 import yaml
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from app.cli.manifests.merging import read_manifest_files
@@ -203,6 +203,7 @@ values = st.recursive(scalars | words, lambda inner: st.lists(inner) | st.dictio
 @pytest.mark.parametrize("write", [to_yaml, json.dumps])
 @settings(derandomize=True, deadline=None, max_examples=150)
 @given(text=words, value=values)
+@example(text='": ', value={"\U000e0001" * length: 1 for length in (100, 120, 1100)})
 def test_what_export_writes_is_read_back_the_same(write, text, value):
     manifest = {"tasks": [{"prompt": text, "inputs": {"a": value}}]}
     [document] = read_documents(write(manifest).encode(), Shape.of(SCHEMA))
