@@ -180,7 +180,9 @@ async def test_a_scope_narrows_a_tool_servers_token_and_is_never_ignored(service
     model.plays(calls_tools(model.call("mine.get_note")), completes("Read."))
     scoped = {"dynamic_agent_id": "delegate", "scope": "repo:read"}
     asks = {"prompt": model.mark} | scoped
-    run = await (await task_of(owner, asks, step(model, "mine.get_note", **scoped))).run()
+    task = await task_of(owner, asks, step(model, "mine.get_note", **scoped))
+    await eventually(partial(last_ack, task), "its check, which asks for a token without a scope")
+    run = await task.run()
     assert (run["state"], model.made) == ("success", ["get_note"] * 2), run["error"]
     exchanges = [form for form in service.agent.exchanges if form["requested_subject"] == owner.subject]
     assert "repo:read" in exchanges[-1]["scope"]

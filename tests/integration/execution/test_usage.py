@@ -244,7 +244,10 @@ async def test_a_killed_worker_neither_loses_nor_doubles_what_was_recorded(servi
     run_id = await (await owner.create(dynamic_agent_id="with-tools")).start()
 
     async def both_recorded():
-        return hosts.notes.calls_with("hold for the kill") and (await owner.get("/usage"))["total"]["calls"] == 2
+        """The journal and the ledger are each written in the background, and either can be first."""
+        journaled = sum(each["kind"] == "model" for each in await owner.get(f"/runs/{run_id}/calls"))
+        counted = (await owner.get("/usage"))["total"]["calls"]
+        return hosts.notes.calls_with("hold for the kill") and journaled == counted == 2
 
     await eventually(both_recorded)
     await service.workers[0].kill()
