@@ -1,7 +1,7 @@
 """Keeping a task's `last_ack` true: its agents are checked after a save, and again for as long as that fails."""
 
 import asyncio
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from app.agents.directory import Directory
@@ -16,6 +16,7 @@ from app.definitions.tasks.models import Ack, Task
 from app.definitions.tasks.store import TaskStore
 from app.kit.clock import now
 from app.kit.concurrency.background import for_each
+from app.kit.concurrency.batching import SingleFlight
 from app.kit.errors import BadRequest
 from app.kit.rollout import Rollout
 from app.kit.settings import Settings
@@ -36,6 +37,7 @@ class AgentChecks:
     chat: ChatThreads
     rollout: Rollout
     settings: Settings
+    _under_way: SingleFlight[tuple[str, int, str], None] = field(default_factory=SingleFlight)
 
     @property
     def recheck_every(self) -> timedelta:
@@ -46,7 +48,7 @@ class AgentChecks:
 
     async def check_if_owed(self, task: Task) -> None:
         if self.is_owed(task):
-            await self._check(task)
+            await self._under_way.run((task.id, task.edits, task.etag), lambda: self._check(task))
 
     async def recheck(self) -> None:
         """Any worker may; what another has just checked is left alone."""

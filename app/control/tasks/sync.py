@@ -7,7 +7,7 @@ from app.control.tasks.agent_checks import AgentChecks
 from app.control.tasks.purge import Purger
 from app.control.temporal.schedules import TaskSchedules
 from app.definitions.tasks.documents import UnreadableTask
-from app.definitions.tasks.models import Task
+from app.definitions.tasks.models import Ack, Task
 from app.definitions.tasks.schedule_policy import SchedulePolicy
 from app.definitions.tasks.store import TaskStore
 from app.kit.clock import now
@@ -21,6 +21,7 @@ from app.runs.storage.store import RunStore
 from app.triggers.schedules import Firer
 
 WAIT_SECONDS = 1.0
+CHECK_WAIT_SECONDS = 30  # a proxy gives up on a request after a minute
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,13 @@ class TaskSync:
     async def after_edit(self, task_id: str) -> None:
         """Waits briefly for the sync. One that takes longer goes on, and one that fails is left to the reconciler."""
         await asyncio.wait([self.background.start(self.sync(task_id))], timeout=WAIT_SECONDS)
+
+    async def checked(self, task_id: str) -> Ack | None:
+        """Waits for the check of the task's agents, which can take longer than `after_edit` waits."""
+        if (task := await self.tasks.find(task_id)) and self.checks.is_owed(task):
+            await asyncio.wait([self.background.start(self.checks.check_if_owed(task))], timeout=CHECK_WAIT_SECONDS)
+            task = await self.tasks.find(task_id)
+        return task.last_ack if task else None
 
     async def after_deletion(self, task_id: str) -> None:
         await self.tasks.revisions.delete_for(task_id)

@@ -89,7 +89,6 @@ class Manifests:
         """A misspelt agent or tool is no reason to refuse a task, but its owner should hear of it now."""
         await self.tasks.sync.after_edit(change.id)
         with suppress(PyMongoError):
-            task = await self.tasks.tasks.find(change.id)
-            ack = task.last_ack if task else None
+            ack = await self.tasks.sync.checked(change.id)
             if ack and ack.ack_status in _CHECK_WORDS and not any(ack.ack_detail in note for note in change.notes):
                 change.notes.append(f"{_CHECK_WORDS[ack.ack_status]}: {ack.ack_detail}")
