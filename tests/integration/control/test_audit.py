@@ -104,6 +104,7 @@ async def test_a_rotation_is_recorded_without_its_secret(owner):
 
 async def test_what_comes_with_no_identity_is_recorded_by_its_channel(service, owner):
     task = await owner.create()
+    await task.synced()
     await task.workflow.signal("pause")
     await task.workflow.signal("run-now")
     await eventually(lambda: trail(owner, action="run_task"))

@@ -21,6 +21,9 @@ async def deployment(servers, issuer, tmp_path_factory):
         "OIDC_ELIGIBLE_GROUPS": "automators",
     }
     async with deploy(servers, tmp_path_factory.mktemp("sessions"), apis=2, workers=0, **settings) as running:
+        # A replica that first looks the issuer up during its outage would not look again for five seconds.
+        for url in running.urls:
+            (await running.http.post(f"{url}/console/api/sign-in/oidc", headers={"Origin": url})).raise_for_status()
         yield running
 
 

@@ -83,12 +83,10 @@ async def backdate(deployment, run_id, field="queued_at"):
 
 async def paused_by_failures(owner):
     task = await owner.create(GITHUB, fails("No."), budget={"max_consecutive_failures": 1})
-    await owner.finished(await task.accept())
-
-    async def paused():
-        return (await task.read())["paused"]
-
-    await eventually(paused, "the pause")
+    # Until its hooks are done, the run stays in the queue and counts toward the task's limit.
+    finalized = {"_id": await task.accept(), "in_line": False}
+    await eventually(lambda: owner.deployment.database.autonomous_runs.find_one(finalized), "the run's hooks")
+    assert (await task.read())["paused"]
     return task
 
 
