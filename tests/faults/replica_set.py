@@ -10,9 +10,9 @@ import pytest
 from pymongo import AsyncMongoClient
 from pymongo.errors import PyMongoError
 
-from app.dev.servers import local_servers, mongodb_process
+from app.dev.servers import mongodb_process
 from app.kit.ports import LOOPBACK, free_port
-from tests.support.deployment import PROMPT_TIMERS
+from tests.support.deployment import throwaway_servers
 from tests.support.users import GITHUB, context_of
 from tests.support.waiting import eventually
 
@@ -63,7 +63,7 @@ async def replica_set(tmp_path_factory):
 @pytest.fixture(scope="module")
 async def servers(replica_set, tmp_path_factory):
     folder, environ = tmp_path_factory.mktemp("temporal"), {"MONGODB_URI": replica_set.uri}
-    async with local_servers(folder, dynamic_config=PROMPT_TIMERS, environ=environ) as running:
+    async with throwaway_servers(folder, environ=environ) as running:
         yield running
 
 

@@ -10,10 +10,9 @@ import pytest
 import yaml
 
 from app.dev.processes import Process
-from app.dev.servers import local_servers
 from app.kit.ports import LOOPBACK, free_port
 from tests.support.agent import responds
-from tests.support.deployment import PROMPT_TIMERS, deploy
+from tests.support.deployment import deploy, throwaway_servers
 from tests.support.paths import ROOT
 from tests.support.scripted import Scripted, calls_tools, completes, rounds
 from tests.support.serving import serve
@@ -79,7 +78,7 @@ async def service(tmp_path_factory, repository, remote, model):
     model.script("/models", responds(200, {"data": [{"id": "small"}]}))
     settings = {"AGENTS_FILE": str(file), "ITS_OWN": "yes", "PATH": os.environ["PATH"], "LOG_LEVEL": "DEBUG"}
     async with (
-        local_servers(folder / "servers", dynamic_config=PROMPT_TIMERS) as servers,
+        throwaway_servers(folder / "servers") as servers,
         deploy(servers, folder, DYNAMIC_AGENTS_PREFLIGHT_TIMEOUT_SECONDS="60", **settings) as deployment,
     ):
         yield deployment
