@@ -42,10 +42,15 @@ class Call:
         return self.body["message"]
 
     @property
+    def claims(self):
+        """Of the token that came with the call."""
+        token = self.headers.get("Authorization", "").removeprefix("Bearer ")
+        return jwt.decode(token, SIGNING_KEY, algorithms=["HS256"]) if token else {}
+
+    @property
     def subject(self):
         """Whose token came with the call, or None."""
-        token = self.headers.get("Authorization", "").removeprefix("Bearer ")
-        return jwt.decode(token, SIGNING_KEY, algorithms=["HS256"])["sub"] if token else None
+        return self.claims.get("sub")
 
     @property
     def open(self):
@@ -171,7 +176,7 @@ class StandInAgent:
     async def _exchange(self, request: Request):
         form = dict(parse_qsl((await request.body()).decode(), keep_blank_values=True))
         self.exchanges.append(form)
-        return _Played(_next_of(self._exchange_script) or grants(form["requested_subject"]))
+        return _Played(_next_of(self._exchange_script) or grants(form["requested_subject"], scope=form.get("scope")))
 
 
 def _next_of(script):

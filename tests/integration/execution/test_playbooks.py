@@ -243,21 +243,17 @@ async def test_a_revocation_between_steps_holds(owner, service):
     await eventually(disabled)
 
 
-async def test_a_step_can_be_read_only_and_can_narrow_its_token(owner, service):
+async def test_a_step_can_be_read_only_and_can_narrow_its_token(owner):
     playbook = await owner.publish({"prompt": "Look.", "read_only": True, "scope": "repo:read"}, "Act.")
     task = await owner.create(MANUAL, breaks(), says("Seen."), breaks(), playbook=playbook)
-    await eventually(lambda: service.database.autonomous_tasks.find_one({"_id": task.id, "synced": True}))
-    before = len(service.agent.exchanges)
     run = await task.run()
     assert [(each["step"], each["state"]) for each in run["attempts"]] == [
         (0, "failed"),
         (0, "success"),
         (1, "needs_review"),
     ]
-    scopes = [
-        form.get("scope") for form in service.agent.exchanges[before:] if form["requested_subject"] == owner.subject
-    ]
-    assert scopes == ["repo:read", "repo:read", None]
+    assert [call.claims["scope"] for call in task.calls] == ["repo:read", "repo:read", None]
+    assert len({call.claims["jti"] for call in task.calls}) == 3
 
 
 async def test_a_prompt_that_grows_too_long_fails_the_run_before_the_call(owner):
