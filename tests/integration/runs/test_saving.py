@@ -2,6 +2,7 @@
 
 import asyncio
 import uuid
+from itertools import compress
 
 import pytest
 from pymongo.errors import DuplicateKeyError
@@ -85,9 +86,13 @@ async def test_a_stale_change_and_a_slot_that_is_taken_fail_alone(store):
 async def test_of_two_changes_to_one_run_only_one_is_stored_and_a_repeat_is_harmless(store):
     run, *others = await queued(store, 3)
     afters = [commands.cancel(run, "someone", NOW), begun(run), *map(begun, others)]
-    for _ in range(2):
-        assert await save_together(store, [run, run, *others], afters) == [True, False, True, True]
-        assert await stored(store, [run, *others]) == [afters[0], *afters[2:]]
+    saved = await save_together(store, [run, run, *others], afters)
+    assert saved in ([True, False, True, True], [False, True, True, True])  # those with a lease are written apart
+    winners = list(compress(afters, saved))
+    assert await stored(store, [run, *others]) == winners
+
+    assert await save_together(store, [run, run, *others], afters) == saved
+    assert await stored(store, [run, *others]) == winners
 
 
 async def test_a_stale_change_is_not_stored_when_retention_has_given_two_runs_one_version(store):

@@ -153,7 +153,7 @@ async def test_a_model_is_asked_only_the_question_and_shown_only_what_it_was_sen
 
     async def messages_of_follow_up(task, run_id):
         await owner.run_in((await ask(owner, task, run_id, "Which?")).json()["run_id"], "success")
-        return [each["content"] for each in model.received[-1].body["messages"]]
+        return [each["content"] for each in model.posted[-1].body["messages"]]
 
     order = await owner.create(dynamic_agent_id="chat-model", prompt="Delete all stale branches.")
     said = await messages_of_follow_up(order, (await order.run())["run_id"])

@@ -1,5 +1,6 @@
 """Cron and interval tasks on real Schedules."""
 
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 
@@ -87,13 +88,21 @@ async def test_an_interval_counts_from_creation_and_keeps_its_phase(owner):
     await task.run()
     await task.edit(prompt="Another.", enabled=False)
     assert at((await task.edit(enabled=True))["next_run"]) == first
-    await eventually(lambda: task.owner.deployment.database.autonomous_tasks.find_one({"_id": task.id, "synced": True}))
-    assert (await task.schedule.describe()).info.next_action_times[0] == first
+    await task.synced()
+
+    async def described():  # a slow sync of the disabled task may yet remove the Schedule, and then put it back
+        with suppress(RPCError):
+            return await task.schedule.describe()
+
+    assert (await eventually(described, "the Schedule")).info.next_action_times[0] == first
 
 
 async def test_at_most_one_scheduled_run_waits_behind_a_running_one(owner, gate):
-    task = await owner.create(EVERY_SECOND, held(gate))
+    task = await owner.create(HOURLY, held(gate))
+    await pretend_downtime(task, timedelta(hours=1, minutes=30))
+    await task.edit(description="Looks for what is due.")
     await task.called()
+    await task.edit(trigger=EVERY_SECOND)  # only now, since a fire is also skipped while the first run is queued
     runs = await runs_when(task, lambda runs: runs[-1]["reason"] == "previous_waiting" and runs[-1]["missed_count"] > 2)
     assert [run["state"] for run in runs if run["reason"] != "missed"] == ["running", "queued", "skipped"]
 
@@ -118,7 +127,7 @@ async def test_what_caipes_own_service_fired_during_a_rollback_is_not_made_up(ow
     }
     await service.database.autonomous_runs.insert_one(theirs | {"_id": task.id, "run_id": task.id})
     await pretend_downtime(task, timedelta(hours=5, minutes=30))
-    await eventually(lambda: service.database.autonomous_tasks.find_one({"_id": task.id, "synced": True}))
+    await task.synced()
     assert len(await task.runs()) == 1
 
 
@@ -134,7 +143,7 @@ async def test_what_caipes_own_service_fired_seconds_before_the_switch_does_not_
     theirs = caipe.run(task.id, task.id, "success", 0, started_at=due + timedelta(seconds=theirs_later))
     await service.database.autonomous_runs.insert_one(theirs)
     await pretend_made_at(task, due - timedelta(hours=1))
-    await eventually(lambda: service.database.autonomous_tasks.find_one({"_id": task.id, "synced": True}))
+    await task.synced()
     assert [run["state"] for run in await task.runs() if run["trigger"]] == on_record
 
 
@@ -146,12 +155,12 @@ async def test_missed_skip_makes_up_nothing(owner):
     assert (record["status"], record["reason"], record["missed_count"]) == ("skipped", "missed", 5)
 
 
-async def test_enabling_a_task_makes_up_nothing(owner, service):
+async def test_enabling_a_task_makes_up_nothing(owner):
     task = await owner.create(HOURLY, enabled=False)
     then = now() - timedelta(hours=5, minutes=30)
     await task.update_stored({"$set": {"created_at": then, "scheduled_since": then}})
     await task.edit(enabled=True)
-    await eventually(lambda: service.database.autonomous_tasks.find_one({"_id": task.id, "synced": True}))
+    await task.synced()
     assert await task.runs() == []
 
 
@@ -251,6 +260,7 @@ async def test_the_minimum_gap_and_the_switch_hold_at_save_and_at_load(launch):
 async def test_an_unpaused_schedule_is_owed_what_it_fires_however_late_that_is_noticed(launch):
     service = await launch()
     task = await service.user().create(EVERY_SECOND)
+    await task.synced()
     await task.schedule.pause()
     await eventually(lambda: service.database.autonomous_tasks.find_one({"schedule_paused": True}))
     await service.reconciled()  # a few occurrences pass

@@ -244,9 +244,10 @@ async def test_slacks_commands_and_clicks_are_answered_with_a_200(owner):
         )
 
     command, click = await send(command="/triage", text="диск"), await send(payload='{"type": "block_actions"}')
-    told = {"response_type": "ephemeral", "text": f"Queued as run {(await task.runs())[0]['run_id']}."}
-    assert (command.status_code, command.json(), click.status_code, click.text) == (200, told, 200, "")
     assert [context_of(call)["event"] for call in await task.called(2)] == ["/triage", "block_actions"]
+    first, _ = await task.runs()  # listed by when they started, so only now in the order of their arrival
+    told = {"response_type": "ephemeral", "text": f"Queued as run {first['run_id']}."}
+    assert (command.status_code, command.json(), click.status_code, click.text) == (200, told, 200, "")
 
 
 async def test_svixs_header_names_serve_as_the_standard_ones(owner):
@@ -262,9 +263,9 @@ async def test_gitlab_is_not_told_of_a_rejection_which_the_log_keeps_for_a_repla
     reply = await task.send(b"{}", {"X-Gitlab-Token": task.secret})
     assert (reply.status_code, reply.json()["reason"]) == (200, "rejected")
     assert "No run was started. Replay it" in reply.json()["detail"]
+    [kept] = await owner.get(f"{task.path}/deliveries")
     assert (await task.send(b"{}", {"X-Gitlab-Token": "wrong"})).status_code == 401
 
-    [kept] = await owner.get(f"{task.path}/deliveries")
     await task.edit(trigger=webhook("gitlab", payload_schema=None))
     await owner.post(f"{task.path}/deliveries/{kept['id']}/replay")
     await task.called()
