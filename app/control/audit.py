@@ -85,6 +85,9 @@ class AuditTrail:
         if team:
             await self._entries.update_many(subject, {"$addToSet": {"owners": GROUP + team}})
 
+    async def mentions(self, **subject: str) -> bool:
+        return await self._entries.find_one(subject, ["_id"]) is not None
+
     async def page(
         self,
         scope: Scope | None,
@@ -120,10 +123,10 @@ class AuditTrail:
 
 
 class NoAudit(AuditTrail):
-    """For a dry run, and for what the service does of its own accord."""
+    """Adds nothing to the trail: for a dry run, and for what the service does of its own accord."""
 
-    def __init__(self) -> None:
-        pass
+    def __init__(self, trail: AuditTrail) -> None:
+        self._entries = trail._entries
 
     @asynccontextmanager
     async def recording(self, actor: Actor, action: str, *_: Any, **__: Any) -> AsyncIterator[AuditEntry]:

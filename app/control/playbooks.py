@@ -42,6 +42,8 @@ class PlaybookEditor:
     ) -> Playbook:
         require_member(caller, team)
         for playbook_id in [chosen_id] if chosen_id else candidate_ids(draft.name, "playbook"):
+            if not chosen_id and await self.audit.mentions(playbook_id=playbook_id):
+                continue  # its team would see the record of a deleted playbook
             if request:
                 if first := await self.store.created_by(request.id):
                     require(caller, Permission.VIEW, first.ownership, "playbook")
@@ -138,7 +140,8 @@ class PlaybookEditor:
             return ref
         fallback = version.definition.fallback if with_fallback else None  # a fallback's own never runs
         fallback = fallback and await self.copy_for(user, fallback, with_fallback=False)
-        owner, editor = Caller(user.owner_id or "", None, False, Scope.of(user).teams), replace(self, audit=NoAudit())
+        owner = Caller(user.owner_id or "", None, False, Scope.of(user).teams)
+        editor = replace(self, audit=NoAudit(self.audit))
         key = "" if playbook.key == playbook.id or await self._with_key(playbook.key, user) else playbook.key
         steps = [_without_approvers(step) for step in version.definition.steps]
         draft = version.definition.model_copy(update={"fallback": fallback, "steps": steps})

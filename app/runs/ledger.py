@@ -69,6 +69,9 @@ class Ledger:
         change = {"$set": names, "$max": vars(total)}
         await self._writes.submit((digest([self._writer, names]), change))
 
+    async def mentions(self, task_id: str) -> bool:
+        return await self._rows.find_one({"task_id": task_id}, ["_id"]) is not None
+
     async def rows(self, query: UsageQuery) -> list[tuple[date, Usage]]:
         """A day can have several. For as few as one task has, this is cheaper than an aggregation."""
         found = await self._rows.find(_matching(query)).to_list(None)

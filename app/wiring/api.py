@@ -119,7 +119,13 @@ class Steering:
             ingress.rules,
         )
         self.editor = TaskEditor(
-            tasks, validator, self.secrets, definitions.playbooks, self.playbook_editor, control.task_writer
+            tasks,
+            validator,
+            self.secrets,
+            definitions.playbooks,
+            self.playbook_editor,
+            control.task_writer,
+            runs.ledger,
         )
         self.tasks = TaskControl(
             tasks, self.editor, control.sync, outputs.chat, control.task_writer, control.budgets.spent

@@ -1,5 +1,6 @@
 """Creating and changing tasks."""
 
+import asyncio
 from collections.abc import Container
 from dataclasses import dataclass
 from typing import Any
@@ -25,6 +26,7 @@ from app.kit.identity.access import Permission, Scope, require, require_member
 from app.kit.identity.caller import Caller
 from app.kit.ids import candidate_ids
 from app.kit.stored import keeping_unknown
+from app.runs.ledger import Ledger
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,7 @@ class TaskEditor:
     playbooks: Library
     playbook_editor: PlaybookEditor
     writer: TaskWriter
+    ledger: Ledger
 
     async def create(
         self,
@@ -49,6 +52,8 @@ class TaskEditor:
         require_member(caller, given.team)
         accepted_at = now() if given.team or given.playbook or given.fallback else None
         for task_id in [chosen_id] if chosen_id else candidate_ids(given.name, "task"):
+            if not chosen_id and await self._was_used(task_id):
+                continue
             if request:
                 if first := await self.store.created_by(request.id):
                     require(caller, Permission.EDIT, first.ownership)
@@ -62,6 +67,10 @@ class TaskEditor:
             if await self.writer.insert(saved.task, caller):
                 return saved
         raise Outdated("Too many tasks have this name. Choose another.")
+
+    async def _was_used(self, task_id: str) -> bool:
+        """A deleted task's audit entries and usage stay. A new task with its id would show them as its own."""
+        return any(await asyncio.gather(self.writer.audit.mentions(task_id=task_id), self.ledger.mentions(task_id)))
 
     async def update(
         self,

@@ -54,9 +54,10 @@ class Manifests:
         tasks = DryRunTaskStore(self.database, {entry.key for entry in manifest.tasks})
         playbooks = DryRunPlaybookStore(self.database)
         library = replace(self.playbook_editor.library, store=playbooks)
-        validator, writer = replace(self.tasks.editor.validator, playbooks=library), TaskWriter(tasks, NoAudit())
+        audit = NoAudit(self.playbook_editor.audit)
+        validator, writer = replace(self.tasks.editor.validator, playbooks=library), TaskWriter(tasks, audit)
         editor = replace(self.tasks.editor, store=tasks, validator=validator, playbooks=library, writer=writer)
-        playbook_editor = PlaybookEditor(playbooks, library, Dependents(tasks, playbooks), NoAudit())
+        playbook_editor = PlaybookEditor(playbooks, library, Dependents(tasks, playbooks), audit)
         results = [result async for result in Applier(editor, playbook_editor, caller, manifest).apply()]
         if mistakes := [result for result in results if isinstance(result, Mistake)]:
             raise InvalidManifest(mistakes)
