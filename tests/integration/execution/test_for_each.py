@@ -8,6 +8,7 @@ from time import monotonic
 
 import pytest
 
+from app.definitions.tasks.store import RECENT_SECONDS
 from app.execution.limits.slot_pool import TURN_SECONDS
 from tests.support.agent import at_capacity, breaks, fails, frame, held, says, streams
 from tests.support.deployment import deploy
@@ -88,7 +89,6 @@ async def test_items_share_their_owners_limit_with_other_runs(service, owner):
 
 
 async def test_a_long_list_lets_another_run_have_a_turn(owner):
-    """One item ends alone. Were several slots free, two workers could pick the same, and the run lose its place."""
     first, others, rest = asyncio.Event(), asyncio.Event(), asyncio.Event()
     step, replies = {"prompt": "{{ item }}", "max_parallel": 20}, [held(first), *[held(others)] * 19, held(rest)]
     task, run_id = await start_over(owner, list(range(45)), step, replies=replies)
@@ -226,7 +226,8 @@ async def test_disabling_the_task_begins_no_more_items(owner):
     task, run_id = await start_over(owner, list(range(50)), {"prompt": "{{ item }}"}, replies=[held(gate)])
     await task.called()
     await task.edit(enabled=False)
-    await owner.deployment.reconciled()  # by when every worker knows of the edit
+    known_everywhere = monotonic() + RECENT_SECONDS
+    await eventually(lambda: monotonic() > known_everywhere)
     gate.set()
     assert ((await owner.run_in(run_id, "failed"))["reason"], len(task.calls)) == ("task_disabled", 1)
     await owner.post(f"/runs/{run_id}/resume")
