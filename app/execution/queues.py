@@ -103,13 +103,13 @@ class Queues:
         return await self._snapshot(task, list(front), len(front)) if task and not task.concurrency else None
 
     async def _read(self, task_id: str, after_dispatch: bool) -> QueueSnapshot:
-        length = self._long.get(task_id) if after_dispatch else None
+        asked_at, length = now(), self._long.get(task_id) if after_dispatch else None
         task, entries = await asyncio.gather(
             self._tasks.recent(task_id) if after_dispatch else self._tasks.find(task_id),
             self._queue.entries([task_id], SHORT_QUEUE) if length else self._whole_queues.submit(task_id),
         )
         if task is None:
-            await self._queue.delete(task_id)  # admitted by a replica that had not yet heard
+            await self._queue.delete(task_id, until=asked_at)  # admitted by a replica that had not yet heard
             return QueueSnapshot(deleted=True)
         if length and len(entries) < SHORT_QUEUE:
             length = None

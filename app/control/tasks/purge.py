@@ -2,10 +2,10 @@
 
 import asyncio
 from dataclasses import dataclass, field
+from datetime import datetime
 
 import pymongo
 
-from app.kit.clock import now
 from app.kit.concurrency.background import Background
 from app.outputs.chat import ChatThreads
 from app.runs.comparisons.store import ComparisonStore
@@ -29,22 +29,24 @@ class Purger:
     background: Background
     _under_way: dict[str, asyncio.Task[None]] = field(default_factory=dict)
 
-    async def purge(self, task_id: str) -> bool:
-        """Whether it is done. If not, it goes on, and asking again waits for the same work."""
+    async def purge(self, task_id: str, until: datetime) -> bool:
+        """Whether it is done. If not, it goes on, and asking again waits for the same work.
+
+        Runs after `until` stay, since a new task may have taken the id.
+        """
         if task_id not in self._under_way:
-            self._under_way[task_id] = self.background.start(self._purge(task_id))
+            self._under_way[task_id] = self.background.start(self._purge(task_id, until))
             self._under_way[task_id].add_done_callback(lambda _: self._under_way.pop(task_id))
         work = self._under_way[task_id]
         await asyncio.wait([work], timeout=WAIT_SECONDS)
         return work.done() and not work.cancelled() and work.exception() is None
 
-    async def _purge(self, task_id: str) -> None:
-        moment = now()
+    async def _purge(self, task_id: str, until: datetime) -> None:
         with pymongo.timeout(LONGEST_SECONDS):
-            await self.runs.queue.delete(task_id)  # with its run goes a worker's lease, and the agent is stopped
+            await self.runs.queue.delete(task_id, until)  # with its run goes its lease, and the agent is stopped
             await self.comparisons.delete_for(task_id)
             await self.deliveries.delete_for(task_id)
             await self.rates.delete_for(task_id)
             await self.output.delete_for(task_id)
             await self.chat.delete(task_id)
-            await self.runs.delete_history(task_id, until=moment)
+            await self.runs.delete_history(task_id, until)

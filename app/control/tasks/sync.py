@@ -51,9 +51,10 @@ class TaskSync:
         return task.last_ack if task else None
 
     async def after_deletion(self, task_id: str) -> None:
+        deleted_at = now()
         await self.tasks.revisions.delete_for(task_id)
         withdrawing = self.background.start(self._withdraw(task_id))
-        await asyncio.gather(self.purger.purge(task_id), asyncio.wait([withdrawing], timeout=WAIT_SECONDS))
+        await asyncio.gather(self.purger.purge(task_id, deleted_at), asyncio.wait([withdrawing], timeout=WAIT_SECONDS))
 
     async def sync(self, task_id: str) -> bool:
         """Goes round again if the task changed meanwhile, since we may just have overwritten a newer Schedule.
@@ -61,6 +62,7 @@ class TaskSync:
         False while a deleted task's runs are still being removed. An unreadable task keeps its Schedule and its
         workflow, since another release may be able to read it.
         """
+        asked_at = now()
         try:
             while task := await self.tasks.find(task_id):
                 if task.edits == 0:  # CAIPE wrote it, and storing it once fixes its weekdays and its phase
@@ -74,7 +76,7 @@ class TaskSync:
             await self.tasks.mark_synced(task_id, 0)
             raise
         await self.tasks.revisions.delete_for(task_id)
-        purged, _ = await asyncio.gather(self.purger.purge(task_id), self._withdraw(task_id))
+        purged, _ = await asyncio.gather(self.purger.purge(task_id, asked_at), self._withdraw(task_id))
         return purged
 
     async def _finish_edit(self, task: Task) -> None:

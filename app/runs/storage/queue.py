@@ -107,8 +107,9 @@ class QueueStore(RunCollection):
         found = self._runs.find(IN_QUEUE | _among(task_id=task_ids) | {"$or": waits}, ["task_id"], hint=QUEUE_INDEX)
         return {run["task_id"] async for run in found}
 
-    async def delete(self, task_id: str) -> None:
-        await self._runs.delete_many(IN_QUEUE | {"task_id": task_id})
+    async def delete(self, task_id: str, until: datetime) -> None:
+        """Later runs may be those of a new task with the same id."""
+        await self._runs.delete_many(IN_QUEUE | {"task_id": task_id, "queued_at": {"$not": {"$gt": until}}})
 
 
 def _among(**values: Collection[str] | None) -> Document:
