@@ -46,7 +46,7 @@ async def test_a_crash_during_completion_repeats_no_call_and_skips_no_hook(relay
     tasks, runs = {}, {}
     for count, write in enumerate(writes, 1):
         task = tasks[write] = await owner.create({"type": "interval", "hours": 1}, revoked())
-        await eventually(lambda task=task: service.database.autonomous_tasks.find_one({"_id": task.id, "synced": True}))
+        await task.synced()
         runs[write] = await task.start()
         relay.stick(marks := (runs[write], task.id), after_writes=count)
         worker = await service.add_worker(MONGODB_URI=f"mongodb://{relay.address}")

@@ -9,7 +9,6 @@ import pytest
 from tests.support.agent import grants, held
 from tests.support.intercepting import InterceptingRelay
 from tests.support.users import GITHUB, context_of
-from tests.support.waiting import eventually
 
 
 @pytest.mark.parametrize("during", ["the lease's write", "the token exchange"])
@@ -19,7 +18,7 @@ async def test_a_worker_that_thaws_after_losing_its_lease_calls_no_agent(servers
         sleeper = await service.add_worker(MONGODB_URI=f"mongodb://{relay.address}")
         owner, frozen = service.user(), asyncio.Event()
         task = await owner.create(GITHUB, playbook=await owner.publish("Act."))  # which takes a fresh token
-        await eventually(lambda: service.database.autonomous_tasks.find_one({"_id": task.id, "synced": True}))
+        await task.synced()
 
         async def freeze():
             os.kill(sleeper.pid, signal.SIGSTOP)
