@@ -5,10 +5,9 @@ import json
 import pytest
 from playwright.async_api import expect
 
-from app.dev.servers import local_servers
 from app.kit.ports import free_port
 from tests.support.chromium import running_chromium
-from tests.support.deployment import PROMPT_TIMERS, deploy
+from tests.support.deployment import deploy, throwaway_servers
 from tests.support.issuer import issuer_fixture
 from tests.support.waiting import WAIT_SECONDS
 
@@ -17,7 +16,7 @@ issuer = issuer_fixture("session")
 
 @pytest.fixture(scope="session")
 async def servers(tmp_path_factory):
-    async with local_servers(tmp_path_factory.mktemp("servers"), dynamic_config=PROMPT_TIMERS) as running:
+    async with throwaway_servers(tmp_path_factory.mktemp("servers")) as running:
         yield running
 
 

@@ -50,9 +50,9 @@ async def test_two_presses_do_not_approve_the_next_gate(page, owner):
     task = await owner.create(playbook=await owner.publish(*[{"prompt": "Deploy.", "approval": True}] * 3))
     await page.goto(f"runs/{await task.start()}")
     sent = changes_sent(page)
-    for twice in (double_click, enter_twice):
+    for done, twice in enumerate((double_click, enter_twice), 1):
         await twice(page.get_by_role("button", name="Approve"), GAPS_MS[1])
-        await expect(page.locator(".decision")).to_have_count(len(sent))
+        await expect(page.locator(".decision")).to_have_count(done)
     await expect(page.locator("form")).to_have_count(3)
     assert sent == ["decision"] * 2
     await expect(page.locator(".decision").last).to_contain_text(f"May step 'step 2' run?Approved by {owner.email}")

@@ -161,8 +161,10 @@ async def test_hostile_text_stays_text_and_every_page_fits_the_screen(page, owne
         await shows(page, hostile.NAME)
         assert await page.evaluate("document.documentElement.scrollWidth") <= width, path
 
+    findings = page.get_by_role("heading", name="Findings")
+    await expect(findings).to_have_count(1)  # the answer is rendered late, and moves the attempt down
     await unfold(page, "Attempt 1")
-    await expect(page.get_by_role("heading", name="Findings")).to_have_count(2)
+    await expect(findings).to_have_count(2)
     await shows(page, "<script>alert(1)</script>")
     await expect(page.locator("main :is(img, script, style, form, input)")).to_have_count(0)
     links = await page.locator(".prose a").evaluate_all("links => links.map((link) => link.origin)")

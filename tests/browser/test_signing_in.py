@@ -2,7 +2,7 @@ from playwright.async_api import expect
 
 from app.http.console.link import sign_in_link
 from app.kit.clock import now
-from tests.support.pages import press, shows, titled
+from tests.support.pages import holding_requests, press, shows, titled
 
 LOCAL_TOKEN = "a-local-token-of-at-least-32-characters"
 
@@ -29,8 +29,10 @@ async def test_a_refusal_to_sign_in_is_explained(stranger, issuer, refusals):
 
 async def test_an_ended_session_leads_back_to_signing_in(page, service, refusals):
     refusals.add(401)
-    await service.database.autonomous_console_sessions.delete_many({})
-    await press(page, "Tasks", "link")
+    async with holding_requests(page, "**/console/api/tasks?*") as asked:
+        await press(page, "Tasks", "link")  # first, since a poll that met the ended session would take the link away
+        await asked.wait()
+        await service.database.autonomous_console_sessions.delete_many({})
     await titled(page, "Sign in")
 
 

@@ -107,6 +107,7 @@ async def test_pressing_again_after_a_lost_reply_does_nothing_more(page, owner, 
     for secret in (task.secret, await field(page, "Secret").input_value()):
         assert (await task.deliver(secret=secret)).status_code == 202
     await press(page, "Done")
+    await shows(page, "The one before it is accepted until")  # until then, Delete would be refused as stale
 
     await press(page, "Delete")
     await press_twice("Delete task", f"**/api/v1/tasks/{task.id}", "DELETE")

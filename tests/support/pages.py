@@ -9,6 +9,11 @@ from playwright.async_api import expect
 GAPS_MS = (150, 600)  # between the two presses of a quick and of a slow double click
 PHONE = {"width": 390, "height": 844}
 LOST_REPLY = "The service answered HTTP 504."
+_LIMIT_CLICK_TIMES = """(gap) => {
+  let latest;
+  const get = () => Math.min(performance.now(), (latest ??= performance.now() + gap));
+  Object.defineProperty(MouseEvent.prototype, "timeStamp", { get, configurable: true });
+}"""
 
 
 def button(page, name):
@@ -44,19 +49,22 @@ async def double_click(control, gap_ms):
     mouse = control.page.mouse
     await mouse.move(0, 0)
     await ready(control).hover()
-    await _twice(lambda: asyncio.gather(mouse.down(), mouse.up()), gap_ms)
+    await _twice(control.page, lambda: asyncio.gather(mouse.down(), mouse.up()), gap_ms)
 
 
 async def enter_twice(control, gap_ms):
     """The second Enter goes to whatever has the focus by then."""
     await control.page.mouse.move(0, 0)  # a control that comes under the pointer would guard against the first too
     await ready(control).press("Shift")  # focuses it, with a key as a person would
-    await _twice(lambda: control.page.keyboard.press("Enter"), gap_ms)
+    await _twice(control.page, lambda: control.page.keyboard.press("Enter"), gap_ms)
 
 
-async def _twice(action, gap_ms):
+async def _twice(page, action, gap_ms):
+    """A real click bears the time when it was made. So does the second here, however late a busy machine sends it."""
+    await page.evaluate(_LIMIT_CLICK_TIMES, gap_ms)
     await asyncio.gather(action(), asyncio.sleep(gap_ms / 1000))
     await action()
+    await page.evaluate("delete MouseEvent.prototype.timeStamp")
 
 
 async def add_latency(page, ms=300):
