@@ -21,7 +21,7 @@ from app.runs.storage.store import RunStore
 from app.triggers.schedules import Firer
 
 WAIT_SECONDS = 1.0
-CHECK_WAIT_SECONDS = 30  # a proxy gives up on a request after a minute
+CHECK_WAIT_SECONDS = 12  # longer than a probe by default, and shorter than a stopping API waits for its requests
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,10 @@ class TaskSync:
     async def checked(self, task_id: str) -> Ack | None:
         """Waits for the check of the task's agents, which can take longer than `after_edit` waits."""
         if (task := await self.tasks.find(task_id)) and self.checks.is_owed(task):
-            await asyncio.wait([self.background.start(self.checks.check_if_owed(task))], timeout=CHECK_WAIT_SECONDS)
+            checking = self.background.start(self.checks.check_if_owed(task))
+            await asyncio.wait([checking], timeout=CHECK_WAIT_SECONDS)
+            if not checking.done():
+                return Ack(ack_status="pending", ack_detail=f"`autonomous tasks show {task_id}` will have the result.")
             task = await self.tasks.find(task_id)
         return task.last_ack if task else None
 
@@ -72,6 +75,7 @@ class TaskSync:
                 await asyncio.gather(self._schedule(task), refreshing, self.checks.check_if_owed(task))
                 if await self.tasks.mark_synced(task_id, task.edits):
                     return True
+                asked_at = now()
         except UnreadableTask:
             await self.tasks.mark_synced(task_id, 0)
             raise

@@ -22,7 +22,7 @@ from app.ops.manifests.exporting import export
 from app.ops.manifests.models import Applied, Change, InvalidManifest, Manifest, Mistake
 from app.ops.manifests.pruning import deletions
 
-_CHECK_WORDS = {"failed": "It cannot use its agent", "warn": "Its check warns"}
+_CHECK_WORDS = {"failed": "It cannot use its agent", "warn": "Its check warns", "pending": "Its check goes on"}
 
 
 @dataclass(frozen=True)

@@ -53,3 +53,16 @@ async def test_apply_and_doctor_name_mistakes_in_tools_even_while_the_model_is_d
     assert unlisted.endswith("does not list the model 'm'.")
     assert checks["Tool server absent"]["detail"].endswith("does not get it: tool_servers.absent.env.1.")
     assert "s3cret" not in str(checks)
+
+
+async def test_apply_names_a_check_that_outlasts_its_wait(launch, tmp_path, gate):
+    hung = Scripted()
+    hung.script("/models", lambda _: gate.wait())
+    async with serve(hung.app) as url:
+        file = tmp_path / "agents.yaml"
+        model = {"protocol": "openai", "url": url, "model": "m", "allow": "everyone"}
+        file.write_text(yaml.safe_dump({"agents": {"hung": model}}))
+        service = await launch(AGENTS_FILE=str(file), DYNAMIC_AGENTS_PREFLIGHT_TIMEOUT_SECONDS="120")
+        [change] = (await service.user().post("/apply", {"tasks": [task("hung")]}))["changes"]
+        gate.set()
+    assert change["notes"] == [f"Its check goes on: `autonomous tasks show {change['id']}` will have the result."]
