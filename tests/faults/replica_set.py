@@ -12,6 +12,8 @@ from pymongo.errors import PyMongoError
 
 from app.dev.servers import mongodb_process
 from app.kit.ports import LOOPBACK, free_port
+from app.kit.settings import Settings
+from app.kit.storage.mongo import open_database
 from tests.support.deployment import throwaway_servers
 from tests.support.users import GITHUB, context_of
 from tests.support.waiting import eventually
@@ -100,3 +102,8 @@ async def test_elections_lose_no_delivery_and_repeat_none(replica_set, launch):
     assert {reply.json()["status"] for reply in again} == {"deduped"}
     assert [context_of(call)["data"]["n"] for call in task.calls] == list(range(len(sent)))
     assert {(await owner.finished(reply.json()["run_id"]))["state"] for reply in again} == {"success"}
+
+
+async def test_a_replica_set_is_asked_for_a_majority(replica_set):
+    async with open_database(Settings(mongodb_uri=replica_set.uri, mongodb_database="test")) as database:
+        assert database.collection("autonomous_runs").write_concern.document == {"w": "majority", "j": True}

@@ -64,9 +64,14 @@ class _ReferencesAsData(TypeDecoder):
 
 
 class Database:
-    def __init__(self, client: "pymongo.AsyncMongoClient[Document]", settings: Settings) -> None:
-        self._database = client[settings.mongodb_database]
-        chat = client[settings.chat_history_database or settings.mongodb_database]
+    def __init__(
+        self, client: "pymongo.AsyncMongoClient[Document]", settings: Settings, *, standalone: bool = False
+    ) -> None:
+        # What we acknowledge must survive a crash or a failover, whatever the URI asks for. Asked for a majority,
+        # MongoDB 8 leaves the wait for its journal to replication, so a standalone server would not wait at all.
+        durable = WriteConcern(w=1 if standalone else "majority", j=True)
+        self._database = client.get_database(settings.mongodb_database, write_concern=durable)
+        chat = client.get_database(settings.chat_history_database or settings.mongodb_database, write_concern=durable)
         self._configured = {
             "autonomous_tasks": self._database[settings.mongodb_tasks_collection],
             "autonomous_runs": self._database[settings.mongodb_collection],
@@ -98,9 +103,6 @@ async def open_database(settings: Settings) -> AsyncIterator[Database]:
             appname="autonomous-agents",
             tz_aware=True,
             type_registry=TypeRegistry([_ReferencesAsData()]),
-            # What we acknowledge must survive a crash or a failover, whatever the URI asks for.
-            w="majority",
-            journal=True,
             readPreference="primary",
             serverSelectionTimeoutMS=2000,
             connectTimeoutMS=2000,
@@ -124,7 +126,8 @@ async def _reach(client: Any, settings: Settings) -> Database:
         await asyncio.sleep(settings.mongodb_connect_retry_delay_seconds if attempt else 0)
         try:
             await database.collection("autonomous_tasks").find_one({}, ["_id"])  # a ping needs no credentials
-            return database
+            server = await client.admin.command("hello")
+            return Database(client, settings, standalone="setName" not in server and server.get("msg") != "isdbgrid")
         except OperationFailure as error:
             raise CannotStart(f"MONGODB_URI: MongoDB refused us (code {error.code}); check the credentials") from None
         except PyMongoError:
