@@ -208,7 +208,7 @@ class RunControl:
             return Ownership(run.owner_id)
 
     async def _save(self, before: Run, after: Run, signal: Signal) -> bool:
-        saved = await self.runs.save(before, after)
+        saved = await self.runs.save(before, after, alone=True)
         if saved and (before.in_queue or after.in_queue):
             self.signaller.signal(after.task_id, signal, after.run_id)
         return saved

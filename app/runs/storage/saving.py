@@ -36,12 +36,14 @@ class Saver:
         self._with_lease = Batcher(self._save_all, LARGEST_BATCH)
         self._without_lease = Batcher(self._save_all, LARGEST_BATCH)
 
-    async def save(self, before: Run, after: Run) -> bool:
+    async def save(self, before: Run, after: Run, *, alone: bool) -> bool:
         update: Document = {operator: encoded(fields) for operator, fields in update_between(before, after).items()}
         if before.state.finished and not after.state.finished:
             update["$currentDate"] = {"position": {"$type": "timestamp"}}  # to the back of the queue
-        batches = self._with_lease if after.scheduling.lease else self._without_lease
-        return await batches.submit(_Change(before, after, update))
+        change = _Change(before, after, update)
+        if alone:
+            return (await self._runs.update_one(_expected(change), update, hint="_id_")).matched_count > 0
+        return await (self._with_lease if after.scheduling.lease else self._without_lease).submit(change)
 
     async def _save_all(self, changes: list[_Change]) -> list[bool | Exception]:
         return [True] * len(changes) if await self._save_merged(changes) else await self._save_each(changes)
@@ -63,8 +65,9 @@ class Saver:
 
     async def _save_each(self, changes: list[_Change]) -> list[bool | Exception]:
         refusals: dict[int, PyMongoError] = {}
+        statements = [UpdateOne(_expected(each), each.update, hint="_id_") for each in changes]
         try:
-            matched = (await self._runs.bulk_write([_alone(each) for each in changes], ordered=False)).matched_count
+            matched = (await self._runs.bulk_write(statements, ordered=False)).matched_count
         except BulkWriteError as error:
             matched, refusals = error.details["nMatched"], refusals_in(error)
         if matched in (0, len(changes) - len(refusals)):
@@ -75,9 +78,8 @@ class Saver:
         return [refusals.get(index, each.after.version in versions) for index, each in enumerate(changes)]
 
 
-def _alone(change: _Change) -> UpdateOne:
-    before, after, update = change
-    return UpdateOne({"_id": before.run_id, "version": {"$in": [before.version, after.version]}}, update, hint="_id_")
+def _expected(change: _Change) -> Document:
+    return {"_id": change.before.run_id, "version": {"$in": [change.before.version, change.after.version]}}
 
 
 def _merged(changes: list[_Change], removed: frozenset[str]) -> UpdateMany:

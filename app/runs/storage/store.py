@@ -108,11 +108,15 @@ class RunStore(RunCollection):
         places = ({"position": Timestamp(0, 0), "inserted_ns": moment} for moment in count(time_ns()))
         return await insert_new(self._runs, [{"_id": run.run_id} | run_fields(run) | next(places) for run in runs])
 
-    async def save(self, before: Run, after: Run) -> bool:
-        """Stores the change unless someone else changed or deleted the run first. Safe to repeat."""
+    async def save(self, before: Run, after: Run, *, alone: bool = False) -> bool:
+        """Stores the change unless someone else changed or deleted the run first. Safe to repeat.
+
+        In a batch, a change that is stored and then at once changed again can look as if it was not stored. A caller
+        that would then make it a second time saves it `alone`.
+        """
         if replaces_response := 0 < len(before.calls) < len(after.calls):
             await self.journal.append_latest(before)
-        saved = await self._saver.save(before, after)
+        saved = await self._saver.save(before, after, alone=alone)
         wrote_elsewhere = replaces_response or before.journaled or before.fans_out
         if wrote_elsewhere and not saved and not await self.existing([before.run_id]):
             for store in (self.journal, self.items):  # its task's purge may be past them

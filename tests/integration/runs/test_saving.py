@@ -3,13 +3,18 @@
 import asyncio
 import uuid
 from itertools import compress
+from types import SimpleNamespace
 
 import pytest
 from pymongo.errors import DuplicateKeyError
 
+from app.control.audit import AuditTrail
+from app.control.runs import RunControl
 from app.definitions.tasks.models import Task
+from app.definitions.tasks.store import TaskStore
 from app.execution.loading import Loader
 from app.kit.clock import now
+from app.kit.identity.caller import Caller
 from app.kit.settings import Settings
 from app.kit.storage.mongo import open_database
 from app.runs.drafts import draft
@@ -17,17 +22,22 @@ from app.runs.machine import calls, commands, lifecycle
 from app.runs.machine._change import change
 from app.runs.models import Lease, Reason, State
 from app.runs.storage.store import RunStore
+from tests.support.intercepting import InterceptingRelay
 from tests.support.users import task_body
-from workflows.messages import Dispatch
+from workflows.messages import Dispatch, Signal
 
 NOW = now().replace(microsecond=0)
 EXPRESSIONS = ["$version", "$$ROOT", {"$add": [1, 2]}, {"a.b": None, "$ref": "x"}, [], {}]
 
 
 @pytest.fixture(scope="module")
-async def store(servers):
-    settings = Settings(mongodb_uri=servers.mongodb_uri, mongodb_database=f"test-{uuid.uuid4().hex[:8]}")
-    async with open_database(settings) as database:
+def database_name():
+    return f"test-{uuid.uuid4().hex[:8]}"
+
+
+@pytest.fixture(scope="module")
+async def store(servers, database_name):
+    async with open_database(Settings(mongodb_uri=servers.mongodb_uri, mongodb_database=database_name)) as database:
         await (store := RunStore(database)).prepare()
         yield store
 
@@ -107,6 +117,40 @@ async def test_a_stale_change_is_not_stored_when_retention_has_given_two_runs_on
         False,
         True,
     ]
+
+
+async def test_a_resumption_is_made_once_although_the_run_fails_again_at_once(servers, database_name, store):
+    """Were it saved with a change that misses, the versions would be read back, and a worker can be quicker."""
+    task, admin = new_task(), Caller("admin@example.com", "admin", is_admin=True)
+    [run], deleted = await queued(store, 1, task), failed(draft(task, "manual"))
+    await store.save(run, failed(run))
+    signals, failures = [], []
+
+    class AmongOthers(RunStore):
+        async def save(self, before, after, **options):
+            missing = super().save(deleted, commands.resume(deleted, task, "someone", NOW))
+            saved, _ = await asyncio.gather(super().save(before, after, **options), missing)
+            await work()
+            return saved
+
+    async def work():
+        if (waiting := await store.get(run.run_id)).state is State.QUEUED:
+            failures.append(await store.save(waiting, failed(waiting)))
+
+    async with (
+        InterceptingRelay(servers.mongodb_uri).serving() as relay,
+        open_database(Settings(mongodb_uri=f"mongodb://{relay.address}", mongodb_database=database_name)) as database,
+    ):
+        tasks, audit = TaskStore(database), AuditTrail(database, retention_days=1)
+        await tasks.insert(task)
+        signaller = SimpleNamespace(signal=lambda *signal: signals.append(signal))
+        control = RunControl(tasks, AmongOthers(database), None, signaller, None, (), None, audit)
+        relay.before(("projection", "version", run.run_id), work)
+        await control.resume(run.run_id, admin)
+
+        assert (failures, signals) == ([True], [(task.id, Signal.RUN_RESUMED, run.run_id)])
+        [entry] = await audit.page(None, {}, {"run_id": run.run_id}, None, 10)
+        assert (entry.action, entry.confirmed) == ("resume_run", True)
 
 
 async def test_runs_that_are_dispatched_together_on_a_signal_are_loaded_only_if_first(store):
