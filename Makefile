@@ -41,10 +41,10 @@ test-browser: install node_modules/.package-lock.json
 test-tools: install node_modules/.package-lock.json
 	$(BIN)/pytest tests/tools
 
-# The election needs mongod on PATH.
+# The elections and the held journal need mongod on PATH.
 chaos: install
 	$(BIN)/pytest tests/faults --chaos-seeds 20
-	$(BIN)/pytest tests/faults/replica_set.py
+	$(BIN)/pytest tests/faults/replica_set.py tests/faults/standalone.py
 
 # `features` needs chromium on PATH. For some of them, or other sizes: make bench ARGS="herd --tasks 200"
 bench: install

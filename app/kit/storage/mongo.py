@@ -118,16 +118,15 @@ async def open_database(settings: Settings) -> AsyncIterator[Database]:
 
 
 async def _reach(client: Any, settings: Settings) -> Database:
-    try:
-        database = Database(client, settings)
-    except InvalidName as error:
-        raise CannotStart(f"MONGODB_DATABASE or a collection's name: {error}") from None
     for attempt in range(settings.mongodb_connect_max_attempts):
         await asyncio.sleep(settings.mongodb_connect_retry_delay_seconds if attempt else 0)
         try:
-            await database.collection("autonomous_tasks").find_one({}, ["_id"])  # a ping needs no credentials
+            tasks = client[settings.mongodb_database][settings.mongodb_tasks_collection]
+            await tasks.find_one({}, ["_id"])  # a ping needs no credentials
             server = await client.admin.command("hello")
             return Database(client, settings, standalone="setName" not in server and server.get("msg") != "isdbgrid")
+        except InvalidName as error:
+            raise CannotStart(f"MONGODB_DATABASE or a collection's name: {error}") from None
         except OperationFailure as error:
             raise CannotStart(f"MONGODB_URI: MongoDB refused us (code {error.code}); check the credentials") from None
         except PyMongoError:
