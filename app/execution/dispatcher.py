@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 
@@ -18,7 +17,7 @@ from app.execution.finalization.finalizer import Finalizer
 from app.execution.holds import Holds
 from app.execution.leases import Leases
 from app.execution.limits.fair_share import free_permit
-from app.execution.limits.slots import Slots
+from app.execution.limits.slots import LeaseClash, Reservation, Slots
 from app.execution.loading import Loaded, Loader
 from app.kit.clock import now
 from app.kit.concurrency.background import Background
@@ -41,11 +40,6 @@ PREPARATIONS = (
     Action.LIST_ITEMS,
     Action.BEGIN_WAIT,
 )
-SLOT_TRIES = 3  # after that many, it may be the partition that is taken, so the workflow decides what is due
-
-
-class _SlotTaken(Exception):
-    """Another worker was quicker to the slot, or to something else that the lease would hold."""
 
 
 @dataclass(frozen=True)
@@ -124,13 +118,13 @@ class Dispatcher:
         return loaded if loaded and await self._permitted_action(*loaded) is Action.CALL_AGENT else None
 
     async def _call_in_slot(self, dispatch: Dispatch, run: Run, task: Task) -> Run | None:
-        grant = None
-        for _ in range(SLOT_TRIES):
-            with suppress(_SlotTaken):
-                async with self.slots.reserve(run, partial(self._still_to_call, dispatch), lost=grant) as grant:
-                    ready = await self._still_to_call(dispatch) if grant and grant.waited else (run, task)
-                    return await self._call(*ready, grant.slot) if grant and ready else None
-        return None
+        still_to_call = partial(self._still_to_call, dispatch)
+
+        async def call(grant: Reservation) -> Run | None:
+            ready = await still_to_call() if grant.waited else (run, task)
+            return await self._call(*ready, grant.slot) if ready else None
+
+        return await self.slots.use(run, call, still_to_call)
 
     async def _call(self, run: Run, task: Task, slot: Slot) -> Run | None:
         lease, ready = self.leases.issue(slot), run
@@ -147,7 +141,7 @@ class Dispatcher:
             if not await through_outages(lambda: self.runs.save(run, begun)):
                 return None
         except DuplicateKeyError as error:
-            raise _SlotTaken from error
+            raise LeaseClash from error
         with self.leases.hold(run.run_id, lease) as held:
             if begun.fans_out:
                 return await self.fan_out.work(begun, task, held)

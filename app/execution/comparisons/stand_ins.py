@@ -1,9 +1,8 @@
 """What a rerun's dispatcher is given in place of each part that could have an effect, or that knows the present."""
 
-import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 from app.agents.interface import Agent, AgentCall, Ending, Outcome, Owner, Probe
 from app.agents.tools.toolset import Toolset
@@ -12,7 +11,7 @@ from app.definitions.tasks.models import Task
 from app.definitions.tasks.store import TaskStore
 from app.execution.comparisons.tools import PastResults, ReplayedToolset
 from app.execution.leases import HeldLease, Leases
-from app.execution.limits.slots import POLL_SECONDS, Reservation, Slots
+from app.execution.limits.slots import Reservation, Slots, SlotTaken
 from app.execution.loop.loops import Loops
 from app.execution.loop.step_journal import StepJournal
 from app.execution.safeguards.budgets import Budgets, Overrun
@@ -25,6 +24,8 @@ from app.runs.storage.reruns import SlotHolders
 from app.runs.waits import Waits
 
 NOT_A_MODEL = "The agent is no longer a model, and a comparison cannot hold back a remote agent's actions."
+
+T = TypeVar("T")
 
 
 class NoRemoteAgent(Agent):
@@ -100,25 +101,21 @@ class SharedSlots(Slots):
     def close(self) -> None:
         self._slots.close()
 
-    @asynccontextmanager
-    async def reserve(
+    async def use(
         self,
         run: Run,
+        work: Callable[[Reservation], Awaitable[T]],
         still_wanted: Callable[[], Awaitable[object]] | None = None,
         name: str | None = None,
-        lost: Reservation | None = None,
-    ) -> AsyncIterator[Reservation | None]:
-        grant = lost
-        while True:
-            async with self._slots.reserve(run, still_wanted, name, lost=grant) as grant:
-                if grant is None:
-                    yield None
-                    return
-                if holder := await self._holders.add(lease := self._real_leases.issue(grant.slot)):
-                    try:
-                        with self._real_leases.hold(holder, lease):
-                            yield grant
-                    finally:
-                        await self._holders.remove(holder)
-                    return
-            await asyncio.sleep(POLL_SECONDS)  # another worker was quicker to the slot
+    ) -> T | None:
+        async def hold(grant: Reservation) -> T:
+            lease = self._real_leases.issue(grant.slot)
+            if not (holder := await self._holders.add(lease)):
+                raise SlotTaken
+            try:
+                with self._real_leases.hold(holder, lease):
+                    return await work(grant)
+            finally:
+                await self._holders.remove(holder)
+
+        return await self._slots.use(run, hold, still_wanted, name)

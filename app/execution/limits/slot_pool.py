@@ -2,10 +2,11 @@
 
 import asyncio
 from collections.abc import Callable
+from functools import partial
 from itertools import count
 from time import monotonic
 
-from app.execution.limits.slots import POLL_SECONDS, Slots
+from app.execution.limits.slots import Reservation, Slots, SlotTaken
 from app.kit.concurrency.background import Background
 from app.kit.concurrency.batching import Batcher
 from app.kit.storage.mongo import through_outages
@@ -42,25 +43,20 @@ class SlotPool:
                 give_back.set()
         while self.size + self._awaited < wanted:
             self._awaited += 1
-            self._holders.start(self._hold())
+            name = f"{self._run.run_id} {next(self._numbers)}"
+            self._holders.start(self._slots.use(self._run, partial(self._hold, name), name=name))
 
     async def aclose(self) -> None:
         await self._holders.aclose()
 
-    async def _hold(self) -> None:
-        name, grant = f"{self._run.run_id} {next(self._numbers)}", None
-        while True:
-            async with self._slots.reserve(self._run, name=name, lost=grant) as grant:
-                if not grant:  # this worker is stopping
-                    return
-                if await self._writes.submit((name, grant.slot)):
-                    self._awaited -= 1
-                    self._usable[give_back := asyncio.Event()] = monotonic()
-                    self._on_growth()
-                    await give_back.wait()
-                    await self._writes.submit((name, None))
-                    return
-            await asyncio.sleep(POLL_SECONDS)  # another worker was quicker to the slot
+    async def _hold(self, name: str, grant: Reservation) -> None:
+        if not await self._writes.submit((name, grant.slot)):
+            raise SlotTaken
+        self._awaited -= 1
+        self._usable[give_back := asyncio.Event()] = monotonic()
+        self._on_growth()
+        await give_back.wait()
+        await self._writes.submit((name, None))
 
     async def _write_all(self, changes: list[tuple[str, Slot | None]]) -> list[bool]:
         """If a slot turns out to be taken, none is added. Those given back go in any case."""

@@ -11,6 +11,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from typing import TypeVar
 
 from app.execution.limits.fair_share import ConcurrencyLimits, Waiter, foremost, share
 from app.kit.clock import now
@@ -23,6 +24,17 @@ POLL_SECONDS = 0.1  # for slots freed by other workers; this worker's own are ha
 ALONE_FOR = timedelta(seconds=1)
 DEMAND_LIFETIME = timedelta(seconds=3)  # how long slots are still kept for a dead worker's waiters
 RECHECK_SECONDS = 60  # how often a waiting run is read again, in case it was cancelled or has gone stale
+MOST_CLASHES = 3  # after that many, it may be the partition that is taken, so the workflow decides what is due
+
+T = TypeVar("T")
+
+
+class SlotTaken(Exception):
+    """Another worker was quicker to the slot."""
+
+
+class LeaseClash(Exception):
+    """Another worker was quicker to the slot, or to something else that the lease would hold."""
 
 
 class Demand:
@@ -83,19 +95,33 @@ class Slots:
         for waiter in self._waiters():
             self._waiting[waiter].set_result(None)
 
-    @asynccontextmanager
-    async def reserve(
+    async def use(
         self,
         run: Run,
+        work: Callable[[Reservation], Awaitable[T]],
         still_wanted: Callable[[], Awaitable[object]] | None = None,
         name: str | None = None,
-        lost: Reservation | None = None,
-    ) -> AsyncIterator[Reservation | None]:
-        """Waits for a slot. None if the run no longer wants one, or this worker is stopping.
+    ) -> T | None:
+        """Waits for a slot, and does the work in it. None if the run no longer wants one, or this worker is stopping.
 
         A run's first slot goes by the name of its partition, and any other needs a `name` of its own.
-        A run that has `lost` its slot to a quicker worker keeps its place.
+        Work that raises `SlotTaken` or `LeaseClash` gets another slot, and the run keeps its place.
         """
+        grant, clashes = None, 0
+        while clashes < MOST_CLASHES:
+            try:
+                async with self._reserve(run, still_wanted, name, lost=grant) as grant:
+                    return await work(grant) if grant else None
+            except SlotTaken:
+                await asyncio.sleep(POLL_SECONDS)
+            except LeaseClash:
+                clashes += 1
+        return None
+
+    @asynccontextmanager
+    async def _reserve(
+        self, run: Run, still_wanted: Callable[[], Awaitable[object]] | None, name: str | None, lost: Reservation | None
+    ) -> AsyncIterator[Reservation | None]:
         if lost:
             self._alone_until = now()
         waiter = Waiter(run.workspace, name or run.scheduling.partition, lost.since if lost else now())

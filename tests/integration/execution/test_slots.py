@@ -8,7 +8,7 @@ import pytest
 
 from app.definitions.tasks.models import Task
 from app.execution.limits.fair_share import ConcurrencyLimits
-from app.execution.limits.slots import Demand, Slots
+from app.execution.limits.slots import MOST_CLASHES, Demand, LeaseClash, Slots, SlotTaken
 from app.kit.concurrency.background import Background
 from app.kit.settings import load_settings
 from app.kit.storage.mongo import open_database
@@ -38,11 +38,13 @@ async def test_a_slot_that_is_granted_but_not_yet_leased_goes_to_no_other_worker
         granted = []
 
         async def wait_for_slot(name):
-            slots = one_slot(database, background)
-            await slots.start()
-            async with slots.reserve(draft(Task(id=name, **task_body()), "manual"), still_wanted):
+            async def work(_):
                 granted.append(name)
                 await gate.wait()
+
+            slots = one_slot(database, background)
+            await slots.start()
+            await slots.use(draft(Task(id=name, **task_body()), "manual"), work, still_wanted)
 
         async def demand_of(name, renewed_since=None):
             query = {"wants.lane": name} | ({"until": {"$gt": renewed_since["until"]}} if renewed_since else {})
@@ -76,8 +78,12 @@ async def test_a_run_keeps_its_place_however_long_it_waits_and_leaves_when_it_is
                 looks[name] += 1
                 return name != "cancelled"
 
-            async with slots.reserve(draft(Task(id=name, **task_body()), "manual"), wanted) as grant:
-                served.append((name, grant is not None))
+            async def work(_):
+                served.append((name, True))
+                return True
+
+            if not await slots.use(draft(Task(id=name, **task_body()), "manual"), work, wanted):
+                served.append((name, False))
 
         for name in ("cancelled", "earlier", "later"):
             background.start(wait_for_slot(name))
@@ -94,13 +100,32 @@ async def test_a_run_that_loses_its_slot_to_a_quicker_worker_keeps_its_place(set
         await slots.start()
         earlier, later = (draft(Task(id=name, **task_body()), "manual") for name in ("earlier", "later"))
 
-        async def take(run, lost=None):
-            async with slots.reserve(run, lost=lost):
-                served.append(run.task_id)
+        async def serve_later(_):
+            served.append("later")
 
-        async with slots.reserve(earlier) as lost:
-            background.start(take(later))
-            await eventually(lambda: database.collection("autonomous_slot_demand").find_one({"wants.lane": "later"}))
-        await take(earlier, lost)
-        await eventually(lambda: len(served) == 2)
-        assert served == ["earlier", "later"]
+        async def clash_once(_):
+            served.append("earlier")
+            if len(served) == 1:
+                background.start(slots.use(later, serve_later))
+                demand = database.collection("autonomous_slot_demand")
+                await eventually(lambda: demand.find_one({"wants.lane": "later"}))
+                raise LeaseClash
+
+        await slots.use(earlier, clash_once)
+        await eventually(lambda: len(served) == 3)
+        assert served == ["earlier", "earlier", "later"]
+
+
+@pytest.mark.parametrize(("loss", "expected"), [(SlotTaken, "done"), (LeaseClash, None)])
+async def test_a_run_gives_up_only_if_it_may_not_be_the_slot_that_is_taken(settings, loss, expected):
+    async with open_database(settings) as database, aclosing(Background()) as background:
+        slots, losses = one_slot(database, background), [loss] * MOST_CLASHES
+        await slots.start()
+
+        async def work(_):
+            if losses:
+                raise losses.pop()
+            return "done"
+
+        assert await slots.use(draft(Task(id="unlucky", **task_body()), "manual"), work) == expected
+        assert not losses
