@@ -1,9 +1,11 @@
 """The tasks' Temporal Schedules."""
 
 import hashlib
+import uuid
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from temporalio.api.workflowservice.v1 import DescribeScheduleRequest, UpdateScheduleRequest
 from temporalio.client import (
     Client,
     Schedule,
@@ -12,8 +14,6 @@ from temporalio.client import (
     ScheduleOverlapPolicy,
     SchedulePolicy,
     ScheduleState,
-    ScheduleUpdate,
-    ScheduleUpdateInput,
 )
 
 from app.cron.timetable import SECOND, Timetable
@@ -41,18 +41,36 @@ class TaskSchedules:
         firing, note = Firing(task_id), schedule_note(timetable)
         action = ScheduleActionStartWorkflow(FireWorkflow.run, firing, id=f"fire-{task_id}", task_queue=self.task_queue)
         schedule = Schedule(action, timetable.spec(), POLICY, ScheduleState(note=note, paused=paused))
-
-        async def updated(current: ScheduleUpdateInput) -> ScheduleUpdate | None:
-            state = current.description.schedule.state
-            schedule.state = state if state.paused else ScheduleState(note=note)
-            return None if not state.paused and state.note == note else ScheduleUpdate(schedule)
-
         try:
             memo = {"task_queue": self.task_queue}
             await self.client.create_schedule(task_id, schedule, memo=memo, rpc_timeout=RPC_TIMEOUT)
         except ScheduleAlreadyRunningError:
-            await self.client.get_schedule_handle(task_id).update(updated, rpc_timeout=RPC_TIMEOUT)
-        return schedule.state.paused
+            return await self._update(task_id, schedule)
+        return paused
+
+    async def _update(self, task_id: str, schedule: Schedule) -> bool:
+        """The SDK's own update sends no conflict token, so it would undo a pause or unpause made since its read.
+
+        Temporal drops an update whose token is old. The toggle or the sync that came first leads to another.
+        """
+        service, namespace = self.client.workflow_service, self.client.namespace
+        reading = DescribeScheduleRequest(namespace=namespace, schedule_id=task_id)
+        current = await service.describe_schedule(reading, retry=True, timeout=RPC_TIMEOUT)
+        state = current.schedule.state
+        if state.paused or state.notes != schedule.state.note:
+            schedule.state = ScheduleState(
+                note=state.notes if state.paused else schedule.state.note, paused=state.paused
+            )
+            update = UpdateScheduleRequest(
+                namespace=namespace,
+                schedule_id=task_id,
+                schedule=await schedule._to_proto(self.client),
+                conflict_token=current.conflict_token,
+                identity=self.client.identity,
+                request_id=str(uuid.uuid4()),
+            )
+            await service.update_schedule(update, retry=True, timeout=RPC_TIMEOUT)
+        return state.paused
 
     async def is_paused(self, task_id: str) -> bool | None:
         """None if the task has no Schedule."""
