@@ -134,14 +134,16 @@ class Firer:
             state in (State.SKIPPED, State.CANCELLED) and await self.runs.occurrences.has_run_queued(task.id, last)
         )
         runs = plan(task, due, moment, one_is_waiting=one_is_waiting, run_by_caipe=run_by_caipe)
-        if state is State.SKIPPED and runs[0].origin.missed_since and (run_by_caipe or handled) == last:
-            earlier = await self.runs.occurrences.skipped_until(task.id, last)
+        if runs[0].state is State.SKIPPED:
+            adjoins = state is State.SKIPPED and (run_by_caipe or handled) == last
+            earlier = await self.runs.occurrences.skipped_until(task.id, last) if adjoins else None
+            # A run's id keeps it from being stored twice, but does not keep it from being recorded as skipped too.
+            if await self.runs.occurrences.last(task.id) != latest:
+                return False
             if earlier and (longer := joined(earlier, runs[0])):
                 if not await self.runs.save(earlier, longer):
                     return False
                 del runs[0]
-            elif await self.runs.occurrences.last(task.id) != latest:
-                return False
         for run in runs:
             await self.admission.admit(run)
         return True
