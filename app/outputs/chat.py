@@ -96,22 +96,29 @@ class ChatThreads:
         """Before a hand-over: whom the last owner shared the thread with is no choice of the next one's."""
         await self._conversations.update_one({"_id": chat_thread_id(task_id)}, {"$set": {"sharing": PRIVATE}})
 
+    async def is_anothers(self, task: Task) -> bool:
+        """Whether the task has a thread that is not its owner's."""
+        return await self._conversations.find_one(self._anothers(task), ["_id"]) is not None
+
     async def move_thread(self, task: Task) -> None:
         """After a hand-over, whether or not the task is published now."""
-        anothers = {"_id": chat_thread_id(task.id), "owner_id": {"$ne": task.owner_id or self._system_email}}
-        if await self._conversations.find_one(anothers, ["_id"]):
+        if await self.is_anothers(task):
             if task.team:  # any member's edit can take it over, with no hand-over before
                 await self.unshare(task.id)
-            await self._conversations.update_one(anothers, self._thread_update(task, now(), {}))
+            await self._conversations.update_one(self._anothers(task), self._thread_update(task, now(), {}))
 
-    async def delete(self, task_id: str) -> None:
+    async def delete(self, task_id: str, until: datetime) -> None:
         """Whether or not publishing is on now."""
         threads = [
             chat_thread_id(task_id),
             *await self._conversations.distinct("_id", {"source": SOURCE, "task_id": task_id}),
         ]
-        await self._messages.delete_many({"conversation_id": {"$in": threads}})
-        await self._conversations.delete_many({"_id": {"$in": threads}})
+        old = {field: {"$not": {"$gt": until}} for field in ("created_at", "updated_at")}  # the UI's may lack one
+        await self._messages.delete_many({"conversation_id": {"$in": threads}} | old)
+        await self._conversations.delete_many({"_id": {"$in": threads}} | old)
+
+    def _anothers(self, task: Task) -> Document:
+        return {"_id": chat_thread_id(task.id), "owner_id": {"$ne": task.owner_id or self._system_email}}
 
     async def _publish(self, task: Task, messages: list[_Message], extra: Document) -> None:
         moment = now()

@@ -55,7 +55,9 @@ class TaskSync:
 
     async def after_deletion(self, task_id: str) -> None:
         deleted_at = now()
-        await self.tasks.revisions.delete_for(task_id)
+        if await self.tasks.find(task_id):  # a new task has taken the id already
+            return
+        await self.tasks.revisions.delete_for(task_id, deleted_at)
         withdrawing = self.background.start(self._withdraw(task_id))
         await asyncio.gather(self.purger.purge(task_id, deleted_at), asyncio.wait([withdrawing], timeout=WAIT_SECONDS))
 
@@ -79,7 +81,7 @@ class TaskSync:
         except UnreadableTask:
             await self.tasks.mark_synced(task_id, 0)
             raise
-        await self.tasks.revisions.delete_for(task_id)
+        await self.tasks.revisions.delete_for(task_id, asked_at)
         purged, _ = await asyncio.gather(self.purger.purge(task_id, asked_at), self._withdraw(task_id))
         return purged
 
@@ -87,13 +89,16 @@ class TaskSync:
         """Part of the sync, so that the reconciler finishes it after a crash."""
         await self.tasks.revisions.keep(task)  # now, since an earlier release would overwrite it without a copy
         if task.edits > 1:
-            await asyncio.gather(self._hand_over_runs(task), self.chat.move_thread(task))
+            await self._hand_over(task)
         if not self.rollout.shadow:
             await self.outbox.note_pause(task)
 
-    async def _hand_over_runs(self, task: Task) -> None:
-        run_ids = await self.runs.left_with_earlier_owner(task)
-        await self.runs.apply(run_ids, lambda run: commands.hand_over(run, task, now()))
+    async def _hand_over(self, task: Task) -> None:
+        run_ids, thread = await asyncio.gather(self.runs.left_with_earlier_owner(task), self.chat.is_anothers(task))
+        # If the task has changed since it was read, they may be a later owner's. The sync then goes round again.
+        if (run_ids or thread) and (current := await self.tasks.find(task.id)) and current.edits == task.edits:
+            handing = self.runs.apply(run_ids, lambda run: commands.hand_over(run, task, now()))
+            await asyncio.gather(handing, self.chat.move_thread(task))
 
     async def _schedule(self, task: Task) -> None:
         if timetable := self.policy.in_force(task):

@@ -5,6 +5,7 @@ copied here, under its number, before any edit replaces it. A crash therefore ne
 """
 
 import json
+from datetime import datetime
 from typing import Any
 
 from pydantic import Field
@@ -68,8 +69,8 @@ class Revisions:
             raise NotFound(f"The task has no revision {number}. Its latest is {latest.number}.")
         return Revision.model_validate(document | {"definition": json.loads(document["definition"])})
 
-    async def delete_for(self, task_id: str) -> None:
-        await self._revisions.delete_many({"task_id": task_id})
+    async def delete_for(self, task_id: str, until: datetime) -> None:
+        await self._revisions.delete_many({"task_id": task_id, "at": {"$not": {"$gt": until}}})
 
     async def _latest(self, task: Task) -> RevisionHeader:
         """What an earlier release or CAIPE's service wrote is a revision too, whose author and time are unknown."""

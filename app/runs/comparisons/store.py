@@ -1,5 +1,7 @@
 """Comparisons and their results in MongoDB."""
 
+from datetime import datetime
+
 from pymongo import IndexModel
 
 from app.kit.clock import now
@@ -66,8 +68,8 @@ class ComparisonStore:
     async def delete_expired(self) -> None:
         await self._delete({"expires_at": {"$lt": now()}})
 
-    async def delete_for(self, task_id: str) -> None:
-        await self._delete({"task_id": task_id})
+    async def delete_for(self, task_id: str, until: datetime) -> None:
+        await self._delete({"task_id": task_id, "created_at": {"$lte": until}})
 
     async def _delete(self, which: Document) -> None:
         """Each goes last, so that a crash orphans nothing."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from operator import itemgetter
 from typing import Any
 
@@ -67,8 +68,8 @@ class OutputStore:
                 so_far += map(_read_piece, batch["pieces"][known:])
         return list(pieces.values())
 
-    async def delete_for(self, task_id: str) -> None:
-        await self._batches.delete_many({"task_id": task_id})
+    async def delete_for(self, task_id: str, until: datetime) -> None:
+        await self._batches.delete_many({"task_id": task_id, "written_at": {"$lte": until}})
 
     async def delete_if_orphaned(self, run: Run) -> None:
         """A worker goes on writing until it learns that the task was deleted."""

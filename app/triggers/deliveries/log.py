@@ -120,8 +120,8 @@ class DeliveryLog:
             totals[entry["outcome"]] += entry["count"]
         return totals
 
-    async def delete_for(self, task_id: str) -> None:
-        await self._entries.delete_many({"task_id": task_id})
+    async def delete_for(self, task_id: str, until: datetime) -> None:
+        await self._entries.delete_many({"task_id": task_id, "received_at": {"$lte": until}})
 
     async def _write(self, entry_id: str, entry: Document, count: int, *, durably: bool = False) -> None:
         write = UpdateOne({"_id": entry_id}, {"$set": encoded(entry), "$inc": {"count": count}}, upsert=True)

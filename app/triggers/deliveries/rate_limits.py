@@ -4,7 +4,7 @@ import hashlib
 import math
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from app.definitions.tasks.triggers import RateLimit
 from app.kit.clock import now
@@ -19,8 +19,8 @@ class RateLimiter:
     async def prepare(self) -> None:
         await expire(self._windows, "expires_at", 0)
 
-    async def delete_for(self, task_id: str) -> None:
-        await self._windows.delete_one({"_id": task_id})
+    async def delete_for(self, task_id: str, until: datetime) -> None:
+        await self._windows.delete_one({"_id": task_id, "taken.at": {"$not": {"$gt": until}}})
 
     @asynccontextmanager
     async def permit(self, task_id: str, rate: RateLimit, key: str) -> AsyncIterator[None]:
