@@ -2,10 +2,12 @@
 
 import asyncio
 import uuid
+from contextlib import suppress
 from datetime import timedelta
 
 import pytest
 from pymongo import AsyncMongoClient
+from pymongo.errors import ConnectionFailure
 from temporalio.client import Client
 from temporalio.service import GrpcCompression
 
@@ -71,6 +73,10 @@ async def other(servers, database, temporal):
 async def slow(relay, database, temporal):
     async with opened(f"mongodb://{relay.address}", database, temporal) as layers:
         yield layers
+        # Closing the client blocks the loop that serves the relay, so it would wait there for a reply.
+        relay.cut()
+        with suppress(ConnectionFailure):
+            await layers.kit.database.ping()
 
 
 def hourly(**fields):
