@@ -140,7 +140,8 @@ class _Endpoints:
         if entry.key_env:
             key = Key(self.environment.get(entry.key_env, "").strip(), entry.key_header)
             if not FITS_A_HEADER.fullmatch(key.value):  # the name is not repeated, in case it is the key itself
-                raise CannotStart(f"{where}.key_env: must name an environment variable that holds a key")
+                problem = "holds characters that no key has" if key.value else "is not set, or is empty"
+                raise CannotStart(f"{where}.key_env: the environment variable that it names {problem}")
         if owner_token := entry.owner_token:
             tokens = owner_tokens(self.settings, self.http, owner_token.audience, owner_token.scope)
             if tokens is None:

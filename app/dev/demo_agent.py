@@ -20,7 +20,7 @@ MAX_QUOTE_CHARACTERS = 300
 MAX_FIELDS_NAMED = 12
 
 _INTRODUCTION = "**This is the demo agent, not a model.** It only describes what it was sent."
-_NEXT_STEP = "For a real one, start `autonomous dev --model-url URL` and choose the agent `model`."
+_NEXT_STEP = "For a real one, start `autonomous dev` with `--model` or `--agents-file`."
 _CONTEXT_HEADING = "\n\nContext:\n"
 
 

@@ -149,14 +149,14 @@ async def test_a_follow_up_is_kept_while_typed_made_once_and_listed(page, owner,
     task = await owner.create()
     run_id = (await task.run())["run_id"]
     await page.goto(f"runs/{run_id}")
-    await press(page, "Continue")
+    await press(page, "Follow up")
     await fill(page, {"Message": "And yesterday?"})
     await lose_next_reply(page, "**/follow-up")
     await press(page, "Send")
     await shows(page, LOST_REPLY)
 
     await page.reload()
-    await press(page, "Continue")
+    await press(page, "Follow up")
     await expect(field(page, "Message")).to_have_value("And yesterday?")
     await double_click(page.get_by_role("button", name="Send"), GAPS_MS[0])
     await click(page.locator("dl").get_by_role("link", name=run_id[:8]))

@@ -24,7 +24,7 @@ async def test_output_appears_while_the_agent_works(page, owner, gate):
     async with page.expect_download() as download:
         await press(page, "Markdown")
     assert "Done." in (await (await download.value).path()).read_text()
-    await press(page, "Continue")
+    await press(page, "Follow up")
     await fill(page, {"Message": "And yesterday?"})
     await press(page, "Send")
     await shows(page, "Follows")

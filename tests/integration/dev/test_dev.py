@@ -183,7 +183,7 @@ async def test_death_of_a_child_is_named_and_ends_the_rest(dev):
     ("server", "agent", "cause"),
     [
         ({}, {"allow": "nobody"}, "agents.a.allow"),
-        ({}, {"key_env": "UNSET_KEY"}, "agents.a.key_env: must name an environment variable"),
+        ({}, {"key_env": "UNSET_KEY"}, "agents.a.key_env: the environment variable that it names is not set"),
         ({"owner_token": {"audience": "s"}}, {}, "tool_servers.s.owner_token: needs"),
     ],
 )

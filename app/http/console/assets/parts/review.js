@@ -9,7 +9,7 @@ import { exactCall } from "./tool-calls.js";
 import { button, card, facts, padded } from "./widgets.js";
 
 const ADVICE =
-  "Look where the call would show. If it happened, the run goes on from there. If not, it is made again first.";
+  "Check the system that this tool changes. If the call happened, it is not repeated. If not, it is made again.";
 
 /** `run` is as the page shows it, and the service refuses if it has changed since. */
 export function steer(run, action, more) {

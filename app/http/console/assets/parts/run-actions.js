@@ -18,16 +18,18 @@ const download = (format, extension) => async (run) => {
 function followUp({ run_id: id }) {
   const layout = (fields) => fields.add("user_text", "Message", paragraph, { hint: "The agent remembers this run." });
   const send = async (request) => go(path`/runs/${(await api.create(path`/runs/${id}/follow-up`, request)).run_id}`);
-  formDialog("Continue this run", "Send", { user_text: "" }, layout, send, { keep: `follow-up ${id}` });
+  formDialog("Follow up this run", "Send", { user_text: "" }, layout, send, { keep: `follow-up ${id}` });
 }
 
-const canResume = (run) => run.status === "failed" && !writeInDoubt(run); // that has a card with its own buttons
+// A write in doubt has a card with its own buttons.
+const canResume = (run) => run.status === "failed" && !writeInDoubt(run);
+const canDismiss = (run) => run.state === "needs_review" && !writeInDoubt(run);
 
 const ACTIONS = [
   { label: "Resume", kind: "primary", when: canResume, act: (run) => steer(run, "resume") },
-  { label: "Dismiss", when: (run) => run.state === "needs_review", act: (run) => steer(run, "cancel") },
+  { label: "Dismiss", when: canDismiss, act: (run) => steer(run, "cancel") },
   { label: "Cancel run", when: (run) => !isFinished(run), act: (run) => steer(run, "cancel") },
-  { label: "Continue", when: (run) => isFinished(run) && run.execution_context_id, act: followUp },
+  { label: "Follow up", when: (run) => isFinished(run) && run.execution_context_id, act: followUp },
   { label: "Markdown", title: "Download a report", when: isFinished, act: download("markdown", "md") },
   { label: "PDF", title: "Download a report", when: isFinished, act: download("pdf", "pdf") },
 ];
