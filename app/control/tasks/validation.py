@@ -64,9 +64,9 @@ class TaskValidator:
         await require_prices(task, self.playbooks, self.prices)
 
 
-def require_agent(given: TaskDefinition) -> None:
+def require_agent(given: TaskDefinition, field: str = "dynamic_agent_id") -> None:
     if not (given.dynamic_agent_id or given.playbook):
-        raise BadRequest("dynamic_agent_id: name the agent that runs this task.")
+        raise BadRequest(f"{field}: name the agent that runs this task.")
 
 
 def same_work(one: Task, other: Task) -> bool:

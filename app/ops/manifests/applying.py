@@ -15,7 +15,7 @@ from app.definitions.playbooks.models import PlaybookDefinition, PlaybookRef
 from app.definitions.tasks.documents import StoredTask
 from app.definitions.tasks.models import Saved, Task
 from app.definitions.tasks.schedule_policy import schedule_in_words, with_standard_schedule
-from app.kit.errors import BadRequest, Outdated, Refusal, Unavailable
+from app.kit.errors import BadRequest, FieldError, Outdated, Refusal, Unavailable
 from app.kit.etags import UNCONDITIONAL
 from app.kit.fields import AgentId, pick, same_json
 from app.kit.identity.access import Ownership, scope_of
@@ -165,8 +165,15 @@ async def _apply_entry(
         except Unavailable:
             raise
         except Refusal as refusal:
-            return [Mistake.of(error, at) for error in refusal.errors] or [Mistake(path=at, message=str(refusal))]
+            mistakes = [Mistake.of(_as_written(error, entry), at) for error in refusal.errors]
+            return mistakes or [Mistake(path=at, message=str(refusal))]
     return [Mistake(path=at, message="Someone else keeps editing it. Try again.")]
+
+
+def _as_written(error: FieldError, entry: TaskEntry | PlaybookEntry) -> FieldError:
+    if isinstance(entry, TaskEntry) and error.field == ("dynamic_agent_id",):
+        return FieldError((entry.agent_field,), error.message)
+    return error
 
 
 def _change(

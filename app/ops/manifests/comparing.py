@@ -1,6 +1,7 @@
 """What applying a manifest would change of one task."""
 
 from app.control.comparisons import Change
+from app.control.tasks.validation import require_agent
 from app.definitions.playbooks.models import PlaybookDefinition
 from app.definitions.playbooks.store import PlaybookStore
 from app.definitions.tasks.models import Task
@@ -25,7 +26,8 @@ async def change_in(manifest: Manifest, stored: Task, playbooks: PlaybookStore, 
         raise Invalid(f"The files have no task with the key {stored.key!r}, and no playbook that it would run.")
     if entry and ref and (found := await Lookup(playbooks, caller).reference(ref.id, stored.team)):
         entry = entry.model_copy(update={"playbook": ref.model_copy(update={"id": found.id})})
-    return Change(
-        with_agent(entry, stored).as_input() if entry else None,
-        PlaybookDefinition(**pick(playbook, PlaybookDefinition.model_fields)) if playbook else None,
-    )
+    task = None
+    if entry:
+        task = with_agent(entry, stored).as_input()
+        require_agent(task, entry.agent_field)
+    return Change(task, PlaybookDefinition(**pick(playbook, PlaybookDefinition.model_fields)) if playbook else None)

@@ -32,6 +32,11 @@ class TaskEntry(TaskInput):
     key: Key
     agent: str | None = Field(None, max_length=200, description="Short for `dynamic_agent_id`.")
 
+    @property
+    def agent_field(self) -> str:
+        """What a mistake calls the agent."""
+        return "dynamic_agent_id" if "dynamic_agent_id" in self.model_fields_set else "agent"
+
     def as_input(self) -> TaskInput:
         """With every field given, so that an update keeps none of the stored ones."""
         return TaskInput(**self.model_dump(exclude={"key", *UNMANAGED}))

@@ -283,6 +283,14 @@ async def test_a_task_cannot_lose_its_agent_but_one_that_never_had_any_can_be_di
     assert change["action"] == "update"
 
 
+@pytest.mark.parametrize("work", [{}, {"playbook": "plan"}])
+async def test_a_missing_agent_goes_by_its_short_name_unless_the_entry_has_the_long_one(owner, work):
+    long = task("long", dynamic_agent_id=None, **work)
+    neither = {name: value for name, value in long.items() if name != "dynamic_agent_id"} | {"key": "neither"}
+    found = await mistakes(owner, long, neither, neither | {"key": "short", "agent": None}, playbooks=[playbook()])
+    assert list(found) == ["tasks.0.dynamic_agent_id", "tasks.1.agent", "tasks.2.agent"]
+
+
 async def test_an_export_warns_of_what_would_not_apply_back_as_it_stands(owner, service):
     await from_caipe(service, owner, caipe.cron("0 9 * * 1-5"))
     assert "x-warnings" not in await owner.get("/export")
