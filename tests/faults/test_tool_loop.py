@@ -151,7 +151,7 @@ async def test_a_worker_that_is_told_to_stop_ends_its_call_and_leaves_the_rest_t
     writing, asking = await stopped_at(owner, tool_agents, call=1), await stopped_at(owner, tool_agents, request=1)
     approved, rejected = tool_agents.script(), tool_agents.script()
     approvals = {}
-    for model, tool in [(approved, "hasty.get_error"), (rejected, "delete_note")]:
+    for model, tool in [(approved, "memos.get_error"), (rejected, "delete_note")]:
         model.plays(calls_tools(model.call(tool)), completes("Done."))
         run_id = await (await owner.create(**model.fields)).start()
         approvals[model] = run_id, await owner.approval_of(run_id)

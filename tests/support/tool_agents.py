@@ -13,7 +13,7 @@ from tests.support.tool_server import running_tool_server
 AGENTS = """
 tool_servers:
   notes: {{url: "{tools}", timeout_seconds: 80}}
-  hasty: {{url: "{tools}", timeout_seconds: 1}}
+  memos: {{url: "{tools}", timeout_seconds: 80}}
 agents:
   note-taker:
     protocol: openai
@@ -23,7 +23,7 @@ agents:
     max_tool_calls: 6
     tools:
       notes: {{read: ["get_*"], write: [add_note], ask: [delete_note]}}
-      hasty: {{read: [get_note], write: [add_note], ask: [get_error]}}
+      memos: {{read: [get_note], write: [add_note], ask: [get_error]}}
 """
 
 

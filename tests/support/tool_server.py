@@ -11,6 +11,7 @@ from typing import Any
 from mcp.server.mcpserver import Context, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from starlette.requests import Request
+from starlette.responses import Response
 
 KEY = "autonomous-agents/idempotency-key"
 
@@ -24,7 +25,10 @@ class Received:
 
 
 class ToolServer:
-    """A call whose `text` starts with "hold" is recorded, and then waits for `release`."""
+    """A call whose `text` starts with "hold" is recorded, and then waits for `release`.
+
+    Over HTTP, one whose `text` starts with "lose" is made, but the first time a gateway loses its reply.
+    """
 
     def __init__(self):
         self.url = ""
@@ -42,6 +46,10 @@ class ToolServer:
     def calls_with(self, text):
         """Tests share a server, so each picks out its calls by a text of its own."""
         return [call for call in self.calls if text in call.arguments.get("text", "")]
+
+    def loses(self, message):
+        text = message.get("params", {}).get("arguments", {}).get("text", "")
+        return str(text).startswith("lose") and not self.calls_with(text)
 
     async def get_note(self, text: str, ctx: Context) -> str:
         """Reads a note."""
@@ -95,7 +103,8 @@ async def running_tool_server(port=0, **options):
             return await sdk(scope, receive, send)
         request = Request(scope, receive)
         unread = [{"type": "http.request", "body": await request.body()}]
-        method = json.loads(await request.body() or "{}").get("method", request.method)
+        message = json.loads(await request.body() or "{}")
+        method = message.get("method", request.method)
         server.requests.append((method, dict(request.headers)))
         if method in server.instead:
             return await _Played(server.instead[method])(scope, receive, send)
@@ -103,6 +112,9 @@ async def running_tool_server(port=0, **options):
         async def again():
             return unread.pop() if unread else await receive()
 
+        if server.loses(message):
+            await sdk(scope, again, asyncio.Queue().put)
+            return await Response(status_code=504)(scope, receive, send)
         return await sdk(scope, again, send)
 
     async with serve(app, port=port) as url:

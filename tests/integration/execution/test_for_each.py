@@ -130,19 +130,18 @@ async def test_an_item_that_may_have_acted_waits_for_review_and_keeps_its_place(
     assert [call.message for call in task.calls] == list("aab")
 
 
-async def test_a_person_is_asked_about_each_unknown_write_in_turn(agents, owner, model):
-    step = calling(model, "hasty.add_note", max_parallel=3)
-    _, run_id = await start_over(owner, ["hold 1", "two", "hold 3", "four"], step)
+async def test_a_person_is_asked_about_each_unknown_write_in_turn(owner, model):
+    step = calling(model, "add_note", max_parallel=3)
+    _, run_id = await start_over(owner, ["lose 1", "two", "lose 3", "four"], step)
     run = await owner.run_in(run_id, "needs_review")
     assert await counts_of(owner, run_id) == {"needs_review": 2, "success": 2}
-    agents.tools.release.set()
     for index, outcome, state in ((0, "happened", "needs_review"), (2, "did_not_happen", "success")):
-        assert (run["unknown_write"]["item"], f"hold {index + 1}" in run["unknown_write"]["arguments"]) == (index, True)
+        assert (run["unknown_write"]["item"], f"lose {index + 1}" in run["unknown_write"]["arguments"]) == (index, True)
         await owner.post(f"/runs/{run_id}/resume", {"outcome": outcome})
         run = await owner.run_in(run_id, state)
     transcript = (await owner.get(f"/runs/{run_id}/steps/0/items/2"))["transcript"]
     assert [each["failed"] for each in transcript if each["kind"] == "tool_end"] == [True, False]
-    assert sorted(texts(model)) == ["four", "hold 1", "hold 3", "hold 3", "two"]
+    assert sorted(texts(model)) == ["four", "lose 1", "lose 3", "lose 3", "two"]
     assert [(each["item"], each["state"]) for each in await owner.get(f"/runs/{run_id}/calls")] == [
         (index, "done") for index in range(4)
     ]

@@ -1,6 +1,7 @@
 import json
 
 import pytest
+import yaml
 
 from app.runs.machine.outcomes import RETRIES
 from tests.integration.cli.test_cli import cli, front  # noqa: F401
@@ -11,6 +12,18 @@ from tests.support.waiting import eventually
 
 DONE = completes("Done.")
 AGENT = {"dynamic_agent_id": "note-taker"}
+
+
+@pytest.fixture(scope="module")
+def agents(agents):
+    """A slow machine can miss a short timeout, so `hasty` is only for calls that are meant to."""
+    file = yaml.safe_load(agents.file.read_text())
+    file["tool_servers"]["hasty"] = {"url": agents.tools.url, "timeout_seconds": 1}
+    file["agents"]["impatient"] = file["agents"]["note-taker"] | {
+        "tools": {"hasty": {"write": ["add_note"]}, "notes": {"read": ["get_note"]}}
+    }
+    agents.file.write_text(yaml.safe_dump(file))
+    return agents
 
 
 @pytest.fixture(scope="module")
@@ -76,8 +89,8 @@ async def test_what_goes_wrong_with_a_call_is_told_to_the_model(owner, model):
         ("notes.add_note", "{broken"),
         ("notes.add_note", '{"text": NaN}'),
     ]
-    failing = [model.call("get_error", "No."), model.call("hasty.get_note", "hold")]
-    model.plays(calls_tools(*wrong, model.call("hasty.delete_note"), *failing), DONE)
+    failing = [model.call("get_error", "No."), model.call("get_note", "lose")]
+    model.plays(calls_tools(*wrong, model.call("memos.delete_note"), *failing), DONE)
     run = await (await owner.create(**model.fields)).run()
     assert run["state"] == "success"
     assert [state for _, state in await tool_states(owner, run)] == [*["refused"] * 4, "failed", "failed"]
@@ -87,10 +100,10 @@ async def test_what_goes_wrong_with_a_call_is_told_to_the_model(owner, model):
 
 async def test_a_task_and_a_step_can_only_narrow_the_grants(owner, model):
     model.plays(calls_tools(model.call("add_note")), DONE)
-    step = {"prompt": model.fields["prompt"], "tools": ["*.get_note", "notes.get_sum", "hasty.delete_note"]}
+    step = {"prompt": model.fields["prompt"], "tools": ["*.get_note", "notes.get_sum", "memos.delete_note"]}
     for fields, offered in [
-        ({"read_only": True, "tools": ["hasty.*"]}, ["hasty__get_note"]),
-        ({"tools": ["*.*_note"], "playbook": await owner.publish(step)}, ["hasty__get_note", "notes__get_note"]),
+        ({"read_only": True, "tools": ["memos.*"]}, ["memos__get_note"]),
+        ({"tools": ["*.*_note"], "playbook": await owner.publish(step)}, ["memos__get_note", "notes__get_note"]),
     ]:
         run = await (await owner.create(**model.fields, **fields)).run()
         assert (run["state"], model.offered, model.made) == ("success", offered, [])
@@ -131,7 +144,7 @@ async def test_a_model_that_never_stops_is_stopped_until_a_person_lets_it_go_on(
 async def test_a_write_that_times_out_is_asked_about_each_time_and_keeps_its_key(owner, model, cli):  # noqa: F811
     tool, arguments = write = model.call("hasty.add_note", "hold")
     model.plays(calls_tools(write, model.call("get_note")), DONE)
-    run = await (await owner.create(**model.fields)).run()
+    run = await (await owner.create(**model.fields | {"dynamic_agent_id": "impatient"})).run()
     assert (run["state"], run["reason"]) == ("needs_review", "outcome_unknown")
     assert (run["unknown_write"]["tool"], json.loads(run["unknown_write"]["arguments"])) == (tool, arguments)
     assert await tool_states(owner, run) == [(tool, "unknown")]
@@ -164,7 +177,7 @@ async def test_a_write_that_its_server_turned_away_is_made_later_and_is_not_in_d
 
 @pytest.mark.parametrize("for_each", [None, "`[1]`"])
 async def test_a_steps_write_that_was_turned_away_at_first_is_still_journaled(service, owner, agents, model, for_each):
-    tool, arguments = model.call("hasty.add_note", "hold")
+    tool, arguments = model.call("add_note", "lose")
     playbook = await owner.publish({"tool": tool, "arguments": arguments, "for_each": for_each}, **AGENT)
     task, before = await owner.create(playbook=playbook, **AGENT), agents.tools.count("tools/call")
     agents.tools.instead["tools/call"] = refuses(429)

@@ -114,21 +114,17 @@ async def test_a_gate_shows_the_call_that_it_holds_back(owner, model):
 
 
 @pytest.mark.parametrize(("outcome", "times"), [("happened", 1), ("did_not_happen", 2)])
-async def test_a_write_with_an_unknown_outcome_is_made_again_only_if_a_person_says_so(
-    agents, owner, model, outcome, times
-):
-    run = await (await task_of(owner, step(model, "hasty.add_note", "hold"), step(model, "get_note"))).run()
-    assert (run["state"], run["unknown_write"]["tool"]) == ("needs_review", "hasty.add_note")
-    agents.tools.release.set()
+async def test_a_write_with_an_unknown_outcome_is_made_again_only_if_a_person_says_so(owner, model, outcome, times):
+    run = await (await task_of(owner, step(model, "add_note", "lose"), step(model, "get_note"))).run()
+    assert (run["state"], run["unknown_write"]["tool"]) == ("needs_review", "notes.add_note")
     await owner.run_in(await resumed(owner, run, outcome=outcome), "success")
     assert model.made == ["add_note"] * times + ["get_note"]
 
 
-async def test_a_read_that_breaks_off_is_retried(agents, owner, model):
-    run_id = await (await task_of(owner, step(model, "hasty.get_note", "hold"))).start()
-    await eventually(lambda: len(model.made) > 1, "a second try")
-    agents.tools.release.set()
-    assert (await owner.run_in(run_id, "success"))["response_full"] == f"read hold {model.mark}"
+async def test_a_read_that_breaks_off_is_retried(owner, model):
+    run_id = await (await task_of(owner, step(model, "get_note", "lose"))).start()
+    assert (await owner.run_in(run_id, "success"))["response_full"] == f"read lose {model.mark}"
+    assert model.made == ["get_note"] * 2
 
 
 async def test_a_tools_error_fails_its_step_and_resuming_repeats_no_earlier_write(owner, model):
@@ -158,10 +154,8 @@ async def test_a_structured_result_that_was_left_out_does_not_pass_for_none(owne
         assert (run["state"], "max_result_bytes" in run["error"]) == ("failed", True), run["error"]
 
 
-async def test_a_write_whose_result_is_lost_or_does_not_fit_can_be_got_past(agents, owner, model):
-    lost, unfit = (
-        step(model, *each, output_schema=VERDICT) for each in (("hasty.add_note", "hold"), ("add_note", "next"))
-    )
+async def test_a_write_whose_result_is_lost_or_does_not_fit_can_be_got_past(owner, model):
+    lost, unfit = (step(model, *each, output_schema=VERDICT) for each in (("add_note", "lose"), ("add_note", "next")))
     run = await (await task_of(owner, lost, unfit, step(model, "get_note"))).run()
     run = await owner.run_in(await resumed(owner, run, outcome="happened"), "failed")
     assert (run["reason"], "resuming the run goes on after it" in run["error"]) == ("invalid_output", True)
