@@ -11,7 +11,6 @@ from app.kit.settings import load_settings
 from app.kit.storage.mongo import open_database
 from tests.support import caipe
 from tests.support.users import GITHUB, MANUAL, TaskHandle
-from tests.support.waiting import eventually
 
 
 async def history(task, *names):
@@ -126,12 +125,12 @@ async def test_what_caipe_or_an_earlier_release_wrote_is_a_revision_by_nobody_kn
     task = TaskHandle(owner, theirs)
     assert await history(task, "number", "actor", "at") == [(1, None, None)]
     await task.edit(prompt="Ours")
-    await eventually(lambda: tasks.find_one({"_id": task_id, "synced": True}), "the sync")
+    await task.synced()
 
     await tasks.update_one({"_id": task_id}, {"$set": {"prompt": "0.1.0's"}, "$inc": {"revision": 1}})
     assert (await task.run())["task_revision"] == 3
     await task.edit(prompt="Ours again")
-    await eventually(lambda: tasks.find_one({"_id": task_id, "synced": True}), "the sync")
+    await task.synced()
 
     await tasks.replace_one({"_id": task_id}, theirs | {"prompt": "After a rollback"})
     assert await prompts(task) == ["CAIPE's", "Ours", "0.1.0's", "Ours again", "After a rollback"]

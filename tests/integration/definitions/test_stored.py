@@ -13,7 +13,6 @@ from app.runs.models import Lease
 from app.runs.storage.reruns import SlotHolders
 from app.runs.storage.store import RunStore
 from tests.support.users import GITHUB, TaskHandle, task_body
-from tests.support.waiting import eventually
 
 LATER = {"from_a_later_release": [1]}
 
@@ -35,8 +34,9 @@ def adopt(owner, service):
         document = task_body(GITHUB, _id=its_id, id=its_id, owner_id=owner.email, owner_sub=owner.subject) | fields
         await tasks.insert_one(document)
         await owner.post(f"/tasks/{its_id}/resume")
-        await eventually(lambda: tasks.find_one({"_id": its_id, "synced": True}))
-        return TaskHandle(owner, document)
+        task = TaskHandle(owner, document)
+        await task.synced()
+        return task
 
     return adopted
 
