@@ -5,6 +5,7 @@ import re
 import pytest
 from playwright.async_api import expect
 
+from tests.support.clock import MIDNIGHT, clear_of
 from tests.support.pages import (
     GAPS_MS,
     LOST_REPLY,
@@ -196,6 +197,7 @@ async def test_resume_does_not_end_a_pause_that_was_never_shown(page, owner, ref
 
 
 async def test_resume_on_a_spent_budget_shows_the_refusal(page, owner, refusals):
+    await clear_of(MIDNIGHT)
     refusals.add(409)
     task = await owner.create(budget={"max_runs_per_day": 1})
     await task.run()

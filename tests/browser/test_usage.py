@@ -5,10 +5,12 @@ from datetime import timedelta
 from playwright.async_api import expect
 
 from app.kit.clock import now
+from tests.support.clock import MIDNIGHT, clear_of
 from tests.support.usage import has_spent
 
 
 async def test_usage_is_charted_and_an_unknown_price_is_not_shown_as_nothing(page, owner):
+    await clear_of(MIDNIGHT)
     await page.get_by_role("link", name="Usage").click()
     await expect(page.get_by_text("No calls to models in this period")).to_be_visible()
     review, local = await owner.create(name="<b>Review</b>"), await owner.create(name="Local")

@@ -7,6 +7,7 @@ import pytest
 
 from app.kit.clock import now
 from tests.support.agent import DONE, content, fails, frame, held, refuses, says, streams, tool_start
+from tests.support.clock import MIDNIGHT, clear_of
 from tests.support.users import GITHUB, MANUAL, context_of
 from tests.support.waiting import eventually
 
@@ -200,6 +201,7 @@ async def test_the_timeout_counts_all_of_an_attempts_calls_and_none_of_its_waits
 
 
 async def test_a_spent_budget_lets_the_runs_that_it_paid_for_finish(owner):
+    await clear_of(MIDNIGHT)
     concurrency = {"key": "n", "limit": 2}
     playbook = await owner.publish(GATED)
     task = await owner.create(GITHUB, playbook=playbook, concurrency=concurrency, budget={"max_runs_per_day": 1})

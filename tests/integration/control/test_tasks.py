@@ -8,6 +8,7 @@ import pytest
 
 from app.kit.clock import now
 from app.senders.providers import SLACK
+from tests.support.clock import MIDNIGHT, clear_of
 from tests.support.deployment import SHARED_SECRET
 from tests.support.users import GITHUB, task_body
 from tests.support.waiting import eventually
@@ -306,6 +307,7 @@ async def test_resuming_is_refused_with_the_reason_while_the_budget_is_spent(own
     async def paused():
         return (await task.read())["paused"]
 
+    await clear_of(MIDNIGHT)
     task = await owner.create(budget={"max_runs_per_day": 1})
     await task.run()
     held = await task.start()

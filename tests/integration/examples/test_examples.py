@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 from tests.support.agent import says
+from tests.support.clock import clear_of
 from tests.support.paths import ROOT
 from tests.support.scripted import calls_tools, completes, rounds
 from tests.support.waiting import eventually
@@ -84,6 +85,7 @@ async def test_a_digest_covers_the_time_since_the_last_and_is_silent_when_nothin
         return (await reader.cli("tasks", "run", "nightly-digest")).out.strip()
 
     workplace.replies = {"Round once": completes("**Rounding**"), "Add refunds": completes("**Refunds**")}
+    await clear_of("0 2 * * *")  # or its own schedule adds a digest
     await reader.apply("nightly-digest")
     await reader.user.run_in(await night("Round once"), "success")
     quiet = await reader.cli("runs", "follow", await night())

@@ -9,6 +9,7 @@ import yaml
 from app.kit.clock import now
 from app.kit.ports import free_port
 from tests.support.agent import refuses
+from tests.support.clock import MIDNIGHT, clear_of
 from tests.support.comparisons import compared, ended, start_comparison
 from tests.support.deployment import deploy
 from tests.support.monitoring import scrape, total
@@ -197,6 +198,7 @@ async def test_a_failure_starts_no_fallback_and_pauses_nothing(owner, old, new):
 
 @pytest.mark.parametrize("budget", [{"max_cost_per_day": 0.25}, {"max_runs_per_day": 3}], ids=lambda each: min(each))
 async def test_the_saved_budget_stops_it_and_the_task_is_not_paused(owner, old, new, budget):
+    await clear_of(MIDNIGHT)
     task = await owner.create(MANUAL, budget=budget, **old.fields)
     await task.run()
     await task.run()
@@ -293,4 +295,6 @@ async def test_the_command_compares_a_file(service, issuer, owner, old, new, tmp
     assert "Runs that differ: 1 of 1. In their writes: 1. No write was made." in lines
     assert old.made == ["add_note"]
     assert "new.yaml:" in (await cli("tasks", "compare", "digest", "-f", file(new, promt="x"), exits=2)).err
+    agentless = await cli("tasks", "compare", "digest", "-f", file(new, agent=None, playbook=None), exits=2)
+    assert ("name the agent" in agentless.err.lower(), "dynamic_agent_id" in agentless.err) == (True, False)
     assert "finished" in (await cli("tasks", "comparisons", "digest")).out

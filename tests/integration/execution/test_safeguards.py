@@ -6,6 +6,7 @@ import pytest
 
 from app.kit.clock import now
 from tests.support.agent import at_capacity, breaks, fails, says
+from tests.support.clock import MIDNIGHT, clear_of
 from tests.support.deployment import deploy
 from tests.support.destinations import open_inboxes
 from tests.support.users import GITHUB, MANUAL, task_body
@@ -40,6 +41,7 @@ async def pause_of(task):
 
 
 async def test_a_spent_budget_holds_deliveries_until_the_day_turns(service, owner, inboxes):
+    await clear_of(MIDNIGHT)
     task = await owner.create(GITHUB, budget={"max_runs_per_day": 2}, notify=PAGER)
     runs = [await task.accept({"n": n}) for n in range(3)]
     assert (await pause_of(task))["cause"] == "budget"
@@ -60,6 +62,7 @@ async def test_a_spent_budget_holds_deliveries_until_the_day_turns(service, owne
 
 
 async def test_raising_a_budget_ends_its_pause(owner):
+    await clear_of(MIDNIGHT)
     task = await owner.create(budget={"max_runs_per_day": 1})
     await task.run()
     held = await task.start()
@@ -69,6 +72,7 @@ async def test_raising_a_budget_ends_its_pause(owner):
 
 
 async def test_an_owners_tasks_share_a_budget_that_is_theirs_alone(service, owner):
+    await clear_of(MIDNIGHT)
     busy, other = await owner.create(), await owner.create()
     await owner.finished([await busy.start() for _ in range(6)][-1])
     await other.start()
@@ -193,6 +197,7 @@ async def test_a_failure_pause_tries_one_run_at_growing_gaps_and_ends_at_a_succe
 
 
 async def test_a_trial_waits_for_the_budget_and_the_failure_pause_stays(owner):
+    await clear_of(MIDNIGHT)
     task = await owner.create(GITHUB, fails("no"), budget={"max_consecutive_failures": 1, "max_runs_per_day": 1})
     await task.accept(), await task.accept()
     pause = await pause_of(task)

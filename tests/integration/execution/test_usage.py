@@ -8,6 +8,7 @@ import pytest
 
 from app.kit.clock import now
 from tests.support.agent import streams
+from tests.support.clock import MIDNIGHT, clear_of
 from tests.support.deployment import deploy
 from tests.support.monitoring import scrape, total
 from tests.support.scripted import Scripted, calls_tools, completes, delta, rounds
@@ -69,6 +70,7 @@ async def pause_of(task):
 
 
 async def test_usage_is_summed_for_a_run_and_outlives_its_task(service, owner, model):
+    await clear_of(MIDNIGHT)
     playbook = await owner.publish("Look.", "Sum up.")
     task = await owner.create(dynamic_agent_id="priced", playbook=playbook)
     before = total(await scrape(service), "autonomous_model_cost_dollars_total", agent="priced")
@@ -114,6 +116,7 @@ async def test_calls_that_break_off_or_time_out_are_paid_for(owner, model, gate)
 
 
 async def test_each_sees_only_their_own_usage_in_the_period(service, owner, admin):
+    await clear_of(MIDNIGHT)
     task, stranger, today = await owner.create(), service.user(), now().date()
     for days_ago, cost in ((0, 1), (29, 2), (30, 4)):
         await has_spent(task, cost, today - timedelta(days=days_ago))
@@ -162,6 +165,7 @@ async def test_an_approved_write_is_sent_once_though_the_price_was_lost_while_it
 
 
 async def test_a_days_cap_holds_deliveries_until_the_day_turns(service, owner, model):
+    await clear_of(MIDNIGHT)
     task = await owner.create(GITHUB, dynamic_agent_id="priced", budget={"max_cost_per_day": 0.3})
     runs = [await task.accept({"n": n}) for n in range(3)]
     pause = await pause_of(task)
@@ -173,6 +177,7 @@ async def test_a_days_cap_holds_deliveries_until_the_day_turns(service, owner, m
 
 
 async def test_a_months_cap_counts_what_no_run_records_any_more(owner, model):
+    await clear_of(MIDNIGHT)
     task, first = await owner.create(dynamic_agent_id="priced", budget={"max_cost_per_month": 5}), now().replace(day=1)
     await has_spent(task, 100, first.date() - timedelta(days=1))
     await has_spent(task, 4.9, first.date())
@@ -186,6 +191,7 @@ async def test_a_months_cap_counts_what_no_run_records_any_more(owner, model):
 
 
 async def test_runs_in_parallel_share_their_tasks_cap(owner, model):
+    await clear_of(MIDNIGHT)
     model.replies(looks_up(*"abcdefghij"))
     limits = {"budget": {"max_cost_per_day": 2}, "concurrency": {"key": "n", "limit": 3}}
     task = await owner.create(GITHUB, dynamic_agent_id="with-tools", **limits)

@@ -16,9 +16,9 @@ from app.kit.ports import free_port
 from app.kit.storage.mongo import expire
 from tests.support import caipe
 from tests.support.caipe import ABSENT, cron, interval, task, webhook
+from tests.support.clock import clear_of
 from tests.support.deployment import Deployment, deploy
 from tests.support.users import MANUAL, TaskHandle
-from tests.support.waiting import eventually
 
 SECRET = "a secret from before, with an é"
 ODD_IDS = ["My Nightly Job", "team.reports.v2", "rapport-été-日報", "50% of 'it' #1?"]
@@ -268,6 +268,8 @@ async def test_a_schedule_starts_by_itself(switched):
 
 @pytest.mark.parametrize("task_id", CRONS)
 async def test_a_cron_keeps_its_days_here_and_after_a_rollback(switched, task_id):
+    minute, hour, *_ = CRONS[task_id].split()
+    await clear_of(f"{minute} {hour} * * *", "Europe/London")
     timed = switched.task(task_id)
     expected = next_run_in_caipe(CRONS[task_id], "Europe/London")
     assert await next_run(timed) == expected
@@ -277,12 +279,14 @@ async def test_a_cron_keeps_its_days_here_and_after_a_rollback(switched, task_id
 
 @pytest.mark.parametrize("task_id", ODD_IDS)
 async def test_an_id_of_any_shape_gets_a_schedule(switched, task_id):
+    await clear_of("0 9 * * *")
     timed = switched.task(f"{task_id} daily")
     assert (await timed.schedule.describe()).info.next_action_times[0] == next_run_in_caipe("0 9 * * *")
 
 
 @pytest.mark.parametrize(("task_id", "schedule"), [("edited-last", "0 9 last * *"), ("edited-both", "0 9 8-14 * tue")])
 async def test_the_old_rules_hold_until_the_expression_is_edited(switched, task_id, schedule):
+    await clear_of("0 9 * * *")
     timed = switched.task(task_id)
     await save_in_the_form(timed, prompt="Something else.")
     assert await next_run(timed) == next_run_in_caipe(schedule)
@@ -303,11 +307,12 @@ async def test_a_form_that_was_opened_before_the_switch_keeps_the_days(switched)
 
 
 async def test_a_task_that_caipe_rewrites_after_a_rollback_is_adopted_again(switched):
+    await clear_of("0 9 * * *")
     timed = switched.task("rolled-back")
     tasks = switched.deployment.database.autonomous_tasks
     await tasks.replace_one({"_id": timed.id}, task(timed.id, cron("0 9 * * 3")))
-    stored = await eventually(lambda: tasks.find_one({"_id": timed.id, "synced": True}), "adoption")
-    assert stored["trigger"]["schedule"] == "0 9 * * thu"
+    await timed.synced()
+    assert (await timed.stored())["trigger"]["schedule"] == "0 9 * * thu"
     assert (await timed.schedule.describe()).info.next_action_times[0] == next_run_in_caipe("0 9 * * 3")
 
 

@@ -4,6 +4,7 @@ import asyncio
 import uuid
 
 from tests.support.agent import fails, held, says
+from tests.support.clock import clear_of
 from tests.support.users import GITHUB
 from tests.support.waiting import eventually
 
@@ -40,6 +41,7 @@ async def introduced(owner, *replies):
 
 
 async def test_a_new_task_gets_a_thread_that_its_owners_sidebar_lists(owner):
+    await clear_of("0 9 29 2 *")
     task = await owner.create({"type": "cron", "schedule": "0 9 29 2 *"})
     intent, check = await published(task, 2)
     thread, ack = await thread_of(task), (await task.read())["last_ack"]

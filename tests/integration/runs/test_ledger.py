@@ -8,9 +8,11 @@ from app.kit.clock import now
 from app.kit.settings import Settings
 from app.kit.storage.mongo import open_database
 from app.runs.ledger import Ledger, Spender, UsageQuery
+from tests.support.clock import MIDNIGHT, clear_of
 
 
 async def test_workers_add_up_in_a_row_each_however_many_calls_they_make(servers):
+    await clear_of(MIDNIGHT)
     settings = Settings(mongodb_uri=servers.mongodb_uri, mongodb_database=f"test-{uuid.uuid4().hex[:8]}")
     async with open_database(settings) as database:
         ledgers, spender, today = [Ledger(database), Ledger(database)], Spender("t", "Task", None, "a"), now().date()

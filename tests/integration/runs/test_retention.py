@@ -11,6 +11,7 @@ from app.kit.storage.mongo import open_database
 from app.runs.storage.items import ItemStore
 from app.runs.storage.retention import Retention
 from tests.support.agent import breaks, fails, says
+from tests.support.clock import MIDNIGHT, clear_of
 from tests.support.deployment import deploy
 from tests.support.users import GITHUB, MANUAL
 from tests.support.waiting import eventually
@@ -77,6 +78,7 @@ async def test_a_run_whose_deletion_was_cut_short_cannot_be_resumed(service, own
 
 
 async def test_deleting_runs_repeats_no_occurrence_and_reports_none_missed(service, owner):
+    await clear_of(MIDNIGHT)
     task = await owner.create({"type": "cron", "schedule": "0 0 1 1 *"})
     long_ago = {"scheduled_since": now() - timedelta(days=1200), "synced": False}
     await task.update_stored({"$set": long_ago})

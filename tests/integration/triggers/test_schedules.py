@@ -10,6 +10,7 @@ from temporalio.service import RPCError
 from app.kit.clock import now
 from tests.support import caipe
 from tests.support.agent import held
+from tests.support.clock import clear_of
 from tests.support.users import task_body
 from tests.support.waiting import eventually
 
@@ -186,6 +187,7 @@ async def test_a_paused_task_skips_its_fires_on_one_record(owner):
     ],
 )
 async def test_another_schedulers_form_is_stored_in_the_standard_one(owner, written, schedule, zone):
+    await clear_of(schedule, zone)
     created, edited = await owner.create({"type": "cron"} | written), await owner.create(HOURLY)
     await edited.edit(trigger={"type": "cron"} | written)
     preview = await owner.post("/schedules/preview", written)
@@ -197,8 +199,9 @@ async def test_another_schedulers_form_is_stored_in_the_standard_one(owner, writ
 async def test_h_gives_a_task_the_times_of_its_preview_at_each_save(owner):
     hashed = {"type": "cron", "schedule": "H H * * H"}
     task = await owner.create(hashed)
+    await clear_of(task.created["trigger"]["schedule"])
     preview = await owner.post("/schedules/preview", {"schedule": "H H * * H", "task_id": task.id})
-    assert task.created["next_run"] == (await task.edit(trigger=hashed))["next_run"] == preview["times"][0]
+    assert (await task.read())["next_run"] == (await task.edit(trigger=hashed))["next_run"] == preview["times"][0]
     assert task.created["schedule_description"] == preview["description"]
     assert "for example" in (await owner.post("/schedules/preview", {"schedule": "H H * * H"}))["description"]
 
@@ -210,6 +213,7 @@ async def test_weekday_numbers_that_dialects_disagree_on_are_refused_with_names_
 
 
 async def test_backfill_runs_each_occurrence_once_in_order(owner):
+    await clear_of("30 1 * * *", "Europe/London")
     task = await owner.create({"type": "cron", "schedule": "30 1 * * *", "timezone": "Europe/London"})
     times = [
         datetime(2025, 3, 29, 1, 30, tzinfo=UTC),
