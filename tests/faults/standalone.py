@@ -11,6 +11,8 @@ from app.dev.servers import mongodb_process
 from app.kit.ports import LOOPBACK, free_port
 from app.kit.settings import Settings
 from app.kit.storage.mongo import open_database, unjournaled
+from app.runs.admission.claims import ClaimStore
+from app.senders.delivery import Claim
 from tests.support.waiting import WAIT_SECONDS, eventually
 
 FAIL_POINT = "pauseJournalFlusherBeforeFlush"
@@ -36,14 +38,23 @@ async def journal_held(uri):
         await command("configureFailPoint", FAIL_POINT, mode="off")
 
 
-async def test_a_write_is_not_acknowledged_before_it_is_in_the_journal(uri):
+async def insert_run(database):
+    await database.collection("autonomous_runs").insert_one({"_id": "held"})
+
+
+async def claim_key(database):
+    await ClaimStore(database, ttl_days=1).claim([(Claim("held", "task", {}), "run")])
+
+
+@pytest.mark.parametrize(("name", "write"), [("autonomous_runs", insert_run), ("trigger_instances", claim_key)])
+async def test_a_write_is_not_acknowledged_before_it_is_in_the_journal(uri, name, write):
     settings = Settings(mongodb_uri=uri, mongodb_database="test", mongodb_connect_max_attempts=20)
     async with open_database(settings) as database:
-        runs = database.collection("autonomous_runs")
-        await runs.insert_one({"_id": "earlier"})
+        rows = database.collection(name)
+        await rows.insert_one({"_id": "earlier"})
         async with journal_held(uri):
-            writing = asyncio.ensure_future(runs.insert_one({"_id": "held"}))
-            await eventually(lambda: runs.find_one({"_id": "held"}), "the write to be made")
-            await unjournaled(runs).insert_one({"_id": "later"})  # only the wait for the journal lets it overtake
+            writing = asyncio.ensure_future(write(database))
+            await eventually(lambda: rows.find_one({"_id": "held"}), "the write to be made")
+            await unjournaled(rows).insert_one({"_id": "later"})  # only the wait for the journal lets it overtake
             assert not writing.done()
-        assert (await writing).inserted_id == "held"
+        await writing

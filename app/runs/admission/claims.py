@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from pymongo import IndexModel
 
 from app.kit.clock import now
-from app.kit.storage.mongo import Database, create_indexes, expire, insert_new, replicated
+from app.kit.storage.mongo import Database, create_indexes, expire, insert_new
 from app.senders.delivery import Claim
 
 
 class ClaimStore:
     def __init__(self, database: Database, ttl_days: int) -> None:
-        # The journaled write of the run follows each claim, and takes the claim to disk with it.
-        self._rows = replicated(database.collection("trigger_instances"))
+        # Journaled, although the run's write follows: a restart between the two would leave a run with no claim.
+        self._rows = database.collection("trigger_instances")
         self._ttl_days = ttl_days
 
     async def prepare(self) -> None:
