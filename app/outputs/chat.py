@@ -96,16 +96,16 @@ class ChatThreads:
         """Before a hand-over: whom the last owner shared the thread with is no choice of the next one's."""
         await self._conversations.update_one({"_id": chat_thread_id(task_id)}, {"$set": {"sharing": PRIVATE}})
 
-    async def is_anothers(self, task: Task) -> bool:
+    async def has_other_owner(self, task: Task) -> bool:
         """Whether the task has a thread that is not its owner's."""
-        return await self._conversations.find_one(self._anothers(task), ["_id"]) is not None
+        return await self._conversations.find_one(self._with_other_owner(task), ["_id"]) is not None
 
     async def move_thread(self, task: Task) -> None:
         """After a hand-over, whether or not the task is published now."""
-        if await self.is_anothers(task):
+        if await self.has_other_owner(task):
             if task.team:  # any member's edit can take it over, with no hand-over before
                 await self.unshare(task.id)
-            await self._conversations.update_one(self._anothers(task), self._thread_update(task, now(), {}))
+            await self._conversations.update_one(self._with_other_owner(task), self._thread_update(task, now(), {}))
 
     async def delete(self, task_id: str, until: datetime) -> None:
         """Whether or not publishing is on now."""
@@ -117,7 +117,7 @@ class ChatThreads:
         await self._messages.delete_many({"conversation_id": {"$in": threads}} | old)
         await self._conversations.delete_many({"_id": {"$in": threads}} | old)
 
-    def _anothers(self, task: Task) -> Document:
+    def _with_other_owner(self, task: Task) -> Document:
         return {"_id": chat_thread_id(task.id), "owner_id": {"$ne": task.owner_id or self._system_email}}
 
     async def _publish(self, task: Task, messages: list[_Message], extra: Document) -> None:

@@ -94,7 +94,7 @@ class TaskSync:
             await self.outbox.note_pause(task)
 
     async def _hand_over(self, task: Task) -> None:
-        run_ids, thread = await asyncio.gather(self.runs.left_with_earlier_owner(task), self.chat.is_anothers(task))
+        run_ids, thread = await asyncio.gather(self.runs.left_with_earlier_owner(task), self.chat.has_other_owner(task))
         # If the task has changed since it was read, they may be a later owner's. The sync then goes round again.
         if (run_ids or thread) and (current := await self.tasks.find(task.id)) and current.edits == task.edits:
             handing = self.runs.apply(run_ids, lambda run: commands.hand_over(run, task, now()))
