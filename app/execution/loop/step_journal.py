@@ -13,6 +13,7 @@ Append = Callable[[Record], Awaitable[bool]]
 """False if another worker has taken the record's position."""
 
 LINGER_SECONDS = 0.25  # for an entry that would only cost a repeat if it were lost, so that it can share a record
+BRIEF_LINGER_SECONDS = 0.02  # for a write's result, whose loss would cost a question to a person
 FULL_RECORD = 2**20  # in characters. The entry that reaches this still goes in.
 
 
@@ -62,13 +63,22 @@ class StepJournal:
         entry = self.entries[entry.number] = entry.model_copy(update=changes)
         if self._append:
             self._unwritten[entry.number] = entry
-            self._lingering = self._lingering or asyncio.get_running_loop().call_later(LINGER_SECONDS, self.flush)
+            self.flush_within(LINGER_SECONDS)
         return entry
 
     def end(self, entry: JournalEntry, state: Ending | str, result: str | None, **changes: Any) -> JournalEntry:
         return self.add(entry, state=state, result=result, finished_at=now(), **changes)
 
-    def flush(self) -> asyncio.Task[bool]:
+    def flush_within(self, seconds: float) -> None:
+        """Until then, what has been added can share a record with later entries, such as the next write's intent."""
+        loop = asyncio.get_running_loop()
+        if self._lingering and self._lingering.when() > loop.time() + seconds:
+            self._lingering.cancel()
+            self._lingering = None
+        if self._unwritten and not self._lingering:
+            self._lingering = loop.call_later(seconds, self._flush)
+
+    def _flush(self) -> asyncio.Task[bool]:
         """Begins at once to store what has been added. After a failure, nothing more is."""
         if self._lingering:
             self._lingering.cancel()
@@ -81,7 +91,7 @@ class StepJournal:
 
     async def commit(self) -> None:
         """Returns once all that has been added is on disk. Raises `Fenced`."""
-        if (self._writing or self._unwritten) and not await asyncio.shield(self.flush()):
+        if (self._writing or self._unwritten) and not await asyncio.shield(self._flush()):
             raise Fenced
 
     async def fence(self) -> bool:

@@ -11,7 +11,7 @@ from app.agents.tools.grants import Grant
 from app.agents.tools.interface import Tool
 from app.agents.tools.toolset import Toolset
 from app.agents.transcript import Transcript
-from app.execution.loop.step_journal import StepJournal
+from app.execution.loop.step_journal import BRIEF_LINGER_SECONDS, StepJournal
 from app.kit.ids import derived_id
 from app.runs.approvals import Approval
 from app.runs.journal import JournalEntry, ToolRequest, json_text, json_value
@@ -112,7 +112,7 @@ class ToolCalls:
         state = Ending.FAILED if result.is_error else Ending.DONE
         entry = self._end(entry, state, result.text, cut=result.cut, structured=structured)
         if write:
-            self.journal.flush()
+            self.journal.flush_within(BRIEF_LINGER_SECONDS)
         return entry
 
     def _broken_read(self, entry: JournalEntry, reason: str) -> JournalEntry:
